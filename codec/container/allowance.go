@@ -1,0 +1,37 @@
+package container
+
+import "fmt"
+
+// An Allowance is the memory that splitting or joining one file may use.
+// Whatever is sized by a number from the file is taken from it first.
+type Allowance struct {
+	limit, taken int64
+}
+
+// NewAllowance allows limit bytes.
+func NewAllowance(limit int64) *Allowance { return &Allowance{limit: limit} }
+
+// Take accounts for n more bytes, or returns a *TooLargeError.
+func (a *Allowance) Take(n int64) error {
+	const absurd = 1 << 60
+	if n < 0 || n > absurd {
+		n = absurd
+	}
+	if n > a.limit-a.taken {
+		return &TooLargeError{Need: a.taken + n, Limit: a.limit}
+	}
+	a.taken += n
+	return nil
+}
+
+// Taken is the sum of what Take has allowed.
+func (a *Allowance) Taken() int64 { return a.taken }
+
+// TooLargeError says that an image needs more memory than it is allowed.
+type TooLargeError struct {
+	Need, Limit int64
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("the image needs at least %d MiB of memory, and the limit is %d MiB", e.Need>>20, e.Limit>>20)
+}

@@ -1,0 +1,46 @@
+// Package container says what it means to split an image file into samples and
+// all its other bytes, and to join them again. Each subpackage does so for one
+// file format.
+package container
+
+import "io"
+
+// Parts is a file taken apart.
+type Parts struct {
+	// Rasters are the file's pages, frames or planes.
+	Rasters []*Raster
+	// Rest is all else that Join needs: headers, metadata, padding and coding
+	// choices. The codec compresses it with zstd.
+	Rest []byte
+	// Coded is what the format has entropy-coded itself. It travels as it is.
+	Coded []byte
+	// Lossy says that the samples may be changed before Join, which then writes
+	// a valid file of the same kind and not the same bytes.
+	Lossy bool
+}
+
+// A Format splits and joins one kind of file. Its methods may be called
+// concurrently, and their results depend on their arguments alone.
+type Format interface {
+	// Name is the route that send reports, such as "png".
+	Name() string
+
+	// Match reports whether a file that starts with head claims to be of this
+	// format. head holds the first HeadSize bytes, or all of a shorter file.
+	Match(head []byte) bool
+
+	// Split takes the file apart. Unless the result is Lossy, Join gives back
+	// the same bytes. A format may decline the wish for lossy parts. An error
+	// tells the user in a few words why the file travels as its own bytes.
+	Split(file *io.SectionReader, lossy bool, mem *Allowance) (*Parts, error)
+
+	// Join writes the file, and takes no more from mem than Split did. The parts
+	// come from a peer and may be forged.
+	Join(w io.Writer, p *Parts, mem *Allowance) error
+}
+
+// HeadSize is how much of a file Match sees.
+const HeadSize = 512
+
+// MaxRasters is the most pages, frames or planes that one file is split into.
+const MaxRasters = 4096
