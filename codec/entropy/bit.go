@@ -1,0 +1,158 @@
+package entropy
+
+import "encoding/binary"
+
+// ChanceBits is the precision of a chance: 1<<ChanceBits would be certainty.
+const ChanceBits = 16
+
+// The binary coder's interval is at most 1<<windowBits wide. It moves on by a
+// whole word at a time, which keeps that branch rare.
+const (
+	windowBits = 56
+	narrowBits = windowBits - 32
+)
+
+// A Prob learns how often a bit is 1. Its zero value says one half. It follows
+// the plain frequency at first, and later the last few hundred bits.
+type Prob struct {
+	// state holds the distance from one half in its top 24 bits, and in its low
+	// 8 the number of bits seen.
+	state int32
+}
+
+// learningRate is 1/(n+1.5) after n bits, in units of 1/65536.
+var learningRate = func() (rate [256]uint16) {
+	for n := range rate {
+		rate[n] = uint16(2 << 16 / (2*n + 3))
+	}
+	return rate
+}()
+
+// Chance is the chance of a 1, from 1 to 1<<ChanceBits - 1.
+func (p Prob) Chance() uint32 { return uint32(p.state>>16+1<<15) | 1 }
+
+// Update learns from a bit, which must be 0 or 1.
+func (p *Prob) Update(bit int) {
+	seen := p.state & 0xff
+	lean := p.state >> 8
+	goal := int32(-bit)&(1<<24-1) - 1<<23
+	lean += int32(int64(goal-lean) * int64(learningRate[seen]) >> 16)
+	p.state = lean<<8 | min(seen+1, 0xff)
+}
+
+// A BitEncoder is a binary range coder. Make one with NewBitEncoder.
+type BitEncoder struct {
+	low, width uint64
+	out        []byte
+}
+
+// NewBitEncoder starts an empty stream.
+func NewBitEncoder() *BitEncoder { return &BitEncoder{width: 1 << windowBits} }
+
+// Encode codes a bit, which must be 0 or 1, and updates p.
+func (e *BitEncoder) Encode(p *Prob, bit int) {
+	chance := p.Chance()
+	p.Update(bit)
+	e.EncodeChance(chance, bit)
+}
+
+// EncodeChance codes a bit whose chance of being 1 the caller has worked out.
+// The chance must be from 1 to 1<<ChanceBits - 1.
+func (e *BitEncoder) EncodeChance(chance uint32, bit int) {
+	ones := e.width >> ChanceBits * uint64(chance)
+	isZero := uint64(bit) - 1
+	e.low += ones & isZero
+	e.width = ones + (e.width-2*ones)&isZero
+	if e.width < 1<<narrowBits {
+		e.shift()
+	}
+}
+
+// EncodeBits codes the low n bits of v at one bit each.
+func (e *BitEncoder) EncodeBits(v uint32, n int) {
+	for n--; n >= 0; n-- {
+		e.EncodeChance(1<<(ChanceBits-1), int(v>>n&1))
+	}
+}
+
+// shift writes the top word of the window, after any carry out of it.
+func (e *BitEncoder) shift() {
+	if e.low>>windowBits != 0 {
+		for i := len(e.out) - 1; i >= 0; i-- {
+			if e.out[i]++; e.out[i] != 0 {
+				break
+			}
+		}
+	}
+	e.out = binary.BigEndian.AppendUint32(e.out, uint32(e.low>>narrowBits))
+	e.low = e.low & (1<<narrowBits - 1) << 32
+	e.width <<= 32
+}
+
+// Finish ends the stream and returns it. The stream does not mark its own end,
+// so the decoder must be given exactly these bytes.
+func (e *BitEncoder) Finish() []byte {
+	// The decoder reads zeros past the end, so the roundest number in the
+	// interval is the shortest.
+	spare := uint64(1)<<windowBits - 1
+	for (e.low+spare)&^spare >= e.low+e.width {
+		spare >>= 1
+	}
+	e.low = (e.low + spare) &^ spare
+	e.shift()
+	e.shift()
+	for len(e.out) > 0 && e.out[len(e.out)-1] == 0 {
+		e.out = e.out[:len(e.out)-1]
+	}
+	return e.out
+}
+
+// A BitDecoder reads what a BitEncoder wrote. Any input decodes to some endless
+// run of bits, so the caller must bound how many it asks for.
+type BitDecoder struct {
+	offset, width uint64
+	in            []byte
+}
+
+// NewBitDecoder starts to decode data.
+func NewBitDecoder(data []byte) *BitDecoder {
+	var first [8]byte
+	n := copy(first[8-windowBits/8:], data)
+	return &BitDecoder{offset: binary.BigEndian.Uint64(first[:]), width: 1 << windowBits, in: data[n:]}
+}
+
+// Decode returns the next bit and updates p.
+func (d *BitDecoder) Decode(p *Prob) int {
+	bit := d.DecodeChance(p.Chance())
+	p.Update(bit)
+	return bit
+}
+
+// DecodeChance returns a bit that EncodeChance coded with the same chance.
+func (d *BitDecoder) DecodeChance(chance uint32) int {
+	ones := d.width >> ChanceBits * uint64(chance)
+	bit := (d.offset - ones) >> 63
+	isZero := bit - 1
+	d.offset -= ones & isZero
+	d.width = ones + (d.width-2*ones)&isZero
+	if d.width < 1<<narrowBits {
+		d.shift()
+	}
+	return int(bit)
+}
+
+// DecodeBits returns n bits that EncodeBits coded.
+func (d *BitDecoder) DecodeBits(n int) uint32 {
+	var v uint32
+	for range n {
+		v = v<<1 | uint32(d.DecodeChance(1<<(ChanceBits-1)))
+	}
+	return v
+}
+
+func (d *BitDecoder) shift() {
+	var word [4]byte
+	d.in = d.in[copy(word[:], d.in):]
+	d.offset = d.offset<<32 | uint64(binary.BigEndian.Uint32(word[:]))
+	d.width <<= 32
+}
