@@ -1,0 +1,92 @@
+package codec
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// chunkSize is how many bytes are compressed at a time. It bounds the memory
+// that a file of any size needs on the bytes route.
+const chunkSize = 1 << 20
+
+// Pools let an idle daemon give the coders' tables back.
+var (
+	zstdEncoders = sync.Pool{New: func() any {
+		return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(false),
+			zstd.WithWindowSize(chunkSize), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true)))
+	}}
+	zstdDecoders = sync.Pool{New: func() any {
+		return must(zstd.NewReader(nil, zstd.WithDecoderMaxMemory(chunkSize), zstd.WithDecoderConcurrency(1)))
+	}}
+)
+
+// must is for calls that fail only if this program is built wrongly.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// squeeze returns chunk compressed if that is shorter, and else chunk itself.
+func squeeze(chunk []byte) []byte {
+	enc := zstdEncoders.Get().(*zstd.Encoder)
+	defer zstdEncoders.Put(enc)
+	if packed := enc.EncodeAll(chunk, nil); len(packed) < len(chunk) {
+		return packed
+	}
+	return chunk
+}
+
+// writeBytes sends src in chunks. The reader knows the size, so a chunk's own
+// length tells whether it is compressed.
+func writeBytes(ctx context.Context, w *frameWriter, src io.Reader, size int64, compress bool) error {
+	buf := make([]byte, min(size, chunkSize))
+	for ; size > 0 && w.err == nil; size -= chunkSize {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		chunk := buf[:min(size, chunkSize)]
+		if _, err := io.ReadFull(src, chunk); err != nil {
+			return fmt.Errorf("reading the file: %w", err)
+		}
+		if compress {
+			chunk = squeeze(chunk)
+		}
+		w.block(KindBytes, chunk)
+	}
+	return w.err
+}
+
+// readBytes is the inverse of writeBytes.
+func readBytes(ctx context.Context, dst io.Writer, r *frameReader, size int64) error {
+	var sent, plain []byte
+	for ; size > 0; size -= chunkSize {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		want := min(size, chunkSize)
+		sent = r.read(KindBytes, sent[:0], r.number(KindBytes, want))
+		chunk := sent
+		if r.err == nil && int64(len(sent)) < want {
+			dec := zstdDecoders.Get().(*zstd.Decoder)
+			var err error
+			plain, err = dec.DecodeAll(sent, plain[:0])
+			zstdDecoders.Put(dec)
+			if chunk = plain; err != nil || int64(len(plain)) != want {
+				r.corrupt("a chunk does not decompress to its size")
+			}
+		}
+		if r.err != nil {
+			return r.err
+		}
+		if _, err := dst.Write(chunk); err != nil {
+			return fmt.Errorf("writing the file: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,25 @@
+// Package codec turns a file into frames and back.
+//
+// A file that a container can split travels as samples: a fuzzy stage marks
+// its text, an autoencoder gives a preview, and a learned residual makes it as
+// faithful as asked. Any other file travels as its own bytes. The package knows
+// no key, peer or disk. docs/codec.md describes the stream.
+package codec
+
+import "errors"
+
+// streamVersion is the first byte of every stream.
+const streamVersion = 1
+
+// RouteBytes is the route of a file that travels as its own bytes.
+const RouteBytes = "bytes"
+
+// The ways in which Decode refuses a stream.
+var (
+	// ErrUnknownModel asks for the file to be coded with the embedded model.
+	ErrUnknownModel = errors.New("the file was coded with a model that this node does not have")
+	// ErrTooLarge asks for the file to be sent as its own bytes.
+	ErrTooLarge = errors.New("the file is too large to rebuild here")
+	// ErrCorrupt says that no encoder of this version made the stream.
+	ErrCorrupt = errors.New("the coded stream is damaged")
+)
