@@ -1,0 +1,75 @@
+// Package config holds the daemon's settings, their defaults, and the TOML file that changes them.
+package config
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Config is every setting of one daemon. Start from Default.
+type Config struct {
+	Listen         string // where peers connect; empty for a node that only dials
+	HTTP           string // the status page and metrics; empty for none
+	PassphraseFile string // encrypts the keys at rest
+	GroupAccess    bool   // the data folder's group may use the socket and read the inbox
+	LogLevel       slog.Level
+
+	MaxFileSize int64 // sent or received
+	Memory      int64 // for the codec, in each direction
+	Bandwidth   int64 // bytes a second to all peers together; 0 for no cap
+	MinFree     int64 // disk space that new work must leave free
+
+	// Quotas, in bytes for each peer; 0 for none.
+	SpoolQuota   int64
+	PartialQuota int64
+	InboxQuota   int64
+
+	// InboxRetention is the size beyond which the oldest arrivals are deleted; 0 keeps everything.
+	// It is a size and not an age because a gateway's clock cannot be trusted.
+	InboxRetention int64
+	History        int // settled transfers and arrivals that are remembered
+
+	IdleTimeout  time.Duration // a dialled connection with nothing to do is closed
+	StallTimeout time.Duration // a link that makes no progress is given up
+	Keepalive    time.Duration // between signs of life on a connection held open through NAT
+	RetryMax     time.Duration // the longest back-off
+
+	WatchSettle time.Duration // a watched file must stay unchanged this long
+	WatchRescan time.Duration
+}
+
+// Default returns the settings of a daemon without a config file.
+func Default() Config {
+	return Config{
+		Listen:       ":7447",
+		MaxFileSize:  4 << 30,
+		Memory:       256 << 20,
+		MinFree:      64 << 20,
+		PartialQuota: 8 << 30,
+		History:      10_000,
+		IdleTimeout:  5 * time.Minute,
+		StallTimeout: 2 * time.Minute,
+		Keepalive:    4 * time.Minute,
+		RetryMax:     10 * time.Minute,
+		WatchSettle:  5 * time.Second,
+		WatchRescan:  time.Minute,
+	}
+}
+
+// ServiceDir is the data folder of the packaged system service.
+const ServiceDir = "/var/lib/edged"
+
+// UserDir returns the data folder of a daemon that this user starts without naming one.
+func UserDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
+		return filepath.Join(state, "edged"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.New("this user has no home folder; name the data folder with --dir or EDGED_DIR")
+	}
+	return filepath.Join(home, ".local", "state", "edged"), nil
+}

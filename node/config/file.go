@@ -1,0 +1,108 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// settings maps each name in the file to the parser of its value.
+func (c *Config) settings() map[string]setter {
+	return map[string]setter{
+		"listen":          address(&c.Listen),
+		"http":            address(&c.HTTP),
+		"passphrase_file": text(&c.PassphraseFile),
+		"group_access":    boolean(&c.GroupAccess),
+		"log_level":       level(&c.LogLevel),
+		"max_file_size":   size(&c.MaxFileSize, 1),
+		"memory":          size(&c.Memory, 16<<20),
+		"bandwidth":       rate(&c.Bandwidth),
+		"min_free":        size(&c.MinFree, 0),
+		"spool_quota":     size(&c.SpoolQuota, 0),
+		"partial_quota":   size(&c.PartialQuota, 0),
+		"inbox_quota":     size(&c.InboxQuota, 0),
+		"inbox_retention": size(&c.InboxRetention, 0),
+		"history":         count(&c.History),
+		"idle_timeout":    duration(&c.IdleTimeout, time.Second),
+		"stall_timeout":   duration(&c.StallTimeout, time.Second),
+		"keepalive":       duration(&c.Keepalive, 10*time.Second),
+		"retry_max":       duration(&c.RetryMax, time.Second),
+		"watch_settle":    duration(&c.WatchSettle, 100*time.Millisecond),
+		"watch_rescan":    duration(&c.WatchRescan, time.Second),
+	}
+}
+
+// Set changes the setting that the file calls name.
+func (c *Config) Set(name, value string) error {
+	settings := c.settings()
+	set, ok := settings[name]
+	if !ok {
+		return fmt.Errorf("unknown setting %q; the settings are %s", name, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
+	}
+	if err := set(value); err != nil {
+		return fmt.Errorf("%s cannot be %q: %w", name, value, err)
+	}
+	return nil
+}
+
+// Load returns the defaults as changed by the TOML file at path.
+// An unknown or malformed setting is an error that gives its line.
+func Load(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("read the config file: %w", err)
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	c := Default()
+	if line, err := c.parse(data); err != nil {
+		return Config{}, fmt.Errorf("%s, line %d: %w", path, line, err)
+	}
+	if c.PassphraseFile != "" && !filepath.IsAbs(c.PassphraseFile) {
+		c.PassphraseFile = filepath.Join(filepath.Dir(path), c.PassphraseFile)
+	}
+	return c, nil
+}
+
+// parse reads data twice: the decoder judges its syntax, but only the parser tells a value's line.
+func (c *Config) parse(data []byte) (line int, err error) {
+	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ = syntax.Position()
+		}
+		return line, fmt.Errorf(`%w; write each setting once, as name = "value"`, err)
+	}
+	var p unstable.Parser
+	for p.Reset(data); p.NextExpression(); {
+		expr := p.Expression()
+		var key []string
+		for parts := expr.Key(); parts.Next(); {
+			key = append(key, string(parts.Node().Data))
+			line = p.Shape(parts.Node().Raw).Start.Line
+		}
+		name := strings.Join(key, ".")
+		if expr.Kind != unstable.KeyValue {
+			return line, fmt.Errorf("the file has no sections; remove the heading %q", name)
+		}
+		value := expr.Value()
+		if value.Kind == unstable.Array || value.Kind == unstable.InlineTable {
+			return line, fmt.Errorf("%q takes a single value, not a list", name)
+		}
+		if err := c.Set(name, string(value.Data)); err != nil {
+			return line, err
+		}
+	}
+	return line, p.Error()
+}
