@@ -1,0 +1,47 @@
+// Edgectl controls a running edged: it pairs peers, sends files and shows what arrived.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edged/edged/internal/version"
+)
+
+// app holds the flags that every command takes.
+type app struct {
+	dir  string
+	json bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	a := new(app)
+	if err := a.rootCommand().ExecuteContext(ctx); err != nil {
+		a.printError(err)
+		os.Exit(1)
+	}
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "edgectl",
+		Short:         "Send images between gateways, through the edged on this one",
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVar(&a.dir, "dir", os.Getenv("EDGED_DIR"),
+		"the daemon's data `folder` (default: $EDGED_DIR, else your own daemon's, else the system service's)")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object on each line")
+	root.AddCommand(
+		a.modelCommand(),
+	)
+	explainUsage(root)
+	return root
+}
