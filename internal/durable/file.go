@@ -1,0 +1,57 @@
+package durable
+
+import (
+	"io/fs"
+	"os"
+)
+
+// A File is open for appending and for reading at any offset.
+type File struct {
+	fs   *FS
+	file *os.File
+}
+
+// Create makes an empty file, in place of any that has the name.
+func (f *FS) Create(path string, perm fs.FileMode) (*File, error) {
+	return f.open(path, os.O_CREATE|os.O_TRUNC, perm)
+}
+
+// Append opens a file that exists.
+func (f *FS) Append(path string) (*File, error) { return f.open(path, 0, 0) }
+
+func (f *FS) open(path string, flag int, perm fs.FileMode) (*File, error) {
+	if err := f.fault(Create, path); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, flag|os.O_RDWR|os.O_APPEND, perm)
+	if err != nil {
+		return nil, err
+	}
+	return &File{fs: f, file: file}, nil
+}
+
+// Name returns the path that the file was opened by.
+func (f *File) Name() string { return f.file.Name() }
+
+// Write appends p.
+func (f *File) Write(p []byte) (int, error) {
+	if err := f.fs.fault(Write, f.Name()); err != nil {
+		n, _ := f.file.Write(p[:len(p)/2])
+		return n, err
+	}
+	return f.file.Write(p)
+}
+
+// ReadAt implements io.ReaderAt.
+func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.file.ReadAt(p, off) }
+
+// Truncate cuts the file to size.
+func (f *File) Truncate(size int64) error {
+	return f.fs.Do(Truncate, f.Name(), func() error { return f.file.Truncate(size) })
+}
+
+// Sync makes the content last. A new file's name lasts once its folder is synced.
+func (f *File) Sync() error { return f.fs.Do(Sync, f.Name(), f.file.Sync) }
+
+// Close closes the file without syncing it.
+func (f *File) Close() error { return f.file.Close() }

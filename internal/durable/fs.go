@@ -1,0 +1,166 @@
+// Package durable changes files so that the change survives a power cut. Every
+// write to the data folder goes through an FS, where a test can make it fail.
+package durable
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// An Op is a kind of change to the file system.
+type Op string
+
+// The changes that an FS makes.
+const (
+	Create   Op = "create"
+	Write    Op = "write"
+	Sync     Op = "sync"
+	SyncDir  Op = "sync folder"
+	Mkdir    Op = "mkdir"
+	Rename   Op = "rename"
+	Remove   Op = "remove"
+	Truncate Op = "truncate"
+	SetTime  Op = "set time"
+)
+
+// An FS is the machine's file system. The zero value is ready for use.
+type FS struct {
+	// Fault, if set, is asked before each change, from any goroutine. An error
+	// from it is returned in place of the change; a failed Write stores half of its bytes.
+	Fault func(op Op, path string) error
+
+	mu    sync.Mutex
+	syncs map[string]*dirSync // the folders that are being synced
+}
+
+// IsFull reports whether err says that the disk, or the user's share of it, is full.
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+// Do makes a change by calling change. It is for libraries that do their own writing.
+func (f *FS) Do(op Op, path string, change func() error) error {
+	if err := f.fault(op, path); err != nil {
+		return err
+	}
+	return change()
+}
+
+func (f *FS) fault(op Op, path string) error {
+	if f.Fault == nil {
+		return nil
+	}
+	if err := f.Fault(op, path); err != nil {
+		return &fs.PathError{Op: string(op), Path: path, Err: err}
+	}
+	return nil
+}
+
+// Free returns how many more bytes this user may store on the disk that holds path.
+func Free(path string) (int64, error) {
+	var st syscall.Statfs_t
+	if err := syscall.Statfs(path, &st); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return int64(st.Bavail) * int64(st.Bsize), nil //nolint:unconvert // The types differ between systems.
+}
+
+// MkdirAll makes a folder and its missing parents, and syncs their entries.
+func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil
+	}
+	parent := filepath.Dir(path)
+	if parent != path {
+		if err := f.MkdirAll(parent, perm); err != nil {
+			return err
+		}
+	}
+	if err := f.Mkdir(path, perm); err != nil {
+		if info, statErr := os.Stat(path); statErr != nil || !info.IsDir() {
+			return err
+		}
+	}
+	return f.SyncDir(parent)
+}
+
+// Mkdir makes a folder. It lasts once its parent is synced.
+func (f *FS) Mkdir(path string, perm fs.FileMode) error {
+	return f.Do(Mkdir, path, func() error { return os.Mkdir(path, perm) })
+}
+
+// Remove removes a file or an empty folder, if it is there.
+func (f *FS) Remove(path string) error {
+	err := f.Do(Remove, path, func() error { return os.Remove(path) })
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Rename moves a file, in place of any that has the new name.
+func (f *FS) Rename(from, to string) error {
+	return f.Do(Rename, to, func() error { return os.Rename(from, to) })
+}
+
+// RenameNew moves a file, or returns fs.ErrExist if the new name is taken.
+func (f *FS) RenameNew(from, to string) error {
+	return f.Do(Rename, to, func() error {
+		err := renameExclusive(from, to)
+		if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+			// NFS and FUSE cannot do it in one step.
+			if _, err = os.Lstat(to); err == nil {
+				err = fs.ErrExist
+			} else if errors.Is(err, fs.ErrNotExist) {
+				err = syscall.Rename(from, to)
+			}
+		}
+		if err != nil {
+			return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+		}
+		return nil
+	})
+}
+
+// SetModTime sets a file's modification time.
+func (f *FS) SetModTime(path string, t time.Time) error {
+	return f.Do(SetTime, path, func() error { return os.Chtimes(path, time.Time{}, t) })
+}
+
+// TempSuffix ends the name of a file that is not whole yet.
+const TempSuffix = ".tmp"
+
+// Replace gives path, for its owner alone, the content that write produces.
+// After a crash it has the old content or the new.
+func (f *FS) Replace(path string, write func(io.Writer) error) error {
+	temp := path + TempSuffix
+	file, err := f.Create(temp, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = f.Rename(temp, path)
+	}
+	if err != nil {
+		_ = f.Remove(temp) // or else the next try overwrites it
+		return err
+	}
+	return f.SyncDir(filepath.Dir(path))
+}
+
+// WriteFile is Replace for content that is at hand.
+func (f *FS) WriteFile(path string, content []byte) error {
+	return f.Replace(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
