@@ -1,0 +1,64 @@
+package pack
+
+import "github.com/edged/edged/codec/container"
+
+// A Place says where a row's samples lie in a raster: from the index Start on,
+// in groups of Group that begin Step apart.
+type Place struct {
+	Start, Group, Step int
+}
+
+// Line is the place of whole pixels from (x, y) on.
+func Line(r *container.Raster, x, y int) Place {
+	return Place{Start: r.Index(x, y, 0), Group: r.Channels, Step: r.Channels}
+}
+
+// Plane is the place of channel c from (x, y) on.
+func Plane(r *container.Raster, x, y, c int) Place {
+	return Place{Start: r.Index(x, y, c), Group: 1, Step: r.Channels}
+}
+
+// Store copies samples into r.
+func (p Place) Store(r *container.Raster, samples []uint16) {
+	if r.Depth <= 8 {
+		store(r.Pix8[p.Start:], samples, p)
+	} else {
+		store(r.Pix16[p.Start:], samples, p)
+	}
+}
+
+// Load fills samples from r.
+func (p Place) Load(r *container.Raster, samples []uint16) {
+	if r.Depth <= 8 {
+		load(samples, r.Pix8[p.Start:], p)
+	} else {
+		load(samples, r.Pix16[p.Start:], p)
+	}
+}
+
+func store[T uint8 | uint16](pix []T, samples []uint16, p Place) {
+	if p.Group == p.Step {
+		convert(pix, samples)
+		return
+	}
+	for i, at := 0, 0; i < len(samples); i, at = i+p.Group, at+p.Step {
+		convert(pix[at:], samples[i:i+p.Group])
+	}
+}
+
+func load[T uint8 | uint16](samples []uint16, pix []T, p Place) {
+	if p.Group == p.Step {
+		convert(samples, pix[:len(samples)])
+		return
+	}
+	for i, at := 0, 0; i < len(samples); i, at = i+p.Group, at+p.Step {
+		convert(samples[i:], pix[at:at+p.Group])
+	}
+}
+
+func convert[D, S uint8 | uint16](dst []D, src []S) {
+	dst = dst[:len(src)]
+	for i, v := range src {
+		dst[i] = D(v)
+	}
+}
