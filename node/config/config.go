@@ -17,10 +17,11 @@ type Config struct {
 	GroupAccess    bool   // the data folder's group may use the socket and read the inbox
 	LogLevel       slog.Level
 
-	MaxFileSize int64 // sent or received
-	Memory      int64 // for the codec, in each direction
-	Bandwidth   int64 // bytes a second to all peers together; 0 for no cap
-	MinFree     int64 // disk space that new work must leave free
+	MaxFileSize    int64 // sent or received
+	SendMemory     int64 // for the codec
+	ReceiveMemory  int64
+	BandwidthLimit int64 // bytes a second each way, all peers together; 0 for no cap
+	MinFree        int64 // disk space that new work must leave free
 
 	// Quotas, in bytes for each peer; 0 for none.
 	SpoolQuota   int64
@@ -30,12 +31,13 @@ type Config struct {
 	// InboxRetention is the size beyond which the oldest arrivals are deleted; 0 keeps everything.
 	// It is a size and not an age because a gateway's clock cannot be trusted.
 	InboxRetention int64
-	History        int // settled transfers and arrivals that are remembered
+	HistoryLimit   int // settled transfers and arrivals that are remembered
 
-	IdleTimeout  time.Duration // a dialled connection with nothing to do is closed
-	StallTimeout time.Duration // a link that makes no progress is given up
-	Keepalive    time.Duration // between signs of life on a connection held open through NAT
-	RetryMax     time.Duration // the longest back-off
+	IdleTimeout     time.Duration // a dialled connection with nothing to do is closed
+	ProgressTimeout time.Duration // a link that makes no progress is given up
+	Keepalive       time.Duration // between signs of life on a connection held open through NAT
+	RetryMin        time.Duration // the first back-off
+	RetryMax        time.Duration // the longest
 
 	WatchSettle time.Duration // a watched file must stay unchanged this long
 	WatchRescan time.Duration
@@ -44,18 +46,19 @@ type Config struct {
 // Default returns the settings of a daemon without a config file.
 func Default() Config {
 	return Config{
-		Listen:       ":7447",
-		MaxFileSize:  4 << 30,
-		Memory:       256 << 20,
-		MinFree:      64 << 20,
-		PartialQuota: 8 << 30,
-		History:      10_000,
-		IdleTimeout:  5 * time.Minute,
-		StallTimeout: 2 * time.Minute,
-		Keepalive:    4 * time.Minute,
-		RetryMax:     10 * time.Minute,
-		WatchSettle:  5 * time.Second,
-		WatchRescan:  time.Minute,
+		Listen:          ":7447",
+		MaxFileSize:     16 << 30,
+		SendMemory:      256 << 20,
+		ReceiveMemory:   256 << 20,
+		MinFree:         64 << 20,
+		HistoryLimit:    100_000,
+		IdleTimeout:     5 * time.Minute,
+		ProgressTimeout: time.Minute,
+		Keepalive:       2 * time.Minute,
+		RetryMin:        250 * time.Millisecond,
+		RetryMax:        2 * time.Minute,
+		WatchSettle:     5 * time.Second,
+		WatchRescan:     time.Minute,
 	}
 }
 

@@ -25,14 +25,14 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 listen = "off"
 group_access = true
 log_level = "debug"
-bandwidth = "125 kB/s" # 1 Mbit/s
+bandwidth_limit = "125 kB/s" # 1 Mbit/s
 inbox_quota = "1.5 GB"
 min_free = 1_000
 idle_timeout = "1m 30s"
 `
 	want := Default()
 	want.Listen, want.GroupAccess, want.LogLevel = "", true, slog.LevelDebug
-	want.Bandwidth, want.InboxQuota, want.MinFree = 125_000, 1_500_000_000, 1000
+	want.BandwidthLimit, want.InboxQuota, want.MinFree = 125_000, 1_500_000_000, 1000
 	want.IdleTimeout = 90 * time.Second
 
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
@@ -54,26 +54,26 @@ idle_timeout = "1m 30s"
 
 func TestBadSettingIsAnErrorWithItsLine(t *testing.T) {
 	for setting, want := range map[string]string{
-		`lisen = ":1"`:          `unknown setting "lisen"`,
-		`limits.memory = "1GB"`: `unknown setting "limits.memory"`,
-		`[limits]`:              "no sections",
-		`history = 5`:           "each setting once",
-		`listen = :7447`:        `name = "value"`,
-		`listen = 7447`:         "HOST:PORT",
-		`listen = ":70000"`:     "HOST:PORT",
-		`listen = [":1"]`:       "single value",
-		`group_access = "ja"`:   "true or false",
-		`log_level = "loud"`:    `"debug"`,
-		`idle_timeout = 30`:     "with its unit",
-		`keepalive = "1s"`:      "the least is 10s",
-		`memory = 256`:          "the least is 16 MiB",
-		`min_free = -1`:         "size in bytes",
-		`min_free = "1,5 GB"`:   "size in bytes",
-		`min_free = 1.000`:      "size in bytes",
-		`bandwidth = "8 Mb/s"`:  "bytes a second",
-		`bandwidth = 100`:       "bytes a second",
+		`lisen = ":1"`:               `unknown setting "lisen"`,
+		`limits.memory = "1GB"`:      `unknown setting "limits.memory"`,
+		`[limits]`:                   "no sections",
+		`history_limit = 5`:          "each setting once",
+		`listen = :7447`:             `name = "value"`,
+		`listen = 7447`:              "HOST:PORT",
+		`listen = ":70000"`:          "HOST:PORT",
+		`listen = [":1"]`:            "single value",
+		`group_access = "ja"`:        "true or false",
+		`log_level = "loud"`:         `"debug"`,
+		`idle_timeout = 30`:          "with its unit",
+		`keepalive = "1s"`:           "the least is 10s",
+		`send_memory = 256`:          "the least is 16 MiB",
+		`min_free = -1`:              "size in bytes",
+		`min_free = "1,5 GB"`:        "size in bytes",
+		`min_free = 1.000`:           "size in bytes",
+		`bandwidth_limit = "8 Mb/s"`: "bytes a second",
+		`bandwidth_limit = 100`:      "bytes a second",
 	} {
-		_, err := load(t, "history = 10\r\n\r\n"+setting+"\r\n")
+		_, err := load(t, "history_limit = 10\r\n\r\n"+setting+"\r\n")
 		if err == nil || !strings.Contains(err.Error(), "line 3: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want line 3 and %q", setting, err, want)
 		}
