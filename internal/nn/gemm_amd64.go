@@ -82,8 +82,17 @@ func (w *workspace) pack(b Matrix, k, depth, j, at, width int) {
 		copyRows(panel, width, b.data[k*b.cols+j:], b.cols, depth, cols)
 		return
 	}
-	for col := range cols {
-		for row, v := range b.data[(j+col)*b.rows+k:][:depth] {
+	column := func(col int) []float32 { return b.data[(j+col)*b.rows+k:][:depth] }
+	col := 0
+	for ; col+4 <= cols; col += 4 {
+		c0, c1, c2, c3 := column(col), column(col+1), column(col+2), column(col+3)
+		for row := range c0 {
+			to := (*[4]float32)(panel[row*width+col:])
+			to[0], to[1], to[2], to[3] = c0[row], c1[row], c2[row], c3[row]
+		}
+	}
+	for ; col < cols; col++ {
+		for row, v := range column(col) {
 			panel[row*width+col] = v
 		}
 	}
