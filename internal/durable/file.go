@@ -21,11 +21,11 @@ func (f *FS) Append(path string) (*File, error) { return f.open(path, 0, 0) }
 
 func (f *FS) open(path string, flag int, perm fs.FileMode) (*File, error) {
 	if err := f.fault(Create, path); err != nil {
-		return nil, err
+		return nil, markFull(err)
 	}
 	file, err := os.OpenFile(path, flag|os.O_RDWR|os.O_APPEND, perm)
 	if err != nil {
-		return nil, err
+		return nil, markFull(err)
 	}
 	return &File{fs: f, file: file}, nil
 }
@@ -37,9 +37,10 @@ func (f *File) Name() string { return f.file.Name() }
 func (f *File) Write(p []byte) (int, error) {
 	if err := f.fs.fault(Write, f.Name()); err != nil {
 		n, _ := f.file.Write(p[:len(p)/2])
-		return n, err
+		return n, markFull(err)
 	}
-	return f.file.Write(p)
+	n, err := f.file.Write(p)
+	return n, markFull(err)
 }
 
 // ReadAt implements io.ReaderAt.
@@ -47,11 +48,11 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.file.ReadAt(p
 
 // Truncate cuts the file to size.
 func (f *File) Truncate(size int64) error {
-	return f.fs.Do(Truncate, f.Name(), func() error { return f.file.Truncate(size) })
+	return f.fs.do(Truncate, f.Name(), func() error { return f.file.Truncate(size) })
 }
 
 // Sync makes the content last. A new file's name lasts once its folder is synced.
-func (f *File) Sync() error { return f.fs.Do(Sync, f.Name(), f.file.Sync) }
+func (f *File) Sync() error { return f.fs.do(Sync, f.Name(), f.file.Sync) }
 
 // Close closes the file without syncing it.
 func (f *File) Close() error { return f.file.Close() }

@@ -39,17 +39,22 @@ type FS struct {
 	syncs map[string]*dirSync // the folders that are being synced
 }
 
-// IsFull reports whether err says that the disk, or the user's share of it, is full.
-func IsFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+// do makes a change unless Fault forbids it.
+func (f *FS) do(op Op, path string, change func() error) error {
+	err := f.fault(op, path)
+	if err == nil {
+		err = change()
+	}
+	return markFull(err)
 }
 
-// Do makes a change by calling change. It is for libraries that do their own writing.
-func (f *FS) Do(op Op, path string, change func() error) error {
-	if err := f.fault(op, path); err != nil {
+// Commit calls a library that writes and syncs path by itself. As when a sync
+// fails, the change may have been made in spite of an error.
+func (f *FS) Commit(path string, commit func() error) error {
+	if err := f.do(Write, path, commit); err != nil {
 		return err
 	}
-	return change()
+	return markFull(f.fault(Sync, path))
 }
 
 func (f *FS) fault(op Op, path string) error {
@@ -60,15 +65,6 @@ func (f *FS) fault(op Op, path string) error {
 		return &fs.PathError{Op: string(op), Path: path, Err: err}
 	}
 	return nil
-}
-
-// Free returns how many more bytes this user may store on the disk that holds path.
-func Free(path string) (int64, error) {
-	var st syscall.Statfs_t
-	if err := syscall.Statfs(path, &st); err != nil {
-		return 0, &fs.PathError{Op: "statfs", Path: path, Err: err}
-	}
-	return int64(st.Bavail) * int64(st.Bsize), nil //nolint:unconvert // The types differ between systems.
 }
 
 // MkdirAll makes a folder and its missing parents, and syncs their entries.
@@ -92,12 +88,12 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 
 // Mkdir makes a folder. It lasts once its parent is synced.
 func (f *FS) Mkdir(path string, perm fs.FileMode) error {
-	return f.Do(Mkdir, path, func() error { return os.Mkdir(path, perm) })
+	return f.do(Mkdir, path, func() error { return os.Mkdir(path, perm) })
 }
 
 // Remove removes a file or an empty folder, if it is there.
 func (f *FS) Remove(path string) error {
-	err := f.Do(Remove, path, func() error { return os.Remove(path) })
+	err := f.do(Remove, path, func() error { return os.Remove(path) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -106,12 +102,12 @@ func (f *FS) Remove(path string) error {
 
 // Rename moves a file, in place of any that has the new name.
 func (f *FS) Rename(from, to string) error {
-	return f.Do(Rename, to, func() error { return os.Rename(from, to) })
+	return f.do(Rename, to, func() error { return os.Rename(from, to) })
 }
 
 // RenameNew moves a file, or returns fs.ErrExist if the new name is taken.
 func (f *FS) RenameNew(from, to string) error {
-	return f.Do(Rename, to, func() error {
+	return f.do(Rename, to, func() error {
 		err := renameExclusive(from, to)
 		if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 			// NFS and FUSE cannot do it in one step.
@@ -130,7 +126,7 @@ func (f *FS) RenameNew(from, to string) error {
 
 // SetModTime sets a file's modification time.
 func (f *FS) SetModTime(path string, t time.Time) error {
-	return f.Do(SetTime, path, func() error { return os.Chtimes(path, time.Time{}, t) })
+	return f.do(SetTime, path, func() error { return os.Chtimes(path, time.Time{}, t) })
 }
 
 // TempSuffix ends the name of a file that is not whole yet.

@@ -45,7 +45,7 @@ func (f *FS) SyncDir(path string) error {
 	d.running = r
 	f.mu.Unlock()
 
-	r.err = f.Do(SyncDir, path, func() error {
+	r.err = f.do(SyncDir, path, func() error {
 		dir, err := os.Open(path)
 		if err != nil {
 			return err

@@ -1,0 +1,204 @@
+// Package db holds a node's keys and records in bbolt, and locks the data folder.
+//
+// Concurrent updates share one commit. Every value carries a checksum, and
+// vital buckets have a second copy from which a damaged database is rebuilt.
+package db
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/edged/edged/internal/durable"
+)
+
+// The files of this package in the data folder.
+const (
+	dbFile      = "edged.db"
+	copyFile    = "edged.copy"
+	damagedFile = "edged.db.damaged"
+	idFile      = "id"
+	lockFile    = "lock"
+)
+
+var (
+	// ErrLocked says that another process has the data folder open.
+	ErrLocked = errors.New("another edged is already running on this data folder")
+	// ErrDamaged says that the database holds something that was not written to it.
+	ErrDamaged = errors.New("the database is damaged")
+	// ErrClosed is returned after Close.
+	ErrClosed = errors.New("the database is closed")
+)
+
+// Options are the optional arguments of Open.
+type Options struct {
+	// FS makes all changes to the data folder.
+	FS *durable.FS
+	// Passphrase encrypts the keys. Once given, it is needed at every Open.
+	Passphrase []byte
+	// Log is told of damage and repairs.
+	Log *slog.Logger
+}
+
+// A DB is an open database. It is safe for concurrent use.
+type DB struct {
+	dir  string
+	fs   *durable.FS
+	log  *slog.Logger
+	lock *os.File
+	bolt *bolt.DB
+
+	epoch, run uint64
+
+	rotating sync.Mutex // held through a rotation
+	keysMu   sync.Mutex
+	keys     *keyring
+
+	second  secondCopy // belongs to the committer
+	updates chan *update
+	closing chan struct{}
+	stopped chan struct{}
+	close   func() error
+
+	damaged     chan struct{}
+	damagedOnce sync.Once
+}
+
+// Open opens the database in dir. On first use it makes the folder and the
+// node's keys. A damaged database is set aside and rebuilt from its second
+// copy; if that is lost too, Open fails and does not make a new identity.
+func Open(dir string, opts Options) (*DB, error) {
+	d, err := lockFolder(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.start(opts.Passphrase); err != nil {
+		return nil, errors.Join(err, d.release())
+	}
+	d.updates = make(chan *update)
+	d.closing = make(chan struct{})
+	d.stopped = make(chan struct{})
+	d.close = sync.OnceValue(func() error {
+		close(d.closing)
+		<-d.stopped
+		return d.release()
+	})
+	go d.commitLoop()
+	return d, nil
+}
+
+// lockFolder returns a DB that holds the folder's lock and nothing else yet.
+func lockFolder(dir string, opts Options) (*DB, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, damaged: make(chan struct{})}
+	if d.fs == nil {
+		d.fs = new(durable.FS)
+	}
+	if d.log == nil {
+		d.log = slog.New(slog.DiscardHandler)
+	}
+	d.second = secondCopy{fs: d.fs, path: d.path(copyFile)}
+	if err := d.fs.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("making the data folder: %w", err)
+	}
+	if d.lock, err = os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return nil, fmt.Errorf("opening the data folder: %w", err)
+	}
+	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			err = fmt.Errorf("%w (%s): stop it, or choose another folder with --dir", ErrLocked, dir)
+		}
+		return nil, errors.Join(err, d.lock.Close())
+	}
+	return d, nil
+}
+
+func (d *DB) start(passphrase []byte) error {
+	if err := d.load(passphrase); err != nil {
+		return err
+	}
+	if len(passphrase) > 0 && d.keys.lock == nil {
+		if err := d.relock(passphrase); err != nil {
+			return fmt.Errorf("encrypting the keys: %w", err)
+		}
+		d.log.Info("the keys are now encrypted with the passphrase")
+	}
+	first := &update{change: func(tx *Tx) error {
+		d.epoch = tx.Number(nodeBucket, epochKey)
+		d.run = tx.Number(nodeBucket, runKey) + 1
+		tx.PutNumber(nodeBucket, runKey, d.run)
+		return nil
+	}}
+	if err := errors.Join(d.commit([]*update{first}), first.err); err != nil {
+		return fmt.Errorf("writing to %s: %w", d.path(dbFile), err)
+	}
+	return d.writeID()
+}
+
+// writeID leaves the ID where people can read it, and where it shows that the
+// folder had an identity even if both copies of the keys are gone.
+func (d *DB) writeID() error {
+	line := d.Identity().ID().String() + "\n"
+	if old, err := os.ReadFile(d.path(idFile)); err == nil && string(old) == line {
+		return nil
+	}
+	return d.fs.WriteFile(d.path(idFile), []byte(line))
+}
+
+func openBolt(path string, readOnly bool) (*bolt.DB, error) {
+	b, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, PreLoadFreelist: true})
+	if err == nil {
+		b.AllocSize = 1 << 20 // grow in small steps on a small card
+	}
+	return b, err
+}
+
+func (d *DB) release() error {
+	var err error
+	if d.bolt != nil {
+		err = d.bolt.Close()
+	}
+	d.second.abandon()
+	return errors.Join(err, d.lock.Close())
+}
+
+// Close waits for the commit under way and unlocks the folder.
+func (d *DB) Close() error { return d.close() }
+
+func (d *DB) path(name string) string { return filepath.Join(d.dir, name) }
+
+// Dir returns the absolute path of the data folder.
+func (d *DB) Dir() string { return d.dir }
+
+// FS returns what the other writers of the data folder write through.
+func (d *DB) FS() *durable.FS { return d.fs }
+
+// Epoch is random, and new whenever the database was restored or rebuilt.
+func (d *DB) Epoch() uint64 { return d.epoch }
+
+// Run counts the calls of Open, so that an epoch and a run never recur together.
+func (d *DB) Run() uint64 { return d.run }
+
+// Damaged is closed when damage shows in the open database. The next Open repairs it.
+func (d *DB) Damaged() <-chan struct{} { return d.damaged }
+
+// noteDamage passes err on, and closes Damaged if it is ErrDamaged.
+func (d *DB) noteDamage(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		d.damagedOnce.Do(func() {
+			d.log.Error("restart edged to repair its database", "error", err)
+			close(d.damaged)
+		})
+	}
+	return err
+}

@@ -1,0 +1,135 @@
+package db
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+)
+
+func (d *DB) keyring() *keyring {
+	d.keysMu.Lock()
+	defer d.keysMu.Unlock()
+	return d.keys
+}
+
+// Identity returns the node's key.
+func (d *DB) Identity() *identity.Key { return d.keyring().identity }
+
+// StoreKey returns the key that wraps the keys of files at rest. It never rotates.
+func (d *DB) StoreKey() seal.Secret { return d.keyring().store }
+
+// SealKey returns the current sealing key.
+func (d *DB) SealKey() *seal.PrivateKey { return d.keyring().current }
+
+// SealKeyFor returns the current or the previous sealing key by its counter, or nil.
+func (d *DB) SealKeyFor(counter uint64) *seal.PrivateKey {
+	keys := d.keyring()
+	for _, key := range []*seal.PrivateKey{keys.current, keys.previous} {
+		if key != nil && key.Public().Counter() == counter {
+			return key
+		}
+	}
+	return nil
+}
+
+// Rotate makes a new sealing key and forgets the previous one.
+func (d *DB) Rotate() (*seal.PrivateKey, error) {
+	d.rotating.Lock()
+	defer d.rotating.Unlock()
+	old := d.keyring()
+	keys, err := old.rotated(old.current.Public().Counter() + 1)
+	if err == nil {
+		err = d.Update(keys.put)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("rotating the sealing key: %w", err)
+	}
+	d.keysMu.Lock()
+	defer d.keysMu.Unlock()
+	d.keys = keys
+	return keys.current, nil
+}
+
+func (k *keyring) put(tx *Tx) error {
+	r := k.record()
+	tx.Put(r.bucket, r.key, r.value)
+	tx.Delete(nodeBucket, staleKey)
+	return nil
+}
+
+func (d *DB) loadKeys(passphrase []byte) error {
+	if d.keys != nil {
+		return nil // they were just made
+	}
+	var stored storedKeys
+	var stale bool
+	err := d.View(func(tx *Tx) (err error) {
+		stale = tx.Number(nodeBucket, staleKey) != 0
+		stored, err = parseKeys(tx.Get(nodeBucket, keysKey))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if d.keys, err = stored.unlock(passphrase); err != nil || !stale {
+		return err
+	}
+	if d.keys, err = d.keys.rotated(leap(d.SealKey().Public().Counter())); err != nil {
+		return err
+	}
+	u := &update{change: d.keys.put}
+	return errors.Join(d.commit([]*update{u}), u.err)
+}
+
+// leap returns a counter above any that peers saw before a restore, or they
+// would refuse the new key as an old one. Rotations count in the low 20 bits.
+// When one backup is restored twice, the clock orders the two keys if there is
+// one, and random bits at least tell them apart.
+func leap(counter uint64) uint64 {
+	const lowBits = 20
+	var random [2]byte
+	rand.Read(random[:])
+	high := max(counter>>lowBits+1, uint64(max(time.Now().Unix(), 0)))
+	return high<<lowBits | uint64(binary.BigEndian.Uint16(random[:]))
+}
+
+// relock stores the keys under another passphrase, or under none. It writes a
+// new file, since the old one keeps the old keys in its free pages.
+func (d *DB) relock(passphrase []byte) (err error) {
+	keys := *d.keys
+	if keys.lock, err = newLock(passphrase); err != nil {
+		return err
+	}
+	var records []record
+	err = d.bolt.View(func(tx *bolt.Tx) error {
+		return eachRecord(tx, "", func(r record) error {
+			records = append(records, record{r.bucket, bytes.Clone(r.key), bytes.Clone(r.value)})
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if err := d.fs.Remove(d.path(damagedFile)); err != nil {
+		return err
+	}
+	if err := d.build(append(records, keys.record())); err != nil {
+		return err
+	}
+	if err := d.bolt.Close(); err != nil {
+		return err
+	}
+	if d.bolt, err = openBolt(d.path(dbFile), false); err != nil {
+		return err
+	}
+	d.keys = &keys
+	return d.second.rewrite(d.bolt)
+}

@@ -1,0 +1,184 @@
+package db
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/edged/edged/internal/durable"
+)
+
+// formatVersion covers the database and the layout of the data folder.
+const formatVersion = 1
+
+// What this package keeps for itself.
+var (
+	nodeBucket = Vital("node")
+
+	versionKey = []byte("version")
+	keysKey    = []byte("keys")
+	epochKey   = []byte("epoch")
+	runKey     = []byte("run")
+	commitsKey = []byte("commits") // counts those that changed a vital bucket
+	staleKey   = []byte("stale")   // 1 if a later sealing key may have been lost
+)
+
+// load opens the database, after making or repairing it if need be, and unlocks the keys.
+func (d *DB) load(passphrase []byte) error {
+	var copied []record
+	content, copyErr := os.ReadFile(d.path(copyFile))
+	if copyErr == nil {
+		copied, copyErr = parseCopy(content)
+	}
+	err := verify(d.path(dbFile), latestNumber(copied, commitsKey))
+	missing := errors.Is(err, fs.ErrNotExist)
+	_, idErr := os.Lstat(d.path(idFile))
+	switch {
+	case !missing && !errors.Is(err, ErrDamaged):
+		// Sound, or out of reach for a reason that a repair would not mend.
+	case copyErr == nil:
+		d.log.Error("rebuilding the database from its second copy: keys, peers, the queue and receipts are kept, history is lost",
+			"error", err, "set_aside", d.path(damagedFile))
+		err = d.rebuild(copied)
+	case missing && errors.Is(copyErr, fs.ErrNotExist) && errors.Is(idErr, fs.ErrNotExist):
+		err = d.create(passphrase)
+	default:
+		return fmt.Errorf("this node's keys are lost (%w; second copy: %w): restore a backup, or move %s away to start with a new ID", err, copyErr, d.dir)
+	}
+	if err == nil {
+		d.bolt, err = openBolt(d.path(dbFile), false)
+	}
+	if err != nil {
+		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
+	}
+	return d.loadKeys(passphrase)
+}
+
+// verify reads the whole database, and returns ErrDamaged if it is unsound or
+// has fewer commits than its second copy. It maps the file on its own, so that
+// the pages do not stay in the daemon's memory.
+func verify(path string, commits uint64) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	err = guard(func() error {
+		b, err := openBolt(path, true)
+		if err != nil {
+			return err
+		}
+		defer b.Close()
+		return b.View(func(tx *bolt.Tx) error {
+			if tx.Size() > info.Size() {
+				return errors.New("the file is cut short")
+			}
+			return verifyContent(tx, commits)
+		})
+	})
+	var errno syscall.Errno
+	outOfReach := errors.As(err, &errno) && errno != syscall.EIO && info.Size() > 0 || errors.Is(err, bolterrors.ErrTimeout)
+	if err == nil || outOfReach || errors.Is(err, ErrDamaged) || errors.Is(err, errNewer) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrDamaged, err)
+}
+
+func verifyContent(b *bolt.Tx, commits uint64) error {
+	tx := &Tx{bolt: b}
+	if err := checkVersion(tx.Number(nodeBucket, versionKey)); err != nil {
+		return err
+	}
+	if tx.Get(nodeBucket, keysKey) == nil {
+		return cmp.Or(tx.err, errors.New("it holds no keys"))
+	}
+	// bbolt falls back on the commit before if the last one's root is damaged.
+	if tx.Number(nodeBucket, commitsKey) < commits {
+		return cmp.Or(tx.err, errors.New("it has lost its last commits"))
+	}
+	// Every page is read here first, since a fault in Check's goroutine could not be caught.
+	err := eachRecord(b, "", func(r record) error {
+		if b.Bucket([]byte(r.bucket.name)).Get(r.key) == nil {
+			return errors.New("a record cannot be found by its key")
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for problem := range b.Check(bolt.WithKVStringer(unprinted{})) {
+		err = cmp.Or(err, problem)
+	}
+	return err
+}
+
+// unprinted keeps the database's content out of bbolt's reports.
+type unprinted struct{}
+
+func (unprinted) KeyToString([]byte) string   { return "" }
+func (unprinted) ValueToString([]byte) string { return "" }
+
+func newEpoch() record {
+	var b [8]byte
+	rand.Read(b[:])
+	return numberRecord(epochKey, binary.BigEndian.Uint64(b[:]))
+}
+
+// create makes a database with new keys.
+func (d *DB) create(passphrase []byte) error {
+	keys, err := newKeyring(passphrase)
+	if err != nil {
+		return err
+	}
+	d.keys = keys
+	return d.build([]record{numberRecord(versionKey, formatVersion), keys.record(), newEpoch()})
+}
+
+// rebuild sets the database aside and makes one from copied records. They may
+// lack the latest counters, so the epoch and the sealing key are renewed.
+func (d *DB) rebuild(copied []record) error {
+	if err := checkVersion(latestNumber(copied, versionKey)); err != nil {
+		return err
+	}
+	if err := d.fs.Rename(d.path(dbFile), d.path(damagedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return d.build(append(copied, newEpoch(), numberRecord(staleKey, 1)))
+}
+
+// build puts a new file that holds records in the database's place, in one step.
+func (d *DB) build(records []record) error {
+	temp := d.path(dbFile + durable.TempSuffix)
+	if err := d.fs.Remove(temp); err != nil {
+		return err
+	}
+	err := d.fs.Commit(temp, func() error {
+		b, err := openBolt(temp, false)
+		if err != nil {
+			return err
+		}
+		err = b.Update(func(tx *bolt.Tx) error {
+			for _, r := range records {
+				if err := store(tx, r); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		return errors.Join(err, b.Close())
+	})
+	if err != nil {
+		return errors.Join(err, d.fs.Remove(temp))
+	}
+	if err := d.fs.Rename(temp, d.path(dbFile)); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(d.dir)
+}

@@ -1,0 +1,247 @@
+package db
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"iter"
+	"runtime/debug"
+	"strings"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// A Bucket is an ordered table of records. It exists from its first Put.
+type Bucket struct{ name string }
+
+const vitalPrefix = "vital/"
+
+// Vital names a bucket that has a second copy and is part of backups. A commit
+// that changes one costs one more sync.
+func Vital(name string) Bucket { return Bucket{vitalPrefix + name} }
+
+// Plain names a bucket that is empty after the database was damaged or restored.
+func Plain(name string) Bucket { return Bucket{"plain/" + name} }
+
+func (b Bucket) vital() bool { return strings.HasPrefix(b.name, vitalPrefix) }
+
+// A record is one value in its place. A nil value stands for none.
+type record struct {
+	bucket     Bucket
+	key, value []byte
+}
+
+// A Tx is a consistent view of the database, valid within View or Update. Its
+// methods return copies. Their first failure is what View or Update returns.
+type Tx struct {
+	bolt *bolt.Tx
+	err  error
+	undo []record // what was there before each change
+	done []record // the changes to vital buckets
+}
+
+// guard turns a panic or a memory fault, bbolt's answers to a damaged page, into ErrDamaged.
+func guard(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%w: %v", ErrDamaged, p)
+		}
+	}()
+	return f()
+}
+
+func (tx *Tx) try(f func() error) {
+	if tx.err == nil {
+		tx.err = guard(f)
+	}
+}
+
+var crcTable = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(b Bucket, key, value []byte) uint32 {
+	sum := crc32.Checksum([]byte(b.name), crcTable)
+	return crc32.Update(crc32.Update(sum, crcTable, key), crcTable, value)
+}
+
+// checked returns a stored value without its checksum.
+func checked(b Bucket, key, stored []byte) ([]byte, error) {
+	end := len(stored) - crc32.Size
+	if end < 0 || binary.BigEndian.Uint32(stored[end:]) != checksum(b, key, stored[:end]) {
+		return nil, fmt.Errorf("%w: a record in %.40q has a wrong checksum", ErrDamaged, b.name)
+	}
+	return stored[:end], nil
+}
+
+// store writes or deletes a record.
+func store(tx *bolt.Tx, r record) error {
+	bucket, err := tx.CreateBucketIfNotExists([]byte(r.bucket.name))
+	if err != nil {
+		return err
+	}
+	if r.value == nil {
+		return bucket.Delete(r.key)
+	}
+	stored := append(make([]byte, 0, len(r.value)+crc32.Size), r.value...)
+	return bucket.Put(r.key, binary.BigEndian.AppendUint32(stored, checksum(r.bucket, r.key, r.value)))
+}
+
+// Get returns the value under key, or nil.
+func (tx *Tx) Get(b Bucket, key []byte) (value []byte) {
+	tx.try(func() error {
+		bucket := tx.bolt.Bucket([]byte(b.name))
+		if bucket == nil {
+			return nil
+		}
+		stored := bucket.Get(key)
+		if stored == nil {
+			return nil
+		}
+		v, err := checked(b, key, stored)
+		value = bytes.Clone(v)
+		return err
+	})
+	return value
+}
+
+// Put stores value, which may be empty, under key, which may not.
+func (tx *Tx) Put(b Bucket, key, value []byte) { tx.change(b, key, append([]byte{}, value...)) }
+
+// Delete removes the value under key, if there is one.
+func (tx *Tx) Delete(b Bucket, key []byte) { tx.change(b, key, nil) }
+
+func (tx *Tx) change(b Bucket, key, value []byte) {
+	old := tx.Get(b, key)
+	if (old == nil) == (value == nil) && bytes.Equal(old, value) {
+		return // spare the card a write
+	}
+	tx.try(func() error {
+		r := record{b, bytes.Clone(key), value}
+		if err := store(tx.bolt, r); err != nil {
+			return fmt.Errorf("storing in %s: %w", b.name, err)
+		}
+		tx.undo = append(tx.undo, record{b, r.key, old})
+		if b.vital() {
+			tx.done = append(tx.done, r)
+		}
+		return nil
+	})
+}
+
+// NextSequence returns 1, then 2, and so on, for each bucket.
+func (tx *Tx) NextSequence(b Bucket) uint64 {
+	// A plain bucket counts in a plain one, so that it costs no second sync.
+	counters := Plain("sequences")
+	if b.vital() {
+		counters = Vital("sequences")
+	}
+	n := tx.Number(counters, []byte(b.name)) + 1
+	tx.PutNumber(counters, []byte(b.name), n)
+	return n
+}
+
+// Number returns what PutNumber stored under key, or 0.
+func (tx *Tx) Number(b Bucket, key []byte) uint64 {
+	n, _ := binary.Uvarint(tx.Get(b, key))
+	return n
+}
+
+// PutNumber stores n under key.
+func (tx *Tx) PutNumber(b Bucket, key []byte, n uint64) { tx.Put(b, key, binary.AppendUvarint(nil, n)) }
+
+// Scan yields the records whose keys start with prefix, in order. Like From
+// and Backward, it lets the loop change the bucket.
+func (tx *Tx) Scan(b Bucket, prefix []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		for key, value := range tx.From(b, prefix) {
+			if !bytes.HasPrefix(key, prefix) || !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// From yields the records whose keys are start or higher, in order.
+func (tx *Tx) From(b Bucket, start []byte) iter.Seq2[[]byte, []byte] {
+	return tx.walk(b, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
+		if last == nil {
+			return c.Seek(start)
+		}
+		if key, stored = c.Seek(last); bytes.Equal(key, last) {
+			return c.Next()
+		}
+		return key, stored
+	})
+}
+
+// Backward yields all records, highest key first.
+func (tx *Tx) Backward(b Bucket) iter.Seq2[[]byte, []byte] {
+	return tx.walk(b, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
+		first, _ := c.First()
+		if first == nil || last != nil && bytes.Compare(first, last) >= 0 {
+			return nil, nil
+		}
+		if last != nil {
+			key, _ = c.Seek(last)
+		}
+		if key == nil {
+			return c.Last()
+		}
+		// Prev stops on each page that this transaction has emptied.
+		for key = nil; key == nil; {
+			key, stored = c.Prev()
+		}
+		return key, stored
+	})
+}
+
+// walk yields what step finds after the last key. Each step seeks afresh,
+// because a change to the bucket invalidates a cursor's place.
+func (tx *Tx) walk(b Bucket, step func(c *bolt.Cursor, last []byte) (key, stored []byte)) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		var last []byte
+		for {
+			var value []byte
+			tx.try(func() error {
+				bucket := tx.bolt.Bucket([]byte(b.name))
+				if bucket == nil {
+					return nil
+				}
+				key, stored := step(bucket.Cursor(), last)
+				if key == nil {
+					return nil
+				}
+				v, err := checked(b, key, stored)
+				last, value = bytes.Clone(key), bytes.Clone(v)
+				return err
+			})
+			if value == nil || !yield(bytes.Clone(last), value) {
+				return
+			}
+		}
+	}
+}
+
+// eachRecord calls f with the records of the buckets whose names start with
+// prefix. Their bytes are bbolt's, and valid until the transaction ends.
+func eachRecord(tx *bolt.Tx, prefix string, f func(record) error) error {
+	return guard(func() error {
+		return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
+			if len(name) > bolt.MaxKeySize {
+				return fmt.Errorf("%w: a bucket has an impossible name", ErrDamaged)
+			}
+			b := Bucket{string(name)}
+			if !strings.HasPrefix(b.name, prefix) {
+				return nil
+			}
+			return bucket.ForEach(func(key, stored []byte) error {
+				value, err := checked(b, key, stored)
+				if err != nil {
+					return err
+				}
+				return f(record{b, key, value})
+			})
+		})
+	})
+}
