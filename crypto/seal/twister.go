@@ -2,6 +2,7 @@ package seal
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"gonum.org/v1/gonum/mathext/prng"
 )
@@ -12,6 +13,15 @@ import (
 type twister struct {
 	seed   Secret
 	stream *prng.MT19937 // nil until the first latent frame; many files have none
+}
+
+// newTwister takes its seed from an HPKE context's Export.
+func newTwister(export func(label string, length int) ([]byte, error)) (twister, error) {
+	seed, err := export("edged twister v1", SecretSize)
+	if err != nil {
+		return twister{}, fmt.Errorf("exporting the Twister's seed: %w", err)
+	}
+	return twister{seed: SecretFrom([SecretSize]byte(seed))}, nil
 }
 
 func (t *twister) next() uint32 {

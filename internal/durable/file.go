@@ -1,8 +1,10 @@
 package durable
 
 import (
+	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // A File is open for appending and for reading at any offset.
@@ -41,6 +43,18 @@ func (f *File) Write(p []byte) (int, error) {
 	}
 	n, err := f.file.Write(p)
 	return n, markFull(err)
+}
+
+// Sparing returns a writer that appends to f only while the disk has Room.
+func (f *File) Sparing() io.Writer { return sparing{f} }
+
+type sparing struct{ file *File }
+
+func (w sparing) Write(p []byte) (int, error) {
+	if err := w.file.fs.Room(filepath.Dir(w.file.Name()), int64(len(p))); err != nil {
+		return 0, err
+	}
+	return w.file.Write(p)
 }
 
 // ReadAt implements io.ReaderAt.

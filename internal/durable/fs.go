@@ -27,10 +27,15 @@ const (
 	Remove   Op = "remove"
 	Truncate Op = "truncate"
 	SetTime  Op = "set time"
+	SetMode  Op = "set mode"
 )
 
 // An FS is the machine's file system. The zero value is ready for use.
 type FS struct {
+	// MinFree is the space that Room keeps back, so that the database can still
+	// record the deliveries that empty the disk.
+	MinFree int64
+
 	// Fault, if set, is asked before each change, from any goroutine. An error
 	// from it is returned in place of the change; a failed Write stores half of its bytes.
 	Fault func(op Op, path string) error
@@ -127,6 +132,11 @@ func (f *FS) RenameNew(from, to string) error {
 // SetModTime sets a file's modification time.
 func (f *FS) SetModTime(path string, t time.Time) error {
 	return f.do(SetTime, path, func() error { return os.Chtimes(path, time.Time{}, t) })
+}
+
+// SetMode sets a file's permissions.
+func (f *FS) SetMode(path string, mode fs.FileMode) error {
+	return f.do(SetMode, path, func() error { return os.Chmod(path, mode) })
 }
 
 // TempSuffix ends the name of a file that is not whole yet.

@@ -90,21 +90,11 @@ func (s *Spool) Create(body io.Reader) (*Draft, error) {
 	if d.file, err = s.fs.Create(s.path(d.id+durable.TempSuffix), 0o600); err != nil {
 		return nil, err
 	}
-	if d.Size, err = seal.Encrypt(sparing{d.file}, body, d.key); err != nil {
+	if d.Size, err = seal.Encrypt(d.file.Sparing(), body, d.key); err != nil {
 		d.Abort()
 		return nil, err
 	}
 	return d, nil
-}
-
-// sparing writes to a file while its disk has room to spare.
-type sparing struct{ file *durable.File }
-
-func (w sparing) Write(p []byte) (int, error) {
-	if err := durable.Room(filepath.Dir(w.file.Name()), int64(len(p))); err != nil {
-		return 0, err
-	}
-	return w.file.Write(p)
 }
 
 // Commit stores record with the file, encrypted, and returns once both will

@@ -10,10 +10,6 @@ import (
 // ErrFull says that a disk or a quota is full. The same work may succeed later.
 var ErrFull = errors.New("out of space")
 
-// reserve is the room that new work leaves free, so that the database can still
-// record the deliveries that empty the disk.
-const reserve = 16 << 20
-
 func markFull(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("%w: %w", ErrFull, err)
@@ -22,15 +18,20 @@ func markFull(err error) error {
 }
 
 // Room returns ErrFull unless the disk that holds dir can spare size bytes.
-func Room(dir string, size int64) error {
+func (f *FS) Room(dir string, size int64) error {
 	var st syscall.Statfs_t
 	if err := syscall.Statfs(dir, &st); err != nil {
 		return &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	free := int64(st.Bavail) * int64(st.Bsize) //nolint:unconvert // The types differ between systems.
 	// A file system that does not know its size reports no blocks at all.
-	if st.Blocks > 0 && free-reserve < size {
+	if st.Blocks > 0 && free-f.MinFree < size {
 		return fmt.Errorf("%w: the disk that holds %s has %d MiB left; free some of it", ErrFull, dir, free>>20)
 	}
 	return nil
+}
+
+// SameDisk reports whether two files are on one file system, as a rename requires.
+func SameDisk(a, b fs.FileInfo) bool {
+	return a.Sys().(*syscall.Stat_t).Dev == b.Sys().(*syscall.Stat_t).Dev
 }

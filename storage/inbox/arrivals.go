@@ -1,0 +1,185 @@
+package inbox
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"iter"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/storage/db"
+)
+
+// An Arrival is a file that reached the inbox. One that was found there after
+// the database had been lost has only Seq, PeerName, Name, Path, Size and times.
+type Arrival struct {
+	Seq       uint64      `json:"seq"` // rises, with gaps
+	Peer      identity.ID `json:"peer,omitzero"`
+	PeerName  string      `json:"peer_name"`
+	Name      string      `json:"name"` // as sent, with control characters escaped
+	Path      string      `json:"path"` // within Dir, with slashes
+	Size      int64       `json:"size"`
+	SHA256    Hash        `json:"sha256"`
+	ModTime   time.Time   `json:"mod_time,omitzero"`
+	Time      time.Time   `json:"time,omitzero"`
+	Route     string      `json:"route,omitempty"`
+	Fidelity  string      `json:"fidelity,omitempty"`
+	WireBytes int64       `json:"wire_bytes,omitempty"`
+}
+
+// page is how many arrivals are read in one transaction.
+const page = 256
+
+func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
+
+func (in *Inbox) beginArrival() (seq uint64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.lastSeq++
+	in.landing[in.lastSeq] = true
+	return in.lastSeq
+}
+
+func (in *Inbox) endArrival(seq uint64) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.landing, seq)
+	close(in.changed)
+	in.changed = make(chan struct{})
+}
+
+// horizon returns the number up to which no arrival is still landing, and a
+// channel that is closed when it may have risen. Readers stop there, so that
+// they miss no file that lands after one with a higher number.
+func (in *Inbox) horizon() (uint64, <-chan struct{}) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	horizon := in.lastSeq
+	for seq := range in.landing {
+		horizon = min(horizon, seq-1)
+	}
+	return horizon, in.changed
+}
+
+// Last returns the number to follow from in order to see only new arrivals.
+func (in *Inbox) Last() uint64 {
+	horizon, _ := in.horizon()
+	return horizon
+}
+
+// indexed yields the index's arrivals after since and up to until. No
+// transaction is open while the loop's body runs.
+func (in *Inbox) indexed(since, until uint64) iter.Seq2[Arrival, error] {
+	return func(yield func(Arrival, error) bool) {
+		for since < until {
+			var batch []Arrival
+			err := in.db.View(func(tx *db.Tx) error {
+				for _, value := range tx.From(arrivals, seqKey(since+1)) {
+					var a Arrival
+					if err := json.Unmarshal(value, &a); err != nil {
+						return err
+					}
+					if a.Seq > until || len(batch) == page {
+						break
+					}
+					batch = append(batch, a)
+				}
+				return nil
+			})
+			if err != nil {
+				yield(Arrival{}, err)
+				return
+			}
+			for _, a := range batch {
+				if !yield(a, nil) {
+					return
+				}
+				since = a.Seq
+			}
+			if len(batch) < page {
+				return
+			}
+		}
+	}
+}
+
+// gone reports whether another program has taken a's file away or made it its own.
+func (in *Inbox) gone(a Arrival) bool {
+	info, err := os.Lstat(in.path(a.Path))
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || refused(err)
+	}
+	return !info.Mode().IsRegular() || info.Size() != a.Size
+}
+
+// Arrivals yields the files that came after number since and are still there, oldest first.
+func (in *Inbox) Arrivals(since uint64) iter.Seq2[Arrival, error] {
+	return in.present(since, in.Last())
+}
+
+func (in *Inbox) present(since, until uint64) iter.Seq2[Arrival, error] {
+	return func(yield func(Arrival, error) bool) {
+		for a, err := range in.indexed(since, until) {
+			if (err != nil || !in.gone(a)) && !yield(a, err) {
+				return
+			}
+		}
+	}
+}
+
+// Follow is Arrivals, but then waits for more. It ends with an error, ctx's if no other.
+func (in *Inbox) Follow(ctx context.Context, since uint64) iter.Seq2[Arrival, error] {
+	return func(yield func(Arrival, error) bool) {
+		for {
+			horizon, changed := in.horizon()
+			for a, err := range in.present(since, horizon) {
+				if !yield(a, err) || err != nil {
+					return
+				}
+			}
+			since = max(since, horizon)
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				yield(Arrival{}, ctx.Err())
+				return
+			}
+		}
+	}
+}
+
+// Latest returns the last n files that are still there, oldest first.
+func (in *Inbox) Latest(n int) (latest []Arrival, err error) {
+	horizon := in.Last()
+	err = in.db.View(func(tx *db.Tx) error {
+		for _, value := range tx.Backward(arrivals) {
+			if len(latest) >= n {
+				break
+			}
+			var a Arrival
+			if err := json.Unmarshal(value, &a); err != nil {
+				return err
+			}
+			if a.Seq <= horizon && !in.gone(a) {
+				latest = append(latest, a)
+			}
+		}
+		return nil
+	})
+	slices.Reverse(latest)
+	return latest, err
+}
+
+// Get returns the arrival with a number, or fs.ErrNotExist if its file is not there.
+func (in *Inbox) Get(seq uint64) (Arrival, error) {
+	for a, err := range in.present(seq-1, min(seq, in.Last())) {
+		return a, err
+	}
+	return Arrival{}, fs.ErrNotExist
+}

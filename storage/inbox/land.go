@@ -1,0 +1,179 @@
+package inbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"github.com/edged/edged/storage/db"
+)
+
+// A landing is a staged file on its way into the inbox.
+type landing struct {
+	receiptRecord
+	transfer Transfer
+	floor    uint64
+	moved    bool // only the folder's sync is left to do
+}
+
+// maxTries bounds the names tried in one landing.
+const maxTries = 8
+
+// land commits the receipt, moves the file and syncs its folder. If it fails,
+// the file stays owed, whether or not the commit was made.
+func (in *Inbox) land(l *landing) error {
+	err := in.move(l)
+	if err == nil {
+		err = in.fs.SyncDir(filepath.Dir(in.path(l.Arrival.Path)))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = in.fs.SyncDir(in.staging) // a reader took the whole folder away
+		}
+	}
+	if err != nil {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.owed[l.transfer] = l
+		return fmt.Errorf("moving a file into the inbox: %w", err)
+	}
+	return nil
+}
+
+func (in *Inbox) takeOwed(t Transfer) *landing {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l := in.owed[t]
+	delete(in.owed, t)
+	return l
+}
+
+func (in *Inbox) move(l *landing) (err error) {
+	if l.moved {
+		return nil
+	}
+	if modTime := l.Arrival.ModTime; !modTime.IsZero() {
+		// A file system that cannot hold this time still takes the file.
+		if err := in.fs.SetModTime(in.stagedPath(l.transfer), modTime); err != nil && !refused(err) {
+			return err
+		}
+	}
+	portable := false
+	for range maxTries {
+		err = in.moveAs(l, safePath(l.Arrival.PeerName, l.Arrival.Name, portable))
+		switch {
+		case errors.Is(err, fs.ErrExist), errors.Is(err, fs.ErrNotExist):
+			// Another program took the name or removed the folder just now.
+		case refused(err) && !portable:
+			portable = true
+		default:
+			l.moved = err == nil
+			return err
+		}
+	}
+	return err
+}
+
+// refused reports whether a file system objects to a name or a value as such.
+func refused(err error) bool {
+	for _, errno := range []syscall.Errno{syscall.EINVAL, syscall.EILSEQ, syscall.ENAMETOOLONG, syscall.EPERM, syscall.ERANGE} {
+		if errors.Is(err, errno) {
+			return true
+		}
+	}
+	return false
+}
+
+// moveAs makes one try at the path that parts spell, or at a numbered one if that is taken.
+func (in *Inbox) moveAs(l *landing, parts []string) error {
+	folder, err := in.makePath(parts[:len(parts)-1])
+	if err != nil {
+		return err
+	}
+	name := parts[len(parts)-1]
+	seq := in.beginArrival()
+	defer in.endArrival(seq)
+	rel := path.Join(folder, name)
+	if !in.claimFree(rel) {
+		if rel = path.Join(folder, numbered(name, seq)); !in.claimFree(rel) {
+			return fs.ErrExist
+		}
+	}
+	defer in.unclaim(rel)
+
+	earlier := l.Arrival.Seq
+	l.Arrival.Seq, l.Arrival.Path = seq, rel
+	err = in.db.Update(func(tx *db.Tx) error {
+		t := l.transfer
+		raiseFloor(tx, Transfer{t.Peer, t.Epoch, l.floor})
+		return errors.Join(putJSON(tx, receipts, t.key(), l.receiptRecord), forget(tx, earlier), index(tx, l.Arrival))
+	})
+	if err != nil {
+		return err
+	}
+	return in.fs.RenameNew(in.stagedPath(l.transfer), in.path(rel))
+}
+
+// makePath makes nested folders in the inbox and returns the innermost. It goes
+// round a file or a link that has a folder's name, always the same way.
+func (in *Inbox) makePath(names []string) (rel string, err error) {
+	in.folders.Lock()
+	defer in.folders.Unlock()
+	if _, err := os.Stat(in.dir); err != nil { // someone emptied it with rm -r
+		if err := in.makeFolders(); err != nil {
+			return "", err
+		}
+	}
+	for _, name := range names {
+		parent := rel
+		rel = path.Join(parent, name)
+		info, err := os.Lstat(in.path(rel))
+		for n := uint64(1); err == nil && !info.IsDir(); n++ {
+			rel = path.Join(parent, numbered(name, n))
+			info, err = os.Lstat(in.path(rel))
+		}
+		if err == nil {
+			continue
+		}
+		if err := in.fs.Mkdir(in.path(rel), folderMode); err != nil {
+			return "", err
+		}
+		if err := in.fs.SyncDir(in.path(parent)); err != nil {
+			// Others would take a folder that is there for one that lasts.
+			return "", errors.Join(err, in.fs.Remove(in.path(rel)))
+		}
+	}
+	return rel, nil
+}
+
+// claim gives the caller the sole right to fill or empty a path, until unclaim.
+func (in *Inbox) claim(rel string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.claimed[rel] {
+		return false
+	}
+	in.claimed[rel] = true
+	return true
+}
+
+// claimFree claims a path that nothing has. The file system is asked, since it
+// alone knows whether it tells names apart by case or Unicode form.
+func (in *Inbox) claimFree(rel string) bool {
+	if !in.claim(rel) {
+		return false
+	}
+	if _, err := os.Lstat(in.path(rel)); err == nil {
+		in.unclaim(rel)
+		return false
+	}
+	return true
+}
+
+func (in *Inbox) unclaim(rel string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.claimed, rel)
+}
