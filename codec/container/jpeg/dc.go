@@ -1,0 +1,72 @@
+package jpeg
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/edged/edged/codec/container"
+)
+
+// dcGroups lists the components that share each raster, in channel order.
+func (p *picture) dcGroups() [][]*component {
+	var groups [][]*component
+	for _, c := range p.components {
+		i := slices.IndexFunc(groups, func(g []*component) bool { return g[0].h == c.h && g[0].v == c.v })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], c)
+	}
+	for _, g := range groups {
+		if len(g) >= 3 {
+			g[0], g[1] = g[1], g[0] // a raster's second channel is its luma
+		}
+	}
+	return groups
+}
+
+// dcRasters returns the DC planes as images, and each component's least value,
+// which they count from. Their memory has been taken by reserve.
+func (p *picture) dcRasters() (rasters []*container.Raster, floors [4]int16) {
+	for _, group := range p.dcGroups() {
+		r := &container.Raster{Shape: container.Shape{Width: group[0].cols, Height: group[0].rows, Channels: len(group), Depth: 1}}
+		for _, c := range group {
+			floors[c.index] = slices.Min(c.dc)
+			r.Depth = max(r.Depth, bits.Len16(uint16(slices.Max(c.dc)-floors[c.index])))
+		}
+		if r.Depth <= 8 {
+			r.Pix8 = make([]uint8, r.Samples())
+		} else {
+			r.Pix16 = make([]uint16, r.Samples())
+		}
+		for channel, c := range group {
+			for i, dc := range c.dc {
+				r.Set(i*r.Channels+channel, uint16(dc-floors[c.index]))
+			}
+		}
+		rasters = append(rasters, r)
+	}
+	return rasters, floors
+}
+
+// setDC undoes dcRasters, and returns the rasters that are left.
+func (p *picture) setDC(rasters []*container.Raster, floors [4]int16) ([]*container.Raster, error) {
+	for _, group := range p.dcGroups() {
+		if len(rasters) == 0 {
+			return nil, errParts
+		}
+		r := rasters[0]
+		if rasters = rasters[1:]; r.Width != group[0].cols || r.Height != group[0].rows || r.Channels != len(group) {
+			return nil, errParts
+		}
+		for channel, c := range group {
+			for i := range c.dc {
+				c.dc[i] = int16(r.At(i*r.Channels+channel)) + floors[c.index]
+			}
+		}
+	}
+	return rasters, nil
+}
+
+// dcRow is the part of a DC plane that a window covers.
+func (c *component) dcRow(row int) []int16 { return c.dc[row*c.v*c.cols:][:c.v*c.cols] }

@@ -1,0 +1,198 @@
+// Package jpeg takes a Huffman-coded JPEG apart and rebuilds it byte for byte.
+//
+// The DC coefficients become rasters. The others are coded here, by a model that
+// starts from embedded priors and learns the picture as it goes. The scans are
+// then cut out of the file, and the same is done to any picture inside what is
+// left, such as a thumbnail or the further views of an MPO file. Join puts them
+// back in the opposite order.
+package jpeg
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/edged/edged/codec/container"
+)
+
+const (
+	// maxFileSize keeps offsets and their sums within 32 bits.
+	maxFileSize = 1<<30 - 1
+	// maxPictures bounds how many pictures are looked for in one file.
+	maxPictures = 16
+)
+
+var errParts = errors.New("the parts do not make a JPEG")
+
+// Format is the container.Format for JPEG.
+type Format struct{}
+
+// Name returns "jpeg".
+func (Format) Name() string { return "jpeg" }
+
+// Match reports whether head starts like a JPEG.
+func (Format) Match(head []byte) bool { return bytes.HasPrefix(head, signature) }
+
+// Split takes the file apart. The result is never lossy.
+func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*container.Parts, error) {
+	if file.Size() > maxFileSize {
+		return nil, errors.New("the JPEG is larger than 1 GiB")
+	}
+	// The file, the streams as they grow, and the parts.
+	if err := mem.Take(4 * file.Size()); err != nil {
+		return nil, fmt.Errorf("reading the JPEG: %w", err)
+	}
+	data := make([]byte, file.Size())
+	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data); err != nil {
+		return nil, fmt.Errorf("reading the JPEG: %w", err)
+	}
+	s := splitter{data: data, recipe: recipe{size: len(data)}}
+	if err := s.cut(0, mem); err != nil {
+		return nil, err
+	}
+	for at, tried := 0, 1; tried < maxPictures; tried++ {
+		i := bytes.Index(s.data[at+1:], signature)
+		if i < 0 {
+			break
+		}
+		at += 1 + i
+		// What only looks like a picture stays where it is.
+		if err := s.cut(at, mem); errors.As(err, new(*container.TooLargeError)) {
+			return nil, err
+		}
+	}
+	s.headers, s.stock = cutStock(s.data)
+	slices.Reverse(s.cuts)
+	rest := s.marshal()
+	if err := mem.Take(int64(len(rest)-len(s.headers)) * recipeGrowth); err != nil {
+		return nil, fmt.Errorf("describing the JPEG: %w", err)
+	}
+	return &container.Parts{Rasters: s.rasters, Rest: rest, Coded: slices.Concat(s.streams...)}, nil
+}
+
+// A splitter holds a file that is being taken apart. Its rasters and streams are
+// in the order in which Join needs them: those of the last cut first.
+type splitter struct {
+	recipe
+	data    []byte
+	rasters []*container.Raster
+	streams [][]byte
+}
+
+// open parses the picture at data[at] and makes it ready to be encoded.
+func open(data []byte, at int, mem *container.Allowance) (*picture, error) {
+	p, err := parse(data, at)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range p.scans {
+		s.size = s.end - s.start
+	}
+	return p, p.reserve(mem)
+}
+
+// cut codes the picture at s.data[at] and removes its scans. If it fails, it
+// changes nothing.
+func (s *splitter) cut(at int, mem *container.Allowance) error {
+	p, err := open(s.data, at, mem)
+	if err != nil {
+		return err
+	}
+	streams, err := p.encode(s.data, p.newStrips())
+	if err != nil {
+		return err
+	}
+	rasters, floors := p.dcRasters()
+	c := cut{at: at, floors: floors}
+	for _, stream := range streams {
+		c.streams = append(c.streams, len(stream))
+	}
+	kept, from := 0, 0
+	for _, scan := range p.scans {
+		c.scans = append(c.scans, scan.quirks)
+		kept += copy(s.data[kept:], s.data[from:scan.start])
+		from = scan.start + scan.size
+	}
+	s.data = append(s.data[:kept], s.data[from:]...)
+	s.cuts = append(s.cuts, c)
+	s.rasters, s.streams = append(rasters, s.rasters...), append(streams, s.streams...)
+	return nil
+}
+
+// Join writes the file that Split took apart.
+func (Format) Join(w io.Writer, parts *container.Parts, mem *container.Allowance) error {
+	r, err := unmarshal(parts.Rest, mem)
+	if err != nil {
+		return err
+	}
+	if err := mem.Take(int64(r.size)); err != nil {
+		return fmt.Errorf("rebuilding the JPEG: %w", err)
+	}
+	if len(r.headers) > r.size {
+		return errParts
+	}
+	j := joiner{size: r.size, rasters: parts.Rasters, coded: parts.Coded}
+	if j.data, err = appendWithStock(make([]byte, 0, r.size), r.headers, r.stock); err != nil {
+		return err
+	}
+	for _, c := range r.cuts {
+		if err := j.restore(c, mem); err != nil {
+			return err
+		}
+	}
+	if len(j.data) != r.size || len(j.rasters) > 0 || len(j.coded) > 0 {
+		return errParts
+	}
+	_, err = w.Write(j.data)
+	return err
+}
+
+// A joiner holds a file that is being rebuilt, and the parts not yet used.
+type joiner struct {
+	data    []byte
+	size    int // of the whole file
+	rasters []*container.Raster
+	coded   []byte
+}
+
+// restore undoes one cut.
+func (j *joiner) restore(c cut, mem *container.Allowance) error {
+	if c.at > len(j.data) {
+		return errParts
+	}
+	p, err := parse(j.data, c.at)
+	if err != nil || len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
+		return errParts
+	}
+	end, grown := len(j.data), len(j.data)
+	for i, s := range p.scans {
+		s.quirks = c.scans[i]
+		if grown += s.size; grown > j.size {
+			return errParts
+		}
+	}
+	if err := p.reserve(mem); err != nil {
+		return err
+	}
+	if j.rasters, err = p.setDC(j.rasters, c.floors); err != nil {
+		return err
+	}
+	streams := make([][]byte, len(c.streams))
+	for i, size := range c.streams {
+		if size > len(j.coded) {
+			return errParts
+		}
+		streams[i], j.coded = j.coded[:size], j.coded[size:]
+	}
+	// Open a gap for each scan, from the back.
+	j.data = j.data[:grown]
+	for _, s := range slices.Backward(p.scans) {
+		tail := j.data[s.start:end]
+		copy(j.data[grown-len(tail):], tail)
+		grown -= len(tail) + s.size
+		end, s.start = s.start, grown
+	}
+	return p.decode(j.data, streams)
+}

@@ -1,0 +1,86 @@
+package jpeg
+
+// A block holds the coefficients of 8×8 samples, in zigzag order.
+type block struct {
+	coef    [64]int16
+	nonzero uint64 // bit k is set if AC coefficient k is not zero
+}
+
+// A window holds the blocks of one row of MCUs, by component. All scans pass
+// over one window before the next, so the picture's coefficients are never in
+// memory together, even if it is progressive.
+type window [][]block
+
+// blockBytes is the size of a block in memory.
+const blockBytes = 64*2 + 8
+
+func (p *picture) newWindow() window {
+	w := make(window, len(p.components))
+	for i, c := range p.components {
+		w[i] = make([]block, c.cols*c.v)
+	}
+	return w
+}
+
+// maxRun is the most blocks that one end-of-band code can cover.
+const maxRun = 1<<15 - 1
+
+// A cursor is the progress of reading or writing a scan.
+type cursor struct {
+	*scan
+	mcus     int      // done since the last restart marker
+	restarts int      // markers passed
+	blocks   int32    // done in all
+	lastDC   [4]int32 // by component
+}
+
+// A scanCoder reads or writes a scan.
+type scanCoder interface {
+	block(m *member, b *block)
+	restart()
+}
+
+// extent is the size in blocks of a component that has a scan to itself, which
+// leaves out the padding to whole MCUs.
+func (p *picture) extent(c *component) (cols, rows int) {
+	return ceilDiv(p.width*c.h, 8*p.maxH), ceilDiv(p.height*c.v, 8*p.maxV)
+}
+
+// walk hands the blocks of one window to the coder in the scan's order.
+func (c *cursor) walk(p *picture, w window, row int, coder scanCoder) {
+	if len(c.members) == 1 {
+		m := &c.members[0]
+		cols, rows := p.extent(m.component)
+		for y := range min(m.v, rows-row*m.v) {
+			for x := range cols {
+				c.startMCU(coder)
+				coder.block(m, &w[m.index][y*m.cols+x])
+				c.blocks++
+			}
+		}
+		return
+	}
+	for col := range p.cols {
+		c.startMCU(coder)
+		for i := range c.members {
+			m := &c.members[i]
+			for y := range m.v {
+				for x := range m.h {
+					coder.block(m, &w[m.index][y*m.cols+col*m.h+x])
+				}
+			}
+		}
+	}
+}
+
+func (c *cursor) startMCU(coder scanCoder) {
+	if c.mcus == c.interval && c.interval > 0 {
+		coder.restart()
+		c.restarts++
+		c.mcus, c.lastDC = 0, [4]int32{}
+	}
+	c.mcus++
+}
+
+// band has a bit set for each AC coefficient of the scan.
+func (s *scan) band() uint64 { return ^uint64(0) >> (63 - s.last) >> s.first << s.first &^ 1 }
