@@ -25,7 +25,7 @@ func (l Label) signed(message []byte) []byte {
 
 // A Key is a node's private key. It prints as its ID.
 type Key struct {
-	private *ed25519.PrivateKey // behind a pointer, where fmt cannot reach it
+	private func() ed25519.PrivateKey // in a closure, where fmt cannot reach it
 	public  PublicKey
 }
 
@@ -39,11 +39,11 @@ func Generate() *Key {
 // FromSeed returns the key whose Seed is seed.
 func FromSeed(seed [32]byte) *Key {
 	private := ed25519.NewKeyFromSeed(seed[:])
-	return &Key{private: &private, public: PublicKey(private[ed25519.SeedSize:])}
+	return &Key{private: func() ed25519.PrivateKey { return private }, public: PublicKey(private[ed25519.SeedSize:])}
 }
 
 // Seed returns the secret, for storing.
-func (k *Key) Seed() [32]byte { return [32]byte(k.private.Seed()) }
+func (k *Key) Seed() [32]byte { return [32]byte(k.private().Seed()) }
 
 // Public returns the key that verifies k's signatures.
 func (k *Key) Public() PublicKey { return k.public }
@@ -55,7 +55,7 @@ func (k *Key) String() string { return "key of " + k.ID().String() }
 
 // Sign signs a message of the kind that label names.
 func (k *Key) Sign(label Label, message []byte) []byte {
-	return ed25519.Sign(*k.private, label.signed(message))
+	return ed25519.Sign(k.private(), label.signed(message))
 }
 
 // A PublicKey verifies one node's signatures.

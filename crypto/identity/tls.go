@@ -55,12 +55,12 @@ func (k *Key) pinnedTLS(allow func(ID) error) (*tls.Config, error) {
 		NotBefore:    time.Unix(0, 0),
 		NotAfter:     time.Unix(0, 0),
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, k.private.Public(), *k.private)
+	der, err := x509.CreateCertificate(rand.Reader, template, template, k.private().Public(), k.private())
 	if err != nil {
 		return nil, fmt.Errorf("making the node's certificate: %w", err)
 	}
 	return &tls.Config{
-		Certificates:     []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: *k.private}},
+		Certificates:     []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: k.private()}},
 		MinVersion:       tls.VersionTLS13,
 		CurvePreferences: []tls.CurveID{tls.X25519MLKEM768},
 		ClientAuth:       tls.RequireAnyClientCert,

@@ -26,7 +26,7 @@ func info(from, to identity.ID, transfer []byte) []byte {
 // A Sender seals the frames of one attempt at one transfer. It belongs to one goroutine.
 type Sender struct {
 	context *hpke.Sender
-	twister twister
+	twister *Twister
 }
 
 // NewSender starts an attempt. The receiver needs enc, the encapsulation.
@@ -36,7 +36,7 @@ func NewSender(to *PublicKey, from identity.ID, transfer []byte) (enc []byte, s 
 	if err != nil {
 		return nil, nil, fmt.Errorf("sealing to %s: %w", to.owner.ID(), err)
 	}
-	twister, err := newTwister(context.Export)
+	twister, err := exportTwister(context.Export)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -47,12 +47,12 @@ func NewSender(to *PublicKey, from identity.ID, transfer []byte) (enc []byte, s 
 func (s *Sender) Seal(frame []byte) ([]byte, error) { return s.context.Seal(nil, frame) }
 
 // Scramble permutes and masks the next latent frame in place, ahead of Seal.
-func (s *Sender) Scramble(latents []byte) { s.twister.scramble(latents) }
+func (s *Sender) Scramble(latents []byte) { s.twister.Scramble(latents) }
 
 // A Receiver opens one Sender's frames, in their order. It belongs to one goroutine.
 type Receiver struct {
 	context *hpke.Recipient
-	twister twister
+	twister *Twister
 }
 
 // NewReceiver joins an attempt. A wrong key, sender or transfer shows only at Open.
@@ -61,7 +61,7 @@ func NewReceiver(key *PrivateKey, from identity.ID, transfer, enc []byte) (*Rece
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrOpen, err)
 	}
-	twister, err := newTwister(context.Export)
+	twister, err := exportTwister(context.Export)
 	if err != nil {
 		return nil, err
 	}
@@ -78,4 +78,4 @@ func (r *Receiver) Open(sealed []byte) ([]byte, error) {
 }
 
 // Unscramble undoes the sender's next Scramble in place.
-func (r *Receiver) Unscramble(latents []byte) { r.twister.unscramble(latents) }
+func (r *Receiver) Unscramble(latents []byte) { r.twister.Unscramble(latents) }

@@ -32,7 +32,7 @@ type PrivateKey struct {
 // NewPrivateKey derives a key from seed and signs its public half as owner's
 // key number counter. A later key must have a higher counter.
 func NewPrivateKey(owner *identity.Key, counter uint64, seed Secret) (*PrivateKey, error) {
-	key, err := hpke.MLKEM768X25519().NewPrivateKey(seed.key[:])
+	key, err := hpke.MLKEM768X25519().NewPrivateKey(seed.key())
 	if err != nil {
 		return nil, fmt.Errorf("deriving a sealing key: %w", err)
 	}

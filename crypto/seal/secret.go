@@ -14,8 +14,7 @@ const SecretSize = chacha20poly1305.KeySize
 
 // A Secret is a symmetric key. It cannot be printed, marshalled or compared.
 type Secret struct {
-	_   [0]func()
-	key *[SecretSize]byte
+	key func() []byte // in a closure, where reflection cannot reach it
 }
 
 // NewSecret returns a random key.
@@ -26,10 +25,12 @@ func NewSecret() Secret {
 }
 
 // SecretFrom returns the Secret whose Reveal is key.
-func SecretFrom(key [SecretSize]byte) Secret { return Secret{key: &key} }
+func SecretFrom(key [SecretSize]byte) Secret {
+	return Secret{key: func() []byte { return key[:] }}
+}
 
 // Reveal returns the key's bytes, for storing.
-func (s Secret) Reveal() [SecretSize]byte { return *s.key }
+func (s Secret) Reveal() [SecretSize]byte { return [SecretSize]byte(s.key()) }
 
 // Format implements fmt.Formatter.
 func (Secret) Format(f fmt.State, _ rune) { _, _ = f.Write([]byte("(secret)")) }
@@ -46,7 +47,7 @@ func FromPassphrase(passphrase, salt []byte) (Secret, error) {
 
 // aead returns XChaCha20-Poly1305, whose nonces are long enough to draw at random.
 func (s Secret) aead() cipher.AEAD {
-	aead, err := chacha20poly1305.NewX(s.key[:])
+	aead, err := chacha20poly1305.NewX(s.key())
 	if err != nil {
 		panic(err) // only for a key of another length
 	}
