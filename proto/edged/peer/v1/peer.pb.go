@@ -267,7 +267,7 @@ func (x *Message) GetKeyRequest() *KeyRequest {
 	return nil
 }
 
-func (x *Message) GetKey() *SignedKey {
+func (x *Message) GetKey() []byte {
 	if x != nil {
 		if x, ok := x.Body.(*Message_Key); ok {
 			return x.Key
@@ -329,7 +329,9 @@ type Message_KeyRequest struct {
 }
 
 type Message_Key struct {
-	Key *SignedKey `protobuf:"bytes,4,opt,name=key,proto3,oneof"`
+	// The key to which the speaker wants its files sealed: an HPKE public key
+	// and a rising counter, signed by its identity.
+	Key []byte `protobuf:"bytes,4,opt,name=key,proto3,oneof"`
 }
 
 type Message_Parcel struct {
@@ -457,7 +459,7 @@ func (x *Pulse) GetAnswer() bool {
 	return false
 }
 
-// KeyRequest asks for the listener's SignedKey.
+// KeyRequest asks for the listener's key.
 type KeyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -549,115 +551,6 @@ func (x *Signed) GetSignature() []byte {
 	return nil
 }
 
-// SignedKey is the key to which a node wants its files sealed.
-type SignedKey struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The node's Ed25519 public key, whose hash is its ID.
-	Identity []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
-	// The body is a Key.
-	Key           *Signed `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SignedKey) Reset() {
-	*x = SignedKey{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SignedKey) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SignedKey) ProtoMessage() {}
-
-func (x *SignedKey) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SignedKey.ProtoReflect.Descriptor instead.
-func (*SignedKey) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
-}
-
-func (x *SignedKey) GetIdentity() []byte {
-	if x != nil {
-		return x.Identity
-	}
-	return nil
-}
-
-func (x *SignedKey) GetKey() *Signed {
-	if x != nil {
-		return x.Key
-	}
-	return nil
-}
-
-// Key is an HPKE public key (ML-KEM-768 + X25519).
-type Key struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises with each rotation.
-	Counter       uint64 `protobuf:"varint,1,opt,name=counter,proto3" json:"counter,omitempty"`
-	PublicKey     []byte `protobuf:"bytes,2,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Key) Reset() {
-	*x = Key{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Key) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Key) ProtoMessage() {}
-
-func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Key.ProtoReflect.Descriptor instead.
-func (*Key) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
-}
-
-func (x *Key) GetCounter() uint64 {
-	if x != nil {
-		return x.Counter
-	}
-	return 0
-}
-
-func (x *Key) GetPublicKey() []byte {
-	if x != nil {
-		return x.PublicKey
-	}
-	return nil
-}
-
 // TransferID names one file on its way from one node to another. It stays the
 // same over all attempts, so that the receiver can recognise a repeat.
 type TransferID struct {
@@ -672,7 +565,7 @@ type TransferID struct {
 
 func (x *TransferID) Reset() {
 	*x = TransferID{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +577,7 @@ func (x *TransferID) String() string {
 func (*TransferID) ProtoMessage() {}
 
 func (x *TransferID) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +590,7 @@ func (x *TransferID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferID.ProtoReflect.Descriptor instead.
 func (*TransferID) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TransferID) GetEpoch() uint64 {
@@ -729,7 +622,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +634,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +647,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Parcel) GetAttempt() uint64 {
@@ -792,7 +685,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +697,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +710,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Opening) GetTransfer() *TransferID {
@@ -858,7 +751,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +763,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +776,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -977,15 +870,17 @@ type Header struct {
 	// same epoch. The receiver may forget receipts below that, and refuses there.
 	AboveFloor uint64 `protobuf:"varint,6,opt,name=above_floor,json=aboveFloor,proto3" json:"above_floor,omitempty"`
 	// The sender waits for an Answer before it goes on.
-	Ask           bool    `protobuf:"varint,7,opt,name=ask,proto3" json:"ask,omitempty"`
-	Coding        *Coding `protobuf:"bytes,8,opt,name=coding,proto3" json:"coding,omitempty"`
+	Ask    bool    `protobuf:"varint,7,opt,name=ask,proto3" json:"ask,omitempty"`
+	Coding *Coding `protobuf:"bytes,8,opt,name=coding,proto3" json:"coding,omitempty"`
+	// The rebuilt file may differ from the original, in length too.
+	Lossy         bool `protobuf:"varint,9,opt,name=lossy,proto3" json:"lossy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +892,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +905,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -1069,6 +964,13 @@ func (x *Header) GetCoding() *Coding {
 	return nil
 }
 
+func (x *Header) GetLossy() bool {
+	if x != nil {
+		return x.Lossy
+	}
+	return false
+}
+
 // Coding is the sender's note to itself of how it coded this attempt. The
 // receiver copies it into the receipt, so that a receipt for an earlier attempt
 // is audited against what that attempt carried.
@@ -1086,7 +988,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1000,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1013,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1146,7 +1048,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1060,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1073,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Start) GetResume() bool {
@@ -1194,7 +1096,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1108,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1121,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1250,7 +1152,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1262,7 +1164,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1275,7 +1177,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1305,7 +1207,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1219,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1232,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1369,7 +1271,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1283,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1296,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1457,7 +1359,7 @@ func (*Answer_Refusal) isAnswer_Body() {}
 // Receipt is the receiver's proof that it rebuilt the file.
 type Receipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A hash of the file's name, size and digest, which says what is answered for.
+	// A hash of the file's name, size and trailer, which says what is answered for.
 	Subject []byte `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
 	// HMAC-SHA256 of the content under the challenge.
 	Proof []byte `protobuf:"bytes,2,opt,name=proof,proto3" json:"proof,omitempty"`
@@ -1473,7 +1375,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1387,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1400,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -1549,7 +1451,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1561,7 +1463,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1574,7 +1476,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -1603,7 +1505,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1615,7 +1517,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1628,7 +1530,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -1654,14 +1556,14 @@ type Abort struct {
 	// Set when the receiver speaks.
 	Transfer *TransferID `protobuf:"bytes,2,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	// The receiver's current key, if it could not open the header.
-	Key           *SignedKey `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1575,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1588,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -1703,7 +1605,7 @@ func (x *Abort) GetTransfer() *TransferID {
 	return nil
 }
 
-func (x *Abort) GetKey() *SignedKey {
+func (x *Abort) GetKey() []byte {
 	if x != nil {
 		return x.Key
 	}
@@ -1722,7 +1624,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1734,7 +1636,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1747,7 +1649,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -1776,8 +1678,7 @@ type ExportedReceipt struct {
 	Transfer         *TransferID `protobuf:"bytes,4,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	Name             []byte      `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	Size             uint64      `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
-	// As in the Trailer.
-	Digest []byte `protobuf:"bytes,7,opt,name=digest,proto3" json:"digest,omitempty"`
+	Trailer          *Trailer    `protobuf:"bytes,7,opt,name=trailer,proto3" json:"trailer,omitempty"`
 	// The body is a Receipt.
 	Receipt       *Signed `protobuf:"bytes,8,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1786,7 +1687,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1699,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1712,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -1856,9 +1757,9 @@ func (x *ExportedReceipt) GetSize() uint64 {
 	return 0
 }
 
-func (x *ExportedReceipt) GetDigest() []byte {
+func (x *ExportedReceipt) GetTrailer() *Trailer {
 	if x != nil {
-		return x.Digest
+		return x.Trailer
 	}
 	return nil
 }
@@ -1878,13 +1779,13 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x0fExchangeRequest\x120\n" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"D\n" +
 	"\x10ExchangeResponse\x120\n" +
-	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"\x9d\x03\n" +
+	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"\x83\x03\n" +
 	"\aMessage\x12,\n" +
 	"\x05hello\x18\x01 \x01(\v2\x14.edged.peer.v1.HelloH\x00R\x05hello\x12,\n" +
 	"\x05pulse\x18\x02 \x01(\v2\x14.edged.peer.v1.PulseH\x00R\x05pulse\x12<\n" +
 	"\vkey_request\x18\x03 \x01(\v2\x19.edged.peer.v1.KeyRequestH\x00R\n" +
-	"keyRequest\x12,\n" +
-	"\x03key\x18\x04 \x01(\v2\x18.edged.peer.v1.SignedKeyH\x00R\x03key\x12/\n" +
+	"keyRequest\x12\x12\n" +
+	"\x03key\x18\x04 \x01(\fH\x00R\x03key\x12/\n" +
 	"\x06parcel\x18\x05 \x01(\v2\x15.edged.peer.v1.ParcelH\x00R\x06parcel\x12,\n" +
 	"\x05reply\x18\x06 \x01(\v2\x14.edged.peer.v1.ReplyH\x00R\x05reply\x12,\n" +
 	"\x05abort\x18\a \x01(\v2\x14.edged.peer.v1.AbortH\x00R\x05abort\x125\n" +
@@ -1898,14 +1799,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"KeyRequest\":\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1c\n" +
-	"\tsignature\x18\x02 \x01(\fR\tsignature\"P\n" +
-	"\tSignedKey\x12\x1a\n" +
-	"\bidentity\x18\x01 \x01(\fR\bidentity\x12'\n" +
-	"\x03key\x18\x02 \x01(\v2\x15.edged.peer.v1.SignedR\x03key\">\n" +
-	"\x03Key\x12\x18\n" +
-	"\acounter\x18\x01 \x01(\x04R\acounter\x12\x1d\n" +
-	"\n" +
-	"public_key\x18\x02 \x01(\fR\tpublicKey\"<\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"<\n" +
 	"\n" +
 	"TransferID\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x18\n" +
@@ -1924,7 +1818,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\xe7\x01\n" +
+	"\x04body\"\xfd\x01\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
@@ -1934,7 +1828,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\vabove_floor\x18\x06 \x01(\x04R\n" +
 	"aboveFloor\x12\x10\n" +
 	"\x03ask\x18\a \x01(\bR\x03ask\x12-\n" +
-	"\x06coding\x18\b \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\"K\n" +
+	"\x06coding\x18\b \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12\x14\n" +
+	"\x05lossy\x18\t \x01(\bR\x05lossy\"K\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
 	"\bas_bytes\x18\x02 \x01(\bR\aasBytes\x12\x10\n" +
@@ -1967,22 +1862,22 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\"P\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x84\x01\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\"j\n" +
 	"\x05Abort\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
-	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12*\n" +
-	"\x03key\x18\x03 \x01(\v2\x18.edged.peer.v1.SignedKeyR\x03key\"4\n" +
+	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"4\n" +
 	"\bBulletin\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
-	"\x04body\x18\x02 \x01(\fR\x04body\"\x98\x02\n" +
+	"\x04body\x18\x02 \x01(\fR\x04body\"\xb2\x02\n" +
 	"\x0fExportedReceipt\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12+\n" +
 	"\x11receiver_identity\x18\x03 \x01(\fR\x10receiverIdentity\x125\n" +
 	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\fR\x04name\x12\x12\n" +
-	"\x04size\x18\x06 \x01(\x04R\x04size\x12\x16\n" +
-	"\x06digest\x18\a \x01(\fR\x06digest\x12/\n" +
+	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
+	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
 	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*\xa6\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x0f\n" +
@@ -2008,7 +1903,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Reason)(0),              // 0: edged.peer.v1.Reason
 	(*ExchangeRequest)(nil),  // 1: edged.peer.v1.ExchangeRequest
@@ -2018,25 +1913,23 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*Pulse)(nil),            // 5: edged.peer.v1.Pulse
 	(*KeyRequest)(nil),       // 6: edged.peer.v1.KeyRequest
 	(*Signed)(nil),           // 7: edged.peer.v1.Signed
-	(*SignedKey)(nil),        // 8: edged.peer.v1.SignedKey
-	(*Key)(nil),              // 9: edged.peer.v1.Key
-	(*TransferID)(nil),       // 10: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 11: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 12: edged.peer.v1.Opening
-	(*Part)(nil),             // 13: edged.peer.v1.Part
-	(*Header)(nil),           // 14: edged.peer.v1.Header
-	(*Coding)(nil),           // 15: edged.peer.v1.Coding
-	(*Start)(nil),            // 16: edged.peer.v1.Start
-	(*Frame)(nil),            // 17: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 18: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 19: edged.peer.v1.Reply
-	(*Answer)(nil),           // 20: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 21: edged.peer.v1.Receipt
-	(*Held)(nil),             // 22: edged.peer.v1.Held
-	(*Refusal)(nil),          // 23: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 24: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 25: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 26: edged.peer.v1.ExportedReceipt
+	(*TransferID)(nil),       // 8: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 9: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 10: edged.peer.v1.Opening
+	(*Part)(nil),             // 11: edged.peer.v1.Part
+	(*Header)(nil),           // 12: edged.peer.v1.Header
+	(*Coding)(nil),           // 13: edged.peer.v1.Coding
+	(*Start)(nil),            // 14: edged.peer.v1.Start
+	(*Frame)(nil),            // 15: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 16: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 17: edged.peer.v1.Reply
+	(*Answer)(nil),           // 18: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 19: edged.peer.v1.Receipt
+	(*Held)(nil),             // 20: edged.peer.v1.Held
+	(*Refusal)(nil),          // 21: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 22: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 23: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 24: edged.peer.v1.ExportedReceipt
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	3,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
@@ -2044,36 +1937,34 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	4,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
 	5,  // 3: edged.peer.v1.Message.pulse:type_name -> edged.peer.v1.Pulse
 	6,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	8,  // 5: edged.peer.v1.Message.key:type_name -> edged.peer.v1.SignedKey
-	11, // 6: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	19, // 7: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	24, // 8: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	25, // 9: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
-	7,  // 10: edged.peer.v1.SignedKey.key:type_name -> edged.peer.v1.Signed
-	12, // 11: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	10, // 12: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	7,  // 13: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	16, // 14: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	17, // 15: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	7,  // 16: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	15, // 17: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	10, // 18: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	7,  // 19: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	22, // 20: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	23, // 21: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	15, // 22: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	0,  // 23: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	10, // 24: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	8,  // 25: edged.peer.v1.Abort.key:type_name -> edged.peer.v1.SignedKey
-	10, // 26: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	7,  // 27: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	1,  // 28: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	2,  // 29: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	29, // [29:30] is the sub-list for method output_type
-	28, // [28:29] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	9,  // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	17, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	22, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	23, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	10, // 9: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	8,  // 10: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	7,  // 11: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	14, // 12: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	15, // 13: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	7,  // 14: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	13, // 15: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	8,  // 16: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	7,  // 17: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	20, // 18: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	21, // 19: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	13, // 20: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	0,  // 21: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	8,  // 22: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	8,  // 23: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	16, // 24: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	7,  // 25: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	1,  // 26: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	2,  // 27: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	27, // [27:28] is the sub-list for method output_type
+	26, // [26:27] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2091,13 +1982,13 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[12].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[10].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[19].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
@@ -2108,7 +1999,7 @@ func file_edged_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,229 @@
+// Package link connects a node to its peers, by gRPC over pinned TLS. It dials
+// when asked, closes what is idle, stays connected to peers that cannot dial
+// back, and gives up a connection that makes no progress.
+package link
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/peers"
+)
+
+// Limits on the other end of a connection.
+const (
+	// MaxMessage is the most bytes in one message.
+	MaxMessage = 256 << 10
+	// MaxHandshakes is how many connections may be waiting to prove who they
+	// are. One more closes the oldest, so strangers cannot lock peers out.
+	MaxHandshakes = 256
+	// MaxSockets is how many connections one peer may have open to a node.
+	// One more closes the oldest.
+	MaxSockets = 4
+
+	maxStreams       = 4 // the exchange, and health checks
+	maxHeaderBytes   = 4 << 10
+	handshakeTimeout = 30 * time.Second
+
+	// window is the most data in flight on a connection: 13 Mbit/s at a round
+	// trip of 600 ms. It is also the most that a cut can lose.
+	window      = 1 << 20
+	readBuffer  = 16 << 10
+	writeBuffer = 128 << 10 // pooled; every flush ends in a short TLS record
+)
+
+// Options are what a Manager is made from. All but Listener must be set.
+type Options struct {
+	Key      *identity.Key
+	Peers    *peers.Book
+	Config   config.Config
+	Listener net.Listener
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Log      *slog.Logger
+
+	// Serve is given each new connection, which is closed when it returns.
+	Serve func(*Conn)
+	// Unreachable is told each time a wanted peer could not be reached.
+	Unreachable func(identity.ID, error)
+}
+
+// A Manager holds all connections of one node.
+type Manager struct {
+	opt      Options
+	server   *grpc.Server
+	up, down *rate.Limiter // nil without a bandwidth cap
+
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+
+	mu        sync.Mutex
+	remotes   map[identity.ID]*remote
+	strangers []*socket // handshakes under way, oldest first
+}
+
+// A remote is what a Manager knows of one peer. Manager.mu guards it.
+type remote struct {
+	sockets []*socket // every proved connection, oldest first
+	conns   int       // those that carry an exchange
+	err     error     // why the last dial failed
+
+	wanted  bool // someone waits for a connection
+	stay    bool // the peer cannot dial us
+	dialing bool // its dial loop runs
+	nudge   chan struct{}
+}
+
+// New returns a Manager that does nothing until Start.
+func New(opt Options) (*Manager, error) {
+	m := &Manager{
+		opt:     opt,
+		up:      newLimiter(opt.Config.BandwidthLimit),
+		down:    newLimiter(opt.Config.BandwidthLimit),
+		remotes: map[identity.ID]*remote{},
+	}
+	if opt.Listener != nil {
+		var err error
+		if m.server, err = m.newServer(); err != nil {
+			return nil, err
+		}
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	return m, nil
+}
+
+// Start accepts connections, and calls each peer once: that tells the peer
+// that we are back, and tells us whether it needs us to stay connected.
+func (m *Manager) Start() {
+	if m.server != nil {
+		m.wg.Go(func() {
+			if err := m.server.Serve(m.opt.Listener); err != nil && m.ctx.Err() == nil {
+				m.opt.Log.Error("no longer accepting connections", "err", err)
+			}
+		})
+	}
+	for _, p := range m.opt.Peers.List() {
+		m.Want(p.ID)
+	}
+}
+
+// Close ends every connection and waits until all calls of Serve have returned.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.stop()
+	open := slices.Clone(m.strangers)
+	for _, r := range m.remotes {
+		open = append(open, r.sockets...)
+	}
+	m.mu.Unlock()
+	closeAll(open)
+	if m.server != nil {
+		m.server.Stop()
+	}
+	m.wg.Wait()
+}
+
+// Reset closes a peer's connections and starts afresh from what the peer book
+// now says of it. That is how eviction and a change of address take effect.
+func (m *Manager) Reset(id identity.ID) {
+	m.mu.Lock()
+	r := m.remote(id)
+	open := slices.Clone(r.sockets)
+	r.err, r.stay, r.wanted = nil, false, true
+	m.startDialing(id, r)
+	m.mu.Unlock()
+	closeAll(open)
+}
+
+// State is how things stand with one peer.
+type State struct {
+	Connected bool
+	Err       error // why it could not be reached, if it is not connected
+}
+
+// State returns how things stand with a peer.
+func (m *Manager) State(id identity.ID) State {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.remotes[id]
+	switch {
+	case r == nil:
+		return State{}
+	case r.conns > 0:
+		return State{Connected: true}
+	}
+	return State{Err: r.err}
+}
+
+// remote needs m.mu.
+func (m *Manager) remote(id identity.ID) *remote {
+	r := m.remotes[id]
+	if r == nil {
+		r = &remote{nudge: make(chan struct{}, 1)}
+		m.remotes[id] = r
+	}
+	return r
+}
+
+// track remembers a socket whose other end has proved to be id, because gRPC
+// has no way to close one connection. The peer is checked again under the
+// lock, so that an eviction during the handshake cannot miss the socket.
+func (m *Manager) track(s *socket, id identity.ID) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.ctx.Err(); err != nil {
+		return err
+	}
+	if _, err := m.opt.Peers.Trusted(id); err != nil {
+		return err
+	}
+	s.identify(id, m.opt.Peers.Meter(id))
+	r := m.remote(id)
+	r.sockets = append(slices.DeleteFunc(r.sockets, (*socket).closed), s)
+	if len(r.sockets) > MaxSockets {
+		r.sockets[0].Close()
+	}
+	return nil
+}
+
+// serve runs a connection whose ends have greeted each other, until it ends.
+func (m *Manager) serve(c *Conn) {
+	id := c.Peer()
+	m.mu.Lock()
+	r := m.remote(id)
+	r.conns++
+	r.wanted, r.err = false, nil
+	m.mu.Unlock()
+	m.opt.Log.Debug("connected", "peer", id.Short(), "address", c.socket.RemoteAddr())
+
+	var wg sync.WaitGroup
+	wg.Go(c.watch)
+	wg.Go(c.sendPulses)
+	m.opt.Serve(c)
+	c.Close()
+	wg.Wait()
+	m.opt.Log.Debug("disconnected", "peer", id.Short(), "cause", context.Cause(c.socket.ctx))
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r.conns--
+	r.sockets = slices.DeleteFunc(r.sockets, (*socket).closed)
+	if r.wanted || r.stay {
+		m.startDialing(id, r)
+	}
+}
+
+func closeAll(sockets []*socket) {
+	for _, s := range sockets {
+		s.Close()
+	}
+}

@@ -1,0 +1,150 @@
+package peers
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/storage/db"
+)
+
+const keptAudits = 64
+
+// A Meter counts the bytes on a peer's sockets, handshakes and pulses included.
+type Meter struct{ In, Out atomic.Int64 }
+
+// A Tally is the record of dealings with one peer. Unlike its points, it is
+// saved only now and then, so a power cut loses the last of it.
+type Tally struct {
+	BytesIn  int64 `json:"bytes_in"`
+	BytesOut int64 `json:"bytes_out"`
+
+	// Of the files delivered to the peer.
+	Files     int64 `json:"files"`
+	FileBytes int64 `json:"file_bytes"`
+	WireBytes int64 `json:"wire_bytes"`
+
+	Audits  []Audit                        `json:"audits"`  // the latest, oldest first
+	Windows [codec.Latent + 1]trust.Window `json:"windows"` // by fidelity
+}
+
+// An Audit is the verdict on one receipt.
+type Audit struct {
+	Time      time.Time      `json:"time"`
+	Name      string         `json:"name"`
+	Fidelity  codec.Fidelity `json:"fidelity"`
+	Error     float64        `json:"error"`
+	Threshold float64        `json:"threshold"`
+	Points    int            `json:"points"` // none if the file was delivered
+}
+
+// A Case is a receipt to judge.
+type Case struct {
+	Name            string
+	Size, WireBytes int64
+	Fidelity        codec.Fidelity
+	Evidence        trust.Evidence
+}
+
+// Judge gives the verdict on a peer's receipt, and evicts the peer if it has
+// earned that. record's writes are committed together with any points, so that
+// no receipt is counted twice.
+func (b *Book) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)) (trust.Verdict, error) {
+	v, _ := trust.Judge(b.Tally(id).Windows[c.Fidelity], c.Evidence)
+	var err error
+	if v.Points == 0 {
+		err = b.db.Update(func(tx *db.Tx) error { record(tx, v); return nil })
+	} else {
+		err = b.update(id, func(tx *db.Tx) { record(tx, v) }, func(p *Peer) {
+			if p.Evicted {
+				return // by another receipt that was in flight with this one
+			}
+			if p.Points += v.Points; p.Points >= trust.EvictAt {
+				p.Evicted = true
+				p.Reason = fmt.Sprintf("%d points for false receipts, the last with error %.2f against a threshold of %.2f", p.Points, v.Error, v.Threshold)
+			}
+		})
+	}
+	if err != nil {
+		return v, err
+	}
+	b.edit(id, func(e *entry) {
+		t := &e.tally
+		_, t.Windows[c.Fidelity] = trust.Judge(t.Windows[c.Fidelity], c.Evidence)
+		t.Audits = append(t.Audits[max(0, len(t.Audits)-keptAudits+1):], Audit{b.now(), c.Name, c.Fidelity, v.Error, v.Threshold, v.Points})
+		if v.Points == 0 {
+			t.Files++
+			t.FileBytes += c.Size
+			t.WireBytes += c.WireBytes
+		}
+		e.unsaved = true
+	})
+	return v, nil
+}
+
+// Tally returns a peer's tally. The caller must not change its windows.
+func (b *Book) Tally(id identity.ID) (t Tally) {
+	b.edit(id, func(e *entry) { t = e.snapshot() })
+	return t
+}
+
+// Meter returns where to count a peer's bytes.
+func (b *Book) Meter(id identity.ID) *Meter {
+	m := new(Meter)
+	b.edit(id, func(e *entry) { m = &e.meter })
+	return m
+}
+
+// SaveTallies stores each tally that has new audits, or more than slack new
+// bytes of traffic. Slack keeps pulses from wearing out the card.
+func (b *Book) SaveTallies(slack int64) error {
+	b.write.Lock()
+	defer b.write.Unlock()
+	due := map[identity.ID]Tally{}
+	b.mu.Lock()
+	for id, e := range b.entries {
+		if traffic := e.meter.In.Load() + e.meter.Out.Load(); e.unsaved || traffic-e.savedTraffic > slack {
+			due[id] = e.snapshot()
+			e.unsaved, e.savedTraffic = false, traffic
+		}
+	}
+	b.mu.Unlock()
+	if len(due) == 0 {
+		return nil
+	}
+	return b.db.Update(func(tx *db.Tx) error {
+		for id, t := range due {
+			record, err := json.Marshal(t)
+			if err != nil {
+				return err
+			}
+			tx.Put(tallyBucket, id[:], record)
+		}
+		return nil
+	})
+}
+
+func (e *entry) snapshot() Tally {
+	t := e.tally
+	t.BytesIn, t.BytesOut = e.meter.In.Load(), e.meter.Out.Load()
+	t.Audits = slices.Clone(t.Audits)
+	return t
+}
+
+func (e *entry) loadTally(record []byte) error {
+	if record == nil {
+		return nil
+	}
+	if err := json.Unmarshal(record, &e.tally); err != nil {
+		return err
+	}
+	e.meter.In.Store(e.tally.BytesIn)
+	e.meter.Out.Store(e.tally.BytesOut)
+	e.savedTraffic = e.tally.BytesIn + e.tally.BytesOut
+	return nil
+}
