@@ -1,0 +1,145 @@
+// Package delivery carries out transfers: the sender's half, which codes, seals
+// and audits, and the receiver's, which opens, rebuilds and signs. It works over
+// any Link that moves messages, and keeps no state on the sender's side beyond
+// one attempt. docs/protocol.md describes what it says.
+package delivery
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/models"
+	"github.com/edged/edged/node/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// A Link moves messages to and from one peer. It need not be trusted: one that
+// loses, repeats or changes messages only makes attempts fail.
+type Link interface {
+	// Peer is the node at the other end.
+	Peer() identity.ID
+	// Relayed reports whether messages may wait for the peer to come online.
+	// Nothing sent over such a link waits for an answer, and nothing that comes
+	// from it is taken to be fresh.
+	Relayed() bool
+	// Send waits until the link has taken m. It is called concurrently.
+	Send(ctx context.Context, m *peerv1.Message) error
+	// Receive returns the next message, or an error once the link has ended.
+	Receive() (*peerv1.Message, error)
+	// Cost is how many bytes m takes on the wire.
+	Cost(m *peerv1.Message) int
+	// Hold keeps the link from being closed as idle, until release is called.
+	Hold() (release func())
+	// Close ends the link, and with it Receive and Send.
+	Close()
+}
+
+// Options are what an Exchange is made from. All must be set.
+type Options struct {
+	DB     *db.DB // for the node's keys
+	Peers  *peers.Book
+	Inbox  *inbox.Inbox
+	Models *models.Store
+	Config config.Config
+	Log    *slog.Logger
+
+	// The functions below are called by a link's reader, which waits for them.
+
+	// Linked is told when a session has begun.
+	Linked func(*Session)
+	// Late is given the answers that no attempt is waiting for.
+	Late func(*Late)
+	// Bulletin is given the peers' bulletins.
+	Bulletin func(from identity.ID, b *peerv1.Bulletin)
+}
+
+// An Exchange is one node's end of all its links.
+type Exchange struct {
+	opt Options
+	key *identity.Key
+
+	// With a single budget, two nodes sending to each other could deadlock.
+	sendBudget, receiveBudget *codec.Budget
+	frameMemory               *semaphore.Weighted
+
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[identity.ID][]*Session // oldest first
+	open     map[identity.ID]int        // attempts being received
+	claims   map[Scope]*incoming        // the one attempt that may work on a transfer
+}
+
+// New returns an Exchange without links.
+func New(opt Options) *Exchange {
+	x := &Exchange{
+		opt:           opt,
+		key:           opt.DB.Identity(),
+		sendBudget:    codec.NewBudget(opt.Config.SendMemory),
+		receiveBudget: codec.NewBudget(opt.Config.ReceiveMemory),
+		frameMemory:   semaphore.NewWeighted(frameMemory),
+		sessions:      map[identity.ID][]*Session{},
+		open:          map[identity.ID]int{},
+		claims:        map[Scope]*incoming{},
+	}
+	x.ctx, x.stop = context.WithCancel(context.Background())
+	return x
+}
+
+// Close closes all links, and waits for the files being received to be
+// committed or set aside.
+func (x *Exchange) Close() {
+	x.mu.Lock()
+	x.stop()
+	x.mu.Unlock()
+	x.wg.Wait()
+}
+
+// Serve uses a link both ways until it ends.
+func (x *Exchange) Serve(l Link) {
+	defer l.Close()
+	s := newSession(x, l)
+	x.mu.Lock()
+	if x.ctx.Err() != nil {
+		x.mu.Unlock()
+		return
+	}
+	x.wg.Add(1)
+	x.sessions[s.peer] = append(x.sessions[s.peer], s)
+	x.mu.Unlock()
+	defer x.wg.Done()
+	defer context.AfterFunc(x.ctx, l.Close)()
+
+	x.wg.Go(s.sendOutbox)
+	x.opt.Linked(s)
+	err := s.read()
+
+	x.mu.Lock()
+	x.sessions[s.peer] = slices.DeleteFunc(x.sessions[s.peer], func(other *Session) bool { return other == s })
+	x.mu.Unlock()
+	s.end(err)
+}
+
+// Session returns the newest direct session with a peer, else the newest
+// relayed one, else nil.
+func (x *Exchange) Session(peer identity.ID) (best *Session) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, s := range x.sessions[peer] {
+		if best == nil || best.Relayed() || !s.Relayed() {
+			best = s
+		}
+	}
+	return best
+}

@@ -1,0 +1,262 @@
+package delivery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"image"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
+)
+
+var (
+	errCutOff     = errors.New("the attempt was cut off")
+	errSuperseded = errors.New("a later attempt took over")
+)
+
+// incoming is the receiver's side of one attempt.
+type incoming struct {
+	*Opener // nil until the header is verified
+	s       *Session
+	number  uint64
+	opening *peerv1.Opening
+
+	parcels chan [][]byte // sent on and closed by the session's reader
+	parts   [][]byte      // the rest of the parcel at hand
+	deaf    chan struct{} // closed when no more parcels are wanted
+	done    chan struct{} // closed when the claim is given up
+
+	ctx    context.Context // outlives the link, so that a whole file is not dropped
+	cancel context.CancelCauseFunc
+
+	whole    atomic.Bool // the trailer has come
+	cost     atomic.Int64
+	received atomic.Int64
+	preview  atomic.Pointer[image.Image]
+}
+
+// takeParcel passes a parcel to its attempt, which an opening begins.
+func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
+	s.mu.Lock()
+	in := s.receiving[p.GetAttempt()]
+	s.mu.Unlock()
+	if in == nil && p.GetOpening() != nil {
+		in = s.begin(p)
+	}
+	if in == nil {
+		return // the tail of an attempt that has had its answer
+	}
+	in.cost.Add(int64(cost))
+	select {
+	case in.parcels <- p.GetParts():
+	case <-in.deaf:
+	}
+}
+
+func (s *Session) begin(p *peerv1.Parcel) *incoming {
+	x := s.x
+	if !x.countAttempt(s.peer, 1) {
+		s.post(abortMessage(&peerv1.Abort{Attempt: p.GetAttempt(), Transfer: transferID(p.GetOpening().GetTransfer()).proto()}))
+		return nil
+	}
+	in := &incoming{
+		s: s, number: p.GetAttempt(), opening: p.GetOpening(),
+		parcels: make(chan [][]byte, 1), deaf: make(chan struct{}), done: make(chan struct{}),
+	}
+	in.ctx, in.cancel = context.WithCancelCause(x.ctx)
+	s.mu.Lock()
+	s.receiving[in.number] = in
+	s.mu.Unlock()
+	release := s.link.Hold()
+	x.wg.Go(func() {
+		defer release()
+		defer x.countAttempt(s.peer, -1)
+		last := in.run()
+		in.cancel(nil)
+		in.stopListening()
+		if last != nil {
+			_ = s.link.Send(s.ctx, last) // if it is lost, the sender asks again
+		}
+	})
+	return in
+}
+
+// countAttempt changes the number of a peer's open attempts, unless that would
+// exceed the limit.
+func (x *Exchange) countAttempt(peer identity.ID, change int) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.open[peer]+change > 2*MaxInFlight {
+		return false
+	}
+	x.open[peer] += change
+	return true
+}
+
+// stopListening lets the reader drop whatever else comes for this attempt.
+func (in *incoming) stopListening() {
+	in.s.mu.Lock()
+	defer in.s.mu.Unlock()
+	if in.s.receiving[in.number] == in {
+		delete(in.s.receiving, in.number)
+	}
+	select {
+	case <-in.deaf:
+	default:
+		close(in.deaf)
+	}
+}
+
+// run returns the message that ends the attempt, if there is anything to say.
+func (in *incoming) run() *peerv1.Message {
+	x := in.s.x
+	if err := in.openHeader(); err != nil {
+		x.opt.Log.Debug("cannot open a header", "peer", in.s.peer.Short(), "err", err)
+		return abortMessage(&peerv1.Abort{
+			Attempt: in.number, Transfer: transferID(in.opening.GetTransfer()).proto(), Key: x.opt.DB.SealKey().Public().Bytes(),
+		})
+	}
+	receipt, err := in.receive()
+	if err == nil {
+		return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: receipt}})
+	}
+	if errors.Is(err, errCutOff) || errors.Is(err, errSuperseded) || x.ctx.Err() != nil {
+		return nil
+	}
+	x.opt.Log.Warn("refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
+	r := refusalFor(err)
+	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail}}})
+}
+
+// refusalFor tells the sender what it needs, and nothing of this machine.
+func refusalFor(err error) *Refusal {
+	if r, ok := errors.AsType[*Refusal](err); ok {
+		return r
+	}
+	switch {
+	case errors.Is(err, durable.ErrFull):
+		return refuse(peerv1.Reason_REASON_FULL, "its disk, or its quota for this node, is full")
+	case errors.Is(err, inbox.ErrSettled):
+		return refuse(peerv1.Reason_REASON_SETTLED, "this transfer was settled before")
+	}
+	return refuse(peerv1.Reason_REASON_UNSPECIFIED, "it could not take the file; its log says why")
+}
+
+func (in *incoming) reply(a *peerv1.Answer) *peerv1.Message {
+	return SealAnswer(in.ReplyKey, in.Scope.Transfer, in.number, a)
+}
+
+func (in *incoming) openHeader() error {
+	keys := in.s.x.opt.DB
+	key := keys.SealKeyFor(in.opening.GetKeyCounter())
+	if key == nil {
+		return errors.New("it is sealed to a key that this node no longer has")
+	}
+	sealed, err := in.nextSealed(nil)
+	if err != nil {
+		return err
+	}
+	if in.Opener, err = Open(key, in.s.peer, in.opening, sealed); err != nil {
+		return err
+	}
+	if current := keys.SealKey().Public().Counter(); current != key.Public().Counter() && in.s.keyTold.Swap(current) != current {
+		in.s.postKey()
+	}
+	return nil
+}
+
+// nextSealed waits for the next part, for at most as long as timeout says.
+func (in *incoming) nextSealed(timeout <-chan time.Time) ([]byte, error) {
+	for len(in.parts) == 0 {
+		var ok bool
+		select {
+		case in.parts, ok = <-in.parcels:
+			if !ok {
+				return nil, errCutOff
+			}
+		case <-timeout:
+			return nil, errors.New("its frames stopped coming")
+		case <-in.ctx.Done():
+			return nil, context.Cause(in.ctx)
+		}
+	}
+	sealed := in.parts[0]
+	in.parts = in.parts[1:]
+	return sealed, nil
+}
+
+func (in *incoming) nextPart(timeout <-chan time.Time) (*peerv1.Part, error) {
+	sealed, err := in.nextSealed(timeout)
+	if err != nil {
+		return nil, err
+	}
+	return in.Next(sealed)
+}
+
+// claim makes this the only attempt at its transfer. An earlier one, as on a
+// link that died unnoticed, is stopped. If that one has the whole file and our
+// sender is waiting anyway, it may finish.
+func (in *incoming) claim() (release func(), err error) {
+	x := in.s.x
+	for {
+		x.mu.Lock()
+		earlier := x.claims[in.Scope]
+		if earlier == nil {
+			x.claims[in.Scope] = in
+		}
+		x.mu.Unlock()
+		if earlier == nil {
+			return func() {
+				x.mu.Lock()
+				defer x.mu.Unlock()
+				delete(x.claims, in.Scope)
+				close(in.done)
+			}, nil
+		}
+		if !earlier.whole.Load() || !in.Header.GetAsk() {
+			earlier.cancel(errSuperseded)
+		}
+		select {
+		case <-earlier.done:
+		case <-in.ctx.Done():
+			return nil, context.Cause(in.ctx)
+		}
+	}
+}
+
+// Arriving is a file on its way in. Nothing in it is verified yet.
+type Arriving struct {
+	Key      string // the same for all attempts at one transfer
+	Peer     identity.ID
+	Name     string
+	Size     int64       // of the original
+	Received int64       // bytes of frames, which are fewer if the file is coded
+	Preview  image.Image // nil until the latents are in, and for most unsplit files
+}
+
+// Arriving lists the files being received.
+func (x *Exchange) Arriving() []Arriving {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	var list []Arriving
+	for scope, in := range x.claims {
+		a := Arriving{
+			Key:  fmt.Sprintf("%s-%x", scope.From, scope.Transfer.bytes()),
+			Peer: scope.From, Name: string(in.Header.GetName()),
+			Size: int64(in.Header.GetSize()), Received: in.received.Load(),
+		}
+		if p := in.preview.Load(); p != nil {
+			a.Preview = *p
+		}
+		list = append(list, a)
+	}
+	slices.SortFunc(list, func(a, b Arriving) int { return cmp.Compare(a.Key, b.Key) })
+	return list
+}

@@ -1,0 +1,221 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+const (
+	// LargeFile is the size from which a file takes the lanes for large files.
+	LargeFile = 256 << 10
+
+	// Attempts that may be coding and writing at once; the others wait for a
+	// lane or for their receipt, and hold next to no memory. Two keep the link
+	// busy while one of them codes, and small files never wait for large ones.
+	smallLanes, largeLanes = 4, 2
+)
+
+var errNoKey = errors.New("the peer has not sent its sealing key yet")
+
+// A Session is a link in use.
+type Session struct {
+	x    *Exchange
+	link Link
+	peer identity.ID
+
+	ctx    context.Context // ends with the link, and holds the cause
+	cancel context.CancelCauseFunc
+
+	small, large chan struct{}        // lanes
+	outbox       chan *peerv1.Message // for those who must not wait for the link
+	keyTold      atomic.Uint64        // the last of our keys that we sent unasked
+
+	mu        sync.Mutex
+	waiting   map[uint64]chan *Late // our attempts
+	receiving map[uint64]*incoming  // the peer's attempts
+	keyWanted chan struct{}         // closed by the next key; nil if none was asked for
+}
+
+func newSession(x *Exchange, l Link) *Session {
+	s := &Session{
+		x: x, link: l, peer: l.Peer(),
+		small:     make(chan struct{}, smallLanes),
+		large:     make(chan struct{}, largeLanes),
+		outbox:    make(chan *peerv1.Message, 2*MaxInFlight),
+		waiting:   map[uint64]chan *Late{},
+		receiving: map[uint64]*incoming{},
+	}
+	s.ctx, s.cancel = context.WithCancelCause(x.ctx)
+	return s
+}
+
+// Peer returns the node at the other end.
+func (s *Session) Peer() identity.ID { return s.peer }
+
+// Relayed reports whether the session's link is a relay.
+func (s *Session) Relayed() bool { return s.link.Relayed() }
+
+// Ended reports whether the session's link has ended.
+func (s *Session) Ended() bool { return s.ctx.Err() != nil }
+
+// Tell sends a bulletin. Nothing acknowledges it.
+func (s *Session) Tell(ctx context.Context, b *peerv1.Bulletin) error {
+	return s.link.Send(ctx, &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: b}})
+}
+
+// read hands out messages until the link ends. It never waits for the link or
+// for the codec's memory, which is what keeps two nodes from deadlocking.
+func (s *Session) read() error {
+	for {
+		m, err := s.link.Receive()
+		if err != nil {
+			return err
+		}
+		if _, err := s.x.opt.Peers.Trusted(s.peer); err != nil {
+			continue // a relay outlives an eviction
+		}
+		switch body := m.GetBody().(type) {
+		case *peerv1.Message_Parcel:
+			s.takeParcel(body.Parcel, s.link.Cost(m))
+		case *peerv1.Message_Reply:
+			s.takeAnswer(&Late{
+				Peer: s.peer, Transfer: transferID(body.Reply.GetTransfer()), Cost: s.link.Cost(m),
+				attempt: body.Reply.GetAttempt(), reply: body.Reply,
+			})
+		case *peerv1.Message_Abort:
+			s.takeAbort(body.Abort, s.link.Cost(m))
+		case *peerv1.Message_KeyRequest:
+			s.postKey()
+		case *peerv1.Message_Key:
+			s.takeKey(body.Key)
+		case *peerv1.Message_Bulletin:
+			s.x.opt.Bulletin(s.peer, body.Bulletin)
+		}
+	}
+}
+
+// end follows read. Attempts being received first use up what has arrived.
+func (s *Session) end(cause error) {
+	s.cancel(cause)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, in := range s.receiving {
+		close(in.parcels)
+	}
+}
+
+func (s *Session) takeAnswer(l *Late) {
+	s.mu.Lock()
+	answers := s.waiting[l.attempt]
+	s.mu.Unlock()
+	select {
+	case answers <- l:
+	default:
+		s.x.opt.Late(l)
+	}
+}
+
+func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
+	if a.GetTransfer() == nil {
+		s.mu.Lock()
+		in := s.receiving[a.GetAttempt()]
+		delete(s.receiving, a.GetAttempt())
+		s.mu.Unlock()
+		if in != nil {
+			close(in.parcels)
+		}
+		return
+	}
+	if a.GetKey() != nil {
+		s.takeKey(a.GetKey())
+	}
+	s.takeAnswer(&Late{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
+}
+
+// post sends m without waiting. If the link is that far behind, m is dropped
+// and the other end times out.
+func (s *Session) post(m *peerv1.Message) {
+	select {
+	case s.outbox <- m:
+	default:
+	}
+}
+
+func (s *Session) sendOutbox() {
+	for {
+		select {
+		case m := <-s.outbox:
+			_ = s.link.Send(s.ctx, m) // the reader will hear of a broken link
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Session) postKey() {
+	s.post(&peerv1.Message{Body: &peerv1.Message_Key{Key: s.x.opt.DB.SealKey().Public().Bytes()}})
+}
+
+func (s *Session) takeKey(signed []byte) {
+	if err := s.x.opt.Peers.LearnKey(s.peer, signed, !s.Relayed()); err != nil {
+		s.x.opt.Log.Warn("cannot keep a peer's sealing key", "peer", s.peer.Short(), "err", err)
+	}
+	s.keyCame()
+}
+
+func (s *Session) keyCame() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.keyWanted != nil {
+		close(s.keyWanted)
+		s.keyWanted = nil
+	}
+}
+
+// peerKey returns the key to seal to, and asks for it if none is known.
+func (s *Session) peerKey(ctx context.Context) (*seal.PublicKey, error) {
+	s.mu.Lock()
+	if key := s.x.opt.Peers.Key(s.peer); key != nil {
+		s.mu.Unlock()
+		return key, nil
+	}
+	if s.keyWanted == nil {
+		s.keyWanted = make(chan struct{})
+		s.post(&peerv1.Message{Body: &peerv1.Message_KeyRequest{KeyRequest: &peerv1.KeyRequest{}}})
+	}
+	came := s.keyWanted
+	s.mu.Unlock()
+
+	select {
+	case <-came:
+	case <-time.After(s.x.opt.Config.ProgressTimeout):
+		s.keyCame() // so that the next attempt asks again
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if key := s.x.opt.Peers.Key(s.peer); key != nil {
+		return key, nil
+	}
+	return nil, errNoKey
+}
+
+// takeLane waits for a lane. release may be called more than once.
+func (s *Session) takeLane(ctx context.Context, size int64) (release func(), err error) {
+	lanes := s.small
+	if size >= LargeFile {
+		lanes = s.large
+	}
+	select {
+	case lanes <- struct{}{}:
+		return sync.OnceFunc(func() { <-lanes }), nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
