@@ -1,0 +1,242 @@
+// Package node wires the parts of a daemon together. A process can run hundreds
+// of nodes, over any network that Options.Listener and Options.Dial stand for.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/link"
+	"github.com/edged/edged/node/models"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// Options are what a Node is made from. Only Dir and Config are needed.
+type Options struct {
+	Dir        string // the data folder
+	Config     config.Config
+	Passphrase []byte
+
+	// Listener is where peers connect; without one the node only dials. The
+	// node closes it, even if New fails.
+	Listener net.Listener
+	// Dial connects to a peer's address. The default is TCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+	// Wrap, if set, stands between the node and each of its links.
+	Wrap func(delivery.Link) delivery.Link
+	// FS makes all changes to the data folder. The default keeps Config.MinFree free.
+	FS *durable.FS
+	// Now is the wall clock. It dates things for people, and decides nothing.
+	Now func() time.Time
+	Log *slog.Logger
+}
+
+// A Node is a running daemon, less its admin API.
+type Node struct {
+	opt Options
+
+	db       *db.DB
+	peers    *peers.Book
+	models   *models.Store
+	inbox    *inbox.Inbox
+	exchange *delivery.Exchange
+	links    *link.Manager
+	queue    *queue.Queue
+
+	closing chan struct{}
+	wg      sync.WaitGroup
+	close   func() error
+}
+
+// New opens the data folder, making the node's identity if it is new, and
+// starts to send and receive.
+func New(opt Options) (*Node, error) {
+	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
+	opt.FS = cmp.Or(opt.FS, &durable.FS{MinFree: opt.Config.MinFree})
+	if opt.Now == nil {
+		opt.Now = time.Now
+	}
+	if opt.Dial == nil {
+		opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	n := &Node{opt: opt, closing: make(chan struct{})}
+	n.close = sync.OnceValue(n.shutDown)
+	if err := n.open(); err != nil {
+		if opt.Listener != nil {
+			opt.Listener.Close()
+		}
+		if n.db != nil {
+			n.db.Close()
+		}
+		return nil, err
+	}
+	n.links.Start()
+	n.queue.Start()
+	n.wg.Go(n.saveTallies)
+	return n, nil
+}
+
+func (n *Node) open() (err error) {
+	opt, cfg := n.opt, n.opt.Config
+	if n.db, err = db.Open(opt.Dir, db.Options{FS: opt.FS, Passphrase: opt.Passphrase, Log: opt.Log}); err != nil {
+		return err
+	}
+	if n.peers, err = peers.Open(n.db, opt.Now, n.peerChanged); err != nil {
+		return err
+	}
+	n.inbox, err = inbox.Open(n.db, inbox.Options{
+		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
+		GroupAccess: cfg.GroupAccess, Now: opt.Now, Log: opt.Log,
+	})
+	if err != nil {
+		return err
+	}
+	n.models = models.New(n.db)
+	n.exchange = delivery.New(delivery.Options{
+		DB: n.db, Peers: n.peers, Inbox: n.inbox, Models: n.models, Config: cfg, Log: opt.Log,
+		Linked:   func(s *delivery.Session) { n.queue.Linked(s) },
+		Late:     func(l *delivery.Late) { n.queue.Late(l) },
+		Bulletin: func(identity.ID, *peerv1.Bulletin) {},
+	})
+	n.links, err = link.New(link.Options{
+		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Log: opt.Log,
+		Serve:       func(c *link.Conn) { n.Serve(c) },
+		Unreachable: func(id identity.ID, err error) { n.queue.Unreachable(id, err) },
+	})
+	if err != nil {
+		return err
+	}
+	n.queue, err = queue.Open(queue.Options{
+		DB: n.db, Peers: n.peers, Exchange: n.exchange, Config: cfg, Now: opt.Now, Log: opt.Log, Want: n.links.Want,
+	})
+	return err
+}
+
+// Close stops the node. Unfinished transfers go on at its next start.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() error {
+	close(n.closing)
+	// The queue may be stuck on a link, so they stop together.
+	n.wg.Go(n.queue.Close)
+	n.wg.Go(n.exchange.Close)
+	n.links.Close()
+	n.wg.Wait()
+	return errors.Join(n.peers.SaveTallies(0), n.db.Close())
+}
+
+// Serve sends and receives over a link until it ends. The node's own
+// connections come here, and so may a relay.
+func (n *Node) Serve(l delivery.Link) {
+	if n.opt.Wrap != nil {
+		l = n.opt.Wrap(l)
+	}
+	n.exchange.Serve(l)
+}
+
+func (n *Node) peerChanged(before, after peers.Peer) {
+	id := cmp.Or(after.ID, before.ID)
+	if after.Evicted && !before.Evicted {
+		n.opt.Log.Warn("evicted a peer", "peer", after.Name, "reason", after.Reason)
+	}
+	if before.ID != after.ID || before.Evicted != after.Evicted || before.Address != after.Address || before.Direction != after.Direction {
+		n.links.Reset(id)
+	}
+	n.queue.PeerChanged(id)
+}
+
+func (n *Node) saveTallies() {
+	tick := time.NewTicker(time.Minute)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			if err := n.peers.SaveTallies(16 << 10); err != nil {
+				n.opt.Log.Warn("cannot save the peers' counters", "err", err)
+			}
+		case <-n.closing:
+			return
+		}
+	}
+}
+
+// ID returns the node's ID.
+func (n *Node) ID() identity.ID { return n.db.Identity().ID() }
+
+// Addr returns where the node listens, or nil.
+func (n *Node) Addr() net.Addr {
+	if n.opt.Listener == nil {
+		return nil
+	}
+	return n.opt.Listener.Addr()
+}
+
+// DB returns the database, which holds the keys. If it reports damage, close
+// the node: the next New repairs it.
+func (n *Node) DB() *db.DB { return n.db }
+
+// Peers returns the peer book. Its changes take effect at once.
+func (n *Node) Peers() *peers.Book { return n.peers }
+
+// Queue returns the outgoing files.
+func (n *Node) Queue() *queue.Queue { return n.queue }
+
+// Inbox returns the files that have arrived.
+func (n *Node) Inbox() *inbox.Inbox { return n.inbox }
+
+// Models returns the site models.
+func (n *Node) Models() *models.Store { return n.models }
+
+// Previews lists the files that are still arriving.
+func (n *Node) Previews() []delivery.Arriving { return n.exchange.Arriving() }
+
+// Link says whether a peer is connected, or why not.
+func (n *Node) Link(id identity.ID) link.State { return n.links.State(id) }
+
+// KeyCounter returns the number of the current sealing key.
+func (n *Node) KeyCounter() uint64 { return n.db.SealKey().Public().Counter() }
+
+// RotateKey makes a new sealing key, and returns its number. Files sealed to
+// the key before it still open, and their senders are given the new one.
+func (n *Node) RotateKey() (uint64, error) {
+	key, err := n.db.Rotate()
+	if err != nil {
+		return 0, err
+	}
+	return key.Public().Counter(), nil
+}
+
+// ErrQueued says that a peer was not removed because files wait for it.
+var ErrQueued = errors.New("files are still queued for the peer")
+
+// RemovePeer unpairs from a peer. With force, it cancels the files queued for it.
+func (n *Node) RemovePeer(id identity.ID, force bool) error {
+	for _, s := range n.queue.List() {
+		if s.Peer != id {
+			continue
+		}
+		if !force {
+			return fmt.Errorf("%w: wait for them, or drop them with --force", ErrQueued)
+		}
+		if err := n.queue.Cancel(s.ID); err != nil && !errors.Is(err, queue.ErrNotFound) {
+			return err
+		}
+	}
+	return n.peers.Remove(id)
+}
