@@ -2,7 +2,7 @@ package codec
 
 import (
 	"context"
-	"sync"
+	"runtime"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -23,18 +23,55 @@ func NewBudget(bytes int64) *Budget {
 	return &Budget{size: bytes, free: semaphore.NewWeighted(bytes)}
 }
 
-func (b *Budget) orDefault() *Budget {
-	if b == nil {
-		return NewBudget(DefaultBudget)
-	}
-	return b
+// A share is what one call holds of a budget.
+type share struct {
+	*Budget
+	held int64
 }
 
-// reserve waits for n bytes, or for the whole budget if that is less.
-func (b *Budget) reserve(ctx context.Context, n int64) (release func(), err error) {
-	n = min(n, b.size)
-	if err := b.free.Acquire(ctx, n); err != nil {
-		return nil, err
+func newShare(b *Budget) *share {
+	if b == nil {
+		b = NewBudget(DefaultBudget)
 	}
-	return sync.OnceFunc(func() { b.free.Release(n) }), nil
+	return &share{Budget: b}
+}
+
+// await gives up what is held and waits for n bytes, or for the whole budget if
+// that is less. No call waits while it holds memory, so none can block another
+// for good.
+func (s *share) await(ctx context.Context, n int64) error {
+	s.shrink(0)
+	n = min(n, s.size)
+	if err := s.free.Acquire(ctx, n); err != nil {
+		return err
+	}
+	s.held = n
+	return nil
+}
+
+// grow holds at least n bytes, if that takes no waiting.
+func (s *share) grow(n int64) bool {
+	if n > s.held && !s.free.TryAcquire(n-s.held) {
+		return false
+	}
+	s.held = max(s.held, n)
+	return true
+}
+
+// shrink holds at most n bytes.
+func (s *share) shrink(n int64) {
+	if n < s.held {
+		s.free.Release(s.held - n)
+		s.held = n
+	}
+}
+
+// workers returns how many goroutines the cores and the free memory allow, if
+// the first is paid for and each further one takes so many bytes.
+func (s *share) workers(each int64) int {
+	n := 1
+	for n < runtime.GOMAXPROCS(0) && s.grow(s.held+each) {
+		n++
+	}
+	return n
 }

@@ -90,3 +90,19 @@ func readBytes(ctx context.Context, dst io.Writer, r *frameReader, size int64) e
 	}
 	return nil
 }
+
+// bytesMemory is about what the bytes route takes for a file of that size.
+func bytesMemory(size int64) int64 { return 3 * min(size, chunkSize) }
+
+// estimateBytes guesses the cost of the bytes route from a few stretches of file.
+func estimateBytes(file *io.SectionReader) int64 {
+	const stretches, longest = 3, 48 << 10
+	buf := make([]byte, min(file.Size()/8, longest))
+	var plain, packed int64
+	for i := range int64(stretches) {
+		// An error here comes up again when the file is read in earnest.
+		n, _ := file.ReadAt(buf, file.Size()/stretches*i+file.Size()/8)
+		plain, packed = plain+int64(n), packed+int64(len(squeeze(buf[:n])))
+	}
+	return file.Size() * (1024 * packed / max(plain, 1)) / 1024
+}

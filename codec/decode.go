@@ -1,10 +1,16 @@
 package codec
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"image"
 	"io"
-	"math"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/page"
 )
 
 // DecodeOptions are the receiver's means and limits.
@@ -23,18 +29,130 @@ type DecodeOptions struct {
 // stream and never beyond. The caller closes the result.
 func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt DecodeOptions) (*Result, error) {
 	r := &frameReader{next: next}
-	if r.number(KindHead, 255) != streamVersion {
-		r.corrupt("unknown version")
+	h := readHead(r)
+	if r.err != nil {
+		return nil, r.err
 	}
-	size := r.number(KindHead, math.MaxInt64)
-	if opt.MaxSize > 0 && size > opt.MaxSize {
-		return nil, ErrTooLarge
+	if opt.MaxSize > 0 && h.size > opt.MaxSize {
+		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, h.size, opt.MaxSize)
 	}
-	if err := readBytes(ctx, w, r, size); err != nil {
+	result := &Result{Route: h.route, Fidelity: h.fidelity, memory: newShare(opt.Budget)}
+	var err error
+	if h.route != RouteBytes {
+		err = decodeImage(ctx, w, r, h, opt, result)
+	} else if err = result.memory.await(ctx, bytesMemory(h.size)); err == nil {
+		err = readBytes(ctx, w, r, h.size)
+		result.memory.shrink(0)
+	}
+	if err == nil {
+		err = r.end()
+	}
+	if err != nil {
+		result.Close()
 		return nil, err
 	}
-	if err := r.end(); err != nil {
-		return nil, err
+	return result, nil
+}
+
+func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt DecodeOptions, result *Result) error {
+	format, model, memory := formatNamed(h.route), Embedded(), result.memory
+	if format == nil {
+		return fmt.Errorf("%w: this edged has no container %q", ErrCorrupt, h.route)
 	}
-	return &Result{Route: RouteBytes}, nil
+	if h.model != model.id && opt.Models != nil {
+		model = opt.Models(h.model)
+	}
+	if model == nil || h.model != model.id {
+		return fmt.Errorf("%w: %v", ErrUnknownModel, h.model)
+	}
+	need, worker := h.memory()
+	if need+worker > memory.size {
+		return fmt.Errorf("%w: %w", ErrTooLarge, &container.TooLargeError{Need: need + worker, Limit: memory.size})
+	}
+	if err := memory.await(ctx, need+worker); err != nil {
+		return err
+	}
+
+	parts := &container.Parts{Lossy: h.fidelity != Exact}
+	for _, shape := range h.shapes {
+		raster := must(container.NewRaster(shape, container.NewAllowance(need)))
+		p := page.New(raster, h.settings(model))
+		if err := p.ReadSketch(r.block(KindLatent, 4*page.Memory(shape)+2<<shape.Depth*4)); err != nil {
+			r.corrupt("%v", err)
+		}
+		if r.err != nil {
+			return r.err
+		}
+		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
+	}
+	if opt.Preview != nil && len(result.pages) > 0 {
+		opt.Preview(result.pages[0].Preview(h.route != "jpeg"))
+	}
+	if err := readTiles(ctx, r, result.pages, memory.workers(worker)); err != nil {
+		return err
+	}
+	memory.shrink(need)
+
+	rest := bytes.NewBuffer(make([]byte, 0, h.rest))
+	if err := readBytes(ctx, rest, r, h.rest); err != nil {
+		return err
+	}
+	parts.Rest, parts.Coded = rest.Bytes(), r.read(KindBytes, make([]byte, 0, h.coded), h.coded)
+	if r.err != nil {
+		return r.err
+	}
+	out := &boundedWriter{w: w, left: h.size}
+	if parts.Lossy {
+		// Changed samples may compress worse than the original's did.
+		result.rest, out.left = parts.Rest, h.size+2*need
+		if opt.MaxSize > 0 {
+			out.left = min(out.left, opt.MaxSize)
+		}
+	}
+	if err := join(format, out, parts, container.NewAllowance(h.joinMemory)); err != nil && out.err == nil {
+		return fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return out.err
+}
+
+// readTiles decodes tiles on several goroutines while later ones are read.
+func readTiles(ctx context.Context, r *frameReader, pages []*page.Page, workers int) error {
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, p := range pages {
+		for _, area := range p.Tiles() {
+			if r.err != nil || failed.Err() != nil {
+				break
+			}
+			// No sample takes more than a token of 15 bits and 13 plain ones.
+			data := r.block(KindResidual, int64(4*area.Dx()*area.Dy()*p.Raster.Channels+1024))
+			if r.err == nil {
+				group.Go(func() error { return p.DecodeTile(area, data) })
+			}
+		}
+	}
+	if err := group.Wait(); err != nil {
+		r.corrupt("%v", err)
+	}
+	if r.err != nil {
+		return r.err
+	}
+	return ctx.Err()
+}
+
+// A boundedWriter keeps a forged image from filling the disk, and tells the
+// disk's errors from the container's.
+type boundedWriter struct {
+	w    io.Writer
+	left int64
+	err  error
+}
+
+func (b *boundedWriter) Write(p []byte) (n int, err error) {
+	if b.left -= int64(len(p)); b.left < 0 {
+		b.err = fmt.Errorf("%w: it grows past the size allowed", ErrTooLarge)
+	} else if n, err = b.w.Write(p); err != nil {
+		b.err = fmt.Errorf("writing the file: %w", err)
+	}
+	return n, b.err
 }

@@ -1,9 +1,16 @@
 package codec
 
 import (
-	"crypto/sha256"
+	"bufio"
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"image"
 	"io"
+	"slices"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/page"
 )
 
 // A Result describes a coded or rebuilt file, and holds what the audit needs.
@@ -11,37 +18,73 @@ type Result struct {
 	Route    string   // the container's name, or RouteBytes
 	Reason   string   // why the file went as bytes, or exact against the sender's wish
 	Fidelity Fidelity // what was really used
+
+	sender    bool
+	pages     []*page.Page        // their rasters are the receiver's
+	originals []*container.Raster // the sender's
+	rest      []byte              // the metadata of a lossy file
+	memory    *share
 }
 
-// Content writes what the hash and the HMAC cover.
+// Content writes what the hash and the HMAC cover: the file's bytes if it is
+// exact, and else its samples and metadata. The sender passes its original. The
+// receiver passes the file that it has stored, whose samples are read anew.
 func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
-	_, err := io.Copy(w, io.NewSectionReader(file, 0, file.Size()))
-	return err
-}
-
-// AuditSamples is how many samples a receipt holds.
-const AuditSamples = 128
-
-// Samples are the values at the positions that a challenge picks.
-type Samples struct {
-	Values   []uint16 // what an honest receiver holds
-	Original []uint16 // what the sender's file holds; nil on the receiver
-	Max      []uint16 // the full scale of each
-}
-
-// Sample returns the samples that challenge picks, and none of an empty file.
-func (r *Result) Sample(challenge [32]byte, file *io.SectionReader) (Samples, error) {
-	var s Samples
-	for i := 0; i < AuditSamples && file.Size() > 0; i++ {
-		h := sha256.Sum256(append(challenge[:], byte(i)))
-		var b [1]byte
-		if n, err := file.ReadAt(b[:], int64(binary.BigEndian.Uint64(h[:])%uint64(file.Size()))); n == 0 {
-			return Samples{}, err
-		}
-		s.Values, s.Original, s.Max = append(s.Values, uint16(b[0])), append(s.Original, uint16(b[0])), append(s.Max, 255)
+	if r.Fidelity == Exact {
+		_, err := io.CopyBuffer(w, whole(file), make([]byte, min(file.Size()+1, 32<<10)))
+		return err
 	}
-	return s, nil
+	if !r.sender {
+		if err := r.reload(file); err != nil {
+			return fmt.Errorf("%w: reading the rebuilt file: %w", ErrCorrupt, err)
+		}
+	}
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "edged samples %d %s %d %d\n", streamVersion, r.Route, len(r.pages), len(r.rest))
+	_, _ = out.Write(r.rest) // Flush reports any error.
+	for _, p := range r.pages {
+		raster := p.Raster
+		fmt.Fprintf(out, "%d %d %d %d\n", raster.Width, raster.Height, raster.Channels, raster.Depth)
+		_, _ = out.Write(raster.Pix8)
+		for chunk := range slices.Chunk(raster.Pix16, 1024) {
+			_ = binary.Write(out, binary.BigEndian, chunk)
+		}
+	}
+	return out.Flush()
+}
+
+// reload replaces the decoded samples by those that file really holds.
+func (r *Result) reload(file *io.SectionReader) error {
+	for _, p := range r.pages {
+		p.Raster = &container.Raster{Shape: p.Raster.Shape}
+	}
+	_, parts, err := Split(file, true, container.NewAllowance(r.memory.size))
+	if err == nil && !slices.EqualFunc(parts.Rasters, r.pages, func(a *container.Raster, p *page.Page) bool { return a.Shape == p.Raster.Shape }) {
+		err = errors.New("its shape has changed")
+	}
+	if err != nil {
+		r.pages = nil
+		return err
+	}
+	for i, p := range r.pages {
+		p.Raster = parts.Rasters[i]
+	}
+	return nil
+}
+
+// TextMask draws the text cells of a sender's first page white. It returns nil
+// on the bytes route.
+func (r *Result) TextMask() *image.Gray {
+	if len(r.pages) == 0 {
+		return nil
+	}
+	return r.pages[0].TextMask()
 }
 
 // Close gives the result's memory back to its Budget.
-func (r *Result) Close() {}
+func (r *Result) Close() {
+	r.pages, r.originals, r.rest = nil, nil, nil
+	if r.memory != nil {
+		r.memory.shrink(0)
+	}
+}

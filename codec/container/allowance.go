@@ -5,6 +5,10 @@ import "fmt"
 // An Allowance is the memory that splitting or joining one file may use.
 // Whatever is sized by a number from the file is taken from it first.
 type Allowance struct {
+	// Grow, if set, is asked before each Take whether so many bytes in all are
+	// to be had just now.
+	Grow func(total int64) bool
+
 	limit, taken int64
 }
 
@@ -17,7 +21,7 @@ func (a *Allowance) Take(n int64) error {
 	if n < 0 || n > absurd {
 		n = absurd
 	}
-	if n > a.limit-a.taken {
+	if n > a.limit-a.taken || a.Grow != nil && !a.Grow(a.taken+n) {
 		return &TooLargeError{Need: a.taken + n, Limit: a.limit}
 	}
 	a.taken += n

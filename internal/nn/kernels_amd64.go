@@ -13,3 +13,21 @@ func tile6x16(k int, a *float32, aRow int, aCol int, b *float32, c *float32, cRo
 //
 //go:noescape
 func tile6x32(k int, a *float32, aRow int, aCol int, b *float32, c *float32, cRow int, add bool)
+
+//go:noescape
+func denseAVX2(dst *int16, src *int16, weights *int16, bias *int32, blocks int, in int, out int, shift int, floor int)
+
+//go:noescape
+func blendAVX2(dst *int16, field *int16, taps *int32, weights *int16, at int, vecs int, count int, bias int, low int, high int)
+
+//go:noescape
+func spreadAVX2(dst *int16, field *int16, taps *int32, weights *int16, at int, vecs int, count int, bias int, low int, high int)
+
+//go:noescape
+func featuresAVX2(dst *int16, field *int16, taps *int32, activity *int16, at int, vecs int, count int, stride int)
+
+//go:noescape
+func dotAVX2(a *int16, b *int16, blocks int, stride int) int32
+
+//go:noescape
+func ransDecodeAVX2(tokens *uint16, contexts *uint16, starts *uint16, states *uint64, words *uint32, n int, last int) int

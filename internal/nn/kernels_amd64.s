@@ -227,3 +227,415 @@ set:
 	ADDQ    R8, BX
 	VZEROUPPER
 	RET
+
+// func denseAVX2(dst *int16, src *int16, weights *int16, bias *int32, blocks int, in int, out int, shift int, floor int)
+// Requires: AVX, AVX2
+TEXT ·denseAVX2(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         blocks+32(FP), DX
+	MOVQ         shift+56(FP), BX
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         floor+64(FP), BX
+	VMOVQ        BX, X1
+	VPBROADCASTW X1, Y1
+
+block:
+	MOVQ weights+16(FP), SI
+	MOVQ bias+24(FP), DI
+	MOVQ out+48(FP), R8
+
+outputs:
+	VPBROADCASTD (DI), Y2
+	VPBROADCASTD (DI), Y3
+	VPBROADCASTD 4(DI), Y4
+	VPBROADCASTD 4(DI), Y5
+	VPBROADCASTD 8(DI), Y6
+	VPBROADCASTD 8(DI), Y7
+	VPBROADCASTD 12(DI), Y8
+	VPBROADCASTD 12(DI), Y9
+	MOVQ         CX, BX
+	MOVQ         in+40(FP), R9
+
+inputs:
+	VMOVDQU      (BX), Y10
+	VMOVDQU      32(BX), Y11
+	VPUNPCKLWD   Y11, Y10, Y12
+	VPUNPCKHWD   Y11, Y10, Y10
+	VPBROADCASTD (SI), Y11
+	VPMADDWD     Y11, Y12, Y13
+	VPADDD       Y13, Y2, Y2
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y3, Y3
+	VPBROADCASTD 4(SI), Y11
+	VPMADDWD     Y11, Y12, Y13
+	VPADDD       Y13, Y4, Y4
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y5, Y5
+	VPBROADCASTD 8(SI), Y11
+	VPMADDWD     Y11, Y12, Y13
+	VPADDD       Y13, Y6, Y6
+	VPMADDWD     Y11, Y10, Y11
+	VPADDD       Y11, Y7, Y7
+	VPBROADCASTD 12(SI), Y11
+	VPMADDWD     Y11, Y12, Y12
+	VPADDD       Y12, Y8, Y8
+	VPMADDWD     Y11, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	ADDQ         $0x40, BX
+	ADDQ         $0x10, SI
+	SUBQ         $0x02, R9
+	JG           inputs
+	VPSRAVD      Y0, Y2, Y2
+	VPSRAVD      Y0, Y3, Y3
+	VPACKSSDW    Y3, Y2, Y2
+	VPMAXSW      Y1, Y2, Y2
+	VMOVDQU      Y2, (AX)
+	VPSRAVD      Y0, Y4, Y4
+	VPSRAVD      Y0, Y5, Y5
+	VPACKSSDW    Y5, Y4, Y4
+	VPMAXSW      Y1, Y4, Y4
+	VMOVDQU      Y4, 32(AX)
+	VPSRAVD      Y0, Y6, Y6
+	VPSRAVD      Y0, Y7, Y7
+	VPACKSSDW    Y7, Y6, Y6
+	VPMAXSW      Y1, Y6, Y6
+	VMOVDQU      Y6, 64(AX)
+	VPSRAVD      Y0, Y8, Y8
+	VPSRAVD      Y0, Y9, Y9
+	VPACKSSDW    Y9, Y8, Y8
+	VPMAXSW      Y1, Y8, Y8
+	VMOVDQU      Y8, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x10, DI
+	SUBQ         $0x04, R8
+	JG           outputs
+	MOVQ         BX, CX
+	SUBQ         $0x01, DX
+	JG           block
+	VZEROUPPER
+	RET
+
+// func blendAVX2(dst *int16, field *int16, taps *int32, weights *int16, at int, vecs int, count int, bias int, low int, high int)
+// Requires: AVX, AVX2
+TEXT ·blendAVX2(SB), NOSPLIT, $0-80
+	MOVQ         dst+0(FP), AX
+	MOVQ         field+8(FP), CX
+	MOVQ         at+32(FP), DX
+	MOVQ         bias+56(FP), BX
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         low+64(FP), BX
+	VMOVQ        BX, X1
+	VPBROADCASTW X1, Y1
+	MOVQ         high+72(FP), BX
+	VMOVQ        BX, X2
+	VPBROADCASTW X2, Y2
+	MOVQ         vecs+40(FP), BX
+
+vec:
+	MOVQ    taps+16(FP), SI
+	MOVQ    weights+24(FP), DI
+	VMOVDQA Y0, Y3
+	VMOVDQA Y0, Y4
+	MOVQ    count+48(FP), R8
+
+pair:
+	MOVLQSX      (SI), R9
+	MOVLQSX      4(SI), R10
+	MOVLQSX      8(SI), R11
+	ADDQ         DX, R9
+	ANDQ         DX, R11
+	ADDQ         R11, R10
+	VMOVDQU      (CX)(R9*2), Y5
+	VMOVDQU      (CX)(R10*2), Y6
+	VPSUBSW      Y6, Y5, Y5
+	MOVLQSX      12(SI), R9
+	MOVLQSX      16(SI), R10
+	MOVLQSX      20(SI), R11
+	ADDQ         DX, R9
+	ANDQ         DX, R11
+	ADDQ         R11, R10
+	VMOVDQU      (CX)(R9*2), Y6
+	VMOVDQU      (CX)(R10*2), Y7
+	VPSUBSW      Y7, Y6, Y6
+	VPUNPCKLWD   Y6, Y5, Y7
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPBROADCASTD (DI), Y6
+	VPMADDWD     Y6, Y7, Y7
+	VPADDD       Y7, Y3, Y3
+	VPMADDWD     Y6, Y5, Y5
+	VPADDD       Y5, Y4, Y4
+	ADDQ         $0x18, SI
+	ADDQ         $0x04, DI
+	SUBQ         $0x02, R8
+	JG           pair
+	VPSRAD       $0x0c, Y3, Y3
+	VPSRAD       $0x0c, Y4, Y4
+	VPACKSSDW    Y4, Y3, Y3
+	VPMAXSW      Y1, Y3, Y3
+	VPMINSW      Y2, Y3, Y3
+	VMOVDQU      Y3, (AX)
+	ADDQ         $0x20, AX
+	ADDQ         $0x10, DX
+	SUBQ         $0x01, BX
+	JG           vec
+	VZEROUPPER
+	RET
+
+// func spreadAVX2(dst *int16, field *int16, taps *int32, weights *int16, at int, vecs int, count int, bias int, low int, high int)
+// Requires: AVX, AVX2
+TEXT ·spreadAVX2(SB), NOSPLIT, $0-80
+	MOVQ         dst+0(FP), AX
+	MOVQ         field+8(FP), CX
+	MOVQ         at+32(FP), DX
+	MOVQ         bias+56(FP), BX
+	VMOVQ        BX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         low+64(FP), BX
+	VMOVQ        BX, X1
+	VPBROADCASTW X1, Y1
+	MOVQ         high+72(FP), BX
+	VMOVQ        BX, X2
+	VPBROADCASTW X2, Y2
+	MOVQ         vecs+40(FP), BX
+
+vec:
+	MOVQ    taps+16(FP), SI
+	MOVQ    weights+24(FP), DI
+	VMOVDQA Y0, Y3
+	VMOVDQA Y0, Y4
+	MOVQ    count+48(FP), R8
+
+pair:
+	MOVLQSX      (SI), R9
+	MOVLQSX      4(SI), R10
+	MOVLQSX      8(SI), R11
+	ADDQ         DX, R9
+	ANDQ         DX, R11
+	ADDQ         R11, R10
+	VMOVDQU      (CX)(R9*2), Y5
+	VMOVDQU      (CX)(R10*2), Y6
+	VPSUBSW      Y6, Y5, Y7
+	VPSUBSW      Y5, Y6, Y6
+	VPMAXSW      Y6, Y7, Y7
+	MOVLQSX      12(SI), R9
+	MOVLQSX      16(SI), R10
+	MOVLQSX      20(SI), R11
+	ADDQ         DX, R9
+	ANDQ         DX, R11
+	ADDQ         R11, R10
+	VMOVDQU      (CX)(R9*2), Y5
+	VMOVDQU      (CX)(R10*2), Y6
+	VPSUBSW      Y6, Y5, Y8
+	VPSUBSW      Y5, Y6, Y6
+	VPMAXSW      Y6, Y8, Y8
+	VPUNPCKLWD   Y8, Y7, Y5
+	VPUNPCKHWD   Y8, Y7, Y6
+	VPBROADCASTD (DI), Y7
+	VPMADDWD     Y7, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPMADDWD     Y7, Y6, Y5
+	VPADDD       Y5, Y4, Y4
+	ADDQ         $0x18, SI
+	ADDQ         $0x04, DI
+	SUBQ         $0x02, R8
+	JG           pair
+	VPSRAD       $0x0c, Y3, Y3
+	VPSRAD       $0x0c, Y4, Y4
+	VPACKSSDW    Y4, Y3, Y3
+	VPMAXSW      Y1, Y3, Y3
+	VPMINSW      Y2, Y3, Y3
+	VMOVDQU      Y3, (AX)
+	ADDQ         $0x20, AX
+	ADDQ         $0x10, DX
+	SUBQ         $0x01, BX
+	JG           vec
+	VZEROUPPER
+	RET
+
+// func featuresAVX2(dst *int16, field *int16, taps *int32, activity *int16, at int, vecs int, count int, stride int)
+// Requires: AVX, AVX2
+TEXT ·featuresAVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst+0(FP), AX
+	MOVQ         field+8(FP), CX
+	MOVQ         activity+24(FP), DX
+	MOVQ         at+32(FP), BX
+	MOVQ         stride+56(FP), SI
+	SHLQ         $0x05, SI
+	MOVQ         $-1023, DI
+	VMOVQ        DI, X0
+	VPBROADCASTW X0, Y0
+	MOVQ         $+1023, DI
+	VMOVQ        DI, X1
+	VPBROADCASTW X1, Y1
+	MOVQ         $+1207959552, DI
+	VMOVQ        DI, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         $+16256, DI
+	VMOVQ        DI, X3
+	VPBROADCASTW X3, Y3
+	VPXOR        Y4, Y4, Y4
+	MOVQ         vecs+40(FP), DI
+
+vec:
+	VMOVDQU    (DX), Y5
+	VPUNPCKLWD Y4, Y5, Y6
+	VPUNPCKHWD Y4, Y5, Y5
+	VCVTDQ2PS  Y6, Y6
+	VDIVPS     Y6, Y2, Y7
+	VCVTTPS2DQ Y7, Y7
+	VPSRLD     $0x10, Y6, Y6
+	VCVTDQ2PS  Y5, Y5
+	VDIVPS     Y5, Y2, Y8
+	VCVTTPS2DQ Y8, Y8
+	VPSRLD     $0x10, Y5, Y5
+	VPACKSSDW  Y5, Y6, Y6
+	VPSUBW     Y3, Y6, Y6
+	VPACKSSDW  Y8, Y7, Y7
+	MOVQ       taps+16(FP), R8
+	MOVQ       AX, R9
+	MOVQ       count+48(FP), R10
+
+tap:
+	MOVLQSX    (R8), R11
+	MOVLQSX    4(R8), R12
+	MOVLQSX    8(R8), R13
+	ADDQ       BX, R11
+	ANDQ       BX, R13
+	ADDQ       R13, R12
+	VMOVDQU    (CX)(R11*2), Y5
+	VMOVDQU    (CX)(R12*2), Y8
+	VPSUBSW    Y8, Y5, Y5
+	VPMULHW    Y7, Y5, Y8
+	VPMULLW    Y7, Y5, Y5
+	VPUNPCKLWD Y8, Y5, Y9
+	VPUNPCKHWD Y8, Y5, Y5
+	VPSRAD     $0x0a, Y9, Y9
+	VPSRAD     $0x0a, Y5, Y5
+	VPACKSSDW  Y5, Y9, Y9
+	VPMAXSW    Y0, Y9, Y9
+	VPMINSW    Y1, Y9, Y9
+	VMOVDQU    Y9, (R9)
+	ADDQ       $0x0c, R8
+	ADDQ       $0x20, R9
+	SUBQ       $0x01, R10
+	JG         tap
+	VMOVDQU    Y6, (R9)
+	ADDQ       SI, AX
+	ADDQ       $0x20, DX
+	ADDQ       $0x10, BX
+	SUBQ       $0x01, DI
+	JG         vec
+	VZEROUPPER
+	RET
+
+// func dotAVX2(a *int16, b *int16, blocks int, stride int) int32
+// Requires: AVX, AVX2
+TEXT ·dotAVX2(SB), NOSPLIT, $0-36
+	MOVQ  a+0(FP), AX
+	MOVQ  b+8(FP), CX
+	MOVQ  stride+24(FP), DX
+	SHLQ  $0x05, DX
+	VPXOR Y0, Y0, Y0
+	MOVQ  blocks+16(FP), BX
+
+block:
+	VMOVDQU      (AX), Y1
+	VPMADDWD     (CX), Y1, Y1
+	VPADDD       Y1, Y0, Y0
+	ADDQ         DX, AX
+	ADDQ         DX, CX
+	SUBQ         $0x01, BX
+	JG           block
+	VEXTRACTI128 $0x01, Y0, X1
+	VPADDD       X1, X0, X0
+	VPSHUFD      $0x4e, X0, X1
+	VPADDD       X1, X0, X0
+	VPSHUFD      $0xb1, X0, X1
+	VPADDD       X1, X0, X0
+	VMOVD        X0, AX
+	MOVL         AX, ret+32(FP)
+	VZEROUPPER
+	RET
+
+// func ransDecodeAVX2(tokens *uint16, contexts *uint16, starts *uint16, states *uint64, words *uint32, n int, last int) int
+// Requires: AVX, AVX2, CMOV, POPCNT
+TEXT ·ransDecodeAVX2(SB), NOSPLIT, $0-64
+	MOVQ tokens+0(FP), AX
+	MOVQ contexts+8(FP), CX
+	MOVQ words+32(FP), DX
+	MOVQ states+24(FP), BX
+	MOVQ (BX), SI
+	MOVQ 8(BX), DI
+	MOVQ 16(BX), R8
+	MOVQ 24(BX), BX
+	MOVQ n+40(FP), R9
+
+token:
+	MOVQ         last+48(FP), R11
+	MOVWQZX      (CX), R10
+	CMPQ         R10, R11
+	CMOVQGT      R11, R10
+	SHLQ         $0x07, R10
+	MOVQ         starts+16(FP), R11
+	ADDQ         R11, R10
+	MOVQ         SI, R11
+	ANDQ         $0x00007fff, SI
+	VMOVQ        SI, X0
+	VPBROADCASTW X0, Y0
+	MOVQ         $0x0000003f, R12
+	VMOVDQU      (R10), Y1
+	VPCMPGTW     Y0, Y1, Y1
+	VMOVDQU      32(R10), Y2
+	VPCMPGTW     Y0, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPMOVMSKB    Y1, R13
+	POPCNTL      R13, R13
+	SUBQ         R13, R12
+	VMOVDQU      64(R10), Y1
+	VPCMPGTW     Y0, Y1, Y1
+	VMOVDQU      96(R10), Y2
+	VPCMPGTW     Y0, Y2, Y2
+	VPACKSSWB    Y2, Y1, Y1
+	VPMOVMSKB    Y1, R13
+	POPCNTL      R13, R13
+	SUBQ         R13, R12
+	MOVW         R12, (AX)
+	LEAQ         (R10)(R12*2), R10
+	MOVWQZX      (R10), R12
+	MOVWQZX      2(R10), R10
+	SUBQ         R12, R10
+	ANDQ         $0x00007fff, R10
+	SUBQ         R12, SI
+	SHRQ         $0x0f, R11
+	IMULQ        R10, R11
+	ADDQ         SI, R11
+	MOVQ         R11, SI
+	SHLQ         $0x20, SI
+	MOVL         (DX), R10
+	ORQ          R10, SI
+	LEAQ         4(DX), R10
+	CMPQ         R11, $0x7fffffff
+	CMOVQLS      SI, R11
+	CMOVQLS      R10, DX
+	MOVQ         DI, SI
+	MOVQ         R8, DI
+	MOVQ         BX, R8
+	MOVQ         R11, BX
+	ADDQ         $0x02, AX
+	ADDQ         $0x02, CX
+	SUBQ         $0x01, R9
+	JG           token
+	MOVQ         states+24(FP), AX
+	MOVQ         SI, (AX)
+	MOVQ         DI, 8(AX)
+	MOVQ         R8, 16(AX)
+	MOVQ         BX, 24(AX)
+	MOVQ         words+32(FP), AX
+	SUBQ         AX, DX
+	SHRQ         $0x02, DX
+	MOVQ         DX, ret+56(FP)
+	VZEROUPPER
+	RET

@@ -1,0 +1,76 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/bmp"
+	"github.com/edged/edged/codec/container/jpeg"
+	"github.com/edged/edged/codec/container/png"
+	"github.com/edged/edged/codec/container/pnm"
+)
+
+// formats are tried in order. DICOM comes first, since its preamble may look
+// like any other format.
+var formats = []container.Format{png.Format{}, jpeg.Format{}, bmp.Format{}, pnm.Format{}}
+
+var errUnknownFormat = errors.New("not an image format that edged splits")
+
+func formatNamed(name string) container.Format {
+	for _, f := range formats {
+		if f.Name() == name {
+			return f
+		}
+	}
+	return nil
+}
+
+func formatOf(file *io.SectionReader) (container.Format, error) {
+	head, err := io.ReadAll(io.NewSectionReader(file, 0, container.HeadSize))
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range formats {
+		if f.Match(head) {
+			return f, nil
+		}
+	}
+	return nil, errUnknownFormat
+}
+
+// Claims reports whether a container claims a file that starts with head.
+func Claims(head []byte) bool {
+	return slices.ContainsFunc(formats, func(f container.Format) bool { return f.Match(head) })
+}
+
+// Split takes a file apart as Encode would, and names its format.
+func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route string, parts *container.Parts, err error) {
+	f, err := formatOf(file)
+	if err != nil {
+		return "", nil, err
+	}
+	defer survive(&err)
+	parts, err = f.Split(whole(file), lossy, mem)
+	return f.Name(), parts, err
+}
+
+func join(f container.Format, w io.Writer, parts *container.Parts, mem *container.Allowance) (err error) {
+	defer survive(&err)
+	return f.Join(w, parts, mem)
+}
+
+// survive turns a container's panic into an error. A queued file outlives a
+// restart, so a fault that it trips would else stop the daemon for good.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("internal fault: %v", cause)
+	}
+}
+
+// whole returns a reader of file from its start.
+func whole(file *io.SectionReader) *io.SectionReader {
+	return io.NewSectionReader(file, 0, file.Size())
+}

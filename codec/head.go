@@ -1,0 +1,83 @@
+package codec
+
+import (
+	"math"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/page"
+)
+
+// mostMemory bounds the sizes in a head, so that their sum cannot overflow.
+const mostMemory = 1 << 40
+
+// A head opens a stream. On the bytes route it ends after the route.
+type head struct {
+	size  int64 // of the sender's file
+	route string
+
+	fidelity    Fidelity
+	maxError    int
+	model       ModelID
+	joinMemory  int64 // what the container may take
+	rest, coded int64 // the lengths of the parts
+	shapes      []container.Shape
+}
+
+func (h *head) write(w *frameWriter) {
+	w.number(KindHead, streamVersion)
+	w.number(KindHead, h.size)
+	w.block(KindHead, []byte(h.route))
+	if h.route == RouteBytes {
+		return
+	}
+	w.write(KindHead, h.model[:])
+	for _, n := range []int64{int64(h.fidelity), int64(h.maxError), h.joinMemory, h.rest, h.coded, int64(len(h.shapes))} {
+		w.number(KindHead, n)
+	}
+	for _, s := range h.shapes {
+		for _, n := range []int{s.Width, s.Height, s.Channels, s.Depth} {
+			w.number(KindHead, int64(n))
+		}
+	}
+}
+
+func readHead(r *frameReader) *head {
+	if v := r.number(KindHead, math.MaxInt64); v != streamVersion {
+		r.corrupt("it has version %d, and this edged reads version %d", v, streamVersion)
+	}
+	h := &head{size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
+	if h.route == RouteBytes {
+		return h
+	}
+	copy(h.model[:], r.read(KindHead, nil, int64(len(h.model))))
+	small := func(most int64) int { return int(r.number(KindHead, most)) }
+	h.fidelity, h.maxError = Fidelity(small(int64(Latent))), small(MaxMaxError)
+	h.joinMemory, h.rest, h.coded = r.number(KindHead, mostMemory), r.number(KindHead, mostMemory), r.number(KindHead, mostMemory)
+	for range small(container.MaxRasters) {
+		s := container.Shape{Width: small(container.MaxSide), Height: small(container.MaxSide), Channels: small(4), Depth: small(16)}
+		if err := s.Check(); err != nil || s.Bytes() > mostMemory {
+			r.corrupt("a raster has an impossible shape")
+			break
+		}
+		h.shapes = append(h.shapes, s)
+	}
+	return h
+}
+
+// memory is what the receiver needs for the whole image, and for each goroutine
+// that works on a tile.
+func (h *head) memory() (image, worker int64) {
+	image = h.joinMemory + h.rest + h.coded
+	for _, s := range h.shapes {
+		image += s.Bytes() + page.Memory(s)
+		worker = max(worker, page.TileMemory(s))
+	}
+	return image, worker
+}
+
+func (h *head) settings(m *Model) page.Settings {
+	return page.Settings{
+		Autoencoder: m.autoencoder, Residual: m.residual,
+		MaxError: h.maxError, ExactText: h.fidelity == Text, LatentOnly: h.fidelity == Latent,
+	}
+}

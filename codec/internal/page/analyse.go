@@ -1,0 +1,146 @@
+package page
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/edged/edged/codec/autoencoder"
+	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/nn"
+)
+
+// previewShare is the part of a page's bits, as 1 in so many, that its latents
+// may take when a residual follows.
+const previewShare = 100
+
+// Plan chooses how each channel travels. It is the first step of Analyse.
+func (p *Page) Plan() {
+	for i := range p.channels {
+		p.plan(i)
+	}
+}
+
+// Analyse finds the page's text and latents. It returns about how many bytes
+// the page will take, erring on the high side.
+func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
+	p.Plan()
+	sketched := p.sketched()
+	greys := make([][]uint8, len(sketched))
+	for i, ch := range sketched {
+		p.makeCodes(ch)
+		greys[i] = ch.greys()
+	}
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for first := 0; first < len(p.text) && sketched != nil && ctx.Err() == nil; first += fuzzy.BatchSize {
+		group.Go(func() error {
+			p.analyseBatch(first, sketched, greys)
+			return nil
+		})
+	}
+	_ = group.Wait()
+
+	bits := p.estimate()
+	for _, ch := range sketched {
+		if ch.way == painted {
+			ch.codes.Step = autoencoder.FinestStep * 2
+			bits += p.Raster.Samples() / int64(p.Raster.Channels)
+		} else if ch == sketched[0] {
+			ch.codes.Fit(bits/previewShare, p.text)
+		} else {
+			ch.codes.Step = sketched[0].codes.Step
+		}
+	}
+	return bits / 8, ctx.Err()
+}
+
+// Patches returns a batch of the main channel of a page that has its Plan, or
+// none if there are no more.
+func (p *Page) Patches(batch int) []fuzzy.Patch {
+	sketched, first := p.sketched(), batch*fuzzy.BatchSize
+	if sketched == nil || first >= len(p.text) {
+		return nil
+	}
+	patches := make([]fuzzy.Patch, min(fuzzy.BatchSize, len(p.text)-first))
+	p.cut(patches, first, sketched[0].index, sketched[0].greys())
+	return patches
+}
+
+func (p *Page) analyseBatch(first int, sketched []*channel, greys [][]uint8) {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	main := w.batch[:min(fuzzy.BatchSize, len(p.text)-first)]
+	p.cut(main, first, sketched[0].index, greys[0])
+	fuzzy.Mark(p.cells[first:], main)
+	for i := range main {
+		p.text[first+i] = p.cells[first+i] != 0
+	}
+	codes := sketched[0].codes.Codes[first:]
+	p.Autoencoder.Encode(codes, main)
+
+	for c := 1; c < len(sketched); c++ {
+		ch := sketched[c]
+		if ch.way != painted {
+			// A preview's colour need be no finer than a patch.
+			for i := range main {
+				ch.codes.Codes[first+i].Mean = difference(p.roughMean(first+i, ch.index, greys[c]), codes[i].Mean)
+			}
+			continue
+		}
+		other := make([]fuzzy.Patch, len(main))
+		p.cut(other, first, ch.index, greys[c])
+		for i := range other {
+			for k, grey := range &other[i] {
+				other[i][k] = difference(grey, main[i][k])
+			}
+		}
+		p.Autoencoder.Encode(ch.codes.Codes[first:], other)
+	}
+}
+
+func (p *Page) roughMean(patch, channel int, greys []uint8) uint8 {
+	area, sum, n := p.PatchArea(patch), 0, 0
+	for y := area.Min.Y; y < area.Max.Y; y++ {
+		for x := area.Min.X + (y-area.Min.Y)*3%8; x < area.Max.X; x += 8 {
+			sum, n = sum+int(greys[p.Raster.At(p.Raster.Index(x, y, channel))]), n+1
+		}
+	}
+	return uint8((sum + n/2) / n)
+}
+
+// estimate gives the bits of the residual from the errors of a plain predictor
+// at scattered places.
+func (p *Page) estimate() int64 {
+	r := p.Raster
+	pixels := int64(r.Width) * int64(r.Height)
+	probes := min(pixels, 2048)
+	var cost int64
+	first := make([]int, probes)
+	for _, ch := range p.channels {
+		if ch.way != predicted && ch.way != bilevel {
+			continue
+		}
+		levels := ch.levels()
+		at := func(x, y int) int { return int(levels[r.At(r.Index(max(x, 0), max(y, 0), ch.index))]) }
+		bits := func(miss int) int64 {
+			return int64(nn.Log2(int32(1 + 10*((max(miss, -miss)+ch.tolerance)/(2*ch.tolerance+1)))))
+		}
+		var alone, together int64
+		for i := range probes {
+			// The golden ratio spreads the columns evenly over any width.
+			x, y := int(uint64(uint32(i*2654435769))*uint64(r.Width)>>32), int(i*int64(r.Height)/probes)
+			left, above := at(x-1, y), at(x, y-1)
+			miss := at(x, y) - min(max(left+above-at(x-1, y-1), min(left, above)), max(left, above))
+			alone, together = alone+bits(miss), together+bits(miss-first[i])
+			if cost == 0 {
+				first[i] = miss
+			}
+		}
+		if cost == 0 {
+			together = alone
+		}
+		cost += min(alone, together)
+	}
+	return cost * pixels / probes / nn.Log2One
+}

@@ -1,0 +1,185 @@
+package page
+
+import (
+	"slices"
+
+	"github.com/edged/edged/codec/autoencoder"
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/entropy"
+)
+
+// A way is how a channel travels.
+type way int
+
+const (
+	constant  way = iota // it has one value
+	repeated             // it equals an earlier channel, as in grey saved as RGB
+	bilevel              // it has two values
+	predicted            // through the residual coder
+	painted              // as the autoencoder's picture alone
+)
+
+// A channel is coded as levels, which number the values that it may have.
+type channel struct {
+	index     int // in the raster
+	way       way
+	source    int      // if repeated, the index of the channel that it equals
+	values    []uint16 // for each level, rising
+	tolerance int
+	codes     autoencoder.Plane
+}
+
+func (ch *channel) top() int { return len(ch.values) - 1 }
+
+// levels returns the level of each value.
+func (ch *channel) levels() []uint16 {
+	levels := make([]uint16, max(int(ch.values[ch.top()])+1, 256))
+	for level, v := range ch.values {
+		levels[v] = uint16(level)
+	}
+	return levels
+}
+
+// valueOf returns the value for each grey of the autoencoder.
+func (ch *channel) valueOf() (values [256]uint16) {
+	for grey := range values {
+		values[grey] = ch.values[(grey*ch.top()+127)/255]
+	}
+	return values
+}
+
+// greys is the inverse of valueOf.
+func (ch *channel) greys() []uint8 {
+	greys := make([]uint8, int(ch.values[ch.top()])+1)
+	for level, v := range ch.values {
+		greys[v] = uint8((level*255 + ch.top()/2) / ch.top())
+	}
+	return greys
+}
+
+// plan chooses the way and the levels of the ith channel.
+func (p *Page) plan(i int) {
+	r, ch := p.Raster, &p.channels[i]
+	kept := r.Keep>>ch.index&1 == 1
+	for _, earlier := range p.channels[:i] {
+		if earlier.way >= bilevel && kept == (r.Keep>>earlier.index&1 == 1) && sameChannels(r, ch.index, earlier.index) {
+			ch.way, ch.source = repeated, earlier.index
+			return
+		}
+	}
+	counts := histogram(r, ch.index)
+	var beforeGap, all int64
+	for v, n := range counts {
+		if n > 0 {
+			ch.values, all = append(ch.values, uint16(v)), all+int64(n)
+			if v > 0 && counts[v-1] == 0 && len(ch.values) > 1 {
+				beforeGap += int64(n)
+			}
+		}
+	}
+	switch {
+	case len(ch.values) == 1:
+		ch.way = constant
+		return
+	case len(ch.values) == 2:
+		ch.way = bilevel
+		return
+	case p.LatentOnly && !kept:
+		ch.way = painted
+	default:
+		ch.way = predicted
+		if !kept {
+			// A shallow image's step is coarse, so the error allowed shrinks with it.
+			ch.tolerance = min(p.MaxError, p.MaxError*r.Max()/255)
+		}
+	}
+	// Leaving out the unused values pays if many samples border on one, and the
+	// list of them is small beside the image.
+	low, high := ch.values[0], ch.values[ch.top()]
+	sparse := beforeGap > all/16 && int64(len(ch.values)) < all/4
+	if ch.way == painted || ch.tolerance > 0 || !sparse {
+		ch.values = span(int(low), int(high))
+	}
+}
+
+func span(low, high int) []uint16 {
+	values := make([]uint16, high-low+1)
+	for i := range values {
+		values[i] = uint16(low + i)
+	}
+	return values
+}
+
+func sameChannels(r *container.Raster, a, b int) bool {
+	return same(r.Pix8, a, b, r.Channels) && same(r.Pix16, a, b, r.Channels)
+}
+
+func same[T sample](pix []T, a, b, channels int) bool {
+	for i := 0; i < len(pix); i += channels {
+		if pix[i+a] != pix[i+b] {
+			return false
+		}
+	}
+	return true
+}
+
+func histogram(r *container.Raster, channel int) []int {
+	counts := make([]int, r.Max()+1)
+	tally(counts, r.Pix8, channel, r.Channels)
+	tally(counts, r.Pix16, channel, r.Channels)
+	return counts
+}
+
+func tally[T sample](counts []int, pix []T, first, step int) {
+	for i := first; i < len(pix); i += step {
+		counts[pix[i]]++
+	}
+}
+
+// codeChannel writes or reads the plan of the ith channel, and reports whether
+// it is a possible one.
+func (p *Page) codeChannel(c entropy.Coder, i int) bool {
+	ch, depth := &p.channels[i], p.Raster.Depth
+	if ch.way = way(c.Plain(int(ch.way), 3)); ch.way == repeated {
+		ch.source = c.Plain(ch.source, 2)
+		return slices.ContainsFunc(p.channels[:i], func(e channel) bool { return e.index == ch.source && e.way >= bilevel })
+	}
+	var low, high int
+	if ch.values != nil {
+		low, high = int(ch.values[0]), int(ch.values[ch.top()])
+	}
+	if low, high = c.Plain(low, depth), c.Plain(high, depth); high < low {
+		return false
+	}
+	if c.Flag(new(entropy.Prob), len(ch.values) == high-low+1) {
+		ch.values = span(low, high)
+	} else {
+		ch.values = codeValues(c, ch.values, low, high)
+	}
+	if ch.way == predicted {
+		ch.tolerance = c.Number(new(entropy.Size), ch.tolerance)
+		return ch.top() >= 1 && ch.tolerance <= p.MaxError
+	}
+	return ch.way == constant || ch.way == bilevel && ch.top() == 1 || ch.way == painted && ch.top() >= 1
+}
+
+// codeValues codes rising values by their gaps, each in the light of the last.
+func codeValues(c entropy.Coder, known []uint16, low, high int) []uint16 {
+	var sizes [4]entropy.Size
+	var again [2]entropy.Prob
+	values, gap, repeats := []uint16{uint16(low)}, 1, 0
+	for v := low; v < high; {
+		next := 0
+		if len(values) < len(known) {
+			next = int(known[len(values)]) - v
+		}
+		if c.Flag(&again[repeats], next == gap) {
+			repeats = 1
+		} else {
+			gap, repeats = 1+c.Number(&sizes[min(gap, len(sizes))-1], max(next-1, 0)), 0
+		}
+		v = min(v+gap, high)
+		values = append(values, uint16(v))
+	}
+	return values
+}

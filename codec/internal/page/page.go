@@ -1,0 +1,106 @@
+// Package page codes one raster. A page travels as a sketch, which holds the
+// plan for its channels, its text mask and its latents, and then as tiles,
+// each of which needs only the sketch.
+package page
+
+import (
+	"errors"
+
+	"github.com/edged/edged/codec/autoencoder"
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/residual"
+)
+
+// Settings are what both ends must agree on.
+type Settings struct {
+	Autoencoder *autoencoder.Model
+	Residual    *residual.Model
+
+	MaxError   int  // how far a sample may be off
+	ExactText  bool // but not in a text cell
+	LatentOnly bool // there is no residual
+}
+
+// A Page is a raster on its way. Once it has its sketch, different tiles may
+// be coded concurrently.
+type Page struct {
+	// Raster is the original on the sender, and the receiver's picture as far as
+	// its tiles are decoded. A lossy sender's becomes the receiver's too.
+	Raster *container.Raster
+
+	Settings
+	channels []channel // in coding order
+	columns  int       // of patches
+	cells    []fuzzy.Cells
+	text     []bool // for each patch, whether it has a text cell
+}
+
+// New returns a page that is ready for Analyse or ReadSketch.
+func New(r *container.Raster, s Settings) *Page {
+	p := &Page{Raster: r, Settings: s, columns: ceil(r.Width, fuzzy.Side)}
+	patches := p.columns * ceil(r.Height, fuzzy.Side)
+	p.cells, p.text = make([]fuzzy.Cells, patches), make([]bool, patches)
+	for i := range r.Channels {
+		p.channels = append(p.channels, channel{index: i})
+	}
+	// Green has the most to say about the others.
+	if r.Channels >= 3 {
+		p.channels[0].index, p.channels[1].index = 1, 0
+	}
+	return p
+}
+
+// Memory is about how many bytes a page holds besides its raster.
+func Memory(s container.Shape) int64 {
+	patches := int64(ceil(s.Width, fuzzy.Side)) * int64(ceil(s.Height, fuzzy.Side))
+	values := min(int64(s.Max()+1), int64(s.Width)*int64(s.Height))
+	return int64(s.Channels) * (patches*2*(autoencoder.Latents+3) + 2*values + 256)
+}
+
+func ceil(n, unit int) int { return (n + unit - 1) / unit }
+
+// Sketch returns the sketch of a page that has been analysed.
+func (p *Page) Sketch() []byte {
+	enc := entropy.NewBitEncoder()
+	// Only a forged sketch can be wrong.
+	_ = p.codeSketch(entropy.Writing(enc))
+	return enc.Finish()
+}
+
+// ReadSketch is the inverse of Sketch.
+func (p *Page) ReadSketch(data []byte) error { return p.codeSketch(entropy.Reading(data)) }
+
+func (p *Page) codeSketch(c entropy.Coder) error {
+	for i := range p.channels {
+		if !p.codeChannel(c, i) {
+			return errors.New("a channel's plan is impossible")
+		}
+	}
+	p.codeMask(c)
+	for _, ch := range p.sketched() {
+		p.makeCodes(ch)
+		ch.codes.Code(c, p.text)
+	}
+	return nil
+}
+
+func (p *Page) makeCodes(ch *channel) {
+	if ch.codes.Codes == nil {
+		ch.codes = autoencoder.Plane{Columns: p.columns, Codes: make([]autoencoder.Code, len(p.text))}
+	}
+}
+
+// sketched returns the channels that have latents. The first is the main one,
+// and the others are sketched as their difference from it.
+func (p *Page) sketched() (channels []*channel) {
+	for i := range p.channels {
+		ch := &p.channels[i]
+		colour := p.Raster.Channels >= 3 && ch.index < 3
+		if ch.way >= bilevel && (channels == nil || colour || ch.way == painted) {
+			channels = append(channels, ch)
+		}
+	}
+	return channels
+}

@@ -1,0 +1,188 @@
+package page
+
+import (
+	"encoding/binary"
+	"errors"
+	"image"
+	"sync"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/residual"
+)
+
+// A tile is a band of patch rows, or a part of a wide one. A page with nothing
+// to predict has larger tiles, since its coder starts knowing nothing.
+var (
+	predictedTile = image.Pt(1024, residual.MaxHeight)
+	plainTile     = image.Pt(2048, 1024)
+)
+
+// tileSize divides a raster evenly into whole patches, no larger than most.
+func tileSize(s container.Shape, most image.Point) image.Point {
+	even := func(n, most int) int { return min(n, ceil(ceil(n, ceil(n, most)), fuzzy.Side)*fuzzy.Side) }
+	return image.Pt(even(s.Width, most.X), even(s.Height, most.Y))
+}
+
+// TileMemory is about how many bytes it takes to code one tile.
+func TileMemory(s container.Shape) int64 {
+	size, plain := tileSize(s, predictedTile), tileSize(s, plainTile)
+	return max(residual.Memory(size.X, size.Y, s.Channels)+int64(size.X*size.Y*(2*s.Channels+2)), int64(4*plain.X*plain.Y))
+}
+
+// Tiles returns the areas of the page's tiles, in the order that they are sent.
+func (p *Page) Tiles() (areas []image.Rectangle) {
+	size := tileSize(p.Raster.Shape, plainTile)
+	for _, ch := range p.channels {
+		if ch.way >= predicted {
+			size = tileSize(p.Raster.Shape, predictedTile)
+		}
+	}
+	for y := 0; y < p.Raster.Height; y += size.Y {
+		for x := 0; x < p.Raster.Width; x += size.X {
+			areas = append(areas, image.Rect(x, y, x+size.X, y+size.Y).Intersect(p.bounds()))
+		}
+	}
+	return areas
+}
+
+// A workspace holds the buffers of one goroutine.
+type workspace struct {
+	batch        [fuzzy.BatchSize]fuzzy.Patch
+	planes       [residual.MaxPlanes][]uint16
+	guide, greys []uint8
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// layOut returns the residual's tile for an area, with planes of any content.
+func (p *Page) layOut(w *workspace, area image.Rectangle) (t *residual.Tile, of []*channel) {
+	t = &residual.Tile{Width: area.Dx(), Height: area.Dy()}
+	for i := range p.channels {
+		if ch := &p.channels[i]; ch.way == predicted {
+			w.planes[i] = resize(w.planes[i], t.Width*t.Height)
+			t.Planes, of = append(t.Planes, residual.Plane{Pix: w.planes[i], Max: ch.top(), Tolerance: ch.tolerance}), append(of, ch)
+		}
+	}
+	if of != nil && of[0] == p.sketched()[0] {
+		w.guide = p.paint(w.guide, of[0], area)
+		t.Guide = w.guide
+	}
+	if p.ExactText {
+		t.Exact = p.textCells(area)
+	}
+	return t, of
+}
+
+func (p *Page) loadTile(w *workspace, area image.Rectangle) (*residual.Tile, []*channel) {
+	t, of := p.layOut(w, area)
+	for i, ch := range of {
+		load(t.Planes[i].Pix, t.Width, p.Raster, area, ch.index, ch.levels())
+	}
+	return t, of
+}
+
+// Tile returns an area as the residual coder gets it, for training.
+func (p *Page) Tile(area image.Rectangle) *residual.Tile {
+	t, _ := p.loadTile(new(workspace), area)
+	return t
+}
+
+// EncodeTile codes one of Tiles: its bilevel channels behind their length, and
+// then its predicted ones.
+func (p *Page) EncodeTile(area image.Rectangle) []byte {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	var bits []byte
+	enc := entropy.NewBitEncoder()
+	if p.codeBilevel(entropy.Writing(enc), w, area, true) {
+		bits = enc.Finish()
+	}
+	out := append(binary.AppendUvarint(nil, uint64(len(bits))), bits...)
+	t, of := p.loadTile(w, area)
+	if of != nil {
+		out = p.Residual.Encode(out, t)
+	}
+	if p.MaxError > 0 || p.LatentOnly {
+		p.finish(w, area, t, of)
+	}
+	return out
+}
+
+// DecodeTile is the inverse of EncodeTile.
+func (p *Page) DecodeTile(area image.Rectangle, data []byte) error {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	n, size := binary.Uvarint(data)
+	if size <= 0 || n > uint64(len(data)-size) {
+		return errors.New("a tile is cut short")
+	}
+	p.codeBilevel(entropy.Reading(data[size:][:n]), w, area, false)
+	t, of := p.layOut(w, area)
+	if of != nil {
+		if err := p.Residual.Decode(t, data[size+int(n):]); err != nil {
+			return err
+		}
+	}
+	p.finish(w, area, t, of)
+	return nil
+}
+
+// codeBilevel writes or reads the bilevel channels, if there are any.
+func (p *Page) codeBilevel(c entropy.Coder, w *workspace, area image.Rectangle, writing bool) (found bool) {
+	for _, ch := range p.channels {
+		if ch.way != bilevel {
+			continue
+		}
+		w.planes[0], found = resize(w.planes[0], area.Dx()*area.Dy()), true
+		if writing {
+			load(w.planes[0], area.Dx(), p.Raster, area, ch.index, ch.levels())
+		}
+		residual.Bilevel(c, w.planes[0], area.Dx())
+		if !writing {
+			store(p.Raster, area, ch.index, w.planes[0], ch.values)
+		}
+	}
+	return found
+}
+
+// finish writes an area of the raster as the receiver has it.
+func (p *Page) finish(w *workspace, area image.Rectangle, t *residual.Tile, of []*channel) {
+	r := p.Raster
+	for i, ch := range of {
+		store(r, area, ch.index, t.Planes[i].Pix, ch.values)
+	}
+	if p.LatentOnly {
+		p.paintAll(w, area, func(ch *channel, greys []uint8) {
+			if values := ch.valueOf(); ch.way == painted {
+				store(r, area, ch.index, greys, values[:])
+			}
+		})
+	}
+	for _, ch := range p.channels {
+		for y := area.Min.Y; y < area.Max.Y && ch.way <= repeated; y++ {
+			for at, end := r.Index(area.Min.X, y, 0), r.Index(area.Max.X, y, 0); at < end; at += r.Channels {
+				if ch.way == constant {
+					r.Set(at+ch.index, ch.values[0])
+				} else {
+					r.Set(at+ch.index, r.At(at+ch.source))
+				}
+			}
+		}
+	}
+}
+
+// paintAll shows the autoencoder's picture of each sketched channel to use.
+func (p *Page) paintAll(w *workspace, area image.Rectangle, use func(ch *channel, greys []uint8)) {
+	for i, ch := range p.sketched() {
+		if i == 0 {
+			w.guide = p.paint(w.guide, ch, area)
+			use(ch, w.guide)
+			continue
+		}
+		w.greys = p.paint(w.greys, ch, area)
+		addMain(w.greys, w.guide)
+		use(ch, w.greys)
+	}
+}

@@ -1,0 +1,145 @@
+package codec
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/page"
+)
+
+// outgoing is a file that has been split, and is to be sent as an image.
+type outgoing struct {
+	head   head
+	parts  *container.Parts
+	worker int64 // the memory of one goroutine
+	result *Result
+}
+
+// takeApart splits file, and leaves memory holding what it takes to code it
+// with one goroutine.
+func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share) (*outgoing, error) {
+	if _, err := formatOf(file); err != nil {
+		return nil, detour{err}
+	}
+	// The need shows only as the file is read. If others hold the memory by
+	// then, the work is dropped and begun again once there is enough.
+	for need := 4 * file.Size(); ; {
+		if err := memory.await(ctx, need); err != nil {
+			return nil, err
+		}
+		mem := container.NewAllowance(memory.size)
+		mem.Grow = memory.grow
+		img, err := splitWithin(file, opt, mem)
+		if err == nil {
+			memory.shrink(mem.Taken())
+			img.result.memory = memory
+			return img, nil
+		}
+		short, ok := errors.AsType[*container.TooLargeError](err)
+		if !ok || short.Need > memory.size || memory.held == memory.size {
+			return nil, detour{err}
+		}
+		need = 2 * short.Need
+	}
+}
+
+func splitWithin(file *io.SectionReader, opt EncodeOptions, mem *container.Allowance) (*outgoing, error) {
+	route, parts, err := Split(file, opt.Fidelity != Exact, mem)
+	if err != nil {
+		return nil, err
+	}
+	img := &outgoing{parts: parts, result: &Result{Route: route, sender: true}}
+	h := &img.head
+	*h = head{size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: int64(len(parts.Coded))}
+	var samples int64
+	for _, r := range parts.Rasters {
+		h.shapes, samples = append(h.shapes, r.Shape), samples+r.Bytes()
+	}
+	h.joinMemory = max(mem.Taken()-samples, 0)
+	image, worker := h.memory()
+	if parts.Lossy {
+		// The audit needs the original beside what the receiver will have.
+		image += samples
+		h.fidelity, img.result.rest = opt.Fidelity, parts.Rest
+		if opt.Fidelity != Latent {
+			h.maxError = opt.MaxError
+		}
+	} else if opt.Fidelity != Exact {
+		img.result.Reason = "this kind of " + route + " file is always sent exact"
+	}
+	if err := mem.Take(image + worker - mem.Taken()); err != nil {
+		return nil, err
+	}
+	img.worker, img.result.Fidelity, img.result.originals = worker, h.fidelity, parts.Rasters
+	for _, r := range parts.Rasters {
+		if parts.Lossy {
+			r = r.Clone()
+		}
+		img.result.pages = append(img.result.pages, page.New(r, h.settings(opt.Model)))
+	}
+	return img, nil
+}
+
+// analyse returns about how many bytes the stream will take.
+func (img *outgoing) analyse(ctx context.Context, workers int) (int64, error) {
+	estimate := img.head.rest + img.head.coded
+	for _, p := range img.result.pages {
+		n, err := p.Analyse(ctx, workers)
+		if err != nil {
+			return 0, err
+		}
+		estimate += n
+	}
+	return estimate, nil
+}
+
+func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) error) error {
+	w := &frameWriter{emit: emit}
+	img.head.write(w)
+	for _, p := range img.result.pages {
+		w.block(KindLatent, p.Sketch())
+	}
+	if err := writeTiles(ctx, w, img.result.pages, workers); err != nil {
+		return err
+	}
+	if err := writeBytes(ctx, w, bytes.NewReader(img.parts.Rest), img.head.rest, true); err != nil {
+		return err
+	}
+	w.write(KindBytes, img.parts.Coded)
+	w.flush()
+	return w.err
+}
+
+// writeTiles codes tiles on several goroutines while earlier ones are written.
+func writeTiles(ctx context.Context, w *frameWriter, pages []*page.Page, workers int) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	var queue []chan []byte
+	cores := make(chan struct{}, workers)
+	// One tile more than there are workers keeps them busy while the oldest is sent.
+	drain := func(leave int) {
+		for ; len(queue) > leave && w.err == nil; queue = queue[1:] {
+			w.block(KindResidual, <-queue[0])
+		}
+	}
+	for _, p := range pages {
+		for _, area := range p.Tiles() {
+			if drain(workers); w.err != nil || ctx.Err() != nil {
+				return errors.Join(w.err, ctx.Err())
+			}
+			coded := make(chan []byte, 1)
+			queue = append(queue, coded)
+			cores <- struct{}{}
+			running.Go(func() {
+				coded <- p.EncodeTile(area)
+				<-cores
+			})
+		}
+	}
+	drain(0)
+	return w.err
+}

@@ -1,0 +1,102 @@
+// Package residual codes the samples of a tile, exactly or within a tolerance.
+//
+// A linear predictor, fitted to each plane of the tile, makes a first guess. A
+// small net then reads the coded neighbours, that guess's errors, the earlier
+// planes and the autoencoder's picture, and says how the sample is distributed.
+// Its answer picks a rANS table, which goes on learning from the tile.
+//
+// Samples are visited along diagonals, on which none depends on another, so the
+// decoder can use vector lanes as well as the encoder.
+package residual
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// The limits of a tile.
+const (
+	MaxHeight = 256
+	MaxPlanes = 4
+)
+
+// CellSide is the side of a cell of Tile.Exact.
+const CellSide = 8
+
+// A Tile is a part of an image that is coded without regard to the rest.
+type Tile struct {
+	Width, Height int
+	Planes        []Plane
+	// Guide is the autoencoder's picture of the first plane, with 255 for its
+	// Max, or nil.
+	Guide []uint8
+	// Exact marks, row by row, the cells in which no tolerance applies, or is nil.
+	Exact []bool
+}
+
+// A Plane is one channel of a tile.
+type Plane struct {
+	Pix       []uint16 // row by row
+	Max       int      // no sample is greater; at least 1
+	Tolerance int      // how far a decoded sample may be from the original
+}
+
+// Encode appends the coding of t to out, and replaces its samples by those that Decode will give.
+func (m *Model) Encode(out []byte, t *Tile) []byte {
+	s := newSweep(t)
+	defer s.close()
+	for p := range t.Planes {
+		weights := s.fit(p)
+		for _, w := range weights {
+			out = binary.AppendVarint(out, int64(w))
+		}
+		net := m.nets[stageOf(p)]
+		s.encoder.Start(net.prior)
+		s.symbolise(p, weights, net, s.encoder.Encode)
+	}
+	return s.encoder.Finish(out)
+}
+
+// symbolise passes the symbols of a plane to put, a diagonal at a time.
+func (s *sweep) symbolise(p int, weights []int16, net *net, put func(contexts, symbols []uint16)) {
+	s.begin(p, weights)
+	for d := range s.diagonals {
+		s.forecast(d, net.run(s, s.measure(d)))
+		s.toSymbols(d)
+		put(s.contexts[:d.n], s.symbols[:d.n])
+		s.pad(d)
+	}
+}
+
+// Decode fills the planes of t, whose other fields must be the encoder's.
+func (m *Model) Decode(t *Tile, data []byte) error {
+	s := newSweep(t)
+	defer s.close()
+	weights := make([][]int16, len(t.Planes))
+	for p := range weights {
+		for range stages[stageOf(p)].linear {
+			w, size := binary.Varint(data)
+			if size <= 0 || w < -maxWeight || w > maxWeight {
+				return errors.New("a predictor's weight is damaged")
+			}
+			weights[p], data = append(weights[p], int16(w)), data[size:]
+		}
+	}
+	if err := s.decoder.Open(data); err != nil {
+		return err
+	}
+	for p := range t.Planes {
+		net := m.nets[stageOf(p)]
+		s.decoder.Start(net.prior)
+		s.begin(p, weights[p])
+		for d := range s.diagonals {
+			s.forecast(d, net.run(s, s.measure(d)))
+			if err := s.decoder.Decode(s.contexts[:d.n], s.symbols[:d.n]); err != nil {
+				return err
+			}
+			s.fromSymbols(d)
+			s.pad(d)
+		}
+	}
+	return s.decoder.Close()
+}

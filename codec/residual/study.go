@@ -1,0 +1,80 @@
+package residual
+
+import (
+	"math"
+
+	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/internal/nn"
+)
+
+// An Example is one sample as a net sees it in training.
+type Example struct {
+	Features [Inputs]int16
+	// The sample lies between Low and High, in units of the activity from the
+	// guess. At an end of the range, that side is infinite.
+	Low, High float32
+}
+
+// Examples passes about one in every so many samples of t to keep.
+func Examples(t *Tile, every int, keep func(stage int, e *Example)) {
+	s := newSweep(t)
+	defer s.close()
+	var e Example
+	skip := 0
+	for p := range t.Planes {
+		s.begin(p, s.fit(p))
+		half, most := float32(int(1)<<s.up)/2, int32(s.plane.Max)
+		for d := range s.diagonals {
+			features := s.measure(d)
+			for i := range d.n {
+				v := int32(s.plane.Pix[(d.y+i)*t.Width+d.x-skew*i])
+				s.field[s.values+d.at+i] = s.cell(v)
+				if skip++; skip%every != 0 {
+					continue
+				}
+				for row := range e.Features {
+					e.Features[row] = features[i/nn.Lanes*Inputs+row][i%nn.Lanes]
+				}
+				miss, activity := float32(s.cell(v))-float32(s.field[s.guesses+d.at+i]), float32(s.activity[i])
+				e.Low, e.High = (miss-half)/activity, (miss+half)/activity
+				if v == 0 {
+					e.Low = float32(math.Inf(-1))
+				} else if v == most {
+					e.High = float32(math.Inf(1))
+				}
+				keep(stageOf(p), &e)
+			}
+			s.pad(d)
+		}
+	}
+}
+
+// Tally is how often each token occurs in each context of each stage.
+type Tally [Stages][Contexts][entropy.Tokens]uint64
+
+// Count adds the tokens that code t to tally.
+func (m *Model) Count(t *Tile, tally *Tally) {
+	s := newSweep(t)
+	defer s.close()
+	for p := range t.Planes {
+		s.symbolise(p, s.fit(p), m.nets[stageOf(p)], func(contexts, symbols []uint16) {
+			for i, context := range contexts {
+				token, _ := entropy.Token(symbols[i])
+				tally[stageOf(p)][context][token]++
+			}
+		})
+	}
+}
+
+// Describe returns the distribution that a context stands for: the scale of
+// the logistic, how far its mean lies from the centre, and the tail output. At
+// an edge the mean lies outside the range; elsewhere it lies towards symbol 1.
+func Describe(context int) (scale, mean, tail float64, edge bool) {
+	place, level := context%places, context/places/tails
+	scale = math.Exp2((float64(level)+0.5)/levelsPerOctave + leastScaleLog2)
+	tail = float64(context/places%tails) + 0.5
+	if place < innerPlaces {
+		return scale, (float64(place) + 0.5) / (1 << fraction), tail, false
+	}
+	return scale, scale*math.Exp2(float64(place-innerPlaces)-0.5) - 0.5, tail, true
+}

@@ -1,0 +1,67 @@
+package nn
+
+import (
+	"errors"
+	"math"
+)
+
+// A Layer is a fully connected layer in fixed point. Output o is
+//
+//	(Bias[o] + Σ Weights[o*In+i]·input[i]) >> Shift
+//
+// where the sum wraps at 32 bits and the result saturates at 16.
+type Layer struct {
+	In, Out int // In is even, and Out is a multiple of 4
+	Shift   uint8
+	ReLU    bool
+	Weights []int16
+	Bias    []int32
+}
+
+// Check reports a layer that Dense cannot run.
+func (l *Layer) Check() error {
+	if l.In < 2 || l.In%2 != 0 || l.Out < 4 || l.Out%4 != 0 || l.Shift > 30 ||
+		len(l.Weights) != l.In*l.Out || len(l.Bias) != l.Out {
+		return errors.New("a layer has an impossible shape")
+	}
+	return nil
+}
+
+// Dense is a Layer arranged for the kernels.
+type Dense struct {
+	in, out int
+	shift   int
+	floor   int16
+	// weights holds, for four outputs at a time and two inputs at a time, each
+	// of the outputs' pair of weights: one vector load, or four broadcasts.
+	weights []int16
+	bias    []int32
+}
+
+// NewDense arranges a layer that has passed Check.
+func NewDense(l *Layer) *Dense {
+	d := &Dense{in: l.In, out: l.Out, shift: int(l.Shift), floor: math.MinInt16, bias: l.Bias}
+	if l.ReLU {
+		d.floor = 0
+	}
+	d.weights = make([]int16, 0, len(l.Weights))
+	for group := 0; group < l.Out; group += 4 {
+		for i := 0; i < l.In; i += 2 {
+			for o := group; o < group+4; o++ {
+				d.weights = append(d.weights, l.Weights[o*l.In+i:][:2]...)
+			}
+		}
+	}
+	return d
+}
+
+// Apply runs the layer on each block of In rows of src, and returns the start
+// of dst, which then holds as many blocks of Out rows.
+func (d *Dense) Apply(dst, src []Vec) []Vec {
+	blocks := len(src) / d.in
+	dst = dst[:blocks*d.out]
+	if blocks > 0 {
+		dense(dst, src, d.weights, d.bias, d.in, d.shift, d.floor)
+	}
+	return dst
+}

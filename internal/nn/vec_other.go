@@ -1,0 +1,12 @@
+//go:build !amd64 || noasm
+
+package nn
+
+var (
+	dense    = denseTwin
+	blend    = blendTwin
+	features = featuresTwin
+	dot      = dotTwin
+
+	ransDecode = ransDecodeTwin
+)
