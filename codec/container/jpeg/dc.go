@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/internal/rest"
 )
 
 // dcGroups lists the components that share each raster, in channel order.
@@ -53,11 +54,11 @@ func (p *picture) dcRasters() (rasters []*container.Raster, floors [4]int16) {
 func (p *picture) setDC(rasters []*container.Raster, floors [4]int16) ([]*container.Raster, error) {
 	for _, group := range p.dcGroups() {
 		if len(rasters) == 0 {
-			return nil, errParts
+			return nil, rest.ErrMismatch
 		}
 		r := rasters[0]
 		if rasters = rasters[1:]; r.Width != group[0].cols || r.Height != group[0].rows || r.Channels != len(group) {
-			return nil, errParts
+			return nil, rest.ErrMismatch
 		}
 		for channel, c := range group {
 			for i := range c.dc {

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/internal/rest"
 )
 
 const (
@@ -23,8 +24,6 @@ const (
 	// maxPictures bounds how many pictures are looked for in one file.
 	maxPictures = 16
 )
-
-var errParts = errors.New("the parts do not make a JPEG")
 
 // Format is the container.Format for JPEG.
 type Format struct{}
@@ -40,7 +39,7 @@ func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*
 	if file.Size() > maxFileSize {
 		return nil, errors.New("the JPEG is larger than 1 GiB")
 	}
-	// The file, the streams as they grow, and the parts.
+	// The file, the streams with room to grow, and Coded.
 	if err := mem.Take(4 * file.Size()); err != nil {
 		return nil, fmt.Errorf("reading the JPEG: %w", err)
 	}
@@ -65,11 +64,11 @@ func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*
 	}
 	s.headers, s.stock = cutStock(s.data)
 	slices.Reverse(s.cuts)
-	rest := s.marshal()
-	if err := mem.Take(int64(len(rest)-len(s.headers)) * recipeGrowth); err != nil {
+	recipe, err := s.marshal(mem)
+	if err != nil {
 		return nil, fmt.Errorf("describing the JPEG: %w", err)
 	}
-	return &container.Parts{Rasters: s.rasters, Rest: rest, Coded: slices.Concat(s.streams...)}, nil
+	return &container.Parts{Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...)}, nil
 }
 
 // A splitter holds a file that is being taken apart. Its rasters and streams are
@@ -100,7 +99,7 @@ func (s *splitter) cut(at int, mem *container.Allowance) error {
 	if err != nil {
 		return err
 	}
-	streams, err := p.encode(s.data, p.newStrips())
+	streams, err := p.encode(s.data, p.newStrips(), mem)
 	if err != nil {
 		return err
 	}
@@ -131,7 +130,7 @@ func (Format) Join(w io.Writer, parts *container.Parts, mem *container.Allowance
 		return fmt.Errorf("rebuilding the JPEG: %w", err)
 	}
 	if len(r.headers) > r.size {
-		return errParts
+		return rest.ErrMismatch
 	}
 	j := joiner{size: r.size, rasters: parts.Rasters, coded: parts.Coded}
 	if j.data, err = appendWithStock(make([]byte, 0, r.size), r.headers, r.stock); err != nil {
@@ -143,7 +142,7 @@ func (Format) Join(w io.Writer, parts *container.Parts, mem *container.Allowance
 		}
 	}
 	if len(j.data) != r.size || len(j.rasters) > 0 || len(j.coded) > 0 {
-		return errParts
+		return rest.ErrMismatch
 	}
 	_, err = w.Write(j.data)
 	return err
@@ -160,17 +159,17 @@ type joiner struct {
 // restore undoes one cut.
 func (j *joiner) restore(c cut, mem *container.Allowance) error {
 	if c.at > len(j.data) {
-		return errParts
+		return rest.ErrMismatch
 	}
 	p, err := parse(j.data, c.at)
 	if err != nil || len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
-		return errParts
+		return rest.ErrMismatch
 	}
 	end, grown := len(j.data), len(j.data)
 	for i, s := range p.scans {
 		s.quirks = c.scans[i]
 		if grown += s.size; grown > j.size {
-			return errParts
+			return rest.ErrMismatch
 		}
 	}
 	if err := p.reserve(mem); err != nil {
@@ -182,7 +181,7 @@ func (j *joiner) restore(c cut, mem *container.Allowance) error {
 	streams := make([][]byte, len(c.streams))
 	for i, size := range c.streams {
 		if size > len(j.coded) {
-			return errParts
+			return rest.ErrMismatch
 		}
 		streams[i], j.coded = j.coded[:size], j.coded[size:]
 	}

@@ -13,51 +13,33 @@ import (
 // gradient step. That gains most of what mixing predictions would, at a fraction
 // of its cost.
 type model struct {
-	// Linear estimates of a coefficient and of its magnitude, by position.
-	mean  [64]weights
-	scale [64]weights
-
-	size [sizeTables][tableSize]ladder
-	sign [signTables][tableSize]int32
-	more [moreTables][tableSize]int32
-	low  [16][2]int32
+	linear [64]weights // by position
+	size   [4][tableSize]ladder
+	more   [4][tableSize]odds
+	sign   [tableSize]odds
+	half   [32]odds // whether a magnitude is in the upper half of a wide rung
 }
 
 const (
-	sizeTables = 6
-	signTables = 3
-	moreTables = 7
 	tableSize  = 1024
-	rungs      = 8
-	features   = 8
-
-	modelBytes = 4 * (2*64*features + (sizeTables*rungs+signTables+moreTables)*tableSize + 32)
+	modelBytes = 64*len(weights{})*4 + (4*8+4*2+2)*tableSize + 32*2
 )
 
-// A ladder holds the terms for "is the magnitude past this rung?".
-type ladder [rungs]int32
+// odds are log-odds, or a term of them, in units of 1/2048. Learning stops well
+// before their sum wraps around, and a wrap would only cost bits.
+type odds = int16
 
-// weights are in units of 1/65536.
-type weights [features]int32
+// A ladder packs four odds, so that one addition serves them all: that a
+// magnitude is past rung 0, rung 1, rung 2, and any later rung.
+type ladder = uint64
 
-func (w *weights) dot(f *[features]int32) int32 {
-	return int32((int64(w[0])*int64(f[0]) + int64(w[1])*int64(f[1]) + int64(w[2])*int64(f[2]) + int64(w[3])*int64(f[3]) +
-		int64(w[4])*int64(f[4]) + int64(w[5])*int64(f[5]) + int64(w[6])*int64(f[6]) + int64(w[7])*int64(f[7])) >> 16)
-}
-
-// Log-odds are in units of 1/65536, and are looked up in steps of 1/128 up to ±16.
-const (
-	oddsShift = 9
-	oddsRange = 2048
-)
-
-// chances is the logistic function.
-var chances = func() (t [2 * oddsRange]uint16) {
+// chances is the logistic function of the top 12 bits of odds.
+var chances = func() (t [1 << 12]uint16) {
 	const one, step = 1 << 30, 1065385899 // step is one/e^(1/128)
 	against := uint64(one)
-	for i := range oddsRange {
-		c := min((one<<entropy.ChanceBits+one/2)/(one+against), 1<<entropy.ChanceBits-2)
-		t[oddsRange+i], t[oddsRange-1-i] = uint16(c), uint16(1<<entropy.ChanceBits-c)
+	for i := range len(t) / 2 {
+		c := min(one<<entropy.ChanceBits/(one+against), 1<<entropy.ChanceBits-2)
+		t[i], t[len(t)-1-i] = uint16(c), uint16(1<<entropy.ChanceBits-c)
 		against = against * step >> 30
 	}
 	return t
@@ -68,19 +50,21 @@ var chances = func() (t [2 * oddsRange]uint16) {
 type coder struct {
 	encoder *entropy.BitEncoder
 	decoder *entropy.BitDecoder
-	rate    int32 // of learning, in units of 1/4096
+	rate    int32  // of learning, in units of 1/4096
+	dither  uint32 // lets steps that are smaller than a unit add up
 }
 
 // ask codes a bit, and returns the step by which each term of its odds moves.
-func (c *coder) ask(odds int32, yes bool) (answer bool, step int32) {
-	chance := chances[min(max(odds>>oddsShift+oddsRange, 0), 2*oddsRange-1)]
-	bit := count(yes)
+func (c *coder) ask(sum odds, bit int) (answer int, step odds) {
+	chance := uint32(chances[uint16(sum)>>4])
 	if c.decoder != nil {
-		bit = c.decoder.DecodeChance(uint32(chance))
+		bit = c.decoder.DecodeChance(chance)
 	} else {
-		c.encoder.EncodeChance(uint32(chance), bit)
+		c.encoder.EncodeChance(chance, bit)
 	}
-	return bit != 0, ((int32(bit)<<entropy.ChanceBits-int32(chance))*c.rate + 1<<11) >> 12
+	c.dither += 0x9e3779b9
+	miss := int32(bit)<<12 - int32(chance+8)>>4
+	return bit, odds((miss*c.rate + int32(c.dither>>19)) >> 13)
 }
 
 // plain codes n bits of v as they are.
@@ -95,27 +79,41 @@ func (c *coder) plain(v int32, n int) int32 {
 // escape codes a number below 1<<16 that the model did not expect.
 func (c *coder) escape(v int32) int32 {
 	n := 0
-	for n < 15 && c.plain(int32(count(v+1 >= 2<<n)), 1) != 0 {
+	for n < 15 && c.plain(int32(oneIf(v+1 >= 2<<n)), 1) != 0 {
 		n++
 	}
 	return 1<<n + c.plain(v+1, n) - 1
 }
 
-func count(b bool) int {
+func oneIf(b bool) int {
 	if b {
 		return 1
 	}
 	return 0
 }
 
-// level is 4·log2(v), roughly. It is v itself below 8.
-func level(v int32) uint {
-	n := uint(bits.Len32(uint32(v)|4)) - 3
-	return n<<2 + uint(uint32(v)>>(n&31))
-}
+// atMost is min without a branch, which the compiler would use for an index.
+func atMost(v, limit int32) int32 { return limit + (v-limit)&((v-limit)>>31) }
 
-// coarse is 2·log2(v), roughly, and at most limit. It is v itself below 4.
-func coarse(v int32, limit uint) uint {
-	n := uint(bits.Len32(uint32(v)|2)) - 2
-	return min(n<<1+uint(uint32(v)>>(n&31)), limit)
-}
+// levels holds 4·log2(v), roughly, and v itself below 8.
+var levels = func() (t [1 << 13]uint8) {
+	for v := range t {
+		n := bits.Len(uint(v|4)) - 3
+		t[v] = uint8(n<<2 + v>>n)
+	}
+	return t
+}()
+
+// level is at most 47.
+func level(v int32) int32 { return int32(levels[min(uint32(v), uint32(len(levels)-1))]) }
+
+// coarse is half as fine as level, and at most 15. It is v itself below 4.
+func coarse(v int32) int32 { return int32(coarseLevels[min(uint32(v), uint32(len(coarseLevels)-1))]) }
+
+var coarseLevels = func() (t [1 << 8]uint8) {
+	for v := range t {
+		n := bits.Len(uint(v|2)) - 2
+		t[v] = uint8(n<<1 + v>>n)
+	}
+	return t
+}()

@@ -1,17 +1,20 @@
 package jpeg
 
 import (
-	"bytes"
-	"compress/flate"
 	_ "embed"
 	"encoding/binary"
-	"errors"
-	"io"
 	"sync"
 
 	"github.com/edged/edged/codec/container"
 )
 
+// embeddedPriors was made from the training images of the corpus by
+//
+//	go run ./codec/container/jpeg/mkpriors codec/container/jpeg/priors.bin \
+//		train/photo train/photo train/photo train/photo train/text
+//
+// with cjpeg from libjpeg-turbo 2.1.5.
+//
 //go:embed priors.bin
 var embeddedPriors []byte
 
@@ -19,60 +22,48 @@ var embeddedPriors []byte
 // the second, and any later one.
 type priorSet [3]model
 
-// priorShift is how many low bits of each parameter are not stored.
-const priorShift = 9
+var priors = sync.OnceValue(func() *priorSet { return loadPriors(embeddedPriors) })
 
-var priors = sync.OnceValue(loadPriors)
-
-func loadPriors() *priorSet {
-	data, err := io.ReadAll(flate.NewReader(bytes.NewReader(embeddedPriors)))
-	if err != nil {
-		return new(priorSet)
-	}
+func loadPriors(data []byte) *priorSet {
 	set := new(priorSet)
-	for p := range set.parameters {
+	set.visit(func(int32) int32 {
 		v, n := binary.Varint(data)
-		*p, data = int32(v)<<priorShift, data[n:]
-	}
+		data = data[n:]
+		return int32(v) << priorShift
+	})
 	return set
 }
 
-// models returns a copy of the priors for each of n components.
-func (s *priorSet) models(n int) []*model {
-	models := make([]*model, n)
-	for i := range models {
-		m := s[min(i, len(s)-1)]
-		models[i] = &m
-	}
-	return models
-}
+// priorShift is how many low bits of each parameter are not stored.
+const priorShift = 5
 
-func (s *priorSet) parameters(yield func(*int32) bool) {
-	each := func(list []int32) {
-		for i := range list {
-			yield(&list[i])
+// visit replaces each parameter by what f makes of it.
+func (s *priorSet) visit(f func(int32) int32) {
+	each := func(terms []odds) {
+		for i, term := range terms {
+			terms[i] = odds(f(int32(term)))
 		}
 	}
 	for i := range s {
 		m := &s[i]
-		for k := range m.mean {
-			each(m.mean[k][:])
-			each(m.scale[k][:])
-		}
-		for t := range m.size {
-			for j := range m.size[t] {
-				each(m.size[t][j][:])
+		for k := range m.linear {
+			for j, w := range m.linear[k] {
+				m.linear[k][j] = f(w)
 			}
 		}
-		for t := range m.sign {
-			each(m.sign[t][:])
+		for t := range m.size {
+			for j, l := range &m.size[t] {
+				m.size[t][j] = 0
+				for lane := 0; lane < 64; lane += 16 {
+					m.size[t][j] += ladder(f(int32(odds(l>>lane)))) << lane
+				}
+			}
 		}
 		for t := range m.more {
 			each(m.more[t][:])
 		}
-		for t := range m.low {
-			each(m.low[t][:])
-		}
+		each(m.sign[:])
+		each(m.half[:])
 	}
 }
 
@@ -82,28 +73,26 @@ func (s *priorSet) parameters(yield func(*int32) bool) {
 func Train(files [][]byte) ([]byte, error) {
 	set := new(priorSet)
 	for i, file := range files {
-		p, err := open(file, 0, container.NewAllowance(1<<30))
+		mem := container.NewAllowance(maxFileSize)
+		p, err := open(file, 0, mem)
 		if err != nil {
 			return nil, err
 		}
-		s := newStrip(p, 0, p.cols, []*model{&set[0], &set[1], &set[2], &set[2]})
 		left := int32(64 * (len(files) - i) / len(files))
-		s.firstRate = 2 + left*left/64
-		s.lastRate = s.firstRate
-		if _, err := p.encode(file, []*strip{s}); err != nil {
+		rate := 2 + left*left/64
+		s := newStrip(p, 0, p.cols, set)
+		s.pace = pace{first: rate, last: rate}
+		if _, err := p.encode(file, []*strip{s}, mem); err != nil {
 			return nil, err
+		}
+		for c := range min(len(set), len(s.planes)) {
+			set[c] = s.planes[c].model
 		}
 	}
 	var data []byte
-	for p := range set.parameters {
-		data = binary.AppendVarint(data, int64((*p+1<<(priorShift-1))>>priorShift))
-	}
-	var out bytes.Buffer
-	w, err := flate.NewWriter(&out, flate.BestCompression)
-	if err != nil {
-		return nil, err
-	}
-	_, err = w.Write(data)
-	err = errors.Join(err, w.Close())
-	return out.Bytes(), err
+	set.visit(func(v int32) int32 {
+		data = binary.AppendVarint(data, int64((v+1<<(priorShift-1))>>priorShift))
+		return v
+	})
+	return data, nil
 }

@@ -22,7 +22,8 @@ func (w *scanWriter) block(m *member, b *block) {
 	case w.refines:
 		w.put(uint32(dc&1), 1)
 	default:
-		w.value(m.dcTable, 0, dc-w.lastDC[m.index])
+		change := dc - w.lastDC[m.index]
+		w.value(m.dcTable, 0, abs(change), change>>31)
 		w.lastDC[m.index] = dc
 	}
 	if w.last == 0 {
@@ -39,10 +40,11 @@ func (w *scanWriter) block(m *member, b *block) {
 	}
 }
 
-// value writes v and the count of zeros before it.
-func (w *scanWriter) value(h *huffman, zeros uint, v int32) {
-	size := uint(bits.Len32(uint32(abs(v))))
-	w.symbol(h, zeros<<4|size, v+v>>31, size)
+// value writes the count of zeros before a coefficient and the coefficient, which
+// is negative if sign is -1 and not if it is 0.
+func (w *scanWriter) value(h *huffman, zeros uint, magnitude, sign int32) {
+	size := uint(bits.Len32(uint32(magnitude)))
+	w.symbol(h, zeros<<4|size, magnitude^sign, size)
 }
 
 func (w *scanWriter) firstAC(h *huffman, b *block) {
@@ -50,7 +52,8 @@ func (w *scanWriter) firstAC(h *huffman, b *block) {
 	for left := b.nonzero & w.band(); left != 0; left &= left - 1 {
 		k := bits.TrailingZeros64(left)
 		v := int32(b.coef[k&63])
-		if v = abs(v) >> shift * (v>>31 | 1); v == 0 {
+		magnitude := abs(v) >> shift
+		if magnitude == 0 {
 			continue
 		}
 		if w.run > 0 {
@@ -60,7 +63,7 @@ func (w *scanWriter) firstAC(h *huffman, b *block) {
 		for ; zeros > 15; zeros -= 16 {
 			w.symbol(h, sixteenZeros, 0, 0)
 		}
-		w.value(h, zeros, v)
+		w.value(h, zeros, magnitude, v>>31)
 		next = k + 1
 	}
 	switch {
@@ -97,7 +100,7 @@ func (w *scanWriter) refineAC(h *huffman, b *block) {
 		}
 		target := free & -free
 		if target&fresh != 0 {
-			w.value(h, zeros, int32(b.coef[bits.TrailingZeros64(target)])>>31|1)
+			w.value(h, zeros, 1, int32(b.coef[bits.TrailingZeros64(target)]>>15))
 		} else {
 			w.symbol(h, sixteenZeros, 0, 0)
 		}

@@ -3,6 +3,8 @@ package jpeg
 import (
 	"bytes"
 	"sync"
+
+	"github.com/edged/edged/codec/container/internal/rest"
 )
 
 // standardHuffman holds the code tables of ITU-T T.81 annex K.3: DC for luma and
@@ -88,7 +90,7 @@ const maxStockUses = 255
 type stockUse struct{ gap, table int }
 
 // cutStock removes stock tables from headers, in place.
-func cutStock(headers []byte) (rest []byte, uses []stockUse) {
+func cutStock(headers []byte) (left []byte, uses []stockUse) {
 	kept, from := 0, 0
 	for at := 0; len(uses) < maxStockUses; {
 		if at = nextMarker(headers, at) + 2; at > len(headers) {
@@ -122,13 +124,13 @@ func stockAt(data []byte) int {
 }
 
 // appendWithStock undoes cutStock.
-func appendWithStock(out, rest []byte, uses []stockUse) ([]byte, error) {
+func appendWithStock(out, left []byte, uses []stockUse) ([]byte, error) {
 	for _, u := range uses {
-		if u.gap > len(rest) {
-			return nil, errParts
+		if u.gap > len(left) {
+			return nil, rest.ErrMismatch
 		}
-		out = append(append(out, rest[:u.gap]...), stock()[u.table]...)
-		rest = rest[u.gap:]
+		out = append(append(out, left[:u.gap]...), stock()[u.table]...)
+		left = left[u.gap:]
 	}
-	return append(out, rest...), nil
+	return append(out, left...), nil
 }

@@ -1,0 +1,175 @@
+package jpeg
+
+import "math/bits"
+
+// A position is a coefficient's place in the 8×8 grid of frequencies.
+type position struct {
+	u, v uint8 // across and down
+	near uint8 // in cell.near
+	zone uint8 // one of eight classes of like positions
+}
+
+var zigzag = func() (z [64]position) {
+	k := 0
+	for sum := range uint8(15) {
+		for i := range sum + 1 {
+			u, v := i, sum-i
+			if sum%2 == 1 {
+				u, v = v, u
+			}
+			if u < 8 && v < 8 {
+				z[k] = position{u, v, (v+1)*nearStride + u + 1, min(max(sum, 1)-1, 7)}
+				k++
+			}
+		}
+	}
+	return z
+}()
+
+// A cell is what a coded block tells its neighbours.
+type cell struct {
+	block
+	// near sums the magnitudes at and around each frequency, on a grid with a margin.
+	near [nearSize]uint16
+	// right and bottom are the spectra of those edges, without the DC.
+	right, bottom [8]int32
+}
+
+const (
+	nearStride = 10
+	nearSize   = 112
+	cellBytes  = blockBytes + 2*nearSize + 2*8*4
+)
+
+// surroundings is what is known in and around a block while it is coded.
+type surroundings struct {
+	here, left, above, guide *cell
+
+	// gaps holds the steps across the block's edges that its coefficients so far
+	// leave unexplained, by frequency along the edge. Pictures are mostly smooth,
+	// so the coefficients to come tend to close them.
+	gaps [4][8]int32
+
+	activity int32 // of DC all around
+	count    int32 // coefficients so far that are not zero
+	around   int32 // the same for all of the left and upper blocks
+	scale    int32 // the level expected of the latest coefficient
+	learns   bool  // whether this block trains the weights
+}
+
+// The edges of a block.
+const (
+	leftEdge = iota
+	topEdge
+	rightEdge
+	bottomEdge
+)
+
+// edgeWeight is what a cosine of each frequency adds to the near edge of its
+// block, in 1/16. Odd ones take as much from the far edge.
+var edgeWeight = [8]int32{11, 16, 17, 17, 16, 14, 11, 6}
+
+// start prepares for the block at x, given the three rows of DC around it.
+func (n *surroundings) start(dc *[3][]int16, x int, step int32) {
+	west, east := max(x-1, 0), min(x+1, len(dc[1])-1)
+	c := int32(dc[1][x])
+	l, r, u, d := int32(dc[1][west])-c, int32(dc[1][east])-c, int32(dc[0][x])-c, int32(dc[2][x])-c
+	ul, ur, dl, dr := int32(dc[0][west])-c, int32(dc[0][east])-c, int32(dc[2][west])-c, int32(dc[2][east])-c
+
+	*n.here = cell{}
+	unit := step * edgeWeight[0]
+	// The right and bottom neighbours are known only by the DC around them.
+	n.gaps[rightEdge] = [8]int32{r * unit, (ur - dr) * unit >> 2, (ur + dr - 2*r) * unit >> 4}
+	n.gaps[bottomEdge] = [8]int32{d * unit, (dl - dr) * unit >> 2, (dl + dr - 2*d) * unit >> 4}
+	n.gaps[leftEdge], n.gaps[topEdge] = n.left.right, n.above.bottom
+	n.gaps[leftEdge][0] += l * unit
+	n.gaps[topEdge][0] += u * unit
+	n.activity = (2*(abs(l)+abs(r)+abs(u)+abs(d)) + abs(ul) + abs(ur) + abs(dl) + abs(dr)) * step
+	n.count, n.scale, n.around = 0, 0, ones(n.left.nonzero)+ones(n.above.nonzero)
+}
+
+// note records that coefficient k, with the given quantiser step, is not zero.
+func (n *surroundings) note(k uint, value, step int32) {
+	at, here := zigzag[k&63], n.here
+	here.coef[k&63] = int16(value)
+	here.nonzero |= 1 << (k & 63)
+	n.count++
+
+	u, v := at.u&7, at.v&7
+	across, down := value*step*edgeWeight[u], value*step*edgeWeight[v]
+	n.gaps[leftEdge][v] -= across
+	n.gaps[topEdge][u] -= down
+	across, down = across*(1-int32(u&1)*2), down*(1-int32(v&1)*2)
+	n.gaps[rightEdge][v] -= across
+	n.gaps[bottomEdge][u] -= down
+	here.right[v] += across
+	here.bottom[u] += down
+
+	const row = nearStride
+	size := uint16(min(abs(value), 1023))
+	near := (*[3*row + 1]uint16)(here.near[at.near-row:])
+	near[0] += 3 * size
+	near[row-1] += 3 * size
+	near[row] += 8 * size
+	near[row+1] += 3 * size
+	near[row+2] += size
+	near[2*row-1] += size
+	near[2*row] += 3 * size
+	near[2*row+1] += size
+	near[3*row] += size
+}
+
+func ones(mask uint64) int32 { return int32(bits.OnesCount64(mask)) }
+
+// weights, in units of 1/65536, make two linear estimates for one position. The
+// first four weigh the gaps, to estimate the coefficient. The others estimate its
+// magnitude.
+type weights [9]int32
+
+const (
+	ownWeight    = 4 + iota // nearby frequencies of this block
+	aroundWeight            // of the left and upper blocks
+	guideWeight             // of the component before
+	gapWeight
+	meanWeight
+)
+
+// estimate returns what is expected of a coefficient and of its magnitude, in
+// 1/64 of its quantiser step. inverse is 65536 over that step.
+func (n *surroundings) estimate(w *weights, at position, inverse int64) (mean, scale int32) {
+	u, v, near := at.u&7, at.v&7, at.near
+	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
+	mean = int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
+		int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)
+	scale = int32((int64(w[ownWeight])*int64(n.here.near[near])<<3 +
+		int64(w[aroundWeight])*(int64(n.above.near[near])+int64(n.left.near[near]))<<1 +
+		int64(w[guideWeight])*int64(n.guide.near[near])<<1 +
+		int64(w[gapWeight])*(int64(abs(left)+abs(top))*inverse>>15) +
+		int64(w[meanWeight])*int64(abs(mean))) >> 16)
+	return mean, scale + 4
+}
+
+// learn moves the weights towards a coefficient's value. Inputs and errors count
+// relative to the expected magnitude, so that busy blocks do not drown calm ones.
+func (n *surroundings) learn(w *weights, at position, inverse int64, value, rate int32) {
+	mean, scale := n.estimate(w, at, inverse)
+	perScale := int64(1 << 24 / (scale&(1<<30-1) + 24))
+	relative := func(v int64) int64 { return min(max(v*perScale>>16, -1<<11), 1<<11) }
+	step := func(miss, input int64) int32 { return int32((miss*relative(input) + 1<<15) >> 16) }
+
+	miss := relative(int64(value<<6-mean)) * int64(rate)
+	for edge, i := range [4]uint8{at.v, at.u, at.v, at.u} {
+		w[edge] += step(miss, int64(n.gaps[edge][i])*inverse>>14)
+	}
+	// Weights of both signs could cancel while they grow without bound.
+	miss = relative(int64(abs(value)<<6-scale)) * int64(rate)
+	for i, input := range [...]int64{
+		int64(n.here.near[at.near]) << 3,
+		(int64(n.above.near[at.near]) + int64(n.left.near[at.near])) << 1,
+		int64(n.guide.near[at.near]) << 1,
+		int64(abs(n.gaps[leftEdge][at.v])+abs(n.gaps[topEdge][at.u])) * inverse >> 15,
+		int64(abs(mean)),
+	} {
+		w[ownWeight+i] = max(w[ownWeight+i]+step(miss, input), 0)
+	}
+}
