@@ -1,17 +1,14 @@
 package db
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"syscall"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/edged/edged/internal/durable"
 )
@@ -61,69 +58,6 @@ func (d *DB) load(passphrase []byte) error {
 	}
 	return d.loadKeys(passphrase)
 }
-
-// verify reads the whole database, and returns ErrDamaged if it is unsound or
-// has fewer commits than its second copy. It maps the file on its own, so that
-// the pages do not stay in the daemon's memory.
-func verify(path string, commits uint64) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	err = guard(func() error {
-		b, err := openBolt(path, true)
-		if err != nil {
-			return err
-		}
-		defer b.Close()
-		return b.View(func(tx *bolt.Tx) error {
-			if tx.Size() > info.Size() {
-				return errors.New("the file is cut short")
-			}
-			return verifyContent(tx, commits)
-		})
-	})
-	var errno syscall.Errno
-	outOfReach := errors.As(err, &errno) && errno != syscall.EIO && info.Size() > 0 || errors.Is(err, bolterrors.ErrTimeout)
-	if err == nil || outOfReach || errors.Is(err, ErrDamaged) || errors.Is(err, errNewer) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrDamaged, err)
-}
-
-func verifyContent(b *bolt.Tx, commits uint64) error {
-	tx := &Tx{bolt: b}
-	if err := checkVersion(tx.Number(nodeBucket, versionKey)); err != nil {
-		return err
-	}
-	if tx.Get(nodeBucket, keysKey) == nil {
-		return cmp.Or(tx.err, errors.New("it holds no keys"))
-	}
-	// bbolt falls back on the commit before if the last one's root is damaged.
-	if tx.Number(nodeBucket, commitsKey) < commits {
-		return cmp.Or(tx.err, errors.New("it has lost its last commits"))
-	}
-	// Every page is read here first, since a fault in Check's goroutine could not be caught.
-	err := eachRecord(b, "", func(r record) error {
-		if b.Bucket([]byte(r.bucket.name)).Get(r.key) == nil {
-			return errors.New("a record cannot be found by its key")
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for problem := range b.Check(bolt.WithKVStringer(unprinted{})) {
-		err = cmp.Or(err, problem)
-	}
-	return err
-}
-
-// unprinted keeps the database's content out of bbolt's reports.
-type unprinted struct{}
-
-func (unprinted) KeyToString([]byte) string   { return "" }
-func (unprinted) ValueToString([]byte) string { return "" }
 
 func newEpoch() record {
 	var b [8]byte

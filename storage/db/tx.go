@@ -213,7 +213,9 @@ func (tx *Tx) walk(b Bucket, step func(c *bolt.Cursor, last []byte) (key, stored
 					return nil
 				}
 				v, err := checked(b, key, stored)
-				last, value = bytes.Clone(key), bytes.Clone(v)
+				if err == nil {
+					last, value = bytes.Clone(key), bytes.Clone(v)
+				}
 				return err
 			})
 			if value == nil || !yield(bytes.Clone(last), value) {
