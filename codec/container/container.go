@@ -34,8 +34,8 @@ type Format interface {
 	// tells the user in a few words why the file travels as its own bytes.
 	Split(file *io.SectionReader, lossy bool, mem *Allowance) (*Parts, error)
 
-	// Join writes the file, and takes no more from mem than Split did. The parts
-	// come from a peer and may be forged.
+	// Join writes the file, and takes no more from mem than Split did, less the
+	// rasters. The parts come from a peer and may be forged.
 	Join(w io.Writer, p *Parts, mem *Allowance) error
 }
 

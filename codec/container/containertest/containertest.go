@@ -55,9 +55,11 @@ func exact(t testing.TB, f container.Format, file []byte, limit int64) (*contain
 	return p, nil
 }
 
+// join allows what Split has taken, less the rasters.
 func join(t testing.TB, f container.Format, p *container.Parts, limit int64) []byte {
 	t.Helper()
 	for _, r := range p.Rasters {
+		limit -= r.Bytes()
 		for i := range int(r.Samples()) {
 			if int(r.At(i)) > r.Max() {
 				t.Fatalf("sample %d is %d, at a depth of %d", i, r.At(i), r.Depth)
@@ -174,35 +176,4 @@ func Frugal(t testing.TB, f container.Format, file []byte) {
 		}
 		limit = tooLarge.Need
 	}
-}
-
-// Picture returns a raster with flat, smooth and noisy areas, so that encoders
-// use all their means on it.
-func Picture(rng *rand.Rand, s container.Shape) *container.Raster {
-	r, err := container.NewRaster(s, container.NewAllowance(Plenty))
-	if err != nil {
-		panic(err)
-	}
-	cell, noise, first := 4+rng.IntN(40), 1+rng.IntN(12), rng.IntN(4)
-	for i := range int(s.Samples()) {
-		x, y, c := i/s.Channels%s.Width, i/s.Channels/s.Width, i%s.Channels
-		v := s.Max() - c
-		switch (first + x/cell + y/cell) % 4 {
-		case 1:
-			v = (x + 2*y + 40*c) * (s.Max() + 1) / 256
-		case 2, 3:
-			v = s.Max()/2 + 9*c + rng.IntN(noise+1)
-		}
-		r.Set(i, uint16(v&s.Max()))
-	}
-	return r
-}
-
-// Noise returns n random bytes.
-func Noise(rng *rand.Rand, n int) []byte {
-	b := make([]byte, n)
-	for i := range b {
-		b[i] = byte(rng.Uint32())
-	}
-	return b
 }

@@ -2,6 +2,7 @@ package containertest
 
 import (
 	"io"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -79,4 +80,13 @@ func forgeRaster(p *container.Parts, kind byte, at int, v byte) {
 	default:
 		p.Rasters = slices.Delete(p.Rasters, i, i+1)
 	}
+}
+
+// Seeds returns n files from a generator, for Fuzz.
+func Seeds(n int, generate func(rng *rand.Rand) []byte) (seeds [][]byte) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for range n {
+		seeds = append(seeds, generate(rng))
+	}
+	return seeds
 }

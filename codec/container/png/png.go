@@ -4,6 +4,7 @@ package png
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +49,7 @@ func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance
 		return nil, err
 	}
 	out := rest.NewWriter(mem)
-	if err := errors.Join(mem.Take(notesSize), out.Reserve(file.Size()-data.end+h.size+notesSize)); err != nil {
+	if err := cmp.Or(mem.Take(notesSize), out.Reserve(file.Size()-data.end+h.size+notesSize)); err != nil {
 		return nil, err
 	}
 	open := func() io.Reader { return newIDATReader(file, h.size, data.end) }

@@ -9,7 +9,7 @@ import (
 )
 
 // segmentMemory is about what a segment takes, with its entries in lists.
-const segmentMemory = 256 + boneMemory
+const segmentMemory = 256
 
 // A segment is a strip or a tile.
 type segment struct {

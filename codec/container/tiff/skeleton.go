@@ -21,7 +21,8 @@ type bone struct {
 	data   []byte
 }
 
-const boneMemory = 32
+// takeBones accounts for a skeleton's bones. Split does so too, on Join's behalf.
+func takeBones(mem *container.Allowance, holes int64) error { return mem.Take(32 * (holes + 1)) }
 
 func writeSkeleton(out *rest.Writer, file *io.SectionReader, holes []span) {
 	out.Int(int64(len(holes)))
@@ -36,7 +37,7 @@ func writeSkeleton(out *rest.Writer, file *io.SectionReader, holes []span) {
 
 func readSkeleton(in *rest.Reader, mem *container.Allowance) (*skeleton, error) {
 	holes := in.Int(in.Len())
-	if err := mem.Take((holes + 1) * boneMemory); err != nil {
+	if err := takeBones(mem, holes); err != nil {
 		return nil, err
 	}
 	k := &skeleton{bones: make([]bone, holes+1)}

@@ -4,6 +4,7 @@ package tiff
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -45,7 +46,7 @@ func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance
 		other += s.paddingSize() - s.size
 	}
 	out := rest.NewWriter(mem)
-	if err := out.Reserve(other); err != nil {
+	if err := cmp.Or(out.Reserve(other), takeBones(mem, int64(len(doc.holes)))); err != nil {
 		return nil, err
 	}
 	writeSkeleton(out, file, doc.holes)
