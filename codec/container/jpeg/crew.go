@@ -12,7 +12,7 @@ const (
 
 func (p *picture) stripCount() int {
 	n := 1
-	for n < maxStrips && p.cols*p.rows*p.mcuBlocks() >= 2*n*minStripBlocks && p.cols >= 2*n*minStripCols {
+	for n < maxStrips && p.blocks() >= 2*n*minStripBlocks && p.cols >= 2*n*minStripCols {
 		n *= 2
 	}
 	return n

@@ -27,7 +27,7 @@ func (p *picture) dcGroups() [][]*component {
 }
 
 // dcRasters returns the DC planes as images, and each component's least value,
-// which they count from. Their memory has been taken by reserve.
+// which they count from. The caller has taken their memory.
 func (p *picture) dcRasters() (rasters []*container.Raster, floors [4]int16) {
 	for _, group := range p.dcGroups() {
 		r := &container.Raster{Shape: container.Shape{Width: group[0].cols, Height: group[0].rows, Channels: len(group), Depth: 1}}

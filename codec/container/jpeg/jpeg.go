@@ -99,6 +99,9 @@ func (s *splitter) cut(at int, mem *container.Allowance) error {
 	if err != nil {
 		return err
 	}
+	if err := mem.Take(int64(p.blocks()) * 2); err != nil {
+		return fmt.Errorf("the JPEG's DC planes: %w", err)
+	}
 	streams, err := p.encode(s.data, p.newStrips(), mem)
 	if err != nil {
 		return err

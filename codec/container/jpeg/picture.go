@@ -14,6 +14,8 @@ func (p *picture) mcuBlocks() (n int) {
 	return n
 }
 
+func (p *picture) blocks() int { return p.cols * p.rows * p.mcuBlocks() }
+
 // scanBytes is about the memory of a scan and its code tables.
 const scanBytes = 8 << 10
 
@@ -21,9 +23,8 @@ const scanBytes = 8 << 10
 // and makes the DC planes. It first refuses a picture that its scans are too
 // short to hold, which ties memory and time to the file's size.
 func (p *picture) reserve(mem *container.Allowance) error {
-	blocks := int64(p.cols * p.rows * p.mcuBlocks())
 	strips := int64(p.stripCount())
-	need := blocks*(2+2) + // DC, as planes and as rasters
+	need := int64(p.blocks())*2 + // DC
 		(int64(p.cols)+strips)*int64(p.mcuBlocks())*(crewWindows*blockBytes+2*cellBytes) +
 		strips*int64(len(p.components)*modelBytes) + int64(len(p.scans))*scanBytes
 	for _, s := range p.scans {
