@@ -8,14 +8,16 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/container/bmp"
+	"github.com/edged/edged/codec/container/dicom"
 	"github.com/edged/edged/codec/container/jpeg"
 	"github.com/edged/edged/codec/container/png"
 	"github.com/edged/edged/codec/container/pnm"
+	"github.com/edged/edged/codec/container/tiff"
 )
 
 // formats are tried in order. DICOM comes first, since its preamble may look
 // like any other format.
-var formats = []container.Format{png.Format{}, jpeg.Format{}, bmp.Format{}, pnm.Format{}}
+var formats = []container.Format{dicom.Format{}, png.Format{}, jpeg.Format{}, tiff.Format{}, bmp.Format{}, pnm.Format{}}
 
 var errUnknownFormat = errors.New("not an image format that edged splits")
 
