@@ -16,9 +16,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// settings maps each name in the file to the parser of its value.
-func (c *Config) settings() map[string]setter {
-	return map[string]setter{
+// settings maps each name in the file to its field.
+func (c *Config) settings() map[string]setting {
+	return map[string]setting{
 		"listen":           address(&c.Listen),
 		"http":             address(&c.HTTP),
 		"passphrase_file":  text(&c.PassphraseFile),
@@ -47,14 +47,24 @@ func (c *Config) settings() map[string]setter {
 // Set changes the setting that the file calls name.
 func (c *Config) Set(name, value string) error {
 	settings := c.settings()
-	set, ok := settings[name]
+	s, ok := settings[name]
 	if !ok {
 		return fmt.Errorf("unknown setting %q; the settings are %s", name, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
 	}
-	if err := set(value); err != nil {
+	if err := s.set(value); err != nil {
 		return fmt.Errorf("%s cannot be %q: %w", name, value, err)
 	}
 	return nil
+}
+
+// String returns the settings as a config file.
+func (c Config) String() string {
+	values := map[string]any{}
+	for name, s := range c.settings() {
+		values[name] = s.get()
+	}
+	data, _ := toml.Marshal(values) // strings, numbers and booleans cannot fail
+	return string(data)
 }
 
 // Load returns the defaults as changed by the TOML file at path.

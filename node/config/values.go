@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,36 +15,39 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// A setter parses one value into its place, or says how to write it.
-type setter func(value string) error
-
-func text(to *string) setter {
-	return func(value string) error {
-		*to = value
-		return nil
-	}
+// A setting is one field of a Config.
+type setting struct {
+	set func(value string) error // parses a value into the field, or says how to write it
+	get func() any               // the field as the file would give it
 }
 
-func boolean(to *bool) setter {
-	return func(value string) (err error) {
+func text(to *string) setting {
+	return setting{get: func() any { return *to }, set: func(value string) error {
+		*to = value
+		return nil
+	}}
+}
+
+func boolean(to *bool) setting {
+	return setting{get: func() any { return *to }, set: func(value string) (err error) {
 		if *to, err = strconv.ParseBool(value); err != nil {
 			return errors.New("write true or false")
 		}
 		return nil
-	}
+	}}
 }
 
-func level(to *slog.Level) setter {
-	return func(value string) error {
+func level(to *slog.Level) setting {
+	return setting{get: func() any { return strings.ToLower(to.String()) }, set: func(value string) error {
 		if to.UnmarshalText([]byte(value)) != nil {
 			return errors.New(`write "debug", "info", "warn" or "error"`)
 		}
 		return nil
-	}
+	}}
 }
 
-func address(to *string) setter {
-	return func(value string) error {
+func address(to *string) setting {
+	return setting{get: func() any { return cmp.Or(*to, "off") }, set: func(value string) error {
 		if value == "" || value == "off" {
 			*to = ""
 			return nil
@@ -54,20 +58,20 @@ func address(to *string) setter {
 		}
 		*to = value
 		return nil
-	}
+	}}
 }
 
-func count(to *int) setter {
-	return func(value string) (err error) {
+func count(to *int) setting {
+	return setting{get: func() any { return *to }, set: func(value string) (err error) {
 		if *to, err = strconv.Atoi(strings.ReplaceAll(value, "_", "")); err != nil || *to < 1 {
 			return errors.New("write a whole number, 1 or more")
 		}
 		return nil
-	}
+	}}
 }
 
-func duration(to *time.Duration, least time.Duration) setter {
-	return func(value string) (err error) {
+func duration(to *time.Duration, least time.Duration) setting {
+	return setting{get: func() any { return to.String() }, set: func(value string) (err error) {
 		if *to, err = time.ParseDuration(strings.ReplaceAll(value, " ", "")); err != nil {
 			return errors.New(`write a time with its unit, such as "30s", "5m" or "2h"`)
 		}
@@ -75,15 +79,15 @@ func duration(to *time.Duration, least time.Duration) setter {
 			return fmt.Errorf("the least is %v", least)
 		}
 		return nil
-	}
+	}}
 }
 
 // sizeForm is stricter than the library, which reads "1,5 GB" as 15 GB and "8 Mb" as bytes.
 // A number without a unit must be whole, since "1.000" may mean one or a thousand.
 var sizeForm = regexp.MustCompile(`^(\d[\d_]* ?B?|\d+(\.\d+)? ?[kKmMgGtT]i?B?)$`)
 
-func size(to *int64, least int64) setter {
-	return func(value string) error {
+func size(to *int64, least int64) setting {
+	return setting{get: func() any { return *to }, set: func(value string) error {
 		n, err := humanize.ParseBytes(strings.ReplaceAll(value, "_", ""))
 		if err != nil || !sizeForm.MatchString(value) || n > math.MaxInt64/2 {
 			return errors.New(`write a size in bytes, such as "500 kB", "1.5 GB" or "256 MiB"`)
@@ -93,14 +97,14 @@ func size(to *int64, least int64) setter {
 		}
 		*to = int64(n)
 		return nil
-	}
+	}}
 }
 
-func rate(to *int64) setter {
-	return func(value string) error {
-		if size(to, 0)(strings.TrimSuffix(value, "/s")) != nil || *to > 0 && *to < 1000 {
+func rate(to *int64) setting {
+	return setting{get: func() any { return *to }, set: func(value string) error {
+		if size(to, 0).set(strings.TrimSuffix(value, "/s")) != nil || *to > 0 && *to < 1000 {
 			return errors.New(`write bytes a second, "1 kB/s" or more, or 0 for no cap; 1 Mbit/s is "125 kB/s"`)
 		}
 		return nil
-	}
+	}}
 }

@@ -88,7 +88,9 @@ type GetStatusResponse struct {
 	DeliveredBytes     int64 `protobuf:"varint,12,opt,name=delivered_bytes,json=deliveredBytes,proto3" json:"delivered_bytes,omitempty"`
 	DeliveredWireBytes int64 `protobuf:"varint,13,opt,name=delivered_wire_bytes,json=deliveredWireBytes,proto3" json:"delivered_wire_bytes,omitempty"`
 	// The status page's link, with its token; empty without --http.
-	Page          string `protobuf:"bytes,14,opt,name=page,proto3" json:"page,omitempty"`
+	Page string `protobuf:"bytes,14,opt,name=page,proto3" json:"page,omitempty"`
+	// The sequence number after which arrivals are new.
+	LastArrival   uint64 `protobuf:"varint,15,opt,name=last_arrival,json=lastArrival,proto3" json:"last_arrival,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -219,6 +221,13 @@ func (x *GetStatusResponse) GetPage() string {
 		return x.Page
 	}
 	return ""
+}
+
+func (x *GetStatusResponse) GetLastArrival() uint64 {
+	if x != nil {
+		return x.LastArrival
+	}
+	return 0
 }
 
 // PeerSettings are what the operator chooses for a peer. An absent field keeps its value or default.
@@ -1272,7 +1281,7 @@ func (x *FollowTransfersResponse) GetTransfers() []*Transfer {
 
 type ListTransfersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// If not 0, list this many of the latest settled transfers instead of the queue.
+	// If not 0, list this many of the latest deliveries, newest first, instead of the queue.
 	History       uint32 `protobuf:"varint,1,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1708,8 +1717,12 @@ func (x *ListArrivalsResponse) GetArrival() *Arrival {
 }
 
 type RemoveArrivalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Target:
+	//
+	//	*RemoveArrivalRequest_Seq
+	//	*RemoveArrivalRequest_Path
+	Target        isRemoveArrivalRequest_Target `protobuf_oneof:"target"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1744,15 +1757,52 @@ func (*RemoveArrivalRequest) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
+func (x *RemoveArrivalRequest) GetTarget() isRemoveArrivalRequest_Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
 func (x *RemoveArrivalRequest) GetSeq() uint64 {
 	if x != nil {
-		return x.Seq
+		if x, ok := x.Target.(*RemoveArrivalRequest_Seq); ok {
+			return x.Seq
+		}
 	}
 	return 0
 }
 
+func (x *RemoveArrivalRequest) GetPath() string {
+	if x != nil {
+		if x, ok := x.Target.(*RemoveArrivalRequest_Path); ok {
+			return x.Path
+		}
+	}
+	return ""
+}
+
+type isRemoveArrivalRequest_Target interface {
+	isRemoveArrivalRequest_Target()
+}
+
+type RemoveArrivalRequest_Seq struct {
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3,oneof"`
+}
+
+type RemoveArrivalRequest_Path struct {
+	// A file or folder, as an absolute path or as PEER/NAME.
+	Path string `protobuf:"bytes,2,opt,name=path,proto3,oneof"`
+}
+
+func (*RemoveArrivalRequest_Seq) isRemoveArrivalRequest_Target() {}
+
+func (*RemoveArrivalRequest_Path) isRemoveArrivalRequest_Target() {}
+
 type RemoveArrivalResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many were deleted.
+	Files         int64 `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1785,6 +1835,13 @@ func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RemoveArrivalResponse.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalResponse) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *RemoveArrivalResponse) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
 }
 
 type AddWatchRequest struct {
@@ -2369,7 +2426,7 @@ var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1aedged/admin/v1/admin.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xca\x03\n" +
+	"\x10GetStatusRequest\"\xed\x03\n" +
 	"\x11GetStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x10\n" +
@@ -2386,7 +2443,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0fdelivered_files\x18\v \x01(\x03R\x0edeliveredFiles\x12'\n" +
 	"\x0fdelivered_bytes\x18\f \x01(\x03R\x0edeliveredBytes\x120\n" +
 	"\x14delivered_wire_bytes\x18\r \x01(\x03R\x12deliveredWireBytes\x12\x12\n" +
-	"\x04page\x18\x0e \x01(\tR\x04page\"\xe2\x01\n" +
+	"\x04page\x18\x0e \x01(\tR\x04page\x12!\n" +
+	"\flast_arrival\x18\x0f \x01(\x04R\vlastArrival\"\xe2\x01\n" +
 	"\fPeerSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12!\n" +
 	"\tdirection\x18\x02 \x01(\tH\x01R\tdirection\x88\x01\x01\x12\x1b\n" +
@@ -2472,10 +2530,13 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x16\n" +
 	"\x06follow\x18\x02 \x01(\bR\x06follow\"I\n" +
 	"\x14ListArrivalsResponse\x121\n" +
-	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"(\n" +
-	"\x14RemoveArrivalRequest\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\x17\n" +
-	"\x15RemoveArrivalResponse\">\n" +
+	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"J\n" +
+	"\x14RemoveArrivalRequest\x12\x12\n" +
+	"\x03seq\x18\x01 \x01(\x04H\x00R\x03seq\x12\x14\n" +
+	"\x04path\x18\x02 \x01(\tH\x00R\x04pathB\b\n" +
+	"\x06target\"-\n" +
+	"\x15RemoveArrivalResponse\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\">\n" +
 	"\x0fAddWatchRequest\x12+\n" +
 	"\x05watch\x18\x01 \x01(\v2\x15.edged.admin.v1.WatchR\x05watch\"?\n" +
 	"\x10AddWatchResponse\x12+\n" +
@@ -2685,6 +2746,10 @@ func file_edged_admin_v1_admin_proto_init() {
 		(*SubmitRequest_Chunk)(nil),
 	}
 	file_edged_admin_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
+	file_edged_admin_v1_admin_proto_msgTypes[32].OneofWrappers = []any{
+		(*RemoveArrivalRequest_Seq)(nil),
+		(*RemoveArrivalRequest_Path)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

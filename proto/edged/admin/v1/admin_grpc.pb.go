@@ -82,9 +82,9 @@ type AdminServiceClient interface {
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
 	FollowTransfers(ctx context.Context, in *FollowTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowTransfersResponse], error)
-	// ListTransfers returns the queue, or else the settled transfers.
+	// ListTransfers returns the queue, or else the latest deliveries.
 	ListTransfers(ctx context.Context, in *ListTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTransfersResponse], error)
-	// RetryTransfer ends a transfer's back-off.
+	// RetryTransfer tries a transfer again now, whether it is waiting or has failed.
 	RetryTransfer(ctx context.Context, in *RetryTransferRequest, opts ...grpc.CallOption) (*RetryTransferResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(ctx context.Context, in *CancelTransferRequest, opts ...grpc.CallOption) (*CancelTransferResponse, error)
@@ -92,7 +92,7 @@ type AdminServiceClient interface {
 	GetReceipt(ctx context.Context, in *GetReceiptRequest, opts ...grpc.CallOption) (*GetReceiptResponse, error)
 	// ListArrivals streams the inbox in order of arrival. A file is whole and synced before it is listed.
 	ListArrivals(ctx context.Context, in *ListArrivalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListArrivalsResponse], error)
-	// RemoveArrival deletes a file from the inbox.
+	// RemoveArrival deletes a file, or a folder's files, from the inbox.
 	RemoveArrival(ctx context.Context, in *RemoveArrivalRequest, opts ...grpc.CallOption) (*RemoveArrivalResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
 	AddWatch(ctx context.Context, in *AddWatchRequest, opts ...grpc.CallOption) (*AddWatchResponse, error)
@@ -416,9 +416,9 @@ type AdminServiceServer interface {
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
 	FollowTransfers(*FollowTransfersRequest, grpc.ServerStreamingServer[FollowTransfersResponse]) error
-	// ListTransfers returns the queue, or else the settled transfers.
+	// ListTransfers returns the queue, or else the latest deliveries.
 	ListTransfers(*ListTransfersRequest, grpc.ServerStreamingServer[ListTransfersResponse]) error
-	// RetryTransfer ends a transfer's back-off.
+	// RetryTransfer tries a transfer again now, whether it is waiting or has failed.
 	RetryTransfer(context.Context, *RetryTransferRequest) (*RetryTransferResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error)
@@ -426,7 +426,7 @@ type AdminServiceServer interface {
 	GetReceipt(context.Context, *GetReceiptRequest) (*GetReceiptResponse, error)
 	// ListArrivals streams the inbox in order of arrival. A file is whole and synced before it is listed.
 	ListArrivals(*ListArrivalsRequest, grpc.ServerStreamingServer[ListArrivalsResponse]) error
-	// RemoveArrival deletes a file from the inbox.
+	// RemoveArrival deletes a file, or a folder's files, from the inbox.
 	RemoveArrival(context.Context, *RemoveArrivalRequest) (*RemoveArrivalResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
 	AddWatch(context.Context, *AddWatchRequest) (*AddWatchResponse, error)

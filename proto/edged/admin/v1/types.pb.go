@@ -457,16 +457,22 @@ func (x *Transfer) GetThreshold() float64 {
 // Arrival is a file that a peer has delivered.
 type Arrival struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises with each arrival.
+	// Rises with each arrival, with gaps.
 	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The sender's name.
 	Peer string `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`
 	// The name that it was sent under.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// Where it is, as an absolute path. It ends in another name if that one was taken or unsafe.
-	Path          string                 `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
-	Bytes         int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	Path  string                 `protobuf:"bytes,4,opt,name=path,proto3" json:"path,omitempty"`
+	Bytes int64                  `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	// Of the file as it arrived, in hexadecimal.
+	Sha256 string `protobuf:"bytes,7,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// As in Transfer.
+	Route         string `protobuf:"bytes,8,opt,name=route,proto3" json:"route,omitempty"`
+	Fidelity      string `protobuf:"bytes,9,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
+	WireBytes     int64  `protobuf:"varint,10,opt,name=wire_bytes,json=wireBytes,proto3" json:"wire_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +547,34 @@ func (x *Arrival) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Arrival) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+func (x *Arrival) GetRoute() string {
+	if x != nil {
+		return x.Route
+	}
+	return ""
+}
+
+func (x *Arrival) GetFidelity() string {
+	if x != nil {
+		return x.Fidelity
+	}
+	return ""
+}
+
+func (x *Arrival) GetWireBytes() int64 {
+	if x != nil {
+		return x.WireBytes
+	}
+	return 0
 }
 
 // Watch is a folder whose files the daemon sends.
@@ -744,14 +778,20 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\n" +
 	"wire_bytes\x18\x0f \x01(\x03R\twireBytes\x121\n" +
 	"\x14reconstruction_error\x18\x10 \x01(\x01R\x13reconstructionError\x12\x1c\n" +
-	"\tthreshold\x18\x11 \x01(\x01R\tthreshold\"\x9d\x01\n" +
+	"\tthreshold\x18\x11 \x01(\x01R\tthreshold\"\x86\x02\n" +
 	"\aArrival\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x04 \x01(\tR\x04path\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12.\n" +
-	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa3\x01\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06sha256\x18\a \x01(\tR\x06sha256\x12\x14\n" +
+	"\x05route\x18\b \x01(\tR\x05route\x12\x1a\n" +
+	"\bfidelity\x18\t \x01(\tR\bfidelity\x12\x1d\n" +
+	"\n" +
+	"wire_bytes\x18\n" +
+	" \x01(\x03R\twireBytes\"\xa3\x01\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +

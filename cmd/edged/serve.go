@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/edged/edged/internal/version"
+	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/web"
+)
+
+// serve runs the node, its admin socket and its page until ctx ends or one of them fails.
+func serve(ctx context.Context, dir string, settings config.Config) (err error) {
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: settings.LogLevel}))
+	n, err := startNode(ctx, dir, settings, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.Close()) }()
+
+	failed := make(chan error, 2)
+	service := &admin.Service{Node: n}
+	if settings.HTTP != "" {
+		listener, err := listen(settings.HTTP, "--http")
+		if err != nil {
+			return err
+		}
+		site := web.New(service, settings.HTTP)
+		service.Page = site.Link(listener.Addr())
+		server := &http.Server{
+			Handler: site, ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+			ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		}
+		defer server.Close()
+		go func() { failed <- server.Serve(listener) }()
+		log.Info(`serving metrics and the status page; "edgectl status" prints its link`, "http", listener.Addr())
+	}
+
+	socket, err := admin.Listen(dir, settings.GroupAccess)
+	if err != nil {
+		return err
+	}
+	server := admin.NewServer(service)
+	defer server.Stop()
+	go func() { failed <- server.Serve(socket) }()
+	log.Info("started", "id", n.ID(), "listen", n.Addr(), "dir", dir, "version", version.String())
+
+	select {
+	case <-ctx.Done():
+		log.Info("stopping")
+		return nil
+	case <-n.DB().Damaged():
+		return errors.New("the database is damaged; start edged again, and it repairs that")
+	case err := <-failed:
+		return err
+	}
+}
+
+func startNode(ctx context.Context, dir string, settings config.Config, log *slog.Logger) (*node.Node, error) {
+	// The folder's lock is the real guard. Asking first spares a second daemon the complaint about a busy port.
+	if conn, err := admin.Dial(ctx, dir); err == nil {
+		conn.Close()
+		return nil, fmt.Errorf("another edged is already running on %s; stop it first, or give this one its own folder with --dir", dir)
+	}
+	passphrase, err := settings.Passphrase()
+	if err != nil {
+		return nil, err
+	}
+	options := node.Options{Dir: dir, Config: settings, Passphrase: passphrase, Log: log}
+	if settings.Listen != "" {
+		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
+			return nil, err
+		}
+	}
+	return node.New(options)
+}
+
+func listen(address, flag string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
+	}
+	return listener, nil
+}

@@ -1,0 +1,138 @@
+// Package admin serves the API with which edgectl and other local programs control a node.
+// It only translates: the rules live in the node's own packages.
+package admin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/version"
+	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// Service is the admin API of one node. Its methods are described in the API's .proto file.
+type Service struct {
+	adminv1.UnimplementedAdminServiceServer
+
+	Node *node.Node
+	Page string // the status page's link, if there is one
+}
+
+// NewServer returns a server for s. Its Stop returns only when no call uses the node any more.
+func NewServer(s *Service) *grpc.Server {
+	server := grpc.NewServer(
+		grpc.WaitForHandlers(true),
+		// A fixed window bounds the memory that each file being submitted takes.
+		grpc.InitialWindowSize(512<<10),
+		grpc.InitialConnWindowSize(2<<20),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+			res, err := handle(ctx, req)
+			return res, withCode(err)
+		}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+			return withCode(handle(srv, stream))
+		}),
+	)
+	adminv1.RegisterAdminServiceServer(server, s)
+	checks := health.NewServer()
+	checks.SetServingStatus(adminv1.AdminService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	grpc_health_v1.RegisterHealthServer(server, checks)
+	return server
+}
+
+var errorCodes = []struct {
+	err  error
+	code codes.Code
+}{
+	{peers.ErrUnknown, codes.NotFound},
+	{peers.ErrExists, codes.AlreadyExists},
+	{peers.ErrInvalid, codes.InvalidArgument},
+	{peers.ErrEvicted, codes.FailedPrecondition},
+	{node.ErrQueued, codes.FailedPrecondition},
+	{queue.ErrNotFound, codes.NotFound},
+	{queue.ErrInvalid, codes.InvalidArgument},
+	{queue.ErrTooLarge, codes.InvalidArgument},
+	{queue.ErrClosed, codes.Unavailable},
+	{durable.ErrFull, codes.ResourceExhausted},
+}
+
+// withCode gives the node's errors the codes that programs can act on.
+func withCode(err error) error {
+	for _, known := range errorCodes {
+		if errors.Is(err, known.err) {
+			return status.Error(known.code, err.Error())
+		}
+	}
+	return err
+}
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+// text mends a string that may hold a file name, since protobuf refuses what is not UTF-8.
+func text(s string) string {
+	return strings.ToValidUTF8(s, "\ufffd")
+}
+
+// GetStatus describes the daemon and sums up its work.
+func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (*adminv1.GetStatusResponse, error) {
+	n := s.Node
+	res := &adminv1.GetStatusResponse{
+		Id: n.ID().String(), Version: version.String(), Dir: text(n.DB().Dir()),
+		KeyCounter: n.KeyCounter(), Page: s.Page, LastArrival: n.Inbox().Last(),
+	}
+	if addr := n.Addr(); addr != nil {
+		res.Listen = addr.String()
+	}
+	for _, p := range s.Peers() {
+		res.Peers++
+		switch p.State {
+		case Connected:
+			res.PeersConnected++
+		case Evicted:
+			res.PeersEvicted++
+		}
+		res.DeliveredFiles += p.DeliveredFiles
+		res.DeliveredBytes += p.DeliveredBytes
+		res.DeliveredWireBytes += p.DeliveredWireBytes
+	}
+	for _, job := range n.Queue().List() {
+		res.QueuedFiles++
+		res.QueuedBytes += job.Size
+	}
+	return res, nil
+}
+
+// RotateKey replaces the key that peers seal files to.
+func (s *Service) RotateKey(context.Context, *adminv1.RotateKeyRequest) (*adminv1.RotateKeyResponse, error) {
+	counter, err := s.Node.RotateKey()
+	return &adminv1.RotateKeyResponse{KeyCounter: counter}, err
+}
+
+// Backup streams a backup.
+func (s *Service) Backup(_ *adminv1.BackupRequest, stream grpc.ServerStreamingServer[adminv1.BackupResponse]) error {
+	var backup bytes.Buffer
+	if err := s.Node.DB().Backup(&backup); err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(backup.Bytes(), 1<<20) {
+		if err := stream.Send(&adminv1.BackupResponse{Chunk: chunk}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

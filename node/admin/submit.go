@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/queue"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+type submitStream = grpc.ClientStreamingServer[adminv1.SubmitRequest, adminv1.SubmitResponse]
+
+// Submit queues one file.
+func (s *Service) Submit(stream submitStream) error {
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	h := first.GetHeader()
+	if h == nil {
+		return invalid("the first message must be the header")
+	}
+	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Body: &upload{stream: stream, declared: h.Bytes}}
+	if req.To, err = s.recipients(h.To); err != nil {
+		return err
+	}
+	if req.Fidelity, req.MaxError, err = fidelity(h.Fidelity, h.MaxError); err != nil {
+		return err
+	}
+	if h.Modified != nil {
+		req.ModTime = h.Modified.AsTime()
+	}
+	jobs, err := s.Node.Queue().Add(stream.Context(), req)
+	if err != nil {
+		return err
+	}
+	res := new(adminv1.SubmitResponse)
+	for _, job := range jobs {
+		res.Transfers = append(res.Transfers, Transfer(job.Status()))
+	}
+	return stream.SendAndClose(res)
+}
+
+// recipients returns the peers that names stand for, each once.
+func (s *Service) recipients(names []string) (ids []identity.ID, err error) {
+	if len(names) == 0 {
+		return nil, invalid("name at least one peer to send to")
+	}
+	for _, name := range names {
+		p, err := s.Node.Peers().Find(name)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(ids, p.ID) {
+			ids = append(ids, p.ID)
+		}
+	}
+	return ids, nil
+}
+
+// fidelity fills in the API's defaults.
+func fidelity(name string, maxError *uint32) (codec.Fidelity, int, error) {
+	f, err := codec.ParseFidelity(cmp.Or(name, codec.Exact.String()))
+	switch {
+	case err != nil:
+		return f, 0, invalid("%v", err)
+	case f != codec.Text && f != codec.Bounded:
+		return f, 0, nil
+	case maxError == nil:
+		return f, codec.DefaultMaxError, nil
+	case *maxError > codec.MaxMaxError:
+		return f, 0, invalid("a maximum error of %d is too large; choose 0 to %d", *maxError, codec.MaxMaxError)
+	}
+	return f, int(*maxError), nil
+}
+
+// upload reads the chunks of a submitted file. It ends with io.EOF only if the file is whole.
+type upload struct {
+	stream   submitStream
+	declared *int64
+	received int64
+	chunk    []byte
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	for len(u.chunk) == 0 {
+		req, err := u.stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF) && u.declared != nil && u.received != *u.declared:
+			return 0, invalid("the header gave %d bytes, but %d came", *u.declared, u.received)
+		case err != nil:
+			return 0, err
+		case req.GetHeader() != nil:
+			return 0, invalid("a second header came; open a stream for each file")
+		}
+		u.chunk = req.GetChunk()
+		u.received += int64(len(u.chunk))
+	}
+	n := copy(p, u.chunk)
+	u.chunk = u.chunk[n:]
+	return n, nil
+}

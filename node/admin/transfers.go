@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/edged/edged/node/queue"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// The statuses of a transfer that clients act on.
+const (
+	Queued    = "queued"
+	Sending   = "sending"
+	Waiting   = "waiting"
+	Relayed   = "relayed"
+	Delivered = "delivered"
+	Failed    = "failed"
+)
+
+// batch keeps a message of transfers with the longest names under gRPC's limit.
+const batch = 128
+
+// Transfer puts a job's status in the API's terms.
+func Transfer(s queue.Status) *adminv1.Transfer {
+	return &adminv1.Transfer{
+		Id: s.ID, Name: text(s.Name), Peer: s.PeerName, Status: s.State.String(), Error: text(s.Err),
+		Skipped: s.Skipped, Progress: s.Progress, Attempts: int64(s.Attempts),
+		Bytes: s.Size, Sha256: hex.EncodeToString(s.SHA256[:]), Time: timestamppb.New(s.Time),
+		Route: s.Route, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
+		ReconstructionError: s.Error, Threshold: s.Threshold,
+	}
+}
+
+// FollowTransfers streams changes to outgoing transfers.
+func (s *Service) FollowTransfers(_ *adminv1.FollowTransfersRequest, stream grpc.ServerStreamingServer[adminv1.FollowTransfersResponse]) error {
+	sub := s.Node.Queue().Subscribe()
+	defer sub.Close()
+	if err := stream.Send(new(adminv1.FollowTransfersResponse)); err != nil {
+		return err
+	}
+	for {
+		changed, err := sub.Next(stream.Context())
+		if err != nil {
+			return err
+		}
+		for some := range slices.Chunk(changed, batch) {
+			res := new(adminv1.FollowTransfersResponse)
+			for _, status := range some {
+				res.Transfers = append(res.Transfers, Transfer(status))
+			}
+			if err := stream.Send(res); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// ListTransfers returns the queue, or else the latest deliveries.
+func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.ServerStreamingServer[adminv1.ListTransfersResponse]) (err error) {
+	var list []queue.Status
+	if req.History == 0 {
+		list = s.Node.Queue().List()
+	} else if list, err = s.Node.Queue().History(int(min(req.History, 1<<30))); err != nil {
+		return err
+	}
+	for _, status := range list {
+		if err := stream.Send(&adminv1.ListTransfersResponse{Transfer: Transfer(status)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RetryTransfer tries a transfer again now.
+func (s *Service) RetryTransfer(_ context.Context, req *adminv1.RetryTransferRequest) (*adminv1.RetryTransferResponse, error) {
+	return new(adminv1.RetryTransferResponse), s.Node.Queue().Retry(req.Id)
+}
+
+// CancelTransfer takes a transfer out of the queue.
+func (s *Service) CancelTransfer(_ context.Context, req *adminv1.CancelTransferRequest) (*adminv1.CancelTransferResponse, error) {
+	return new(adminv1.CancelTransferResponse), s.Node.Queue().Cancel(req.Id)
+}
+
+// GetReceipt exports the receipt for a delivered file.
+func (s *Service) GetReceipt(_ context.Context, req *adminv1.GetReceiptRequest) (*adminv1.GetReceiptResponse, error) {
+	receipt, err := s.Node.Queue().Receipt(req.Id)
+	return &adminv1.GetReceiptResponse{Receipt: receipt}, err
+}

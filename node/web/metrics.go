@@ -1,0 +1,53 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/edged/edged/node/admin"
+)
+
+func metricsHandler(service *admin.Service) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collect(service, out) }),
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// collect reads the node's own counts at each scrape, so nothing is counted twice.
+func collect(service *admin.Service, out chan<- prometheus.Metric) {
+	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
+	var labels prometheus.Labels
+	emit := func(kind prometheus.ValueType, name string, value int64, help string) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("edged_"+name, help, nil, labels), kind, float64(value))
+	}
+
+	queuedFiles, queuedBytes := map[string]int64{}, map[string]int64{}
+	for _, job := range service.Node.Queue().List() {
+		queuedFiles[job.PeerName]++
+		queuedBytes[job.PeerName] += job.Size
+	}
+	if files, bytes, err := service.Node.Inbox().Totals(); err == nil {
+		emit(gauge, "inbox_files", files, "Files in the inbox.")
+		emit(gauge, "inbox_bytes", bytes, "Size of the files in the inbox.")
+	}
+	is := map[bool]int64{true: 1}
+	for _, p := range service.Peers() {
+		labels = prometheus.Labels{"peer": p.Name}
+		emit(gauge, "peer_connected", is[p.State == admin.Connected], "Whether a connection to the peer is open.")
+		emit(gauge, "peer_evicted", is[p.State == admin.Evicted], "Whether the peer is evicted.")
+		emit(gauge, "peer_points", p.Points, "Points for false receipts; six evict.")
+		emit(gauge, "queued_files", queuedFiles[p.Name], "Files that wait for the peer.")
+		emit(gauge, "queued_bytes", queuedBytes[p.Name], "Size of the files that wait for the peer.")
+		emit(counter, "received_bytes_total", p.BytesIn, "Bytes read from the peer's connections.")
+		emit(counter, "sent_bytes_total", p.BytesOut, "Bytes written to the peer's connections.")
+		emit(counter, "delivered_files_total", p.DeliveredFiles, "Files whose receipt passed the audit.")
+		emit(counter, "delivered_bytes_total", p.DeliveredBytes, "Size of the delivered files.")
+		emit(counter, "delivered_wire_bytes_total", p.DeliveredWireBytes, "What the delivered files cost on the wire.")
+	}
+}

@@ -1,0 +1,120 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"image"
+	"image/jpeg"
+	"io"
+	"iter"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// A received file never reaches the browser. Every picture is a JPEG made here from its samples.
+
+func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
+	var picture []byte
+	for _, a := range s.service.Node.Previews() {
+		if a.Key == r.PathValue("key") && a.Preview != nil {
+			picture = encode(a.Preview)
+		}
+	}
+	servePicture(w, picture)
+}
+
+func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request) {
+	var picture []byte
+	in := s.service.Node.Inbox()
+	seq, _ := strconv.ParseUint(r.PathValue("seq"), 10, 64)
+	if a, err := in.Get(seq); err == nil {
+		picture = s.thumbnails.get(r.Context(), in.Dir(), a)
+	}
+	servePicture(w, picture)
+}
+
+func servePicture(w http.ResponseWriter, picture []byte) {
+	if picture == nil {
+		http.Error(w, "There is no picture of this file.", http.StatusNotFound)
+		return
+	}
+	w.Header().Set("Content-Type", "image/jpeg")
+	_, _ = w.Write(picture)
+}
+
+func encode(picture image.Image) []byte {
+	var b bytes.Buffer
+	if jpeg.Encode(&b, picture, nil) != nil {
+		return nil
+	}
+	return b.Bytes()
+}
+
+// thumbnails makes one thumbnail at a time, so that the page cannot crowd out deliveries.
+type thumbnails struct {
+	mu     sync.Mutex
+	newest map[uint64][]byte // by arrival; nil for a file that is no image
+}
+
+func newThumbnails() *thumbnails {
+	return &thumbnails{newest: map[uint64][]byte{}}
+}
+
+func (t *thumbnails) get(ctx context.Context, dir string, a inbox.Arrival) []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if picture, ok := t.newest[a.Seq]; ok {
+		return picture
+	}
+	file, err := os.OpenInRoot(dir, a.Path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	picture := thumbnail(ctx, io.NewSectionReader(file, 0, a.Size))
+	if ctx.Err() != nil {
+		return nil
+	}
+	if len(t.newest) >= 2*shownFiles {
+		delete(t.newest, slices.Min(slices.Collect(maps.Keys(t.newest))))
+	}
+	t.newest[a.Seq] = picture
+	return picture
+}
+
+// thumbnail returns the preview that a peer would see of a file, or nil if it has none.
+// That way the page shows every format that the codec knows.
+func thumbnail(ctx context.Context, file *io.SectionReader) (picture []byte) {
+	next, stop := iter.Pull(func(yield func(codec.Frame) bool) {
+		result, err := codec.Encode(ctx, file, codec.EncodeOptions{}, func(frame codec.Frame) error {
+			if frame.Kind == codec.KindBytes || !yield(frame) {
+				return context.Canceled
+			}
+			return nil
+		})
+		if err == nil {
+			result.Close()
+		}
+	})
+	defer stop()
+	options := codec.DecodeOptions{MaxSize: file.Size(), Preview: func(small image.Image) { picture = encode(small) }}
+	result, err := codec.Decode(ctx, io.Discard, func() (codec.Frame, error) {
+		if picture == nil {
+			if frame, ok := next(); ok {
+				return frame, nil
+			}
+		}
+		return codec.Frame{}, context.Canceled
+	}, options)
+	if err == nil {
+		result.Close()
+	}
+	return picture
+}
