@@ -40,7 +40,19 @@ func (a *app) rootCommand() *cobra.Command {
 		"the daemon's data `folder` (default: $EDGED_DIR, else your own daemon's, else the system service's)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object on each line")
 	root.AddCommand(
+		a.idCommand(),
+		a.peerCommand(),
+		a.sendCommand(),
+		a.statusCommand(),
+		a.queueCommand(),
+		a.inboxCommand(),
+		a.watchCommand(),
+		a.receiptCommand(),
+		a.keyCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
 		a.modelCommand(),
+		manCommand(),
 	)
 	explainUsage(root)
 	return root

@@ -7,12 +7,18 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/edged/edged/node/admin"
 )
 
 // print writes one result: v under --json, else a line of text.
@@ -57,6 +63,9 @@ func printTable(rows [][]string) error {
 }
 
 func printJSON(v any) error {
+	if message, ok := v.(proto.Message); ok {
+		v = admin.Plain(message)
+	}
 	return json.NewEncoder(os.Stdout).Encode(v)
 }
 
@@ -85,6 +94,30 @@ func printable(s string) string {
 
 func size[N int64 | uint64](bytes N) string {
 	return humanize.Bytes(uint64(bytes))
+}
+
+// saving says what bytes of files cost on the wire.
+func saving(bytes, wire int64) string {
+	if wire >= bytes {
+		return fmt.Sprintf("%s as %s", size(bytes), size(wire))
+	}
+	return fmt.Sprintf("%s as %s (%d%% saved)", size(bytes), size(wire), 100*(bytes-wire)/bytes)
+}
+
+func plural[N int | int64](n N, noun string) string {
+	return english.Plural(int(n), noun, "")
+}
+
+func localTime(t *timestamppb.Timestamp) string {
+	return t.AsTime().Local().Format(time.DateTime)
+}
+
+// withReason appends a reason, if there is one.
+func withReason(text, reason string) string {
+	if reason == "" {
+		return text
+	}
+	return text + ": " + reason
 }
 
 // progressBar returns a bar that shows only on a terminal, and never under --json.

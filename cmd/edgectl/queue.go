@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+func (a *app) queueCommand() *cobra.Command {
+	list := a.call(func(ctx context.Context, c client, _ []string) error {
+		transfers, err := listTransfers(ctx, c, 0)
+		if err != nil {
+			return err
+		}
+		return printList(a, transfers, "The queue is empty.", []string{"ID", "PEER", "FILE", "SIZE", "ATTEMPTS", "STATUS"},
+			func(t *adminv1.Transfer) []string {
+				state := withReason(t.Status, t.Error)
+				if t.Status == admin.Sending {
+					state = fmt.Sprintf("sending, %.0f%%", 100*t.Progress)
+				}
+				return []string{t.Id, t.Peer, t.Name, size(t.Bytes), fmt.Sprint(t.Attempts), state}
+			})
+	})
+	cmd := &cobra.Command{Use: "queue", Short: "List, retry and cancel what waits to be delivered", RunE: list}
+	cmd.AddCommand(
+		&cobra.Command{Use: "list", Short: "List what waits to be delivered", Args: cobra.NoArgs, RunE: list},
+		a.queueHistoryCommand(),
+		a.queueChangeCommand("retry", "Try again now, without waiting for the back-off", "Retrying",
+			func(ctx context.Context, c client, id string) error {
+				_, err := c.RetryTransfer(ctx, &adminv1.RetryTransferRequest{Id: id})
+				return err
+			}),
+		a.queueChangeCommand("cancel", "Take files out of the queue", "Cancelled",
+			func(ctx context.Context, c client, id string) error {
+				_, err := c.CancelTransfer(ctx, &adminv1.CancelTransferRequest{Id: id})
+				return err
+			}),
+	)
+	return cmd
+}
+
+func (a *app) queueHistoryCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "history", Short: "List the latest deliveries", Args: cobra.NoArgs}
+	limit := cmd.Flags().Uint32("limit", 50, "how many")
+	cmd.RunE = a.call(func(ctx context.Context, c client, _ []string) error {
+		transfers, err := listTransfers(ctx, c, max(*limit, 1))
+		if err != nil {
+			return err
+		}
+		return printList(a, transfers, "Nothing has been delivered yet.", []string{"ID", "TIME", "PEER", "FILE", "SIZE", "WIRE", "ROUTE"},
+			func(t *adminv1.Transfer) []string {
+				return []string{t.Id, localTime(t.Time), t.Peer, t.Name, size(t.Bytes), size(t.WireBytes), t.Route}
+			})
+	})
+	return cmd
+}
+
+// queueChangeCommand makes a command that applies change to the transfers that its arguments pick.
+func (a *app) queueChangeCommand(verb, short, done string, change func(ctx context.Context, c client, id string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " ID... | --to NAME | --all", Short: short}
+	all := cmd.Flags().Bool("all", false, "the whole queue")
+	to := cmd.Flags().String("to", "", "everything that is queued for this `peer`")
+	cmd.MarkFlagsMutuallyExclusive("all", "to")
+	cmd.Args = func(_ *cobra.Command, ids []string) error {
+		if len(ids) > 0 == (*all || *to != "") {
+			return errors.New(`give either IDs from "edgectl queue", or --to NAME, or --all`)
+		}
+		return nil
+	}
+	cmd.RunE = a.call(func(ctx context.Context, c client, ids []string) (err error) {
+		picked := len(ids) > 0
+		if !picked {
+			if ids, err = queuedFor(ctx, c, *to); err != nil {
+				return err
+			}
+		}
+		changed := []string{}
+		for _, id := range ids {
+			if err := change(ctx, c, id); err == nil {
+				changed = append(changed, id)
+			} else if picked || status.Code(err) != codes.NotFound { // else delivered meanwhile
+				return err
+			}
+		}
+		return a.print(map[string]any{"ids": changed}, "%s %s.", done, plural(len(changed), "transfer"))
+	})
+	return cmd
+}
+
+// queuedFor returns the IDs of the transfers queued for a peer, or for all if peer is empty.
+func queuedFor(ctx context.Context, c client, peer string) (ids []string, err error) {
+	if peer != "" {
+		res, err := c.GetPeer(ctx, &adminv1.GetPeerRequest{Peer: peer})
+		if err != nil {
+			return nil, err
+		}
+		peer = res.Peer.Name
+	}
+	transfers, err := listTransfers(ctx, c, 0)
+	for _, t := range transfers {
+		if peer == "" || t.Peer == peer {
+			ids = append(ids, t.Id)
+		}
+	}
+	return ids, err
+}
+
+func listTransfers(ctx context.Context, c client, history uint32) (transfers []*adminv1.Transfer, err error) {
+	stream, err := c.ListTransfers(ctx, &adminv1.ListTransfersRequest{History: history})
+	if err != nil {
+		return nil, err
+	}
+	err = each(stream, func(res *adminv1.ListTransfersResponse) error {
+		transfers = append(transfers, res.Transfer)
+		return nil
+	})
+	return transfers, err
+}

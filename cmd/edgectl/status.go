@@ -1,0 +1,54 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+func (a *app) idCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "id",
+		Short: "Print the ID by which other gateways add this one",
+		Args:  cobra.NoArgs,
+		RunE: a.call(func(ctx context.Context, c client, _ []string) error {
+			s, err := c.GetStatus(ctx, &adminv1.GetStatusRequest{})
+			if err != nil {
+				return err
+			}
+			return a.print(map[string]string{"id": s.Id}, "%s", s.Id)
+		}),
+	}
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Sum up the daemon's work, and print the link to its status page",
+		Args:  cobra.NoArgs,
+		RunE: a.call(func(ctx context.Context, c client, _ []string) error {
+			s, err := c.GetStatus(ctx, &adminv1.GetStatusRequest{})
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(s)
+			}
+			return printTable([][]string{
+				{"ID", s.Id},
+				{"Version", s.Version},
+				{"Folder", s.Dir},
+				{"Listening", cmp.Or(s.Listen, "no, it only dials")},
+				{"Key", fmt.Sprint("number ", s.KeyCounter)},
+				{"Peers", fmt.Sprintf("%d (%d connected, %d evicted)", s.Peers, s.PeersConnected, s.PeersEvicted)},
+				{"Queued", plural(s.QueuedFiles, "file") + ", " + size(s.QueuedBytes)},
+				{"Delivered", plural(s.DeliveredFiles, "file") + ", " + saving(s.DeliveredBytes, s.DeliveredWireBytes)},
+				{"Page", cmp.Or(s.Page, "off; start edged with --http 127.0.0.1:7448")},
+			})
+		}),
+	}
+}

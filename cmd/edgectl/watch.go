@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+func (a *app) watchCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "watch", Short: "Send whatever is written to a folder"}
+	cmd.AddCommand(a.watchAddCommand(), a.watchListCommand(), a.watchRemoveCommand())
+	return cmd
+}
+
+func (a *app) watchAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add DIR --to NAME",
+		Short: "Send each file in a folder and its subfolders, once it has stopped changing",
+		Args:  cobra.ExactArgs(1),
+	}
+	var flags sendFlags
+	flags.declare(cmd)
+	remove := cmd.Flags().Bool("delete", false, "delete each file once every peer's receipt has passed; needs exact fidelity")
+	cmd.RunE = a.call(func(ctx context.Context, c client, args []string) error {
+		dir, err := filepath.Abs(args[0])
+		if err != nil {
+			return err
+		}
+		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
+			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
+		}})
+		if err != nil {
+			return err
+		}
+		return a.print(res.Watch, "Watching %s for %s.", res.Watch.Dir, strings.Join(res.Watch.To, ", "))
+	})
+	return cmd
+}
+
+func (a *app) watchListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the watched folders",
+		Args:  cobra.NoArgs,
+		RunE: a.call(func(ctx context.Context, c client, _ []string) error {
+			res, err := c.ListWatches(ctx, &adminv1.ListWatchesRequest{})
+			if err != nil {
+				return err
+			}
+			return printList(a, res.Watches, `No folder is watched. Add one with "edgectl watch add DIR --to NAME".`,
+				[]string{"FOLDER", "TO", "FIDELITY", "DELETE", "STATE"},
+				func(w *adminv1.Watch) []string {
+					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
+				})
+		}),
+	}
+}
+
+func (a *app) watchRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove DIR",
+		Short: "Stop watching a folder",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.call(func(ctx context.Context, c client, args []string) error {
+			dir, err := filepath.Abs(args[0])
+			if err != nil {
+				return err
+			}
+			if _, err := c.RemoveWatch(ctx, &adminv1.RemoveWatchRequest{Dir: dir}); err != nil {
+				return err
+			}
+			return a.print(map[string]string{"dir": dir}, "No longer watching %s.", dir)
+		}),
+	}
+}
