@@ -1,0 +1,47 @@
+# Read by packaging/build, from the root of the checkout.
+name: edged
+arch: ${ARCH}
+version: ${VERSION}
+section: net
+maintainer: The edged project
+homepage: https://github.com/edged/edged
+description: |
+  Sealed, audited image delivery between gateways
+  Files arrive byte for byte, coded as images so that they cost fewer bytes,
+  and readable only by the peer that they were sent to.
+umask: 0o022
+contents:
+  - src: ${BIN}/*
+    dst: /usr/bin/
+    expand: true
+  - src: packaging/edged.toml
+    dst: /etc/edged/edged.toml
+    type: config|noreplace
+  - src: packaging/edged.service
+    dst: /usr/lib/systemd/system/edged.service
+  - src: dist/share/man/*.1.gz
+    dst: /usr/share/man/man1/
+  - src: dist/share/edgectl.bash
+    dst: /usr/share/bash-completion/completions/edgectl
+  - src: dist/share/edgectl.fish
+    dst: /usr/share/fish/vendor_completions.d/edgectl.fish
+  - src: dist/share/edgectl.zsh
+    dst: /usr/share/zsh/vendor-completions/_edgectl
+    packager: deb
+  - src: dist/share/edgectl.zsh
+    dst: /usr/share/zsh/site-functions/_edgectl
+    packager: rpm
+  - src: "*.md"
+    dst: /usr/share/doc/edged/
+  - src: docs
+    dst: /usr/share/doc/edged/docs
+    type: tree
+scripts:
+  postinstall: packaging/scripts/postinstall
+  preremove: packaging/scripts/preremove
+  postremove: packaging/scripts/postremove
+overrides:
+  deb:
+    depends: [passwd]
+  rpm:
+    depends: [/usr/sbin/useradd]
