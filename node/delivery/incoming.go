@@ -63,7 +63,7 @@ func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
 func (s *Session) begin(p *peerv1.Parcel) *incoming {
 	x := s.x
 	if !x.countAttempt(s.peer, 1) {
-		s.post(abortMessage(&peerv1.Abort{Attempt: p.GetAttempt(), Transfer: transferID(p.GetOpening().GetTransfer()).proto()}))
+		s.post(giveUp(p.GetAttempt(), p.GetOpening(), nil))
 		return nil
 	}
 	in := &incoming{
@@ -119,20 +119,26 @@ func (in *incoming) run() *peerv1.Message {
 	x := in.s.x
 	if err := in.openHeader(); err != nil {
 		x.opt.Log.Debug("cannot open a header", "peer", in.s.peer.Short(), "err", err)
-		return abortMessage(&peerv1.Abort{
-			Attempt: in.number, Transfer: transferID(in.opening.GetTransfer()).proto(), Key: x.opt.DB.SealKey().Public().Bytes(),
-		})
+		return giveUp(in.number, in.opening, x.opt.DB.SealKey().Public().Bytes())
 	}
 	receipt, err := in.receive()
 	if err == nil {
 		return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: receipt}})
 	}
-	if errors.Is(err, errCutOff) || errors.Is(err, errSuperseded) || x.ctx.Err() != nil {
+	switch {
+	case errors.Is(err, errCutOff), x.ctx.Err() != nil:
 		return nil
+	case errors.Is(err, errSuperseded):
+		return giveUp(in.number, in.opening, nil)
 	}
 	x.opt.Log.Warn("refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
 	r := refusalFor(err)
 	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail}}})
+}
+
+// giveUp makes a receiver's Abort.
+func giveUp(attempt uint64, o *peerv1.Opening, key []byte) *peerv1.Message {
+	return abortMessage(&peerv1.Abort{Attempt: attempt, Transfer: transferID(o.GetTransfer()).proto(), Key: key})
 }
 
 // refusalFor tells the sender what it needs, and nothing of this machine.

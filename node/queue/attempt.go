@@ -94,6 +94,9 @@ func (q *Queue) learn(j *Job, a *delivery.Attempt, cause error) error {
 	case reason == peerv1.Reason_REASON_NOT_ACCEPTED, reason == peerv1.Reason_REASON_TOO_LARGE, errors.Is(cause, delivery.ErrOwnCopy):
 		return q.fail(j, cause)
 	case reason == peerv1.Reason_REASON_SETTLED, errors.Is(cause, delivery.ErrOtherTransfer):
+		q.mu.Lock()
+		j.line.leaveEpoch(a.ID)
+		q.mu.Unlock()
 		return errors.Join(cause, q.renew(j, next, q.saveState))
 	case reason == peerv1.Reason_REASON_UNDECODABLE, errors.Is(cause, delivery.ErrCoding):
 		next.AsBytes = true

@@ -45,8 +45,6 @@ func (q *Queue) wake(l *line) {
 		q.report(j, Queued, nil)
 		if j.list == nil {
 			l.push(j, fresh)
-		} else {
-			l.untold = append(l.untold, j)
 		}
 	}
 }
@@ -117,12 +115,17 @@ func (q *Queue) maySend(peer identity.ID) error {
 
 // block reports the jobs in l's lists as Waiting. It needs q.mu.
 func (q *Queue) block(l *line, cause error) {
-	for _, j := range l.untold {
-		if j.list != nil {
-			q.report(j, Waiting, cause)
+	for which := range l.lists {
+		for class := range l.lists[which] {
+			for e := l.lists[which][class].Back(); e != nil; e = e.Prev() {
+				j := e.Value.(*Job)
+				if j.status.State == Waiting && j.status.Err == cause.Error() {
+					break // and so were those ahead of it told
+				}
+				q.report(j, Waiting, cause)
+			}
 		}
 	}
-	l.untold = nil
 }
 
 // dispatch starts whatever can start on a line. It needs q.mu.
@@ -140,7 +143,6 @@ func (q *Queue) dispatch(l *line) {
 		}
 	}
 	if !l.listed(due) && !l.listed(fresh) {
-		l.untold = nil
 		return
 	}
 	s := q.opt.Exchange.Session(l.peer)

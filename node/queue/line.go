@@ -2,6 +2,7 @@ package queue
 
 import (
 	"container/list"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -24,7 +25,6 @@ type line struct {
 	latest  map[string]*Job // by name
 
 	lists    [fresh + 1][2]list.List // each for small files and for large ones
-	untold   []*Job                  // in a list, and not yet known to be Waiting
 	running  [2]int                  // attempts at small files and at large ones
 	auditing int                     // late answers being audited
 
@@ -39,6 +39,7 @@ type line struct {
 	lacks      codec.ModelID // a model that the peer did not have
 	lacksSince time.Time
 
+	epoch     uint64                       // of new transfer IDs
 	issued    uint64                       // transfer IDs in this run
 	transfers map[delivery.TransferID]*Job // the unsettled; nil until the job is made
 	counters  map[uint64][]uint64          // theirs, sorted, by epoch
@@ -50,6 +51,7 @@ func (q *Queue) line(peer identity.ID) *line {
 	if l == nil {
 		l = &line{
 			peer:      peer,
+			epoch:     q.opt.DB.Epoch(),
 			latest:    map[string]*Job{},
 			transfers: map[delivery.TransferID]*Job{},
 			counters:  map[uint64][]uint64{},
@@ -71,9 +73,6 @@ func (l *line) push(j *Job, which int) {
 	j.unschedule()
 	j.list = &l.lists[which][sizeClass(j)]
 	j.element = j.list.PushBack(j)
-	if j.status.State != Waiting {
-		l.untold = append(l.untold, j)
-	}
 }
 
 // listed reports whether any job waits in one of the lists.
@@ -90,9 +89,17 @@ func (l *line) stopProbing() {
 // at no cost in writes, and holds it. It needs q.mu.
 func (q *Queue) newTransfer(l *line) delivery.TransferID {
 	l.issued++
-	t := delivery.TransferID{Epoch: q.opt.DB.Epoch(), Counter: q.opt.DB.Run()<<40 + l.issued}
+	t := delivery.TransferID{Epoch: l.epoch, Counter: q.opt.DB.Run()<<40 + l.issued}
 	l.hold(t, nil)
 	return t
+}
+
+// leaveEpoch stops using the epoch of an ID that the peer had seen before. The
+// data folder was put back from a copy, so the next counters would be no better.
+func (l *line) leaveEpoch(used delivery.TransferID) {
+	if l.epoch == used.Epoch {
+		l.epoch = rand.Uint64()
+	}
 }
 
 // hold keeps the floor from passing t.
@@ -109,6 +116,9 @@ func (l *line) settle(t delivery.TransferID) {
 	delete(l.transfers, t)
 	if i, found := slices.BinarySearch(l.counters[t.Epoch], t.Counter); found {
 		l.counters[t.Epoch] = slices.Delete(l.counters[t.Epoch], i, i+1)
+	}
+	if len(l.counters[t.Epoch]) == 0 {
+		delete(l.counters, t.Epoch)
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/edged/edged/codec"
@@ -244,7 +243,7 @@ func (q *Queue) load(spooled []*spool.Entry) error {
 	}
 	if len(states) > 0 {
 		_ = q.opt.DB.Update(func(tx *db.Tx) error { // likewise
-			for id := range maps.Keys(states) {
+			for id := range states {
 				tx.Delete(stateBucket, []byte(id))
 			}
 			return nil
