@@ -53,6 +53,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.restoreCommand(),
 		a.modelCommand(),
 		manCommand(),
+		a.labCommand(),
 	)
 	explainUsage(root)
 	return root

@@ -46,9 +46,6 @@ func ParseKey(data []byte) (*Key, error) {
 	return &Key{alpha: angles[0], beta: angles[1]}, nil
 }
 
-// Nudged returns a key whose coin differs by 10⁻¹⁴.
-func (k *Key) Nudged() *Key { return &Key{k.Source, k.alpha, k.beta - 1e-14} }
-
 // Encrypt masks each channel (Eq. 17), then sorts it by the key matrix. The header is empty.
 func (k *Key) Encrypt(plain *measure.Image) (cipher *measure.Image, header []byte, err error) {
 	cipher = plain.Clone()

@@ -111,7 +111,7 @@ func TestCipherOfABlackImageLooksRandom(t *testing.T) {
 	}
 	plain := measure.NewImage(side, side, 3)
 	a, _, _ := paperKey.Encrypt(plain)
-	b, _, _ := paperKey.Nudged().Encrypt(plain)
+	b, _, _ := (&Key{alpha: paperKey.alpha, beta: paperKey.beta + 1e-14}).Encrypt(plain)
 	if mean, deviation := measure.IdealEntropy(len(a.Pix)); measure.Entropy(a.Pix) < mean-3*deviation {
 		t.Errorf("entropy = %v, ideal %v", measure.Entropy(a.Pix), mean)
 	}

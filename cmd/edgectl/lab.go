@@ -1,0 +1,131 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/measure"
+	"github.com/edged/edged/lab"
+)
+
+const forStudy = "These ciphers are for study. Do not trust a secret to them: edged itself seals with HPKE."
+
+func (a *app) labCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "lab", Short: "Run and measure three published image ciphers, for study only"}
+	cmd.AddCommand(a.labKeygenCommand(), a.labEncryptCommand(), a.labDecryptCommand(),
+		a.labTrainCommand(), a.labTuneCommand(), a.labAnalyzeCommand())
+	for _, c := range append(cmd.Commands(), cmd) {
+		c.Long = strings.TrimSpace(c.Short+".\n\n"+c.Long) + "\n\n" + forStudy
+	}
+	return cmd
+}
+
+func schemeFlag(cmd *cobra.Command, note string) *string {
+	return cmd.Flags().String("scheme", "", "the `cipher`: "+strings.Join(lab.Schemes(), ", ")+note)
+}
+
+func requiredFlag(cmd *cobra.Command, name, shorthand, usage string) *string {
+	value := cmd.Flags().StringP(name, shorthand, "", usage)
+	cobra.CheckErr(cmd.MarkFlagRequired(name))
+	return value
+}
+
+// checkOutput refuses to write over one of the command's own inputs.
+func checkOutput(out string, inputs ...string) error {
+	target, err := os.Stat(out)
+	if err != nil {
+		return nil // writing it will say what is wrong, if anything is
+	}
+	if !target.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a file: give -o a file's name", out)
+	}
+	for _, in := range inputs {
+		if source, err := os.Stat(in); err == nil && os.SameFile(source, target) {
+			return fmt.Errorf("the output would replace %s: give -o another name", in)
+		}
+	}
+	return nil
+}
+
+func (a *app) labKeygenCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "keygen --scheme CIPHER -o KEY",
+		Short: "Make a key",
+		Long: "tpr-bbgan also writes KEY.pub, which can encrypt and cannot decrypt.\n" +
+			"A ur-cyclegan key is a trained network. This one learns from synthetic images for some\n" +
+			"seconds and decrypts with a blur; `lab train` makes a better one from your images.",
+		Args: cobra.NoArgs,
+	}
+	scheme, out := schemeFlag(cmd, ""), requiredFlag(cmd, "output", "o", "the key `file` to make")
+	cobra.CheckErr(cmd.MarkFlagRequired("scheme"))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := lab.CheckNewKeyPath(*out); err != nil {
+			return err
+		}
+		key, err := lab.NewKey(cmd.Context(), *scheme)
+		if err != nil {
+			return err
+		}
+		files, err := key.Write(*out)
+		if err != nil {
+			return err
+		}
+		note := ""
+		if key.Scheme == lab.CycleGAN {
+			note = "; it decrypts with a blur, and `edgectl lab train` makes a better one"
+		}
+		return a.print(map[string]any{"scheme": key.Scheme, "key_id": key.ID(), "files": files},
+			"wrote %s key %s to %s%s", key.Scheme, key.ID(), strings.Join(files, " and "), note)
+	}
+	return cmd
+}
+
+func (a *app) labEncryptCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "encrypt --key KEY IMAGE -o OUT.png", Short: "Encrypt an image's pixels to a PNG"}
+	fidelity := cmd.Flags().String("fidelity", "exact", "for tpr-bbgan, the `mode`: exact, text, bounded, or latent (no residual, as in the paper)")
+	return a.cipherCommand(cmd, func(key *lab.Key, in, out string) (*measure.Image, error) {
+		if cmd.Flags().Changed("fidelity") {
+			mode, err := codec.ParseFidelity(*fidelity)
+			if err == nil {
+				err = key.SetFidelity(mode)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		return key.EncryptFile(in, out)
+	})
+}
+
+func (a *app) labDecryptCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "decrypt --key KEY CIPHER.png -o OUT.png", Short: "Decrypt a cipher image to a PNG"}
+	return a.cipherCommand(cmd, (*lab.Key).DecryptFile)
+}
+
+// cipherCommand gives cmd what encrypting and decrypting share.
+func (a *app) cipherCommand(cmd *cobra.Command, run func(key *lab.Key, in, out string) (*measure.Image, error)) *cobra.Command {
+	scheme := schemeFlag(cmd, " (default: the key's)")
+	keyPath, out := requiredFlag(cmd, "key", "", "the key `file`"), requiredFlag(cmd, "output", "o", "the PNG `file` to write")
+	cmd.Args = cobra.ExactArgs(1)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if err := checkOutput(*out, args[0], *keyPath); err != nil {
+			return err
+		}
+		key, err := lab.ReadKey(*keyPath, *scheme)
+		if err != nil {
+			return err
+		}
+		m, err := run(key, args[0], *out)
+		if err != nil {
+			return err
+		}
+		entropy := measure.Entropy(m.Pix)
+		return a.print(map[string]any{"scheme": key.Scheme, "file": *out, "width": m.Width, "height": m.Height, "entropy": entropy},
+			"wrote %s: %d×%d, %.4f bits a sample", *out, m.Width, m.Height, entropy)
+	}
+	return cmd
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/edged/edged/internal/report"
+	"github.com/edged/edged/lab"
+	"github.com/edged/edged/lab/analysis"
+)
+
+func (a *app) labAnalyzeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "analyze IMAGE|DIR... [--key KEY]... [-o REPORT.html]",
+		Short: "Measure and attack the three ciphers beside the daemon's own sealing",
+		Long: "The first image is measured. The next 16 are the attacker's known plaintexts,\n" +
+			"and synthetic images make up for any that are missing.",
+		Args: cobra.MinimumNArgs(1),
+	}
+	out := cmd.Flags().StringP("output", "o", "lab-report.html", "the report `file` to write")
+	keyPaths := cmd.Flags().StringArray("key", nil, "a key `file`; a scheme without one gets a new key")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var keys []*lab.Key
+		for _, path := range *keyPaths {
+			key, err := lab.ReadKey(path, "")
+			if err != nil {
+				return err
+			}
+			keys = append(keys, key)
+		}
+		var result *analysis.Result
+		err := writeLabReport(*out, slices.Concat(args, *keyPaths), func() (_ *report.Page, err error) {
+			bar := a.progressBar(analysis.Stages, "analysing")
+			if result, err = analysis.Run(cmd.Context(), args, keys, func() { _ = bar.Add(1) }); err != nil {
+				return nil, err
+			}
+			return result.Page(), nil
+		})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(result)
+		}
+		rows := [][]string{{"CIPHER", "DECRYPTED", "ENTROPY", "NPCR PIXEL", "NPCR KEY", "CPU", "FROM KNOWN PLAINTEXTS"}}
+		for _, c := range result.Columns {
+			rows = append(rows, []string{
+				c.Name, c.Decrypted.String(), fmt.Sprintf("%.4f", c.Entropy), fmt.Sprintf("%.2f%%", c.PixelChanged.NPCR),
+				fmt.Sprintf("%.2f%%", c.KeyChanged.NPCR), fmt.Sprintf("%.2f s", c.EncryptSeconds), c.Attacks.Best().String(),
+			})
+		}
+		if err := printTable(rows); err != nil {
+			return err
+		}
+		return a.print(nil, "A guess without the cipher image gives %s. The full report is in %s", result.Guess, *out)
+	}
+	return cmd
+}
