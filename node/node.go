@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/link"
 	"github.com/edged/edged/node/models"
+	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -56,6 +57,7 @@ type Node struct {
 	exchange *delivery.Exchange
 	links    *link.Manager
 	queue    *queue.Queue
+	notices  *notice.Board
 
 	closing chan struct{}
 	wg      sync.WaitGroup
@@ -88,6 +90,7 @@ func New(opt Options) (*Node, error) {
 	}
 	n.links.Start()
 	n.queue.Start()
+	n.notices.Start()
 	n.wg.Go(n.saveTallies)
 	return n, nil
 }
@@ -110,14 +113,20 @@ func (n *Node) open() (err error) {
 	n.models = models.New(n.db)
 	n.exchange = delivery.New(delivery.Options{
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Models: n.models, Config: cfg, Log: opt.Log,
-		Linked:   func(s *delivery.Session) { n.queue.Linked(s) },
+		Linked:   func(s *delivery.Session) { n.queue.Linked(s); n.notices.Linked(s.Peer()) },
 		Late:     func(l *delivery.Late) { n.queue.Late(l) },
-		Bulletin: func(identity.ID, *peerv1.Bulletin) {},
+		Bulletin: func(from identity.ID, b *peerv1.Bulletin) { n.notices.Take(from, b) },
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Log: opt.Log,
 		Serve:       func(c *link.Conn) { n.Serve(c) },
 		Unreachable: func(id identity.ID, err error) { n.queue.Unreachable(id, err) },
+	})
+	if err != nil {
+		return err
+	}
+	n.notices, err = notice.Open(notice.Options{
+		DB: n.db, Peers: n.peers, Exchange: n.exchange, Want: n.links.Want, Retry: cfg.ProgressTimeout, Log: opt.Log,
 	})
 	if err != nil {
 		return err
@@ -135,6 +144,7 @@ func (n *Node) shutDown() error {
 	close(n.closing)
 	// The queue may be stuck on a link, so they stop together.
 	n.wg.Go(n.queue.Close)
+	n.wg.Go(n.notices.Close)
 	n.wg.Go(n.exchange.Close)
 	n.links.Close()
 	n.wg.Wait()
@@ -159,6 +169,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 		n.links.Reset(id)
 	}
 	n.queue.PeerChanged(id)
+	n.notices.PeerChanged()
 }
 
 func (n *Node) saveTallies() {
@@ -196,6 +207,9 @@ func (n *Node) Peers() *peers.Book { return n.peers }
 
 // Queue returns the outgoing files.
 func (n *Node) Queue() *queue.Queue { return n.queue }
+
+// Notices returns what the peers say of each other.
+func (n *Node) Notices() *notice.Board { return n.notices }
 
 // Inbox returns the files that have arrived.
 func (n *Node) Inbox() *inbox.Inbox { return n.inbox }

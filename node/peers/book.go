@@ -151,9 +151,10 @@ func (b *Book) Evict(id identity.ID, reason string) error {
 	})
 }
 
-// Reinstate undoes an eviction and forgets the peer's points.
+// Reinstate undoes an eviction and forgets the peer's points. Other nodes'
+// notices never evict it again.
 func (b *Book) Reinstate(id identity.ID) error {
-	return b.Update(id, func(p *Peer) { p.Evicted, p.Reason, p.Points = false, "", 0 })
+	return b.Update(id, func(p *Peer) { p.Evicted, p.Reason, p.Points, p.Reinstated = false, "", 0, true })
 }
 
 // Remove forgets a peer.

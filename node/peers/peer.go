@@ -32,6 +32,8 @@ type Peer struct {
 	Points  int    `json:"points,omitzero"` // for false receipts
 	Evicted bool   `json:"evicted,omitzero"`
 	Reason  string `json:"reason,omitzero"` // for the eviction
+	// Reinstated says that the operator has overruled an eviction. From then on, notices only warn.
+	Reinstated bool `json:"reinstated,omitzero"`
 }
 
 // Direction says which way files may travel between this node and a peer.

@@ -1,0 +1,274 @@
+package notice
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/trust"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+)
+
+// bucket has the latest notice of each signer, this node included, by ID.
+var bucket = db.Vital("notices")
+
+// Options are what a Board is made from. All must be set.
+type Options struct {
+	DB       *db.DB
+	Peers    *peers.Book
+	Exchange *delivery.Exchange
+	Want     func(identity.ID) // asks for a link to a peer
+	Retry    time.Duration     // the first wait before something that failed is tried again
+	Log      *slog.Logger
+}
+
+// A Board holds a node's own notice and those of its peers, and acts on them.
+type Board struct {
+	opt  Options
+	self identity.ID
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	wg      sync.WaitGroup
+	changed chan struct{} // the peer book has news
+
+	// work is held while notices are stored or weighed, so that mu need not be
+	// held while the disk works.
+	work sync.Mutex
+
+	mu      sync.Mutex
+	notices map[identity.ID]Notice
+	errands map[identity.ID]*errand
+}
+
+// Open reads the stored notices. Nothing is done about them until Start.
+func Open(opt Options) (*Board, error) {
+	b := &Board{
+		opt: opt, self: opt.DB.Identity().ID(), changed: make(chan struct{}, 1),
+		notices: map[identity.ID]Notice{}, errands: map[identity.ID]*errand{},
+	}
+	err := opt.DB.View(func(tx *db.Tx) error {
+		for key, signed := range tx.Scan(bucket, nil) {
+			id, err := identity.IDFromBytes(key)
+			if err == nil {
+				b.notices[id], err = Parse(signed, id)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the eviction notices: %w", err)
+	}
+	b.ctx, b.stop = context.WithCancel(context.Background())
+	return b, nil
+}
+
+// Start begins to follow the peer book, with whatever a crash left undone.
+func (b *Board) Start() {
+	b.wg.Go(func() {
+		for b.ctx.Err() == nil {
+			var retry <-chan time.Time
+			if err := b.review(); err != nil {
+				b.opt.Log.Warn("cannot store an eviction notice or its outcome", "err", err)
+				retry = time.After(b.opt.Retry)
+			}
+			select {
+			case <-b.changed:
+			case <-retry:
+			case <-b.ctx.Done():
+			}
+		}
+	})
+}
+
+// Close stops the Board. Peers that have not confirmed are told after the next Start.
+func (b *Board) Close() {
+	b.mu.Lock()
+	b.stop()
+	b.mu.Unlock()
+	b.wg.Wait()
+}
+
+// PeerChanged tells the Board that the peer book has news. It returns at once.
+func (b *Board) PeerChanged() { signal(b.changed) }
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Together weighs no notice while change runs. Whoever names several witnesses
+// uses it, since the first of them alone would be a quorum.
+func (b *Board) Together(change func() error) error {
+	b.work.Lock()
+	defer b.work.Unlock()
+	return change()
+}
+
+// review brings the Board in line with the peer book.
+func (b *Board) review() error {
+	b.work.Lock()
+	defer b.work.Unlock()
+	own := b.notice(b.self)
+	if caught := b.caught(own.Accusations); !slices.Equal(caught, own.Accusations) {
+		if err := b.publish(own.Serial+1, caught); err != nil {
+			return err
+		}
+	}
+	if err := b.forgetUnpaired(); err != nil {
+		return err
+	}
+	return b.weigh()
+}
+
+// caught updates this node's accusations. One outlasts the pairing, since
+// removing a cheater is no pardon.
+func (b *Board) caught(before []Accusation) []Accusation {
+	isCaught := func(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
+	list := slices.DeleteFunc(slices.Clone(before), func(a Accusation) bool {
+		p, err := b.opt.Peers.Get(a.Accused)
+		return err == nil && !isCaught(p)
+	})
+	for _, p := range b.opt.Peers.List() {
+		if _, listed := (Notice{Accusations: list}).against(p.ID); !listed && isCaught(p) && len(list) < maxAccusations {
+			list = append(list, Accusation{p.ID, string(bytes.ToValidUTF8([]byte(p.Reason[:min(len(p.Reason), maxReason)]), nil))})
+		}
+	}
+	return list
+}
+
+// publish replaces this node's notice, and has every peer told. It needs b.work.
+func (b *Board) publish(serial uint64, accusations []Accusation) error {
+	own, err := Sign(b.opt.DB.Identity(), serial, accusations)
+	if err == nil {
+		err = b.store(own)
+	}
+	if err != nil {
+		return err
+	}
+	for _, p := range b.opt.Peers.List() {
+		b.Linked(p.ID)
+	}
+	return nil
+}
+
+func (b *Board) forgetUnpaired() error {
+	for _, n := range b.all() {
+		if _, err := b.opt.Peers.Get(n.Accuser); err != nil && n.Accuser != b.self {
+			if err := b.store(Notice{Accuser: n.Accuser}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// store keeps n as its signer's latest, or forgets the signer if n is not signed.
+func (b *Board) store(n Notice) error {
+	err := b.opt.DB.Update(func(tx *db.Tx) error {
+		if n.Signed == nil {
+			tx.Delete(bucket, n.Accuser[:])
+		} else {
+			tx.Put(bucket, n.Accuser[:], n.Signed)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.notices[n.Accuser] = n; n.Signed == nil {
+		delete(b.notices, n.Accuser)
+	}
+	return nil
+}
+
+func (b *Board) notice(accuser identity.ID) Notice {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.notices[accuser]
+}
+
+func (b *Board) all() (list []Notice) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, n := range b.notices {
+		list = append(list, n)
+	}
+	return list
+}
+
+// Take acts on a peer's bulletin, if it is about notices.
+func (b *Board) Take(from identity.ID, bulletin *peerv1.Bulletin) {
+	var err error
+	switch bulletin.GetTopic() {
+	case Topic:
+		err = b.takeNotice(from, bulletin.GetBody())
+	case TopicHeld:
+		err = b.takeConfirmation(from, bulletin.GetBody())
+	}
+	if err != nil {
+		b.opt.Log.Warn("cannot take an eviction notice", "peer", from.Short(), "err", err)
+	}
+}
+
+func (b *Board) takeNotice(from identity.ID, signed []byte) error {
+	n, err := Parse(signed, from)
+	if err != nil {
+		return err
+	}
+	b.work.Lock()
+	defer b.work.Unlock()
+	if before := b.notice(from); n.Serial > before.Serial {
+		if err := b.store(n); err != nil {
+			return err
+		}
+		b.warn(before, n)
+		if err := b.weigh(); err != nil {
+			b.PeerChanged() // so that it is tried again
+			return err
+		}
+	}
+	b.assign(from, func(e *errand) { e.confirm = true })
+	return nil
+}
+
+func (b *Board) warn(before, after Notice) {
+	accuser, _ := b.opt.Peers.Get(after.Accuser)
+	for _, a := range after.Accusations {
+		_, known := before.against(a.Accused)
+		if p, err := b.opt.Peers.Get(a.Accused); err == nil && !known {
+			b.opt.Log.Warn("a peer is accused", "peer", p.Name, "by", accuser.Name, "reason", a.Reason)
+		}
+	}
+}
+
+func (b *Board) takeConfirmation(from identity.ID, signed []byte) error {
+	held, err := Parse(signed, b.self)
+	if err != nil {
+		return err
+	}
+	b.work.Lock()
+	defer b.work.Unlock()
+	switch own := b.notice(b.self); {
+	case bytes.Equal(held.Signed, own.Signed):
+		b.assign(from, func(e *errand) { e.unconfirmed = false })
+	case held.Serial >= own.Serial: // we were restored from a backup, and have forgotten it
+		return b.publish(held.Serial+1, own.Accusations)
+	}
+	return nil
+}

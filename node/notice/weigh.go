@@ -1,0 +1,77 @@
+package notice
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/peers"
+)
+
+// A Case is what other peers' notices say of one peer.
+type Case struct {
+	Charges   []Charge // by the accuser's name
+	Witnesses int      // how many the operator has named
+}
+
+// A Charge is one peer's accusation of another.
+type Charge struct {
+	Accuser peers.Peer
+	Reason  string // in the accuser's words
+}
+
+// Counts reports whether the charge goes towards the quorum.
+func (c Charge) Counts() bool { return c.Accuser.Witness && !c.Accuser.Evicted }
+
+// Quorum is how many witnesses it takes to evict: more than a third. Evicted
+// witnesses stay in the total, or each eviction would make the next one easier.
+func (c Case) Quorum() int { return c.Witnesses/3 + 1 }
+
+// Against returns the case against a peer.
+func (b *Board) Against(id identity.ID) (c Case) {
+	for _, p := range b.opt.Peers.List() {
+		if p.Witness {
+			c.Witnesses++
+		}
+		if a, ok := b.notice(p.ID).against(id); ok {
+			c.Charges = append(c.Charges, Charge{p, a.Reason})
+		}
+	}
+	return c
+}
+
+// weigh evicts each peer against which there is a quorum. It needs b.work.
+func (b *Board) weigh() error {
+	accused := map[identity.ID]bool{}
+	for _, n := range b.all() {
+		for _, a := range n.Accusations {
+			accused[a.Accused] = true
+		}
+	}
+	spared := func(p peers.Peer) bool { return p.Evicted || p.Reinstated }
+	for id := range accused {
+		if p, err := b.opt.Peers.Get(id); err != nil || spared(p) {
+			continue
+		}
+		c := b.Against(id)
+		var names []string
+		for _, charge := range c.Charges {
+			if charge.Counts() {
+				names = append(names, charge.Accuser.Name)
+			}
+		}
+		if len(names) < c.Quorum() {
+			continue
+		}
+		err := b.opt.Peers.Update(id, func(p *peers.Peer) {
+			if !spared(*p) {
+				p.Evicted = true
+				p.Reason = fmt.Sprintf("notices from %d of %d witnesses: %s", len(names), c.Witnesses, strings.Join(names, ", "))
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
