@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -87,5 +88,43 @@ func TestPassphraseFileIsRelativeToTheConfigFile(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(filepath.Dir(c.PassphraseFile), "edged.toml")); err != nil {
 		t.Errorf("%s is not beside the config file", c.PassphraseFile)
+	}
+}
+
+func TestPrintedSettingsLoadAgain(t *testing.T) {
+	want := Default()
+	want.Listen, want.PassphraseFile, want.BandwidthLimit = "", `/it's "here"`, 125_001
+	if got, err := load(t, want.String()); err != nil || got != want {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestPackagedFileShowsEveryDefault(t *testing.T) {
+	data, err := os.ReadFile("../../packaging/edged.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	uncommented := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(string(data), "$1")
+	want := Default()
+	want.GroupAccess = true
+	if got, err := load(t, uncommented); err != nil || got != want {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for name := range want.settings() {
+		if !strings.Contains(uncommented, "\n"+name+" = ") {
+			t.Errorf("%s is missing", name)
+		}
+	}
+}
+
+func TestPassphraseIgnoresWhatEditorsAdd(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "passphrase")
+	for content, want := range map[string]string{" a b ": " a b ", "ab\n": "ab", "\ufeffab\r\n": "ab", "\n": ""} {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := ReadPassphrase(path); string(got) != want || (err != nil) != (want == "") {
+			t.Errorf("%q: got %q, %v", content, got, err)
+		}
 	}
 }

@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/peers"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// These tests cover what other clients than edgectl may do. edgectl's own tests cover the rest.
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// serve starts a node with one peer, "away", which never connects.
+func serve(t *testing.T) (*node.Node, *grpc.Server, *grpc.ClientConn) {
+	dir := t.TempDir()
+	n, err := node.New(node.Options{Dir: dir, Config: config.Default()})
+	must(t, err)
+	t.Cleanup(func() { n.Close() })
+	must(t, n.Peers().Add(peers.Peer{Name: "away", ID: identity.Generate().ID()}))
+
+	socket, err := Listen(dir, false)
+	must(t, err)
+	server := NewServer(&Service{Node: n})
+	go func() { _ = server.Serve(socket) }()
+	t.Cleanup(server.Stop)
+
+	conn, err := grpc.NewClient("passthrough:///edged", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return Dial(ctx, dir) }))
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return n, server, conn
+}
+
+func header(h *adminv1.SubmitHeader) *adminv1.SubmitRequest {
+	return &adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: h}}
+}
+
+func chunk(size int) *adminv1.SubmitRequest {
+	return &adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: make([]byte, size)}}
+}
+
+func TestHealth(t *testing.T) {
+	_, _, conn := serve(t)
+	for _, service := range []string{"", "edged.admin.v1.AdminService"} {
+		res, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: service})
+		if res.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+			t.Errorf("%q: got %v, %v", service, res, err)
+		}
+	}
+}
+
+func TestBadSubmissionQueuesNothing(t *testing.T) {
+	n, _, conn := serve(t)
+	to := []string{"away"}
+	tenBytes := header(&adminv1.SubmitHeader{Name: "x", To: to, Bytes: new(int64(10))})
+	for name, messages := range map[string][]*adminv1.SubmitRequest{
+		"nothing":     {},
+		"no header":   {chunk(10)},
+		"two headers": {tenBytes, chunk(10), tenBytes},
+		"too short":   {tenBytes, chunk(9)},
+		"too long":    {tenBytes, chunk(10), chunk(1)},
+		"no name":     {header(&adminv1.SubmitHeader{To: to})},
+		"no peer":     {header(&adminv1.SubmitHeader{Name: "x"})},
+		"no fidelity": {header(&adminv1.SubmitHeader{Name: "x", To: to, Fidelity: "best"})},
+		"too large":   {header(&adminv1.SubmitHeader{Name: "x", To: to, Bytes: new(int64(1 << 50))})},
+	} {
+		stream, err := adminv1.NewAdminServiceClient(conn).Submit(t.Context())
+		must(t, err)
+		for _, message := range messages {
+			if err := stream.Send(message); !errors.Is(err, io.EOF) {
+				must(t, err)
+			}
+		}
+		if _, err := stream.CloseAndRecv(); status.Code(err) != codes.InvalidArgument {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if queued := n.Queue().List(); len(queued) > 0 {
+		t.Errorf("queued %v", queued)
+	}
+}
+
+func TestClientThatDiesQueuesNothing(t *testing.T) {
+	n, server, conn := serve(t)
+	stream, err := adminv1.NewAdminServiceClient(conn).Submit(t.Context())
+	must(t, err)
+	must(t, stream.Send(header(&adminv1.SubmitHeader{Name: "x", To: []string{"away"}})))
+	for range 4 { // past the flow-control window, so the node has begun to spool
+		must(t, stream.Send(chunk(1<<20)))
+	}
+	conn.Close()
+	server.GracefulStop()
+	if queued := n.Queue().List(); len(queued) > 0 {
+		t.Errorf("queued %v", queued)
+	}
+}
