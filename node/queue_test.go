@@ -80,19 +80,20 @@ func TestSkipsWhatThePeerHas(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()
 		for i, step := range []struct {
-			name, content  string
-			again, skipped bool
+			name, content          string
+			again, latest, skipped bool
 		}{
-			{"f", "one", false, false},
-			{"f", "one", false, true},
-			{"g", "one", false, false},
-			{"f", "one", true, false},
-			{"f", "two", false, false},
-			{"f", "one", false, false}, // changed back
-			{"f", "one", false, true},
+			{name: "f", content: "one"},
+			{name: "f", content: "one", skipped: true},
+			{name: "g", content: "one"},
+			{name: "f", content: "one", again: true},
+			{name: "f", content: "two"},
+			{name: "f", content: "one", skipped: true},
+			{name: "f", content: "one", latest: true},
+			{name: "f", content: "one", latest: true, skipped: true},
 		} {
 			r := request(b, step.name, []byte(step.content))
-			r.Again = step.again
+			r.Again, r.Latest = step.again, step.latest
 			if s := delivered(t, a.add(r)); s.Skipped != step.skipped {
 				t.Errorf("step %d: skipped is %v", i, s.Skipped)
 			}
@@ -177,6 +178,11 @@ func TestSpoolQuotaIsForEachPeer(t *testing.T) {
 		b.send(dead, "1", noise(1, 1000))
 		if _, err := b.Queue().Add(t.Context(), request(dead, "2", noise(2, 1000))); !errors.Is(err, durable.ErrFull) {
 			t.Errorf("queueing past the quota: %v", err)
+		}
+		unread := request(dead, "2", nil)
+		unread.Size, unread.Body = 1000, iotest.ErrReader(errors.New("it was read"))
+		if _, err := b.Queue().Add(t.Context(), unread); !errors.Is(err, durable.ErrFull) {
+			t.Errorf("queueing a known size past the quota: %v", err)
 		}
 		r := request(dead, "3", noise(3, 1000))
 		r.To = append(r.To, a.id)

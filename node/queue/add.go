@@ -33,6 +33,9 @@ type Request struct {
 	// Again sends the file even to a peer that got, or is about to get, the
 	// same content under this name.
 	Again bool
+	// Latest compares the file only with the last version of its name, so that
+	// a camera's snapshot that changes and changes back is sent each time.
+	Latest bool
 }
 
 // Add copies a file into the spool, and returns a job for each peer in r.To once
@@ -76,7 +79,7 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 		if _, seen := jobs[peer]; seen {
 			continue
 		}
-		if jobs[peer], err = q.route(&rec, draft.Size, peer, r.Again); err != nil {
+		if jobs[peer], err = q.route(&rec, draft.Size, peer, r); err != nil {
 			refusals = append(refusals, err)
 			s := q.newStatus(peer, &rec, draft.Size)
 			s.State, s.Err = Failed, err.Error()
@@ -125,7 +128,39 @@ func (q *Queue) check(r Request) error {
 			return err
 		}
 	}
-	return q.checkSize(r.Size)
+	if err := q.checkSize(r.Size); err != nil {
+		return err
+	}
+	if err := q.opt.DB.FS().Room(q.opt.DB.Dir(), r.Size); err != nil {
+		return err
+	}
+	return q.checkTakers(r)
+}
+
+// checkTakers spares the card a copy that every peer would refuse.
+func (q *Queue) checkTakers(r Request) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var refusals []error
+	for _, peer := range r.To {
+		err := q.maySend(peer)
+		if l := q.line(peer); err == nil && l.latest[r.Name] == nil { // a duplicate takes no room
+			err = q.checkQuota(l, r.Size)
+		}
+		if err == nil {
+			return nil
+		}
+		refusals = append(refusals, err)
+	}
+	return errors.Join(refusals...)
+}
+
+// checkQuota needs q.mu.
+func (q *Queue) checkQuota(l *line, size int64) error {
+	if quota := q.opt.Config.SpoolQuota; quota > 0 && l.spooled+size > quota {
+		return fmt.Errorf("%w: the files queued for this peer would exceed the spool quota of %d bytes; wait, or cancel some with `edgectl queue`", durable.ErrFull, quota)
+	}
+	return nil
 }
 
 func (q *Queue) checkSize(size int64) error {
@@ -137,43 +172,45 @@ func (q *Queue) checkSize(size int64) error {
 
 // route returns the job that makes sending to peer needless, or else adds the
 // peer to r's destinations, with room and a transfer ID set aside for it.
-func (q *Queue) route(r *record, size int64, peer identity.ID, again bool) (*Job, error) {
+func (q *Queue) route(r *record, size int64, peer identity.ID, req Request) (*Job, error) {
 	if err := q.maySend(peer); err != nil {
 		return nil, err
 	}
-	if !again {
-		if j := q.duplicate(r, peer); j != nil {
+	if !req.Again {
+		if j := q.duplicate(r, peer, req.Latest); j != nil {
 			return j, nil
 		}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.line(peer)
-	if quota := q.opt.Config.SpoolQuota; quota > 0 && l.spooled+size > quota {
-		return nil, fmt.Errorf("%w: the files queued for this peer would exceed the spool quota of %d bytes; wait, or cancel some with `edgectl queue`", durable.ErrFull, quota)
+	if err := q.checkQuota(l, size); err != nil {
+		return nil, err
 	}
 	l.spooled += size
 	r.To = append(r.To, destination{peer, q.newTransfer(l)})
 	return nil, nil
 }
 
-// duplicate finds the last version of a file that was queued for a peer, if it
-// is as good as r. Earlier versions do not count: a camera's snapshot that
-// changes and changes back is sent each time.
-func (q *Queue) duplicate(r *record, peer identity.ID) *Job {
+// duplicate finds a transfer to a peer, queued or past, that is as good as r.
+func (q *Queue) duplicate(r *record, peer identity.ID, latestOnly bool) *Job {
 	q.mu.Lock()
 	j := q.line(peer).latest[string(r.Name)]
 	q.mu.Unlock()
-	if j != nil {
-		if !r.metBy(j.entry.SHA256, j.entry.Fidelity, j.entry.MaxError) {
-			return nil
-		}
+	if j != nil && r.metBy(j.entry.SHA256, j.entry.Fidelity, j.entry.MaxError) {
 		if s := j.Status(); s.State == Failed && q.Retry(s.ID) != nil {
 			return nil
 		}
 		return j
 	}
-	if d := q.lastDelivery(peer, r.Name); d != nil && r.metBy(d.SHA256, d.Fidelity, d.MaxError) {
+	key := sentKey(peer, r.Name, r.SHA256)
+	if latestOnly {
+		if j != nil {
+			return nil
+		}
+		key = sentKey(peer, r.Name, nil)
+	}
+	if d := q.lastDelivery(key); d != nil && r.metBy(d.SHA256, d.Fidelity, d.MaxError) {
 		s := d.status()
 		s.Name, s.Skipped, s.Attempts, s.WireBytes = string(r.Name), true, 0, 0
 		return q.finished(s)

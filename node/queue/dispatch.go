@@ -172,6 +172,14 @@ func (q *Queue) scheduleProbe(l *line) {
 	if l.probe != nil || !l.listed(due) {
 		return
 	}
+	for class := range l.lists[due] {
+		for e := l.lists[due][class].Front(); e != nil; e = e.Next() {
+			if j := e.Value.(*Job); j.status.State == Queued {
+				j.status.State = Waiting
+				q.publish(j)
+			}
+		}
+	}
 	l.probe = time.AfterFunc(backoff.Delay(l.strikes-maxStrikes, q.opt.Config.RetryMin, q.opt.Config.RetryMax), func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()

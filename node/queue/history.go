@@ -13,14 +13,15 @@ import (
 )
 
 var (
-	// historyBucket holds each delivery by its number: the key of its name in
+	// historyBucket holds each delivery by its number: its two keys in
 	// sentBucket, its JSON, a newline, and its receipt.
 	historyBucket = db.Plain("history")
-	// sentBucket holds the number of the last delivery of each name to each peer.
+	// sentBucket holds the number of the last delivery to each peer of each
+	// name, and of each name with each content.
 	sentBucket = db.Plain("sent")
 )
 
-const nameKeySize = 16
+const sentKeySize = 12
 
 // A past is a delivery as the history keeps it.
 type past struct {
@@ -38,14 +39,15 @@ func (p *past) status() Status {
 }
 
 func parsePast(value []byte) (*past, error) {
-	text, receipt, _ := bytes.Cut(value[nameKeySize:], []byte("\n"))
+	text, receipt, _ := bytes.Cut(value[2*sentKeySize:], []byte("\n"))
 	p := &past{receipt: receipt}
 	return p, json.Unmarshal(text, p)
 }
 
-func nameKey(peer identity.ID, name []byte) []byte {
-	sum := sha256.Sum256(slices.Concat(peer[:], name))
-	return sum[:nameKeySize]
+// sentKey stands for a name with one content, or with any if sha is nil.
+func sentKey(peer identity.ID, name, sha []byte) []byte {
+	sum := sha256.Sum256(slices.Concat(peer[:], []byte{byte(len(sha))}, sha, name))
+	return sum[:sentKeySize]
 }
 
 func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
@@ -54,10 +56,13 @@ func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 // limited by count, because a gateway's clock says nothing about age.
 func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
 	s.Time = s.Time.UTC()
-	n, name := tx.NextSequence(historyBucket), nameKey(s.Peer, []byte(s.Name))
+	n := tx.NextSequence(historyBucket)
+	keys := slices.Concat(sentKey(s.Peer, []byte(s.Name), nil), sentKey(s.Peer, []byte(s.Name), s.SHA256[:]))
 	text := mustJSON(past{Status: s, SHA256: s.SHA256[:], MaxError: maxError})
-	tx.Put(historyBucket, numberKey(n), slices.Concat(name, text, []byte("\n"), receipt))
-	tx.PutNumber(sentBucket, name, n)
+	tx.Put(historyBucket, numberKey(n), slices.Concat(keys, text, []byte("\n"), receipt))
+	for sent := range slices.Chunk(keys, sentKeySize) {
+		tx.PutNumber(sentBucket, sent, n)
+	}
 
 	dropped := 0
 	for key, value := range tx.Scan(historyBucket, nil) {
@@ -67,16 +72,18 @@ func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
 			break
 		}
 		tx.Delete(historyBucket, key)
-		if name := value[:nameKeySize]; tx.Number(sentBucket, name) == old {
-			tx.Delete(sentBucket, name)
+		for sent := range slices.Chunk(value[:2*sentKeySize], sentKeySize) {
+			if tx.Number(sentBucket, sent) == old {
+				tx.Delete(sentBucket, sent)
+			}
 		}
 	}
 }
 
 // lastDelivery returns nil if it finds none, for then the file is sent.
-func (q *Queue) lastDelivery(peer identity.ID, name []byte) (p *past) {
+func (q *Queue) lastDelivery(sent []byte) (p *past) {
 	err := q.opt.DB.View(func(tx *db.Tx) (err error) {
-		if value := tx.Get(historyBucket, numberKey(tx.Number(sentBucket, nameKey(peer, name)))); value != nil {
+		if value := tx.Get(historyBucket, numberKey(tx.Number(sentBucket, sent))); value != nil {
 			p, err = parsePast(value)
 		}
 		return err
