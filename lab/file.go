@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/lab/imagefile"
 )
@@ -108,11 +106,4 @@ func encodePNG(m *measure.Image, level png.CompressionLevel) ([]byte, error) {
 	var file bytes.Buffer
 	err := (&png.Encoder{CompressionLevel: level}).Encode(&file, m.Std())
 	return file.Bytes(), err
-}
-
-func writeFile(path string, data []byte) error {
-	if err := renameio.WriteFile(path, data, 0o600); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return nil
 }

@@ -9,9 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/pem"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -122,17 +120,6 @@ func ReadKey(path, scheme string) (*Key, error) {
 		return nil, fmt.Errorf("wrong key: %s is for %s, not %s", path, k.Scheme, scheme)
 	}
 	return k, nil
-}
-
-// CheckNewKeyPath reports a path at which a file exists. A key is never replaced, for its cipher images would be lost.
-func CheckNewKeyPath(path string) error {
-	_, err := os.Lstat(path)
-	if err == nil {
-		return fmt.Errorf("%s exists, and a key never replaces a file: choose another name", path)
-	} else if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 // Write saves the key at path, and a public half at path.pub. It returns the files that it made.

@@ -2,13 +2,8 @@ package lab
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
-	"github.com/edged/edged/internal/report"
 	"github.com/edged/edged/lab/cyclegan"
 )
 
@@ -45,22 +40,4 @@ func TrainKey(ctx context.Context, dir, path string, recipe cyclegan.Recipe, pro
 		return result, err
 	}
 	return result, os.Remove(checkpoint)
-}
-
-// WriteReport saves at path the page that build returns. It opens the file
-// first, so that a bad path does not waste a long run, and leaves none on failure.
-func WriteReport(path string, build func() (*report.Page, error)) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o644))
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	defer file.Cleanup() //nolint:errcheck // it only removes the temporary file
-	page, err := build()
-	if err != nil {
-		return err
-	}
-	if err := page.Write(file); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }

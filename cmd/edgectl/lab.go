@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,23 +30,6 @@ func requiredFlag(cmd *cobra.Command, name, shorthand, usage string) *string {
 	value := cmd.Flags().StringP(name, shorthand, "", usage)
 	cobra.CheckErr(cmd.MarkFlagRequired(name))
 	return value
-}
-
-// checkOutput refuses to write over one of the command's own inputs.
-func checkOutput(out string, inputs ...string) error {
-	target, err := os.Stat(out)
-	if err != nil {
-		return nil // writing it will say what is wrong, if anything is
-	}
-	if !target.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a file: give -o a file's name", out)
-	}
-	for _, in := range inputs {
-		if source, err := os.Stat(in); err == nil && os.SameFile(source, target) {
-			return fmt.Errorf("the output would replace %s: give -o another name", in)
-		}
-	}
-	return nil
 }
 
 func (a *app) labKeygenCommand() *cobra.Command {
@@ -112,7 +93,7 @@ func (a *app) cipherCommand(cmd *cobra.Command, run func(key *lab.Key, in, out s
 	keyPath, out := requiredFlag(cmd, "key", "", "the key `file`"), requiredFlag(cmd, "output", "o", "the PNG `file` to write")
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		if err := checkOutput(*out, args[0], *keyPath); err != nil {
+		if err := lab.CheckOutput(*out, args[0]); err != nil {
 			return err
 		}
 		key, err := lab.ReadKey(*keyPath, *scheme)

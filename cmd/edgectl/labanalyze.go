@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +30,7 @@ func (a *app) labAnalyzeCommand() *cobra.Command {
 			keys = append(keys, key)
 		}
 		var result *analysis.Result
-		err := writeLabReport(*out, slices.Concat(args, *keyPaths), func() (_ *report.Page, err error) {
+		err := lab.WriteReport(*out, args, func() (_ *report.Page, err error) {
 			bar := a.progressBar(analysis.Stages, "analysing")
 			if result, err = analysis.Run(cmd.Context(), args, keys, func() { _ = bar.Add(1) }); err != nil {
 				return nil, err

@@ -1,21 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edged/edged/internal/report"
 	"github.com/edged/edged/lab"
+	"github.com/edged/edged/lab/bbgan"
 	"github.com/edged/edged/lab/cyclegan"
 	"github.com/edged/edged/lab/tune"
 )
 
 func (a *app) labTrainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "train --data DIR -o FILE",
+		Use:   "train --data DIR [-o FILE]",
 		Short: "Train a ur-cyclegan key, or run TPR-BBGAN's own training recipe",
 		Long: "Images are scaled to 128×128, and every fifth is held out to give the figures.\n" +
 			"After an interruption, the same command resumes from FILE.checkpoint.\n\n" +
@@ -23,7 +26,7 @@ func (a *app) labTrainCommand() *cobra.Command {
 			"Barzilai-Borwein steps and by plain gradient descent, and FILE is an HTML report.",
 		Args: cobra.NoArgs,
 	}
-	data, out := requiredFlag(cmd, "data", "", "the `folder` of images"), requiredFlag(cmd, "output", "o", "the key or report `file` to make")
+	data, out := requiredFlag(cmd, "data", "", "the `folder` of images"), cmd.Flags().StringP("output", "o", "", "the `file` to make (default: ur-cyclegan.key, or lab-train.html)")
 	recipe, flags := cyclegan.Recipe{Weights: cyclegan.DefaultWeights}, cmd.Flags()
 	profile := flags.String("profile", "small", "the networks' `size`: tiny, small or paper")
 	flags.IntVar(&recipe.Steps, "steps", 36000, "how many tiles to train on")
@@ -32,7 +35,29 @@ func (a *app) labTrainCommand() *cobra.Command {
 	for name, weight := range weights {
 		flags.Float64Var(weight, name, *weight, "the `weight` of the "+name+" loss")
 	}
+	scheme := flags.String("scheme", "", "ur-cyclegan, or tpr-bbgan, which implies --as-published")
+	var published bbgan.Recipe
+	asPublished := flags.Bool("as-published", false, "train TPR-BBGAN's autoencoder by its paper's recipe")
+	flags.IntVar(&published.Epochs, "epochs", 100, "with --as-published, the passes over the patches")
+	flags.IntVar(&published.Patches, "patches", 6400, "with --as-published, the most patches to use")
+	for _, name := range []string{"profile", "steps", "cycle", "ssim", "gradient", "uniformity"} {
+		for _, other := range []string{"as-published", "epochs", "patches"} {
+			cmd.MarkFlagsMutuallyExclusive(name, other)
+		}
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if !flags.Changed("seed") {
+			recipe.Seed = cyclegan.RandomSeed()
+		}
+		switch {
+		case *scheme == lab.BBGAN, *scheme == "" && *asPublished:
+			published.Seed = recipe.Seed
+			return a.trainAsPublished(cmd.Context(), *data, cmp.Or(*out, "lab-train.html"), published)
+		case *scheme != "" && *scheme != lab.CycleGAN:
+			return fmt.Errorf("only %s and %s are trained on images", lab.CycleGAN, lab.BBGAN)
+		case *asPublished, flags.Changed("epochs"), flags.Changed("patches"):
+			return errors.New("--as-published, --epochs and --patches are for tpr-bbgan; ur-cyclegan takes --profile and --steps")
+		}
 		if recipe.Profile, err = cyclegan.ParseProfile(*profile); err != nil {
 			return err
 		}
@@ -41,10 +66,7 @@ func (a *app) labTrainCommand() *cobra.Command {
 				return fmt.Errorf("--%s must lie between 0 and a million", name)
 			}
 		}
-		if !flags.Changed("seed") {
-			recipe.Seed = cyclegan.RandomSeed()
-		}
-		return a.trainCycleGAN(cmd.Context(), *data, *out, recipe)
+		return a.trainCycleGAN(cmd.Context(), *data, cmp.Or(*out, "ur-cyclegan.key"), recipe)
 	}
 	return cmd
 }
@@ -64,6 +86,25 @@ func (a *app) trainCycleGAN(ctx context.Context, data, out string, recipe cycleg
 		out, result.ResumedAt+1, recipe.Steps, cpu, s.Images, s.PSNR, s.SSIM, s.Entropy, s.ChiSquared, s.Correlation)
 }
 
+func (a *app) trainAsPublished(ctx context.Context, data, out string, recipe bbgan.Recipe) error {
+	var outcome *bbgan.Outcome
+	err := lab.WriteReport(out, nil, func() (_ *report.Page, err error) {
+		bar := a.progressBar(int64(recipe.Epochs*bbgan.Optimisers), "training")
+		if outcome, err = recipe.Run(ctx, data, func() { _ = bar.Add(1) }); err != nil {
+			return nil, err
+		}
+		return outcome.Page(), nil
+	})
+	if err != nil {
+		return err
+	}
+	var results []string
+	for _, c := range outcome.Curves {
+		results = append(results, fmt.Sprintf("%.2f dB by %s", c.Final(), c.Optimiser))
+	}
+	return a.print(map[string]any{"report": out, "result": outcome}, "wrote %s; held-out patches give %s", out, strings.Join(results, "; "))
+}
+
 func (a *app) labTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune --data DIR [-o REPORT.html]",
@@ -81,7 +122,7 @@ func (a *app) labTuneCommand() *cobra.Command {
 			return errors.New("--trials and --steps must be at least 1")
 		}
 		var searches []tune.Search
-		err := writeLabReport(*out, nil, func() (*report.Page, error) {
+		err := lab.WriteReport(*out, nil, func() (*report.Page, error) {
 			data, err := cyclegan.LoadData(cmd.Context(), *dir)
 			if err != nil {
 				return nil, err
@@ -100,11 +141,4 @@ func (a *app) labTuneCommand() *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-func writeLabReport(out string, inputs []string, build func() (*report.Page, error)) error {
-	if err := checkOutput(out, inputs...); err != nil {
-		return err
-	}
-	return lab.WriteReport(out, build)
 }

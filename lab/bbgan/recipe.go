@@ -1,0 +1,206 @@
+package bbgan
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/edged/edged/codec/autoencoder"
+	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/measure"
+	"github.com/edged/edged/internal/nn"
+	"github.com/edged/edged/internal/report"
+	"github.com/edged/edged/lab/imagefile"
+)
+
+// Recipe sizes a run of the paper's training: Xavier weights, batches of 128 and a 60/40 split.
+type Recipe struct {
+	Epochs  int
+	Patches int // the most to use, drawn evenly from all that hold text
+	Seed    uint64
+}
+
+// fewestPatches gives each side of the split a whole batch.
+const fewestPatches = fuzzy.BatchSize * 5 / 2
+
+// Curve is one optimiser's run, measured on the held-out patches.
+type Curve struct {
+	Optimiser    string    `json:"optimiser"`
+	PSNR         []float64 `json:"psnr"` // after each epoch
+	BitErrorRate float64   `json:"bit_error_rate"`
+}
+
+// Outcome is a run of the recipe under each optimiser.
+type Outcome struct {
+	Train   int     `json:"training_patches"`
+	HeldOut int     `json:"held_out_patches"`
+	Rate    float32 `json:"rate"` // of plain descent, and of the others' first step
+	Curves  []Curve `json:"curves"`
+}
+
+// An optimiser takes one step on the batch that f measures.
+type optimiser func(params []float32, f nn.Objective)
+
+type method struct {
+	name  string
+	start func(n int, rate float32) optimiser
+}
+
+var methods = [...]method{
+	{"gradient descent", descent},
+	{"Barzilai-Borwein, Eq. 10", equation10},
+	{"Barzilai-Borwein, safeguarded", func(n int, rate float32) optimiser {
+		bb := nn.NewBarzilaiBorwein(n, rate)
+		return func(params []float32, f nn.Objective) { bb.Step(params, f) }
+	}},
+}
+
+// Optimisers is how many [Recipe.Run] compares.
+const Optimisers = len(methods)
+
+func descent(n int, rate float32) optimiser {
+	grad := make([]float32, n)
+	return func(params []float32, f nn.Objective) {
+		f(params, grad)
+		for i, g := range grad {
+			params[i] -= rate * g
+		}
+	}
+}
+
+// equation10 takes its two gradients from successive steps, and so from different batches.
+// It keeps the last rate when the quotient is not positive.
+func equation10(n int, rate float32) optimiser {
+	grad, last := make([]float32, n), make([]float32, n)
+	return func(params []float32, f nn.Objective) {
+		f(params, grad)
+		var ss, sy float64
+		for i, g := range last {
+			s := float64(-rate * g)
+			ss, sy = ss+s*s, sy+s*float64(grad[i]-g)
+		}
+		if sy > 0 {
+			rate = float32(ss / sy)
+		}
+		for i, g := range grad {
+			params[i] -= rate * g
+		}
+		grad, last = last, grad
+	}
+}
+
+// Run trains on the images in dir, and calls progress after each epoch of each optimiser.
+func (r Recipe) Run(ctx context.Context, dir string, progress func()) (*Outcome, error) {
+	if r.Epochs < 1 || r.Patches < fewestPatches {
+		return nil, fmt.Errorf("the recipe needs at least one epoch and %d patches", fewestPatches)
+	}
+	patches, err := r.textPatches(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	train, heldOut := patches[:len(patches)*3/5], patches[len(patches)*3/5:]
+	out := &Outcome{Train: len(train), HeldOut: len(heldOut)}
+
+	// The paper gives no rate. Plain descent gets its best, so that the comparison is fair.
+	probe, best := Recipe{Epochs: min(r.Epochs, 3), Seed: r.Seed}, math.Inf(-1)
+	for _, rate := range []float32{1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4} {
+		c, err := probe.curve(ctx, methods[0], rate, train, train[:fuzzy.BatchSize], func() {})
+		if err != nil {
+			return nil, err
+		}
+		if c.Final() > best {
+			out.Rate, best = rate, c.Final()
+		}
+	}
+	for _, m := range methods {
+		c, err := r.curve(ctx, m, out.Rate, train, heldOut, progress)
+		if err != nil {
+			return nil, err
+		}
+		out.Curves = append(out.Curves, c)
+	}
+	return out, nil
+}
+
+// curve starts every method from the same weights, and gives it the same batches.
+func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOut []fuzzy.Patch, progress func()) (Curve, error) {
+	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), newPlainNet(autoencoder.Widths[:], fuzzy.BatchSize)
+	params, c := net.xavier(rng), Curve{Optimiser: m.name}
+	step, train := m.start(len(params), rate), slices.Clone(train)
+	for range r.Epochs {
+		if err := ctx.Err(); err != nil {
+			return c, err
+		}
+		shuffle(rng, train)
+		for rest := train; len(rest) >= net.batch; rest = rest[net.batch:] {
+			net.setBatch(rest)
+			step(params, net.loss)
+		}
+		psnr, errors := net.score(params, heldOut)
+		c.PSNR, c.BitErrorRate = append(c.PSNR, psnr), errors
+		progress()
+	}
+	return c, nil
+}
+
+func shuffle(r *rand.Rand, patches []fuzzy.Patch) {
+	r.Shuffle(len(patches), func(i, j int) { patches[i], patches[j] = patches[j], patches[i] })
+}
+
+// textPatches samples the patches in which the fuzzy stage finds text.
+func (r Recipe) textPatches(ctx context.Context, dir string) (kept []fuzzy.Patch, err error) {
+	rng, seen := rand.New(rand.NewPCG(r.Seed, 0)), 0
+	err = imagefile.Walk(ctx, []string{dir}, func(_ string, m *measure.Image) {
+		for batch := range slices.Chunk(cut(imagefile.Grey(m)), fuzzy.BatchSize) {
+			cells := make([]fuzzy.Cells, len(batch))
+			fuzzy.Mark(cells, batch)
+			for i := range batch {
+				if cells[i] == 0 {
+					continue
+				}
+				if seen++; len(kept) < r.Patches {
+					kept = append(kept, batch[i])
+				} else if at := rng.IntN(seen); at < len(kept) {
+					kept[at] = batch[i]
+				}
+			}
+		}
+	})
+	if err == nil && len(kept) < fewestPatches {
+		err = fmt.Errorf("%s holds %d patches with text, and the recipe needs %d: add images", dir, len(kept), fewestPatches)
+	}
+	shuffle(rng, kept)
+	return kept, err
+}
+
+func cut(grey *measure.Image) []fuzzy.Patch {
+	const side = fuzzy.Side
+	across := grey.Width / side
+	patches := make([]fuzzy.Patch, across*(grey.Height/side))
+	for i := range patches {
+		for y := range side {
+			copy(patches[i][y*side:][:side], grey.Pix[(i/across*side+y)*grey.Width+i%across*side:])
+		}
+	}
+	return patches
+}
+
+// Final returns the PSNR after the last epoch.
+func (c Curve) Final() float64 { return c.PSNR[len(c.PSNR)-1] }
+
+// Page plots the optimisers against each other.
+func (o *Outcome) Page() *report.Page {
+	page := report.New("TPR-BBGAN's autoencoder, trained as published")
+	page.Text(fmt.Sprintf("%d patches with text train it, and %d others give the figures. Plain descent has the best of six fixed rates, %g. "+
+		"Eq. 10 compares gradients of successive batches. The safeguarded step takes both from one batch, at twice the cost. The paper reports 39.7 to 53.8 dB.", o.Train, o.HeldOut, o.Rate))
+	table := page.Table("Optimiser", "Final PSNR, dB", "Best PSNR, dB", "Final bit error rate")
+	var series []report.Series
+	for _, c := range o.Curves {
+		table.Row(c.Optimiser, fmt.Sprintf("%.2f", c.Final()), fmt.Sprintf("%.2f", slices.Max(c.PSNR)), fmt.Sprintf("%.3f", c.BitErrorRate))
+		series = append(series, report.Series{Name: c.Optimiser, Y: c.PSNR})
+	}
+	page.Figures(report.Lines("Held-out patches after each epoch", report.Axes{X: "epoch", Y: "PSNR, dB"}, series...))
+	return page
+}
