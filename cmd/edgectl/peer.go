@@ -30,7 +30,7 @@ func (a *app) peerCommand() *cobra.Command {
 func peerFlags(flags *pflag.FlagSet) func() *adminv1.PeerSettings {
 	direction := flags.String("direction", "both", `which way files may go: "both", "send" (only to it) or "receive" (only from it)`)
 	coding := flags.Bool("coding", true, "code files as images; --coding=false saves processor time on a LAN")
-	witness := flags.Bool("witness", false, "let its eviction notices count towards evicting others")
+	witness := flags.Bool("witness", false, "count its eviction notices; those of more than a third of the witnesses evict a peer")
 	return func() *adminv1.PeerSettings {
 		return &adminv1.PeerSettings{
 			Direction: ifGiven(flags, "direction", direction),
@@ -126,6 +126,9 @@ func (a *app) peerShowCommand() *cobra.Command {
 			if err := printPeer(res.Peer); err != nil {
 				return err
 			}
+			if err := a.printAccusations(res); err != nil {
+				return err
+			}
 			fmt.Println()
 			return printList(a, res.Audits, "No receipts audited yet.",
 				[]string{"AUDITED", "FIDELITY", "ERROR", "THRESHOLD", "VERDICT", "FILE"}, auditRow)
@@ -147,6 +150,28 @@ func printPeer(p *adminv1.Peer) error {
 		{"Traffic", size(p.BytesIn) + " in, " + size(p.BytesOut) + " out"},
 		{"Delivered", plural(p.DeliveredFiles, "file") + ", " + saving(p.DeliveredBytes, p.DeliveredWireBytes)},
 	})
+}
+
+func (a *app) printAccusations(res *adminv1.GetPeerResponse) error {
+	if len(res.Accusations) == 0 {
+		return nil
+	}
+	counted := 0
+	for _, c := range res.Accusations {
+		if c.Counts {
+			counted++
+		}
+	}
+	effect := fmt.Sprintf("%d of the %d witnesses; %d evict", counted, res.Witnesses, res.Quorum)
+	switch {
+	case res.Reinstated:
+		effect = "it was reinstated, so notices only warn"
+	case res.Witnesses == 0:
+		effect = "no witnesses are named, so notices only warn"
+	}
+	fmt.Printf("\nAccused by %s (%s):\n", plural(len(res.Accusations), "peer"), effect)
+	return printList(a, res.Accusations, "", []string{"ACCUSER", "COUNTS", "REASON"},
+		func(c *adminv1.Accusation) []string { return []string{c.Accuser, fmt.Sprint(c.Counts), c.Reason} })
 }
 
 func auditRow(audit *adminv1.Audit) []string {

@@ -89,9 +89,9 @@ func text(s string) string {
 }
 
 // GetStatus describes the daemon and sums up its work.
-func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (*adminv1.GetStatusResponse, error) {
+func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *adminv1.GetStatusResponse, err error) {
 	n := s.Node
-	res := &adminv1.GetStatusResponse{
+	res = &adminv1.GetStatusResponse{
 		Id: n.ID().String(), Version: version.String(), Dir: text(n.DB().Dir()),
 		KeyCounter: n.KeyCounter(), Page: s.Page, LastArrival: n.Inbox().Last(),
 	}
@@ -114,7 +114,8 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (*adminv
 		res.QueuedFiles++
 		res.QueuedBytes += job.Size
 	}
-	return res, nil
+	res.InboxFiles, res.InboxBytes, err = n.Inbox().Totals()
+	return res, err
 }
 
 // RotateKey replaces the key that peers seal files to.

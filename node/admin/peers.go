@@ -121,13 +121,19 @@ func (s *Service) UpdatePeer(_ context.Context, req *adminv1.UpdatePeerRequest) 
 	return &adminv1.UpdatePeerResponse{Peer: p}, err
 }
 
-// GetPeer returns one peer and its recent audits.
+// GetPeer returns one peer, its recent audits and who accuses it.
 func (s *Service) GetPeer(_ context.Context, req *adminv1.GetPeerRequest) (*adminv1.GetPeerResponse, error) {
 	p, err := s.Node.Peers().Find(req.Peer)
 	if err != nil {
 		return nil, err
 	}
-	res := &adminv1.GetPeerResponse{Peer: s.peer(p)}
+	accused := s.Node.Notices().Against(p.ID)
+	res := &adminv1.GetPeerResponse{
+		Peer: s.peer(p), Witnesses: int64(accused.Witnesses), Quorum: int64(accused.Quorum()), Reinstated: p.Reinstated,
+	}
+	for _, c := range accused.Charges {
+		res.Accusations = append(res.Accusations, &adminv1.Accusation{Accuser: c.Accuser.Name, Counts: c.Counts(), Reason: text(c.Reason)})
+	}
 	for _, a := range s.Node.Peers().Tally(p.ID).Audits {
 		res.Audits = append(res.Audits, &adminv1.Audit{
 			Time: timestamppb.New(a.Time), Name: text(a.Name), Fidelity: a.Fidelity.String(),

@@ -6,7 +6,6 @@ import (
 	"image"
 	"image/jpeg"
 	"io"
-	"iter"
 	"maps"
 	"net/http"
 	"os"
@@ -14,7 +13,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -23,7 +21,7 @@ import (
 func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
 	var picture []byte
 	for _, a := range s.service.Node.Previews() {
-		if a.Key == r.PathValue("key") && a.Preview != nil {
+		if a.Key == r.PathValue("key") {
 			picture = encode(a.Preview)
 		}
 	}
@@ -51,7 +49,7 @@ func servePicture(w http.ResponseWriter, picture []byte) {
 
 func encode(picture image.Image) []byte {
 	var b bytes.Buffer
-	if jpeg.Encode(&b, picture, nil) != nil {
+	if picture == nil || jpeg.Encode(&b, picture, nil) != nil {
 		return nil
 	}
 	return b.Bytes()
@@ -73,48 +71,18 @@ func (t *thumbnails) get(ctx context.Context, dir string, a inbox.Arrival) []byt
 	if picture, ok := t.newest[a.Seq]; ok {
 		return picture
 	}
+	if ctx.Err() != nil { // the browser left while this waited its turn
+		return nil
+	}
 	file, err := os.OpenInRoot(dir, a.Path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	picture := thumbnail(ctx, io.NewSectionReader(file, 0, a.Size))
-	if ctx.Err() != nil {
-		return nil
-	}
+	picture := encode(thumbnail(io.NewSectionReader(file, 0, a.Size)))
 	if len(t.newest) >= 2*shownFiles {
 		delete(t.newest, slices.Min(slices.Collect(maps.Keys(t.newest))))
 	}
 	t.newest[a.Seq] = picture
-	return picture
-}
-
-// thumbnail returns the preview that a peer would see of a file, or nil if it has none.
-// That way the page shows every format that the codec knows.
-func thumbnail(ctx context.Context, file *io.SectionReader) (picture []byte) {
-	next, stop := iter.Pull(func(yield func(codec.Frame) bool) {
-		result, err := codec.Encode(ctx, file, codec.EncodeOptions{}, func(frame codec.Frame) error {
-			if frame.Kind == codec.KindBytes || !yield(frame) {
-				return context.Canceled
-			}
-			return nil
-		})
-		if err == nil {
-			result.Close()
-		}
-	})
-	defer stop()
-	options := codec.DecodeOptions{MaxSize: file.Size(), Preview: func(small image.Image) { picture = encode(small) }}
-	result, err := codec.Decode(ctx, io.Discard, func() (codec.Frame, error) {
-		if picture == nil {
-			if frame, ok := next(); ok {
-				return frame, nil
-			}
-		}
-		return codec.Frame{}, context.Canceled
-	}, options)
-	if err == nil {
-		result.Close()
-	}
 	return picture
 }

@@ -44,6 +44,7 @@ function totals(s) {
     ["Saved", size(saved), `${Math.floor(100 * saved / (s.delivered_bytes || 1))}% of ${size(s.delivered_bytes)}`],
     ["Delivered", count(s.delivered_files, "file"), `${size(s.delivered_wire_bytes)} on the wire`],
     ["Queued", count(s.queued_files, "file"), size(s.queued_bytes)],
+    ["Inbox", count(s.inbox_files, "file"), size(s.inbox_bytes)],
     ["Peers", `${s.peers}`, `${s.peers_connected} connected, ${s.peers_evicted} evicted`],
   ];
 }
@@ -72,10 +73,11 @@ function chart(audits) {
     svg("circle", { class: "false", cx: 170, cy: 91, r: 3.5 }), svg("text", { x: 178, y: 94 }, "false receipt"));
 }
 
-const peer = ({ peer: p, audits }) => html("article", { class: "card" },
+const peer = ({ peer: p, audits, accusations }) => html("article", { class: "card" },
   html("div", { class: "row" }, html("h3", {}, visible(p.name)), html("span", { class: p.state }, p.state)),
   note(`${size(p.bytes_in)} in, ${size(p.bytes_out)} out, ${count(p.points, "point")}`),
   note(p.reason),
+  accusations.length && note(`Accused by ${accusations.map(a => a.accuser).join(", ")}`),
   audits.length ? chart(audits) : note("No receipts audited yet."));
 
 const transfer = t => html("li", { class: "card" },

@@ -90,7 +90,10 @@ type GetStatusResponse struct {
 	// The status page's link, with its token; empty without --http.
 	Page string `protobuf:"bytes,14,opt,name=page,proto3" json:"page,omitempty"`
 	// The sequence number after which arrivals are new.
-	LastArrival   uint64 `protobuf:"varint,15,opt,name=last_arrival,json=lastArrival,proto3" json:"last_arrival,omitempty"`
+	LastArrival uint64 `protobuf:"varint,15,opt,name=last_arrival,json=lastArrival,proto3" json:"last_arrival,omitempty"`
+	// Files that other programs have moved away are counted for a while longer.
+	InboxFiles    int64 `protobuf:"varint,16,opt,name=inbox_files,json=inboxFiles,proto3" json:"inbox_files,omitempty"`
+	InboxBytes    int64 `protobuf:"varint,17,opt,name=inbox_bytes,json=inboxBytes,proto3" json:"inbox_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +229,20 @@ func (x *GetStatusResponse) GetPage() string {
 func (x *GetStatusResponse) GetLastArrival() uint64 {
 	if x != nil {
 		return x.LastArrival
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetInboxFiles() int64 {
+	if x != nil {
+		return x.InboxFiles
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetInboxBytes() int64 {
+	if x != nil {
+		return x.InboxBytes
 	}
 	return 0
 }
@@ -561,7 +578,14 @@ type GetPeerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Peer  *Peer                  `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
 	// Oldest first.
-	Audits        []*Audit `protobuf:"bytes,2,rep,name=audits,proto3" json:"audits,omitempty"`
+	Audits []*Audit `protobuf:"bytes,2,rep,name=audits,proto3" json:"audits,omitempty"`
+	// The eviction notices that other peers have signed against it.
+	Accusations []*Accusation `protobuf:"bytes,3,rep,name=accusations,proto3" json:"accusations,omitempty"`
+	// How many witnesses the operator has named, and how many of their notices evict.
+	Witnesses int64 `protobuf:"varint,4,opt,name=witnesses,proto3" json:"witnesses,omitempty"`
+	Quorum    int64 `protobuf:"varint,5,opt,name=quorum,proto3" json:"quorum,omitempty"`
+	// Once it has been reinstated, notices only warn.
+	Reinstated    bool `protobuf:"varint,6,opt,name=reinstated,proto3" json:"reinstated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -608,6 +632,34 @@ func (x *GetPeerResponse) GetAudits() []*Audit {
 		return x.Audits
 	}
 	return nil
+}
+
+func (x *GetPeerResponse) GetAccusations() []*Accusation {
+	if x != nil {
+		return x.Accusations
+	}
+	return nil
+}
+
+func (x *GetPeerResponse) GetWitnesses() int64 {
+	if x != nil {
+		return x.Witnesses
+	}
+	return 0
+}
+
+func (x *GetPeerResponse) GetQuorum() int64 {
+	if x != nil {
+		return x.Quorum
+	}
+	return 0
+}
+
+func (x *GetPeerResponse) GetReinstated() bool {
+	if x != nil {
+		return x.Reinstated
+	}
+	return false
 }
 
 type ListPeersRequest struct {
@@ -2426,7 +2478,7 @@ var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1aedged/admin/v1/admin.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xed\x03\n" +
+	"\x10GetStatusRequest\"\xaf\x04\n" +
 	"\x11GetStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x10\n" +
@@ -2444,7 +2496,11 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0fdelivered_bytes\x18\f \x01(\x03R\x0edeliveredBytes\x120\n" +
 	"\x14delivered_wire_bytes\x18\r \x01(\x03R\x12deliveredWireBytes\x12\x12\n" +
 	"\x04page\x18\x0e \x01(\tR\x04page\x12!\n" +
-	"\flast_arrival\x18\x0f \x01(\x04R\vlastArrival\"\xe2\x01\n" +
+	"\flast_arrival\x18\x0f \x01(\x04R\vlastArrival\x12\x1f\n" +
+	"\vinbox_files\x18\x10 \x01(\x03R\n" +
+	"inboxFiles\x12\x1f\n" +
+	"\vinbox_bytes\x18\x11 \x01(\x03R\n" +
+	"inboxBytes\"\xe2\x01\n" +
 	"\fPeerSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12!\n" +
 	"\tdirection\x18\x02 \x01(\tH\x01R\tdirection\x88\x01\x01\x12\x1b\n" +
@@ -2471,10 +2527,16 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x12UpdatePeerResponse\x12(\n" +
 	"\x04peer\x18\x01 \x01(\v2\x14.edged.admin.v1.PeerR\x04peer\"$\n" +
 	"\x0eGetPeerRequest\x12\x12\n" +
-	"\x04peer\x18\x01 \x01(\tR\x04peer\"j\n" +
+	"\x04peer\x18\x01 \x01(\tR\x04peer\"\xfe\x01\n" +
 	"\x0fGetPeerResponse\x12(\n" +
 	"\x04peer\x18\x01 \x01(\v2\x14.edged.admin.v1.PeerR\x04peer\x12-\n" +
-	"\x06audits\x18\x02 \x03(\v2\x15.edged.admin.v1.AuditR\x06audits\"\x12\n" +
+	"\x06audits\x18\x02 \x03(\v2\x15.edged.admin.v1.AuditR\x06audits\x12<\n" +
+	"\vaccusations\x18\x03 \x03(\v2\x1a.edged.admin.v1.AccusationR\vaccusations\x12\x1c\n" +
+	"\twitnesses\x18\x04 \x01(\x03R\twitnesses\x12\x16\n" +
+	"\x06quorum\x18\x05 \x01(\x03R\x06quorum\x12\x1e\n" +
+	"\n" +
+	"reinstated\x18\x06 \x01(\bR\n" +
+	"reinstated\"\x12\n" +
 	"\x10ListPeersRequest\"?\n" +
 	"\x11ListPeersResponse\x12*\n" +
 	"\x05peers\x18\x01 \x03(\v2\x14.edged.admin.v1.PeerR\x05peers\"=\n" +
@@ -2654,11 +2716,12 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*BackupResponse)(nil),          // 47: edged.admin.v1.BackupResponse
 	(*Peer)(nil),                    // 48: edged.admin.v1.Peer
 	(*Audit)(nil),                   // 49: edged.admin.v1.Audit
-	(*timestamppb.Timestamp)(nil),   // 50: google.protobuf.Timestamp
-	(*Transfer)(nil),                // 51: edged.admin.v1.Transfer
-	(*Arrival)(nil),                 // 52: edged.admin.v1.Arrival
-	(*Watch)(nil),                   // 53: edged.admin.v1.Watch
-	(*Model)(nil),                   // 54: edged.admin.v1.Model
+	(*Accusation)(nil),              // 50: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),   // 51: google.protobuf.Timestamp
+	(*Transfer)(nil),                // 52: edged.admin.v1.Transfer
+	(*Arrival)(nil),                 // 53: edged.admin.v1.Arrival
+	(*Watch)(nil),                   // 54: edged.admin.v1.Watch
+	(*Model)(nil),                   // 55: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
 	2,  // 0: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
@@ -2667,71 +2730,72 @@ var file_edged_admin_v1_admin_proto_depIdxs = []int32{
 	48, // 3: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	48, // 4: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	49, // 5: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	48, // 6: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	48, // 7: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	48, // 8: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	48, // 9: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	18, // 10: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	50, // 11: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	51, // 12: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	51, // 13: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	51, // 14: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	52, // 15: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	53, // 16: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	53, // 17: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	53, // 18: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	54, // 19: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 20: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	3,  // 21: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	5,  // 22: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	7,  // 23: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	9,  // 24: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	11, // 25: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	13, // 26: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	15, // 27: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	17, // 28: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	20, // 29: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	22, // 30: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	24, // 31: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	26, // 32: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	28, // 33: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	30, // 34: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	32, // 35: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	34, // 36: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	36, // 37: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	38, // 38: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	40, // 39: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	42, // 40: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	44, // 41: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	46, // 42: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	1,  // 43: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	4,  // 44: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	6,  // 45: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	8,  // 46: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	10, // 47: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	12, // 48: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	14, // 49: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	16, // 50: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	19, // 51: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	21, // 52: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	23, // 53: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	25, // 54: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	27, // 55: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	29, // 56: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	31, // 57: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	33, // 58: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	35, // 59: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	37, // 60: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	39, // 61: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	41, // 62: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	43, // 63: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	45, // 64: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	47, // 65: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	43, // [43:66] is the sub-list for method output_type
-	20, // [20:43] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	50, // 6: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	48, // 7: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	48, // 8: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	48, // 9: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	48, // 10: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	18, // 11: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
+	51, // 12: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	52, // 13: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	52, // 14: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	52, // 15: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	53, // 16: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	54, // 17: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	54, // 18: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	54, // 19: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	55, // 20: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 21: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	3,  // 22: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	5,  // 23: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	7,  // 24: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	9,  // 25: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	11, // 26: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	13, // 27: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	15, // 28: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	17, // 29: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	20, // 30: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	22, // 31: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	24, // 32: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	26, // 33: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	28, // 34: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	30, // 35: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	32, // 36: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	34, // 37: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	36, // 38: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	38, // 39: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	40, // 40: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	42, // 41: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	44, // 42: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	46, // 43: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	1,  // 44: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	4,  // 45: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	6,  // 46: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	8,  // 47: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	10, // 48: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	12, // 49: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	14, // 50: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	16, // 51: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	19, // 52: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	21, // 53: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	23, // 54: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	25, // 55: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	27, // 56: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	29, // 57: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	31, // 58: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	33, // 59: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	35, // 60: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	37, // 61: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	39, // 62: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	41, // 63: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	43, // 64: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	45, // 65: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	47, // 66: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	44, // [44:67] is the sub-list for method output_type
+	21, // [21:44] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }

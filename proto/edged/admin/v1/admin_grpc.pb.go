@@ -65,7 +65,7 @@ type AdminServiceClient interface {
 	AddPeer(ctx context.Context, in *AddPeerRequest, opts ...grpc.CallOption) (*AddPeerResponse, error)
 	// UpdatePeer changes the settings that the request holds, and leaves the others.
 	UpdatePeer(ctx context.Context, in *UpdatePeerRequest, opts ...grpc.CallOption) (*UpdatePeerResponse, error)
-	// GetPeer returns one peer and its recent audits.
+	// GetPeer returns one peer, its recent audits and who accuses it.
 	GetPeer(ctx context.Context, in *GetPeerRequest, opts ...grpc.CallOption) (*GetPeerResponse, error)
 	// ListPeers returns every peer.
 	ListPeers(ctx context.Context, in *ListPeersRequest, opts ...grpc.CallOption) (*ListPeersResponse, error)
@@ -399,7 +399,7 @@ type AdminServiceServer interface {
 	AddPeer(context.Context, *AddPeerRequest) (*AddPeerResponse, error)
 	// UpdatePeer changes the settings that the request holds, and leaves the others.
 	UpdatePeer(context.Context, *UpdatePeerRequest) (*UpdatePeerResponse, error)
-	// GetPeer returns one peer and its recent audits.
+	// GetPeer returns one peer, its recent audits and who accuses it.
 	GetPeer(context.Context, *GetPeerRequest) (*GetPeerResponse, error)
 	// ListPeers returns every peer.
 	ListPeers(context.Context, *ListPeersRequest) (*ListPeersResponse, error)

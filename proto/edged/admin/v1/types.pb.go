@@ -271,6 +271,69 @@ func (x *Audit) GetPoints() int64 {
 	return 0
 }
 
+// Accusation is another peer's notice that it has evicted this one.
+type Accusation struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Accuser string                 `protobuf:"bytes,1,opt,name=accuser,proto3" json:"accuser,omitempty"`
+	// Whether it counts towards the quorum: the accuser is a witness, and not evicted itself.
+	Counts bool `protobuf:"varint,2,opt,name=counts,proto3" json:"counts,omitempty"`
+	// In the accuser's words.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Accusation) Reset() {
+	*x = Accusation{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Accusation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Accusation) ProtoMessage() {}
+
+func (x *Accusation) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Accusation.ProtoReflect.Descriptor instead.
+func (*Accusation) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Accusation) GetAccuser() string {
+	if x != nil {
+		return x.Accuser
+	}
+	return ""
+}
+
+func (x *Accusation) GetCounts() bool {
+	if x != nil {
+		return x.Counts
+	}
+	return false
+}
+
+func (x *Accusation) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Transfer is one file on its way to one peer.
 type Transfer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -307,7 +370,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +382,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +395,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Transfer) GetId() string {
@@ -479,7 +542,7 @@ type Arrival struct {
 
 func (x *Arrival) Reset() {
 	*x = Arrival{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +554,7 @@ func (x *Arrival) String() string {
 func (*Arrival) ProtoMessage() {}
 
 func (x *Arrival) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +567,7 @@ func (x *Arrival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
 func (*Arrival) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{3}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Arrival) GetSeq() uint64 {
@@ -596,7 +659,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +671,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +684,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{4}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Watch) GetDir() string {
@@ -681,7 +744,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +756,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +769,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Model) GetId() string {
@@ -758,7 +821,12 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bfidelity\x18\x03 \x01(\tR\bfidelity\x121\n" +
 	"\x14reconstruction_error\x18\x04 \x01(\x01R\x13reconstructionError\x12\x1c\n" +
 	"\tthreshold\x18\x05 \x01(\x01R\tthreshold\x12\x16\n" +
-	"\x06points\x18\x06 \x01(\x03R\x06points\"\xda\x03\n" +
+	"\x06points\x18\x06 \x01(\x03R\x06points\"V\n" +
+	"\n" +
+	"Accusation\x12\x18\n" +
+	"\aaccuser\x18\x01 \x01(\tR\aaccuser\x12\x16\n" +
+	"\x06counts\x18\x02 \x01(\bR\x06counts\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xda\x03\n" +
 	"\bTransfer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -818,20 +886,21 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
-	(*Transfer)(nil),              // 2: edged.admin.v1.Transfer
-	(*Arrival)(nil),               // 3: edged.admin.v1.Arrival
-	(*Watch)(nil),                 // 4: edged.admin.v1.Watch
-	(*Model)(nil),                 // 5: edged.admin.v1.Model
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Accusation)(nil),            // 2: edged.admin.v1.Accusation
+	(*Transfer)(nil),              // 3: edged.admin.v1.Transfer
+	(*Arrival)(nil),               // 4: edged.admin.v1.Arrival
+	(*Watch)(nil),                 // 5: edged.admin.v1.Watch
+	(*Model)(nil),                 // 6: edged.admin.v1.Model
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	6, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	6, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	6, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	7, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	7, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	7, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -844,14 +913,14 @@ func file_edged_admin_v1_types_proto_init() {
 	if File_edged_admin_v1_types_proto != nil {
 		return
 	}
-	file_edged_admin_v1_types_proto_msgTypes[4].OneofWrappers = []any{}
+	file_edged_admin_v1_types_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
