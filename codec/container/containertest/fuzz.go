@@ -15,11 +15,20 @@ const fuzzLimit = 4 << 20
 // Fuzz mutates files and their parts. Whatever is split must join to the same
 // bytes, and parts that forgery has changed must not make Join panic or hang.
 func Fuzz(f *testing.F, format container.Format, seeds ...[]byte) {
+	f.Helper()
+	FuzzRepaired(f, format, func(file []byte) []byte { return file }, seeds...)
+}
+
+// FuzzRepaired is Fuzz for a format whose checksums would stop most mutations.
+// Each file passes through repair first.
+func FuzzRepaired(f *testing.F, format container.Format, repair func([]byte) []byte, seeds ...[]byte) {
+	f.Helper()
 	for i, seed := range seeds {
 		f.Add(seed, []byte{})
 		f.Add(seed, []byte{0, 0, byte(9 + 5*i), 0x41, 1, 0, byte(i), 0x03})
 	}
 	f.Fuzz(func(t *testing.T, file, forgery []byte) {
+		file = repair(file)
 		format.Match(file[:min(len(file), container.HeadSize)])
 		var all []*container.Parts
 		if p, err := exact(t, format, file, fuzzLimit); err == nil {

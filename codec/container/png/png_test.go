@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"image"
 	stdpng "image/png"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -203,11 +204,32 @@ func TestCorpus(t *testing.T) {
 	ct.Routes(t, Format{}, "bench/medical", nil, ".png")
 }
 
-// FuzzFormat seldom gets a changed stream past the checksums. The fuzz target
-// of package reflate covers those.
+// repair corrects the CRCs of a file's chunks, and deflates each "rows" chunk
+// into an IDAT.
+func repair(file []byte) []byte {
+	at := min(len(file), len(signature))
+	fixed := slices.Clone(file[:at])
+	for whole := io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))); ; {
+		c, err := chunkAt(whole, int64(at))
+		if err != nil {
+			return append(fixed, file[at:]...)
+		}
+		data := file[at+chunkHead:][:c.size]
+		if c.kind == "rows" {
+			c.kind, data = "IDAT", deflate(data, zlib.HuffmanOnly)
+		}
+		fixed, at = appendChunk(fixed, c.kind, data), int(c.end())
+	}
+}
+
 func FuzzFormat(f *testing.F) {
-	ct.Fuzz(f, Format{}, ct.Seeds(20, func(rng *rand.Rand) []byte {
+	seeds := ct.Seeds(12, func(rng *rand.Rand) []byte {
 		file, _ := generate(rng, 9)
 		return file
-	})...)
+	})
+	ct.FuzzRepaired(f, Format{}, repair, append(seeds,
+		appendChunk(start(container.Shape{Width: 2, Height: 2, Depth: 8}, rgb, 0), "rows", []byte("\x01abcdef\x04ghijkl")),
+		appendChunk(start(container.Shape{Width: 2, Height: 2, Depth: 2}, indexed, 1), "rows", []byte("\x01a\x02b\x03c")),
+		onePixel(grey, 1, "iDOT", "offsets"),
+	)...)
 }

@@ -7,8 +7,7 @@ type method int
 const (
 	literals method = iota // no matches at all
 	runs                   // only repeats of the byte before
-	greedy                 // each match as it is found
-	lazy                   // a match unless the next byte starts a longer one
+	chains                 // the longest match that a search along hash chains finds
 )
 
 // A deflater is a way to choose tokens. The terms are zlib's.
@@ -16,11 +15,14 @@ type deflater struct {
 	method method
 	// After a match as long as good, a quarter of the tries will do.
 	good int
-	// A lazy deflater takes a match of this length at once. A greedy one leaves
-	// the places within a longer one out of its chains.
+	// A match as long as lazy is taken without a look at the next byte's.
 	lazy int
 	// A search ends at a match as long as nice, or after so many tries.
 	nice, tries int
+
+	// The places within a match longer than chainUpTo are left out of the
+	// chains, all but the last chainLast.
+	chainUpTo, chainLast int
 
 	hashed       int // bytes in a hash
 	shortest     int // length worth taking
@@ -30,42 +32,62 @@ type deflater struct {
 
 // Indices into deflaters. Recipes hold them, so the order is fixed.
 const (
-	huffmanOnly   = 0
-	zlibLevel     = 0 // plus 1 to 9
-	zlibFiltered  = 6 // plus 4 to 9
-	runLengths    = 16
-	firstStranger = 17
+	huffmanOnly  = 0
+	zlibLevel    = 0 // plus 1 to 9
+	zlibFiltered = 6 // plus 4 to 9
+	runLengths   = 16
+	firstOther   = 17
 )
 
 var deflaters = func() []deflater {
-	levels := [][4]int{
+	all := []deflater{{method: literals, hashed: 3}}
+	for i, level := range [][4]int{
 		{4, 4, 8, 4}, {4, 5, 16, 8}, {4, 6, 32, 32},
 		{4, 4, 16, 16}, {8, 16, 32, 32}, {8, 16, 128, 128},
 		{8, 32, 128, 256}, {32, 128, 258, 1024}, {32, 258, 258, 4096},
-	}
-	all := []deflater{{method: literals, hashed: 3}}
-	for i, l := range levels {
-		d := deflater{method: lazy, good: l[0], lazy: l[1], nice: l[2], tries: l[3], hashed: 3, tooFar: 4096, windowMargin: 262}
+	} {
+		d := searcher(3, level[0], level[1], level[2], level[3]).near(4096)
 		if i < 3 {
-			d.method, d.tooFar = greedy, windowSize
+			d = searcher(3, level[0], 0, level[2], level[3]).skipping(level[1], 0)
 		}
+		d.windowMargin = 262
 		all = append(all, d)
 	}
 	for _, d := range all[zlibLevel+4:] {
 		d.shortest = 6
 		all = append(all, d)
 	}
+	// The others only come close to the deflaters named, and a recipe learns how
+	// they differ. The commonest come first, to cut the later trials short.
 	return append(all,
 		deflater{method: runs, hashed: 3},
-		// No deflater in particular: the recipe learns how the real one differs.
-		deflater{method: lazy, good: 8, lazy: 16, nice: 128, tries: 128, hashed: 4, tooFar: 4096},
-		deflater{method: lazy, good: 258, lazy: 258, nice: 258, tries: 256, hashed: 3, tooFar: 8192},
-		deflater{method: lazy, good: 258, lazy: 258, nice: 258, tries: 128, hashed: 4, tooFar: windowSize},
-		deflater{method: greedy, good: 258, lazy: 258, nice: 128, tries: 128, hashed: 4, tooFar: windowSize},
-		deflater{method: greedy, good: 258, lazy: 258, nice: 258, tries: 32, hashed: 3, tooFar: 8192},
-		deflater{method: greedy, good: 258, lazy: 0, nice: 258, tries: 1, hashed: 4, tooFar: windowSize},
+		searcher(4, 258, 0, 128, 128),              // zlib-ng's default
+		searcher(4, 8, 16, 128, 128).near(4096),    // Go's default
+		searcher(4, 258, 258, 258, 128),            // libdeflate, higher levels of Go and zlib-ng
+		searcher(3, 258, 258, 258, 256).near(8192), // libdeflate, optimisers
+		searcher(4, 258, 0, 258, 1).skipping(0, 0), // zlib-ng 1
+		searcher(4, 258, 0, 258, 1).skipping(0, 1), // Go's fastest
+		searcher(4, 258, 0, 8, 4).skipping(4, 1),   // zlib-ng 2
+		searcher(4, 258, 0, 32, 4),                 // zlib-ng 3, libdeflate 1
 	)
 }()
+
+func searcher(hashed, good, lazy, nice, tries int) deflater {
+	return deflater{
+		method: chains, hashed: hashed, good: good, lazy: lazy, nice: nice, tries: tries,
+		chainUpTo: maxMatch, tooFar: windowSize,
+	}
+}
+
+func (d deflater) near(tooFar int) deflater {
+	d.tooFar = tooFar
+	return d
+}
+
+func (d deflater) skipping(chainUpTo, chainLast int) deflater {
+	d.chainUpTo, d.chainLast = chainUpTo, chainLast
+	return d
+}
 
 // settings are all that a guesser needs to know.
 type settings struct {
@@ -107,9 +129,13 @@ func zlibSettings(header int, first *piece) []settings {
 
 // otherSettings lists those worth trying for a stream that zlib did not write.
 func otherSettings() []settings {
-	all := []settings{{huffmanOnly, 15, 15}, {runLengths, 15, 15}, {zlibLevel + 1, 15, 15}, {zlibLevel + 6, 15, 15}, {zlibFiltered + 6, 15, 15}}
-	for d := firstStranger; d < len(deflaters); d++ {
+	var all []settings
+	for d := firstOther; d < len(deflaters); d++ {
 		all = append(all, settings{d, 16, 15})
+	}
+	// These also serve for zlib itself, if it was flushed often.
+	for _, d := range []int{zlibLevel + 6, zlibFiltered + 6, zlibLevel + 1, runLengths, huffmanOnly} {
+		all = append(all, settings{d, 15, 15})
 	}
 	return all
 }

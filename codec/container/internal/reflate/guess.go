@@ -8,14 +8,15 @@ type guesser struct {
 	deflater
 	maxDist int
 
-	ahead   token // the match found at aheadAt, when the token before was guessed
-	aheadAt int
+	// ahead is the match at the next place, if the guess has passed over another for it.
+	ahead      token
+	aheadDepth int
 
 	// What the last guess rested on tells how sure it is.
-	deferred   token // the match that it passed over for a better one
-	depth      int   // how far along the chain its match lay
-	aheadDepth int
-	steps      int64 // along chains, in all
+	deferred token // the match that it passed over
+	depth    int   // how far along the chain its match lay
+
+	steps int64 // along chains, in all
 }
 
 func (g *guesser) configure(s settings) {
@@ -42,16 +43,16 @@ func (g *guesser) guess() token {
 	}
 
 	found := g.ahead
-	if g.depth = g.aheadDepth; g.aheadAt != at+int(g.slid) || found == 0 {
+	if g.depth = g.aheadDepth; found == 0 {
 		found, g.depth = g.search(at, 0)
 	}
 	g.ahead = 0
 	if found == 0 {
 		return literal
 	}
-	if g.method == lazy && found.length() < g.lazy {
+	if found.length() < g.lazy {
 		if g.ahead, g.aheadDepth = g.search(at+1, found.length()); g.ahead != 0 {
-			g.aheadAt, g.deferred = at+1+int(g.slid), found
+			g.deferred = found
 			return literal
 		}
 	}
@@ -60,9 +61,11 @@ func (g *guesser) guess() token {
 
 // advance moves past the token that was really written.
 func (g *guesser) advance(t token) {
-	g.at += t.size()
-	if g.method == greedy && t.length() > g.lazy {
-		g.chained = g.at
+	if g.at += t.size(); t.isMatch() {
+		g.ahead = 0
+	}
+	if t.length() > g.chainUpTo {
+		g.chained = max(g.chained, g.at-g.chainLast)
 	}
 }
 

@@ -31,9 +31,9 @@ type model struct {
 	odds
 	streams int64
 
-	// A model that writes gives up after too many wrong guesses, if it is strict.
-	strict             bool
 	tokens, departures int64
+	// giveUp, if it is set, is asked at each wrong guess whether to go on.
+	giveUp func(tokens int64) error
 }
 
 // odds is what a model has learnt.

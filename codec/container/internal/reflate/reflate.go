@@ -17,10 +17,14 @@ import (
 )
 
 // sampleTokens is how much of the streams decides between settings that are all inexact.
-const sampleTokens = 1 << 16
+const sampleTokens = 1 << 14
 
-// ErrCostly says that a recipe would eat up what coding the samples can save.
-var ErrCostly = errors.New("the deflate stream cannot be reproduced cheaply")
+var (
+	// errCostly says that a recipe would eat up what coding the samples can save.
+	errCostly        = errors.New("the deflate stream cannot be reproduced cheaply")
+	errWrongSettings = errors.New("the stream was deflated with other settings")
+	errEnough        = errors.New("the trial has seen enough")
+)
 
 // A Stream is a zlib stream and what it inflates to. Record reads each several
 // times, and drops a reader before it asks for the next.
@@ -44,26 +48,13 @@ func Record(streams []Stream, mem *container.Allowance) ([]byte, error) {
 		return nil, err
 	}
 
-	r.model.strict = true
 	for _, s := range zlibSettings(start, r.piece) {
-		if recipe, err := r.record(s, math.MaxInt64); !errors.Is(err, errNotZlib) && !errors.Is(err, errTooSlow) {
+		recipe, err := r.record(s, r.exact)
+		if !errors.Is(err, errWrongSettings) && !errors.Is(err, errTooSlow) {
 			return recipe, err
 		}
 	}
-	r.model.strict = false
-
-	var best settings
-	least := math.MaxInt
-	for _, s := range otherSettings() {
-		recipe, err := r.record(s, sampleTokens)
-		if err == nil && len(recipe) < least {
-			best, least = s, len(recipe)
-		}
-	}
-	if least == math.MaxInt {
-		return nil, ErrCostly
-	}
-	return r.record(best, math.MaxInt64)
+	return r.record(r.closest(), r.affordable)
 }
 
 type recorder struct {
@@ -77,30 +68,60 @@ type recorder struct {
 // budget is how long the recipe for so many deflated bytes may be.
 func (r *recorder) budget(deflated int64) int64 { return deflated/5 + r.size/64 + 32 }
 
-// record makes the recipe, or its start if the streams have more tokens than limit.
-func (r *recorder) record(s settings, limit int64) ([]byte, error) {
+func (r *recorder) affordable(int64) error {
+	if int64(r.model.enc.Len()) > r.budget(r.parser.fetched) {
+		return errCostly
+	}
+	return nil
+}
+
+// exact allows for no more wrong guesses than flushes and the edge of zlib's
+// window cause.
+func (r *recorder) exact(tokens int64) error {
+	if r.model.departures > 8+tokens/2048 {
+		return errWrongSettings
+	}
+	return r.affordable(tokens)
+}
+
+// closest returns the settings that give the first tokens the shortest recipe.
+func (r *recorder) closest() settings {
+	best, least := otherSettings()[0], math.MaxInt
+	for _, s := range otherSettings() {
+		_, err := r.record(s, func(tokens int64) error {
+			if r.model.enc.Len() >= least || tokens >= sampleTokens {
+				return errEnough
+			}
+			return nil
+		})
+		if size := r.model.enc.Len(); size < least && !errors.Is(err, errTooSlow) {
+			best, least = s, size
+		}
+	}
+	return best
+}
+
+// record makes the recipe, unless giveUp returns an error on the way.
+func (r *recorder) record(s settings, giveUp func(tokens int64) error) ([]byte, error) {
 	m, p, out := &r.model, r.piece, entropy.NewBitEncoder()
 	if err := m.begin(coder{enc: out}, s); err != nil {
 		return nil, err
 	}
-	r.parser.fetched = 0
+	r.parser.fetched, m.giveUp = 0, giveUp
 	for _, stream := range r.streams {
 		r.parser.reset(stream.Deflated())
 		if _, err := m.startStream(stream.Plain(), r.parser.bits(16)); err != nil {
 			return nil, err
 		}
 		for p.last, p.closes = false, true; !p.endsStream(); {
-			if m.tokens >= limit {
-				return out.Finish(), nil
-			}
 			if err := r.parser.next(p); err != nil {
 				return nil, err
 			}
 			if err := m.piece(p); err != nil {
 				return nil, err
 			}
-			if int64(out.Len()) > r.budget(r.parser.fetched) {
-				return nil, ErrCostly
+			if err := giveUp(m.tokens); err != nil {
+				return nil, err
 			}
 		}
 		trailer, err := r.parser.trailer(maxTrailer)

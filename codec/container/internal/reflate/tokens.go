@@ -1,7 +1,6 @@
 package reflate
 
 import (
-	"errors"
 	"math/bits"
 
 	"github.com/edged/edged/codec/entropy"
@@ -12,8 +11,6 @@ const (
 	// maxHops bounds the walk along a chain for a token that was not guessed.
 	maxHops = 1024
 )
-
-var errNotZlib = errors.New("zlib did not write this stream")
 
 // tokenOdds is what a model has learnt of wrong guesses.
 type tokenOdds struct {
@@ -46,8 +43,10 @@ func (m *model) codeTokens(tokens []token) (n int, err error) {
 		}
 		far, deep := max(bits.Len(uint(basis.dist()))-8, 0)&7, min(bits.Len(uint(m.depth))/2, 3)
 		if m.flag(&m.wrong[m.missed][class][far][deep], tokens[n] != t) {
-			if m.departures++; m.strict && m.departures > 8+(m.tokens+int64(n))/2048 {
-				return 0, errNotZlib
+			if m.departures++; m.giveUp != nil {
+				if err := m.giveUp(m.tokens + int64(n)); err != nil {
+					return 0, err
+				}
 			}
 			if t, err = m.departure(tokens[n], t, class, &m.literal[class][far][deep]); err != nil {
 				return 0, err
