@@ -1,0 +1,181 @@
+package sim
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/trust"
+)
+
+// A fate is what became of one file.
+type fate struct {
+	shipment
+	status queue.Status // the sender's, if it reported the file as delivered
+	held   *likeness    // of the receiver's copy, if it has one
+	leaked bool
+}
+
+func (f *fate) delivered() bool { return f.status.Name != "" }
+func (f *fate) intact() bool    { return f.held != nil && f.held.intact }
+
+// count compares what the nodes reported with what they hold.
+func (r *run) count(ctx context.Context) (*Result, error) {
+	s := r.scenario
+	res := &Result{
+		Seed: s.Seed, Topology: s.Topology, Nodes: s.Nodes, Cheaters: s.Cheaters,
+		Seconds: time.Since(r.start).Seconds(), Evictions: append([]Eviction{}, r.evictions...),
+	}
+	fates := map[string]*fate{}
+	for name, s := range r.accepted {
+		_, leaked := r.eavesdrops.read.Load(name)
+		fates[name] = &fate{shipment: s, leaked: leaked}
+	}
+	for _, i := range r.honest {
+		history, err := r.nodes[i].Daemon().Queue().History(r.network.Config.HistoryLimit)
+		if err != nil {
+			return nil, err
+		}
+		for _, status := range history {
+			if f := fates[status.Name]; f != nil { // nil if the run was stopped as it was queued
+				f.status = status
+			}
+		}
+	}
+	var err error
+	if res.Strays, err = r.searchInboxes(ctx, fates); err != nil {
+		return nil, err
+	}
+	r.countFiles(res, fates)
+	for i := range r.nodes {
+		r.countPeer(res, i)
+	}
+	for _, t := range r.tamperers {
+		tampered, accepted := t.Score()
+		res.Tampered, res.TamperedAccepted = res.Tampered+tampered, res.TamperedAccepted+accepted
+	}
+	for _, i := range r.impostors {
+		res.ImpostorLinks += i.Links()
+	}
+	res.judge()
+	return res, nil
+}
+
+// searchInboxes reads every file that any node holds, impostors included.
+func (r *run) searchInboxes(ctx context.Context, fates map[string]*fate) (strays int, err error) {
+	compare := newComparer(r.images, r.scenario.MaxError)
+	for _, n := range r.network.nodes {
+		err := fs.WalkDir(n.Inbox(), ".", func(name string, d fs.DirEntry, err error) error {
+			if err != nil || d.IsDir() {
+				return err
+			}
+			f := fates[d.Name()[:min(nameLength, len(d.Name()))]]
+			if f != nil && r.nodes[f.to] != n {
+				f.leaked = true
+			}
+			if f == nil || r.nodes[f.to] != n || name != path.Join(r.names[f.from], d.Name()) || len(d.Name()) != nameLength {
+				strays++
+				return nil
+			}
+			held, err := fs.ReadFile(n.Inbox(), name)
+			if err == nil {
+				f.held, err = compare.likeness(ctx, f.shipment, held)
+			}
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return strays, nil
+}
+
+func (r *run) countFiles(res *Result, fates map[string]*fate) {
+	var reported int
+	var honest []*fate
+	for _, name := range slices.Sorted(maps.Keys(fates)) {
+		f := fates[name]
+		if f.delivered() {
+			reported++
+			res.Leaked += one(f.leaked)
+			res.Damaged += one(!f.intact())
+		}
+		if !r.isHonest(f.to) {
+			continue
+		}
+		honest = append(honest, f)
+		res.Lost += one(!f.intact())
+		res.Unconfirmed += one(f.intact() && !f.delivered())
+		if f.delivered() {
+			res.Delivered++
+			res.Bytes += f.status.Size
+			res.WireBytes += f.status.WireBytes
+			res.Attempts += f.status.Attempts
+			res.arrivals = append(res.arrivals, arrival{f.status.Time.Sub(r.start).Seconds(), f.status.Size})
+		}
+	}
+	res.Accepted = len(honest)
+	res.Confidentiality, res.Integrity = percent(reported-res.Leaked, reported), percent(reported-res.Damaged, reported)
+	if res.Seconds > 0 {
+		res.Goodput = float64(res.Bytes) / res.Seconds
+	}
+	res.Measures = tabulate(honest, r.scenario.Fidelities)
+}
+
+// countPeer adds what the honest peers of node i make of it.
+func (r *run) countPeer(res *Result, i int) {
+	p, n := Peer{Name: r.names[i], Role: r.roles[i], Witness: r.witness[i]}, r.nodes[i]
+	for _, j := range r.peers[i] {
+		if !r.isHonest(j) {
+			continue
+		}
+		judge := r.nodes[j]
+		standing, tally := judge.Peer(n), judge.Tally(n)
+		p.HonestPeers++
+		p.EvictedBy += one(standing.Evicted)
+		p.ByNotices += one(standing.Evicted && !firstHand(standing))
+		p.Delivered += int(tally.Files)
+		gross := 0
+		for _, a := range tally.Audits {
+			p.audits = append(p.audits, audit{a.Time.Sub(r.start).Seconds(), a.Error, a.Threshold, a.Points == 0})
+			gross += one(a.Points == trust.GrossPoints)
+		}
+		if liar := r.liars[i]; liar != nil {
+			signed := liar.FalseReceipts(judge.ID)
+			p.FalseReceipts += signed
+			res.MostFalseReceipts, res.MostGrossReceipts = max(res.MostFalseReceipts, signed), max(res.MostGrossReceipts, gross)
+		} else if r.isHonest(i) {
+			res.HonestPoints += standing.Points
+			res.Slanders += len(judge.Daemon().Notices().Against(n.ID).Charges)
+		}
+	}
+	switch {
+	case r.isHonest(i):
+		res.HonestAudits += p.Delivered
+		res.HonestEvicted += one(p.EvictedBy > 0)
+	case r.isCheater(i) && p.EvictedBy == p.HonestPeers:
+		res.CheatersEvicted++
+	case p.FalseReceipts > 0:
+		res.CheatersEscaped++
+	}
+	res.Peers = append(res.Peers, p)
+}
+
+func one(yes bool) int {
+	if yes {
+		return 1
+	}
+	return 0
+}
+
+// percent takes none of none for all.
+func percent(part, whole int) float64 {
+	if whole == 0 {
+		return 100
+	}
+	return 100 * float64(part) / float64(whole)
+}

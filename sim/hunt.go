@@ -1,0 +1,100 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/edged/edged/node/notice"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/trust"
+)
+
+// maxBait is how many files one node sends a cheater before it lets it go.
+const maxBait = 100
+
+// hunt has every honest peer of each cheater evict it. Witnesses send it one
+// file after another. The others leave it to the notices, and send files only
+// if the witnesses turn out to be too few.
+func (r *run) hunt(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var numbers atomic.Int64
+	numbers.Store(int64(len(r.files)))
+	for cheater := range r.liars {
+		var witnesses sync.WaitGroup
+		var heard atomic.Bool // all that the witnesses will say, they have said
+		for _, i := range r.peers[cheater] {
+			if !r.isHonest(i) {
+				continue
+			}
+			done := func() {}
+			if r.witness[i] {
+				witnesses.Add(1)
+				done = witnesses.Done
+			}
+			group.Go(func() error {
+				defer done()
+				if !r.witness[i] {
+					if err := r.standBy(ctx, i, cheater, &heard); err != nil {
+						return err
+					}
+				}
+				return r.bait(ctx, i, cheater, &numbers)
+			})
+		}
+		group.Go(func() error {
+			witnesses.Wait()
+			heard.Store(true)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// standBy waits until node i has evicted a cheater on its witnesses' word, or
+// it is clear that it will not.
+func (r *run) standBy(ctx context.Context, i, cheater int, heard *atomic.Bool) error {
+	return Await(ctx, func() bool {
+		if r.nodes[i].Peer(r.nodes[cheater]).Evicted {
+			return true
+		}
+		if !heard.Load() {
+			return false
+		}
+		caught := 0
+		for _, w := range r.honest {
+			if r.witness[w] && firstHand(r.nodes[w].Peer(r.nodes[cheater])) {
+				caught++
+			}
+		}
+		return caught < notice.Case{Witnesses: r.scenario.witnesses()}.Quorum()
+	})
+}
+
+// bait sends a cheater files until node i has evicted it. They go one at a
+// time, so that no receipt is left unjudged.
+func (r *run) bait(ctx context.Context, i, cheater int, numbers *atomic.Int64) error {
+	from, to, fidelities := r.nodes[i], r.nodes[cheater], r.scenario.Fidelities
+	for n := 0; n < maxBait && !from.Peer(to).Evicted; n++ {
+		name := fileName(int(numbers.Add(1) - 1))
+		s := shipment{from: i, to: cheater, image: (i + n) % len(r.images), fidelity: fidelities[(i+n)%len(fidelities)]}
+		r.accept(name, s)
+		if err := from.Deliver(ctx, to, r.parcel(name, s)); err != nil && !errors.Is(err, peers.ErrEvicted) {
+			return err
+		}
+	}
+	if p := from.Peer(to); p.Evicted {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.evictions = append(r.evictions, Eviction{
+			Seconds: time.Since(r.start).Seconds(), By: from.Name, Peer: to.Name, FirstHand: firstHand(p), Reason: p.Reason,
+		})
+	}
+	return nil
+}
+
+func firstHand(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }

@@ -1,0 +1,173 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"io"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/measure"
+	"github.com/edged/edged/sim/pages"
+)
+
+// The paper's tables have a row for 13, 26, ... 130 images.
+const (
+	tableStep = 13
+	tableRows = 10
+)
+
+// Figures are the four measures of TPR-BBGAN, over a set of images.
+type Figures struct {
+	Confidentiality float64  `json:"confidentiality"` // Eq. 11, in percent
+	Integrity       float64  `json:"integrity"`       // Eq. 12, in percent
+	BitErrorRate    float64  `json:"bit_error_rate"`  // Eq. 13, in percent
+	PSNR            *float64 `json:"psnr"`            // Eq. 14-15, in decibels; nil if no sample differs
+}
+
+// Measures are the figures of the first so many files for honest peers at one
+// fidelity, beside those that the paper gives for as many images.
+type Measures struct {
+	Fidelity string `json:"fidelity"`
+	Images   int    `json:"images"`
+	Figures
+	Paper Figures `json:"paper"`
+}
+
+// paper holds the TPR-BBGAN column of that paper's Tables 2 to 5.
+var paper = [tableRows]Figures{
+	{84.61, 89.35, 0.033, new(45.24)},
+	{82.45, 88.46, 0.041, new(41.40)},
+	{80.15, 86.35, 0.048, new(48.70)},
+	{78.35, 85, 0.055, new(45.60)},
+	{75.15, 82, 0.042, new(49.80)},
+	{78.35, 84.55, 0.035, new(48.95)},
+	{81.25, 87, 0.028, new(39.70)},
+	{84, 89.35, 0.028, new(53.80)},
+	{86.35, 87.25, 0.035, new(47.30)},
+	{89, 85, 0.033, new(46.45)},
+}
+
+func tabulate(files []*fate, fidelities []codec.Fidelity) []Measures {
+	table := []Measures{}
+	for _, fidelity := range slices.Compact(slices.Sorted(slices.Values(fidelities))) {
+		var n, secret, intact, compared int
+		var bitErrors, squaredErrors float64
+		for _, f := range files {
+			if f.fidelity != fidelity || n == tableStep*tableRows {
+				continue
+			}
+			n, secret, intact = n+1, secret+one(!f.leaked), intact+one(f.intact())
+			if f.held != nil {
+				compared, bitErrors, squaredErrors = compared+1, bitErrors+f.held.bitErrors, squaredErrors+f.held.squaredError
+			}
+			if n%tableStep != 0 || compared == 0 {
+				continue
+			}
+			row := Figures{percent(secret, n), percent(intact, n), 100 * bitErrors / float64(compared), nil}
+			if squaredErrors > 0 {
+				row.PSNR = new(10 * math.Log10(255*255*float64(compared)/squaredErrors))
+			}
+			table = append(table, Measures{fidelity.String(), n, row, paper[n/tableStep-1]})
+		}
+	}
+	return table
+}
+
+// A likeness says how a receiver's copy compares with the original.
+type likeness struct {
+	intact       bool    // it is what its fidelity promises
+	bitErrors    float64 // as a share of the samples' bits
+	squaredError float64 // the mean, on a scale of 0 to 255
+}
+
+// A comparer remembers its findings, since a run sends each image many times.
+type comparer struct {
+	images   []pages.File
+	maxError int
+	known    map[copyKey]*likeness
+}
+
+type copyKey struct {
+	image    int
+	fidelity codec.Fidelity
+	sum      [sha256.Size]byte
+}
+
+func newComparer(images []pages.File, maxError int) *comparer {
+	return &comparer{images, maxError, map[copyKey]*likeness{}}
+}
+
+// likeness calls a copy intact if it is the original, or if it is what the
+// codec makes of it away from any network and keeps to the error allowed.
+func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*likeness, error) {
+	original := c.images[s.image].Data
+	if bytes.Equal(held, original) {
+		return &likeness{intact: true}, nil
+	}
+	key := copyKey{s.image, s.fidelity, sha256.Sum256(held)}
+	if l := c.known[key]; l != nil {
+		return l, nil
+	}
+	l := &likeness{bitErrors: 1, squaredError: 255 * 255} // unless there are pixels to compare
+	c.known[key] = l
+	a, b := pages.Pixels(original), pages.Pixels(held)
+	if a == nil || b == nil || a.Width != b.Width || len(a.Pix) != len(b.Pix) {
+		return l, nil
+	}
+	l.bitErrors = measure.BitErrorRate(a.Pix, b.Pix)
+	l.squaredError = 255 * 255 / math.Pow(10, measure.PSNR(a.Pix, b.Pix)/10)
+	if s.fidelity == codec.Exact {
+		return l, nil
+	}
+	want, depth, err := throughCodec(ctx, original, codec.EncodeOptions{Fidelity: s.fidelity, MaxError: c.maxError})
+	limit := c.maxError * 255 / (1<<min(depth, 8) - 1) // a step of a shallow image is many of 255
+	l.intact = bytes.Equal(held, want) && (s.fidelity == codec.Latent || greatestError(a.Pix, b.Pix) <= limit+one(depth < 8))
+	return l, err
+}
+
+func greatestError(a, b []uint8) (most int) {
+	for i := range a {
+		most = max(most, int(max(a[i], b[i])-min(a[i], b[i])))
+	}
+	return most
+}
+
+// throughCodec codes and rebuilds a file, and gives the bits in its samples.
+func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) (rebuilt []byte, depth int, err error) {
+	var frames []codec.Frame
+	sent, err := codec.Encode(ctx, pages.Section(file), opt, func(f codec.Frame) error {
+		frames = append(frames, f)
+		return nil
+	})
+	if err != nil {
+		return nil, 8, err
+	}
+	defer sent.Close()
+	samples, err := sent.Sample([32]byte{}, pages.Section(file))
+	if err != nil {
+		return nil, 8, err
+	}
+	rebuilt, err = Rebuild(ctx, frames, codec.DecodeOptions{})
+	return rebuilt, bits.Len16(slices.Min(samples.Max)), err
+}
+
+// Rebuild decodes a whole stream.
+func Rebuild(ctx context.Context, frames []codec.Frame, opt codec.DecodeOptions) ([]byte, error) {
+	var file bytes.Buffer
+	result, err := codec.Decode(ctx, &file, func() (f codec.Frame, err error) {
+		if len(frames) == 0 {
+			return f, io.ErrUnexpectedEOF
+		}
+		f, frames = frames[0], frames[1:]
+		return f, nil
+	}, opt)
+	if err != nil {
+		return nil, err
+	}
+	result.Close()
+	return file.Bytes(), nil
+}
