@@ -21,6 +21,7 @@ import (
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
@@ -58,6 +59,7 @@ type Node struct {
 	links    *link.Manager
 	queue    *queue.Queue
 	notices  *notice.Board
+	watcher  *watch.Watcher
 
 	closing chan struct{}
 	wg      sync.WaitGroup
@@ -134,6 +136,12 @@ func (n *Node) open() (err error) {
 	n.queue, err = queue.Open(queue.Options{
 		DB: n.db, Peers: n.peers, Exchange: n.exchange, Config: cfg, Now: opt.Now, Log: opt.Log, Want: n.links.Want,
 	})
+	if err != nil {
+		return err
+	}
+	n.watcher, err = watch.Open(watch.Options{
+		DB: n.db, Peers: n.peers, Queue: n.queue, Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, Log: opt.Log,
+	})
 	return err
 }
 
@@ -142,6 +150,7 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	close(n.closing)
+	n.watcher.Close()
 	// The queue may be stuck on a link, so they stop together.
 	n.wg.Go(n.queue.Close)
 	n.wg.Go(n.notices.Close)
@@ -210,6 +219,9 @@ func (n *Node) Queue() *queue.Queue { return n.queue }
 
 // Notices returns what the peers say of each other.
 func (n *Node) Notices() *notice.Board { return n.notices }
+
+// Watcher returns the watched folders.
+func (n *Node) Watcher() *watch.Watcher { return n.watcher }
 
 // Inbox returns the files that have arrived.
 func (n *Node) Inbox() *inbox.Inbox { return n.inbox }

@@ -1,0 +1,223 @@
+// Package watch queues the files that appear in watched folders, once they have
+// stopped changing, and can delete them when every destination has them.
+package watch
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/storage/db"
+)
+
+// Errors that callers may want to tell apart.
+var (
+	ErrInvalid  = errors.New("the folder cannot be watched")
+	ErrNotFound = errors.New("no such watched folder")
+)
+
+var foldersBucket = db.Vital("watch.folders") // Path → Folder
+
+// A Folder is a folder to watch. Its files are sent under its name, as `send` would.
+type Folder struct {
+	Path     string         `json:"path"` // absolute
+	To       []identity.ID  `json:"to"`
+	Fidelity codec.Fidelity `json:"fidelity,omitzero"`
+	MaxError int            `json:"max_error,omitzero"`
+	Delete   bool           `json:"delete,omitzero"` // each file, once all of To have it
+}
+
+// A Status says how a watched folder is doing.
+type Status struct {
+	Folder
+	Waiting int    // files not yet queued, or not yet deleted
+	Problem string // one thing that is in the way, if any is
+}
+
+// Options are what a Watcher is made from. All must be set.
+type Options struct {
+	DB     *db.DB
+	Peers  *peers.Book
+	Queue  *queue.Queue
+	Settle time.Duration // how long a file must stay unchanged
+	Rescan time.Duration // between looks at every file, for changes that raised no event
+	Log    *slog.Logger
+}
+
+// A Watcher is the watched folders of one node. It is safe for concurrent use.
+type Watcher struct {
+	opt  Options
+	data string // the data folder, free of links
+
+	mu      sync.Mutex
+	folders map[string]*folder // nil after Close
+}
+
+// Open resumes watching the folders that were added earlier.
+func Open(opt Options) (*Watcher, error) {
+	var stored []Folder
+	err := opt.DB.View(func(tx *db.Tx) error {
+		for _, value := range tx.Scan(foldersBucket, nil) {
+			var f Folder
+			if err := json.Unmarshal(value, &f); err != nil {
+				return err
+			}
+			stored = append(stored, f)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the watched folders: %w", err)
+	}
+	w := &Watcher{opt: opt, data: resolved(opt.DB.Dir()), folders: map[string]*folder{}}
+	for _, f := range stored {
+		w.folders[f.Path] = w.start(f)
+	}
+	return w, nil
+}
+
+// Close stops watching, and waits for the work under way.
+func (w *Watcher) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, f := range w.folders {
+		f.stop()
+	}
+	w.folders = nil
+}
+
+// Add starts to watch a folder, also after restarts. Files already in it are sent too.
+func (w *Watcher) Add(f Folder) error {
+	f.Path = filepath.Clean(f.Path)
+	if err := w.check(f); err != nil {
+		return err
+	}
+	value, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.folders == nil {
+		return queue.ErrClosed
+	}
+	for _, other := range w.folders {
+		a, b := resolved(f.Path), resolved(other.Path)
+		switch {
+		case reflect.DeepEqual(f, other.Folder):
+			return nil
+		case a == b:
+			return fmt.Errorf("%w: %s is watched already; remove it first to change its settings", ErrInvalid, other.Path)
+		case (f.Delete || other.Delete) && (within(a, b) || within(b, a)):
+			return fmt.Errorf("%w: it overlaps %s, and one would delete files before the other has sent them", ErrInvalid, other.Path)
+		}
+	}
+	err = w.opt.DB.Update(func(tx *db.Tx) error {
+		tx.Put(foldersBucket, []byte(f.Path), value)
+		return nil
+	})
+	if err == nil {
+		w.folders[f.Path] = w.start(f)
+	}
+	return err
+}
+
+func (w *Watcher) check(f Folder) error {
+	info, err := os.Stat(f.Path)
+	path := resolved(f.Path)
+	var why string
+	switch {
+	case !filepath.IsAbs(f.Path):
+		why = "give its absolute path"
+	case !utf8.ValidString(f.Path):
+		why = "its path is not UTF-8; rename it, or watch a link to it"
+	case err != nil:
+		why = fmt.Sprintf("%v; make it, or let the daemon's user reach it", err)
+	case !info.IsDir():
+		why = f.Path + " is not a folder; use `edgectl send` for one file"
+	case unix.Access(path, unix.R_OK|unix.X_OK) != nil:
+		why = "let the daemon's user read " + f.Path
+	case f.Delete && unix.Access(path, unix.W_OK) != nil:
+		why = "--delete needs the daemon to be allowed to write in " + f.Path
+	case within(path, w.data) && !within(path, filepath.Join(w.data, "inbox")):
+		why = "it belongs to the data folder, of which only the inbox may be watched"
+	case len(f.To) == 0:
+		why = "name a peer to send its files to"
+	case f.Delete && f.Fidelity != codec.Exact:
+		why = "--delete needs --fidelity exact, or the original would be lost"
+	case f.Fidelity > codec.Latent || f.MaxError < 0 || f.MaxError > codec.MaxMaxError:
+		why = fmt.Sprintf("give a known fidelity, and a greatest error from 0 to %d", codec.MaxMaxError)
+	}
+	if why != "" {
+		return fmt.Errorf("%w: %s", ErrInvalid, why)
+	}
+	for _, peer := range f.To {
+		if _, err := w.opt.Peers.Get(peer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remove stops watching a folder. Files that are already queued are still sent, but not deleted.
+func (w *Watcher) Remove(path string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.folders[filepath.Clean(path)]
+	if f == nil {
+		return fmt.Errorf("%w: %s; see `edgectl watch list`", ErrNotFound, path)
+	}
+	f.stop()
+	err := w.opt.DB.Update(func(tx *db.Tx) error {
+		tx.Delete(foldersBucket, []byte(f.Path))
+		for key := range tx.Scan(takenBucket, f.prefix) {
+			tx.Delete(takenBucket, key)
+		}
+		return nil
+	})
+	if err != nil {
+		w.folders[f.Path] = w.start(f.Folder)
+		return err
+	}
+	delete(w.folders, f.Path)
+	return nil
+}
+
+// List returns the watched folders, by path.
+func (w *Watcher) List() []Status {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var list []Status
+	for _, path := range slices.Sorted(maps.Keys(w.folders)) {
+		list = append(list, *w.folders[path].status.Load())
+	}
+	return list
+}
+
+// resolved returns path without links, if it exists.
+func resolved(path string) string {
+	target, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(target, path)
+}
+
+// within reports whether path is dir or lies below it.
+func within(path, dir string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
