@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/lab/bbgan"
 	"github.com/edged/edged/lab/cyclegan"
+	"github.com/edged/edged/lab/imagefile"
 	"github.com/edged/edged/lab/qwlstm"
 )
 
@@ -67,7 +68,7 @@ func NewKey(ctx context.Context, scheme string) (*Key, error) {
 	case QWLSTM:
 		return ParseKey(scheme, qwlstm.NewKey().Bytes())
 	case CycleGAN:
-		k, err := cyclegan.StarterKey(ctx)
+		k, err := cyclegan.StarterKey(ctx, imagefile.Synthetic(32, cyclegan.ImageSide))
 		if err != nil {
 			return nil, err
 		}

@@ -38,7 +38,7 @@ func (a *app) labKeygenCommand() *cobra.Command {
 		Short: "Make a key",
 		Long: "tpr-bbgan also writes KEY.pub, which can encrypt and cannot decrypt.\n" +
 			"A ur-cyclegan key is a trained network. This one learns from synthetic images for some\n" +
-			"seconds and decrypts with a blur; `lab train` makes a better one from your images.",
+			"seconds and gives back only a rough likeness; `lab train` makes a real one from your images.",
 		Args: cobra.NoArgs,
 	}
 	scheme, out := schemeFlag(cmd, ""), requiredFlag(cmd, "output", "o", "the key `file` to make")
@@ -57,7 +57,7 @@ func (a *app) labKeygenCommand() *cobra.Command {
 		}
 		note := ""
 		if key.Scheme == lab.CycleGAN {
-			note = "; it decrypts with a blur, and `edgectl lab train` makes a better one"
+			note = "; it gives back only a rough likeness, so train a real one with `edgectl lab train`"
 		}
 		return a.print(map[string]any{"scheme": key.Scheme, "key_id": key.ID(), "files": files},
 			"wrote %s key %s to %s%s", key.Scheme, key.ID(), strings.Join(files, " and "), note)

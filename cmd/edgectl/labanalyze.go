@@ -53,6 +53,9 @@ func (a *app) labAnalyzeCommand() *cobra.Command {
 		if err := printTable(rows); err != nil {
 			return err
 		}
+		if result.StarterKey {
+			fmt.Println("The ur-cyclegan key had only seconds of training: pass --key one from `edgectl lab train`.")
+		}
 		return a.print(nil, "A guess without the cipher image gives %s. The full report is in %s", result.Guess, *out)
 	}
 	return cmd

@@ -104,7 +104,15 @@ func (r *Result) complete(ctx context.Context, keys []*lab.Key) (byScheme map[st
 		}
 		byScheme[key.Scheme] = key
 	}
-	r.StarterKey = byScheme[lab.CycleGAN] == nil
+	if r.StarterKey = byScheme[lab.CycleGAN] == nil; r.StarterKey {
+		starter, err := cyclegan.StarterKey(ctx, r.known)
+		if err != nil {
+			return nil, err
+		}
+		if byScheme[lab.CycleGAN], err = lab.ParseKey(lab.CycleGAN, starter.Bytes()); err != nil {
+			return nil, err
+		}
+	}
 	for _, scheme := range lab.Schemes() {
 		if byScheme[scheme] == nil {
 			if byScheme[scheme], err = lab.NewKey(ctx, scheme); err != nil {

@@ -91,11 +91,11 @@ func (r *Result) figures(p *report.Page, first report.Figure, figure func(Column
 
 // Page lays the result out as a report.
 func (r *Result) Page() *report.Page {
-	p := report.New("Three image ciphers and edged's sealing, on " + r.Image)
-	p.Text(fmt.Sprintf("The image has %d×%d pixels and %d samples in each. The three ciphers are for study: "+
-		"good statistics do not show secrecy, as the attacks below make plain.", r.plain.Width, r.plain.Height, r.plain.Channels))
+	p := report.New("Three image ciphers beside edged's sealing")
+	p.Text(fmt.Sprintf("%s has %d×%d pixels and %d samples in all. The three ciphers are for study: "+
+		"good statistics do not show secrecy, as the attacks below make plain.", r.Image, r.plain.Width, r.plain.Height, len(r.plain.Pix)))
 	if r.StarterKey {
-		p.Text("No ur-cyclegan key was given, so its column is of a tiny network that learnt from synthetic images for some seconds. " +
+		p.Text("No ur-cyclegan key was given, so its column is of a tiny network that learnt from the known images for some seconds. " +
 			"Train one with `edgectl lab train` and pass it with --key.")
 	}
 	r.pictures(p)

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/internal/nn"
-	"github.com/edged/edged/lab/imagefile"
 )
 
 const (
@@ -30,9 +30,9 @@ type checkpoint struct {
 	Optimisers [4]nn.Adam
 }
 
-// StarterKey trains the tiny profile on synthetic images for some seconds. Its decryptions are blurred.
-func StarterKey(ctx context.Context) (*Key, error) {
-	t := NewTrainer(Recipe{Profile: Tiny, Weights: DefaultWeights, Steps: 2000, Seed: RandomSeed()}, imagefile.Synthetic(32, ImageSide))
+// StarterKey trains the tiny profile for some seconds. Its decryptions are rough.
+func StarterKey(ctx context.Context, images []*measure.Image) (*Key, error) {
+	t := NewTrainer(Recipe{Profile: Tiny, Weights: DefaultWeights, Steps: 2000, Seed: RandomSeed()}, images)
 	return t.Key, t.Run(ctx)
 }
 

@@ -12,14 +12,12 @@ import (
 	_ "image/png"
 	"io"
 	"os"
-	"slices"
 
 	_ "golang.org/x/image/bmp"
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/dicom"
 	"github.com/edged/edged/codec/container/pnm"
 	"github.com/edged/edged/internal/measure"
 )
@@ -27,8 +25,10 @@ import (
 // MaxPixels is the size of the largest image that is read.
 const MaxPixels = 1 << 26
 
+const formats = "PNG, JPEG, GIF, BMP, TIFF, WebP or PNM"
+
 var (
-	errFormat   = errors.New("not a PNG, JPEG, GIF, BMP, TIFF, WebP, PNM or DICOM image")
+	errFormat   = errors.New("not a " + formats + " image: convert it to one")
 	errTooLarge = fmt.Errorf("the image has over %d million pixels: scale it down or cut it up", MaxPixels/1_000_000)
 )
 
@@ -46,10 +46,8 @@ func Read(path string) (m *measure.Image, reduced bool, err error) {
 
 // Decode returns a file's first image. reduced says that it had more than 8 bits a sample.
 func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
-	for _, format := range []container.Format{pnm.Format{}, dicom.Format{}} {
-		if format.Match(file[:min(len(file), container.HeadSize)]) {
-			return split(format, file)
-		}
+	if (pnm.Format{}).Match(file) {
+		return decodePNM(file)
 	}
 	config, _, err := image.DecodeConfig(bytes.NewReader(file))
 	switch {
@@ -70,26 +68,18 @@ func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
 	return measure.FromImage(decoded), model == color.Gray16Model || model == color.RGBA64Model || model == color.NRGBA64Model, nil
 }
 
-// split reads the formats for which the codec's containers are the only decoders at hand.
-func split(format container.Format, file []byte) (m *measure.Image, reduced bool, err error) {
-	parts, err := format.Split(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), false, container.NewAllowance(8*MaxPixels))
+func decodePNM(file []byte) (m *measure.Image, reduced bool, err error) {
+	parts, err := pnm.Format{}.Split(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), false, container.NewAllowance(8*MaxPixels))
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: convert it to PNG", err)
-	}
-	if len(parts.Rasters) == 0 || len(parts.Coded) > 0 || parts.Rasters[0].Channels == 2 {
-		return nil, false, errors.New("the file holds no plain pixels: convert it to PNG")
 	}
 	r := parts.Rasters[0]
 	if int64(r.Width)*int64(r.Height) > MaxPixels {
 		return nil, false, errTooLarge
 	}
-	low, high := 0, r.Max()
-	if reduced = r.Depth > 8; reduced { // scanners use a small part of their range
-		low, high = int(slices.Min(r.Pix16)), int(slices.Max(r.Pix16))
-	}
 	m = measure.NewImage(r.Width, r.Height, r.Channels)
 	for i := range m.Pix {
-		m.Pix[i] = uint8((int(r.At(i)) - low) * 255 / max(high-low, 1))
+		m.Pix[i] = uint8(int(r.At(i)) * 255 / r.Max())
 	}
-	return m, reduced, nil
+	return m, r.Depth > 8, nil
 }

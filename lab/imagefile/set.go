@@ -52,7 +52,7 @@ func Walk(ctx context.Context, paths []string, visit func(path string, m *measur
 		}
 	}
 	if !found {
-		return fmt.Errorf("found no image in %s", strings.Join(paths, ", "))
+		return fmt.Errorf("found no %s image in %s", formats, strings.Join(paths, ", "))
 	}
 	return nil
 }
