@@ -98,7 +98,7 @@ func TestTamperedFramesNeverReachTheInbox(t *testing.T) {
 					}
 					return out
 				}, nil))
-				content := noise(1, 3*codec.MaxFrame+100)
+				content := noise(1, 9*codec.MaxFrame+100)
 				job := a.send(b, "f", content)
 				synctest.Wait()
 				if !passed.Load() {

@@ -219,6 +219,13 @@ func check(result *codec.Result, staged *inbox.Staged, trailer *peerv1.Trailer) 
 	if err != nil {
 		return nil, measure{}, err
 	}
+	if file.Size() <= smallFile { // one read, not one for each sample
+		whole := make([]byte, file.Size())
+		if _, err := io.ReadFull(file, whole); err != nil {
+			return nil, measure{}, err
+		}
+		file = io.NewSectionReader(bytes.NewReader(whole), 0, file.Size())
+	}
 	m, err := measureFile(result, file, trailer.GetChallenge())
 	if err != nil || !bytes.Equal(m.digest, trailer.GetDigest()) {
 		return nil, m, errors.Join(refuse(peerv1.Reason_REASON_UNDECODABLE, "the file that it rebuilt failed its hash"), err)

@@ -27,6 +27,10 @@ const (
 	// parcelFill is the size from which a parcel leaves without waiting for
 	// more parts. A small file travels whole in one.
 	parcelFill = 48 << 10
+	// bulkFill is the same for a file's own bytes, where no preview is waiting
+	// and framing is all the overhead there is. A cut loses a whole parcel, so
+	// an attempt that follows a failed one does not use it.
+	bulkFill = 160 << 10
 )
 
 const (

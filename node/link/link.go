@@ -38,7 +38,7 @@ const (
 	// trip of 600 ms. It is also the most that a cut can lose.
 	window      = 1 << 20
 	readBuffer  = 16 << 10
-	writeBuffer = 128 << 10 // pooled; every flush ends in a short TLS record
+	writeBuffer = 256 << 10 // pooled; every flush ends in a short TLS record
 )
 
 // Options are what a Manager is made from. All but Listener must be set.
