@@ -3,6 +3,7 @@ package node_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -164,19 +165,36 @@ func TestPreviewShowsWhileFramesStillArrive(t *testing.T) {
 	})
 }
 
+// tightBudget is less than twice the memory that coding a picture needs.
+func tightBudget(t *testing.T, content []byte) int64 {
+	for budget := int64(64 << 10); ; budget *= 2 {
+		var frames []codec.Frame
+		sent, err := codec.Encode(t.Context(), io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))),
+			codec.EncodeOptions{Budget: codec.NewBudget(budget)}, func(f codec.Frame) error { frames = append(frames, f); return nil })
+		must(t, err)
+		_, err = codec.Decode(t.Context(), io.Discard, func() (f codec.Frame, _ error) { f, frames = frames[0], frames[1:]; return f, nil },
+			codec.DecodeOptions{Budget: codec.NewBudget(budget)})
+		if err == nil && sent.Route != codec.RouteBytes {
+			return budget
+		}
+	}
+}
+
 func TestNodesShortOfMemoryDoNotDeadlock(t *testing.T) {
+	content := picture(1, 400, 400)
+	budget := tightBudget(t, content)
 	inBubble(t, func(t *testing.T, w *world) {
-		tight := setting(func(c *config.Config) { c.SendMemory, c.ReceiveMemory = 16<<20, 16<<20 })
+		tight := setting(func(c *config.Config) { c.SendMemory, c.ReceiveMemory = budget, budget })
 		a, b := w.gateway("a", tight), w.gateway("b", tight)
 		pair(a, b)
-		for i := range 6 {
-			a.send(b, fmt.Sprint(i), picture(uint64(i), 400, 400))
-			b.send(a, fmt.Sprint(i), picture(uint64(i), 400, 400))
+		for i := range 4 {
+			a.send(b, fmt.Sprint(i), content)
+			b.send(a, fmt.Sprint(i), content)
 		}
 		a.drain()
 		b.drain()
-		if n := len(a.files()) + len(b.files()); n != 12 {
-			t.Errorf("%d of 12 files arrived", n)
+		if n := len(a.files()) + len(b.files()); n != 8 {
+			t.Errorf("%d of 8 files arrived", n)
 		}
 	})
 }
