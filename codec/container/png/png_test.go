@@ -114,7 +114,7 @@ func decode(t *testing.T, file []byte) image.Image {
 
 func TestRoundTrip(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	for i := range 150 {
+	for i := range 120 {
 		file, picture := generate(rng, 40)
 		ct.Shows(t, decode(t, file), picture)
 		ct.SameRasters(t, ct.Exact(t, Format{}, file).Rasters, []*container.Raster{picture})

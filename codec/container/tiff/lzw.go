@@ -16,6 +16,8 @@ const (
 	lzwCodes = 1 << 12
 	// usualRun is libtiff's, when it clears because the table is full.
 	usualRun = lzwCodes - 2 - lzwFirst
+	// shortestRun keeps forged choices from making us do nothing but clear.
+	shortestRun = 64
 )
 
 // lzwWidth is the size of the nth code of a run.
@@ -102,6 +104,6 @@ func (e *lzwEncoder) clear() {
 	e.w.bits(lzwClear, lzwWidth(e.n))
 	e.n, e.run = 0, usualRun
 	if run, size := binary.Uvarint(e.runs); size > 0 {
-		e.run, e.runs = run, e.runs[size:]
+		e.run, e.runs = max(run, shortestRun), e.runs[size:]
 	}
 }

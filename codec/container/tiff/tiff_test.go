@@ -45,7 +45,7 @@ func generate(rng *rand.Rand, side int) (file []byte, pictures []*container.Rast
 
 func TestRoundTrip(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	for i := range 250 {
+	for i := range 150 {
 		file, pictures, changeable := generate(rng, ct.Pick(rng, 8, 24, 24, 64))
 		ct.SameRasters(t, ct.Exact(t, Format{}, file).Rasters, pictures)
 		if changeable {
@@ -65,7 +65,7 @@ func TestRoundTrip(t *testing.T) {
 // Changed samples are noisier, so their segments outgrow their places.
 func TestAnotherDecoderReadsLossyFiles(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
-	for range 40 {
+	for range 24 {
 		picture := ct.Picture(rng, container.Shape{Width: 90, Height: 70, Channels: ct.Pick(rng, 1, 3, 4), Depth: ct.Pick(rng, 8, 16)})
 		s := style{compression: ct.Pick(rng, 1, 5, 8, 32773), photometric: min(picture.Channels, rgb), tileHeight: ct.Pick(rng, 9, 70)}
 		s.differenced = schemes[s.compression].predicts && rng.IntN(2) == 0

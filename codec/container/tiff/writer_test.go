@@ -203,7 +203,7 @@ func simpleLZW(plain []byte, run int) []byte {
 	return ct.Pack(rand.New(rand.NewPCG(1, 1)), digits, 1)
 }
 
-func simplePackBits(rows [][]byte, shortestRun int) (b []byte) {
+func simplePackBits(rows [][]byte, least int) (b []byte) {
 	for _, row := range rows {
 		for literal := -1; len(row) > 0; {
 			n := 1
@@ -211,7 +211,7 @@ func simplePackBits(rows [][]byte, shortestRun int) (b []byte) {
 				n++
 			}
 			switch {
-			case n >= shortestRun:
+			case n >= least:
 				b, literal = append(b, byte(1-n), row[0]), -1
 			case literal < 0 || b[literal] == 127:
 				b, literal, n = append(b, 0, row[0]), len(b), 1

@@ -128,10 +128,13 @@ func zlibSettings(header int, first *piece) []settings {
 }
 
 // otherSettings lists those worth trying for a stream that zlib did not write.
-func otherSettings() []settings {
+// A hash of four bytes is blind to matches of three.
+func otherSettings(threeBytes bool) []settings {
 	var all []settings
 	for d := firstOther; d < len(deflaters); d++ {
-		all = append(all, settings{d, 16, 15})
+		if !threeBytes || deflaters[d].hashed == 3 {
+			all = append(all, settings{d, 16, 15})
+		}
 	}
 	// These also serve for zlib itself, if it was flushed often.
 	for _, d := range []int{zlibLevel + 6, zlibFiltered + 6, zlibLevel + 1, runLengths, huffmanOnly} {

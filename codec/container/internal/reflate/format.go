@@ -73,7 +73,10 @@ type piece struct {
 	tokens        []token
 }
 
-func newPiece() *piece { return &piece{closes: true, tokens: make([]token, 0, maxPiece)} }
+func newPiece() *piece { return &piece{tokens: make([]token, 0, maxPiece)} }
+
+// reset makes p the piece before a stream's first.
+func (p *piece) reset() { p.last, p.closes = false, true }
 
 func (p *piece) endsStream() bool { return p.last && p.closes }
 

@@ -42,8 +42,7 @@ func Record(streams []Stream, mem *container.Allowance) ([]byte, error) {
 	if err := mem.Take(r.budget(r.size)); err != nil {
 		return nil, err
 	}
-	r.parser.reset(streams[0].Deflated())
-	start := r.parser.bits(16)
+	start := r.open(streams[0])
 	if err := r.parser.next(r.piece); err != nil {
 		return nil, err
 	}
@@ -86,8 +85,9 @@ func (r *recorder) exact(tokens int64) error {
 
 // closest returns the settings that give the first tokens the shortest recipe.
 func (r *recorder) closest() settings {
-	best, least := otherSettings()[0], math.MaxInt
-	for _, s := range otherSettings() {
+	candidates := otherSettings(r.usesShortest())
+	best, least := candidates[0], math.MaxInt
+	for _, s := range candidates {
 		_, err := r.record(s, func(tokens int64) error {
 			if r.model.enc.Len() >= least || tokens >= sampleTokens {
 				return errEnough
@@ -101,6 +101,29 @@ func (r *recorder) closest() settings {
 	return best
 }
 
+// usesShortest reports whether matches of three bytes are common. libdeflate
+// decides on them block by block, so a sample would not tell.
+func (r *recorder) usesShortest() bool {
+	var matches, shortest int64
+	for _, stream := range r.streams {
+		r.open(stream)
+		for !r.piece.endsStream() && r.parser.next(r.piece) == nil { // record will meet any error again
+			for _, t := range r.piece.tokens {
+				matches += int64(oneIf(t.isMatch()))
+				shortest += int64(oneIf(t.length() == minMatch))
+			}
+		}
+	}
+	return shortest > matches/50
+}
+
+// open starts to parse a stream, and returns its zlib header.
+func (r *recorder) open(s Stream) int {
+	r.piece.reset()
+	r.parser.reset(s.Deflated())
+	return r.parser.bits(16)
+}
+
 // record makes the recipe, unless giveUp returns an error on the way.
 func (r *recorder) record(s settings, giveUp func(tokens int64) error) ([]byte, error) {
 	m, p, out := &r.model, r.piece, entropy.NewBitEncoder()
@@ -109,11 +132,10 @@ func (r *recorder) record(s settings, giveUp func(tokens int64) error) ([]byte, 
 	}
 	r.parser.fetched, m.giveUp = 0, giveUp
 	for _, stream := range r.streams {
-		r.parser.reset(stream.Deflated())
-		if _, err := m.startStream(stream.Plain(), r.parser.bits(16)); err != nil {
+		if _, err := m.startStream(stream.Plain(), r.open(stream)); err != nil {
 			return nil, err
 		}
-		for p.last, p.closes = false, true; !p.endsStream(); {
+		for !p.endsStream() {
 			if err := r.parser.next(p); err != nil {
 				return nil, err
 			}
@@ -156,7 +178,7 @@ func (r *Rebuilder) Next(w io.Writer, plain io.Reader) error {
 		return err
 	}
 	out.bits(start, 16)
-	for p.last, p.closes = false, true; !p.endsStream(); {
+	for p.reset(); !p.endsStream(); {
 		if err := m.piece(p); err != nil {
 			return err
 		}

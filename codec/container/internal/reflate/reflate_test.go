@@ -87,8 +87,8 @@ func deflate(plain []byte, fast bool, level, chunk int) []byte {
 	return out.Bytes()
 }
 
-// The recipes also fix the format, on every architecture.
-func TestStreamsOfOtherLibraries(t *testing.T) {
+// The streams are from other libraries. Their recipes also fix the format, on every architecture.
+func TestGoldenStreams(t *testing.T) {
 	vectors, err := os.ReadFile("testdata/vectors.txt")
 	if err != nil {
 		t.Fatal(err)
