@@ -132,11 +132,8 @@ func (Format) Join(w io.Writer, parts *container.Parts, mem *container.Allowance
 	if err := mem.Take(int64(r.size)); err != nil {
 		return fmt.Errorf("rebuilding the JPEG: %w", err)
 	}
-	if len(r.headers) > r.size {
-		return rest.ErrMismatch
-	}
 	j := joiner{size: r.size, rasters: parts.Rasters, coded: parts.Coded}
-	if j.data, err = appendWithStock(make([]byte, 0, r.size), r.headers, r.stock); err != nil {
+	if j.data, err = restoreStock(r.headers, r.stock, r.size); err != nil {
 		return err
 	}
 	for _, c := range r.cuts {

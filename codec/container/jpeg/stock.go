@@ -123,14 +123,22 @@ func stockAt(data []byte) int {
 	return -1
 }
 
-// appendWithStock undoes cutStock.
-func appendWithStock(out, left []byte, uses []stockUse) ([]byte, error) {
+// restoreStock undoes cutStock, into a buffer that can hold size bytes.
+func restoreStock(left []byte, uses []stockUse, size int) ([]byte, error) {
+	length := len(left)
+	for _, u := range uses {
+		length += len(stock()[u.table])
+	}
+	if length > size {
+		return nil, rest.ErrMismatch
+	}
+	headers := make([]byte, 0, size)
 	for _, u := range uses {
 		if u.gap > len(left) {
 			return nil, rest.ErrMismatch
 		}
-		out = append(append(out, left[:u.gap]...), stock()[u.table]...)
+		headers = append(append(headers, left[:u.gap]...), stock()[u.table]...)
 		left = left[u.gap:]
 	}
-	return append(out, left...), nil
+	return append(headers, left...), nil
 }
