@@ -37,7 +37,7 @@ type cell struct {
 
 const (
 	nearStride = 10
-	nearSize   = 112
+	nearSize   = 128
 	cellBytes  = blockBytes + 2*nearSize + 2*8*4
 )
 
@@ -137,7 +137,7 @@ const (
 // estimate returns what is expected of a coefficient and of its magnitude, in
 // 1/64 of its quantiser step. inverse is 65536 over that step.
 func (n *surroundings) estimate(w *weights, at position, inverse int64) (mean, scale int32) {
-	u, v, near := at.u&7, at.v&7, at.near
+	u, v, near := at.u&7, at.v&7, at.near%nearSize
 	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
 	mean = int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
 		int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)

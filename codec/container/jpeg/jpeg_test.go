@@ -200,7 +200,7 @@ func TestLargePictureNeedsLittleMemory(t *testing.T) {
 
 // A change of this hash means that old and new nodes disagree: raise modelVersion.
 func TestGoldenParts(t *testing.T) {
-	const want = "477749573d8a1ac7db0d01b85f414226a31ef9a06cf5d2151dc5ede1e9c6f5c6"
+	const want = "b4aad8ae44b4966e1bc99b844a83ead39aeef3202c8e1cde4fd1301172b87bcb"
 	hash := sha256.New()
 	for _, d := range []design{
 		{width: 200, height: 120, sampling: colour, depth: 5, noTables: true},
