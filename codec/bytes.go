@@ -15,10 +15,8 @@ const chunkSize = 1 << 20
 
 // Pools let an idle daemon give the coders' tables back.
 var (
-	zstdEncoders = sync.Pool{New: func() any {
-		return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(false),
-			zstd.WithWindowSize(chunkSize), zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true)))
-	}}
+	quick, thorough = encoders(zstd.SpeedFastest), encoders(zstd.SpeedBetterCompression)
+
 	zstdDecoders = sync.Pool{New: func() any {
 		return must(zstd.NewReader(nil, zstd.WithDecoderMaxMemory(chunkSize), zstd.WithDecoderConcurrency(1)))
 	}}
@@ -32,14 +30,32 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// squeeze returns chunk compressed if that is shorter, and else chunk itself.
-func squeeze(chunk []byte) []byte {
-	enc := zstdEncoders.Get().(*zstd.Encoder)
-	defer zstdEncoders.Put(enc)
-	if packed := enc.EncodeAll(chunk, nil); len(packed) < len(chunk) {
+func encoders(level zstd.EncoderLevel) *sync.Pool {
+	return &sync.Pool{New: func() any {
+		return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(level), zstd.WithEncoderCRC(false),
+			zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(chunkSize),
+			zstd.WithEncoderConcurrency(1), zstd.WithLowerEncoderMem(true)))
+	}}
+}
+
+// shorter returns chunk as one of the encoders packs it, or rival if that is no longer.
+func shorter(encoders *sync.Pool, chunk, rival []byte) []byte {
+	enc := encoders.Get().(*zstd.Encoder)
+	defer encoders.Put(enc)
+	if packed := enc.EncodeAll(chunk, nil); len(packed) < len(rival) {
 		return packed
 	}
-	return chunk
+	return rival
+}
+
+// squeeze returns chunk compressed if that is shorter, and else chunk itself.
+// It spends more time only on data that has shown that it shrinks.
+func squeeze(chunk []byte) []byte {
+	packed := shorter(quick, chunk, chunk)
+	if len(chunk)-len(packed) > len(chunk)/50 {
+		packed = shorter(thorough, chunk, packed)
+	}
+	return packed
 }
 
 // writeBytes sends src in chunks. The reader knows the size, so a chunk's own
@@ -96,13 +112,13 @@ func bytesMemory(size int64) int64 { return 3 * min(size, chunkSize) }
 
 // estimateBytes guesses the cost of the bytes route from a few stretches of file.
 func estimateBytes(file *io.SectionReader) int64 {
-	const stretches, longest = 3, 48 << 10
+	const stretches, longest = 2, 32 << 10
 	buf := make([]byte, min(file.Size()/8, longest))
 	var plain, packed int64
 	for i := range int64(stretches) {
 		// An error here comes up again when the file is read in earnest.
 		n, _ := file.ReadAt(buf, file.Size()/stretches*i+file.Size()/8)
-		plain, packed = plain+int64(n), packed+int64(len(squeeze(buf[:n])))
+		plain, packed = plain+int64(n), packed+int64(len(shorter(quick, buf[:n], buf[:n])))
 	}
 	return file.Size() * (1024 * packed / max(plain, 1)) / 1024
 }

@@ -56,7 +56,7 @@ func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
 // reload replaces the decoded samples by those that file really holds.
 func (r *Result) reload(file *io.SectionReader) error {
 	for _, p := range r.pages {
-		p.Raster = &container.Raster{Shape: p.Raster.Shape}
+		p.Forget()
 	}
 	_, parts, err := Split(file, true, container.NewAllowance(r.memory.size))
 	if err == nil && !slices.EqualFunc(parts.Rasters, r.pages, func(a *container.Raster, p *page.Page) bool { return a.Shape == p.Raster.Shape }) {

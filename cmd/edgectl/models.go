@@ -14,7 +14,7 @@ import (
 
 func (a *app) modelCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "model", Short: "Train and choose the codec's models"}
-	cmd.AddCommand(a.modelAddCommand(), a.modelListCommand(), a.modelUseCommand())
+	cmd.AddCommand(a.modelTrainCommand(), a.modelAddCommand(), a.modelListCommand(), a.modelUseCommand())
 	return cmd
 }
 

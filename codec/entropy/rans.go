@@ -8,10 +8,10 @@ import (
 	"github.com/edged/edged/internal/nn"
 )
 
-// MaxBatch is the most symbols that one call codes.
+// MaxBatch is the most tokens that one call codes.
 const MaxBatch = 1024
 
-// An Encoder codes batches of symbols by rANS. The zero value is ready for
+// An Encoder codes batches of tokens by rANS. The zero value is ready for
 // Start, and after Finish it can be used again.
 //
 // Its output is the length of the plain bits in bytes, those bits, the coder's
@@ -26,25 +26,21 @@ type Encoder struct {
 	pendingAt uint
 }
 
-// Encode codes each symbol under its context.
-func (e *Encoder) Encode(contexts, symbols []uint16) {
+// Encode codes each token under its context.
+func (e *Encoder) Encode(contexts, tokens []uint16) {
 	at := len(e.slots)
-	e.slots = slices.Grow(e.slots, len(symbols))[:at+len(symbols)]
-	slots, starts := e.slots[at:][:len(symbols)], e.starts
-	for i, context := range contexts[:len(symbols)] {
-		token, plain := Token(symbols[i])
-		if plain > 0 {
-			e.writePlain(symbols[i], plain)
-		}
-		ends := (*[2]uint16)(starts[uint(context)*Tokens+token:])
+	e.slots = slices.Grow(e.slots, len(tokens))[:at+len(tokens)]
+	slots, starts := e.slots[at:][:len(tokens)], e.starts
+	for i, context := range contexts[:len(tokens)] {
+		ends := (*[2]uint16)(starts[uint(context)*Tokens+uint(tokens[i]):])
 		slots[i] = uint32(ends[0])<<16 | uint32((ends[1]-ends[0])%total)
-		e.count(context, token)
 	}
-	e.rebuild()
+	e.learn(contexts, tokens)
 }
 
-func (e *Encoder) writePlain(symbol uint16, n uint) {
-	e.pending |= uint64(symbol) & (1<<n - 1) << e.pendingAt
+// Plain writes the low n bits of v as they are, for n up to 16.
+func (e *Encoder) Plain(v int32, n uint) {
+	e.pending |= uint64(v) & (1<<n - 1) << e.pendingAt
 	if e.pendingAt += n; e.pendingAt >= 32 {
 		e.plain = binary.LittleEndian.AppendUint32(e.plain, uint32(e.pending))
 		e.pending, e.pendingAt = e.pending>>32, e.pendingAt-32
@@ -60,8 +56,8 @@ func (e *Encoder) Finish(dst []byte) []byte {
 	// on the next.
 	a, b, c, d := uint64(nn.RansLow), uint64(nn.RansLow), uint64(nn.RansLow), uint64(nn.RansLow)
 	words := e.words[:0]
-	for _, slot := range slices.Backward(e.slots) {
-		x, start, share := d, uint64(slot>>16), uint64(slot&0xffff)
+	for i, slots := len(e.slots)-1, e.slots; i >= 0; i-- {
+		x, start, share := d, uint64(slots[i]>>16), uint64(slots[i]&0xffff)
 		if x >= share<<(63-totalBits) {
 			words, x = append(words, uint32(x)), x>>32
 		}
@@ -93,8 +89,6 @@ type Decoder struct {
 	plainBit uint
 }
 
-const plainPadding = 2*MaxBatch + 4
-
 // Open starts on a stream. Start must follow.
 func (d *Decoder) Open(data []byte) error {
 	n, size := binary.Uvarint(data)
@@ -105,7 +99,7 @@ func (d *Decoder) Open(data []byte) error {
 	if len(data) < 8*len(d.states) || len(data)%4 != 0 {
 		return ErrDamaged
 	}
-	d.plain, d.plainBit = append(append(d.plain[:0], plain...), make([]byte, plainPadding)...), 0
+	d.plain, d.plainBit = append(append(d.plain[:0], plain...), 0, 0, 0, 0), 0
 	for i := range d.states {
 		d.states[i], data = binary.LittleEndian.Uint64(data), data[8:]
 	}
@@ -117,29 +111,28 @@ func (d *Decoder) Open(data []byte) error {
 	return nil
 }
 
-// Decode fills symbols, one for each context.
-func (d *Decoder) Decode(contexts, symbols []uint16) error {
-	contexts = contexts[:len(symbols)]
-	d.wordsAt += nn.RansDecode(symbols, contexts, d.starts, &d.states, d.words[d.wordsAt:])
-	for i, context := range contexts {
-		token := uint(symbols[i])
-		if token >= directTokens {
-			first, plain := FirstSymbol(token)
-			low := binary.LittleEndian.Uint32(d.plain[d.plainBit/8:]) >> (d.plainBit % 8)
-			symbols[i], d.plainBit = first|uint16(low&(1<<plain-1)), d.plainBit+plain
-		}
-		d.count(context, token)
-	}
-	d.rebuild()
-	if d.wordsAt > len(d.words)-MaxBatch || d.plainBit > 8*uint(len(d.plain)-plainPadding) {
+// Decode fills tokens, one for each context.
+func (d *Decoder) Decode(contexts, tokens []uint16) error {
+	contexts = contexts[:len(tokens)]
+	d.wordsAt += nn.RansDecode(tokens, contexts, d.starts, &d.states, d.words[d.wordsAt:])
+	if d.wordsAt > len(d.words)-MaxBatch {
 		return ErrDamaged
 	}
+	d.learn(contexts, tokens)
 	return nil
+}
+
+// Plain reads what Encoder.Plain wrote, and zeros beyond the end.
+func (d *Decoder) Plain(n uint) int32 {
+	v := binary.LittleEndian.Uint32(d.plain[min(d.plainBit/8, uint(len(d.plain)-4)):]) >> (d.plainBit % 8)
+	d.plainBit += n
+	return int32(v & (1<<n - 1))
 }
 
 // Close checks that the stream ended where the encoder began.
 func (d *Decoder) Close() error {
-	if d.wordsAt != len(d.words)-MaxBatch || d.states != [4]uint64{nn.RansLow, nn.RansLow, nn.RansLow, nn.RansLow} {
+	if d.wordsAt != len(d.words)-MaxBatch || (d.plainBit+7)/8 != uint(len(d.plain)-4) ||
+		d.states != [4]uint64{nn.RansLow, nn.RansLow, nn.RansLow, nn.RansLow} {
 		return ErrDamaged
 	}
 	return nil

@@ -5,19 +5,15 @@ package entropy
 
 import (
 	"errors"
-	"math/bits"
 	"slices"
 )
 
-// Tokens is the size of the rANS alphabet. A symbol below 16 is its own token.
-// A larger one has a token for its top three bits, and the rest follow plainly.
+// Tokens is the size of the rANS alphabet.
 const Tokens = 64
 
 const (
 	totalBits = 15
 	total     = 1 << totalBits
-
-	directTokens = 16
 
 	// priorWeight is how many observed tokens a prior is worth.
 	priorWeight = 256
@@ -28,24 +24,6 @@ const (
 	// Counts are halved at forgetAt, so that they follow the image.
 	forgetAt = 1 << 14
 )
-
-// Token returns the token of a symbol, and how many of its low bits follow.
-func Token(symbol uint16) (token, plain uint) {
-	if symbol < directTokens {
-		return uint(symbol), 0
-	}
-	plain = uint(bits.Len16(symbol)) - 3
-	return 4*plain + 4 + uint(symbol)>>plain, plain
-}
-
-// FirstSymbol is the inverse of Token for a symbol whose plain bits are zero.
-func FirstSymbol(token uint) (symbol uint16, plain uint) {
-	if token < directTokens {
-		return uint16(token), 0
-	}
-	plain = token/4 - 2
-	return uint16(4+token%4) << plain, plain
-}
 
 // A Table gives each token's share of 1<<15. Every share is at least 1.
 type Table [Tokens]uint16
@@ -120,15 +98,16 @@ func (l *learner) Start(p *Prior) {
 	l.wait = append(l.wait[:0], make([]int16, len(p.tables))...)
 }
 
-func (l *learner) count(context uint16, token uint) {
-	l.counts[context][token%Tokens]++
-	if l.wait[context]--; l.wait[context] == -firstRebuild {
-		l.due = append(l.due, context)
+// learn counts a batch, and rebuilds the tables that are due.
+func (l *learner) learn(contexts, tokens []uint16) {
+	counts, wait, due := l.counts, l.wait[:len(l.counts)], l.due[:0]
+	for i, context := range contexts[:len(tokens)] {
+		counts[context][tokens[i]%Tokens]++
+		if wait[context]--; wait[context] == -firstRebuild {
+			due = append(due, context)
+		}
 	}
-}
-
-func (l *learner) rebuild() {
-	for _, context := range l.due {
+	for _, context := range due {
 		var weights [Tokens]uint64
 		counts, prior, seen := &l.counts[context], &l.prior.tables[context], 0
 		for token, n := range counts {
@@ -145,5 +124,5 @@ func (l *learner) rebuild() {
 			}
 		}
 	}
-	l.due = l.due[:0]
+	l.due = due
 }

@@ -8,50 +8,92 @@ import (
 )
 
 const (
-	// A linear predictor's weights travel as multiples of 1/weightOne.
-	weightOne = 256
-	maxWeight = 4 * weightOne
-
 	// fitSamples is about how many samples a fit looks at.
-	fitSamples = 12 << 10
+	fitSamples = 8 << 10
+	// missWeight is how much a miss adds to the activity in the second round.
+	missWeight = 1600
 	// fitChunk is how many Vecs of features nn.Dot can sum without overflow.
 	fitChunk = 32
 	// ridge pulls a fit towards its start as hard as a few samples would.
 	ridge = 2 * nn.FeatureOne * nn.FeatureOne
 )
 
+// busyTaps weigh a sample for the fit. The last is its own miss.
+var busyTaps = append([]tap{step(nw, w, 400), step(ww, w, 400), step(nw, n, 400), step(ne, n, 400), step(n2, n, 400)}, misses(value, 0, here)...)
+
 // fit finds the linear predictor for plane p by weighted least squares, on a
 // sample of its diagonals. A sample counts less where the picture is busy, and
 // in the second round also where the first round missed it.
-func (s *sweep) fit(p int) []int16 {
-	linear := stages[stageOf(p)].linear
-	weights := make([]int16, len(linear))
-	for i, t := range linear {
-		weights[i] = t.weight
+func (s *sweep) fit(p int) predictor {
+	start := stages[stageOf(p)].linear
+	linear := predictor{relative: s.canRelate(p) && s.followsFirst(p), drawn: s.looksDrawn(p)}
+	for _, t := range start {
+		linear.weights = append(linear.weights, t.weight)
 	}
-	s.begin(p, weights)
+	s.begin(p, linear)
 	s.layPlane()
-	taps := s.stencil(slices.Concat(linear, ownTarget))
-	busy := s.magnitude(slopeTaps, leastActivity)
+	taps := s.stencil(append(slices.Clip(start), step(here, w, 0)), p)
+	busy := s.magnitude(busyTaps, p, nn.MinActivity)
 	for round := range 2 {
 		every := max(1, s.tile.Width*s.tile.Height/(fitSamples>>(2-2*round))) | 1
-		weights = solve(s.gram(&taps, &busy, every), linear)
-		s.begin(p, weights)
-		busy.Weights[len(busy.Weights)-1] = 2000
+		linear.weights = solve(s.gram(&taps, &busy, every), start)
+		s.begin(p, linear)
+		busy.Weights[len(busy.Weights)-1] = missWeight
 	}
-	// Spare lanes have left guesses outside the tile, where the decoder has none.
-	clear(s.field[s.guesses:][:s.sheetSize])
-	return weights
+	return linear
+}
+
+// followsFirst reports whether plane p is smoother with the first taken from it.
+func (s *sweep) followsFirst(p int) bool {
+	own, first := s.tile.Planes[p].Pix, s.tile.Planes[0].Pix
+	var alone, relative int32
+	for i := 1; i < len(own); i += len(own)/1024 | 1 {
+		step := int32(own[i]) - int32(own[i-1])
+		less := step - int32(first[i]) + int32(first[i-1])
+		alone, relative = alone+nn.Log2(1+max(step, -step)), relative+nn.Log2(1+max(less, -less))
+	}
+	return relative < alone
+}
+
+// looksDrawn reports whether the sharp edges of plane p often lead to a value
+// that the row above or the edge before has too.
+func (s *sweep) looksDrawn(p int) bool {
+	pix, width := s.tile.Planes[p].Pix, s.tile.Width
+	var edges, repeats int
+	for y := 1; y < s.tile.Height; y += 8 {
+		above, last := pix[(y-1)*width:][:width], pix[y*width]
+		var recent [2]uint16
+		for x, v := range pix[y*width:][:width] {
+			if step := int(v) - int(last); step*step > 16*16 {
+				if edges++; v == above[x] && v == recent[1] {
+					repeats++
+				}
+				recent = [2]uint16{v, recent[0]}
+			}
+			last = v
+		}
+	}
+	return repeats > 4+edges/50
 }
 
 // layPlane fills the value sheet with samples as coarse as the decoder's will be.
 func (s *sweep) layPlane() {
-	step, most := int32(2*s.plane.Tolerance+1), int32(s.plane.Max)
-	if step == 1 {
-		lay(s, s.values, s.plane.Pix, func(v uint16) int16 { return s.cell(int32(v)) })
+	step := 2*s.plane.Tolerance + 1
+	s.table = s.table[:0]
+	for v := range s.plane.Max + 1 {
+		s.table = append(s.table, s.cell(int32(min(v-v%step+step/2, s.plane.Max))))
+	}
+	lay(&s.field, s.values, s.plane.Pix, s.table)
+	if !s.relative {
 		return
 	}
-	lay(s, s.values, s.plane.Pix, func(v uint16) int16 { return s.cell(min(int32(v)/step*step+step/2, most)) })
+	subtract := nn.Blend{
+		Stencil: nn.NewStencil([]nn.Tap{nn.Between(s.values, s.firsts), nn.Between(s.values, s.values)}),
+		Weights: []int16{1 << nn.WeightShift, 0}, Low: math.MinInt16, High: math.MaxInt16,
+	}
+	for d := range s.diagonals {
+		subtract.Apply(s.row(s.values, d), s.cells, d.at)
+	}
 }
 
 // gram sums the products of the scaled taps over every so many diagonals. Only
@@ -79,10 +121,10 @@ func (s *sweep) gram(taps *nn.Stencil, busy *nn.Blend, every int) [][]int64 {
 			continue
 		}
 		lanes, used := d.lanes(), len(s.sampled)
-		s.predict.Apply(s.field[s.guesses+d.at:][:lanes], s.field, d.at)
-		busy.Apply(s.activity[:lanes], s.field, d.at)
+		s.blends[0].Apply(s.row(s.guesses, d), s.cells, d.at)
+		busy.Apply(s.activity[:lanes], s.cells, d.at)
 		s.sampled = s.sampled[:used+nn.Vecs(d.n)*rows]
-		taps.Features(s.sampled[used:], rows, s.field, d.at, s.activity[:lanes])
+		taps.Features(s.sampled[used:], rows, s.cells, d.at, s.activity[:lanes])
 		for i := len(s.sampled) - rows; i < len(s.sampled); i++ {
 			clear(s.sampled[i][nn.Lanes-(lanes-d.n):])
 		}

@@ -12,24 +12,13 @@ const (
 	Inputs  = 32
 	Hidden1 = 24
 	Hidden2 = 16
-	Outputs = 4
 )
 
 // Widths lists them from the input to the output.
-var Widths = [...]int{Inputs, Hidden1, Hidden2, Outputs}
+var Widths = [...]int{Inputs, Hidden1, Hidden2, nn.Outputs}
 
-// The net's outputs. The fourth only fills the kernel's group of four.
-const (
-	OutMean  = iota // moves the guess, in units of the activity
-	OutScale        // the binary logarithm of the logistic's scale over the activity
-	OutTail         // grows with the weight of the distribution's tails
-)
-
-// OutputOne is the output that stands for 1.
-const (
-	OutputOne   = 1 << outputShift
-	outputShift = 10
-)
+// Contexts is the number of rANS tables in a stage.
+const Contexts = nn.Levels * nn.Tails * nn.Places
 
 // Weights are all that one stage has learned.
 type Weights struct {
@@ -68,10 +57,20 @@ func NewModel(weights *[Stages]Weights) (*Model, error) {
 	return m, nil
 }
 
-// run returns a block of Outputs rows for each block of features.
-func (n *net) run(s *sweep, rows []nn.Vec) []nn.Vec {
+// forecast sets the forecasts and contexts of a diagonal.
+func (s *sweep) forecast(n *net, d diagonal) {
+	rows := s.measure(d)
 	for i, layer := range n.layers {
 		rows = layer.Apply(s.hidden[i%2][:], rows)
 	}
-	return rows
+	if s.tile.Exact != nil {
+		columns := (s.width + CellSide - 1) / CellSide
+		for i := range d.n {
+			if s.slack[i] = int16(s.plane.Tolerance); s.tile.Exact[(d.y+i)/CellSide*columns+(d.x-skew*i)/CellSide] {
+				s.slack[i] = 0
+			}
+		}
+	}
+	head := nn.Head{Most: int32(s.plane.Max), Origin: s.origin, Up: int32(s.up)}
+	head.Apply(s.forecasts[:], s.contexts[:], rows, s.row(s.wholes, d), s.activity[:], s.slack[:])
 }

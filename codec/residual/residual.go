@@ -9,11 +9,6 @@
 // decoder can use vector lanes as well as the encoder.
 package residual
 
-import (
-	"encoding/binary"
-	"errors"
-)
-
 // The limits of a tile.
 const (
 	MaxHeight = 256
@@ -46,25 +41,23 @@ func (m *Model) Encode(out []byte, t *Tile) []byte {
 	s := newSweep(t)
 	defer s.close()
 	for p := range t.Planes {
-		weights := s.fit(p)
-		for _, w := range weights {
-			out = binary.AppendVarint(out, int64(w))
-		}
+		linear := s.fit(p)
+		out = linear.append(out)
 		net := m.nets[stageOf(p)]
 		s.encoder.Start(net.prior)
-		s.symbolise(p, weights, net, s.encoder.Encode)
+		s.encode(p, linear, net, s.encoder.Encode)
 	}
 	return s.encoder.Finish(out)
 }
 
-// symbolise passes the symbols of a plane to put, a diagonal at a time.
-func (s *sweep) symbolise(p int, weights []int16, net *net, put func(contexts, symbols []uint16)) {
-	s.begin(p, weights)
+// encode passes the tokens of a plane to put, a diagonal at a time.
+func (s *sweep) encode(p int, linear predictor, net *net, put func(contexts, tokens []uint16)) {
+	s.begin(p, linear)
 	for d := range s.diagonals {
-		s.forecast(d, net.run(s, s.measure(d)))
-		s.toSymbols(d)
-		put(s.contexts[:d.n], s.symbols[:d.n])
-		s.pad(d)
+		s.forecast(net, d)
+		s.toTokens(d)
+		put(s.contexts[:d.n], s.tokens[:d.n])
+		s.finish(d)
 	}
 }
 
@@ -72,14 +65,11 @@ func (s *sweep) symbolise(p int, weights []int16, net *net, put func(contexts, s
 func (m *Model) Decode(t *Tile, data []byte) error {
 	s := newSweep(t)
 	defer s.close()
-	weights := make([][]int16, len(t.Planes))
-	for p := range weights {
-		for range stages[stageOf(p)].linear {
-			w, size := binary.Varint(data)
-			if size <= 0 || w < -maxWeight || w > maxWeight {
-				return errors.New("a predictor's weight is damaged")
-			}
-			weights[p], data = append(weights[p], int16(w)), data[size:]
+	linear := make([]predictor, len(t.Planes))
+	for p := range linear {
+		var err error
+		if linear[p], data, err = s.readPredictor(p, data); err != nil {
+			return err
 		}
 	}
 	if err := s.decoder.Open(data); err != nil {
@@ -88,14 +78,14 @@ func (m *Model) Decode(t *Tile, data []byte) error {
 	for p := range t.Planes {
 		net := m.nets[stageOf(p)]
 		s.decoder.Start(net.prior)
-		s.begin(p, weights[p])
+		s.begin(p, linear[p])
 		for d := range s.diagonals {
-			s.forecast(d, net.run(s, s.measure(d)))
-			if err := s.decoder.Decode(s.contexts[:d.n], s.symbols[:d.n]); err != nil {
+			s.forecast(net, d)
+			if err := s.decoder.Decode(s.contexts[:d.n], s.tokens[:d.n]); err != nil {
 				return err
 			}
-			s.fromSymbols(d)
-			s.pad(d)
+			s.fromTokens(d)
+			s.finish(d)
 		}
 	}
 	return s.decoder.Close()

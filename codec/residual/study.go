@@ -28,14 +28,14 @@ func Examples(t *Tile, every int, keep func(stage int, e *Example)) {
 			features := s.measure(d)
 			for i := range d.n {
 				v := int32(s.plane.Pix[(d.y+i)*t.Width+d.x-skew*i])
-				s.field[s.values+d.at+i] = s.cell(v)
+				s.cells[s.values+d.at+i] = s.cell(v) - s.bases(d)[i]
 				if skip++; skip%every != 0 {
 					continue
 				}
 				for row := range e.Features {
 					e.Features[row] = features[i/nn.Lanes*Inputs+row][i%nn.Lanes]
 				}
-				miss, activity := float32(s.cell(v))-float32(s.field[s.guesses+d.at+i]), float32(s.activity[i])
+				miss, activity := float32(s.cell(v))-float32(s.cells[s.wholes+d.at+i]), float32(s.activity[i])
 				e.Low, e.High = (miss-half)/activity, (miss+half)/activity
 				if v == 0 {
 					e.Low = float32(math.Inf(-1))
@@ -44,7 +44,7 @@ func Examples(t *Tile, every int, keep func(stage int, e *Example)) {
 				}
 				keep(stageOf(p), &e)
 			}
-			s.pad(d)
+			s.finish(d)
 		}
 	}
 }
@@ -57,24 +57,24 @@ func (m *Model) Count(t *Tile, tally *Tally) {
 	s := newSweep(t)
 	defer s.close()
 	for p := range t.Planes {
-		s.symbolise(p, s.fit(p), m.nets[stageOf(p)], func(contexts, symbols []uint16) {
+		s.encode(p, s.fit(p), m.nets[stageOf(p)], func(contexts, tokens []uint16) {
 			for i, context := range contexts {
-				token, _ := entropy.Token(symbols[i])
-				tally[stageOf(p)][context][token]++
+				tally[stageOf(p)][context][tokens[i]]++
 			}
 		})
 	}
+	s.encoder.Finish(nil) // drops the plain bits
 }
 
 // Describe returns the distribution that a context stands for: the scale of
 // the logistic, how far its mean lies from the centre, and the tail output. At
-// an edge the mean lies outside the range; elsewhere it lies towards symbol 1.
+// an edge the mean lies outside the range; elsewhere it lies towards rank 1.
 func Describe(context int) (scale, mean, tail float64, edge bool) {
-	place, level := context%places, context/places/tails
-	scale = math.Exp2((float64(level)+0.5)/levelsPerOctave + leastScaleLog2)
-	tail = float64(context/places%tails) + 0.5
-	if place < innerPlaces {
-		return scale, (float64(place) + 0.5) / (1 << fraction), tail, false
+	place, level := context%nn.Places, context/nn.Places/nn.Tails
+	scale = math.Exp2((float64(level)+0.5)/nn.LevelsPerOctave + nn.LeastScale)
+	tail = float64(context/nn.Places%nn.Tails) + 0.5
+	if place < nn.InnerPlaces {
+		return scale, (float64(place) + 0.5) / (1 << nn.MeanBits), tail, false
 	}
-	return scale, scale*math.Exp2(float64(place-innerPlaces)-0.5) - 0.5, tail, true
+	return scale, scale*math.Exp2(float64(place-nn.InnerPlaces)-0.5) - 0.5, tail, true
 }

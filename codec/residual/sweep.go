@@ -2,93 +2,59 @@ package residual
 
 import (
 	"math"
-	"math/bits"
 	"sync"
 
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/internal/nn"
 )
 
-const (
-	// skew is how many samples each row runs behind the one above it.
-	skew = 2
-	// reach is the most rows, and margin the most diagonals, that a tap spans.
-	reach  = 3
-	margin = reach * skew
-	// fraction is the most bits that a sheet keeps below the samples' unit.
-	fraction = 3
-	// leastActivity is added to every activity, for the noise of rounding.
-	leastActivity = nn.MinActivity
-
-	constantCells = 3 * nn.Lanes
-	maxVecs       = MaxHeight / nn.Lanes
-)
+const maxVecs = MaxHeight / nn.Lanes
 
 // A sweep is the state of coding one tile.
-//
-// All sheets lie in one field, a diagonal after the other, so that neighbouring
-// lanes are neighbouring cells and each tap is a fixed offset.
 type sweep struct {
-	tile      *Tile
-	field     []int16
-	stride    int   // cells to a diagonal
-	sheetSize int   // cells to a sheet
-	up        uint  // a sample v is held as v<<up + origin
-	origin    int32 // centres the samples on zero
+	field
+	tile    *Tile
+	encoder entropy.Encoder
+	decoder entropy.Decoder
+	sampled []nn.Vec // for the fit
+	table   []int16
 
 	// For the plane in hand.
-	plane             *Plane
-	values, guesses   int // where its two sheets start
-	noises            int
-	predict, runs     nn.Blend
-	activityOf        nn.Blend
-	featureStencil    nn.Stencil
-	index             int
-	encoder           entropy.Encoder
-	decoder           entropy.Decoder
-	sampled           []nn.Vec
-	features          [maxVecs * Inputs]nn.Vec
-	hidden            [2][maxVecs * Inputs]nn.Vec
-	activity          [MaxHeight]int16
-	forecasts         [MaxHeight]forecast
-	contexts, symbols [MaxHeight]uint16
+	predictor
+	plane                           *Plane
+	values, guesses, wholes, firsts int // where its sheets start, and the first plane's values
+	noises                          int
+	blends                          []placedBlend
+	activityOf                      nn.Blend
+	featuresOf                      nn.Stencil
+	recent                          [2]int32 // the last far samples
+
+	// For the diagonal in hand.
+	features         [maxVecs * Inputs]nn.Vec
+	hidden           [2][maxVecs * Hidden1]nn.Vec
+	activity, slack  [MaxHeight]int16
+	forecasts        [MaxHeight]nn.Forecast
+	contexts, tokens [MaxHeight]uint16
+}
+
+// A placedBlend fills the sheet that starts at start.
+type placedBlend struct {
+	nn.Blend
+	start int
 }
 
 var sweeps = sync.Pool{New: func() any { return new(sweep) }}
 
-func fieldShape(width, height, planes int) (stride, sheetSize, cells int) {
-	stride = reach + height + reach
-	// The last Vec of a diagonal runs over into the next one, which is harmless
-	// only if the diagonal has room for it.
-	stride += nn.Lanes - 1
-	sheetSize = (width + skew*(height-1) + 2*margin + 1) * stride
-	return stride, sheetSize, constantCells + (2*planes+2)*sheetSize
-}
-
 // Memory is about how many bytes it takes to code a tile, besides the tile.
 func Memory(width, height, planes int) int64 {
-	_, _, cells := fieldShape(width, height, planes)
-	return 2*int64(cells) + 6*int64(width*height*planes) + 1<<20
+	const tables = 1 << 20
+	return 2*int64(new(field).size(width, height, planes)) + 6*int64(width*height*planes) + tables
 }
 
 func newSweep(t *Tile) *sweep {
 	s := sweeps.Get().(*sweep)
-	var cells, most int
 	s.tile = t
-	s.stride, s.sheetSize, cells = fieldShape(t.Width, t.Height, len(t.Planes))
-	s.field = append(s.field[:0], make([]int16, cells)...)
-	for _, p := range t.Planes {
-		most = max(most, p.Max)
-	}
-	s.up = uint(min(fraction, 16-bits.Len(uint(most))))
-	s.origin = -int32((most<<s.up + 1) / 2)
-	if t.Guide != nil {
-		var levels [256]int16
-		for g := range levels {
-			levels[g] = int16(int32(g*t.Planes[0].Max<<s.up/255) + s.origin)
-		}
-		lay(s, s.start(guide), t.Guide, func(g uint8) int16 { return levels[g] })
-	}
+	s.reset(t)
 	return s
 }
 
@@ -97,122 +63,67 @@ func (s *sweep) close() {
 	sweeps.Put(s)
 }
 
-// lay copies a picture into the sheet that starts at start. It takes a few rows
-// at a time, so that both sides stay in the cache.
-func lay[T uint8 | uint16](s *sweep, start int, pix []T, convert func(T) int16) {
-	const rows, columns = 16, 64
-	width, height, stride := s.tile.Width, s.tile.Height, s.stride
-	for y0 := 0; y0 < height; y0 += rows {
-		for x0 := 0; x0 < width; x0 += columns {
-			for y := y0; y < min(y0+rows, height); y++ {
-				at := start + s.position(x0, y)
-				for _, v := range pix[y*width+x0 : y*width+min(x0+columns, width)] {
-					s.field[at] = convert(v)
-					at += stride
-				}
-			}
-		}
-	}
-}
-
-// position is where a sample lies within any sheet.
-func (s *sweep) position(x, y int) int { return (margin+x+skew*y)*s.stride + reach + y }
-
-// start is where a sheet lies in the field, seen from the plane in hand.
-func (s *sweep) start(of sheet) int {
-	switch {
-	case of >= zero:
-		return int(of-zero) * nn.Lanes
-	case of >= guide:
-		return constantCells + int(of-guide)*s.sheetSize
-	default:
-		return constantCells + (2+2*(s.index-int(of)/2)+int(of)%2)*s.sheetSize
-	}
-}
-
-func (s *sweep) stencil(taps []tap) nn.Stencil {
-	offset := func(c cell) int { return s.start(c.sheet) + (c.dx+skew*c.dy)*s.stride + c.dy }
-	placed := make([]nn.Tap, len(taps))
-	for i, t := range taps {
-		if placed[i] = nn.Between(offset(t.a), offset(t.b)); t.b.sheet >= zero {
-			placed[i] = nn.Above(offset(t.a), s.start(t.b.sheet))
-		}
-	}
-	return nn.NewStencil(placed)
-}
-
-// magnitude blends the sizes of taps, and adds least.
-func (s *sweep) magnitude(taps []tap, least int16) nn.Blend {
-	b := nn.Blend{Stencil: s.stencil(taps), Bias: int32(least) << nn.WeightShift, Low: least, High: math.MaxInt16, Absolute: true}
-	for _, t := range taps {
-		b.Weights = append(b.Weights, t.weight)
-	}
-	return b
-}
-
-func (s *sweep) cell(sample int32) int16 { return int16(sample<<(s.up%16) + s.origin) }
-
-// begin turns to plane p, whose linear predictor has the given weights.
-func (s *sweep) begin(p int, weights []int16) {
-	s.index, s.plane = p, &s.tile.Planes[p]
-	s.values, s.guesses, s.noises = s.start(value), s.start(guess), s.start(noise)
+// begin turns to plane p.
+func (s *sweep) begin(p int, linear predictor) {
+	s.predictor, s.plane, s.recent = linear, &s.tile.Planes[p], [2]int32{}
+	s.values, s.guesses, s.wholes, s.noises = s.start(value, p), s.start(guess, p), s.start(whole, p), s.start(noise, p)
+	s.firsts = s.start(value, 0)
 	low, high := s.cell(0), s.cell(int32(s.plane.Max))
 	for lane := range nn.Lanes {
-		s.field[s.start(black)+lane], s.field[s.start(white)+lane] = low, high
+		s.cells[s.start(black, p)+lane], s.cells[s.start(white, p)+lane] = low, high
 	}
+
+	for i := range s.slack {
+		s.slack[i] = int16(s.plane.Tolerance)
+	}
+
+	const one = 1 << nn.WeightShift
 	stage := &stages[stageOf(p)]
-	s.predict = nn.Blend{
-		Stencil: s.stencil(append([]tap{{a: left, b: theZero}}, stage.linear...)),
-		Weights: []int16{1 << nn.WeightShift}, Low: low, High: high,
+	predict := nn.Blend{Stencil: s.stencil(append([]tap{{a: left, b: nothing}}, stage.linear...), p), Weights: []int16{one}, Low: low, High: high}
+	for _, w := range linear.weights {
+		predict.Weights = append(predict.Weights, w*(one/weightOne))
 	}
-	for _, w := range weights {
-		s.predict.Weights = append(s.predict.Weights, w*(1<<nn.WeightShift/weightOne))
+	addFirst := nn.Blend{
+		Stencil: nn.NewStencil([]nn.Tap{nn.Above(s.guesses, s.start(zero, p)), nn.Above(s.firsts, s.start(zero, p))}),
+		Weights: []int16{one, 0}, Low: low, High: high,
 	}
-	s.runs = s.magnitude(noiseTaps, 0)
-	s.activityOf = s.magnitude(stage.activity, leastActivity)
-	s.featureStencil = s.stencil(stage.features)
+	if linear.relative {
+		predict.Low, predict.High, addFirst.Weights[1] = math.MinInt16, math.MaxInt16, one
+	}
+	s.blends = append(s.blends[:0],
+		placedBlend{predict, s.guesses},
+		placedBlend{s.magnitude(acrossTaps, p, 0), s.start(across, p)},
+		placedBlend{s.magnitude(downTaps, p, 0), s.start(down, p)},
+		placedBlend{s.magnitude(noiseTaps, p, 0), s.noises},
+		placedBlend{addFirst, s.wholes})
+	s.activityOf = s.magnitude(stage.activity, p, nn.MinActivity)
+	s.featuresOf = s.stencil(stage.features, p)
 }
 
-// A diagonal is the samples that are coded together. Each lies one row below
-// the one before it, and skew columns to its left.
-type diagonal struct {
-	x, y int // its first sample
-	at   int // that sample's position
-	n    int
-}
+var noBases [MaxHeight]int16
 
-// lanes is n, rounded up to whole Vecs.
-func (d diagonal) lanes() int { return nn.Vecs(d.n) * nn.Lanes }
-
-// diagonals yields those of the tile that hold a sample, in coding order.
-func (s *sweep) diagonals(yield func(diagonal) bool) {
-	width, height := s.tile.Width, s.tile.Height
-	for t := range width + skew*(height-1) {
-		first, last := max(0, (t-width+skew)/skew), min(height-1, t/skew)
-		x := t - skew*first
-		if first <= last && !yield(diagonal{x, first, s.position(x, first), last - first + 1}) {
-			return
-		}
+// bases returns what has been taken from a diagonal's samples to give its values.
+func (s *sweep) bases(d diagonal) []int16 {
+	if s.relative {
+		return s.row(s.firsts, d)
 	}
+	return noBases[:d.lanes()]
 }
 
 // measure makes the linear guess for a diagonal, and returns the net's inputs.
 func (s *sweep) measure(d diagonal) []nn.Vec {
-	lanes := d.lanes()
-	s.predict.Apply(s.field[s.guesses+d.at:][:lanes], s.field, d.at)
-	s.runs.Apply(s.field[s.noises+d.at:][:lanes], s.field, d.at)
-	s.activityOf.Apply(s.activity[:lanes], s.field, d.at)
-	s.featureStencil.Features(s.features[:], Inputs, s.field, d.at, s.activity[:lanes])
-	return s.features[:lanes/nn.Lanes*Inputs]
+	for i := range s.blends {
+		s.blends[i].Apply(s.row(s.blends[i].start, d), s.cells, d.at)
+	}
+	activity := s.activity[:d.lanes()]
+	s.activityOf.Apply(activity, s.cells, d.at)
+	s.featuresOf.Features(s.features[:], Inputs, s.cells, d.at, activity)
+	return s.features[:nn.Vecs(d.n)*Inputs]
 }
 
-// pad repeats the ends of a finished diagonal outside the tile, where the taps
-// of samples on its edges fall.
-func (s *sweep) pad(d diagonal) {
-	for _, start := range [...]int{s.values, s.guesses, s.noises} {
-		cells := s.field[start+d.at-reach:][:reach+d.n+reach]
-		for i := range reach {
-			cells[i], cells[reach+d.n+i] = cells[reach], cells[reach+d.n-1]
-		}
-	}
+// finish ends a diagonal whose values are known.
+func (s *sweep) finish(d diagonal) {
+	s.pad(s.values, d)
+	s.pad(s.guesses, d)
+	s.pad(s.noises, d)
 }

@@ -6,7 +6,7 @@ import "slices"
 type sheet int
 
 const (
-	value  sheet = iota // the plane's samples
+	value  sheet = iota // the plane's samples, less the first plane's if it is relative
 	guess               // the linear predictor's guess at them
 	value1              // the same for the plane before
 	guess1
@@ -15,16 +15,37 @@ const (
 	guide // the autoencoder's picture
 	noise // a running mean of the guess's error, which reaches far
 
+	// These are known for the diagonal in hand alone.
+	whole  // the guess at the sample itself
+	across // how much the neighbours change from left to right
+	down   // and from top to bottom
+
 	// These are constants.
 	zero
 	black
 	white
 )
 
-// A cell is a sheet's value dx to the right of the current sample and dy below.
+// An offset is dx to the right of the current sample and dy below it.
+type offset struct{ dx, dy int }
+
+// The neighbours, by the compass. A row runs skew samples behind the one above,
+// so those of the first group are coded before the sample. The others exist
+// only in finished sheets.
+var (
+	here                     = offset{0, 0}
+	w, ww, www               = offset{-1, 0}, offset{-2, 0}, offset{-3, 0}
+	nww, nw, n, ne, nee      = offset{-2, -1}, offset{-1, -1}, offset{0, -1}, offset{1, -1}, offset{2, -1}
+	nnww, nnw, n2, nne, nnee = offset{-2, -2}, offset{-1, -2}, offset{0, -2}, offset{1, -2}, offset{2, -2}
+	n3                       = offset{0, -3}
+
+	e, sw, so, se = offset{1, 0}, offset{-1, 1}, offset{0, 1}, offset{1, 1}
+)
+
+// A cell is a sheet's value at an offset.
 type cell struct {
-	sheet  sheet
-	dx, dy int
+	sheet sheet
+	offset
 }
 
 // A tap is the difference of two cells, with its weight if it has one.
@@ -33,47 +54,47 @@ type tap struct {
 	weight int16
 }
 
-type offset struct{ dx, dy int }
-
-// The neighbours. A row runs skew samples behind the one above it, so those up
-// to nnee are coded before the sample. The rest exist only in finished sheets.
-var (
-	here = offset{0, 0}
-	w    = offset{-1, 0}
-	n    = offset{0, -1}
-	nw   = offset{-1, -1}
-	ne   = offset{1, -1}
-	ww   = offset{-2, 0}
-	nn2  = offset{0, -2}
-	nww  = offset{-2, -1}
-	nnw  = offset{-1, -2}
-	nne  = offset{1, -2}
-	nnww = offset{-2, -2}
-	www  = offset{-3, 0}
-	nnn  = offset{0, -3}
-	nnee = offset{2, -2}
-
-	e  = offset{1, 0}
-	so = offset{0, 1}
-	se = offset{1, 1}
-	sw = offset{-1, 1}
-)
-
 // from taps sheet s at each offset, less one fixed cell.
 func from(s sheet, less cell, weight int16, at ...offset) (taps []tap) {
 	for _, o := range at {
-		taps = append(taps, tap{cell{s, o.dx, o.dy}, less, weight})
+		taps = append(taps, tap{cell{s, o}, less, weight})
 	}
 	return taps
 }
 
-// misses taps the guess's error in a plane at each offset.
+// around taps sheet s at each offset, less the same sheet here.
+func around(s sheet, at ...offset) []tap { return from(s, cell{s, here}, 0, at...) }
+
+// misses taps the guess's error in the plane of sheet s at each offset.
 func misses(s sheet, weight int16, at ...offset) (taps []tap) {
 	for _, o := range at {
-		taps = append(taps, tap{cell{s, o.dx, o.dy}, cell{s + 1, o.dx, o.dy}, weight})
+		taps = append(taps, tap{cell{s, o}, cell{s + 1, o}, weight})
 	}
 	return taps
 }
+
+// step taps the plane between two neighbours.
+func step(a, b offset, weight int16) tap { return tap{cell{value, a}, cell{value, b}, weight} }
+
+var (
+	left     = cell{value, w}
+	theGuess = cell{sheet: guess}
+	nothing  = cell{sheet: zero}
+
+	// The weights of these are out of 1<<nn.WeightShift.
+	noiseTaps  = slices.Concat(from(noise, nothing, 1200, w, ne), from(noise, nothing, 600, n, nnee), misses(value, 248, w, n))
+	acrossTaps = []tap{step(ww, w, 600), step(nw, n, 600), step(ne, n, 600), step(nne, n2, 300)}
+	downTaps   = []tap{step(nw, w, 600), step(n2, n, 600), step(nne, ne, 600), step(nww, ww, 300)}
+	ownMisses  = slices.Concat(misses(value, 600, w, n), misses(value, 300, nw, ne, ww, n2), from(noise, nothing, 1200, here))
+
+	// A predictor starts as the plane through the three nearest neighbours.
+	ownLinear = slices.Concat([]tap{step(n, w, 200), step(nw, w, -140)}, from(value, left, 0, ne, ww, n2, nww, nnw, nne, nee))
+
+	ownFeatures = []tap{
+		{a: cell{sheet: whole}, b: cell{sheet: black}}, {a: cell{sheet: whole}, b: cell{sheet: white}},
+		{a: cell{sheet: noise}, b: nothing}, {a: cell{sheet: across}, b: nothing}, {a: cell{sheet: down}, b: nothing},
+	}
+)
 
 // A stage is how a plane is predicted, which depends on how many came before.
 type stage struct {
@@ -91,59 +112,34 @@ const Stages = 3
 
 func stageOf(plane int) int { return min(plane, Stages-1) }
 
-var (
-	left       = cell{value, -1, 0}
-	theGuess   = cell{sheet: guess}
-	theGuide   = cell{sheet: guide}
-	theValue1  = cell{sheet: value1}
-	theValue2  = cell{sheet: value2}
-	theZero    = cell{sheet: zero}
-	ownTarget  = from(value, left, 0, here)
-	noiseTaps  = slices.Concat(from(noise, theZero, 1200, w, ne), from(noise, theZero, 600, n, nnee), misses(value, 248, w, n))
-	slopeTaps  = slices.Concat(from(value, left, 400, nw, ww), from(value, cell{value, 0, -1}, 400, nw, ne, nn2), misses(value, 0, here))
-	ownBounds  = slices.Concat(from(guess, cell{sheet: black}, 0, here), from(guess, cell{sheet: white}, 0, here), from(noise, theZero, 0, here))
-	ownHistory = slices.Concat(misses(value, 600, w, n), misses(value, 300, nw, ne, ww, nn2), from(noise, theZero, 1200, here))
-)
-
 var stages = [Stages]stage{
 	{
-		linear: slices.Concat(
-			from(value, left, 200, n), from(value, left, -140, nw),
-			from(value, left, 0, ne, ww, nn2, nww, nnw, nne, nnww, nnee, www, nnn),
-			from(guide, theGuide, 0, w, n, e, so), from(guide, left, 0, here)),
-		activity: slices.Concat(ownHistory, from(value, cell{value, 0, -1}, 200, w)),
-		features: slices.Concat(ownBounds,
-			from(value, theGuess, 0, w, n, nw, ne, ww, nn2, nww, nnw, nne, nnww, nnee, www, nnn),
-			misses(value, 0, w, n, nw, ne, ww, nn2, nww, nnw, nne, nnee, www, nnn),
-			from(guide, theGuess, 0, here), from(guide, theGuide, 0, e, so)),
+		linear: slices.Concat(ownLinear, from(value, left, 0, nnww, nnee, www, n3),
+			around(guide, w, n, so), from(guide, left, 0, here)),
+		activity: slices.Concat(ownMisses, []tap{step(w, n, 200)}),
+		features: slices.Concat(ownFeatures,
+			from(value, theGuess, 0, w, n, nw, ne, ww, n2, nww, nnw, nne, nee, nnee, www, n3),
+			misses(value, 0, w, n, nw, ne, ww, n2, nww, nnw, nne, nee),
+			from(guide, theGuess, 0, here), around(guide, e, so)),
 	},
 	{
-		linear: slices.Concat(
-			from(value, left, 200, n), from(value, left, -140, nw),
-			from(value, left, 0, ne, ww, nn2, nww, nnw, nne, nnee),
-			from(value1, theValue1, -200, n), from(value1, theValue1, -196, w), from(value1, theValue1, 140, nw),
-			from(value1, theValue1, 0, ne, ww, nn2, nww, nnw, nne, nnee, e, so, se, sw)),
-		activity: slices.Concat(ownHistory, misses(value1, 200, here)),
-		features: slices.Concat(ownBounds,
-			from(value, theGuess, 0, w, n, nw, ne, ww, nn2),
-			misses(value, 0, w, n, nw, ne, ww, nn2, nne, nww),
-			from(value1, theValue1, 0, w, n, nw, ne, e, so),
-			misses(value1, 0, here, w, n, nw, ne, e, so), from(value1, cell{sheet: white}, 0, here)),
+		linear:   slices.Concat(ownLinear, around(value1, w, n, nw, ne, ww, n2, nww, nnw, nne, nee, e, so, se, sw)),
+		activity: slices.Concat(ownMisses, misses(value1, 100, here)),
+		features: slices.Concat(ownFeatures,
+			from(value, theGuess, 0, w, n, nw, ne, ww, n2, nee, nne),
+			misses(value, 0, w, n, nw, ne, ww, n2),
+			around(value1, w, n, ne, e, so), misses(value1, 0, here, w, n, ne, e, so),
+			from(value1, cell{sheet: white}, 0, here)),
 	},
 	{
-		linear: slices.Concat(
-			from(value, left, 200, n), from(value, left, -140, nw),
-			from(value, left, 0, ne, ww, nn2, nww, nnw, nne, nnee),
-			from(value2, theValue2, -200, n), from(value2, theValue2, -196, w), from(value2, theValue2, 140, nw),
-			from(value2, theValue2, 0, ne, ww, nn2, nww, nnw, nne, e, so),
-			from(value1, theValue1, 0, w, n, nw, ne, ww, nn2, nww, nnw, nne, e, so)),
-		activity: slices.Concat(ownHistory, misses(value1, 400, here)),
-		features: slices.Concat(ownBounds,
-			from(value, theGuess, 0, w, n, nw, ne),
-			misses(value, 0, w, n, nw, ne, ww, nn2),
-			from(value2, theValue2, 0, w, n, nw, ne),
-			from(value1, theValue1, 0, w, n),
-			misses(value1, 0, here, w, n, nw, ne, e, so),
-			misses(value2, 0, here, w, n, ne), from(value2, cell{sheet: white}, 0, here)),
+		linear: slices.Concat(ownLinear,
+			around(value2, w, n, nw, ne, ww, n2, nww, nnw, nne, e, so),
+			around(value1, w, n, nw, ne, ww, n2, nww, nnw, nne, e, so)),
+		activity: slices.Concat(ownMisses, misses(value1, 400, here)),
+		features: slices.Concat(ownFeatures,
+			from(value, theGuess, 0, w, n, nw, ne, ww, n2, nne),
+			misses(value, 0, w, n, nw, ne, ww, n2),
+			around(value1, w, n, e, so), misses(value1, 0, here, w, n, so),
+			around(value2, w, n), misses(value2, 0, here, w, n)),
 	},
 }

@@ -76,16 +76,17 @@ func (m *mlp) forward(params []float32, i int) {
 func (m *mlp) backward(params, grad []float32, i int) {
 	l := &m.layers[i]
 	weightGrad, biasGrad := m.part(grad, i)
+	linear := uint32(math.MaxUint32)
+	if l.ReLU {
+		linear = 0
+	}
 	for o := range biasGrad {
 		slopes, floor := m.slopes[i+1][o*m.batch:][:m.batch], math.Float32bits(-m.signals[i+1].rest[o])
 		var sum float32
 		for k, v := range m.values[i+1][o*m.batch:][:m.batch] {
-			// Compared as integers, so that there is no branch to mispredict.
-			slope := math.Float32bits(slopes[k])
-			if l.ReLU && math.Float32bits(v) == floor {
-				slope = 0
-			}
-			slopes[k] = math.Float32frombits(slope)
+			// A mask, since half of the units are on the floor and no branch could tell which.
+			above := uint32(-int64(math.Float32bits(v)^floor) >> 63)
+			slopes[k] = math.Float32frombits(math.Float32bits(slopes[k]) & (above | linear))
 			sum += slopes[k]
 		}
 		biasGrad[o] = sum

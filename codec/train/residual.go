@@ -33,7 +33,7 @@ func newSampleNet(w *residual.Weights, examples []residual.Example) *sampleNet {
 	}
 	return &sampleNet{mlp: newMLP(w.Layers[:], []signal{
 		inputs, newSignal(residual.Hidden1, hiddenUnit, 0), newSignal(residual.Hidden2, hiddenUnit, 0),
-		newSignal(residual.Outputs, residual.OutputOne, 0),
+		newSignal(nn.Outputs, nn.OutputOne, 0),
 	}, sampleBatch)}
 }
 
@@ -67,7 +67,7 @@ func (n *sampleNet) loss(params, grad []float32) float64 {
 	out, slopes := n.values[len(n.layers)], n.slopes[len(n.layers)]
 	var sum float64
 	for k, e := range n.examples {
-		mean, scale, tail := residual.OutMean*n.batch+k, residual.OutScale*n.batch+k, residual.OutTail*n.batch+k
+		mean, scale, tail := nn.OutMean*n.batch+k, nn.OutScale*n.batch+k, nn.OutTail*n.batch+k
 		sharp := math.Exp(-math.Ln2 * min(max(float64(out[scale]), -12), 12))
 		low, high := float64(e.Low-out[mean])*sharp, float64(e.High-out[mean])*sharp
 		share, shareSlope := tailShare(float64(out[tail]))
@@ -137,10 +137,10 @@ func idealTable(context int) entropy.Table {
 		return (1-share)*p0 + share*p1
 	}
 	var weights [entropy.Tokens]uint64
-	for token := range weights {
-		symbol, plain := entropy.FirstSymbol(uint(token))
-		first, last := int(symbol), int(symbol)+1<<plain-1
-		// Odd symbols count up from the centre, and even ones down.
+	for token := range uint16(residual.RankTokens) {
+		rank, plain := residual.FirstRank(token)
+		first, last := int(rank), int(rank)+1<<plain-1
+		// Odd ranks count up from the centre, and even ones down.
 		p := between(float64(first/2+1)-0.5, float64((last+1)/2)+0.5) + between(-float64(last/2)-0.5, -float64((first+1)/2)+0.5)
 		if edge && token == 0 {
 			p = between(-0.5, math.Inf(1))

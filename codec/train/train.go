@@ -5,6 +5,7 @@ package train
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/rand/v2"
 
@@ -23,6 +24,8 @@ const (
 	residualSteps    = 12000
 	exampleCount     = 1 << 20 // of all stages together
 	maxEpochs        = 30
+
+	maxEffort = 100
 )
 
 // One image in heldOutShare, and at most maxHeldOut, is kept from a site's
@@ -73,6 +76,9 @@ func (r *run) report(task string, step, steps int) error {
 
 // Train makes a model from the images in fsys and its folders.
 func Train(ctx context.Context, fsys fs.FS, opt Options) (*codec.Model, Summary, error) {
+	if !(opt.Effort > 0 && opt.Effort <= maxEffort) {
+		return nil, Summary{}, fmt.Errorf("the effort must be above 0 and at most %d", maxEffort)
+	}
 	r := &run{Options: opt, ctx: ctx, fsys: fsys, rng: rand.New(rand.NewPCG(opt.Seed, 0)), weights: codec.NewWeights()}
 	names, err := r.listImages()
 	if err != nil {

@@ -18,7 +18,7 @@ type Matrix struct {
 
 // Mat views the start of data as a row-major matrix.
 func Mat(rows, cols int, data []float32) Matrix {
-	return Matrix{rows: rows, cols: cols, data: data[:rows*cols:len(data)]}
+	return Matrix{rows: rows, cols: cols, data: data[: rows*cols : len(data)]}
 }
 
 // T returns the transpose, which shares m's data.

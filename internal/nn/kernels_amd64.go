@@ -31,3 +31,9 @@ func dotAVX2(a *int16, b *int16, blocks int, stride int) int32
 
 //go:noescape
 func ransDecodeAVX2(tokens *uint16, contexts *uint16, starts *uint16, states *uint64, words *uint32, n int, last int) int
+
+//go:noescape
+func headAVX2(forecasts *uint16, contexts *uint16, outputs *int16, guesses *int16, activity *int16, slack *int16, n int, most int, origin int, finer int)
+
+//go:noescape
+func denseVNNI(dst *int16, src *int16, weights *int16, bias *int32, blocks int, in int, out int, shift int, floor int)

@@ -639,3 +639,586 @@ token:
 	MOVQ         DX, ret+56(FP)
 	VZEROUPPER
 	RET
+
+DATA eight00000000<>+0(SB)/4, $+0
+DATA eight00000000<>+4(SB)/4, $+0
+DATA eight00000000<>+8(SB)/4, $+0
+DATA eight00000000<>+12(SB)/4, $+0
+DATA eight00000000<>+16(SB)/4, $+0
+DATA eight00000000<>+20(SB)/4, $+0
+DATA eight00000000<>+24(SB)/4, $+0
+DATA eight00000000<>+28(SB)/4, $+0
+GLOBL eight00000000<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000001<>+0(SB)/4, $+1
+DATA eight00000001<>+4(SB)/4, $+1
+DATA eight00000001<>+8(SB)/4, $+1
+DATA eight00000001<>+12(SB)/4, $+1
+DATA eight00000001<>+16(SB)/4, $+1
+DATA eight00000001<>+20(SB)/4, $+1
+DATA eight00000001<>+24(SB)/4, $+1
+DATA eight00000001<>+28(SB)/4, $+1
+GLOBL eight00000001<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000002<>+0(SB)/4, $+2
+DATA eight00000002<>+4(SB)/4, $+2
+DATA eight00000002<>+8(SB)/4, $+2
+DATA eight00000002<>+12(SB)/4, $+2
+DATA eight00000002<>+16(SB)/4, $+2
+DATA eight00000002<>+20(SB)/4, $+2
+DATA eight00000002<>+24(SB)/4, $+2
+DATA eight00000002<>+28(SB)/4, $+2
+GLOBL eight00000002<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000004<>+0(SB)/4, $+4
+DATA eight00000004<>+4(SB)/4, $+4
+DATA eight00000004<>+8(SB)/4, $+4
+DATA eight00000004<>+12(SB)/4, $+4
+DATA eight00000004<>+16(SB)/4, $+4
+DATA eight00000004<>+20(SB)/4, $+4
+DATA eight00000004<>+24(SB)/4, $+4
+DATA eight00000004<>+28(SB)/4, $+4
+GLOBL eight00000004<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000006<>+0(SB)/4, $+6
+DATA eight00000006<>+4(SB)/4, $+6
+DATA eight00000006<>+8(SB)/4, $+6
+DATA eight00000006<>+12(SB)/4, $+6
+DATA eight00000006<>+16(SB)/4, $+6
+DATA eight00000006<>+20(SB)/4, $+6
+DATA eight00000006<>+24(SB)/4, $+6
+DATA eight00000006<>+28(SB)/4, $+6
+GLOBL eight00000006<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000007<>+0(SB)/4, $+7
+DATA eight00000007<>+4(SB)/4, $+7
+DATA eight00000007<>+8(SB)/4, $+7
+DATA eight00000007<>+12(SB)/4, $+7
+DATA eight00000007<>+16(SB)/4, $+7
+DATA eight00000007<>+20(SB)/4, $+7
+DATA eight00000007<>+24(SB)/4, $+7
+DATA eight00000007<>+28(SB)/4, $+7
+GLOBL eight00000007<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000010<>+0(SB)/4, $+16
+DATA eight00000010<>+4(SB)/4, $+16
+DATA eight00000010<>+8(SB)/4, $+16
+DATA eight00000010<>+12(SB)/4, $+16
+DATA eight00000010<>+16(SB)/4, $+16
+DATA eight00000010<>+20(SB)/4, $+16
+DATA eight00000010<>+24(SB)/4, $+16
+DATA eight00000010<>+28(SB)/4, $+16
+GLOBL eight00000010<>(SB), RODATA|NOPTR, $32
+
+DATA eight0000003f<>+0(SB)/4, $+63
+DATA eight0000003f<>+4(SB)/4, $+63
+DATA eight0000003f<>+8(SB)/4, $+63
+DATA eight0000003f<>+12(SB)/4, $+63
+DATA eight0000003f<>+16(SB)/4, $+63
+DATA eight0000003f<>+20(SB)/4, $+63
+DATA eight0000003f<>+24(SB)/4, $+63
+DATA eight0000003f<>+28(SB)/4, $+63
+GLOBL eight0000003f<>(SB), RODATA|NOPTR, $32
+
+DATA eight000000ff<>+0(SB)/4, $+255
+DATA eight000000ff<>+4(SB)/4, $+255
+DATA eight000000ff<>+8(SB)/4, $+255
+DATA eight000000ff<>+12(SB)/4, $+255
+DATA eight000000ff<>+16(SB)/4, $+255
+DATA eight000000ff<>+20(SB)/4, $+255
+DATA eight000000ff<>+24(SB)/4, $+255
+DATA eight000000ff<>+28(SB)/4, $+255
+GLOBL eight000000ff<>(SB), RODATA|NOPTR, $32
+
+DATA eight00000080<>+0(SB)/4, $+128
+DATA eight00000080<>+4(SB)/4, $+128
+DATA eight00000080<>+8(SB)/4, $+128
+DATA eight00000080<>+12(SB)/4, $+128
+DATA eight00000080<>+16(SB)/4, $+128
+DATA eight00000080<>+20(SB)/4, $+128
+DATA eight00000080<>+24(SB)/4, $+128
+DATA eight00000080<>+28(SB)/4, $+128
+GLOBL eight00000080<>(SB), RODATA|NOPTR, $32
+
+// func headAVX2(forecasts *uint16, contexts *uint16, outputs *int16, guesses *int16, activity *int16, slack *int16, n int, most int, origin int, finer int)
+// Requires: AVX, AVX2
+TEXT ·headAVX2(SB), NOSPLIT, $0-80
+	MOVQ         forecasts+0(FP), AX
+	MOVQ         contexts+8(FP), CX
+	MOVQ         outputs+16(FP), DX
+	MOVQ         guesses+24(FP), BX
+	MOVQ         activity+32(FP), SI
+	MOVQ         slack+40(FP), DI
+	MOVQ         most+56(FP), R8
+	VMOVQ        R8, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         origin+64(FP), R8
+	VMOVQ        R8, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         finer+72(FP), R8
+	VMOVQ        R8, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         $+10, R8
+	VMOVQ        R8, X3
+	VPBROADCASTD X3, Y3
+	VPSUBD       Y2, Y3, Y3
+	VPSLLD       $0x07, Y2, Y4
+	VPADDD       eight00000080<>+0(SB), Y4, Y4
+	MOVQ         n+48(FP), R8
+
+vec:
+	VPMOVSXWD    (SI), Y5
+	VPMOVSXWD    (DI), Y6
+	VPMOVSXWD    (BX), Y7
+	VPSUBD       Y1, Y7, Y7
+	VPSLLVD      Y2, Y7, Y7
+	VPMOVSXWD    (DX), Y8
+	VPMULLD      Y5, Y8, Y8
+	VPSRAVD      Y3, Y8, Y8
+	VPADDD       Y8, Y7, Y7
+	VPADDD       eight00000004<>+0(SB), Y7, Y8
+	VPSRAD       $0x03, Y8, Y8
+	VPMAXSD      eight00000000<>+0(SB), Y8, Y8
+	VPMINSD      Y0, Y8, Y8
+	VPSLLD       $0x03, Y8, Y9
+	VPSUBD       Y9, Y7, Y7
+	VPADDD       Y6, Y6, Y9
+	VPADDD       eight00000001<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y10
+	VPSRAD       $0x10, Y10, Y10
+	VPSRAD       $0x1f, Y7, Y11
+	VPMOVSXWD    32(DX), Y12
+	VPSRAD       $0x03, Y12, Y12
+	VCVTDQ2PS    Y5, Y5
+	VPSRAD       $0x10, Y5, Y5
+	VPSUBD       Y10, Y5, Y5
+	VPADDD       Y5, Y12, Y5
+	VPADDD       Y4, Y5, Y5
+	VPSUBD       eight00000001<>+0(SB), Y6, Y12
+	VPSRAD       $0x1f, Y12, Y12
+	VPSUBD       Y8, Y0, Y13
+	VPMINSD      Y13, Y8, Y13
+	VPADDD       Y13, Y13, Y14
+	VPADDD       eight00000001<>+0(SB), Y14, Y14
+	VPMINSD      eight00000010<>+0(SB), Y14, Y14
+	VPAND        Y12, Y14, Y14
+	VPCMPGTD     Y6, Y13, Y13
+	VPCMPGTD     Y6, Y8, Y6
+	VPXOR        Y6, Y7, Y15
+	VPSUBD       Y15, Y6, Y6
+	VPSLLD       $0x02, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMAXSD      eight00000001<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSRAD       $0x10, Y6, Y6
+	VPSUBD       Y10, Y6, Y6
+	VPSUBD       Y5, Y6, Y6
+	VPSRAD       $0x07, Y6, Y6
+	VPADDD       eight00000006<>+0(SB), Y6, Y6
+	VPMAXSD      eight00000004<>+0(SB), Y6, Y6
+	VPMINSD      eight00000007<>+0(SB), Y6, Y6
+	VPXOR        Y11, Y7, Y7
+	VPAND        Y12, Y7, Y7
+	VPBLENDVB    Y13, Y7, Y6, Y6
+	VPSRAD       $0x05, Y5, Y5
+	VPMAXSD      eight00000000<>+0(SB), Y5, Y5
+	VPMINSD      eight0000003f<>+0(SB), Y5, Y5
+	VPMOVSXWD    64(DX), Y7
+	VPSRAD       $0x0a, Y7, Y7
+	VPMAXSD      eight00000000<>+0(SB), Y7, Y7
+	VPMINSD      eight00000002<>+0(SB), Y7, Y7
+	VPSLLD       $0x01, Y5, Y9
+	VPADDD       Y5, Y9, Y5
+	VPADDD       Y7, Y5, Y5
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y6, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X6
+	VPACKUSDW    X6, X5, X6
+	VMOVDQU      X6, (CX)
+	VPAND        eight000000ff<>+0(SB), Y11, Y11
+	VPSLLD       $0x10, Y11, Y5
+	VPADDD       Y5, Y8, Y5
+	VPSLLD       $0x18, Y14, Y6
+	VPADDD       Y6, Y5, Y5
+	VMOVDQU      Y5, (AX)
+	VPMOVSXWD    16(SI), Y5
+	VPMOVSXWD    16(DI), Y6
+	VPMOVSXWD    16(BX), Y7
+	VPSUBD       Y1, Y7, Y7
+	VPSLLVD      Y2, Y7, Y7
+	VPMOVSXWD    16(DX), Y8
+	VPMULLD      Y5, Y8, Y8
+	VPSRAVD      Y3, Y8, Y8
+	VPADDD       Y8, Y7, Y7
+	VPADDD       eight00000004<>+0(SB), Y7, Y8
+	VPSRAD       $0x03, Y8, Y8
+	VPMAXSD      eight00000000<>+0(SB), Y8, Y8
+	VPMINSD      Y0, Y8, Y8
+	VPSLLD       $0x03, Y8, Y9
+	VPSUBD       Y9, Y7, Y7
+	VPADDD       Y6, Y6, Y9
+	VPADDD       eight00000001<>+0(SB), Y9, Y9
+	VCVTDQ2PS    Y9, Y10
+	VPSRAD       $0x10, Y10, Y10
+	VPSRAD       $0x1f, Y7, Y11
+	VPMOVSXWD    48(DX), Y12
+	VPSRAD       $0x03, Y12, Y12
+	VCVTDQ2PS    Y5, Y5
+	VPSRAD       $0x10, Y5, Y5
+	VPSUBD       Y10, Y5, Y5
+	VPADDD       Y5, Y12, Y5
+	VPADDD       Y4, Y5, Y5
+	VPSUBD       eight00000001<>+0(SB), Y6, Y12
+	VPSRAD       $0x1f, Y12, Y12
+	VPSUBD       Y8, Y0, Y13
+	VPMINSD      Y13, Y8, Y13
+	VPADDD       Y13, Y13, Y14
+	VPADDD       eight00000001<>+0(SB), Y14, Y14
+	VPMINSD      eight00000010<>+0(SB), Y14, Y14
+	VPAND        Y12, Y14, Y14
+	VPCMPGTD     Y6, Y13, Y13
+	VPCMPGTD     Y6, Y8, Y6
+	VPXOR        Y6, Y7, Y15
+	VPSUBD       Y15, Y6, Y6
+	VPSLLD       $0x02, Y9, Y9
+	VPADDD       Y9, Y6, Y6
+	VPMAXSD      eight00000001<>+0(SB), Y6, Y6
+	VCVTDQ2PS    Y6, Y6
+	VPSRAD       $0x10, Y6, Y6
+	VPSUBD       Y10, Y6, Y6
+	VPSUBD       Y5, Y6, Y6
+	VPSRAD       $0x07, Y6, Y6
+	VPADDD       eight00000006<>+0(SB), Y6, Y6
+	VPMAXSD      eight00000004<>+0(SB), Y6, Y6
+	VPMINSD      eight00000007<>+0(SB), Y6, Y6
+	VPXOR        Y11, Y7, Y7
+	VPAND        Y12, Y7, Y7
+	VPBLENDVB    Y13, Y7, Y6, Y6
+	VPSRAD       $0x05, Y5, Y5
+	VPMAXSD      eight00000000<>+0(SB), Y5, Y5
+	VPMINSD      eight0000003f<>+0(SB), Y5, Y5
+	VPMOVSXWD    80(DX), Y7
+	VPSRAD       $0x0a, Y7, Y7
+	VPMAXSD      eight00000000<>+0(SB), Y7, Y7
+	VPMINSD      eight00000002<>+0(SB), Y7, Y7
+	VPSLLD       $0x01, Y5, Y9
+	VPADDD       Y5, Y9, Y5
+	VPADDD       Y7, Y5, Y5
+	VPSLLD       $0x03, Y5, Y5
+	VPADDD       Y6, Y5, Y5
+	VEXTRACTI128 $0x01, Y5, X6
+	VPACKUSDW    X6, X5, X6
+	VMOVDQU      X6, 16(CX)
+	VPAND        eight000000ff<>+0(SB), Y11, Y11
+	VPSLLD       $0x10, Y11, Y5
+	VPADDD       Y5, Y8, Y5
+	VPSLLD       $0x18, Y14, Y6
+	VPADDD       Y6, Y5, Y5
+	VMOVDQU      Y5, 32(AX)
+	ADDQ         $0x20, CX
+	ADDQ         $0x20, BX
+	ADDQ         $0x20, SI
+	ADDQ         $0x20, DI
+	ADDQ         $0x40, AX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x10, R8
+	JG           vec
+	VZEROUPPER
+	RET
+
+DATA pairs<>+0(SB)/2, $0x0000
+DATA pairs<>+2(SB)/2, $0x0010
+DATA pairs<>+4(SB)/2, $0x0001
+DATA pairs<>+6(SB)/2, $0x0011
+DATA pairs<>+8(SB)/2, $0x0002
+DATA pairs<>+10(SB)/2, $0x0012
+DATA pairs<>+12(SB)/2, $0x0003
+DATA pairs<>+14(SB)/2, $0x0013
+DATA pairs<>+16(SB)/2, $0x0004
+DATA pairs<>+18(SB)/2, $0x0014
+DATA pairs<>+20(SB)/2, $0x0005
+DATA pairs<>+22(SB)/2, $0x0015
+DATA pairs<>+24(SB)/2, $0x0006
+DATA pairs<>+26(SB)/2, $0x0016
+DATA pairs<>+28(SB)/2, $0x0007
+DATA pairs<>+30(SB)/2, $0x0017
+DATA pairs<>+32(SB)/2, $0x0008
+DATA pairs<>+34(SB)/2, $0x0018
+DATA pairs<>+36(SB)/2, $0x0009
+DATA pairs<>+38(SB)/2, $0x0019
+DATA pairs<>+40(SB)/2, $0x000a
+DATA pairs<>+42(SB)/2, $0x001a
+DATA pairs<>+44(SB)/2, $0x000b
+DATA pairs<>+46(SB)/2, $0x001b
+DATA pairs<>+48(SB)/2, $0x000c
+DATA pairs<>+50(SB)/2, $0x001c
+DATA pairs<>+52(SB)/2, $0x000d
+DATA pairs<>+54(SB)/2, $0x001d
+DATA pairs<>+56(SB)/2, $0x000e
+DATA pairs<>+58(SB)/2, $0x001e
+DATA pairs<>+60(SB)/2, $0x000f
+DATA pairs<>+62(SB)/2, $0x001f
+GLOBL pairs<>(SB), RODATA|NOPTR, $64
+
+// func denseVNNI(dst *int16, src *int16, weights *int16, bias *int32, blocks int, in int, out int, shift int, floor int)
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·denseVNNI(SB), NOSPLIT, $0-72
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         blocks+32(FP), DX
+	MOVQ         in+40(FP), BX
+	MOVQ         out+48(FP), SI
+	SHLQ         $0x05, BX
+	SHLQ         $0x05, SI
+	VMOVDQU64    pairs<>+0(SB), Z0
+	MOVQ         shift+56(FP), DI
+	VPBROADCASTD DI, Z1
+	MOVQ         floor+64(FP), DI
+	VPBROADCASTD DI, Z2
+
+blocks4:
+	CMPQ DX, $0x04
+	JL   done4
+	MOVQ weights+16(FP), DI
+	MOVQ bias+24(FP), R8
+	MOVQ out+48(FP), R9
+
+outputs4:
+	VPBROADCASTD (R8), Z3
+	VPBROADCASTD 4(R8), Z4
+	VPBROADCASTD 8(R8), Z5
+	VPBROADCASTD 12(R8), Z6
+	VPBROADCASTD (R8), Z7
+	VPBROADCASTD 4(R8), Z8
+	VPBROADCASTD 8(R8), Z9
+	VPBROADCASTD 12(R8), Z10
+	VPBROADCASTD (R8), Z11
+	VPBROADCASTD 4(R8), Z12
+	VPBROADCASTD 8(R8), Z13
+	VPBROADCASTD 12(R8), Z14
+	VPBROADCASTD (R8), Z15
+	VPBROADCASTD 4(R8), Z16
+	VPBROADCASTD 8(R8), Z17
+	VPBROADCASTD 12(R8), Z18
+	MOVQ         CX, R10
+	MOVQ         in+40(FP), R11
+
+inputs4:
+	VPBROADCASTD (DI), Z19
+	VPBROADCASTD 4(DI), Z20
+	VPBROADCASTD 8(DI), Z21
+	VPBROADCASTD 12(DI), Z22
+	VPERMW       (R10), Z0, Z23
+	VPDPWSSD     Z19, Z23, Z3
+	VPDPWSSD     Z20, Z23, Z4
+	VPDPWSSD     Z21, Z23, Z5
+	VPDPWSSD     Z22, Z23, Z6
+	VPERMW       (R10)(BX*1), Z0, Z23
+	VPDPWSSD     Z19, Z23, Z7
+	VPDPWSSD     Z20, Z23, Z8
+	VPDPWSSD     Z21, Z23, Z9
+	VPDPWSSD     Z22, Z23, Z10
+	LEAQ         (R10)(BX*2), R12
+	VPERMW       (R12), Z0, Z23
+	VPDPWSSD     Z19, Z23, Z11
+	VPDPWSSD     Z20, Z23, Z12
+	VPDPWSSD     Z21, Z23, Z13
+	VPDPWSSD     Z22, Z23, Z14
+	VPERMW       (R12)(BX*1), Z0, Z23
+	VPDPWSSD     Z19, Z23, Z15
+	VPDPWSSD     Z20, Z23, Z16
+	VPDPWSSD     Z21, Z23, Z17
+	VPDPWSSD     Z22, Z23, Z18
+	ADDQ         $0x40, R10
+	ADDQ         $0x10, DI
+	SUBQ         $0x02, R11
+	JG           inputs4
+	VPSRAVD      Z1, Z3, Z3
+	VPMAXSD      Z2, Z3, Z3
+	VPMOVSDW     Z3, (AX)
+	VPSRAVD      Z1, Z4, Z4
+	VPMAXSD      Z2, Z4, Z4
+	VPMOVSDW     Z4, 32(AX)
+	VPSRAVD      Z1, Z5, Z5
+	VPMAXSD      Z2, Z5, Z5
+	VPMOVSDW     Z5, 64(AX)
+	VPSRAVD      Z1, Z6, Z6
+	VPMAXSD      Z2, Z6, Z6
+	VPMOVSDW     Z6, 96(AX)
+	VPSRAVD      Z1, Z7, Z7
+	VPMAXSD      Z2, Z7, Z7
+	VPMOVSDW     Z7, (AX)(SI*1)
+	VPSRAVD      Z1, Z8, Z8
+	VPMAXSD      Z2, Z8, Z8
+	VPMOVSDW     Z8, 32(AX)(SI*1)
+	VPSRAVD      Z1, Z9, Z9
+	VPMAXSD      Z2, Z9, Z9
+	VPMOVSDW     Z9, 64(AX)(SI*1)
+	VPSRAVD      Z1, Z10, Z10
+	VPMAXSD      Z2, Z10, Z10
+	VPMOVSDW     Z10, 96(AX)(SI*1)
+	LEAQ         (AX)(SI*2), R10
+	VPSRAVD      Z1, Z11, Z11
+	VPMAXSD      Z2, Z11, Z11
+	VPMOVSDW     Z11, (R10)
+	VPSRAVD      Z1, Z12, Z12
+	VPMAXSD      Z2, Z12, Z12
+	VPMOVSDW     Z12, 32(R10)
+	VPSRAVD      Z1, Z13, Z13
+	VPMAXSD      Z2, Z13, Z13
+	VPMOVSDW     Z13, 64(R10)
+	VPSRAVD      Z1, Z14, Z14
+	VPMAXSD      Z2, Z14, Z14
+	VPMOVSDW     Z14, 96(R10)
+	VPSRAVD      Z1, Z15, Z15
+	VPMAXSD      Z2, Z15, Z15
+	VPMOVSDW     Z15, (R10)(SI*1)
+	VPSRAVD      Z1, Z16, Z16
+	VPMAXSD      Z2, Z16, Z16
+	VPMOVSDW     Z16, 32(R10)(SI*1)
+	VPSRAVD      Z1, Z17, Z17
+	VPMAXSD      Z2, Z17, Z17
+	VPMOVSDW     Z17, 64(R10)(SI*1)
+	VPSRAVD      Z1, Z18, Z18
+	VPMAXSD      Z2, Z18, Z18
+	VPMOVSDW     Z18, 96(R10)(SI*1)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x10, R8
+	SUBQ         $0x04, R9
+	JG           outputs4
+	ADDQ         BX, CX
+	ADDQ         BX, CX
+	ADDQ         SI, AX
+	ADDQ         BX, CX
+	ADDQ         SI, AX
+	ADDQ         BX, CX
+	ADDQ         SI, AX
+	SUBQ         $0x04, DX
+	JMP          blocks4
+
+done4:
+blocks2:
+	CMPQ DX, $0x02
+	JL   done2
+	MOVQ weights+16(FP), DI
+	MOVQ bias+24(FP), R8
+	MOVQ out+48(FP), R9
+
+outputs2:
+	VPBROADCASTD (R8), Z3
+	VPBROADCASTD 4(R8), Z4
+	VPBROADCASTD 8(R8), Z5
+	VPBROADCASTD 12(R8), Z6
+	VPBROADCASTD (R8), Z7
+	VPBROADCASTD 4(R8), Z8
+	VPBROADCASTD 8(R8), Z9
+	VPBROADCASTD 12(R8), Z10
+	MOVQ         CX, R10
+	MOVQ         in+40(FP), R11
+
+inputs2:
+	VPBROADCASTD (DI), Z11
+	VPBROADCASTD 4(DI), Z12
+	VPBROADCASTD 8(DI), Z13
+	VPBROADCASTD 12(DI), Z14
+	VPERMW       (R10), Z0, Z15
+	VPDPWSSD     Z11, Z15, Z3
+	VPDPWSSD     Z12, Z15, Z4
+	VPDPWSSD     Z13, Z15, Z5
+	VPDPWSSD     Z14, Z15, Z6
+	VPERMW       (R10)(BX*1), Z0, Z15
+	VPDPWSSD     Z11, Z15, Z7
+	VPDPWSSD     Z12, Z15, Z8
+	VPDPWSSD     Z13, Z15, Z9
+	VPDPWSSD     Z14, Z15, Z10
+	ADDQ         $0x40, R10
+	ADDQ         $0x10, DI
+	SUBQ         $0x02, R11
+	JG           inputs2
+	VPSRAVD      Z1, Z3, Z3
+	VPMAXSD      Z2, Z3, Z3
+	VPMOVSDW     Z3, (AX)
+	VPSRAVD      Z1, Z4, Z4
+	VPMAXSD      Z2, Z4, Z4
+	VPMOVSDW     Z4, 32(AX)
+	VPSRAVD      Z1, Z5, Z5
+	VPMAXSD      Z2, Z5, Z5
+	VPMOVSDW     Z5, 64(AX)
+	VPSRAVD      Z1, Z6, Z6
+	VPMAXSD      Z2, Z6, Z6
+	VPMOVSDW     Z6, 96(AX)
+	VPSRAVD      Z1, Z7, Z7
+	VPMAXSD      Z2, Z7, Z7
+	VPMOVSDW     Z7, (AX)(SI*1)
+	VPSRAVD      Z1, Z8, Z8
+	VPMAXSD      Z2, Z8, Z8
+	VPMOVSDW     Z8, 32(AX)(SI*1)
+	VPSRAVD      Z1, Z9, Z9
+	VPMAXSD      Z2, Z9, Z9
+	VPMOVSDW     Z9, 64(AX)(SI*1)
+	VPSRAVD      Z1, Z10, Z10
+	VPMAXSD      Z2, Z10, Z10
+	VPMOVSDW     Z10, 96(AX)(SI*1)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x10, R8
+	SUBQ         $0x04, R9
+	JG           outputs2
+	ADDQ         BX, CX
+	ADDQ         BX, CX
+	ADDQ         SI, AX
+	SUBQ         $0x02, DX
+	JMP          blocks2
+
+done2:
+blocks1:
+	CMPQ DX, $0x01
+	JL   done1
+	MOVQ weights+16(FP), SI
+	MOVQ bias+24(FP), DI
+	MOVQ out+48(FP), R8
+
+outputs1:
+	VPBROADCASTD (DI), Z3
+	VPBROADCASTD 4(DI), Z4
+	VPBROADCASTD 8(DI), Z5
+	VPBROADCASTD 12(DI), Z6
+	MOVQ         CX, R9
+	MOVQ         in+40(FP), R10
+
+inputs1:
+	VPBROADCASTD (SI), Z7
+	VPBROADCASTD 4(SI), Z8
+	VPBROADCASTD 8(SI), Z9
+	VPBROADCASTD 12(SI), Z10
+	VPERMW       (R9), Z0, Z11
+	VPDPWSSD     Z7, Z11, Z3
+	VPDPWSSD     Z8, Z11, Z4
+	VPDPWSSD     Z9, Z11, Z5
+	VPDPWSSD     Z10, Z11, Z6
+	ADDQ         $0x40, R9
+	ADDQ         $0x10, SI
+	SUBQ         $0x02, R10
+	JG           inputs1
+	VPSRAVD      Z1, Z3, Z3
+	VPMAXSD      Z2, Z3, Z3
+	VPMOVSDW     Z3, (AX)
+	VPSRAVD      Z1, Z4, Z4
+	VPMAXSD      Z2, Z4, Z4
+	VPMOVSDW     Z4, 32(AX)
+	VPSRAVD      Z1, Z5, Z5
+	VPMAXSD      Z2, Z5, Z5
+	VPMOVSDW     Z5, 64(AX)
+	VPSRAVD      Z1, Z6, Z6
+	VPMAXSD      Z2, Z6, Z6
+	VPMOVSDW     Z6, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x10, DI
+	SUBQ         $0x04, R8
+	JG           outputs1
+	ADDQ         BX, CX
+	SUBQ         $0x01, DX
+	JMP          blocks1
+
+done1:
+	VZEROUPPER
+	RET

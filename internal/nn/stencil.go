@@ -59,7 +59,7 @@ type Blend struct {
 }
 
 // Apply writes the sum for len(dst) lanes, a multiple of Lanes, from position
-// at of field. dst may be a part of field that the taps do not read.
+// at of field. dst may be a part of field, if no lane reads what another writes.
 func (b *Blend) Apply(dst, field []int16, at int) {
 	b.check(field, at, len(dst)/Lanes)
 	if len(b.taps)%2 != 0 || len(b.Weights) != len(b.taps) || len(dst)%Lanes != 0 {

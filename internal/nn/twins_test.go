@@ -46,7 +46,7 @@ func TestDenseMatchesItsTwinAndItsFormula(t *testing.T) {
 		for range l.Out {
 			l.Bias = append(l.Bias, rng.Int32()>>rng.IntN(31))
 		}
-		d, blocks := NewDense(&l), 1+rng.IntN(3)
+		d, blocks := NewDense(&l), 1+rng.IntN(8)
 		src, twin := noisyVecs(rng, blocks*l.In), make([]Vec, blocks*l.Out)
 		denseTwin(twin, src, d.weights, d.bias, d.in, d.shift, d.floor)
 		if got := d.Apply(make([]Vec, len(twin)), src); !slices.Equal(got, twin) {
@@ -107,6 +107,59 @@ func TestDotMatchesItsTwin(t *testing.T) {
 		blocks, i, j := noisyVecs(rng, stride*n), rng.IntN(stride), rng.IntN(stride)
 		if got, want := Dot(blocks, stride, i, j), dotTwin(blocks[i:], blocks[j:], stride); got != want {
 			t.Fatalf("got %d, the twin gives %d", got, want)
+		}
+	}
+}
+
+func TestHeadMatchesItsTwin(t *testing.T) {
+	rng := rand.New(rand.NewPCG(6, 6))
+	const n = 2 * Lanes
+	for range 3000 {
+		bits := 1 + rng.IntN(16)
+		h := Head{Most: 1 + rng.Int32N(1<<bits-1), Up: int32(min(MeanBits, 16-bits))}
+		h.Origin = -(h.Most<<h.Up + 1) / 2
+		outputs, activity := noisyVecs(rng, 2*Outputs), noise(rng, make([]int16, n))
+		guesses, slack := make([]int16, n), make([]int16, n)
+		for i := range n {
+			guesses[i], activity[i] = int16(rng.Int32N(h.Most<<h.Up+1)+h.Origin), max(activity[i], MinActivity)
+			slack[i] = int16(rng.IntN(2) * rng.IntN(256) >> rng.IntN(8))
+		}
+		var forecasts [2][n]Forecast
+		var contexts [2][n]uint16
+		h.Apply(forecasts[0][:], contexts[0][:], outputs, guesses, activity, slack)
+		headTwin(forecasts[1][:], contexts[1][:], outputs, guesses, activity, slack, &h)
+		if forecasts[0] != forecasts[1] || contexts[0] != contexts[1] || slices.Max(contexts[0][:]) >= Levels*Tails*Places {
+			t.Fatalf("%+v gives\n%v %v, and the twin\n%v %v", h, forecasts[0], contexts[0], forecasts[1], contexts[1])
+		}
+	}
+}
+
+func TestRansDecodeMatchesItsTwin(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 7))
+	const tables = 5
+	for range 200 {
+		var starts []uint16
+		for range tables {
+			table := []uint16{0}
+			for len(table) < ransTokens {
+				if start := uint16(rng.IntN(1<<ransBits) >> rng.IntN(3)); !slices.Contains(table, start) {
+					table = append(table, start)
+				}
+			}
+			slices.Sort(table)
+			starts = append(starts, table...)
+		}
+		starts = append(starts, 0)
+		n := 1 + rng.IntN(100)
+		contexts, words := make([]uint16, n), make([]uint32, n)
+		for i := range n {
+			contexts[i], words[i] = uint16(rng.IntN(tables+1)), rng.Uint32()
+		}
+		states := [4]uint64{rng.Uint64(), rng.Uint64() >> 20, RansLow, 0}
+		twinStates, got, want := states, make([]uint16, n), make([]uint16, n)
+		used := RansDecode(got, contexts, starts, &states, words)
+		if ransDecodeTwin(want, contexts, starts, tables-1, &twinStates, words) != used || states != twinStates || !slices.Equal(got, want) {
+			t.Fatalf("got %v, the twin gives %v", got, want)
 		}
 	}
 }

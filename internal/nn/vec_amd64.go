@@ -9,6 +9,10 @@ func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor i
 		denseTwin(dst, src, weights, bias, in, shift, floor)
 		return
 	}
+	if cpu.X86.HasAVX512VNNI && cpu.X86.HasAVX512BW {
+		denseVNNI(&dst[0][0], &src[0][0], &weights[0], &bias[0], len(dst)/len(bias), in, len(bias), shift, int(floor))
+		return
+	}
 	denseAVX2(&dst[0][0], &src[0][0], &weights[0], &bias[0], len(dst)/len(bias), in, len(bias), shift, int(floor))
 }
 
@@ -43,4 +47,13 @@ func ransDecode(tokens, contexts, starts []uint16, last int, states *[4]uint64, 
 		return ransDecodeTwin(tokens, contexts, starts, last, states, words)
 	}
 	return ransDecodeAVX2(&tokens[0], &contexts[0], &starts[0], &states[0], &words[0], len(contexts), last)
+}
+
+func head(forecasts []Forecast, contexts []uint16, outputs []Vec, guesses, activity, slack []int16, h *Head) {
+	if !cpu.X86.HasAVX2 {
+		headTwin(forecasts, contexts, outputs, guesses, activity, slack, h)
+		return
+	}
+	headAVX2(&forecasts[0].Centre, &contexts[0], &outputs[0][0], &guesses[0], &activity[0], &slack[0],
+		len(guesses), int(h.Most), int(h.Origin), int(MeanBits-h.Up)&3)
 }

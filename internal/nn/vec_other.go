@@ -7,6 +7,7 @@ var (
 	blend    = blendTwin
 	features = featuresTwin
 	dot      = dotTwin
+	head     = headTwin
 
 	ransDecode = ransDecodeTwin
 )

@@ -16,6 +16,12 @@ const previewShare = 100
 
 // Plan chooses how each channel travels. It is the first step of Analyse.
 func (p *Page) Plan() {
+	if mayHavePalette(p.Raster.Shape) && p.MaxError == 0 && !p.LatentOnly {
+		if palette := findPalette(p.Raster); palette != nil {
+			p.usePalette(palette)
+			p.index()
+		}
+	}
 	for i := range p.channels {
 		p.plan(i)
 	}
@@ -45,7 +51,7 @@ func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
 	for _, ch := range sketched {
 		if ch.way == painted {
 			ch.codes.Step = autoencoder.FinestStep * 2
-			bits += p.Raster.Samples() / int64(p.Raster.Channels)
+			bits += p.coded.Samples() / int64(p.coded.Channels)
 		} else if ch == sketched[0] {
 			ch.codes.Fit(bits/previewShare, p.text)
 		} else {
@@ -103,7 +109,7 @@ func (p *Page) roughMean(patch, channel int, greys []uint8) uint8 {
 	area, sum, n := p.PatchArea(patch), 0, 0
 	for y := area.Min.Y; y < area.Max.Y; y++ {
 		for x := area.Min.X + (y-area.Min.Y)*3%8; x < area.Max.X; x += 8 {
-			sum, n = sum+int(greys[p.Raster.At(p.Raster.Index(x, y, channel))]), n+1
+			sum, n = sum+int(greys[p.coded.At(p.coded.Index(x, y, channel))]), n+1
 		}
 	}
 	return uint8((sum + n/2) / n)
@@ -112,7 +118,7 @@ func (p *Page) roughMean(patch, channel int, greys []uint8) uint8 {
 // estimate gives the bits of the residual from the errors of a plain predictor
 // at scattered places.
 func (p *Page) estimate() int64 {
-	r := p.Raster
+	r := p.coded
 	pixels := int64(r.Width) * int64(r.Height)
 	probes := min(pixels, 2048)
 	var cost int64

@@ -59,7 +59,7 @@ func (ch *channel) greys() []uint8 {
 
 // plan chooses the way and the levels of the ith channel.
 func (p *Page) plan(i int) {
-	r, ch := p.Raster, &p.channels[i]
+	r, ch := p.coded, &p.channels[i]
 	kept := r.Keep>>ch.index&1 == 1
 	for _, earlier := range p.channels[:i] {
 		if earlier.way >= bilevel && kept == (r.Keep>>earlier.index&1 == 1) && sameChannels(r, ch.index, earlier.index) {
@@ -139,7 +139,7 @@ func tally[T sample](counts []int, pix []T, first, step int) {
 // codeChannel writes or reads the plan of the ith channel, and reports whether
 // it is a possible one.
 func (p *Page) codeChannel(c entropy.Coder, i int) bool {
-	ch, depth := &p.channels[i], p.Raster.Depth
+	ch, depth := &p.channels[i], p.coded.Depth
 	if ch.way = way(c.Plain(int(ch.way), 3)); ch.way == repeated {
 		ch.source = c.Plain(ch.source, 2)
 		return slices.ContainsFunc(p.channels[:i], func(e channel) bool { return e.index == ch.source && e.way >= bilevel })

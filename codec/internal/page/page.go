@@ -31,15 +31,17 @@ type Page struct {
 	Raster *container.Raster
 
 	Settings
-	channels []channel // in coding order
-	columns  int       // of patches
+	palette  []colour
+	coded    *container.Raster // Raster, or its indices into the palette
+	channels []channel         // in coding order
+	columns  int               // of patches
 	cells    []fuzzy.Cells
 	text     []bool // for each patch, whether it has a text cell
 }
 
 // New returns a page that is ready for Analyse or ReadSketch.
 func New(r *container.Raster, s Settings) *Page {
-	p := &Page{Raster: r, Settings: s, columns: ceil(r.Width, fuzzy.Side)}
+	p := &Page{Raster: r, coded: r, Settings: s, columns: ceil(r.Width, fuzzy.Side)}
 	patches := p.columns * ceil(r.Height, fuzzy.Side)
 	p.cells, p.text = make([]fuzzy.Cells, patches), make([]bool, patches)
 	for i := range r.Channels {
@@ -56,7 +58,16 @@ func New(r *container.Raster, s Settings) *Page {
 func Memory(s container.Shape) int64 {
 	patches := int64(ceil(s.Width, fuzzy.Side)) * int64(ceil(s.Height, fuzzy.Side))
 	values := min(int64(s.Max()+1), int64(s.Width)*int64(s.Height))
-	return int64(s.Channels) * (patches*2*(autoencoder.Latents+3) + 2*values + 256)
+	size := int64(s.Channels) * (patches*2*(autoencoder.Latents+3) + 2*values + 256)
+	if mayHavePalette(s) {
+		size += 2 * int64(s.Width) * int64(s.Height)
+	}
+	return size
+}
+
+// Forget lets go of the samples. The page's shape and text patches stay known.
+func (p *Page) Forget() {
+	p.Raster, p.coded = &container.Raster{Shape: p.Raster.Shape}, &container.Raster{Shape: p.coded.Shape}
 }
 
 func ceil(n, unit int) int { return (n + unit - 1) / unit }
@@ -73,6 +84,9 @@ func (p *Page) Sketch() []byte {
 func (p *Page) ReadSketch(data []byte) error { return p.codeSketch(entropy.Reading(data)) }
 
 func (p *Page) codeSketch(c entropy.Coder) error {
+	if mayHavePalette(p.Raster.Shape) {
+		p.codePalette(c)
+	}
 	for i := range p.channels {
 		if !p.codeChannel(c, i) {
 			return errors.New("a channel's plan is impossible")
@@ -97,7 +111,7 @@ func (p *Page) makeCodes(ch *channel) {
 func (p *Page) sketched() (channels []*channel) {
 	for i := range p.channels {
 		ch := &p.channels[i]
-		colour := p.Raster.Channels >= 3 && ch.index < 3
+		colour := p.coded.Channels >= 3 && ch.index < 3
 		if ch.way >= bilevel && (channels == nil || colour || ch.way == painted) {
 			channels = append(channels, ch)
 		}

@@ -46,7 +46,7 @@ func scatter[T, S sample](pix []S, step int, row []T, table []uint16) {
 	}
 }
 
-func (p *Page) bounds() image.Rectangle { return image.Rect(0, 0, p.Raster.Width, p.Raster.Height) }
+func (p *Page) bounds() image.Rectangle { return image.Rect(0, 0, p.coded.Width, p.coded.Height) }
 
 // PatchArea is the part of the raster that the ith patch covers.
 func (p *Page) PatchArea(i int) image.Rectangle {
@@ -59,7 +59,7 @@ func (p *Page) PatchArea(i int) image.Rectangle {
 func (p *Page) cut(patches []fuzzy.Patch, first, channel int, greys []uint8) {
 	for i := range patches {
 		patch, area := &patches[i], p.PatchArea(first+i)
-		load(patch[:], fuzzy.Side, p.Raster, area, channel, greys)
+		load(patch[:], fuzzy.Side, p.coded, area, channel, greys)
 		for y := range fuzzy.Side {
 			row := patch[y*fuzzy.Side:][:fuzzy.Side]
 			if y >= area.Dy() {

@@ -5,7 +5,6 @@ import (
 	"image/color"
 	"sync"
 
-	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/fuzzy"
 )
 
@@ -29,54 +28,77 @@ func (p *Page) Preview(rgb bool) image.Image {
 	bounds := image.Rect(0, 0, ceil(p.Raster.Width, shrink), ceil(p.Raster.Height, shrink))
 	// The preview may outlive the transfer, and must not keep its samples alive.
 	sketch := *p
-	sketch.Raster = &container.Raster{Shape: p.Raster.Shape}
+	sketch.Forget()
 	return preview{bounds, sync.OnceValue(func() *image.RGBA {
 		return sketch.draw(bounds, shrink, rgb && sketch.Raster.Channels >= 3)
 	})}
 }
 
 func (p *Page) draw(bounds image.Rectangle, shrink int, rgb bool) *image.RGBA {
-	r, w := p.Raster, new(workspace)
-	sums := make([][4]int, bounds.Dx()*bounds.Dy())
-	for y := 0; y < r.Height; y += fuzzy.Side {
-		area := image.Rect(0, y, r.Width, min(y+fuzzy.Side, r.Height))
-		p.paintAll(w, area, func(ch *channel, greys []uint8) {
-			values := ch.valueOf()
+	width, height, w := p.Raster.Width, p.Raster.Height, new(workspace)
+	sums := make([][3]int, bounds.Dx()*bounds.Dy())
+	shades := make(map[*channel]*[256][3]int)
+	for _, ch := range p.sketched() {
+		shades[ch] = p.shades(ch, rgb)
+	}
+	for y := 0; y < height; y += fuzzy.Side {
+		p.paintAll(w, image.Rect(0, y, width, min(y+fuzzy.Side, height)), func(ch *channel, greys []uint8) {
+			shade := shades[ch]
 			for i, grey := range greys {
-				// Deep images seldom fill their range, so those are shown stretched.
-				if rgb || r.Depth <= 8 {
-					grey = uint8(int(values[grey]) * 255 / r.Max())
+				sum := &sums[(y+i/width)/shrink*bounds.Dx()+i%width/shrink]
+				for c, v := range shade[grey] {
+					sum[c] += v
 				}
-				sums[(y+i/r.Width)/shrink*bounds.Dx()+i%r.Width/shrink][ch.index] += int(grey)
 			}
 		})
 	}
-	shown := [3]*channel{p.shown(0, rgb), p.shown(1, rgb), p.shown(2, rgb)}
+	var flat [3]int
+	for c := range flat {
+		if ch := p.shown(c, rgb); ch.way == constant {
+			flat[c] = int(ch.values[0]) * 255 / p.coded.Max()
+		}
+	}
 	picture := image.NewRGBA(bounds)
 	for i, sum := range sums {
 		x, y := i%bounds.Dx()*shrink, i/bounds.Dx()*shrink
-		count := min(shrink, r.Width-x) * min(shrink, r.Height-y)
-		for c, ch := range shown {
-			if picture.Pix[4*i+c] = uint8(sum[ch.index] / count); ch.way == constant {
-				picture.Pix[4*i+c] = uint8(int(ch.values[0]) * 255 / r.Max())
-			}
+		count := min(shrink, width-x) * min(shrink, height-y)
+		for c := range sum {
+			picture.Pix[4*i+c] = uint8(sum[c]/count + flat[c])
 		}
 		picture.Pix[4*i+3] = 255
 	}
 	return picture
 }
 
+// shades returns what each grey of a channel adds to red, green and blue.
+func (p *Page) shades(ch *channel, rgb bool) *[256][3]int {
+	shades := new([256][3]int)
+	for grey, v := range ch.valueOf() {
+		for c := range 3 {
+			switch {
+			case p.shown(c, rgb) != ch:
+			case p.palette != nil:
+				shades[grey][c] = int(p.colourOf(v).sample(c)) * 255 / p.Raster.Max()
+			case rgb || p.coded.Depth <= 8:
+				shades[grey][c] = int(v) * 255 / p.coded.Max()
+			default:
+				// Deep images seldom fill their range, so they are shown stretched.
+				shades[grey][c] = grey
+			}
+		}
+	}
+	return shades
+}
+
 // shown returns the channel that a preview shows as red, green or blue.
 func (p *Page) shown(colour int, rgb bool) *channel {
-	if !rgb {
-		return &p.channels[0]
-	}
 	for i := range p.channels {
-		if ch := &p.channels[i]; ch.index == colour && ch.way == repeated {
-			return p.shown(ch.source, true)
-		} else if ch.index == colour {
+		if ch := &p.channels[i]; rgb && ch.index == colour {
+			if ch.way == repeated {
+				return p.shown(ch.source, rgb)
+			}
 			return ch
 		}
 	}
-	return nil
+	return &p.channels[0]
 }

@@ -33,14 +33,14 @@ func TileMemory(s container.Shape) int64 {
 
 // Tiles returns the areas of the page's tiles, in the order that they are sent.
 func (p *Page) Tiles() (areas []image.Rectangle) {
-	size := tileSize(p.Raster.Shape, plainTile)
+	size := tileSize(p.coded.Shape, plainTile)
 	for _, ch := range p.channels {
 		if ch.way >= predicted {
-			size = tileSize(p.Raster.Shape, predictedTile)
+			size = tileSize(p.coded.Shape, predictedTile)
 		}
 	}
-	for y := 0; y < p.Raster.Height; y += size.Y {
-		for x := 0; x < p.Raster.Width; x += size.X {
+	for y := 0; y < p.coded.Height; y += size.Y {
+		for x := 0; x < p.coded.Width; x += size.X {
 			areas = append(areas, image.Rect(x, y, x+size.X, y+size.Y).Intersect(p.bounds()))
 		}
 	}
@@ -78,7 +78,7 @@ func (p *Page) layOut(w *workspace, area image.Rectangle) (t *residual.Tile, of 
 func (p *Page) loadTile(w *workspace, area image.Rectangle) (*residual.Tile, []*channel) {
 	t, of := p.layOut(w, area)
 	for i, ch := range of {
-		load(t.Planes[i].Pix, t.Width, p.Raster, area, ch.index, ch.levels())
+		load(t.Planes[i].Pix, t.Width, p.coded, area, ch.index, ch.levels())
 	}
 	return t, of
 }
@@ -137,11 +137,11 @@ func (p *Page) codeBilevel(c entropy.Coder, w *workspace, area image.Rectangle, 
 		}
 		w.planes[0], found = resize(w.planes[0], area.Dx()*area.Dy()), true
 		if writing {
-			load(w.planes[0], area.Dx(), p.Raster, area, ch.index, ch.levels())
+			load(w.planes[0], area.Dx(), p.coded, area, ch.index, ch.levels())
 		}
 		residual.Bilevel(c, w.planes[0], area.Dx())
 		if !writing {
-			store(p.Raster, area, ch.index, w.planes[0], ch.values)
+			store(p.coded, area, ch.index, w.planes[0], ch.values)
 		}
 	}
 	return found
@@ -149,7 +149,7 @@ func (p *Page) codeBilevel(c entropy.Coder, w *workspace, area image.Rectangle, 
 
 // finish writes an area of the raster as the receiver has it.
 func (p *Page) finish(w *workspace, area image.Rectangle, t *residual.Tile, of []*channel) {
-	r := p.Raster
+	r := p.coded
 	for i, ch := range of {
 		store(r, area, ch.index, t.Planes[i].Pix, ch.values)
 	}
@@ -170,6 +170,9 @@ func (p *Page) finish(w *workspace, area image.Rectangle, t *residual.Tile, of [
 				}
 			}
 		}
+	}
+	if p.palette != nil {
+		p.expand(area)
 	}
 }
 

@@ -26,6 +26,8 @@ func integerKernels() {
 	featuresKernel()
 	dotKernel()
 	ransKernel()
+	headKernel()
+	denseVNNIKernel()
 }
 
 func arg(name string) reg.Register { return build.Load(build.Param(name), build.GP64()) }
