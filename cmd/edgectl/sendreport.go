@@ -52,7 +52,7 @@ func newReport(a *app, s *sender, sources []source) *sendReport {
 	}
 	return &sendReport{
 		app: a, sender: s, unsubmitted: len(sources),
-		bar:  a.progressBar(total, "sending", progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond)),
+		bar:  a.progressBar(total, "sending", progressbar.OptionThrottle(100*time.Millisecond)),
 		open: map[string]*openTransfer{}, latest: map[string]*adminv1.Transfer{},
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -66,6 +67,8 @@ var errorCodes = []struct {
 	{queue.ErrInvalid, codes.InvalidArgument},
 	{queue.ErrTooLarge, codes.InvalidArgument},
 	{queue.ErrClosed, codes.Unavailable},
+	{watch.ErrInvalid, codes.InvalidArgument},
+	{watch.ErrNotFound, codes.NotFound},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 

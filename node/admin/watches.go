@@ -1,0 +1,54 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/watch"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// AddWatch makes the daemon send every file that settles in a folder.
+func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res *adminv1.AddWatchResponse, err error) {
+	w := req.Watch
+	if w == nil {
+		return nil, invalid("say which folder to watch")
+	}
+	folder := watch.Folder{Path: w.Dir, Delete: w.Delete}
+	if folder.To, err = s.recipients(w.To); err != nil {
+		return nil, err
+	}
+	if folder.Fidelity, folder.MaxError, err = fidelity(w.Fidelity, w.MaxError); err != nil {
+		return nil, err
+	}
+	return &adminv1.AddWatchResponse{Watch: s.watch(watch.Status{Folder: folder})}, s.Node.Watcher().Add(folder)
+}
+
+// ListWatches returns the watched folders.
+func (s *Service) ListWatches(context.Context, *adminv1.ListWatchesRequest) (*adminv1.ListWatchesResponse, error) {
+	res := new(adminv1.ListWatchesResponse)
+	for _, w := range s.Node.Watcher().List() {
+		res.Watches = append(res.Watches, s.watch(w))
+	}
+	return res, nil
+}
+
+// RemoveWatch stops watching a folder.
+func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest) (*adminv1.RemoveWatchResponse, error) {
+	return new(adminv1.RemoveWatchResponse), s.Node.Watcher().Remove(req.Dir)
+}
+
+func (s *Service) watch(w watch.Status) *adminv1.Watch {
+	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Error: text(w.Problem)}
+	if w.Fidelity == codec.Text || w.Fidelity == codec.Bounded {
+		out.MaxError = new(uint32(w.MaxError))
+	}
+	for _, id := range w.To {
+		name := id.String() // of a peer that has since been removed
+		if p, err := s.Node.Peers().Get(id); err == nil {
+			name = p.Name
+		}
+		out.To = append(out.To, name)
+	}
+	return out
+}
