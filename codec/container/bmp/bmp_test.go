@@ -33,8 +33,7 @@ func generate(rng *rand.Rand, side int) ([]byte, *container.Raster) {
 	}
 	picture, topDown := ct.Picture(rng, shape), size > 12 && rng.IntN(2) == 0
 
-	info := make([]byte, size)
-	le.PutUint32(info, uint32(size))
+	info := append(le.AppendUint32(nil, uint32(size)), make([]byte, size-4)...)
 	if size == 12 {
 		le.PutUint64(info[4:], uint64(shape.Width)|uint64(shape.Height)<<16|1<<32|uint64(depth)<<48)
 	} else {

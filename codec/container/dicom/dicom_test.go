@@ -24,7 +24,7 @@ func (w *writer) start(t tag, kind string, size uint32) {
 	switch {
 	case !w.explicit || kind == "":
 		w.b = w.order.AppendUint32(w.b, size)
-	case strings.Contains("OW SQ UN", kind):
+	case kind == "OW", kind == "SQ", kind == "UN":
 		w.b = w.order.AppendUint32(append(w.b, kind+"\x00\x00"...), size)
 	default:
 		w.b = w.order.AppendUint16(append(w.b, kind...), uint16(size))

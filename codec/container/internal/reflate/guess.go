@@ -22,7 +22,7 @@ type guesser struct {
 func (g *guesser) configure(s settings) {
 	g.deflater = deflaters[s.deflater]
 	g.maxDist, g.steps = 1<<s.windowBits-g.windowMargin, 0
-	g.reset(g.deflater.hashed, s.hashBits)
+	g.reset(g.hashed, s.hashBits)
 }
 
 // guess returns the token that the deflater would write at the current place.

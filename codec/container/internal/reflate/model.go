@@ -216,7 +216,7 @@ func (m *model) header(h *header, guess header) error {
 	i := 0
 	for at := 1; at <= h.lits+h.dists; i++ {
 		s, next := &h.steps[i], likely[at:]
-		run := next[0] == next[1] && next[0] == next[2] && (next[0] == 0 || next[0] == likely[at-1])
+		run := next[0] == next[1] && next[1] == next[2] && (next[0] == 0 || next[0] == likely[at-1])
 		if s.symbol = uint8(m.symbol(m.headerSteps[next[0]][oneIf(run)][:], int(s.symbol))); s.symbol >= lenSymbols {
 			return errMisfit
 		}
