@@ -86,7 +86,7 @@ type likeness struct {
 
 // A comparer remembers its findings, since a run sends each image many times.
 type comparer struct {
-	images   []pages.File
+	images   [][]byte
 	maxError int
 	known    map[copyKey]*likeness
 }
@@ -97,14 +97,14 @@ type copyKey struct {
 	sum      [sha256.Size]byte
 }
 
-func newComparer(images []pages.File, maxError int) *comparer {
+func newComparer(images [][]byte, maxError int) *comparer {
 	return &comparer{images, maxError, map[copyKey]*likeness{}}
 }
 
 // likeness calls a copy intact if it is the original, or if it is what the
 // codec makes of it away from any network and keeps to the error allowed.
 func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*likeness, error) {
-	original := c.images[s.image].Data
+	original := c.images[s.image]
 	if bytes.Equal(held, original) {
 		return &likeness{intact: true}, nil
 	}

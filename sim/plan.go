@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/sim/pages"
 )
 
 // The roles of nodes that sign no false receipts. The others' is their cheat.
@@ -45,7 +44,7 @@ type fault struct {
 	nodes     []int
 }
 
-func newPlan(s Scenario, images []pages.File) *plan {
+func newPlan(s Scenario, images [][]byte) *plan {
 	r := rand.New(rand.NewPCG(s.Seed, 0))
 	p := &plan{roles: make([]string, s.Nodes), witness: make([]bool, s.Nodes), peers: make([][]int, s.Nodes)}
 	for i := range s.Nodes {
@@ -123,7 +122,7 @@ func (p *plan) connect(s Scenario, r *rand.Rand) {
 }
 
 // ship plans the files between honest nodes, spread evenly over the time.
-func (p *plan) ship(s Scenario, r *rand.Rand, images []pages.File) {
+func (p *plan) ship(s Scenario, r *rand.Rand, images [][]byte) {
 	var routes [][2]int
 	for _, from := range p.honest {
 		for _, to := range p.peers[from] {
@@ -139,9 +138,9 @@ func (p *plan) ship(s Scenario, r *rand.Rand, images []pages.File) {
 	if count == 0 {
 		var total int64
 		for _, image := range images {
-			total += int64(len(image.Data))
+			total += int64(len(image))
 		}
-		rows := min(max(64e6/(total/int64(len(images))+1)/int64(tableStep*len(s.Fidelities)), 1), tableRows)
+		rows := min(max(defaultBytes/(total/int64(len(images))+1)/int64(tableStep*len(s.Fidelities)), 1), tableRows)
 		count = int(rows) * tableStep * len(s.Fidelities)
 	}
 	order := r.Perm(len(images))

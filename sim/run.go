@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ var errStuck = errors.New("nothing moves")
 type run struct {
 	*plan
 	scenario Scenario
-	images   []pages.File
+	images   [][]byte
 	network  *Network
 	start    time.Time
 
@@ -51,10 +52,26 @@ type impostor struct {
 // Run plays a scenario. What the nodes did wrong is in the result's Failures;
 // an error means that there was no run to judge. log, if not nil, gets all nodes' logs.
 func Run(ctx context.Context, s Scenario, log *slog.Logger) (result *Result, err error) {
+	r, err := newRun(s)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, r.network.Close()) }()
+	r.network.Log = cmp.Or(log, r.network.Log)
+	if err := r.build(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.play(ctx); err != nil && !errors.Is(err, errStuck) {
+		return nil, err
+	}
+	return r.count(ctx)
+}
+
+func newRun(s Scenario) (r *run, err error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
-	r := &run{scenario: s, liars: map[int]*cheat.Liar{}, eavesdrops: new(eavesdropper), accepted: map[string]shipment{}}
+	r = &run{scenario: s, liars: map[int]*cheat.Liar{}, eavesdrops: new(eavesdropper), accepted: map[string]shipment{}}
 	if r.images, err = s.images(); err != nil {
 		return nil, err
 	}
@@ -62,19 +79,8 @@ func Run(ctx context.Context, s Scenario, log *slog.Logger) (result *Result, err
 	if r.network, err = NewNetwork(s.Links); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.network.Close()) }()
 	r.network.Config.HistoryLimit = 2 * MaxFiles // the count needs all of it
-	if log != nil {
-		r.network.Log = log
-	}
-	if err := r.build(ctx); err != nil {
-		return nil, err
-	}
-	r.start = time.Now()
-	if err := r.play(ctx); err != nil && !errors.Is(err, errStuck) {
-		return nil, err
-	}
-	return r.count(ctx)
+	return r, nil
 }
 
 // build starts and pairs the nodes. The wires wait meanwhile, or half of the
@@ -82,7 +88,8 @@ func Run(ctx context.Context, s Scenario, log *slog.Logger) (result *Result, err
 func (r *run) build(ctx context.Context) (err error) {
 	defer r.network.Pause()()
 	r.nodes = make([]*Node, len(r.names))
-	for _, i := range slices.Concat([]int{r.victim}, indices(r.victim), indices(len(r.names))[r.victim+1:]) { // accusers need its ID
+	for k := range r.nodes {
+		i := (r.victim + k) % len(r.nodes) // the victim first, since accusers need its ID
 		if r.nodes[i], err = r.network.Add(r.names[i], r.wrappers(i)...); err != nil || ctx.Err() != nil {
 			return errors.Join(err, ctx.Err())
 		}
@@ -114,13 +121,6 @@ func (r *run) build(ctx context.Context) (err error) {
 	return errors.Join(err, group.Wait())
 }
 
-func indices(n int) (list []int) {
-	for i := range n {
-		list = append(list, i)
-	}
-	return list
-}
-
 func (r *run) wrappers(i int) []cheat.Wrapper {
 	list, seed := []cheat.Wrapper{r.eavesdrops}, r.scenario.Seed*MaxNodes+uint64(i)
 	switch {
@@ -138,6 +138,7 @@ func (r *run) wrappers(i int) []cheat.Wrapper {
 
 // play returns when the faults are over, each cheater is evicted and all queues are empty.
 func (r *run) play(ctx context.Context) error {
+	r.start = time.Now()
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watchdog sync.WaitGroup
 	defer watchdog.Wait()
@@ -189,7 +190,7 @@ func (r *run) sendAll(ctx context.Context, files []int) error {
 }
 
 func (r *run) parcel(name string, s shipment) Parcel {
-	return Parcel{pages.File{Name: name, Data: r.images[s.image].Data}, s.fidelity, r.scenario.MaxError}
+	return Parcel{pages.File{Name: name, Data: r.images[s.image]}, s.fidelity, r.scenario.MaxError}
 }
 
 func (r *run) accept(name string, s shipment) {

@@ -1,12 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +33,8 @@ const (
 	MaxFiles = 1_000_000
 	// maxImageBytes bounds what is read from a folder of images.
 	maxImageBytes = 256 << 20
+	// defaultBytes is about the most that is sent unless Files says otherwise.
+	defaultBytes = 64_000_000
 )
 
 // A Scenario says what to simulate. Start from Default.
@@ -128,14 +130,20 @@ func (s Scenario) witnesses() int {
 	return min(s.Witnesses, s.Nodes)
 }
 
-// images returns the files to send, each of which is used many times.
-func (s Scenario) images() (files []pages.File, err error) {
+// drawPages draws one for each image of the paper's tables, if the run needs so many.
+func (s Scenario) drawPages() (files [][]byte) {
+	const most = tableStep * tableRows
+	width, height := s.PageWidth, s.PageWidth*2/3
+	for i := range min(most, cmp.Or(s.Files, most), defaultBytes/len(s.Fidelities)/(width*height)+1) {
+		files = append(files, pages.PNM(pages.Draw(s.Seed*most+uint64(i), width, height, false)))
+	}
+	return files
+}
+
+// images returns the files to send, each of which may be used many times.
+func (s Scenario) images() (files [][]byte, err error) {
 	if s.Images == "" {
-		for i := range uint64(tableStep) {
-			page := pages.Draw(s.Seed*tableStep+i, s.PageWidth, s.PageWidth*2/3, false)
-			files = append(files, pages.File{Name: "page.pgm", Data: pages.PNM(page)})
-		}
-		return files, nil
+		return s.drawPages(), nil
 	}
 	if info, err := os.Stat(s.Images); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a folder that can be read: name one with images, or none to have pages drawn", s.Images)
@@ -151,7 +159,7 @@ func (s Scenario) images() (files []pages.File, err error) {
 		}
 		data, err := fs.ReadFile(root, name)
 		if err == nil && codec.Claims(data) {
-			files, room = append(files, pages.File{Name: path.Base(name), Data: data}), room-info.Size()
+			files, room = append(files, data), room-info.Size()
 		}
 		return err
 	})

@@ -52,6 +52,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.backupCommand(),
 		a.restoreCommand(),
 		a.modelCommand(),
+		a.demoCommand(),
+		a.simCommand(),
 		manCommand(),
 		a.labCommand(),
 	)
