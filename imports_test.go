@@ -23,6 +23,7 @@ var mayImport = map[string][]string{
 	"internal": {},
 	"proto":    {},
 	"examples": {"proto"},
+	"tools":    {"sim", "codec"},
 }
 
 // mustNotLink lists import paths that a package may not reach, even through others.

@@ -31,7 +31,11 @@ func colourAt(pixel []uint8) (c colour) {
 	return c
 }
 
-func mayHavePalette(s container.Shape) bool { return s.Channels >= 3 && s.Depth <= 8 }
+// mayHavePalette leaves out images larger than any screen, so that photographs
+// need not reserve memory for indices.
+func mayHavePalette(s container.Shape) bool {
+	return s.Channels >= 3 && s.Depth <= 8 && int64(s.Width)*int64(s.Height) <= 9<<20
+}
 
 // findPalette returns the colours of r from dark to bright, or nil if it has
 // too many, or only greys. Where most pixels are grey, the greys come first, so

@@ -1,0 +1,105 @@
+// Command compare measures edged beside JPEG XL and rsync, and prints the tables
+// of docs/performance.md. Run it from the repository's root, on an idle Linux
+// machine with cjxl, djxl and rsync:
+//
+//	go run ./tools/compare CORPUS [TABLE...]
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A bench is one run's folders.
+type bench struct {
+	corpus, work string
+	cleanups     []func()
+}
+
+func main() {
+	tables := []struct {
+		name string
+		run  func(*bench)
+	}{
+		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
+		{"links", (*bench).links}, {"memory", (*bench).memory},
+	}
+	if len(os.Args) < 2 {
+		log.Fatal("usage: compare CORPUS [sizes] [speed] [scaling] [links] [memory]")
+	}
+	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
+	defer os.RemoveAll(b.work)
+	defer b.cleanUp()
+	run("go", "build", "-o", b.work, "./cmd/edged", "./cmd/edgectl")
+	for _, tool := range []string{"cjxl", "rsync"} {
+		version, _, _ := strings.Cut(string(must(exec.Command(tool, "--version").CombinedOutput())), "\n")
+		fmt.Println(version)
+	}
+	for _, table := range tables {
+		if len(os.Args) == 2 || slices.Contains(os.Args[2:], table.name) {
+			table.run(b)
+			b.cleanUp()
+		}
+	}
+}
+
+func (b *bench) cleanUp() {
+	for _, cleanup := range slices.Backward(b.cleanups) {
+		cleanup()
+	}
+	b.cleanups = nil
+}
+
+// check panics, so that the deferred calls stop the daemons.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+// run returns a program's output and the processor time that it took.
+func run(program string, args ...string) (out []byte, cpu time.Duration) {
+	var stderr strings.Builder
+	cmd := exec.Command(program, args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		panic(fmt.Sprintf("%v: %v: %s", cmd, err, &stderr))
+	}
+	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+}
+
+func (b *bench) folder() string { return must(os.MkdirTemp(b.work, "")) }
+
+func header(columns ...string) {
+	fmt.Printf("\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
+}
+
+func row(format string, args ...any) { fmt.Printf("| "+format+" |\n", args...) }
+
+// median runs measure an odd number of times.
+func median(times int, measure func() time.Duration) time.Duration {
+	all := make([]time.Duration, times)
+	for i := range all {
+		all[i] = measure()
+	}
+	slices.Sort(all)
+	return all[times/2]
+}
+
+func elapsed(f func()) time.Duration {
+	start := time.Now()
+	f()
+	return time.Since(start)
+}

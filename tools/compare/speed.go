@@ -1,0 +1,107 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/codec"
+)
+
+// times are those of coding one way and the other.
+type times struct{ encode, decode time.Duration }
+
+func (t *times) add(u times) { t.encode, t.decode = t.encode+u.encode, t.decode+u.decode }
+
+// timeCodec codes a file in memory, on so many cores.
+func timeCodec(file []byte, cores, rounds int) (t times) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
+	var frames []codec.Frame
+	t.encode = median(rounds, func() time.Duration {
+		frames = nil
+		return elapsed(func() {
+			result := must(codec.Encode(context.Background(), section(file), codec.EncodeOptions{}, func(f codec.Frame) error {
+				frames = append(frames, f)
+				return nil
+			}))
+			if result.Route == codec.RouteBytes {
+				panic("the image went as bytes: " + result.Reason)
+			}
+		})
+	})
+	out := bytes.NewBuffer(slices.Clone(file))
+	t.decode = median(rounds, func() time.Duration {
+		out.Reset()
+		left := frames
+		return elapsed(func() {
+			must(codec.Decode(context.Background(), out, func() (f codec.Frame, _ error) {
+				f, left = left[0], left[1:]
+				return f, nil
+			}, codec.DecodeOptions{}))
+		})
+	})
+	if !bytes.Equal(out.Bytes(), file) {
+		panic("the file came back changed")
+	}
+	return t
+}
+
+func cjxl(in, out string, effort int) []string {
+	return []string{"cjxl", in, out, "-d", "0", "-e", fmt.Sprint(effort), "--num_threads=0"}
+}
+
+// timeRounds is the time of one of a tool's rounds, without its start and its files.
+func timeRounds(rounds int, command ...string) time.Duration {
+	_, once := run(command[0], command[1:]...)
+	_, more := run(command[0], append(command[1:], fmt.Sprintf("--num_reps=%d", 1+rounds))...)
+	return (more - once) / time.Duration(rounds)
+}
+
+func (b *bench) timeJPEGXL(path string, effort int) times {
+	coded, back := filepath.Join(b.work, "coded.jxl"), filepath.Join(b.work, "back"+filepath.Ext(path))
+	rounds := 5
+	if effort == 7 && filepath.Ext(path) != ".jpg" {
+		rounds = 1
+	}
+	return times{timeRounds(rounds, cjxl(path, coded, effort)...), timeRounds(5, "djxl", coded, back, "--num_threads=0")}
+}
+
+func (b *bench) speed() {
+	header("One core, MB/s of input", "edged", "JPEG XL effort 7", "ratio", "effort 3", "ratio")
+	for _, set := range []string{"photo", "bossbase", "camera"} {
+		dir := b.set(set)
+		if set == "photo" {
+			dir = b.samples(set)
+		}
+		var ours, seven, three times
+		for _, path := range files(dir) {
+			ours.add(timeCodec(must(os.ReadFile(path)), 1, 3))
+			seven.add(b.timeJPEGXL(path, 7))
+			three.add(b.timeJPEGXL(path, 3))
+		}
+		line := func(way string, ours, seven, three time.Duration) {
+			rate := func(t time.Duration) float64 { return float64(size(files(dir)...)) / 1e6 / t.Seconds() }
+			row("%s, %s | %.1f | %.1f | %.2f | %.1f | %.2f", set, way, rate(ours), rate(seven), rate(ours)/rate(seven), rate(three), rate(ours)/rate(three))
+		}
+		line("encode", ours.encode, seven.encode, three.encode)
+		line("decode", ours.decode, seven.decode, three.decode)
+	}
+}
+
+func (b *bench) scaling() {
+	header("Image", "encode, one core", "decode, one core", "encode on two", "decode on two")
+	small := timeCodec(b.mosaic("bossbase", 256, 256), 1, 51)
+	row("256×256 grey | %.1f ms | %.1f ms | |", small.encode.Seconds()*1e3, small.decode.Seconds()*1e3)
+	for _, shape := range [][2]int{{2000, 2000}, {4000, 4000}, {8000, 5000}} {
+		file, megapixels := b.mosaic("photo", shape[0], shape[1]), float64(shape[0]*shape[1])/1e6
+		one, two := timeCodec(file, 1, 3), timeCodec(file, 2, 3)
+		row("%.0f megapixels RGB | %.0f ms a megapixel | %.0f ms a megapixel | %.2f × | %.2f ×", megapixels,
+			one.encode.Seconds()*1e3/megapixels, one.decode.Seconds()*1e3/megapixels,
+			one.encode.Seconds()/two.encode.Seconds(), one.decode.Seconds()/two.decode.Seconds())
+	}
+}

@@ -1,0 +1,106 @@
+package main
+
+import (
+	"crypto/rand"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/edged/edged/sim/wire"
+)
+
+func noise(p []byte) { must(rand.Read(p)) }
+
+func (b *bench) file(name string, data []byte) string {
+	path := filepath.Join(b.folder(), name)
+	check(os.WriteFile(path, data, 0o600))
+	return path
+}
+
+// sizes counts all that passes between two daemons, with their handshake.
+func (b *bench) sizes() {
+	header("Set", "files", "edged", "JPEG XL effort 7", "ratio", "rsync -z", "ratio")
+	viaRsync := b.link(b.rsyncServer(), wire.Options{})
+	for _, set := range []string{"text", "bossbase", "medical", "camera", "photo"} {
+		dir, forJPEGXL := b.set(set), b.set(set)
+		if set != "camera" {
+			forJPEGXL = b.samples(set)
+		}
+		if set == "photo" {
+			dir, set = forJPEGXL, "photo, as PPM"
+		}
+		var jxl int64
+		for _, path := range files(forJPEGXL) {
+			coded := filepath.Join(b.work, "coded.jxl")
+			run("cjxl", cjxl(path, coded, 7)[1:]...)
+			jxl += size(coded)
+		}
+		sender, _, l := b.pair(&wire.Options{})
+		sender.send(dir)
+		ours, theirs := l.total(), viaRsync.count(func() { rsync(dir, viaRsync.address, "-z") })
+		row("%s | %d | %d | %d | %.3f | %d | %.3f", set, size(files(dir)...), ours, jxl, float64(ours)/float64(jxl), theirs, float64(ours)/float64(theirs))
+	}
+
+	header("One transfer", "files", "edged")
+	sender, _, l := b.pair(&wire.Options{})
+	var meter string
+	for _, path := range files(b.set("camera")) {
+		if off := func(p string) int64 { return max(size(p)-25_000, 25_000-size(p)) }; meter == "" || off(path) < off(meter) {
+			meter = path
+		}
+	}
+	sender.send(meter)
+	row("%s, on a new connection | %d | %d", filepath.Base(meter), size(meter), l.total())
+	row("the same on an open one | %d | %d", size(meter), l.count(func() { sender.send(meter) }))
+	row("an empty file | 0 | %d", l.count(func() { sender.send(b.file("empty", nil)) }))
+	for _, flags := range [][]string{{"text", "--max-error", "4"}, {"bounded", "--max-error", "4"}, {"bounded", "--max-error", "2"}, {"latent"}} {
+		cost := l.count(func() { sender.send(b.set("text"), append([]string{"--fidelity"}, flags...)...) })
+		row("text, `--fidelity %s` | %d | %d", strings.Join(flags, " "), size(files(b.set("text"))...), cost)
+	}
+}
+
+func (b *bench) links() {
+	header("Until the last receipt", "edged", "rsync --fsync", "ratio")
+	server := b.rsyncServer()
+	line := func(name string, ours, theirs time.Duration) {
+		row("%s | %.2f s | %.2f s | %.2f", name, ours.Seconds(), theirs.Seconds(), ours.Seconds()/theirs.Seconds())
+	}
+	thrice := func(f func()) time.Duration { return median(3, func() time.Duration { return elapsed(f) }) }
+
+	slow := wire.Options{Bandwidth: 10e6 / 8}
+	sender, _, _ := b.pair(&slow)
+	viaRsync := b.link(server, slow)
+	line("text at 10 Mbit/s, rsync with -z", thrice(func() { sender.send(b.set("text")) }), elapsed(func() { rsync(b.set("text"), viaRsync.address, "-z") }))
+
+	many := b.meterFrames(1000)
+	sender, _, _ = b.pair(nil, "--coding=false")
+	line("1,000 JPEGs of 25 KB on loopback, coding off", thrice(func() { sender.send(many) }), thrice(func() { rsync(many, server) }))
+
+	far, some := wire.Options{Bandwidth: 2e6 / 8, Delay: 300 * time.Millisecond}, b.meterFrames(200)
+	sender, _, l := b.pair(&far)
+	sender.send(b.file("opens the connection", nil))
+	l.out.Store(0)
+	took := elapsed(func() { sender.send(some) })
+	line("200 of them at 2 Mbit/s and 600 ms, rsync with -z", took, elapsed(func() { rsync(some, b.link(server, far).address, "-z") }))
+	row("the share of that link that edged fills | %.0f%% | |", 100*float64(l.out.Load())/took.Seconds()/float64(far.Bandwidth))
+}
+
+func (b *bench) memory() {
+	header("Resident memory, MB", "sender", "receiver")
+	huge := must(os.Create(filepath.Join(b.folder(), "huge")))
+	must(io.CopyN(huge, rand.Reader, 2e9))
+	check(huge.Close())
+	for _, load := range [][2]string{
+		{"idle, connected", b.file("empty", nil)},
+		{"peak for 2000×2000 RGB", b.file("large.ppm", b.mosaic("photo", 2000, 2000))},
+		{"peak for the set text", b.set("text")},
+		{"peak for a file of 2 GB", huge.Name()},
+	} {
+		sender, receiver, _ := b.pair(nil)
+		sender.send(load[1])
+		row("%s | %.0f | %.0f", load[0], sender.megabytes("VmHWM"), receiver.megabytes("VmHWM"))
+		b.cleanUp()
+	}
+}
