@@ -203,3 +203,24 @@ func TestBadModelFilesNameTheirFault(t *testing.T) {
 		}
 	}
 }
+
+// FuzzParseModel writes over a part of a good model. Whatever weights are taken
+// must still lose nothing.
+func FuzzParseModel(f *testing.F) {
+	good, file := codec.Embedded().Bytes(), scan(container.Shape{Width: 40, Height: 36, Channels: 3, Depth: 8})
+	for _, at := range []uint32{0, 13, 400_000, 920_000} {
+		f.Add(at, []byte{0, 0x80, 0xff, 0x7f})
+	}
+	f.Fuzz(func(t *testing.T, at uint32, patch []byte) {
+		weights := slices.Clone(good)
+		copy(weights[at%uint32(len(weights)):], patch)
+		m, err := codec.ParseModel(weights)
+		if err != nil {
+			return
+		}
+		frames, _ := encode(t, file, codec.EncodeOptions{Model: m})
+		if got, _, err := tryDecode(t, frames, codec.DecodeOptions{Models: func(codec.ModelID) *codec.Model { return m }}); !bytes.Equal(got, file) {
+			t.Errorf("the file differs: %v", err)
+		}
+	})
+}

@@ -1,0 +1,64 @@
+package codec_test
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/edged/edged/codec"
+)
+
+var update = flag.Bool("update", false, "write the golden streams anew")
+
+// Each file is drawn for this test. Its stream lies beside it as
+// FILE.FIDELITY.stream.
+var golden = []struct {
+	file, route string
+	fidelity    codec.Fidelity
+}{
+	{"colour.ppm", "pnm", codec.Exact},
+	{"colour.ppm", "pnm", codec.Text},
+	{"colour.ppm", "pnm", codec.Bounded},
+	{"colour.ppm", "pnm", codec.Latent},
+	{"alpha.png", "png", codec.Exact},
+	{"few-colours.bmp", "bmp", codec.Exact},
+	{"lzw.tif", "tiff", codec.Exact},
+	{"bilevel.tif", "tiff", codec.Exact},
+	{"baseline.jpg", "jpeg", codec.Exact},
+	{"progressive.jpg", "jpeg", codec.Exact},
+	{"signed.dcm", "dicom", codec.Exact},
+	{"readings.txt", codec.RouteBytes, codec.Exact},
+}
+
+func TestGoldenStreams(t *testing.T) {
+	for _, g := range golden {
+		name := g.file + "." + g.fidelity.String()
+		t.Run(name, func(t *testing.T) {
+			file, err := os.ReadFile(filepath.Join("testdata", "golden", g.file))
+			if err != nil {
+				t.Fatal(err)
+			}
+			frames, sent := encode(t, file, codec.EncodeOptions{Fidelity: g.fidelity, MaxError: 3})
+			path := filepath.Join("testdata", "golden", name+".stream")
+			if *update {
+				if err := os.WriteFile(path, flatten(frames), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			stream, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if sent.Route != g.route || !bytes.Equal(flatten(frames), stream) {
+				t.Errorf("the encoder gives another stream, by route %s", sent.Route)
+			}
+			got, arrived := decode(t, unflatten(stream))
+			var want, content bytes.Buffer
+			if sent.Content(&want, section(file)) != nil || arrived.Content(&content, section(got)) != nil || !bytes.Equal(content.Bytes(), want.Bytes()) {
+				t.Error("the stream decodes to another file")
+			}
+		})
+	}
+}
