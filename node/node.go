@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/link"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/notice"
@@ -59,6 +60,7 @@ type Node struct {
 	links    *link.Manager
 	queue    *queue.Queue
 	notices  *notice.Board
+	fleet    *fleet.Fleet
 	watcher  *watch.Watcher
 
 	closing chan struct{}
@@ -93,6 +95,7 @@ func New(opt Options) (*Node, error) {
 	n.links.Start()
 	n.queue.Start()
 	n.notices.Start()
+	n.fleet.Start()
 	n.wg.Go(n.saveTallies)
 	return n, nil
 }
@@ -129,12 +132,22 @@ func (n *Node) open() (err error) {
 	}
 	n.notices, err = notice.Open(notice.Options{
 		DB: n.db, Peers: n.peers, Exchange: n.exchange, Want: n.links.Want, Retry: cfg.ProgressTimeout, Log: opt.Log,
+		Published: func() { n.fleet.Announce() },
+		Witness:   func() bool { return n.fleet.Witness() },
+	})
+	if err != nil {
+		return err
+	}
+	n.fleet, err = fleet.Open(fleet.Options{
+		DB: n.db, Peers: n.peers, Notices: n.notices, Config: cfg, Log: opt.Log, Dial: n.links.Dial, Serve: n.Serve,
+		Direct:   func(id identity.ID) bool { return n.links.State(id).Connected },
+		Auditing: func(id identity.ID) bool { return n.queue.Auditing(id) },
 	})
 	if err != nil {
 		return err
 	}
 	n.queue, err = queue.Open(queue.Options{
-		DB: n.db, Peers: n.peers, Exchange: n.exchange, Config: cfg, Now: opt.Now, Log: opt.Log, Want: n.links.Want,
+		DB: n.db, Peers: n.peers, Exchange: n.exchange, Config: cfg, Now: opt.Now, Log: opt.Log, Want: n.links.Want, Relay: n.fleet,
 	})
 	if err != nil {
 		return err
@@ -154,6 +167,7 @@ func (n *Node) shutDown() error {
 	// The queue may be stuck on a link, so they stop together.
 	n.wg.Go(n.queue.Close)
 	n.wg.Go(n.notices.Close)
+	n.wg.Go(n.fleet.Close)
 	n.wg.Go(n.exchange.Close)
 	n.links.Close()
 	n.wg.Wait()
@@ -179,6 +193,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	}
 	n.queue.PeerChanged(id)
 	n.notices.PeerChanged()
+	n.fleet.PeerChanged(before, after)
 }
 
 func (n *Node) saveTallies() {
@@ -223,6 +238,9 @@ func (n *Node) Notices() *notice.Board { return n.notices }
 // Watcher returns the watched folders.
 func (n *Node) Watcher() *watch.Watcher { return n.watcher }
 
+// Fleet returns the node's part in a fleet, which may be none.
+func (n *Node) Fleet() *fleet.Fleet { return n.fleet }
+
 // Inbox returns the files that have arrived.
 func (n *Node) Inbox() *inbox.Inbox { return n.inbox }
 
@@ -245,6 +263,7 @@ func (n *Node) RotateKey() (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
+	n.fleet.Announce()
 	return key.Public().Counter(), nil
 }
 
@@ -253,6 +272,9 @@ var ErrQueued = errors.New("files are still queued for the peer")
 
 // RemovePeer unpairs from a peer. With force, it cancels the files queued for it.
 func (n *Node) RemovePeer(id identity.ID, force bool) error {
+	if p, _ := n.peers.Get(id); p.Listing.Paired {
+		return fmt.Errorf("%w: %s comes from the fleet's roster; evict it here, or have the owner change the roster", peers.ErrInvalid, p.Name)
+	}
 	for _, s := range n.queue.List() {
 		if s.Peer != id {
 			continue

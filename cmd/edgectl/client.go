@@ -30,6 +30,10 @@ type client = adminv1.AdminServiceClient
 
 // call makes a command's body of a function that talks to the daemon.
 func (a *app) call(run func(ctx context.Context, c client, args []string) error) func(*cobra.Command, []string) error {
+	return callService(a, adminv1.NewAdminServiceClient, run)
+}
+
+func callService[C any](a *app, newClient func(grpc.ClientConnInterface) C, run func(context.Context, C, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		dir, err := a.dataDir()
@@ -46,7 +50,7 @@ func (a *app) call(run func(ctx context.Context, c client, args []string) error)
 			return err
 		}
 		defer conn.Close()
-		err = run(ctx, adminv1.NewAdminServiceClient(conn), args)
+		err = run(ctx, newClient(conn), args)
 		if status.Code(err) == codes.Unavailable {
 			return fmt.Errorf("edged on %s has stopped; start it again, and it carries on with what is queued", dir)
 		}

@@ -54,6 +54,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.modelCommand(),
 		a.demoCommand(),
 		a.simCommand(),
+		a.fleetCommand(),
 		manCommand(),
 		a.labCommand(),
 	)

@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch"
@@ -48,6 +49,7 @@ func NewServer(s *Service) *grpc.Server {
 		}),
 	)
 	adminv1.RegisterAdminServiceServer(server, s)
+	adminv1.RegisterFleetServiceServer(server, fleetService{node: s.Node})
 	checks := health.NewServer()
 	checks.SetServingStatus(adminv1.AdminService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, checks)
@@ -69,6 +71,12 @@ var errorCodes = []struct {
 	{queue.ErrClosed, codes.Unavailable},
 	{watch.ErrInvalid, codes.InvalidArgument},
 	{watch.ErrNotFound, codes.NotFound},
+	{fleet.ErrNoFleet, codes.FailedPrecondition},
+	{fleet.ErrInFleet, codes.FailedPrecondition},
+	{fleet.ErrNotOwner, codes.PermissionDenied},
+	{fleet.ErrRefused, codes.PermissionDenied},
+	{fleet.ErrUnknown, codes.NotFound},
+	{fleet.ErrInvalid, codes.InvalidArgument},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 

@@ -21,7 +21,7 @@ const (
 	Evicted     = "evicted"
 )
 
-var directions = []string{peers.Both: "both", peers.SendOnly: "send", peers.ReceiveOnly: "receive"}
+var directions = []string{peers.Both: "both", peers.SendOnly: "send", peers.ReceiveOnly: "receive", peers.Neither: "none"}
 
 // Peers describes every peer, by name.
 func (s *Service) Peers() (list []*adminv1.Peer) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -53,15 +54,26 @@ func (s *Service) recipients(names []string) (ids []identity.ID, err error) {
 		return nil, invalid("name at least one peer to send to")
 	}
 	for _, name := range names {
-		p, err := s.Node.Peers().Find(name)
+		found, err := s.resolve(name)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.Contains(ids, p.ID) {
-			ids = append(ids, p.ID)
+		for _, id := range found {
+			if !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
 		}
 	}
 	return ids, nil
+}
+
+// resolve returns the peer with a name, or the members of a fleet's @group.
+func (s *Service) resolve(name string) ([]identity.ID, error) {
+	if group, ok := strings.CutPrefix(name, "@"); ok {
+		return s.Node.Fleet().Group(group)
+	}
+	p, err := s.Node.Peers().Find(name)
+	return []identity.ID{p.ID}, err
 }
 
 // fidelity fills in the API's defaults.

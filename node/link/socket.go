@@ -42,6 +42,17 @@ func (m *Manager) newSocket(c net.Conn) *socket {
 	return s
 }
 
+// Dial connects to something other than a peer, under the same bandwidth cap.
+func (m *Manager) Dial(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error) {
+	raw, err := m.opt.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	s := m.newSocket(raw)
+	s.meter.Store(meter)
+	return s, nil
+}
+
 // identify charges the bytes so far, and all to come, to a peer.
 func (s *socket) identify(id identity.ID, meter *peers.Meter) {
 	s.peer = id

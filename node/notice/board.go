@@ -28,6 +28,9 @@ type Options struct {
 	Want     func(identity.ID) // asks for a link to a peer
 	Retry    time.Duration     // the first wait before something that failed is tried again
 	Log      *slog.Logger
+
+	Published func()      // is told that this node's notice has changed
+	Witness   func() bool // reports whether this node is itself one of the named witnesses
 }
 
 // A Board holds a node's own notice and those of its peers, and acts on them.
@@ -159,6 +162,7 @@ func (b *Board) publish(serial uint64, accusations []Accusation) error {
 	if err != nil {
 		return err
 	}
+	b.opt.Published()
 	for _, p := range b.opt.Peers.List() {
 		b.Linked(p.ID)
 	}
@@ -196,6 +200,9 @@ func (b *Board) store(n Notice) error {
 	}
 	return nil
 }
+
+// Own returns this node's notice as it travels, or nil.
+func (b *Board) Own() []byte { return b.notice(b.self).Signed }
 
 func (b *Board) notice(accuser identity.ID) Notice {
 	b.mu.Lock()

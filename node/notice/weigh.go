@@ -29,6 +29,9 @@ func (c Case) Quorum() int { return c.Witnesses/3 + 1 }
 
 // Against returns the case against a peer.
 func (b *Board) Against(id identity.ID) (c Case) {
+	if b.opt.Witness() {
+		c.Witnesses++ // or a fleet's witnesses would need a smaller quorum than its other members
+	}
 	for _, p := range b.opt.Peers.List() {
 		if p.Witness {
 			c.Witnesses++

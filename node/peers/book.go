@@ -95,6 +95,9 @@ func (b *Book) Get(id identity.ID) (Peer, error) {
 // Trusted returns a peer that is paired and not evicted.
 func (b *Book) Trusted(id identity.ID) (Peer, error) {
 	p, err := b.Get(id)
+	if p.Listing.Revoked {
+		return Peer{}, fmt.Errorf("%w (revoked); only `edgectl fleet reinstate` on the fleet's owner undoes that", ErrEvicted)
+	}
 	if p.Evicted {
 		return Peer{}, fmt.Errorf("%w (%s); `edgectl peer reinstate %s` undoes that", ErrEvicted, p.Reason, p.Name)
 	}
@@ -154,7 +157,11 @@ func (b *Book) Evict(id identity.ID, reason string) error {
 // Reinstate undoes an eviction and forgets the peer's points. Other nodes'
 // notices never evict it again.
 func (b *Book) Reinstate(id identity.ID) error {
-	return b.Update(id, func(p *Peer) { p.Evicted, p.Reason, p.Points, p.Reinstated = false, "", 0, true })
+	if p, _ := b.Get(id); p.Listing.Revoked {
+		_, err := b.Trusted(id)
+		return err
+	}
+	return b.Update(id, (*Peer).Pardon)
 }
 
 // Remove forgets a peer.

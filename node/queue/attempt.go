@@ -57,6 +57,9 @@ func (q *Queue) progress(j *Job, cost int, coded int64) {
 // attempt sends a busy job over s, or concludes it from a late answer, and
 // stores what came of it. It returns nil if the file was delivered or relayed.
 func (q *Queue) attempt(ctx context.Context, j *Job, a *delivery.Attempt, s *delivery.Session, late *delivery.Late) error {
+	if s != nil && s.Relayed() && j.saved.Relayed != 0 && q.opt.Relay.Holds(ctx, a.Peer) {
+		return nil // the peer has yet to collect it, and a second copy would not help
+	}
 	file, err := q.spool.Read(j.entry.spooled)
 	if errors.Is(err, fs.ErrNotExist) {
 		return q.fail(j, delivery.ErrOwnCopy)

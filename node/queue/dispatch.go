@@ -59,7 +59,7 @@ func (q *Queue) Unreachable(peer identity.ID, cause error) {
 	}
 	l := q.line(peer)
 	l.unreachable = true
-	if s == nil {
+	if s == nil && (l.listed(due) || l.listed(fresh)) && !q.opt.Relay.Want(peer) {
 		q.block(l, cause)
 	}
 	q.dispatch(l)
@@ -95,6 +95,19 @@ func (q *Queue) Late(answer *delivery.Late) {
 		l.push(j, answered)
 		q.dispatch(l)
 	}
+}
+
+// Auditing reports whether any of a peer's late answers has yet to be acted on.
+func (q *Queue) Auditing(peer identity.ID) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := q.line(peer)
+	for _, j := range l.transfers {
+		if j != nil && len(j.answers) > 0 {
+			return true
+		}
+	}
+	return l.auditing > 0 || q.ctx.Err() != nil
 }
 
 // hasAnswer drops the late answers that are stale or forged, and reports
@@ -149,6 +162,9 @@ func (q *Queue) dispatch(l *line) {
 	if (s == nil || s.Relayed()) && !l.asked {
 		l.asked = true
 		q.opt.Want(l.peer)
+	}
+	if s == nil && l.unreachable {
+		q.opt.Relay.Want(l.peer)
 	}
 	if s == nil || s.Relayed() && !l.unreachable {
 		return

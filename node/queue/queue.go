@@ -42,6 +42,16 @@ type Options struct {
 	// Want asks for a direct link to a peer. It must not wait. The answer is a
 	// call of Linked or of Unreachable.
 	Want func(identity.ID)
+	// Relay is turned to when there is no direct link.
+	Relay Relay
+}
+
+// A Relay holds files for peers that cannot be reached.
+type Relay interface {
+	// Want asks for a relayed link. It must not wait, and reports whether a call of Linked follows at once.
+	Want(peer identity.ID) bool
+	// Holds reports whether files of ours may still be waiting there for a peer.
+	Holds(ctx context.Context, peer identity.ID) bool
 }
 
 // A Queue is the outgoing files of one node. It is safe for concurrent use.

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+type rosterChange = adminv1.ChangeRosterRequest
+
+// rosterCommands are those with which the owner changes the roster.
+func (a *app) rosterCommands() []*cobra.Command {
+	rule := func(args []string) *adminv1.Rule {
+		groups := groupNames(args)
+		return &adminv1.Rule{From: groups[0], To: groups[1]}
+	}
+	return []*cobra.Command{
+		a.fleetSetCommand(),
+		a.fleetWitnessesCommand(),
+		a.rosterCommand("allow FROM TO", "Let the members of one group send to those of another", cobra.ExactArgs(2),
+			func(args []string) (*rosterChange, string) {
+				return &rosterChange{Change: &adminv1.ChangeRosterRequest_Allow{Allow: rule(args)}}, "Allowed " + args[0] + " to send to " + args[1]
+			}),
+		a.rosterCommand("deny FROM TO", `Take back a rule that "allow" made`, cobra.ExactArgs(2),
+			func(args []string) (*rosterChange, string) {
+				return &rosterChange{Change: &adminv1.ChangeRosterRequest_Deny{Deny: rule(args)}}, "Removed the rule from " + args[0] + " to " + args[1]
+			}),
+		a.rosterCommand("revoke NAME", "Have every member evict a gateway, and the broker refuse it", cobra.ExactArgs(1),
+			func(args []string) (*rosterChange, string) {
+				return &rosterChange{Change: &adminv1.ChangeRosterRequest_Revoke{Revoke: args[0]}}, "Revoked " + args[0]
+			}),
+		a.rosterCommand("reinstate NAME", "Undo a revocation, and every member's own eviction of that gateway", cobra.ExactArgs(1),
+			func(args []string) (*rosterChange, string) {
+				return &rosterChange{Change: &adminv1.ChangeRosterRequest_Reinstate{Reinstate: args[0]}}, "Reinstated " + args[0]
+			}),
+		a.rosterCommand("remove NAME", "Revoke a gateway and free its name, or withdraw an invitation", cobra.ExactArgs(1),
+			func(args []string) (*rosterChange, string) {
+				return &rosterChange{Change: &adminv1.ChangeRosterRequest_Remove{Remove: args[0]}}, "Removed " + args[0]
+			}),
+	}
+}
+
+// rosterCommand makes a command of a function that returns a change and the words for it.
+func (a *app) rosterCommand(use, short string, args cobra.PositionalArgs, change func(args []string) (*rosterChange, string)) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: args,
+		RunE: a.callFleet(func(ctx context.Context, c fleetClient, args []string) error {
+			req, done := change(args)
+			res, err := c.ChangeRoster(ctx, req)
+			if err != nil {
+				return err
+			}
+			if !res.Published {
+				return a.print(res, `%s here, but THE BROKER DOES NOT HAVE THAT YET. Keep edged running; "edgectl fleet status" says what holds it up.`, done)
+			}
+			return a.print(res, "%s.", done)
+		}),
+	}
+}
+
+func (a *app) fleetSetCommand() *cobra.Command {
+	var settings func() *adminv1.MemberSettings
+	cmd := a.rosterCommand("set NAME", "Change a member's address, groups or quota", cobra.ExactArgs(1),
+		func(args []string) (*rosterChange, string) {
+			change := &adminv1.MemberChange{Member: args[0], Settings: settings()}
+			return &rosterChange{Change: &adminv1.ChangeRosterRequest_Set{Set: change}}, "Changed " + args[0]
+		})
+	settings = memberFlags(cmd.Flags())
+	cmd.MarkFlagsOneRequired("address", "group", "quota")
+	return cmd
+}
+
+func (a *app) fleetWitnessesCommand() *cobra.Command {
+	var none *bool
+	namesOrNone := func(cmd *cobra.Command, args []string) error {
+		if *none == (len(args) > 0) {
+			return usageError(cmd, errors.New(`name all the witnesses, or give --none; "edgectl fleet list" shows the present ones`))
+		}
+		return nil
+	}
+	cmd := a.rosterCommand("witnesses NAME...", "Name all the members whose eviction notices count", namesOrNone,
+		func(args []string) (*rosterChange, string) {
+			change := &adminv1.ChangeRosterRequest_Witnesses{Witnesses: &adminv1.Witnesses{Members: args}}
+			return &rosterChange{Change: change}, "Set the witnesses"
+		})
+	none = cmd.Flags().Bool("none", false, "have no witnesses")
+	return cmd
+}
+
+func (a *app) fleetStatusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the connection to the broker, and the fleet's rules",
+		Args:  cobra.NoArgs,
+		RunE: a.callFleet(func(ctx context.Context, c fleetClient, _ []string) error {
+			f, err := c.GetFleet(ctx, &adminv1.GetFleetRequest{})
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(f)
+			}
+			name, state := orDash(f.Name), "not connected"
+			if f.Owner {
+				name += " (the owner)"
+			}
+			if f.Connected {
+				state = "connected"
+			}
+			rows := [][]string{
+				{"Fleet", f.Id},
+				{"This node", name},
+				{"Broker", state + ", " + strings.Join(f.Servers, " ")},
+				{"Traffic", size(f.BytesIn) + " in, " + size(f.BytesOut) + " out"},
+				{"Roster", fmt.Sprintf("version %d, members: %d", f.RosterVersion, f.Members)},
+			}
+			for _, rule := range f.Rules {
+				rows = append(rows, []string{"Rule", rule.From + " may send to " + rule.To})
+			}
+			if f.Problem != "" {
+				rows = append(rows, []string{"Problem", f.Problem})
+			}
+			return printTable(rows)
+		}),
+	}
+}
+
+func (a *app) fleetListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the members, and on the owner the unused invitations",
+		Args:  cobra.NoArgs,
+		RunE: a.callFleet(func(ctx context.Context, c fleetClient, _ []string) error {
+			res, err := c.ListMembers(ctx, &adminv1.ListMembersRequest{})
+			if err != nil {
+				return err
+			}
+			return printList(a, res.Members, `The roster has not come yet; see "edgectl fleet status".`,
+				[]string{"NAME", "STATE", "GROUPS", "ADDRESS", "QUOTA", "ID", "ACCUSED BY"},
+				func(m *adminv1.Member) []string {
+					state := m.State
+					if m.Witness {
+						state += ", witness"
+					}
+					return []string{m.Name, state, strings.Join(m.Groups, ","), orDash(m.Address), size(m.Quota), orDash(m.Id), strings.Join(m.AccusedBy, ",")}
+				})
+		}),
+	}
+}

@@ -1,0 +1,179 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/notice"
+	"github.com/edged/edged/node/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+)
+
+// apply puts a stored roster into force. It needs m.write.
+func (m *member) apply(next *roster.Roster) {
+	// The book comes first, so that whoever waits for a roster finds its peers.
+	err := m.list(next)
+	m.mu.Lock()
+	m.roster = next
+	close(m.changed)
+	m.changed = make(chan struct{})
+	m.mu.Unlock()
+	if err != nil || m.handOver() != nil {
+		signal(m.relist) // which reports it, and tries again
+	}
+}
+
+// keepListed does what a crash or a full disk left undone, and follows the operator's pairings.
+func (m *member) keepListed(ctx context.Context, well func()) error {
+	return repeat(ctx, m.relist, well, func() error {
+		m.write.Lock()
+		defer m.write.Unlock()
+		if err := m.list(m.current()); err != nil {
+			return err
+		}
+		return m.handOver()
+	})
+}
+
+// list brings the peer book in line with a roster. The book gets only the members
+// that this node may deal with, and the witnesses.
+func (m *member) list(r *roster.Roster) error {
+	book, self := m.opt.Peers, r.Member(m.self)
+	return m.opt.Notices.Together(func() error {
+		var errs []error
+		for _, p := range book.List() { // first, since this frees names
+			if want := listing(r, self, p); want != p.Listing {
+				errs = append(errs, m.relistPeer(p, want))
+			}
+		}
+		for other := range r.Members() {
+			if err := m.ctx.Err(); err != nil {
+				return err // a large fleet takes a while, and the next start goes on with it
+			}
+			p := peers.Peer{ID: other.ID, Name: other.Name}
+			p.Listing.Paired = true
+			want := listing(r, self, p)
+			if _, err := book.Get(p.ID); err == nil || !want.Paired || p.ID == m.self {
+				continue
+			}
+			if _, err := book.Find(p.Name); err == nil { // the operator has given that name to another
+				p.Name = fmt.Sprintf("%.54s-%s", p.Name, p.ID.Short())
+			}
+			follow(&p, want)
+			errs = append(errs, book.Add(p))
+		}
+		return errors.Join(errs...)
+	})
+}
+
+func (m *member) relistPeer(p peers.Peer, want peers.Listing) error {
+	if p.Listing.Paired && !want.Paired {
+		return m.opt.Peers.Remove(p.ID)
+	}
+	return m.opt.Peers.Update(p.ID, func(p *peers.Peer) { follow(p, want) })
+}
+
+// listing returns what a roster says of a peer. Of one that the operator paired
+// by hand it gives only the standing.
+func listing(r *roster.Roster, self *roster.Member, p peers.Peer) peers.Listing {
+	other := r.Member(p.ID)
+	if other == nil || self == nil {
+		return peers.Listing{}
+	}
+	l := peers.Listing{Witness: r.Witness(p.ID), Revoked: other.Revoked, Pardons: other.Pardons}
+	sends, receives := r.Allows(self, other), r.Allows(other, self)
+	if !p.Listing.Paired || !sends && !receives && !l.Witness {
+		return l
+	}
+	l.Paired, l.Address = true, other.Address
+	switch {
+	case !sends && !receives:
+		l.Direction, l.Address = peers.Neither, "" // a witness is heard through the broker
+	case !receives:
+		l.Direction = peers.SendOnly
+	case !sends:
+		l.Direction = peers.ReceiveOnly
+	}
+	return l
+}
+
+// follow changes a peer where its listing has changed. So the operator's own
+// settings, such as an address on the LAN, last until the owner changes the same.
+func follow(p *peers.Peer, l peers.Listing) {
+	old := p.Listing
+	p.Listing = l
+	if l.Address != old.Address {
+		p.Address = l.Address
+	}
+	if l.Direction != old.Direction {
+		p.Direction = l.Direction
+	}
+	if l.Witness != old.Witness {
+		p.Witness = l.Witness
+	}
+	if l.Pardons > old.Pardons {
+		p.Pardon()
+	}
+	if l.Revoked && !p.Evicted {
+		p.Evicted, p.Reason = true, "revoked by the fleet's owner"
+	}
+}
+
+// storeNotices keeps those of the members' notices that are news, and returns them.
+func storeNotices(tx *db.Tx, r *roster.Roster, notices map[identity.ID]notice.Notice) (news []notice.Notice) {
+	for id, n := range notices {
+		if held, _ := notice.Parse(tx.Get(noticeBucket, id[:]), id); n.Serial > held.Serial && r.Member(id) != nil {
+			tx.Put(noticeBucket, id[:], n.Signed)
+			news = append(news, n)
+		}
+	}
+	return news
+}
+
+// notices returns the latest notice of each member in good standing that has one.
+func (m *member) notices() (list []notice.Notice, err error) {
+	members := m.current()
+	err = m.opt.DB.View(func(tx *db.Tx) error {
+		for key, signed := range tx.Scan(noticeBucket, nil) {
+			id, _ := identity.IDFromBytes(key)
+			if n, err := notice.Parse(signed, id); err == nil && members.Active(id) {
+				list = append(list, n)
+			}
+		}
+		return nil
+	})
+	return list, err
+}
+
+// handOver gives the board the notices of this node's peers, which it weighs like
+// those that they tell it themselves.
+func (m *member) handOver() error {
+	notices, err := m.notices()
+	for _, n := range notices {
+		if n.Accuser == m.self {
+			m.opt.Notices.Take(m.self, &peerv1.Bulletin{Topic: notice.TopicHeld, Body: n.Signed})
+		} else if _, err := m.opt.Peers.Trusted(n.Accuser); err == nil {
+			m.opt.Notices.Take(n.Accuser, &peerv1.Bulletin{Topic: notice.Topic, Body: n.Signed})
+		}
+	}
+	return err
+}
+
+// warn logs what members that are not our peers say of those that are. The board logs the rest.
+func (m *member) warn(news []notice.Notice) {
+	members := m.current()
+	for _, n := range news {
+		if _, err := m.opt.Peers.Get(n.Accuser); err == nil || n.Accuser == m.self || !members.Active(n.Accuser) {
+			continue
+		}
+		for _, a := range n.Accusations {
+			if p, err := m.opt.Peers.Trusted(a.Accused); err == nil {
+				m.opt.Log.Warn("a peer is accused", "peer", p.Name, "by", members.Member(n.Accuser).Name, "reason", a.Reason)
+			}
+		}
+	}
+}

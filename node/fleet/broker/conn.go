@@ -1,0 +1,177 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
+)
+
+const handshakeTimeout = 30 * time.Second
+
+// Errors that callers tell apart.
+var (
+	// ErrRefused says that a server was reached, and that it or we broke off the handshake.
+	ErrRefused = errors.New("no connection to the broker")
+	// ErrFull says that a mailbox, or a tray in it, holds all that it may.
+	ErrFull = errors.New("the relay is full for this peer, until the peer collects what waits there")
+	// ErrNoOwner says that nobody answers a knock.
+	ErrNoOwner = errors.New("the owner's edged is not connected to the broker; start it and try again, with the same token")
+)
+
+// A Dialer connects to the servers of one fleet.
+type Dialer struct {
+	Servers  []string
+	ServerID identity.ID
+	Config   config.Config
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Log      *slog.Logger
+}
+
+// A Conn is one connection to one of the servers. It does not reconnect, since
+// whoever uses it must catch up afterwards anyway.
+type Conn struct {
+	dialer Dialer
+	nats   *nats.Conn
+	js     jetstream.JetStream
+	ctx    context.Context
+}
+
+// dialFunc adapts a function to nats.CustomDialer.
+type dialFunc func(address string) (net.Conn, error)
+
+func (f dialFunc) Dial(_, address string) (net.Conn, error) { return f(address) }
+
+// Connect returns a connection that lasts at most as long as ctx.
+func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
+	pinned, err := identity.Generate().ClientTLS(d.ServerID) // the servers ask for no certificate
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	var dialErr error
+	reached := false
+	dial := dialFunc(func(address string) (net.Conn, error) {
+		attempt, done := context.WithTimeout(ctx, handshakeTimeout)
+		defer done()
+		conn, err := d.Dial(attempt, address)
+		if dialErr = err; err == nil {
+			reached = true
+			context.AfterFunc(ctx, func() { conn.Close() })
+		}
+		return conn, err
+	})
+	key := newNkey(nkeys.PrefixByteUser, login.Seed)
+	nc, err := nats.Connect(strings.Join(d.Servers, ","),
+		nats.SetCustomDialer(dial), nats.SkipHostLookup(), nats.IgnoreDiscoveredServers(), nats.NoReconnect(),
+		nats.Secure(pinned), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
+		nats.UserJWT(func() (string, error) { return login.JWT, nil }, key.Sign),
+		nats.CustomInboxPrefix(inboxPrefix(login.Name)),
+		nats.PingInterval(d.Config.Keepalive), nats.FlusherTimeout(4*d.Config.ProgressTimeout),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { d.Log.Debug("the broker complains", "err", err) }),
+		nats.ClosedHandler(func(*nats.Conn) { cancel(errors.New("the connection to the broker broke")) }))
+	if err != nil {
+		cancel(err)
+		if !reached {
+			return nil, fmt.Errorf("cannot reach the broker: %w; see that nats-server runs there", dialErr)
+		}
+		return nil, refusal(err)
+	}
+	context.AfterFunc(ctx, nc.Close)
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(d.Config.ProgressTimeout))
+	return &Conn{dialer: d, nats: nc, js: js, ctx: ctx}, err
+}
+
+func refusal(err error) error {
+	if _, wrong := errors.AsType[*identity.PinError](err); wrong {
+		return fmt.Errorf("%w: the server's certificate is not this fleet's; run it with the files from `edgectl fleet config`", ErrRefused)
+	}
+	if errors.Is(err, nats.ErrAuthorization) || errors.Is(err, nats.ErrAuthRevoked) {
+		return fmt.Errorf("%w: it refuses this node; ask the owner whether the node is revoked", ErrRefused)
+	}
+	return fmt.Errorf("%w: %w", ErrRefused, err)
+}
+
+// Context ends with the connection, and holds the cause.
+func (c *Conn) Context() context.Context { return c.ctx }
+
+// Close ends the connection.
+func (c *Conn) Close() { c.nats.Close() }
+
+func (c *Conn) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+	defer cancel()
+	return c.nats.RequestWithContext(ctx, subject, body)
+}
+
+// Knock sends a request to the owner, and returns the answer.
+func (c *Conn) Knock(ctx context.Context, request []byte) ([]byte, error) {
+	answer, err := c.request(ctx, knockSubject, request)
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, ErrNoOwner
+	} else if err != nil {
+		return nil, fmt.Errorf("the owner did not answer (%w); try again, with the same token", err)
+	}
+	return answer.Data, nil
+}
+
+// Get returns a key's value, or nil. In a cluster it may be a moment out of date.
+func (c *Conn) Get(ctx context.Context, b Bucket, key string) ([]byte, error) {
+	m, err := c.request(ctx, directGet+b.stream()+"."+b.subject(key), nil)
+	if err != nil {
+		return nil, explain(err)
+	}
+	return m.Data, nil
+}
+
+// Put stores a value, and returns its place among the bucket's changes.
+func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uint64, error) {
+	ack, err := c.js.Publish(ctx, b.subject(key), value)
+	if err != nil {
+		return 0, explain(err)
+	}
+	return ack.Sequence, nil
+}
+
+// Post leaves a letter in a member's mailbox. One that fails may have been stored all the same.
+func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter []byte) error {
+	_, err := c.js.Publish(ctx, mailSubject(to.String(), from.String(), tray), letter)
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(refused.Description, "maximum messages") {
+		return ErrFull
+	}
+	return explain(err)
+}
+
+// Holds reports whether any of one member's files still wait in another's mailbox.
+// A writer cannot look into it. But it can post on a condition that never holds,
+// and the refusal gives the number of its last letter there.
+func (c *Conn) Holds(ctx context.Context, from, to identity.ID) (bool, error) {
+	_, err := c.js.Publish(ctx, mailSubject(to.String(), from.String(), Files), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
+		return !strings.HasSuffix(refused.Description, "sequence: 0"), nil
+	}
+	return false, explain(err)
+}
+
+// Discard removes the letters before a sequence number from a member's own mailbox.
+func (c *Conn) Discard(ctx context.Context, id identity.ID, before uint64) error {
+	return c.call(ctx, "$JS.API.STREAM.PURGE."+mailbox(id.String()), fmt.Appendf(nil, `{"seq":%d}`, before))
+}
+
+// explain says what the absence of a stream means to an operator.
+func explain(err error) error {
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrNoResponders) {
+		return errors.New("the broker has no such stream now: too few of its servers are up, or the owner's edged has yet to connect and make it")
+	}
+	return err
+}

@@ -1,0 +1,128 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/edged/edged/crypto/identity"
+)
+
+// The methods in this file need the owner's login.
+
+// Letters returns how many letters a mailbox with a quota of so many bytes takes.
+// Letters are counted because the servers would set a limit in bytes aside on
+// their disks, for every mailbox, and nearly all are empty.
+func Letters(quota int64) int64 { return quota / MaxMessage }
+
+// stream is the common part of all streams. None allows the header with which
+// any writer could purge it, though buckets usually do.
+func (c *Conn) stream(s Source) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: s.stream, Subjects: []string{s.prefix + ">"},
+		Replicas: min(3, len(c.dialer.Servers)), MaxMsgSize: MaxMessage,
+		Discard: jetstream.DiscardNew, DenyDelete: true, AllowDirect: true, Duplicates: time.Second,
+		RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: newsSubject(s.stream), HeadersOnly: true},
+	}
+}
+
+// MakeBuckets creates the buckets, unless they exist.
+func (c *Conn) MakeBuckets(ctx context.Context) error {
+	for _, b := range []Bucket{Roster, Keys} {
+		cfg := c.stream(b.Source())
+		cfg.MaxMsgsPerSubject = 1
+		if _, err := c.js.CreateStream(ctx, cfg); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return err
+		}
+	}
+	return nil
+}
+
+// MakeMailbox creates a member's mailbox or changes its quota. One writer may fill half of it.
+func (c *Conn) MakeMailbox(ctx context.Context, id identity.ID, quota int64) error {
+	cfg := c.stream(Mailbox(id))
+	cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.DiscardNewPerSubject = Letters(quota), Letters(quota)/2, true
+	_, err := c.js.CreateOrUpdateStream(ctx, cfg)
+	return err
+}
+
+// RemoveMailbox deletes a mailbox with its letters.
+func (c *Conn) RemoveMailbox(ctx context.Context, id identity.ID) error {
+	if err := c.js.DeleteStream(ctx, mailbox(id.String())); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	return nil
+}
+
+// Mailboxes returns the members that have one.
+func (c *Conn) Mailboxes(ctx context.Context) (map[identity.ID]bool, error) {
+	ids := map[identity.ID]bool{}
+	names := c.js.StreamNames(ctx)
+	for name := range names.Name() {
+		if id, err := identity.ParseID(strings.TrimPrefix(name, mailbox(""))); err == nil {
+			ids[id] = true
+		}
+	}
+	return ids, names.Err()
+}
+
+// AnswerKnocks passes each knock to answer, one at a time, until ctx ends.
+func (c *Conn) AnswerKnocks(ctx context.Context, answer func(request []byte) []byte) error {
+	knocks := make(chan *nats.Msg, 1024)
+	sub, err := c.nats.ChanSubscribe(knockSubject, knocks)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sub.Unsubscribe() }() // fails only if the connection is gone
+	for {
+		select {
+		case m := <-knocks:
+			// The owner may write anywhere, so a visitor must not choose the place.
+			if !strings.HasPrefix(m.Reply, inboxPrefix("U")) {
+				continue
+			}
+			if err := m.Respond(answer(m.Data)); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Revoke has the servers refuse these logins, and no others, and close their connections.
+func (a Authority) Revoke(ctx context.Context, d Dialer, logins []identity.PublicKey) error {
+	account, accountErr := a.accountJWT(logins)
+	system, systemErr := a.user("system", a.system())
+	if err := errors.Join(accountErr, systemErr); err != nil {
+		return err
+	}
+	c, err := d.Connect(ctx, system)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return c.call(ctx, "$SYS.REQ.CLAIMS.UPDATE", []byte(account))
+}
+
+// call makes a request of a server's API, whose answer matters only if it is an error.
+func (c *Conn) call(ctx context.Context, subject string, request []byte) error {
+	m, err := c.request(ctx, subject, request)
+	if err != nil {
+		return explain(err)
+	}
+	var answer struct{ Error *struct{ Description string } }
+	if err := json.Unmarshal(m.Data, &answer); err != nil {
+		return err
+	}
+	if answer.Error != nil {
+		return fmt.Errorf("the broker refused: %s", answer.Error.Description)
+	}
+	return nil
+}

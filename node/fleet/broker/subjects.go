@@ -1,0 +1,92 @@
+// Package broker is all that a fleet knows of NATS: the subjects and streams,
+// who may use which, the servers' configuration, and a connection. It moves
+// bytes that others have sealed and signed, and vouches for none of them.
+//
+// Streams are read by direct gets, prompted by a notification. Unlike consumers
+// these keep no state on the servers, and a permission can confine them.
+package broker
+
+import (
+	"fmt"
+
+	"github.com/edged/edged/crypto/identity"
+)
+
+// MaxMessage is the most bytes in a letter or a value.
+const MaxMessage = 128 << 10
+
+// A Bucket is a key-value bucket.
+type Bucket string
+
+// The buckets of a fleet. Keys has one of its own because every member follows
+// Roster, and a key is of use only to those who send to its owner.
+const (
+	Roster Bucket = "roster" // the owner's records, and each member's eviction notice
+	Keys   Bucket = "keys"   // each member's sealing key, under its ID
+)
+
+// NoticePrefix and a member's ID make the key of its notice in Roster.
+const NoticePrefix = "notice."
+
+func (b Bucket) stream() string { return "KV_" + string(b) }
+
+func (b Bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
+
+// A Tray is a part of what one member may leave for another. Each has its own
+// quota, so that answers pass when files have filled theirs.
+type Tray string
+
+// The trays.
+const (
+	Files   Tray = "f"
+	Answers Tray = "a"
+)
+
+const (
+	knockSubject = "knock"
+	directGet    = "$JS.API.DIRECT.GET."
+)
+
+// The functions below take IDs as text, which may also be a wildcard or a template.
+
+func mailbox(to string) string { return "mail_" + to }
+
+func mailSubject(to, from string, tray Tray) string {
+	return fmt.Sprintf("mail.%s.%s.%s", to, from, tray)
+}
+
+// newsSubject is where a stream tells of each message that it stores.
+func newsSubject(stream string) string { return "news." + stream + ".>" }
+
+func inboxPrefix(user string) string { return "in." + user }
+
+// A Source is a stream that can be followed.
+type Source struct {
+	stream string
+	prefix string // of its subjects
+}
+
+// Source returns the bucket's changes. An entry's Key is the key that changed.
+func (b Bucket) Source() Source { return Source{b.stream(), b.subject("")} }
+
+// Mailbox returns the letters for a member. An entry's Key begins with the writer's ID.
+func Mailbox(id identity.ID) Source { return Source{mailbox(id.String()), "mail." + id.String() + "."} }
+
+// memberRights lists the subjects that a member may use.
+func memberRights(id string) (publish, subscribe []string) {
+	publish = []string{
+		mailSubject("*", id, Files),
+		mailSubject("*", id, Answers),
+		Keys.subject(id),
+		Roster.subject(NoticePrefix + id),
+		directGet + Keys.stream() + ".>",
+		directGet + Roster.stream() + ".>",
+		"$JS.API.STREAM.PURGE." + mailbox(id),
+	}
+	subscribe = []string{inboxPrefix(id) + ".>"}
+	for _, stream := range []string{Roster.stream(), mailbox(id)} {
+		publish = append(publish, directGet+stream, "$JS.API.STREAM.INFO."+stream)
+		subscribe = append(subscribe, newsSubject(stream))
+	}
+	return publish, subscribe
+}

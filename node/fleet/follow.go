@@ -1,0 +1,153 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/notice"
+	"github.com/edged/edged/storage/db"
+)
+
+var errIncomplete = errors.New("the broker lacks a record of the roster, or has an outdated one; the owner's edged mends that when it connects")
+
+// A follower reads the roster's bucket. It belongs to one goroutine at a time.
+type follower struct {
+	m        *member
+	cursor   broker.Cursor
+	caughtUp func()
+
+	// What has been read and is not yet stored.
+	records map[string]roster.Record
+	notices map[identity.ID]notice.Notice
+
+	reread *roster.Roster // the one in force when the bucket was last read anew
+}
+
+func newFollower(m *member, tx *db.Tx) *follower {
+	f := &follower{m: m, records: map[string]roster.Record{}, notices: map[identity.ID]notice.Notice{}}
+	if m.owner == nil { // the owner reads it all, to see what needs mending
+		_ = json.Unmarshal(tx.Get(cursorBucket, cursorKey), &f.cursor) // without one, so do others
+	}
+	return f
+}
+
+func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func()) error {
+	if f.m.owner != nil {
+		if err := c.MakeBuckets(ctx); err != nil {
+			return err
+		}
+	}
+	f.caughtUp = caughtUp
+	return c.Follow(ctx, broker.Roster.Source(), &f.cursor, f)
+}
+
+// Reset implements broker.Reader.
+func (f *follower) Reset() {
+	if f.m.owner != nil {
+		f.m.owner.forgetBucket()
+	}
+}
+
+// Take implements broker.Reader.
+func (f *follower) Take(_ context.Context, e broker.Entry) error {
+	signed, err := f.m.secret.Unwrap(entryLabel(e.Key), e.Value)
+	if signer, ok := strings.CutPrefix(e.Key, broker.NoticePrefix); ok {
+		if err == nil {
+			err = f.takeNotice(signer, signed)
+		}
+	} else {
+		var rec roster.Record
+		if err == nil {
+			rec, err = f.takeRecord(signed)
+		}
+		if f.m.owner != nil {
+			f.m.owner.saw(e.Key, e.Seq, rec.Version)
+		}
+	}
+	if err != nil {
+		f.m.opt.Log.Warn("refused an entry of the fleet's roster", "key", e.Key, "err", err)
+	}
+	return nil
+}
+
+func (f *follower) takeRecord(signed []byte) (roster.Record, error) {
+	rec, err := roster.Verify(f.m.ownerKey, signed)
+	if err != nil {
+		return roster.Record{}, err
+	}
+	switch held := max(f.m.current().Held(rec), f.records[rec.Key()].Version); {
+	case rec.Version < held:
+		return rec, errors.New("a later version of it is known")
+	case rec.Version > held:
+		f.records[rec.Key()] = rec
+	}
+	return rec, nil
+}
+
+func (f *follower) takeNotice(signer string, signed []byte) error {
+	id, err := identity.ParseID(signer)
+	if err != nil {
+		return err
+	}
+	n, err := notice.Parse(signed, id)
+	if err == nil && n.Serial > f.notices[id].Serial {
+		f.notices[id] = n
+	}
+	return err
+}
+
+// CaughtUp implements broker.Reader. It puts what has been read into force.
+func (f *follower) CaughtUp() error {
+	m := f.m
+	m.write.Lock()
+	defer m.write.Unlock()
+	current := m.current()
+	next, whole := current, true
+	if len(f.records) > 0 {
+		next, whole = current.With(maps.Values(f.records))
+	}
+	if !whole || next.Version() < m.since {
+		if m.owner != nil {
+			f.caughtUp() // its own roster stands, and it alone can mend the bucket
+			return nil
+		}
+		if len(f.records) > 0 && next.Version() >= m.since && f.reread != current {
+			f.reread, f.cursor = current, broker.Cursor{} // in case we missed it
+			return errIncomplete
+		}
+		m.report("reading the roster", errIncomplete)
+		return nil
+	}
+	var news []notice.Notice
+	err := m.opt.DB.Update(func(tx *db.Tx) error {
+		for key, rec := range f.records {
+			if rec.Version > current.Held(rec) { // the owner may have signed a later one meanwhile
+				tx.Put(recordBucket, []byte(key), rec.Signed)
+			}
+		}
+		news = storeNotices(tx, next, f.notices)
+		cursor, err := json.Marshal(f.cursor)
+		tx.Put(cursorBucket, cursorKey, cursor)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Fresh maps, since emptied ones would stay as large as the whole fleet.
+	f.records, f.notices = map[string]roster.Record{}, map[identity.ID]notice.Notice{}
+	if next != current || len(news) > 0 {
+		m.apply(next)
+		m.warn(news)
+	}
+	if m.owner != nil {
+		m.owner.wake()
+	}
+	f.caughtUp()
+	return nil
+}

@@ -1,0 +1,276 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/fleet/relay"
+	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/internal/backoff"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+	"github.com/edged/edged/storage/db"
+)
+
+const connecting = "connecting to the broker"
+
+// A member is a node's membership of one fleet, at work.
+type member struct {
+	opt      Options
+	self     identity.ID
+	ownerKey identity.PublicKey
+	secret   seal.Secret
+	since    uint64 // no roster older than this is believed
+	dialer   broker.Dialer
+	login    broker.Login
+
+	owner    *owner // nil unless this node is the owner
+	follower *follower
+	relay    *relay.Relay
+
+	ctx      context.Context
+	stop     context.CancelFunc
+	wg       sync.WaitGroup
+	announce chan struct{} // our key or our notice has changed
+	relist   chan struct{} // the peer book may differ from the roster
+
+	// write is held from reading the roster until its successor is in force.
+	write sync.Mutex
+
+	mu        sync.Mutex
+	roster    *roster.Roster
+	changed   chan struct{} // closed when the roster is replaced
+	connected bool
+	problems  map[string]error // by task
+}
+
+// derive returns a seed for one purpose, from which nothing follows for another.
+func derive(from *identity.Key, purpose string) broker.Seed {
+	secret := from.Seed()
+	seed, err := hkdf.Key(sha256.New, secret[:], nil, "edged fleet v1 "+purpose, len(broker.Seed{}))
+	if err != nil {
+		panic(err) // only for a far longer key
+	}
+	return broker.Seed(seed)
+}
+
+// loginKey returns the key with which a node logs in to a fleet's broker.
+func loginKey(node *identity.Key, fleet identity.ID) *identity.Key {
+	return identity.FromSeed(derive(node, "login "+fleet.String()))
+}
+
+func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
+	ownerKey, keyErr := identity.ParsePublicKey(ms.GetOwner())
+	serverID, idErr := identity.IDFromBytes(ms.GetServerId())
+	if keyErr != nil || idErr != nil || len(ms.GetSecret()) != seal.SecretSize {
+		return nil, errors.New("the membership is malformed")
+	}
+	var records []roster.Record
+	for _, signed := range tx.Scan(recordBucket, nil) {
+		rec, err := roster.Parse(signed)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, rec)
+	}
+	key := f.opt.DB.Identity()
+	m := &member{
+		opt: f.opt, self: key.ID(), ownerKey: ownerKey, since: ms.GetSince(),
+		secret:   seal.SecretFrom([seal.SecretSize]byte(ms.GetSecret())),
+		dialer:   f.dialer(ms.GetServers(), serverID),
+		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
+		announce: make(chan struct{}, 1), relist: make(chan struct{}, 1),
+		changed: make(chan struct{}), problems: map[string]error{},
+	}
+	m.roster, _ = new(roster.Roster).With(slices.Values(records))
+	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {
+		m.owner = newOwner(m, identity.FromSeed(broker.Seed(seed)))
+		var err error
+		if m.login, err = m.owner.authority.Owner(); err != nil {
+			return nil, err
+		}
+	}
+	m.follower = newFollower(m, tx)
+	m.ctx, m.stop = context.WithCancel(f.ctx)
+	m.relay = relay.New(m.ctx, relay.Options{
+		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
+		Roster: m.watch, Serve: f.opt.Serve, Direct: f.opt.Direct, Auditing: f.opt.Auditing,
+	})
+	return m, nil
+}
+
+func (m *member) start() {
+	m.wg.Go(func() { m.keep(m.ctx, "applying the roster", m.keepListed) })
+	m.wg.Go(func() { m.keep(m.ctx, connecting, m.connect) })
+}
+
+func (m *member) close() {
+	m.stop()
+	m.wg.Wait()
+	m.relay.Wait()
+}
+
+// watch returns the roster in force, and a channel that is closed when another is.
+func (m *member) watch() (*roster.Roster, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.roster, m.changed
+}
+
+func (m *member) current() *roster.Roster {
+	r, _ := m.watch()
+	return r
+}
+
+// A task runs until it fails or ctx ends. It calls well each time that its work is done.
+type task func(ctx context.Context, well func()) error
+
+// keep runs a task until ctx ends, again after each failure.
+func (m *member) keep(ctx context.Context, name string, run task) {
+	cfg := m.opt.Config
+	defer m.report(name, nil)
+	for failures := 1; ctx.Err() == nil; failures++ {
+		start := time.Now()
+		err := run(ctx, func() { m.report(name, nil) })
+		if ctx.Err() != nil {
+			return
+		}
+		m.report(name, err)
+		if time.Since(start) > 2*max(cfg.ProgressTimeout, cfg.RetryMax) {
+			failures = 1
+		}
+		limit := cfg.RetryMax
+		if errors.Is(err, broker.ErrRefused) {
+			limit *= 30 // a handshake costs kilobytes, and a revoked node may try for years
+		}
+		select {
+		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// report records how a task is doing, and logs the first of its failures in a row.
+func (m *member) report(name string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil {
+		delete(m.problems, name)
+		return
+	}
+	if m.problems[name] == nil {
+		m.opt.Log.Info("the fleet is held up, and keeps trying", "in", name, "err", err)
+	}
+	m.problems[name] = err
+}
+
+func (m *member) health() (connected bool, problem error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.problems[connecting]; err != nil || len(m.problems) == 0 {
+		return m.connected, err
+	}
+	name := slices.Min(slices.Collect(maps.Keys(m.problems)))
+	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name])
+}
+
+func (m *member) setConnected(connected bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.connected = connected
+}
+
+// connect makes one connection to the broker, and does all work over it.
+func (m *member) connect(ctx context.Context, well func()) error {
+	c, err := m.dialer.Connect(ctx, m.login)
+	if err != nil {
+		return err
+	}
+	well()
+	m.opt.Log.Debug("connected to the fleet's broker")
+	m.setConnected(true)
+	defer m.setConnected(false)
+
+	ctx = c.Context()
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	start := func(name string, run func(context.Context, *broker.Conn, func()) error) {
+		tasks.Go(func() {
+			m.keep(ctx, name, func(ctx context.Context, well func()) error { return run(ctx, c, well) })
+		})
+	}
+	// All else waits for the roster, which may bring a revocation.
+	caughtUp := make(chan struct{})
+	first := sync.OnceFunc(func() { close(caughtUp) })
+	start("reading the roster", func(ctx context.Context, c *broker.Conn, well func()) error {
+		return m.follower.follow(ctx, c, func() { well(); first() })
+	})
+	select {
+	case <-caughtUp:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	m.relay.Use(c)
+	start("publishing this node's key", m.keepAnnounced)
+	start("collecting relayed files", m.relay.Collect)
+	start("clearing the mailbox", m.relay.Sweep)
+	if o := m.owner; o != nil {
+		start("publishing the roster", o.keepPublished)
+		start("revoking logins", o.keepRevoked)
+		start("making mailboxes", o.keepMailboxes)
+		start("admitting gateways", o.keepAdmitting)
+	}
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// repeat does work now and after each signal, until it fails.
+func repeat(ctx context.Context, again <-chan struct{}, well func(), work func() error) error {
+	for {
+		if err := work(); err != nil {
+			return err
+		}
+		well()
+		select {
+		case <-again:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// keepAnnounced sees that the broker has this node's sealing key and its notice.
+func (m *member) keepAnnounced(ctx context.Context, c *broker.Conn, well func()) error {
+	return repeat(ctx, m.announce, well, func() error {
+		key := m.opt.DB.SealKey().Public().Bytes()
+		held, err := c.Get(ctx, broker.Keys, m.self.String())
+		if err == nil && !bytes.Equal(held, key) {
+			_, err = c.Put(ctx, broker.Keys, m.self.String(), key)
+		}
+		own := m.opt.Notices.Own()
+		if err != nil || own == nil {
+			return err
+		}
+		name := broker.NoticePrefix + m.self.String()
+		if held, err = c.Get(ctx, broker.Roster, name); err != nil {
+			return err
+		}
+		if held, _ = m.secret.Unwrap(entryLabel(name), held); !bytes.Equal(held, own) {
+			_, err = c.Put(ctx, broker.Roster, name, m.secret.Wrap(entryLabel(name), own))
+		}
+		return err
+	})
+}
+
+// entryLabel is what an entry of the roster's bucket is sealed under.
+func entryLabel(key string) string { return "roster entry v1 " + key }

@@ -1,0 +1,250 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/internal/backoff"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// maxFailures is how often a letter is offered to a broker that neither takes
+// it nor says that it is full.
+const maxFailures = 10
+
+var (
+	errOffline = errors.New("neither the peer nor the fleet's broker can be reached")
+	errDirect  = errors.New("a direct link has taken over from the relay")
+)
+
+// A link is a delivery.Link to one peer.
+type link struct {
+	r        *Relay
+	peer     identity.ID
+	ctx      context.Context
+	cancel   context.CancelFunc
+	messages chan *peerv1.Message // see deliver
+	full     atomic.Bool          // the peer's mailbox refused our last parcel
+
+	// Relay.mu guards the rest.
+	holds    int
+	idle     *time.Timer
+	attempts map[uint64]*fleetv1.Letter // the next envelope of each attempt of ours
+	unsent   map[uint64]bool            // attempts of which the broker has nothing
+}
+
+// newLink needs r.mu.
+func newLink(r *Relay, peer identity.ID) *link {
+	l := &link{
+		r: r, peer: peer, messages: make(chan *peerv1.Message),
+		attempts: map[uint64]*fleetv1.Letter{}, unsent: map[uint64]bool{},
+	}
+	l.ctx, l.cancel = context.WithCancel(r.ctx)
+	l.idle = time.AfterFunc(r.opt.Config.IdleTimeout, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if l.holds == 0 {
+			l.Close()
+		}
+	})
+	return l
+}
+
+func (l *link) Peer() identity.ID { return l.peer }
+
+func (l *link) Relayed() bool { return true }
+
+func (l *link) Close() { l.cancel() }
+
+// Cost adds the seal, the subject and the broker's acknowledgement, in TLS records.
+func (l *link) Cost(m *peerv1.Message) int {
+	const letterOverhead, recordOverhead, recordSize = 400, 22, 16 << 10
+	n := proto.Size(m)
+	return n + letterOverhead + recordOverhead*(n/recordSize)
+}
+
+func (l *link) Hold() (release func()) {
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	return l.hold()
+}
+
+// hold needs Relay.mu. Its release must not have it.
+func (l *link) hold() (release func()) {
+	l.holds++
+	return func() {
+		l.r.mu.Lock()
+		defer l.r.mu.Unlock()
+		if l.holds--; l.holds == 0 && l.ctx.Err() == nil {
+			l.idle.Reset(l.r.opt.Config.IdleTimeout)
+		}
+	}
+}
+
+func (l *link) Receive() (*peerv1.Message, error) {
+	for {
+		select {
+		case m := <-l.messages:
+			if m != nil {
+				return m, nil
+			}
+		case <-l.ctx.Done():
+			return nil, l.ctx.Err()
+		}
+	}
+}
+
+// deliver returns when the session has dealt with m, which it shows by taking a nil after it.
+func (l *link) deliver(m *peerv1.Message) error {
+	for _, m := range []*peerv1.Message{m, nil} {
+		select {
+		case l.messages <- m:
+		case <-l.ctx.Done():
+			return l.ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
+	defer l.Hold()()
+	switch {
+	case m.GetParcel() != nil:
+		return l.sendParcel(ctx, m)
+	case m.GetKeyRequest() != nil && l.fetchKey(ctx):
+		return nil
+	case m.GetAbort() != nil && l.wasUnsent(m.GetAbort().GetAttempt()):
+		return nil
+	}
+	err := l.post(ctx, &fleetv1.Letter{Message: m})
+	// An answer that cannot be posted is given up, or two full mailboxes would
+	// wait for each other. The sender asks again, and gets the stored receipt.
+	if l.ctx.Err() == nil {
+		if m.GetReply() != nil {
+			l.r.mailbox.end(attemptID{l.peer, m.GetReply().GetAttempt()})
+		} else if m.GetAbort().GetTransfer() != nil {
+			l.r.mailbox.end(attemptID{l.peer, m.GetAbort().GetAttempt()})
+		}
+	}
+	return err
+}
+
+// fetchKey answers a request for the peer's key from the bucket, since the peer may be off.
+func (l *link) fetchKey(ctx context.Context) bool {
+	c, _ := l.r.connection()
+	if c == nil {
+		return false
+	}
+	signed, err := c.Get(ctx, broker.Keys, l.peer.String())
+	if err == nil {
+		_, err = seal.ParsePublicKey(signed, l.peer)
+	}
+	return err == nil && l.deliver(&peerv1.Message{Body: &peerv1.Message_Key{Key: signed}}) == nil
+}
+
+// sendParcel numbers a parcel and posts it. ctx ends with its attempt.
+func (l *link) sendParcel(ctx context.Context, m *peerv1.Message) error {
+	p, mu := m.GetParcel(), &l.r.mu
+	letter := &fleetv1.Letter{Message: m, Transfer: p.GetOpening().GetTransfer()}
+	mu.Lock()
+	if next := l.attempts[p.GetAttempt()]; next != nil {
+		letter.Index, letter.Transfer = next.GetIndex(), next.GetTransfer()
+	} else {
+		number := p.GetAttempt()
+		context.AfterFunc(ctx, func() {
+			mu.Lock()
+			defer mu.Unlock()
+			delete(l.attempts, number)
+		})
+	}
+	l.attempts[p.GetAttempt()] = &fleetv1.Letter{Index: letter.GetIndex() + 1, Transfer: letter.GetTransfer()}
+	mu.Unlock()
+
+	err := l.post(ctx, letter)
+	if p.GetOpening() != nil && (errors.Is(err, errOffline) || errors.Is(err, broker.ErrFull)) {
+		mu.Lock()
+		defer mu.Unlock()
+		l.unsent[p.GetAttempt()] = true
+	}
+	return err
+}
+
+// wasUnsent spares the peer an Abort for each try at a mailbox that is full or out of reach.
+func (l *link) wasUnsent(attempt uint64) bool {
+	l.r.mu.Lock()
+	defer l.r.mu.Unlock()
+	defer delete(l.unsent, attempt)
+	return l.unsent[attempt]
+}
+
+// post leaves a letter with the broker. The opening of an attempt is offered
+// once, so that its file shows as waiting. A later parcel waits as long as it
+// takes, because an attempt that fails is paid for again from its start.
+func (l *link) post(ctx context.Context, letter *fleetv1.Letter) error {
+	opt := &l.r.opt
+	members, _ := opt.Roster()
+	letter.Roster = members.Version()
+	plain, err := proto.Marshal(letter)
+	if err != nil {
+		return err
+	}
+	sealed := opt.Secret.Wrap(letterLabel(opt.Self, l.peer), plain)
+	parcel := letter.GetMessage().GetParcel()
+	for tries, failures := 1, 0; ; tries++ {
+		c, reconnected := l.r.connection()
+		err := l.offer(ctx, c, parcel != nil, sealed, opt.Config.ProgressTimeout<<min(failures, 3))
+		switch {
+		case err == nil, parcel.GetOpening() != nil:
+			return err
+		case parcel != nil && opt.Direct(l.peer):
+			return errDirect
+		case errors.Is(err, errOffline), parcel != nil && errors.Is(err, broker.ErrFull):
+		case errors.Is(err, broker.ErrFull), failures == maxFailures:
+			return err
+		default:
+			failures++
+		}
+		if _, err := opt.Peers.Trusted(l.peer); err != nil {
+			return err
+		}
+		select {
+		case <-reconnected:
+		case <-time.After(backoff.Delay(tries, opt.Config.RetryMin, opt.Config.RetryMax)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// offer posts a sealed letter once.
+func (l *link) offer(ctx context.Context, c *broker.Conn, parcel bool, sealed []byte, timeout time.Duration) (err error) {
+	if c == nil {
+		return errOffline
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	post := func(tray broker.Tray, letter []byte) error { return c.Post(ctx, l.r.opt.Self, l.peer, tray, letter) }
+	if !parcel {
+		return post(broker.Answers, sealed)
+	}
+	if l.full.Load() {
+		err = post(broker.Files, nil) // an empty letter finds out for a few bytes
+	}
+	if err == nil {
+		err = post(broker.Files, sealed)
+	}
+	l.full.Store(errors.Is(err, broker.ErrFull))
+	if err != nil && !errors.Is(err, broker.ErrFull) {
+		return fmt.Errorf("posting to the relay: %w", err)
+	}
+	return err
+}

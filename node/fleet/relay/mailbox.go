@@ -1,0 +1,255 @@
+package relay
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/fleet/broker"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// remembered is how many ended attempts are known again when more of them comes.
+const remembered = 512
+
+type attemptID struct {
+	peer   identity.ID
+	number uint64
+}
+
+// An attempt is a file of a peer's that has been opened and not yet answered.
+type attempt struct {
+	first uint64 // the place of its opening in the mailbox
+	next  uint64 // the index of the parcel that must come next
+}
+
+// A mailbox reads this member's letters, and knows which may be discarded. A
+// letter stays with the broker for as long as a restart would need it: a file's
+// until its answer is posted, and an answer until the queue has acted on it.
+type mailbox struct {
+	r     *Relay
+	ended chan struct{} // an attempt has, which makes room for another
+	moved chan struct{} // more may be discardable
+
+	// These belong to the one goroutine that collects.
+	caughtUp func()
+	cursor   broker.Cursor
+	ahead    map[identity.ID]uint64 // versions of the roster that a peer claimed, and that never came
+
+	mu        sync.Mutex
+	read      uint64 // the place of the last letter taken
+	discarded uint64 // and of the last one discarded
+	open      map[attemptID]*attempt
+	closed    []attemptID            // the latest, oldest first
+	answers   map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
+}
+
+func newMailbox(r *Relay) *mailbox {
+	return &mailbox{
+		r: r, ended: make(chan struct{}, 1), moved: make(chan struct{}, 1),
+		ahead: map[identity.ID]uint64{}, open: map[attemptID]*attempt{}, answers: map[identity.ID]uint64{},
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Collect passes on this member's letters until something fails. Calls must not overlap.
+// It calls well whenever it has read them all.
+func (r *Relay) Collect(ctx context.Context, c *broker.Conn, well func()) error {
+	r.mailbox.caughtUp = well
+	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &r.mailbox.cursor, r.mailbox)
+}
+
+// Reset implements broker.Reader.
+func (b *mailbox) Reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.read, b.discarded = 0, 0
+	clear(b.answers)
+	for _, a := range b.open {
+		a.first = 1
+	}
+}
+
+// CaughtUp implements broker.Reader.
+func (b *mailbox) CaughtUp() error {
+	b.caughtUp()
+	return nil
+}
+
+// Take implements broker.Reader.
+func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
+	if from, letter := b.unseal(e); letter != nil {
+		if err := b.take(ctx, from, letter, e.Seq); err != nil {
+			return err
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.read = e.Seq
+	signal(b.moved)
+	return nil
+}
+
+func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Letter) {
+	opt := &b.r.opt
+	writer, _, _ := strings.Cut(e.Key, ".")
+	from, err := identity.ParseID(writer)
+	if err != nil || len(e.Value) == 0 {
+		return from, nil
+	}
+	letter := new(fleetv1.Letter)
+	plain, err := opt.Secret.Unwrap(letterLabel(from, opt.Self), e.Value)
+	if err == nil {
+		err = proto.Unmarshal(plain, letter)
+	}
+	if err != nil {
+		opt.Log.Warn("refused a relayed letter", "peer", from.Short(), "err", err)
+		return from, nil
+	}
+	return from, letter
+}
+
+func (b *mailbox) take(ctx context.Context, from identity.ID, letter *fleetv1.Letter, place uint64) error {
+	if err := b.awaitRoster(ctx, from, letter.GetRoster()); err != nil {
+		return err
+	}
+	if _, err := b.r.opt.Peers.Trusted(from); err != nil {
+		b.endAll(from)
+		return nil
+	}
+	b.r.mu.Lock()
+	l := b.r.link(from)
+	release := l.hold()
+	b.r.mu.Unlock()
+	defer release()
+
+	m := letter.GetMessage()
+	switch {
+	case m.GetParcel() != nil:
+		return b.takeParcel(ctx, l, letter, place)
+	case m.GetAbort() != nil && m.GetAbort().GetTransfer() == nil:
+		b.end(attemptID{from, m.GetAbort().GetAttempt()})
+	case m.GetReply() != nil, m.GetAbort() != nil:
+		defer b.keepAnswer(from, place) // only once the queue has it can it say that it is done
+	}
+	return l.deliver(m)
+}
+
+// awaitRoster lets our roster catch up with the writer's, by which it may be
+// new, or newly allowed to send.
+func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uint64) error {
+	timeout := time.After(b.r.opt.Config.ProgressTimeout)
+	for {
+		members, changed := b.r.opt.Roster()
+		if members.Version() >= version || members.Version() < b.ahead[from] {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-timeout:
+			b.ahead[from] = version
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (b *mailbox) takeParcel(ctx context.Context, l *link, letter *fleetv1.Letter, place uint64) error {
+	m, index := letter.GetMessage(), letter.GetIndex()
+	id := attemptID{l.peer, m.GetParcel().GetAttempt()}
+	if index == 0 {
+		if err := b.awaitRoom(ctx, l.peer); err != nil {
+			return err
+		}
+	}
+	b.mu.Lock()
+	a := b.open[id]
+	if a == nil && index == 0 && !slices.Contains(b.closed, id) {
+		a = &attempt{first: place}
+		b.open[id] = a
+	}
+	repeat := a == nil && slices.Contains(b.closed, id) || a != nil && index < a.next
+	inTurn := a != nil && index == a.next
+	if inTurn {
+		a.next++
+	}
+	b.mu.Unlock()
+	switch {
+	case repeat:
+		return nil
+	case inTurn:
+		return l.deliver(m)
+	}
+	// A parcel is missing, or the opening went before a restart. Both ends give the attempt up.
+	abort := func(t *peerv1.TransferID) *peerv1.Message {
+		return &peerv1.Message{Body: &peerv1.Message_Abort{Abort: &peerv1.Abort{Attempt: id.number, Transfer: t}}}
+	}
+	if err := l.deliver(abort(nil)); err != nil {
+		return err
+	}
+	_ = l.Send(ctx, abort(letter.GetTransfer())) // if it is lost, the sender tries again later
+	return nil
+}
+
+// awaitRoom keeps a long backlog from opening more attempts than delivery takes.
+// It does not wait for ever, since those that are open may need later letters.
+func (b *mailbox) awaitRoom(ctx context.Context, peer identity.ID) error {
+	for {
+		b.mu.Lock()
+		n := 0
+		for id := range b.open {
+			if id.peer == peer {
+				n++
+			}
+		}
+		b.mu.Unlock()
+		if n < delivery.MaxInFlight {
+			return nil
+		}
+		select {
+		case <-b.ended:
+		case <-time.After(b.r.opt.Config.ProgressTimeout):
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// end lets an attempt's letters go, and drops any more that come.
+func (b *mailbox) end(id attemptID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.open, id)
+	b.closed = append(b.closed[max(0, len(b.closed)-remembered+1):], id)
+	signal(b.ended)
+	signal(b.moved)
+}
+
+func (b *mailbox) endAll(peer identity.ID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.open, func(id attemptID, _ *attempt) bool { return id.peer == peer })
+}
+
+func (b *mailbox) keepAnswer(peer identity.ID, place uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.answers[peer] == 0 {
+		b.answers[peer] = place
+	}
+}

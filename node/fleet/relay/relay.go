@@ -1,0 +1,164 @@
+// Package relay carries messages between members that have no direct link. Each
+// member has a mailbox at the broker, and a link to a peer is that peer's mailbox
+// one way and our own the other. The two need never be online together.
+//
+// Delivery trusts no link, so the relay guards only against waste: it seals each
+// letter under the fleet's secret, so that the broker cannot make one up, drops
+// repeats, and reports gaps at once.
+package relay
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/peers"
+)
+
+// Options are what a Relay is made from. All must be set.
+type Options struct {
+	Self   identity.ID
+	Secret seal.Secret // the fleet's
+	Peers  *peers.Book
+	Config config.Config
+	Log    *slog.Logger
+
+	// Roster returns the roster in force, and a channel that is closed when another is.
+	Roster func() (*roster.Roster, <-chan struct{})
+	// Serve uses a link until it ends.
+	Serve func(delivery.Link)
+	// Direct reports whether there is a direct link to a peer.
+	Direct func(identity.ID) bool
+	// Auditing reports whether any of a peer's answers has yet to be acted on.
+	Auditing func(identity.ID) bool
+}
+
+// A Relay is one member's end of all its relayed links. A link exists only while it is in use.
+type Relay struct {
+	opt     Options
+	ctx     context.Context
+	wg      sync.WaitGroup
+	mailbox *mailbox
+
+	mu        sync.Mutex
+	conn      *broker.Conn  // nil while there is none
+	connected chan struct{} // closed by the next connection
+	links     map[identity.ID]*link
+	wanted    map[identity.ID]bool      // links to open on the next connection
+	emptied   map[identity.ID]time.Time // when a peer's mailbox was seen to hold no file of ours
+}
+
+// New returns a Relay whose links end with ctx.
+func New(ctx context.Context, opt Options) *Relay {
+	r := &Relay{
+		opt: opt, ctx: ctx, connected: make(chan struct{}),
+		links: map[identity.ID]*link{}, wanted: map[identity.ID]bool{}, emptied: map[identity.ID]time.Time{},
+	}
+	r.mailbox = newMailbox(r)
+	return r
+}
+
+// Wait returns when all links have ended. Call it once the Relay's context has.
+func (r *Relay) Wait() {
+	r.mu.Lock()
+	clear(r.wanted) // taking the lock also waits for a link that is being opened
+	r.mu.Unlock()
+	r.wg.Wait()
+}
+
+// Use sends over c for as long as that lasts.
+func (r *Relay) Use(c *broker.Conn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.conn = c
+	close(r.connected)
+	r.connected = make(chan struct{})
+	for peer := range r.wanted {
+		r.link(peer)
+	}
+	clear(r.wanted)
+}
+
+// connection returns the connection or nil, and a channel that the next one closes.
+func (r *Relay) connection() (*broker.Conn, <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.online() {
+		return nil, r.connected
+	}
+	return r.conn, r.connected
+}
+
+// online needs r.mu.
+func (r *Relay) online() bool { return r.conn != nil && r.conn.Context().Err() == nil }
+
+// Want opens a link to a peer, if it is a member, as soon as the broker is
+// there. It does not wait, and reports whether that is now.
+func (r *Relay) Want(peer identity.ID) bool {
+	if members, _ := r.opt.Roster(); !members.Active(peer) {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.online() {
+		r.wanted[peer] = true
+		return false
+	}
+	r.link(peer)
+	return true
+}
+
+// Holds reports whether files of ours may still be waiting in a peer's mailbox.
+func (r *Relay) Holds(ctx context.Context, peer identity.ID) bool {
+	// The first file to be sent again must not hold up the others that were lost with it.
+	r.mu.Lock()
+	seen, ok := r.emptied[peer]
+	r.mu.Unlock()
+	if ok && time.Since(seen) < 8*r.opt.Config.RetryMax {
+		return false
+	}
+	c, _ := r.connection()
+	if c == nil {
+		return true
+	}
+	if holds, err := c.Holds(ctx, r.opt.Self, peer); holds || err != nil {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.emptied[peer] = time.Now()
+	return false
+}
+
+// link returns the link to a peer, which it opens if need be. It needs r.mu.
+func (r *Relay) link(peer identity.ID) *link {
+	if l := r.links[peer]; l != nil && l.ctx.Err() == nil {
+		return l
+	}
+	l := newLink(r, peer)
+	if r.ctx.Err() != nil {
+		return l // and it has ended
+	}
+	r.links[peer] = l
+	r.wg.Go(func() {
+		r.opt.Serve(l)
+		l.Close()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		l.idle.Stop()
+		if r.links[peer] == l {
+			delete(r.links, peer)
+		}
+	})
+	return l
+}
+
+// letterLabel ties a letter to its two ends.
+func letterLabel(from, to identity.ID) string { return "letter v1 " + from.String() + to.String() }
