@@ -121,7 +121,7 @@ func (f *follower) CaughtUp() error {
 			f.reread, f.cursor = current, broker.Cursor{} // in case we missed it
 			return errIncomplete
 		}
-		m.report("reading the roster", errIncomplete)
+		m.report(reading, errIncomplete)
 		return nil
 	}
 	var news []notice.Notice

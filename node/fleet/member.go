@@ -22,7 +22,13 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-const connecting = "connecting to the broker"
+const (
+	connecting = "connecting to the broker"
+	reading    = "reading the roster"
+
+	// quietFailures is how often a task may fail in a row before that is logged.
+	quietFailures = 4
+)
 
 // A member is a node's membership of one fleet, at work.
 type member struct {
@@ -139,13 +145,18 @@ type task func(ctx context.Context, well func()) error
 func (m *member) keep(ctx context.Context, name string, run task) {
 	cfg := m.opt.Config
 	defer m.report(name, nil)
+	inARow := 0
 	for failures := 1; ctx.Err() == nil; failures++ {
 		start := time.Now()
-		err := run(ctx, func() { m.report(name, nil) })
+		err := run(ctx, func() { inARow = 0; m.report(name, nil) })
 		if ctx.Err() != nil {
 			return
 		}
 		m.report(name, err)
+		if inARow++; inARow == quietFailures+1 {
+			m.opt.Log.Warn("the fleet is held up, and keeps trying", "in", name, "err", err)
+		}
+		// Only a run that lasts ends the back-off, or a link that keeps breaking would cost a handshake a second.
 		if time.Since(start) > 2*max(cfg.ProgressTimeout, cfg.RetryMax) {
 			failures = 1
 		}
@@ -160,18 +171,15 @@ func (m *member) keep(ctx context.Context, name string, run task) {
 	}
 }
 
-// report records how a task is doing, and logs the first of its failures in a row.
+// report records how a task is doing.
 func (m *member) report(name string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err == nil {
 		delete(m.problems, name)
-		return
+	} else {
+		m.problems[name] = err
 	}
-	if m.problems[name] == nil {
-		m.opt.Log.Info("the fleet is held up, and keeps trying", "in", name, "err", err)
-	}
-	m.problems[name] = err
 }
 
 func (m *member) health() (connected bool, problem error) {
@@ -212,7 +220,7 @@ func (m *member) connect(ctx context.Context, well func()) error {
 	// All else waits for the roster, which may bring a revocation.
 	caughtUp := make(chan struct{})
 	first := sync.OnceFunc(func() { close(caughtUp) })
-	start("reading the roster", func(ctx context.Context, c *broker.Conn, well func()) error {
+	start(reading, func(ctx context.Context, c *broker.Conn, well func()) error {
 		return m.follower.follow(ctx, c, func() { well(); first() })
 	})
 	select {

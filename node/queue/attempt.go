@@ -23,7 +23,10 @@ const (
 	modelRetry = time.Hour
 )
 
-var errFalseReceipt = errors.New("the peer signed a false receipt")
+var (
+	errFalseReceipt = errors.New("the peer signed a false receipt")
+	errRelayed      = errors.New("the relay has it; the peer's receipt has yet to come")
+)
 
 // prepare needs q.mu.
 func (q *Queue) prepare(j *Job) *delivery.Attempt {
@@ -184,7 +187,7 @@ func (q *Queue) reschedule(j *Job, err error) {
 // days and sending again costs the whole file. It needs q.mu.
 func (q *Queue) awaitRelay(j *Job) {
 	j.failures++
-	q.report(j, Relayed, nil)
+	q.report(j, Relayed, errRelayed)
 	first := 30 * q.opt.Config.RetryMax
 	q.sleep(j, backoff.Delay(j.failures, first, 64*first))
 }

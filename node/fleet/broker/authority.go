@@ -108,7 +108,7 @@ func (a Authority) accountJWT(revoked []identity.PublicKey) (string, error) {
 	visitors.Key, visitors.Role = a.Door().signer().public, "visitor"
 	visitors.Template.Pub.Allow.Add(knockSubject)
 	visitors.Template.Sub.Allow.Add(inboxPrefix("{{subject()}}") + ".>")
-	visitors.Template.Subs, visitors.Template.Payload = 1, maxKnock
+	visitors.Template.Subs, visitors.Template.Payload = 4, maxKnock
 	claims.SigningKeys.AddScopedSigner(visitors)
 
 	claims.Revocations = jwt.RevocationList{}
