@@ -97,7 +97,10 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	checkGradient(t, patches.mlp, patches.loss)
 
 	samples := newSampleNet(&weights.Residual[0], nil)
-	samples.load()
+	// Trained weights would meet these made-up inputs with scales that the loss clamps.
+	for i := range samples.params {
+		samples.params[i] = float32(rng.NormFloat64()) / 6
+	}
 	for k := range samples.examples {
 		low := float32(rng.NormFloat64())
 		samples.examples[k] = &residual.Example{Low: low, High: []float32{low + 0.3, float32(math.Inf(1))}[k%8/7]}
