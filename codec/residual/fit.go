@@ -55,8 +55,8 @@ func (s *sweep) followsFirst(p int) bool {
 	return relative < alone
 }
 
-// looksDrawn reports whether the sharp edges of plane p often lead to a value
-// that the row above or the edge before has too.
+// looksDrawn reports whether the sharp edges of plane p often lead back to the
+// value before the last edge, with the row above agreeing.
 func (s *sweep) looksDrawn(p int) bool {
 	pix, width := s.tile.Planes[p].Pix, s.tile.Width
 	var edges, repeats int
@@ -65,7 +65,7 @@ func (s *sweep) looksDrawn(p int) bool {
 		var recent [2]uint16
 		for x, v := range pix[y*width:][:width] {
 			if step := int(v) - int(last); step*step > 16*16 {
-				if edges++; v == above[x] && v == recent[1] {
+				if edges++; above[x] == v && recent[1] == v {
 					repeats++
 				}
 				recent = [2]uint16{v, recent[0]}

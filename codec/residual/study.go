@@ -37,9 +37,10 @@ func Examples(t *Tile, every int, keep func(stage int, e *Example)) {
 				}
 				miss, activity := float32(s.cell(v))-float32(s.cells[s.wholes+d.at+i]), float32(s.activity[i])
 				e.Low, e.High = (miss-half)/activity, (miss+half)/activity
-				if v == 0 {
+				switch v {
+				case 0:
 					e.Low = float32(math.Inf(-1))
-				} else if v == most {
+				case most:
 					e.High = float32(math.Inf(1))
 				}
 				keep(stageOf(p), &e)
