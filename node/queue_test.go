@@ -103,7 +103,7 @@ func TestSkipsWhatThePeerHas(t *testing.T) {
 			t.Errorf("the inbox has %d files, want 5", n)
 		}
 		b.stop()
-		if a.send(b, "h", nil) != a.send(b, "h", nil) {
+		if first := a.send(b, "h", nil); a.send(b, "h", nil) != first {
 			t.Error("a file that was in the queue was queued again")
 		}
 	})

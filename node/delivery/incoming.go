@@ -142,8 +142,8 @@ func giveUp(attempt uint64, o *peerv1.Opening, key []byte) *peerv1.Message {
 }
 
 // refusalFor tells the sender what it needs, and nothing of this machine.
-func refusalFor(err error) *Refusal {
-	if r, ok := errors.AsType[*Refusal](err); ok {
+func refusalFor(err error) *RefusalError {
+	if r, ok := errors.AsType[*RefusalError](err); ok {
 		return r
 	}
 	switch {

@@ -54,7 +54,7 @@ func (in *incoming) receive() (*peerv1.Signed, error) {
 		return nil, err
 	}
 	receipt, err := in.rebuild(log, staged)
-	_, useless := errors.AsType[*Refusal](err)
+	_, useless := errors.AsType[*RefusalError](err)
 	closeLog(err == nil || useless)
 	return receipt, err
 }

@@ -76,19 +76,19 @@ type Outcome struct {
 	Receipt       []byte // for VerifyReceipt
 }
 
-// A Refusal is a receiver's reason for not taking a file.
-type Refusal struct {
+// A RefusalError is a receiver's reason for not taking a file.
+type RefusalError struct {
 	Reason peerv1.Reason
 	Detail string
 }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	quoted := strconv.Quote(r.Detail[:min(len(r.Detail), 200)]) // the peer wrote it
 	return "the peer refused: " + quoted[1:len(quoted)-1]
 }
 
-func refuse(reason peerv1.Reason, format string, args ...any) *Refusal {
-	return &Refusal{reason, fmt.Sprintf(format, args...)}
+func refuse(reason peerv1.Reason, format string, args ...any) *RefusalError {
+	return &RefusalError{reason, fmt.Sprintf(format, args...)}
 }
 
 func (t *Transfer) derive(purpose string) [32]byte {
@@ -143,7 +143,7 @@ func (l *Late) Concerns(t *Transfer, relayed uint64) bool {
 	if a.GetReceipt() != nil {
 		return true
 	}
-	_, refused := errors.AsType[*Refusal](err)
+	_, refused := errors.AsType[*RefusalError](err)
 	return relayed != 0 && l.attempt == relayed && (refused || errors.Is(err, errAborted))
 }
 
@@ -157,7 +157,7 @@ func (l *Late) open(t *Transfer) (*peerv1.Answer, error) {
 		return nil, err
 	}
 	if r := a.GetRefusal(); r != nil {
-		return nil, &Refusal{r.GetReason(), r.GetDetail()}
+		return nil, &RefusalError{r.GetReason(), r.GetDetail()}
 	}
 	return a, nil
 }

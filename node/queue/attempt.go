@@ -91,7 +91,7 @@ func (q *Queue) attempt(ctx context.Context, j *Job, a *delivery.Attempt, s *del
 // learn changes what the next attempt will do, as cause calls for, and returns it.
 func (q *Queue) learn(j *Job, a *delivery.Attempt, cause error) error {
 	var reason peerv1.Reason
-	if r, ok := errors.AsType[*delivery.Refusal](cause); ok {
+	if r, ok := errors.AsType[*delivery.RefusalError](cause); ok {
 		reason = r.Reason
 	}
 	next := j.saved
