@@ -108,20 +108,20 @@ func (d *DB) relock(passphrase []byte) (err error) {
 	if keys.lock, err = newLock(passphrase); err != nil {
 		return err
 	}
-	var records []record
-	err = d.bolt.View(func(tx *bolt.Tx) error {
-		return eachRecord(tx, "", func(r record) error {
-			records = append(records, record{r.bucket, bytes.Clone(r.key), bytes.Clone(r.value)})
-			return nil
-		})
-	})
-	if err != nil {
-		return err
-	}
 	if err := d.fs.Remove(d.path(damagedFile)); err != nil {
 		return err
 	}
-	if err := d.build(append(records, keys.record())); err != nil {
+	err = d.build(func(put func(record) error) error {
+		return d.bolt.View(func(tx *bolt.Tx) error {
+			return eachRecord(tx, "", func(r record) error {
+				if r.bucket == nodeBucket && bytes.Equal(r.key, keysKey) {
+					r = keys.record()
+				}
+				return put(r)
+			})
+		})
+	})
+	if err != nil {
 		return err
 	}
 	if err := d.bolt.Close(); err != nil {

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
@@ -72,7 +73,7 @@ func (d *DB) create(passphrase []byte) error {
 		return err
 	}
 	d.keys = keys
-	return d.build([]record{numberRecord(versionKey, formatVersion), keys.record(), newEpoch()})
+	return d.build(listed(numberRecord(versionKey, formatVersion), keys.record(), newEpoch()))
 }
 
 // rebuild sets the database aside and makes one from copied records. They may
@@ -84,35 +85,62 @@ func (d *DB) rebuild(copied []record) error {
 	if err := d.fs.Rename(d.path(dbFile), d.path(damagedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return d.build(append(copied, newEpoch(), numberRecord(staleKey, 1)))
+	return d.build(listed(append(copied, newEpoch(), numberRecord(staleKey, 1))...))
+}
+
+// A source calls put with each of its records. A later one replaces an earlier.
+type source func(put func(record) error) error
+
+func listed(records ...record) source {
+	return func(put func(record) error) error {
+		for _, r := range records {
+			if err := put(r); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // build puts a new file that holds records in the database's place, in one step.
-func (d *DB) build(records []record) error {
+func (d *DB) build(records source) error {
 	temp := d.path(dbFile + durable.TempSuffix)
 	if err := d.fs.Remove(temp); err != nil {
 		return err
 	}
-	err := d.fs.Commit(temp, func() error {
-		b, err := openBolt(temp, false)
-		if err != nil {
-			return err
-		}
-		err = b.Update(func(tx *bolt.Tx) error {
-			for _, r := range records {
-				if err := store(tx, r); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		return errors.Join(err, b.Close())
-	})
-	if err != nil {
+	if err := d.fs.Commit(temp, func() error { return fill(temp, records) }); err != nil {
 		return errors.Join(err, d.fs.Remove(temp))
 	}
 	if err := d.fs.Rename(temp, d.path(dbFile)); err != nil {
 		return err
 	}
 	return d.fs.SyncDir(d.dir)
+}
+
+// fill stores records in a new database, a few megabytes at a time to spare memory.
+func fill(path string, records source) (err error) {
+	b, err := openBolt(path, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.Close()) }()
+	var batch []record
+	size := 0
+	flush := func() error {
+		defer func() { batch, size = nil, 0 }()
+		return b.Update(func(tx *bolt.Tx) error {
+			return listed(batch...)(func(r record) error { return store(tx, r) })
+		})
+	}
+	err = records(func(r record) error {
+		batch = append(batch, record{r.bucket, bytes.Clone(r.key), bytes.Clone(r.value)})
+		if size += len(r.key) + len(r.value); size > 4<<20 {
+			return flush()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return flush()
 }

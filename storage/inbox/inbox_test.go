@@ -136,6 +136,27 @@ func TestFailureAtEachWriteDeliversOnce(t *testing.T) {
 	}
 }
 
+// No kill can show a missing sync, so their order is held here.
+func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
+	dir := t.TempDir()
+	var steps []string
+	in := open(t, dir, &durable.FS{Fault: func(op durable.Op, path string) error {
+		if op == durable.Sync || op == durable.SyncDir || op == durable.Rename {
+			steps = append(steps, string(op)+" "+strings.TrimPrefix(path, dir+"/"))
+		}
+		return nil
+	}}, Options{})
+	steps = nil
+	check(t, receive(in, 1, 1, "a", "a"))
+	want := []string{
+		"sync staging/" + Transfer{cam, 9, 1}.fileName(), "sync folder staging", "sync folder inbox",
+		"sync edged.db", "sync edged.copy", "rename inbox/cam/a", "sync folder inbox/cam",
+	}
+	if !slices.Equal(steps, want) {
+		t.Errorf("got %q, want %q", steps, want)
+	}
+}
+
 // A sender retries until it is answered, through random failures and restarts,
 // while a consumer takes files away. Each file must be seen exactly once.
 func TestAgainstModel(t *testing.T) {

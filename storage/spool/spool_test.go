@@ -3,6 +3,7 @@ package spool
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -105,6 +106,22 @@ func TestFailureAtEachWrite(t *testing.T) {
 			t.Errorf("%d files and %d entries after %v", len(files), len(got), err)
 		}
 	})
+}
+
+// No kill can show a missing sync, so their order is held here.
+func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
+	var steps []durable.Op
+	s, _ := reopen(t, openDB(t, &durable.FS{Fault: func(op durable.Op, _ string) error {
+		steps = append(steps, op)
+		return nil
+	}}))
+	steps = nil
+	e, err := add(s, "a", "a")
+	check(t, err)
+	check(t, s.Remove(e.ID))
+	if got, want := fmt.Sprintf("%q", steps), `["create" "write" "write" "sync" "rename" "sync folder" "remove" "sync folder"]`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 }
 
 func TestNearlyFullDiskIsLeftAlone(t *testing.T) {

@@ -1,0 +1,83 @@
+package unattended_test
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+var record = flag.String("record", "", "write this version's data folders to testdata/`NAME`")
+
+// Each folder in testdata holds two data folders as one version left them, and
+// the files that they were given. cam has a passphrase, has delivered
+// delivered.pgm to hub, and has queued.pgm in its spool. Their keys are public.
+func TestDataFoldersOfEachVersionStillDeliver(t *testing.T) {
+	if *record != "" {
+		recordFolders(t, filepath.Join("testdata", *record))
+	}
+	versions, _ := filepath.Glob("testdata/v*")
+	if len(versions) == 0 {
+		t.Fatal("testdata is empty")
+	}
+	for _, version := range versions {
+		for _, lose := range []string{"edged.copy", "edged.db"} {
+			t.Run(filepath.Base(version)+" without "+lose, func(t *testing.T) {
+				cam, hub := goldenPair(t, version)
+				for _, d := range []*daemon{hub, cam} {
+					check(t, os.CopyFS(d.dir, os.DirFS(filepath.Join(version, d.name))))
+					check(t, os.Remove(d.path(lose)))
+					d.id = strings.TrimSpace(string(read(t, d.path("id"))))
+					d.start()
+				}
+				cam.ctl("peer", "set", "hub", "--address", hub.link.address())
+				cam.drain()
+				for _, name := range []string{"delivered.pgm", "queued.pgm"} {
+					if !bytes.Equal(read(t, hub.path("inbox/cam/"+name)), read(t, filepath.Join(version, name))) {
+						t.Errorf("%s differs", name)
+					}
+				}
+				if listed := hub.ctl("inbox"); len(listed) != 2 {
+					t.Errorf("the inbox lists %v", listed)
+				}
+				if lose != "edged.db" && cam.ctl("send", "--wait", "--to", "hub", filepath.Join(version, "delivered.pgm"))[0]["skipped"] != true {
+					t.Error("cam has forgotten what it delivered")
+				}
+			})
+		}
+	}
+}
+
+func goldenPair(t *testing.T, version string) (cam, hub *daemon) {
+	t.Helper()
+	passphrase, err := filepath.Abs(filepath.Join(version, "passphrase"))
+	check(t, err)
+	return newDaemon(t, "cam", fmt.Sprintf("passphrase_file = %q", passphrase)), newDaemon(t, "hub")
+}
+
+func recordFolders(t *testing.T, version string) {
+	t.Helper()
+	check(t, os.MkdirAll(version, 0o750))
+	l := newLedger(t)
+	for name, content := range map[string][]byte{"passphrase": []byte("golden\n"), "delivered.pgm": l.picture(32), "queued.pgm": l.picture(260)} {
+		write(t, filepath.Join(version, name), content)
+	}
+	cam, hub := goldenPair(t, version)
+	cam.start()
+	hub.start()
+	hub.ctl("peer", "add", "cam", cam.id)
+	cam.ctl("peer", "add", "hub", hub.id, hub.link.address())
+	cam.ctl("send", "--wait", "--to", "hub", filepath.Join(version, "delivered.pgm"))
+	hub.signal(syscall.SIGTERM)
+	cam.ctl("peer", "set", "hub", "--address", "")
+	cam.ctl("send", "--no-wait", "--to", "hub", filepath.Join(version, "queued.pgm"))
+	cam.signal(syscall.SIGTERM)
+	for _, d := range []*daemon{cam, hub} {
+		check(t, os.Remove(d.path("edged.toml")))
+		check(t, os.CopyFS(filepath.Join(version, d.name), os.DirFS(d.dir)))
+	}
+}
