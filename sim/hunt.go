@@ -67,7 +67,7 @@ func (r *run) standBy(ctx context.Context, i, cheater int, heard *atomic.Bool) e
 		}
 		caught := 0
 		for _, w := range r.honest {
-			if r.witness[w] && firstHand(r.nodes[w].Peer(r.nodes[cheater])) {
+			if r.witness[w] && !estranged(r.nodes[i], r.nodes[w]) && firstHand(r.nodes[w].Peer(r.nodes[cheater])) {
 				caught++
 			}
 		}
@@ -79,7 +79,7 @@ func (r *run) standBy(ctx context.Context, i, cheater int, heard *atomic.Bool) e
 // time, so that no receipt is left unjudged.
 func (r *run) bait(ctx context.Context, i, cheater int, numbers *atomic.Int64) error {
 	from, to, fidelities := r.nodes[i], r.nodes[cheater], r.scenario.Fidelities
-	for n := 0; n < maxBait && !from.Peer(to).Evicted; n++ {
+	for n := 0; n < maxBait && !estranged(from, to); n++ {
 		name := fileName(int(numbers.Add(1) - 1))
 		s := shipment{from: i, to: cheater, image: (i + n) % len(r.images), fidelity: fidelities[(i+n)%len(fidelities)]}
 		r.accept(name, s)

@@ -171,6 +171,9 @@ func (n *Node) Peer(other *Node) peers.Peer {
 	return p
 }
 
+// estranged reports whether either of two nodes has evicted the other.
+func estranged(a, b *Node) bool { return a.Peer(b).Evicted || b.Peer(a).Evicted }
+
 // Tally returns n's record of its dealings with other.
 func (n *Node) Tally(other *Node) peers.Tally { return n.Daemon().Peers().Tally(other.ID) }
 
@@ -198,16 +201,16 @@ func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 	}
 }
 
-// Deliver sends a file, and waits until it is delivered or the peer is evicted,
-// for which it returns peers.ErrEvicted. No other file may be on its way from n
-// to that peer.
+// Deliver sends a file, and waits until it is delivered or one end has evicted
+// the other, for which it returns peers.ErrEvicted. No other file may be on its
+// way from n to that peer.
 func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
 	before := n.Tally(to).Files
 	delivered := func() bool { return n.Tally(to).Files > before }
 	if err := n.Send(ctx, to, p); err != nil {
 		return err
 	}
-	if err := Await(ctx, func() bool { return delivered() || n.Peer(to).Evicted }); err != nil || delivered() {
+	if err := Await(ctx, func() bool { return delivered() || estranged(n, to) }); err != nil || delivered() {
 		return err
 	}
 	return peers.ErrEvicted

@@ -201,10 +201,8 @@ func (r *run) accept(name string, s shipment) {
 
 // pending lists the transfers that a node may yet finish.
 func (r *run) pending(i int) []queue.Status {
-	d := r.nodes[i].Daemon()
-	return slices.DeleteFunc(d.Queue().List(), func(s queue.Status) bool {
-		_, err := d.Peers().Trusted(s.Peer)
-		return err != nil || s.State.Final()
+	return slices.DeleteFunc(r.nodes[i].Daemon().Queue().List(), func(s queue.Status) bool {
+		return s.State.Final() || estranged(r.nodes[i], r.nodes[slices.Index(r.names, s.PeerName)])
 	})
 }
 

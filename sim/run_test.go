@@ -23,7 +23,7 @@ var (
 // small has little of everything, on pages that cost next to nothing to code.
 func small() sim.Scenario {
 	s := sim.Default()
-	s.Nodes, s.Cheaters, s.Files, s.PageWidth = 5, 1, 8, 48
+	s.Nodes, s.Cheaters, s.Files, s.PageWidth = 5, 1, 8, 32
 	return s
 }
 
@@ -78,10 +78,13 @@ func TestSoak(t *testing.T) {
 
 func TestAQuorumOfAccusersFailsTheRun(t *testing.T) {
 	s := small()
-	s.Cheaters, s.Accusers, s.Impostors = 0, 2, 0
+	s.Accusers, s.Files = 2, 30
 	r := play(t, s)
 	if r.HonestEvicted != 1 || !strings.Contains(strings.Join(r.Failures, ";"), "honest nodes evicted: 1") {
 		t.Errorf("two of four witnesses should have framed a node: %v", r.Summary())
+	}
+	if r.Seconds > 60 {
+		t.Errorf("it waited %.0f s for files that could never arrive", r.Seconds)
 	}
 }
 
