@@ -157,8 +157,8 @@ func (r *Result) goodputPlot() report.Figure {
 }
 
 func (r *Result) evictionPlot() report.Figure {
-	steps := func(name string, firstHand bool) report.Series {
-		s, count := report.Series{Name: name}, 0.0
+	steps := func(firstHand bool) report.Series {
+		s, count := report.Series{}, 0.0
 		addPoint(&s, 0, 0)
 		for _, e := range r.Evictions {
 			if e.FirstHand == firstHand {
@@ -170,5 +170,5 @@ func (r *Result) evictionPlot() report.Figure {
 		addPoint(&s, r.Seconds, count)
 		return s
 	}
-	return report.Lines("Evictions of cheaters by honest nodes", report.Axes{X: "seconds", Y: "evictions so far"}, steps("by audit", true), steps("by notices", false))
+	return report.Lines("Evictions of cheaters: by audit (solid) and by notices (dashed)", report.Axes{X: "seconds", Y: "evictions so far"}, steps(true), steps(false))
 }

@@ -135,3 +135,13 @@ func TestRealImagesOverLoopback(t *testing.T) {
 	must(t, err)
 	wantPassed(t, s, r)
 }
+
+func TestAHealthyNetworkSendsEachFileOnce(t *testing.T) {
+	s := small()
+	s.Files, s.Duration = 40, 0
+	s.Cuts, s.Partitions, s.Restarts, s.Tamperers, s.Impostors = 0, 0, 0, 0, 0
+	r := play(t, s)
+	if wantPassed(t, s, r); r.Attempts != s.Files {
+		t.Errorf("%d files took %d attempts", s.Files, r.Attempts)
+	}
+}

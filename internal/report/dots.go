@@ -7,9 +7,9 @@ import (
 )
 
 // Dots plots up to three clouds of positive points, as discs, crosses and
-// pluses, at a size for three to a row. Both axes start at zero.
+// rings, at a size for three to a row. Both axes start at zero.
 func Dots(caption string, axes Axes, series ...Series) Figure {
-	shapes := []draw.GlyphDrawer{draw.CircleGlyph{}, draw.CrossGlyph{}, draw.PlusGlyph{}}
+	shapes := []draw.GlyphDrawer{draw.CircleGlyph{}, draw.CrossGlyph{}, draw.RingGlyph{}}
 	return axes.figure(caption, 280, 200, func(p *plot.Plot) error {
 		for i, s := range series {
 			if s.Len() == 0 {
@@ -19,7 +19,7 @@ func Dots(caption string, axes Axes, series ...Series) Figure {
 			if err != nil {
 				return err
 			}
-			dots.GlyphStyle = draw.GlyphStyle{Color: colour(i), Radius: 3, Shape: shapes[i]}
+			dots.GlyphStyle = draw.GlyphStyle{Color: colour(i), Radius: 3.2, Shape: shapes[i]}
 			if i == 0 {
 				dots.Radius = 1.8
 			}

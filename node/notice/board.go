@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -146,11 +147,24 @@ func (b *Board) caught(before []Accusation) []Accusation {
 		return err == nil && !isCaught(p)
 	})
 	for _, p := range b.opt.Peers.List() {
-		if _, listed := (Notice{Accusations: list}).against(p.ID); !listed && isCaught(p) && len(list) < maxAccusations {
-			list = append(list, Accusation{p.ID, string(bytes.ToValidUTF8([]byte(p.Reason[:min(len(p.Reason), maxReason)]), nil))})
+		if !isCaught(p) || slices.ContainsFunc(list, func(a Accusation) bool { return a.Accused == p.ID }) {
+			continue
 		}
+		if len(list) == maxAccusations { // the oldest against a former peer makes room
+			i := slices.IndexFunc(list, func(a Accusation) bool { return !b.paired(a.Accused) })
+			if i < 0 {
+				break
+			}
+			list = slices.Delete(list, i, i+1)
+		}
+		list = append(list, Accusation{p.ID, strings.ToValidUTF8(p.Reason[:min(len(p.Reason), maxReason)], "")})
 	}
 	return list
+}
+
+func (b *Board) paired(id identity.ID) bool {
+	_, err := b.opt.Peers.Get(id)
+	return err == nil
 }
 
 // publish replaces this node's notice, and has every peer told. It needs b.work.
@@ -171,7 +185,7 @@ func (b *Board) publish(serial uint64, accusations []Accusation) error {
 
 func (b *Board) forgetUnpaired() error {
 	for _, n := range b.all() {
-		if _, err := b.opt.Peers.Get(n.Accuser); err != nil && n.Accuser != b.self {
+		if n.Accuser != b.self && !b.paired(n.Accuser) {
 			if err := b.store(Notice{Accuser: n.Accuser}); err != nil {
 				return err
 			}
