@@ -17,6 +17,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,8 @@ type Network struct {
 	// shorter than a daemon's, so that a run in real time recovers in seconds.
 	Config config.Config
 	Log    *slog.Logger
+	// Outside lists real addresses that the nodes may dial, such as a fleet's broker.
+	Outside []string
 
 	dir   string
 	nodes []*Node
@@ -119,6 +122,9 @@ func (n *Node) Start() error {
 	l.Node, err = node.New(node.Options{
 		Dir: n.Dir, Config: w.Config, Listener: listener, Log: w.Log.With("node", n.Name),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			if slices.Contains(w.Outside, address) {
+				return new(net.Dialer).DialContext(ctx, "tcp", address)
+			}
 			host, _, _ := net.SplitHostPort(address) // the peer book has checked it
 			return w.Dial(ctx, n.Name, host)
 		},

@@ -60,7 +60,7 @@ func memberFlags(flags *pflag.FlagSet) func() *adminv1.MemberSettings {
 	address := flags.String("address", "", "the `HOST:PORT` at which other members can dial it; none behind NAT")
 	groups := flags.StringSlice("group", nil, "a `group` that it belongs to; repeat it for several (a new member's default: \"default\")")
 	quota := new(int64)
-	flags.Var((*byteSize)(quota), "quota", "the most that the relay holds for it (a new member's default: 1GiB)")
+	flags.Var((*byteSize)(quota), "quota", "the most that the relay holds for it (a new member's default: 1GB)")
 	return func() *adminv1.MemberSettings {
 		return &adminv1.MemberSettings{Address: ifGiven(flags, "address", address), Groups: groupNames(*groups), Quota: ifGiven(flags, "quota", quota)}
 	}

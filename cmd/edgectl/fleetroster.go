@@ -77,9 +77,9 @@ func (a *app) fleetSetCommand() *cobra.Command {
 
 func (a *app) fleetWitnessesCommand() *cobra.Command {
 	var none *bool
-	namesOrNone := func(cmd *cobra.Command, args []string) error {
+	namesOrNone := func(_ *cobra.Command, args []string) error {
 		if *none == (len(args) > 0) {
-			return usageError(cmd, errors.New(`name all the witnesses, or give --none; "edgectl fleet list" shows the present ones`))
+			return errors.New(`name all the witnesses, or give --none; "edgectl fleet list" shows the present ones`)
 		}
 		return nil
 	}

@@ -22,9 +22,12 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/edged/edged/node/fleet/fleettest"
 )
 
 func TestMain(m *testing.M) {
+	fleettest.Main()
 	testscript.Main(m, map[string]func(){"edgectl": main})
 }
 
@@ -51,6 +54,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": start, "halt": halt, "pair": pair, "await": await, "capture": capture, "draw": draw, "sametree": sameTree,
+			"nats": nats, "natsaddr": natsAddress,
 		},
 	})
 }

@@ -17,6 +17,7 @@ import (
 const (
 	Connected   = "connected"
 	Idle        = "idle"
+	ByRelay     = "relay"
 	Unreachable = "unreachable"
 	Evicted     = "evicted"
 )
@@ -47,6 +48,8 @@ func (s *Service) peer(p peers.Peer) *adminv1.Peer {
 		out.State, out.Reason = Evicted, text(p.Reason)
 	case link.Connected:
 		out.State = Connected
+	case link.Err != nil && s.Node.Fleet().Reaches(p.ID):
+		out.State, out.Reason = ByRelay, text(link.Err.Error())
 	case link.Err != nil:
 		out.State, out.Reason = Unreachable, text(link.Err.Error())
 	}

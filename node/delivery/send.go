@@ -202,7 +202,7 @@ func (o *outgoing) sendFrame(ctx context.Context, f codec.Frame) error {
 	if err := o.add(&peerv1.Part{Body: &peerv1.Part_Frame{Frame: &peerv1.Frame{Kind: uint32(f.Kind), Data: f.Data}}}); err != nil {
 		return err
 	}
-	if o.filled < parcelFill || o.filled < bulkFill && f.Kind == codec.KindBytes && !o.Repeat {
+	if o.filled < parcelFill || o.filled < bulkFill && f.Kind == codec.KindBytes && !o.Repeat && !o.s.Relayed() {
 		return nil
 	}
 	return o.flush(ctx)

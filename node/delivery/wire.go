@@ -29,7 +29,8 @@ const (
 	parcelFill = 48 << 10
 	// bulkFill is the same for a file's own bytes, where no preview is waiting
 	// and framing is all the overhead there is. A cut loses a whole parcel, so
-	// an attempt that follows a failed one does not use it.
+	// an attempt that follows a failed one does not use it. Nor does a relayed
+	// one, since a relay takes no message that large.
 	bulkFill = 160 << 10
 )
 

@@ -18,9 +18,9 @@ const (
 	// they may send to each other.
 	DefaultGroup = "default"
 	// DefaultQuota is the most bytes that the relay holds for a member, unless it is given another.
-	DefaultQuota = 1 << 30
+	DefaultQuota = 1_000_000_000
 
-	minQuota = 4 << 20
+	minQuota = 4_000_000
 	// These keep every record far below the size of a message.
 	maxGroups, maxRules, maxWitnesses = 64, 200, 256
 
@@ -48,7 +48,7 @@ func (s Settings) applyTo(m roster.Member) (*roster.Member, error) {
 	m.Quota = *cmp.Or(s.Quota, new(cmp.Or(m.Quota, DefaultQuota)))
 	switch {
 	case m.Quota < minQuota:
-		return nil, fmt.Errorf("%w: a quota must be at least 4 MiB", ErrInvalid)
+		return nil, fmt.Errorf("%w: a quota must be at least 4 MB", ErrInvalid)
 	case len(m.Groups) > maxGroups:
 		return nil, fmt.Errorf("%w: a member can be in at most %d groups", ErrInvalid, maxGroups)
 	}

@@ -207,6 +207,16 @@ func (f *Fleet) PeerChanged(before, after peers.Peer) {
 	}
 }
 
+// Reaches reports whether the relay takes files for a peer now.
+func (f *Fleet) Reaches(peer identity.ID) bool {
+	m := f.member.Load()
+	if m == nil {
+		return false
+	}
+	connected, _ := m.health()
+	return connected && m.current().Active(peer)
+}
+
 // Want asks for a relayed link to a peer, and reports whether there will be one at once.
 func (f *Fleet) Want(peer identity.ID) bool {
 	m := f.member.Load()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet/broker"
@@ -20,13 +21,14 @@ var errIncomplete = errors.New("the broker lacks a record of the roster, or has 
 type follower struct {
 	m        *member
 	cursor   broker.Cursor
-	caughtUp func()
+	caughtUp func(problem error)
 
 	// What has been read and is not yet stored.
 	records map[string]roster.Record
 	notices map[identity.ID]notice.Notice
 
-	reread *roster.Roster // the one in force when the bucket was last read anew
+	stuck  time.Time // since when they have made no whole roster; zero if they do
+	reread bool      // the bucket has been read anew since then
 }
 
 func newFollower(m *member, tx *db.Tx) *follower {
@@ -37,7 +39,7 @@ func newFollower(m *member, tx *db.Tx) *follower {
 	return f
 }
 
-func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func()) error {
+func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func(problem error)) error {
 	if f.m.owner != nil {
 		if err := c.MakeBuckets(ctx); err != nil {
 			return err
@@ -105,6 +107,9 @@ func (f *follower) takeNotice(signer string, signed []byte) error {
 // CaughtUp implements broker.Reader. It puts what has been read into force.
 func (f *follower) CaughtUp() error {
 	m := f.m
+	if m.owner != nil {
+		defer m.owner.wake()
+	}
 	m.write.Lock()
 	defer m.write.Unlock()
 	current := m.current()
@@ -113,17 +118,9 @@ func (f *follower) CaughtUp() error {
 		next, whole = current.With(maps.Values(f.records))
 	}
 	if !whole || next.Version() < m.since {
-		if m.owner != nil {
-			f.caughtUp() // its own roster stands, and it alone can mend the bucket
-			return nil
-		}
-		if len(f.records) > 0 && next.Version() >= m.since && f.reread != current {
-			f.reread, f.cursor = current, broker.Cursor{} // in case we missed it
-			return errIncomplete
-		}
-		m.report(reading, errIncomplete)
-		return nil
+		return f.incomplete()
 	}
+	f.stuck, f.reread = time.Time{}, false
 	var news []notice.Notice
 	err := m.opt.DB.Update(func(tx *db.Tx) error {
 		for key, rec := range f.records {
@@ -145,9 +142,20 @@ func (f *follower) CaughtUp() error {
 		m.apply(next)
 		m.warn(news)
 	}
-	if m.owner != nil {
-		m.owner.wake()
+	f.caughtUp(nil)
+	return nil
+}
+
+// incomplete keeps to the roster in force. Usually the owner is about to put
+// what is missing, so the whole bucket is read anew only if that does not happen.
+func (f *follower) incomplete() error {
+	switch {
+	case f.stuck.IsZero():
+		f.stuck = time.Now()
+	case !f.reread && time.Since(f.stuck) > 10*f.m.opt.Config.RetryMax:
+		f.reread, f.cursor = true, broker.Cursor{}
+		return errIncomplete
 	}
-	f.caughtUp()
+	f.caughtUp(errIncomplete)
 	return nil
 }

@@ -221,7 +221,13 @@ func (m *member) connect(ctx context.Context, well func()) error {
 	caughtUp := make(chan struct{})
 	first := sync.OnceFunc(func() { close(caughtUp) })
 	start(reading, func(ctx context.Context, c *broker.Conn, well func()) error {
-		return m.follower.follow(ctx, c, func() { well(); first() })
+		return m.follower.follow(ctx, c, func(problem error) {
+			well()
+			m.report(reading, problem)
+			if m.current().Version() > 0 {
+				first()
+			}
+		})
 	})
 	select {
 	case <-caughtUp:

@@ -136,7 +136,7 @@ func (c *Conn) Get(ctx context.Context, b Bucket, key string) ([]byte, error) {
 
 // Put stores a value, and returns its place among the bucket's changes.
 func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uint64, error) {
-	ack, err := c.js.Publish(ctx, b.subject(key), value)
+	ack, err := c.js.Publish(ctx, intake+b.subject(key), value)
 	if err != nil {
 		return 0, explain(err)
 	}
@@ -145,7 +145,7 @@ func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uin
 
 // Post leaves a letter in a member's mailbox. One that fails may have been stored all the same.
 func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter []byte) error {
-	_, err := c.js.Publish(ctx, mailSubject(to.String(), from.String(), tray), letter)
+	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), tray), letter)
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(refused.Description, "maximum messages") {
 		return ErrFull
 	}
@@ -156,7 +156,7 @@ func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter
 // A writer cannot look into it. But it can post on a condition that never holds,
 // and the refusal gives the number of its last letter there.
 func (c *Conn) Holds(ctx context.Context, from, to identity.ID) (bool, error) {
-	_, err := c.js.Publish(ctx, mailSubject(to.String(), from.String(), Files), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
+	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), Files), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return !strings.HasSuffix(refused.Description, "sequence: 0"), nil
 	}

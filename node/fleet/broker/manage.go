@@ -25,8 +25,9 @@ func Letters(quota int64) int64 { return quota / MaxMessage }
 // any writer could purge it, though buckets usually do.
 func (c *Conn) stream(s Source) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
-		Name: s.stream, Subjects: []string{s.prefix + ">"},
-		Replicas: min(3, len(c.dialer.Servers)), MaxMsgSize: MaxMessage,
+		Name: s.stream, Subjects: []string{intake + s.prefix + ">"},
+		SubjectTransform: &jetstream.SubjectTransformConfig{Source: intake + s.prefix + ">", Destination: s.prefix + ">"},
+		Replicas:         min(3, len(c.dialer.Servers)), MaxMsgSize: MaxMessage,
 		Discard: jetstream.DiscardNew, DenyDelete: true, AllowDirect: true, Duplicates: time.Second,
 		RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: newsSubject(s.stream), HeadersOnly: true},
 	}

@@ -45,6 +45,12 @@ const (
 const (
 	knockSubject = "knock"
 	directGet    = "$JS.API.DIRECT.GET."
+
+	// intake comes before the subject of whatever is written to a stream, which
+	// drops it again. Permissions do not cover the subject that a request names for
+	// its reply, so a member could have the server write anywhere. But no reply may
+	// go under $JS, and this is the one part of $JS that a stream may listen to.
+	intake = "$JS.EVENT.EDGED."
 )
 
 // The functions below take IDs as text, which may also be a wildcard or a template.
@@ -75,10 +81,10 @@ func Mailbox(id identity.ID) Source { return Source{mailbox(id.String()), "mail.
 // memberRights lists the subjects that a member may use.
 func memberRights(id string) (publish, subscribe []string) {
 	publish = []string{
-		mailSubject("*", id, Files),
-		mailSubject("*", id, Answers),
-		Keys.subject(id),
-		Roster.subject(NoticePrefix + id),
+		intake + mailSubject("*", id, Files),
+		intake + mailSubject("*", id, Answers),
+		intake + Keys.subject(id),
+		intake + Roster.subject(NoticePrefix+id),
 		directGet + Keys.stream() + ".>",
 		directGet + Roster.stream() + ".>",
 		"$JS.API.STREAM.PURGE." + mailbox(id),

@@ -429,7 +429,7 @@ type MemberSettings struct {
 	Address *string `protobuf:"bytes,1,opt,name=address,proto3,oneof" json:"address,omitempty"`
 	// The default is the group "default".
 	Groups []string `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
-	// The most bytes that the relay holds for it. The default is 1 GiB.
+	// The most bytes that the relay holds for it. The default is 1 GB.
 	Quota         *int64 `protobuf:"varint,3,opt,name=quota,proto3,oneof" json:"quota,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

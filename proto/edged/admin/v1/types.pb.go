@@ -32,9 +32,10 @@ type Peer struct {
 	Coding    bool                   `protobuf:"varint,5,opt,name=coding,proto3" json:"coding,omitempty"`
 	Witness   bool                   `protobuf:"varint,6,opt,name=witness,proto3" json:"witness,omitempty"`
 	Model     string                 `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
-	// "connected", "idle" (connections are opened on demand), "unreachable" or "evicted".
+	// "connected", "idle" (connections are opened on demand), "relay" (no direct link, but a fleet's
+	// relay takes files for it), "unreachable" or "evicted".
 	State string `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
-	// Why it is unreachable or evicted.
+	// Why there is no direct link, or why it is evicted.
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Earned by false receipts; six evict.
 	Points int64 `protobuf:"varint,10,opt,name=points,proto3" json:"points,omitempty"`
