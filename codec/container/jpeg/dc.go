@@ -50,14 +50,16 @@ func (p *picture) dcRasters() (rasters []*container.Raster, floors [4]int16) {
 	return rasters, floors
 }
 
-// setDC undoes dcRasters, and returns the rasters that are left.
+// setDC undoes dcRasters with the last of the rasters, and returns the others.
 func (p *picture) setDC(rasters []*container.Raster, floors [4]int16) ([]*container.Raster, error) {
-	for _, group := range p.dcGroups() {
-		if len(rasters) == 0 {
-			return nil, rest.ErrMismatch
-		}
-		r := rasters[0]
-		if rasters = rasters[1:]; r.Width != group[0].cols || r.Height != group[0].rows || r.Channels != len(group) {
+	groups := p.dcGroups()
+	others := len(rasters) - len(groups)
+	if others < 0 {
+		return nil, rest.ErrMismatch
+	}
+	for g, group := range groups {
+		r := rasters[others+g]
+		if r.Width != group[0].cols || r.Height != group[0].rows || r.Channels != len(group) {
 			return nil, rest.ErrMismatch
 		}
 		for channel, c := range group {
@@ -66,7 +68,7 @@ func (p *picture) setDC(rasters []*container.Raster, floors [4]int16) ([]*contai
 			}
 		}
 	}
-	return rasters, nil
+	return rasters[:others], nil
 }
 
 // dcRow is the part of a DC plane that a window covers.

@@ -71,13 +71,12 @@ func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*
 	return &container.Parts{Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...)}, nil
 }
 
-// A splitter holds a file that is being taken apart. Its rasters and streams are
-// in the order in which Join needs them: those of the last cut first.
+// A splitter holds a file that is being taken apart.
 type splitter struct {
 	recipe
 	data    []byte
-	rasters []*container.Raster
-	streams [][]byte
+	rasters []*container.Raster // the main picture's first, for the preview
+	streams [][]byte            // the last cut's first, as Join needs them
 }
 
 // open parses the picture at data[at] and makes it ready to be encoded.
@@ -119,7 +118,7 @@ func (s *splitter) cut(at int, mem *container.Allowance) error {
 	}
 	s.data = append(s.data[:kept], s.data[from:]...)
 	s.cuts = append(s.cuts, c)
-	s.rasters, s.streams = append(rasters, s.rasters...), append(streams, s.streams...)
+	s.rasters, s.streams = append(s.rasters, rasters...), append(streams, s.streams...)
 	return nil
 }
 

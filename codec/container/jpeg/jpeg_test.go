@@ -115,6 +115,13 @@ func TestWhatSurroundsThePictureIsKept(t *testing.T) {
 	}
 }
 
+func TestMainPictureComesBeforeItsThumbnail(t *testing.T) {
+	file := design{width: 160, height: 80, sampling: colour, depth: 4, inside: photo(t, 16, 16)}.generate(t, seeded(1))
+	if first := containertest.Exact(t, Format{}, file).Rasters[0]; first.Width != 20 || first.Height != 10 {
+		t.Errorf("the first raster is %+v, want the main picture's luma", first.Shape)
+	}
+}
+
 func TestDeclinedFilesSayWhy(t *testing.T) {
 	file := photo(t, 64, 48)
 	framed := func(marker byte) []byte {
