@@ -80,7 +80,7 @@ func TestStrangerGetsNothing(t *testing.T) {
 		a, b := w.gateway("a"), w.gateway("b")
 		a.know(b)
 		job := a.send(b, "f", []byte("x"))
-		waitsFor(t, job, "did not accept this node")
+		waitsFor(t, job, "edgectl peer list")
 		b.holds(nil)
 		if checkHealth(t.Context(), w.client(b, false).connect()) == nil {
 			t.Error("a stranger may check the node's health")
@@ -115,7 +115,7 @@ func TestEvictionCutsAnOpenConnectionBothWays(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		must(t, b.Peers().Evict(a.id, "a test"))
 		waitsFor(t, to, "evicted")
-		waitsFor(t, from, "did not accept")
+		waitsFor(t, from, "not evicted")
 		if _, err := b.Queue().Add(t.Context(), request(a, "more", nil)); !errors.Is(err, peers.ErrEvicted) {
 			t.Errorf("sending to an evicted peer: %v", err)
 		}

@@ -46,6 +46,22 @@ func TestRefusedGatewayRetriesCheaply(t *testing.T) {
 	})
 }
 
+func TestOneCutHandshakeDoesNotProlongAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		gw, hub := w.gateway("gw", behindNAT), w.gateway("hub")
+		pair(hub, gw)
+		delivered(t, gw.send(hub, "f", nil))
+		hub.stop()
+		time.Sleep(time.Hour)
+		w.setShape(path{fate: func(int) error { w.setShape(nil); return errCut }}.shape)
+		hub.start()
+		time.Sleep(2*gw.opt.Config.RetryMax + time.Second)
+		if !gw.Link(hub.id).Connected || w.dials.Load() != 3 {
+			t.Errorf("after %d connections: %+v", w.dials.Load(), gw.Link(hub.id))
+		}
+	})
+}
+
 func TestIdleConnectionClosesAndOpensOnDemand(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()

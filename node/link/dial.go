@@ -58,7 +58,8 @@ func (m *Manager) startDialing(id identity.ID, r *remote) {
 
 // dialLoop is the only dialler of a peer. It runs while a connection is needed.
 func (m *Manager) dialLoop(id identity.ID, r *remote) {
-	failures := 0
+	cfg := m.opt.Config
+	failures, refusals := 0, 0
 	for {
 		p, ok := m.nextDial(id, r)
 		if !ok {
@@ -71,11 +72,13 @@ func (m *Manager) dialLoop(id identity.ID, r *remote) {
 		if err != nil && m.ctx.Err() == nil {
 			m.unreachable(id, r, err)
 		}
-		limit := m.opt.Config.RetryMax
-		if _, unanswered := errors.AsType[*dialError](err); !unanswered {
-			limit *= 8 // a refused handshake costs kilobytes, an unanswered call next to nothing
+		if _, unanswered := errors.AsType[*dialError](err); useful || unanswered {
+			refusals = 0
+		} else {
+			refusals++
 		}
-		m.pause(p, r, backoff.Delay(failures, m.opt.Config.RetryMin, limit))
+		// A refused handshake costs kilobytes, an unanswered call next to nothing.
+		m.pause(p, r, max(backoff.Delay(failures, cfg.RetryMin, cfg.RetryMax), backoff.Delay(refusals, cfg.RetryMin, 8*cfg.RetryMax)))
 	}
 }
 
@@ -158,7 +161,7 @@ func (m *Manager) call(p peers.Peer, r *remote) (useful bool, err error) {
 		return false, fmt.Errorf("%s: %w", p.Address, wrong)
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s did not accept this node; see that its `edgectl peer list` has %s, not evicted (%s)",
+		return false, fmt.Errorf("the handshake with %s failed; unless the link is bad, see that its `edgectl peer list` has %s, not evicted (%s)",
 			p.Address, m.opt.Key.ID(), status.Convert(err).Message())
 	}
 	c.temporary = !stay
