@@ -246,11 +246,18 @@ func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.T
 		}
 		sendErr = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: chunk}})
 	}
-	if after, err := file.Stat(); err != nil || after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime()) {
+	if sendErr == nil && !unchanged(file, before) {
 		return nil, errChanged
 	}
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
+}
+
+// unchanged reports whether a file that was read up to its size is still as it was, and ends there.
+func unchanged(file *os.File, before fs.FileInfo) bool {
+	more, _ := file.Read(make([]byte, 1))
+	after, err := file.Stat()
+	return more == 0 && err == nil && after.Size() == before.Size() && after.ModTime().Equal(before.ModTime())
 }
 
 var errChanged = errors.New(`it changed while it was read; send it once it is complete, or let "edgectl watch" do that`)

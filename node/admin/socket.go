@@ -42,10 +42,10 @@ func permit(dir, socket string, group bool) error {
 		return os.Chmod(socket, 0o600)
 	}
 	info, err := os.Stat(dir)
-	if err != nil {
-		return err
+	if err == nil && info.Mode()&0o050 != 0o050 {
+		err = os.Chmod(dir, info.Mode()|0o050)
 	}
-	return errors.Join(os.Chmod(dir, info.Mode()|0o050), os.Chmod(socket, 0o660))
+	return errors.Join(err, os.Chmod(socket, 0o660))
 }
 
 // socket removes its file by the real path, since a short one is gone by then.
