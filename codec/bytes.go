@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -38,24 +39,31 @@ func encoders(level zstd.EncoderLevel) *sync.Pool {
 	}}
 }
 
-// shorter returns chunk as one of the encoders packs it, or rival if that is no longer.
-func shorter(encoders *sync.Pool, chunk, rival []byte) []byte {
+// pack compresses pieces one after the other, as zstd frames of their own.
+func pack(encoders *sync.Pool, pieces ...[]byte) (packed []byte) {
 	enc := encoders.Get().(*zstd.Encoder)
 	defer encoders.Put(enc)
-	if packed := enc.EncodeAll(chunk, nil); len(packed) < len(rival) {
-		return packed
+	for _, piece := range pieces {
+		packed = enc.EncodeAll(piece, packed)
 	}
-	return rival
+	return packed
 }
 
 // squeeze returns chunk compressed if that is shorter, and else chunk itself.
-// It spends more time only on data that has shown that it shrinks.
 func squeeze(chunk []byte) []byte {
-	packed := shorter(quick, chunk, chunk)
-	if len(chunk)-len(packed) > len(chunk)/50 {
-		packed = shorter(thorough, chunk, packed)
+	// A compressed format keeps its metadata at its ends. zstd finds that only
+	// if it is not drowned in the rest.
+	const end = 1 << 10
+	pieces := [][]byte{chunk}
+	if n := len(chunk); n > 8*end {
+		pieces = [][]byte{chunk[:end], chunk[end : n-end], chunk[n-end:]}
 	}
-	return packed
+	ways := [][]byte{chunk, pack(quick, pieces...)}
+	// More time is spent only on data that has shown that it shrinks.
+	if len(ways[1]) < len(chunk)-len(chunk)/50 {
+		ways = append(ways, pack(thorough, chunk))
+	}
+	return slices.MinFunc(ways, func(a, b []byte) int { return len(a) - len(b) })
 }
 
 // writeBytes sends src in chunks. The reader knows the size, so a chunk's own
@@ -118,7 +126,7 @@ func estimateBytes(file *io.SectionReader) int64 {
 	for i := range int64(stretches) {
 		// An error here comes up again when the file is read in earnest.
 		n, _ := file.ReadAt(buf, file.Size()/stretches*i+file.Size()/8)
-		plain, packed = plain+int64(n), packed+int64(len(shorter(quick, buf[:n], buf[:n])))
+		plain, packed = plain+int64(n), packed+int64(min(len(pack(quick, buf[:n])), n))
 	}
 	return file.Size() * (1024 * packed / max(plain, 1)) / 1024
 }

@@ -101,6 +101,26 @@ func TestAForgedHeadAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestAChunkCannotUnpackPastItsSize(t *testing.T) {
+	// Each of these zstd frames is one block that repeats a byte 128 Ki times.
+	bomb := bytes.Repeat([]byte("\x28\xb5\x2f\xfd\x00\x38\x03\x00\x10\x00"), 6000)
+	frames := []codec.Frame{
+		{Kind: codec.KindHead, Data: []byte("\x01\x80\x80\x40\x05bytes")},
+		{Kind: codec.KindBytes, Data: append(binary.AppendUvarint(nil, uint64(len(bomb))), bomb...)},
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, _, err := tryDecode(t, frames, codec.DecodeOptions{})
+	runtime.ReadMemStats(&after)
+	if grown := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, codec.ErrCorrupt) || grown > 16<<20 {
+		t.Errorf("got %v, after %d bytes", err, grown)
+	}
+	frames[1].Data = append([]byte{80}, bomb[:80]...)
+	if file, _, err := tryDecode(t, frames, codec.DecodeOptions{}); len(file) != 1<<20 {
+		t.Errorf("eight of the frames give %d bytes: %v", len(file), err)
+	}
+}
+
 // flatten puts each frame behind its kind and length, so that a fuzzer can work on a stream.
 func flatten(frames []codec.Frame) (flat []byte) {
 	for _, f := range frames {
