@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"bytes"
 	"errors"
+	"image"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -9,7 +11,10 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"golang.org/x/image/tiff"
+
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/sim/pages"
 )
 
 func TestTheSeedFixesThePlan(t *testing.T) {
@@ -44,7 +49,8 @@ func TestTheCountFindsWhatIsDoneToAnInbox(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			changed := append(held[:len(held)-1:len(held)-1], held[len(held)-1]^1)
+			changed := bytes.Clone(held)
+			changed[len(changed)-1] ^= 1
 			for _, c := range []struct {
 				path     string
 				content  []byte
@@ -71,4 +77,29 @@ func TestTheCountFindsWhatIsDoneToAnInbox(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestEveryLossyCopyThatTheCodecMakesCountsAsIntact(t *testing.T) {
+	// A viewer divides these samples by their alpha, and their errors with them.
+	faint := image.NewRGBA(image.Rect(0, 0, 64, 64))
+	for i, v := range pages.Draw(1, 64, 64, false).Pix {
+		copy(faint.Pix[4*i:], []uint8{v / 8, v / 9, v / 10, 32})
+	}
+	var premultiplied bytes.Buffer
+	if err := tiff.Encode(&premultiplied, faint, nil); err != nil {
+		t.Fatal(err)
+	}
+	deep := append([]byte("P5 32 64 65535\n"), pages.Draw(1, 64, 64, false).Pix...)
+	for _, file := range [][]byte{premultiplied.Bytes(), deep} {
+		for _, maxError := range []int{4, 40} {
+			held, err := throughCodec(t.Context(), file, codec.EncodeOptions{Fidelity: codec.Bounded, MaxError: maxError})
+			if err != nil || bytes.Equal(held, file) {
+				t.Fatalf("no lossy copy: %v", err)
+			}
+			l, err := newComparer([][]byte{file}, 4).likeness(t.Context(), shipment{fidelity: codec.Bounded}, held)
+			if err != nil || l.intact != (maxError == 4) {
+				t.Errorf("%.2s with errors up to %d where 4 are allowed: %+v, %v", file, maxError, l, err)
+			}
+		}
+	}
 }

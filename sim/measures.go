@@ -6,10 +6,10 @@ import (
 	"crypto/sha256"
 	"io"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/sim/pages"
 )
@@ -112,47 +112,51 @@ func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*like
 	if l := c.known[key]; l != nil {
 		return l, nil
 	}
-	l := &likeness{bitErrors: 1, squaredError: 255 * 255} // unless there are pixels to compare
+	l := &likeness{bitErrors: 1, squaredError: 255 * 255} // unless there are samples to compare
 	c.known[key] = l
-	a, b := pages.Pixels(original), pages.Pixels(held)
-	if a == nil || b == nil || a.Width != b.Width || len(a.Pix) != len(b.Pix) {
+	a, b := rasters(original), rasters(held)
+	if len(a) == 0 || !slices.EqualFunc(a, b, func(a, b *container.Raster) bool { return a.Shape == b.Shape }) {
 		return l, nil
 	}
-	l.bitErrors = measure.BitErrorRate(a.Pix, b.Pix)
-	l.squaredError = 255 * 255 / math.Pow(10, measure.PSNR(a.Pix, b.Pix)/10)
-	if s.fidelity == codec.Exact {
+	var sent, got []uint8
+	greatest := 0
+	for n, r := range a {
+		for i := range int(r.Samples()) {
+			v, w := int(r.At(i)), int(b[n].At(i))
+			sent, got, greatest = append(sent, uint8(v*255/r.Max())), append(got, uint8(w*255/r.Max())), max(greatest, v-w, w-v)
+		}
+	}
+	l.bitErrors = measure.BitErrorRate(sent, got)
+	l.squaredError = 255 * 255 / math.Pow(10, measure.PSNR(sent, got)/10)
+	if s.fidelity == codec.Exact || s.fidelity != codec.Latent && greatest > c.maxError {
 		return l, nil
 	}
-	want, depth, err := throughCodec(ctx, original, codec.EncodeOptions{Fidelity: s.fidelity, MaxError: c.maxError})
-	limit := c.maxError * 255 / (1<<min(depth, 8) - 1) // a step of a shallow image is many of 255
-	l.intact = bytes.Equal(held, want) && (s.fidelity == codec.Latent || greatestError(a.Pix, b.Pix) <= limit+one(depth < 8))
+	want, err := throughCodec(ctx, original, codec.EncodeOptions{Fidelity: s.fidelity, MaxError: c.maxError})
+	l.intact = bytes.Equal(held, want)
 	return l, err
 }
 
-func greatestError(a, b []uint8) (most int) {
-	for i := range a {
-		most = max(most, int(max(a[i], b[i])-min(a[i], b[i])))
+// rasters returns the samples as a file stores them, which is where the error is
+// bounded. A viewer's may differ by more, as when it divides by alpha.
+func rasters(file []byte) []*container.Raster {
+	_, parts, err := codec.Split(pages.Section(file), true, container.NewAllowance(codec.DefaultBudget))
+	if err != nil {
+		return nil
 	}
-	return most
+	return parts.Rasters
 }
 
-// throughCodec codes and rebuilds a file, and gives the bits in its samples.
-func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) (rebuilt []byte, depth int, err error) {
+func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) ([]byte, error) {
 	var frames []codec.Frame
 	sent, err := codec.Encode(ctx, pages.Section(file), opt, func(f codec.Frame) error {
 		frames = append(frames, f)
 		return nil
 	})
 	if err != nil {
-		return nil, 8, err
+		return nil, err
 	}
-	defer sent.Close()
-	samples, err := sent.Sample([32]byte{}, pages.Section(file))
-	if err != nil {
-		return nil, 8, err
-	}
-	rebuilt, err = Rebuild(ctx, frames, codec.DecodeOptions{})
-	return rebuilt, bits.Len16(slices.Min(samples.Max)), err
+	sent.Close()
+	return Rebuild(ctx, frames, codec.DecodeOptions{})
 }
 
 // Rebuild decodes a whole stream.

@@ -66,8 +66,8 @@ type stage struct {
 	tap                      *tap
 }
 
-// Run sends each image exactly and the first once more with loss, and then
-// sends the first to the cheater. There must be at least one.
+// Run sends each image exactly and one with loss, and then sends the first to
+// the cheater. There must be at least one.
 func Run(ctx context.Context, images []pages.File) (r *Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -84,8 +84,12 @@ func Run(ctx context.Context, images []pages.File) (r *Result, err error) {
 	for _, image := range images {
 		parcels = append(parcels, sim.Parcel{File: image})
 	}
+	lossy, err := mayBeLossy(images)
+	if err != nil {
+		return nil, err
+	}
 	r = new(Result)
-	for i, p := range append(parcels, sim.Parcel{File: images[0], Fidelity: codec.Bounded, MaxError: MaxError}) {
+	for i, p := range append(parcels, sim.Parcel{File: lossy, Fidelity: codec.Bounded, MaxError: MaxError}) {
 		d, err := s.deliver(ctx, i, p)
 		if err != nil {
 			return nil, fmt.Errorf("sending %s: %w", p.Name, err)

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image/png"
 	"io"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/sim/pages"
 )
 
@@ -22,7 +25,9 @@ const (
 // Images reads the files at paths. Without any, it draws two sample pages.
 func Images(paths []string) (images []pages.File, err error) {
 	if len(paths) == 0 {
-		return samples()
+		grey, greyErr := sample(0, "delivery-note.png")
+		colour, colourErr := sample(1, "inspection.png")
+		return []pages.File{grey, colour}, errors.Join(greyErr, colourErr)
 	}
 	if len(paths) > maxImages {
 		return nil, fmt.Errorf("the demo shows at most %d images; try more with `edgectl sim --images FOLDER`", maxImages)
@@ -50,13 +55,20 @@ func read(path string) ([]byte, error) {
 	return data, err
 }
 
-func samples() (images []pages.File, err error) {
-	for i, name := range []string{"delivery-note.png", "inspection.png"} {
-		var file bytes.Buffer
-		if err := png.Encode(&file, pages.Draw(uint64(i), 2*panelWidth, 2*panelHeight, i == 1).Std()); err != nil {
-			return nil, err
+// mayBeLossy returns the first image that a lossy fidelity would change. If all
+// are of kinds that always go exactly, it draws one.
+func mayBeLossy(images []pages.File) (pages.File, error) {
+	for _, image := range images {
+		if _, parts, err := codec.Split(pages.Section(image.Data), true, container.NewAllowance(codec.DefaultBudget)); err == nil && parts.Lossy {
+			return image, nil
 		}
-		images = append(images, pages.File{Name: name, Data: file.Bytes()})
 	}
-	return images, nil
+	return sample(0, "sample-page.png")
+}
+
+// sample draws a page, which is in colour if its number is odd.
+func sample(number uint64, name string) (pages.File, error) {
+	var file bytes.Buffer
+	err := png.Encode(&file, pages.Draw(number, 2*panelWidth, 2*panelHeight, number%2 == 1).Std())
+	return pages.File{Name: name, Data: file.Bytes()}, err
 }

@@ -35,7 +35,7 @@ func drawPanels(ctx context.Context, p sim.Parcel, r recording, arrived []byte) 
 	defer sent.Close()
 	mask, preview := panel{caption: "none: it went as its own bytes"}, panel{caption: "none"}
 	if m := sent.TextMask(); m != nil {
-		mask = panel{fit(m), fmt.Sprintf("%.0f%% of the page holds text", 100*measure.Histogram(m.Pix)[255]/float64(len(m.Pix)))}
+		mask = panel{fit(m), fmt.Sprintf("%.0f%% is marked as text", 100*measure.Histogram(m.Pix)[255]/float64(len(m.Pix)))}
 	}
 	var sketch, all int
 	for _, f := range r.frames {
@@ -60,7 +60,7 @@ func drawPanels(ctx context.Context, p sim.Parcel, r recording, arrived []byte) 
 			copied.caption += fmt.Sprintf(", %.1f dB", measure.PSNR(a.Pix, b.Pix))
 		}
 	}
-	return []panel{original, mask, preview, {asGreys(r.sealed), "the start of " + size(len(r.sealed))}, copied}, nil
+	return []panel{original, mask, preview, {asGreys(r.sealed), size(len(r.sealed)) + ", of which these are the first"}, copied}, nil
 }
 
 func size(bytes int) string { return humanize.Bytes(uint64(bytes)) }
@@ -74,12 +74,13 @@ func fit(m image.Image) image.Image {
 	return small
 }
 
-// asGreys shows each byte as a square.
+// asGreys shows the first bytes, each as a square.
 func asGreys(data []byte) image.Image {
 	const side = 3
-	bytes := image.NewGray(image.Rect(0, 0, panelWidth/side, panelHeight/side))
-	copy(bytes.Pix, data)
-	m := image.NewRGBA(image.Rect(0, 0, panelWidth, panelHeight))
+	const width = panelWidth / side
+	height := min(len(data)/width, panelHeight/side)
+	bytes := &image.Gray{Pix: data, Stride: width, Rect: image.Rect(0, 0, width, height)}
+	m := image.NewRGBA(image.Rect(0, 0, panelWidth, side*height))
 	draw.NearestNeighbor.Scale(m, m.Rect, bytes, bytes.Rect, draw.Src, nil)
 	return m
 }

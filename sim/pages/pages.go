@@ -25,7 +25,11 @@ import (
 type Font func(size float64) font.Face
 
 // The fonts that pages are set in.
-var Regular, Bold, Mono = embedded(goregular.TTF), embedded(gobold.TTF), embedded(gomono.TTF)
+var (
+	Regular = embedded(goregular.TTF)
+	Bold    = embedded(gobold.TTF)
+	mono    = embedded(gomono.TTF)
+)
 
 func embedded(ttf []byte) Font {
 	parse := sync.OnceValues(func() (*opentype.Font, error) { return opentype.Parse(ttf) })
@@ -59,7 +63,7 @@ func Draw(seed uint64, width, height int, colour bool) *measure.Image {
 	margin, line := width/12, int(size*1.9)
 	y := line * 3 / 2
 	Write(ink, Bold(size*1.5), blue, image.Pt(margin, y), fmt.Sprintf("%s %d", titles[seed%uint64(len(titles))], 1000+r.IntN(9000)))
-	body := Mono(size)
+	body := mono(size)
 	for y += line * 3 / 2; y < height*2/3; y += line {
 		Write(ink, body, black, image.Pt(margin, y), fmt.Sprintf("%3d %-10s lot %05d", 1+r.IntN(240), items[r.IntN(len(items))], r.IntN(100000)))
 	}
