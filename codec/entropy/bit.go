@@ -89,6 +89,9 @@ func (e *BitEncoder) shift() {
 	e.width <<= 32
 }
 
+// Len counts the bytes written so far. Finish adds up to eight more.
+func (e *BitEncoder) Len() int { return len(e.out) }
+
 // Finish ends the stream and returns it. The stream does not mark its own end,
 // so the decoder must be given exactly these bytes.
 func (e *BitEncoder) Finish() []byte {

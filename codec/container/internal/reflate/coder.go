@@ -10,34 +10,19 @@ import (
 // Each method is given the value to write, which a reader ignores, and returns
 // the value in the recipe.
 type coder struct {
-	enc *entropy.BitEncoder
-	dec *entropy.BitDecoder
+	entropy.Coder
+	enc *entropy.BitEncoder // nil in a reader
 }
+
+func writingTo(enc *entropy.BitEncoder) coder { return coder{entropy.Writing(enc), enc} }
 
 func (c *coder) writing() bool { return c.enc != nil }
-
-func (c *coder) flag(p *entropy.Prob, v bool) bool {
-	if c.writing() {
-		c.enc.Encode(p, oneIf(v))
-		return v
-	}
-	return c.dec.Decode(p) == 1
-}
-
-// raw codes n bits that cannot be predicted.
-func (c *coder) raw(v, n int) int {
-	if c.writing() {
-		c.enc.EncodeBits(uint32(v), n)
-		return v & (1<<n - 1)
-	}
-	return int(c.dec.DecodeBits(n))
-}
 
 // symbol codes a value below len(tree), which is a power of two.
 func (c *coder) symbol(tree []entropy.Prob, v int) int {
 	at := 1
 	for bit := len(tree) >> 1; bit > 0; bit >>= 1 {
-		at = 2*at + oneIf(c.flag(&tree[at], v&bit != 0))
+		at = 2*at + oneIf(c.Flag(&tree[at], v&bit != 0))
 	}
 	return at - len(tree)
 }
@@ -51,11 +36,11 @@ type numberModel struct {
 func (c *coder) number(m *numberModel, v int) int {
 	v++
 	n := 0
-	for n < len(m.longer) && c.flag(&m.longer[n], n+1 < bits.Len(uint(v))) {
+	for n < len(m.longer) && c.Flag(&m.longer[n], n+1 < bits.Len(uint(v))) {
 		n++
 	}
 	learnt := min(n, 2)
 	low := n - learnt
 	top := c.symbol(m.top[n][:1<<learnt], v>>low)
-	return (1<<learnt|top)<<low + c.raw(v, low) - 1
+	return (1<<learnt|top)<<low + c.Plain(v&(1<<low-1), low) - 1
 }

@@ -58,7 +58,7 @@ type odds struct {
 // begin codes the settings, and forgets all that came before.
 func (m *model) begin(c coder, s settings) error {
 	m.coder, m.odds, m.streams, m.tokens, m.departures = c, odds{}, 0, 0, 0
-	s = settings{deflater: m.raw(s.deflater, 6), hashBits: 1 + m.raw(s.hashBits-1, 4), windowBits: m.raw(s.windowBits, 4)}
+	s = settings{deflater: m.Plain(s.deflater, 6), hashBits: 1 + m.Plain(s.hashBits-1, 4), windowBits: m.Plain(s.windowBits, 4)}
 	if s.deflater >= len(deflaters) || s.windowBits < 9 {
 		return errMisfit
 	}
@@ -68,8 +68,8 @@ func (m *model) begin(c coder, s settings) error {
 
 // startStream codes the two bytes of a zlib header.
 func (m *model) startStream(plain io.Reader, start int) (int, error) {
-	if !m.flag(&m.sameStart, start == m.lastStart) {
-		m.lastStart = m.raw(start, 16)
+	if !m.Flag(&m.sameStart, start == m.lastStart) {
+		m.lastStart = m.Plain(start, 16)
 	}
 	m.streams++
 	m.ahead = 0
@@ -82,7 +82,7 @@ func (m *model) endStream(trailer []byte) ([]byte, error) {
 		return nil, errMisfit
 	}
 	sum := m.checksum.Sum(nil)
-	if m.flag(&m.plainTrailer, string(trailer) == string(sum)) {
+	if m.Flag(&m.plainTrailer, string(trailer) == string(sum)) {
 		return sum, nil
 	}
 	n := m.number(&m.trailerSize, len(trailer))
@@ -91,7 +91,7 @@ func (m *model) endStream(trailer []byte) ([]byte, error) {
 	}
 	trailer = append(trailer, make([]byte, n-len(trailer))...)
 	for i, b := range trailer {
-		trailer[i] = byte(m.raw(int(b), 8))
+		trailer[i] = byte(m.Plain(int(b), 8))
 	}
 	return trailer, nil
 }
@@ -102,9 +102,9 @@ func (m *model) piece(p *piece) error {
 		p.opens = p.closes
 	}
 	if p.opens {
-		p.last, p.kind = m.flag(&m.last, p.last), m.symbol(m.kinds[:], p.kind)
+		p.last, p.kind = m.Flag(&m.last, p.last), m.symbol(m.kinds[:], p.kind)
 	}
-	p.closes = p.kind == stored || m.flag(&m.closes, p.closes)
+	p.closes = p.kind == stored || m.Flag(&m.closes, p.closes)
 
 	count, limit := maxPiece, maxPiece
 	if p.kind == stored {
@@ -114,7 +114,7 @@ func (m *model) piece(p *piece) error {
 	case p.endsStream(): // with the plain bytes
 		count = limit
 	case p.closes:
-		if !m.flag(&m.sameCount, len(p.tokens) == m.lastCount) {
+		if !m.Flag(&m.sameCount, len(p.tokens) == m.lastCount) {
 			m.lastCount = m.number(&m.counts, len(p.tokens))
 		}
 		count = m.lastCount
@@ -187,7 +187,7 @@ func (m *model) passStored(bytes []token) (n int, err error) {
 // header codes a dynamic block's header. One that zlib did not write still has
 // nearly the code lengths of zlib's.
 func (m *model) header(h *header, guess header) error {
-	if m.flag(&m.headerGuessed, h.equal(&guess)) {
+	if m.Flag(&m.headerGuessed, h.equal(&guess)) {
 		*h = guess
 		return nil
 	}
@@ -220,7 +220,7 @@ func (m *model) header(h *header, guess header) error {
 		if s.symbol = uint8(m.symbol(m.headerSteps[next[0]][oneIf(run)][:], int(s.symbol))); s.symbol >= lenSymbols {
 			return errMisfit
 		}
-		s.extra = uint8(m.raw(int(s.extra), stepExtraBits[s.symbol]))
+		s.extra = uint8(m.Plain(int(s.extra), stepExtraBits[s.symbol]))
 		at += s.count()
 	}
 	h.steps = h.steps[:i]

@@ -127,7 +127,7 @@ func (r *recorder) open(s Stream) int {
 // record makes the recipe, unless giveUp returns an error on the way.
 func (r *recorder) record(s settings, giveUp func(tokens int64) error) ([]byte, error) {
 	m, p, out := &r.model, r.piece, entropy.NewBitEncoder()
-	if err := m.begin(coder{enc: out}, s); err != nil {
+	if err := m.begin(writingTo(out), s); err != nil {
 		return nil, err
 	}
 	r.parser.fetched, m.giveUp = 0, giveUp
@@ -167,7 +167,7 @@ type Rebuilder struct {
 // NewRebuilder starts at the first stream of recipe.
 func NewRebuilder(recipe []byte) (*Rebuilder, error) {
 	r := &Rebuilder{piece: newPiece()}
-	return r, r.model.begin(coder{dec: entropy.NewBitDecoder(recipe)}, settings{})
+	return r, r.model.begin(coder{Coder: entropy.Reading(recipe)}, settings{})
 }
 
 // Next writes the next stream, which inflates to plain.

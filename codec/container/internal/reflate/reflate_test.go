@@ -195,7 +195,7 @@ func TestOtherPlainBytesAreNoticed(t *testing.T) {
 
 func TestEndlessEmptyBlocksAreCutOff(t *testing.T) {
 	m, out := new(model), entropy.NewBitEncoder()
-	if err := m.begin(coder{enc: out}, settings{huffmanOnly, 15, 15}); err != nil {
+	if err := m.begin(writingTo(out), settings{huffmanOnly, 15, 15}); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := m.startStream(strings.NewReader("x"), 0); err != nil {

@@ -42,7 +42,7 @@ func (m *model) codeTokens(tokens []token) (n int, err error) {
 			class, basis = lengthClasses+int(lengthClass[m.deferred.length()]), m.deferred
 		}
 		far, deep := max(bits.Len(uint(basis.dist()))-8, 0)&7, min(bits.Len(uint(m.depth))/2, 3)
-		if m.flag(&m.wrong[m.missed][class][far][deep], tokens[n] != t) {
+		if m.Flag(&m.wrong[m.missed][class][far][deep], tokens[n] != t) {
 			if m.departures++; m.giveUp != nil {
 				if err := m.giveUp(m.tokens + int64(n)); err != nil {
 					return 0, err
@@ -70,7 +70,7 @@ func (m *model) departure(t, guess token, class int, literal *entropy.Prob) (tok
 	if m.writing() && !m.holds(t) {
 		return 0, errMisfit
 	}
-	if guess.isMatch() && m.flag(literal, !t.isMatch()) {
+	if guess.isMatch() && m.Flag(literal, !t.isMatch()) {
 		return token(m.buf[m.at]), nil
 	}
 	var store [maxMatch]token
@@ -79,7 +79,7 @@ func (m *model) departure(t, guess token, class int, literal *entropy.Prob) (tok
 	for i >= 0 && records[i] != t {
 		i--
 	}
-	if len(records) > 0 && m.flag(&m.record[class], i >= 0) {
+	if len(records) > 0 && m.Flag(&m.record[class], i >= 0) {
 		if len(records) == 1 {
 			return records[0], nil
 		}
@@ -146,7 +146,7 @@ func (m *model) distance(length, dist int) int {
 		m.steps = steps
 	}
 	class := lengthClass[length]
-	if !m.flag(&m.onChain[class], found) {
+	if !m.Flag(&m.onChain[class], found) {
 		return min(1+m.number(&m.distances, dist-1), windowSize)
 	}
 	hops = m.number(&m.hops[class], hops)
