@@ -71,12 +71,11 @@ func (a *app) restoreCommand() *cobra.Command {
 // If root wrote to the service's folder, the service could not read the result.
 func (a *app) ownDataDir() (string, error) {
 	dir, err := a.dataDir()
-	if info, statErr := os.Stat(dir); statErr == nil {
-		if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Geteuid() {
-			return "", fmt.Errorf(`%s belongs to another user; run this as that user, with "sudo -u '#%d' edgectl ..."`, dir, owner)
-		}
+	info, statErr := os.Stat(dir)
+	if statErr != nil || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+		return dir, err
 	}
-	return dir, err
+	return "", fmt.Errorf(`%s belongs to another user; run this as that user (for the service: "sudo -u edged edgectl ...")`, dir)
 }
 
 // writeNew writes a file that must not exist yet, and leaves nothing behind if it fails.
