@@ -57,7 +57,10 @@ func (m *member) list(r *roster.Roster) error {
 			p := peers.Peer{ID: other.ID, Name: other.Name}
 			p.Listing.Paired = true
 			want := listing(r, self, p)
-			if _, err := book.Get(p.ID); err == nil || !want.Paired || p.ID == m.self {
+			if !want.Paired || p.ID == m.self {
+				continue
+			}
+			if _, err := book.Get(p.ID); err == nil {
 				continue
 			}
 			if _, err := book.Find(p.Name); err == nil { // the operator has given that name to another

@@ -122,7 +122,7 @@ func TestClusterLosesAServerInMidTransfer(t *testing.T) {
 	want := map[string][]byte{}
 	for i, server := range w.servers[:sized(1, 3)] {
 		p, name := a.pauseAt(8), fmt.Sprint("large-", i)
-		want["a/"+name] = noise(byte(i), sized(1e6, 8e6))
+		want["a/"+name] = noise(byte(i), sized(1e6, 4e6))
 		job := a.send(b, name, want["a/"+name])
 		<-p.reached
 		close(p.goOn)

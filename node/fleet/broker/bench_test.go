@@ -79,8 +79,9 @@ func BenchmarkServers(b *testing.B) {
 			}
 			_, changed := s.usage()
 			b.ReportMetric((memory-empty)/n/1000, "kB/member")
-			b.ReportMetric(float64(idle-busy)/float64(pause)/n*1e6, "idle-cpu-µs/s/member")
-			b.ReportMetric(float64((changed-idle).Microseconds())/float64(changes)/n, "change-cpu-µs/member")
+			load := float64(idle-busy) / float64(pause)
+			b.ReportMetric(load/n*1e6, "idle-cpu-µs/s/member")
+			b.ReportMetric(((changed-idle).Seconds()-load*b.Elapsed().Seconds())/float64(changes)/n*1e6, "change-cpu-µs/member")
 		})
 	}
 }

@@ -145,7 +145,7 @@ func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uin
 
 // Post leaves a letter in a member's mailbox. One that fails may have been stored all the same.
 func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter []byte) error {
-	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), tray), letter)
+	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), tray), letter, jetstream.WithRetryAttempts(0))
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(refused.Description, "maximum messages") {
 		return ErrFull
 	}

@@ -2,8 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -12,18 +10,8 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/fleet/broker"
-	"github.com/edged/edged/node/internal/backoff"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
-)
-
-// maxFailures is how often a letter is offered to a broker that neither takes
-// it nor says that it is full.
-const maxFailures = 10
-
-var (
-	errOffline = errors.New("neither the peer nor the fleet's broker can be reached")
-	errDirect  = errors.New("a direct link has taken over from the relay")
 )
 
 // A link is a delivery.Link to one peer.
@@ -33,7 +21,7 @@ type link struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	messages chan *peerv1.Message // see deliver
-	full     atomic.Bool          // the peer's mailbox refused our last parcel
+	doubtful atomic.Bool          // our last parcel was not taken
 
 	// Relay.mu guards the rest.
 	holds    int
@@ -125,7 +113,7 @@ func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
 	case m.GetAbort() != nil && l.wasUnsent(m.GetAbort().GetAttempt()):
 		return nil
 	}
-	err := l.post(ctx, &fleetv1.Letter{Message: m})
+	_, err := l.post(ctx, &fleetv1.Letter{Message: m})
 	// An answer that cannot be posted is given up, or two full mailboxes would
 	// wait for each other. The sender asks again, and gets the stored receipt.
 	if l.ctx.Err() == nil {
@@ -169,8 +157,8 @@ func (l *link) sendParcel(ctx context.Context, m *peerv1.Message) error {
 	l.attempts[p.GetAttempt()] = &fleetv1.Letter{Index: letter.GetIndex() + 1, Transfer: letter.GetTransfer()}
 	mu.Unlock()
 
-	err := l.post(ctx, letter)
-	if p.GetOpening() != nil && (errors.Is(err, errOffline) || errors.Is(err, broker.ErrFull)) {
+	maybe, err := l.post(ctx, letter)
+	if p.GetOpening() != nil && !maybe {
 		mu.Lock()
 		defer mu.Unlock()
 		l.unsent[p.GetAttempt()] = true
@@ -184,67 +172,4 @@ func (l *link) wasUnsent(attempt uint64) bool {
 	defer l.r.mu.Unlock()
 	defer delete(l.unsent, attempt)
 	return l.unsent[attempt]
-}
-
-// post leaves a letter with the broker. The opening of an attempt is offered
-// once, so that its file shows as waiting. A later parcel waits as long as it
-// takes, because an attempt that fails is paid for again from its start.
-func (l *link) post(ctx context.Context, letter *fleetv1.Letter) error {
-	opt := &l.r.opt
-	members, _ := opt.Roster()
-	letter.Roster = members.Version()
-	plain, err := proto.Marshal(letter)
-	if err != nil {
-		return err
-	}
-	sealed := opt.Secret.Wrap(letterLabel(opt.Self, l.peer), plain)
-	parcel := letter.GetMessage().GetParcel()
-	for tries, failures := 1, 0; ; tries++ {
-		c, reconnected := l.r.connection()
-		err := l.offer(ctx, c, parcel != nil, sealed, opt.Config.ProgressTimeout<<min(failures, 3))
-		switch {
-		case err == nil, parcel.GetOpening() != nil:
-			return err
-		case parcel != nil && opt.Direct(l.peer):
-			return errDirect
-		case errors.Is(err, errOffline), parcel != nil && errors.Is(err, broker.ErrFull):
-		case errors.Is(err, broker.ErrFull), failures == maxFailures:
-			return err
-		default:
-			failures++
-		}
-		if _, err := opt.Peers.Trusted(l.peer); err != nil {
-			return err
-		}
-		select {
-		case <-reconnected:
-		case <-time.After(backoff.Delay(tries, opt.Config.RetryMin, opt.Config.RetryMax)):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-// offer posts a sealed letter once.
-func (l *link) offer(ctx context.Context, c *broker.Conn, parcel bool, sealed []byte, timeout time.Duration) (err error) {
-	if c == nil {
-		return errOffline
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	post := func(tray broker.Tray, letter []byte) error { return c.Post(ctx, l.r.opt.Self, l.peer, tray, letter) }
-	if !parcel {
-		return post(broker.Answers, sealed)
-	}
-	if l.full.Load() {
-		err = post(broker.Files, nil) // an empty letter finds out for a few bytes
-	}
-	if err == nil {
-		err = post(broker.Files, sealed)
-	}
-	l.full.Store(errors.Is(err, broker.ErrFull))
-	if err != nil && !errors.Is(err, broker.ErrFull) {
-		return fmt.Errorf("posting to the relay: %w", err)
-	}
-	return err
 }

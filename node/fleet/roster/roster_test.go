@@ -98,7 +98,10 @@ func BenchmarkChange(b *testing.B) {
 	}
 	before := heap()
 	r, _ := new(roster.Roster).With(func(yield func(roster.Record) bool) {
-		for i := 1; i <= n && yield(roster.Record{Version: uint64(i), Member: camera(i)}); i++ {
+		for i := range n {
+			if !yield(roster.Record{Version: uint64(i + 1), Member: camera(i)}) {
+				return
+			}
 		}
 	})
 	memory := heap() - before
