@@ -44,7 +44,7 @@ func (in *incoming) receive() (*peerv1.Signed, error) {
 	if err := in.admit(); err != nil {
 		return nil, err
 	}
-	staged, err := x.opt.Inbox.Stage(in.transfer(), in.rebuiltLimit())
+	staged, err := x.opt.Inbox.Stage(in.transfer(), in.rebuiltLimit(), int64(in.Header.GetSize()))
 	if err != nil {
 		return nil, err
 	}
@@ -191,7 +191,7 @@ func (in *incoming) decode(log *frameLog, staged io.Writer) (*codec.Result, erro
 	result, err := codec.Decode(in.ctx, w, func() (codec.Frame, error) { return log.next(in.ctx) }, codec.DecodeOptions{
 		Models:  x.opt.Models.Get,
 		Budget:  x.receiveBudget,
-		MaxSize: max(1, in.rebuiltLimit()),
+		MaxSize: max(1, in.rebuiltLimit(), int64(in.Header.GetSize())),
 		Preview: func(picture image.Image) { in.preview.Store(&picture) },
 	})
 	switch {

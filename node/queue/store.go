@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
 	"github.com/edged/edged/storage/db"
@@ -144,17 +146,31 @@ func (q *Queue) deliver(j *Job, c peers.Case, out *delivery.Outcome) error {
 	last := q.forget(j)
 	q.report(j, Delivered, nil)
 	q.mu.Unlock()
+	q.retire(j, last, 0)
+	return nil
+}
+
+// retire lets the floor pass a delivered job, once its entry has left the spool
+// if it was the last. Until then a later run would get the stored receipt.
+func (q *Queue) retire(j *Job, last bool, failures int) {
 	if last {
 		if err := q.remove(j.entry); err != nil {
-			// The floor stays below it, so the next run gets the stored receipt.
-			q.opt.Log.Warn("cannot remove a delivered file from the spool", "name", s.Name, "err", err)
-			return nil
+			if failures == 0 {
+				q.opt.Log.Warn("cannot remove a delivered file from the spool yet", "name", string(j.entry.Name), "err", err)
+			}
+			q.wg.Go(func() {
+				select {
+				case <-time.After(backoff.Delay(failures+1, q.opt.Config.RetryMin, q.opt.Config.RetryMax)):
+					q.retire(j, last, failures+1)
+				case <-q.ctx.Done():
+				}
+			})
+			return
 		}
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	j.line.settle(j.saved.Transfer)
-	return nil
 }
 
 // withdraw settles a seized job without a receipt.

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -68,7 +69,8 @@ type Inbox struct {
 	dir     string
 	staging string
 
-	partials *partials
+	partials  *partials
+	unwritten atomic.Int64 // disk space that the transfers under way may still take
 
 	folders sync.Mutex // held while a folder in the inbox is made or removed
 

@@ -62,7 +62,7 @@ func receive(in *Inbox, counter, floor uint64, name, content string) error {
 	if receipt, err := in.Receipt(t); err != nil || string(receipt) == want {
 		return err
 	}
-	s, err := in.Stage(t, int64(len(content)))
+	s, err := in.Stage(t, int64(len(content)), 0)
 	if err != nil {
 		return err
 	}
@@ -303,18 +303,34 @@ func TestQuotaFreesUpWhenFilesLeave(t *testing.T) {
 	if err := receive(in, 2, 1, "b", "12345"); !errors.Is(err, durable.ErrFull) {
 		t.Fatalf("over the quota: %v", err)
 	}
-	other, err := in.Stage(Transfer{Peer: identity.ID{2}}, 10)
+	other, err := in.Stage(Transfer{Peer: identity.ID{2}}, 10, 0)
 	check(t, err)
 	if _, err := other.Write(make([]byte, 11)); err == nil {
 		t.Error("wrote more than announced")
 	}
-	if _, err := in.Stage(Transfer{Peer: identity.ID{2}, Counter: 1}, 1); !errors.Is(err, durable.ErrFull) {
+	if _, err := in.Stage(Transfer{Peer: identity.ID{2}, Counter: 1}, 1, 0); !errors.Is(err, durable.ErrFull) {
 		t.Errorf("staged files must count: %v", err)
 	}
 	check(t, errors.Join(other.Close(), os.RemoveAll(in.dir)))
 	in.lastSweep = time.Time{}
 	check(t, receive(in, 2, 1, "b", "12345"))
 	holds(t, in, "12345")
+}
+
+func TestTransfersThatCannotAllFinishAreNotAllBegun(t *testing.T) {
+	in := open(t, t.TempDir(), nil, Options{})
+	var disk syscall.Statfs_t
+	check(t, syscall.Statfs(in.dir, &disk))
+	third := int64(disk.Bavail) * int64(disk.Bsize) / 3 //nolint:unconvert // The types differ between systems.
+	first, err := in.Stage(Transfer{Peer: cam}, third, third)
+	check(t, err)
+	if _, err := in.Stage(Transfer{Peer: identity.ID{2}}, third, third); !errors.Is(err, durable.ErrFull) {
+		t.Errorf("four thirds of the disk: %v", err)
+	}
+	check(t, first.Close())
+	second, err := in.Stage(Transfer{Peer: identity.ID{2}}, third, third)
+	check(t, err)
+	check(t, second.Close())
 }
 
 func TestRetentionGoesByArrivalWhateverTheClockSays(t *testing.T) {

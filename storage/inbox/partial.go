@@ -85,6 +85,16 @@ func (in *Inbox) Partial(t Transfer) (*Partial, error) {
 	return p, nil
 }
 
+// size returns how much a transfer's file holds already.
+func (ps *partials) size(t Transfer) int64 {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p := ps.files[t]; p != nil {
+		return p.size
+	}
+	return 0
+}
+
 func (p *Partial) path() string { return filepath.Join(p.all.dir, p.transfer.fileName()) }
 
 func (p *Partial) resize(size int64) {

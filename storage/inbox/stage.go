@@ -11,22 +11,27 @@ import (
 	"github.com/edged/edged/internal/durable"
 )
 
+// maxSize keeps sums of sizes from overflowing.
+const maxSize = 1 << 48
+
 // A Staged is a file that is being rebuilt. Write it, Finish it, check it,
 // Commit it, and in any case Close it.
 type Staged struct {
-	in       *Inbox
-	transfer Transfer
-	file     *durable.File
-	limit    int64
-	size     int64
+	in        *Inbox
+	transfer  Transfer
+	file      *durable.File
+	limit     int64
+	size      int64
+	unwritten int64 // its part of Inbox.unwritten
 
 	synced, committed, closed bool
 }
 
 // Stage starts the file of a transfer for which Receipt returned nil. It may
-// take up to size bytes. A full disk or quota gives durable.ErrFull.
-func (in *Inbox) Stage(t Transfer, size int64) (*Staged, error) {
-	if size < 0 {
+// take up to size bytes, and its Partial about frames. A full disk or quota
+// gives durable.ErrFull.
+func (in *Inbox) Stage(t Transfer, size, frames int64) (*Staged, error) {
+	if size < 0 || size > maxSize || frames < 0 || frames > maxSize {
 		return nil, fmt.Errorf("a file cannot have %d bytes", size)
 	}
 	in.mu.Lock()
@@ -35,18 +40,27 @@ func (in *Inbox) Stage(t Transfer, size int64) (*Staged, error) {
 	if owed {
 		return nil, errors.New("the transfer's file is already staged")
 	}
-	if err := in.fs.Room(in.staging, size); err != nil {
-		return nil, err
-	}
 	if err := in.reserve(t.Peer, size); err != nil {
 		return nil, err
 	}
-	file, err := in.fs.Create(in.stagedPath(t), fileMode)
+	// Only what can be finished is begun. Else the partial files of several
+	// transfers could fill the disk between them, and none would ever end.
+	s := &Staged{in: in, transfer: t, limit: size, unwritten: size + max(0, frames-in.partials.size(t))}
+	err := in.fs.Room(in.staging, in.unwritten.Add(s.unwritten))
+	if err == nil {
+		s.file, err = in.fs.Create(in.stagedPath(t), fileMode)
+	}
 	if err != nil {
-		in.promise(t.Peer, -size)
+		s.release()
 		return nil, err
 	}
-	return &Staged{in: in, transfer: t, file: file, limit: size}, nil
+	return s, nil
+}
+
+// release gives back what was set aside for the file.
+func (s *Staged) release() {
+	s.in.promise(s.transfer.Peer, -s.limit)
+	s.in.unwritten.Add(-s.unwritten)
 }
 
 // promise adds to the bytes promised to a peer's staged files, and returns their sum.
@@ -86,6 +100,8 @@ func (s *Staged) Write(p []byte) (int, error) {
 	}
 	n, err := s.file.Sparing().Write(p)
 	s.size += int64(n)
+	s.unwritten -= int64(n)
+	s.in.unwritten.Add(-int64(n))
 	s.synced = false
 	return n, err
 }
@@ -137,7 +153,7 @@ func (s *Staged) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.in.promise(s.transfer.Peer, -s.limit)
+	s.release()
 	err := s.file.Close()
 	if !s.committed {
 		err = errors.Join(err, s.in.fs.Remove(s.file.Name()))
