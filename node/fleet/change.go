@@ -92,6 +92,7 @@ func (f *Fleet) Init(name string, servers []string, s Settings) (identity.ID, er
 	return key.ID(), err
 }
 
+// owner is where each of the owner's commands begins.
 func (f *Fleet) owner() (*owner, error) {
 	switch m := f.member.Load(); {
 	case m == nil:
@@ -99,6 +100,7 @@ func (f *Fleet) owner() (*owner, error) {
 	case m.owner == nil:
 		return nil, ErrNotOwner
 	default:
+		signal(m.redial)
 		return m.owner, nil
 	}
 }

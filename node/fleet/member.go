@@ -48,6 +48,7 @@ type member struct {
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
 	announce chan struct{} // our key or our notice has changed
+	redial   chan struct{} // someone is waiting, so the broker is dialled without more delay
 	relist   chan struct{} // the peer book may differ from the roster
 
 	// write is held from reading the roster until its successor is in force.
@@ -95,7 +96,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		secret:   seal.SecretFrom([seal.SecretSize]byte(ms.GetSecret())),
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
-		announce: make(chan struct{}, 1), relist: make(chan struct{}, 1),
+		announce: make(chan struct{}, 1), relist: make(chan struct{}, 1), redial: make(chan struct{}, 1),
 		changed: make(chan struct{}), problems: map[string]error{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
@@ -116,8 +117,8 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 }
 
 func (m *member) start() {
-	m.wg.Go(func() { m.keep(m.ctx, "applying the roster", m.keepListed) })
-	m.wg.Go(func() { m.keep(m.ctx, connecting, m.connect) })
+	m.wg.Go(func() { m.keep(m.ctx, "applying the roster", nil, m.keepListed) })
+	m.wg.Go(func() { m.keep(m.ctx, connecting, m.redial, m.connect) })
 }
 
 func (m *member) close() {
@@ -141,8 +142,8 @@ func (m *member) current() *roster.Roster {
 // A task runs until it fails or ctx ends. It calls well each time that its work is done.
 type task func(ctx context.Context, well func()) error
 
-// keep runs a task until ctx ends, again after each failure.
-func (m *member) keep(ctx context.Context, name string, run task) {
+// keep runs a task until ctx ends, again after each failure, and at once if told to hurry.
+func (m *member) keep(ctx context.Context, name string, hurry <-chan struct{}, run task) {
 	cfg := m.opt.Config
 	defer m.report(name, nil)
 	inARow := 0
@@ -166,6 +167,7 @@ func (m *member) keep(ctx context.Context, name string, run task) {
 		}
 		select {
 		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
+		case <-hurry:
 		case <-ctx.Done():
 		}
 	}
@@ -214,7 +216,7 @@ func (m *member) connect(ctx context.Context, well func()) error {
 	defer tasks.Wait()
 	start := func(name string, run func(context.Context, *broker.Conn, func()) error) {
 		tasks.Go(func() {
-			m.keep(ctx, name, func(ctx context.Context, well func()) error { return run(ctx, c, well) })
+			m.keep(ctx, name, nil, func(ctx context.Context, well func()) error { return run(ctx, c, well) })
 		})
 	}
 	// All else waits for the roster, which may bring a revocation.

@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/fleet/broker"
@@ -314,6 +317,39 @@ func TestRestartsInMidTransfer(t *testing.T) {
 	a.drain()
 	b.holds(want)
 	w.emptied(b)
+}
+
+// The receipt must stay with the broker until the sender has stored its verdict.
+func TestReceiptStaysUntilItIsRecorded(t *testing.T) {
+	w := newWorld(t, 1)
+	a, b := w.twoMembers(fleet.Settings{})
+	b.stop()
+	reaches(t, a.send(b, "file", noise(1, 1000)), queue.Relayed)
+	a.stop()
+	b.start()
+	w.emptied(b)
+	b.stop()
+
+	var armed atomic.Bool
+	reached, goOn := make(chan struct{}), make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
+	a.opt.FS = &durable.FS{Fault: func(durable.Op, string) error {
+		if !armed.Load() || !a.Queue().Auditing(b.id) {
+			return nil
+		}
+		reach()
+		<-goOn
+		return nil
+	}}
+	a.offline(func() { armed.Store(true) })
+	<-reached
+	time.Sleep(4 * w.config.RetryMin)
+	if len(w.letters(a)) == 0 {
+		t.Error("the receipt was discarded before it was stored")
+	}
+	close(goOn)
+	a.drain()
+	w.emptied(a)
 }
 
 func TestSendsAgainOnlyWhatTheBrokerLost(t *testing.T) {

@@ -101,9 +101,9 @@ func (q *Queue) Late(answer *delivery.Late) {
 func (q *Queue) Auditing(peer identity.ID) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	l := q.line(peer)
+	l, blocked := q.line(peer), q.maySend(peer) != nil
 	for _, j := range l.transfers {
-		if j != nil && len(j.answers) > 0 {
+		if j != nil && len(j.answers) > 0 && !blocked {
 			return true
 		}
 	}

@@ -134,6 +134,8 @@ func TestRevocationReachesEveryNode(t *testing.T) {
 
 	// By now the cameras have done all that follows a start, so the bytes are those of one change.
 	before := s.traffic()
+	// Since it started, the first camera has read the records of all the others, and the last one none.
+	t.Logf("catching up cost a node %d bytes for each record", (before[0]-before[cameras-1])/int64(cameras-1))
 	s.reinstate()
 	cost := s.traffic()
 	for i := range cost {

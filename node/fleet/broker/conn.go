@@ -17,7 +17,12 @@ import (
 	"github.com/edged/edged/node/config"
 )
 
-const handshakeTimeout = 30 * time.Second
+const (
+	handshakeTimeout = 30 * time.Second
+	// apiTimeout is short because a cluster without a leader does not answer at
+	// all, and asking again costs little.
+	apiTimeout = 10 * time.Second
+)
 
 // Errors that callers tell apart.
 var (
@@ -88,7 +93,7 @@ func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
 		return nil, refusal(err)
 	}
 	context.AfterFunc(ctx, nc.Close)
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(d.Config.ProgressTimeout))
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(min(apiTimeout, d.Config.ProgressTimeout)))
 	return &Conn{dialer: d, nats: nc, js: js, ctx: ctx}, err
 }
 
@@ -108,21 +113,35 @@ func (c *Conn) Context() context.Context { return c.ctx }
 // Close ends the connection.
 func (c *Conn) Close() { c.nats.Close() }
 
+// patiently allows for a message that is large, or on a slow link.
+func (c *Conn) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+}
+
 func (c *Conn) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+	ctx, cancel := c.patiently(ctx)
 	defer cancel()
 	return c.nats.RequestWithContext(ctx, subject, body)
 }
 
-// Knock sends a request to the owner, and returns the answer.
+// Knock sends a request to the owner, and returns the answer. It gives an owner
+// that is just connecting some time.
 func (c *Conn) Knock(ctx context.Context, request []byte) ([]byte, error) {
-	answer, err := c.request(ctx, knockSubject, request)
-	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, ErrNoOwner
-	} else if err != nil {
-		return nil, fmt.Errorf("the owner did not answer (%w); try again, with the same token", err)
+	const tries = 10
+	for range tries {
+		answer, err := c.request(ctx, knockSubject, request)
+		if err == nil {
+			return answer.Data, nil
+		}
+		if !errors.Is(err, nats.ErrNoResponders) {
+			return nil, fmt.Errorf("the owner did not answer (%w); try again, with the same token", err)
+		}
+		select {
+		case <-time.After(c.dialer.Config.ProgressTimeout / 3 / tries):
+		case <-ctx.Done():
+		}
 	}
-	return answer.Data, nil
+	return nil, ErrNoOwner
 }
 
 // Get returns a key's value, or nil. In a cluster it may be a moment out of date.
@@ -136,6 +155,8 @@ func (c *Conn) Get(ctx context.Context, b Bucket, key string) ([]byte, error) {
 
 // Put stores a value, and returns its place among the bucket's changes.
 func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uint64, error) {
+	ctx, cancel := c.patiently(ctx)
+	defer cancel()
 	ack, err := c.js.Publish(ctx, intake+b.subject(key), value)
 	if err != nil {
 		return 0, explain(err)
@@ -168,10 +189,13 @@ func (c *Conn) Discard(ctx context.Context, id identity.ID, before uint64) error
 	return c.call(ctx, "$JS.API.STREAM.PURGE."+mailbox(id.String()), fmt.Appendf(nil, `{"seq":%d}`, before))
 }
 
-// explain says what the absence of a stream means to an operator.
+// explain says what a missing stream or answer means to an operator.
 func explain(err error) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrNoResponders) {
 		return errors.New("the broker has no such stream now: too few of its servers are up, or the owner's edged has yet to connect and make it")
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the broker did not answer, as when most servers of a cluster are down: %w", err)
 	}
 	return err
 }

@@ -139,7 +139,7 @@ func (c *Conn) read(ctx context.Context, s Source, after uint64) (entries []Entr
 	}
 	var previous uint64
 	for size := 0; len(entries) <= batchMessages && size <= 2*batchBytes; {
-		wait, cancel := context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+		wait, cancel := c.patiently(ctx)
 		m, err := sub.NextMsgWithContext(wait)
 		cancel()
 		if err != nil {

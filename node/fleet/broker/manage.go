@@ -39,7 +39,7 @@ func (c *Conn) MakeBuckets(ctx context.Context) error {
 		cfg := c.stream(b.Source())
 		cfg.MaxMsgsPerSubject = 1
 		if _, err := c.js.CreateStream(ctx, cfg); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			return err
+			return explain(err)
 		}
 	}
 	return nil
@@ -50,7 +50,7 @@ func (c *Conn) MakeMailbox(ctx context.Context, id identity.ID, quota int64) err
 	cfg := c.stream(Mailbox(id))
 	cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.DiscardNewPerSubject = Letters(quota), Letters(quota)/2, true
 	_, err := c.js.CreateOrUpdateStream(ctx, cfg)
-	return err
+	return explain(err)
 }
 
 // RemoveMailbox deletes a mailbox with its letters.
@@ -63,6 +63,8 @@ func (c *Conn) RemoveMailbox(ctx context.Context, id identity.ID) error {
 
 // Mailboxes returns the members that have one.
 func (c *Conn) Mailboxes(ctx context.Context) (map[identity.ID]bool, error) {
+	ctx, cancel := c.patiently(ctx)
+	defer cancel()
 	ids := map[identity.ID]bool{}
 	names := c.js.StreamNames(ctx)
 	for name := range names.Name() {

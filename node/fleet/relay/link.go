@@ -116,7 +116,7 @@ func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
 	_, err := l.post(ctx, &fleetv1.Letter{Message: m})
 	// An answer that cannot be posted is given up, or two full mailboxes would
 	// wait for each other. The sender asks again, and gets the stored receipt.
-	if l.ctx.Err() == nil {
+	if err == nil || ctx.Err() == nil {
 		if m.GetReply() != nil {
 			l.r.mailbox.end(attemptID{l.peer, m.GetReply().GetAttempt()})
 		} else if m.GetAbort().GetTransfer() != nil {
