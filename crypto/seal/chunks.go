@@ -59,7 +59,7 @@ func fill(src io.Reader, p []byte) (n int, err error) {
 		m, err = src.Read(p[n:])
 		n += m
 	}
-	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
+	if err == io.EOF { // a wrapped EOF is a failure
 		err = nil
 	}
 	return n, err

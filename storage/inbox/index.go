@@ -79,8 +79,8 @@ func count(tx *db.Tx, a Arrival, sign int64) {
 	add(filesKey, 1)
 }
 
-// Used returns the bytes that count against a peer's quota.
-func (in *Inbox) Used(peer identity.ID) (bytes int64, err error) {
+// used returns the bytes that count against a peer's quota.
+func (in *Inbox) used(peer identity.ID) (bytes int64, err error) {
 	err = in.db.View(func(tx *db.Tx) error {
 		bytes = int64(tx.Number(totals, peer[:]))
 		return nil

@@ -76,11 +76,11 @@ func (in *Inbox) reserve(peer identity.ID, size int64) error {
 	if in.opts.Quota == 0 {
 		return nil
 	}
-	used, err := in.Used(peer)
+	used, err := in.used(peer)
 	if err == nil && used+staged > in.opts.Quota {
 		// Other programs take files away without telling.
 		if err = in.sweepUnlessFresh(); err == nil {
-			used, err = in.Used(peer)
+			used, err = in.used(peer)
 		}
 	}
 	if err == nil && used+staged > in.opts.Quota {
