@@ -16,11 +16,21 @@ const DefaultBudget = 256 << 20
 type Budget struct {
 	size int64
 	free *semaphore.Weighted
+	// turns has a place for each core, and one for a call that waits for its disk.
+	turns chan struct{}
 }
 
 // NewBudget returns a budget of so many bytes.
 func NewBudget(bytes int64) *Budget {
-	return &Budget{size: bytes, free: semaphore.NewWeighted(bytes)}
+	return &Budget{size: bytes, free: semaphore.NewWeighted(bytes), turns: make(chan struct{}, runtime.GOMAXPROCS(0)+1)}
+}
+
+// compute runs work, which must not wait for the network, in its turn. With
+// every file worked on at once, all would hold their tables and none be done.
+func (b *Budget) compute(work func()) {
+	b.turns <- struct{}{}
+	defer func() { <-b.turns }()
+	work()
 }
 
 // A share is what one call holds of a budget.

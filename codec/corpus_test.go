@@ -3,6 +3,7 @@ package codec_test
 import (
 	"bytes"
 	"image"
+	"image/jpeg"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,6 +36,21 @@ func TestCorpusTextCellsCoverTheInk(t *testing.T) {
 	if covered/pages < 0.98 || marked/pages > 0.5 {
 		t.Error("want at least 98% and at most 50%")
 	}
+}
+
+func TestCorpusPreviewShowsThePhotoAndNotItsThumbnail(t *testing.T) {
+	containertest.Corpus(t, "bench/camera", func(t *testing.T, _ string, file []byte) {
+		config, err := jpeg.DecodeConfig(bytes.NewReader(file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		frames, sent := encode(t, file, codec.EncodeOptions{})
+		var preview image.Rectangle
+		_, _, _ = tryDecode(t, frames[:2], codec.DecodeOptions{Preview: func(m image.Image) { preview = m.Bounds() }})
+		if want := config.Width / 8; preview.Dx() < want || sent.TextMask().Bounds().Dx() < want {
+			t.Errorf("the preview is %v and the mask %v, for a width of %d blocks", preview, sent.TextMask().Bounds(), want)
+		}
+	})
 }
 
 func TestCorpusBoundedTextBeatsJPEGLS(t *testing.T) {

@@ -20,7 +20,7 @@ type DecodeOptions struct {
 	Budget *Budget
 	// MaxSize is the most bytes that the file may have, or 0 for no limit.
 	MaxSize int64
-	// Preview, if set, is shown the autoencoder's picture of the first page
+	// Preview, if set, is shown the autoencoder's picture of the largest page
 	// before the residual is read. Nothing has verified it.
 	Preview func(image.Image)
 }
@@ -86,9 +86,9 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
 	}
 	if opt.Preview != nil && len(result.pages) > 0 {
-		opt.Preview(result.pages[0].Preview(h.route != "jpeg"))
+		opt.Preview(result.mainPage().Preview(h.route != "jpeg"))
 	}
-	if err := readTiles(ctx, r, result.pages, memory.workers(worker)); err != nil {
+	if err := readTiles(ctx, r, result, memory.workers(worker)); err != nil {
 		return err
 	}
 	memory.shrink(need)
@@ -109,17 +109,19 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 			out.left = min(out.left, opt.MaxSize)
 		}
 	}
-	if err := join(format, out, parts, container.NewAllowance(h.joinMemory)); err != nil && out.err == nil {
+	var err error
+	memory.compute(func() { err = join(format, out, parts, container.NewAllowance(h.joinMemory)) })
+	if err != nil && out.err == nil {
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	return out.err
 }
 
 // readTiles decodes tiles on several goroutines while later ones are read.
-func readTiles(ctx context.Context, r *frameReader, pages []*page.Page, workers int) error {
+func readTiles(ctx context.Context, r *frameReader, result *Result, workers int) error {
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
-	for _, p := range pages {
+	for _, p := range result.pages {
 		for _, area := range p.Tiles() {
 			if r.err != nil || failed.Err() != nil {
 				break
@@ -127,7 +129,10 @@ func readTiles(ctx context.Context, r *frameReader, pages []*page.Page, workers 
 			// No sample takes more than a token of 15 bits and 13 plain ones.
 			data := r.block(KindResidual, int64(4*area.Dx()*area.Dy()*p.Raster.Channels+1024))
 			if r.err == nil {
-				group.Go(func() error { return p.DecodeTile(area, data) })
+				group.Go(func() (err error) {
+					result.memory.compute(func() { err = p.DecodeTile(area, data) })
+					return err
+				})
 			}
 		}
 	}

@@ -77,14 +77,17 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	}
 	kept, worker := memory.held-img.worker, img.worker
 	workers := memory.workers(worker)
-	estimate, err := img.analyse(ctx, workers)
+	var estimate, rival int64
+	memory.compute(func() {
+		estimate, err = img.analyse(ctx, workers)
+		rival = estimateBytes(file)
+	})
 	if err != nil {
 		return nil, err
 	}
 
 	// A frame cannot be taken back, so unless the gain is plain the frames wait
 	// until they are known to be the shorter way.
-	rival := estimateBytes(file)
 	if file.Size() > chunkSize && estimate < rival/10*9 {
 		err = img.write(ctx, workers, emit)
 	} else {

@@ -33,7 +33,9 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		}
 		mem := container.NewAllowance(memory.size)
 		mem.Grow = memory.grow
-		img, err := splitWithin(file, opt, mem)
+		var img *outgoing
+		var err error
+		memory.compute(func() { img, err = splitWithin(file, opt, mem) })
 		if err == nil {
 			memory.shrink(mem.Taken())
 			img.result.memory = memory
@@ -85,16 +87,14 @@ func splitWithin(file *io.SectionReader, opt EncodeOptions, mem *container.Allow
 }
 
 // analyse returns about how many bytes the stream will take.
-func (img *outgoing) analyse(ctx context.Context, workers int) (int64, error) {
-	estimate := img.head.rest + img.head.coded
-	for _, p := range img.result.pages {
-		n, err := p.Analyse(ctx, workers)
-		if err != nil {
-			return 0, err
-		}
+func (img *outgoing) analyse(ctx context.Context, workers int) (estimate int64, err error) {
+	estimate = img.head.rest + img.head.coded
+	for i := 0; i < len(img.result.pages) && err == nil; i++ {
+		var n int64
+		n, err = img.result.pages[i].Analyse(ctx, workers)
 		estimate += n
 	}
-	return estimate, nil
+	return estimate, err
 }
 
 func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) error) error {
@@ -103,7 +103,7 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 	for _, p := range img.result.pages {
 		w.block(KindLatent, p.Sketch())
 	}
-	if err := writeTiles(ctx, w, img.result.pages, workers); err != nil {
+	if err := writeTiles(ctx, w, img.result, workers); err != nil {
 		return err
 	}
 	if err := writeBytes(ctx, w, bytes.NewReader(img.parts.Rest), img.head.rest, true); err != nil {
@@ -115,7 +115,7 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 }
 
 // writeTiles codes tiles on several goroutines while earlier ones are written.
-func writeTiles(ctx context.Context, w *frameWriter, pages []*page.Page, workers int) error {
+func writeTiles(ctx context.Context, w *frameWriter, result *Result, workers int) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	var queue []chan []byte
@@ -126,7 +126,7 @@ func writeTiles(ctx context.Context, w *frameWriter, pages []*page.Page, workers
 			w.block(KindResidual, <-queue[0])
 		}
 	}
-	for _, p := range pages {
+	for _, p := range result.pages {
 		for _, area := range p.Tiles() {
 			if drain(workers); w.err != nil || ctx.Err() != nil {
 				return errors.Join(w.err, ctx.Err())
@@ -135,7 +135,7 @@ func writeTiles(ctx context.Context, w *frameWriter, pages []*page.Page, workers
 			queue = append(queue, coded)
 			cores <- struct{}{}
 			running.Go(func() {
-				coded <- p.EncodeTile(area)
+				result.memory.compute(func() { coded <- p.EncodeTile(area) })
 				<-cores
 			})
 		}

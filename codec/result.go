@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -72,13 +73,20 @@ func (r *Result) reload(file *io.SectionReader) error {
 	return nil
 }
 
-// TextMask draws the text cells of a sender's first page white. It returns nil
+// TextMask draws the text cells of a sender's largest page white. It returns nil
 // on the bytes route.
 func (r *Result) TextMask() *image.Gray {
 	if len(r.pages) == 0 {
 		return nil
 	}
-	return r.pages[0].TextMask()
+	return r.mainPage().TextMask()
+}
+
+// mainPage passes over thumbnails.
+func (r *Result) mainPage() *page.Page {
+	return slices.MaxFunc(r.pages, func(a, b *page.Page) int {
+		return cmp.Compare(int64(a.Raster.Width)*int64(a.Raster.Height), int64(b.Raster.Width)*int64(b.Raster.Height))
+	})
 }
 
 // Close gives the result's memory back to its Budget.
