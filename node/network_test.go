@@ -162,3 +162,20 @@ func TestBandwidthCap(t *testing.T) {
 		}
 	})
 }
+
+func TestSendingAgainShortensTheBackOff(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		slow := setting(func(c *config.Config) { c.RetryMin, c.RetryMax = time.Hour, time.Hour })
+		a, b := w.gateway("a", behindNAT, slow), w.gateway("b")
+		a.know(b)
+		a.send(b, "f", []byte("x"))
+		time.Sleep(10 * time.Minute)
+		b.know(a)
+		start := time.Now()
+		delivered(t, a.send(b, "f", []byte("x")))
+		if waited := time.Since(start); waited > 5*time.Minute {
+			t.Errorf("it took %v", waited)
+		}
+		b.holds(map[string][]byte{"a/f": []byte("x")})
+	})
+}

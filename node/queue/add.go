@@ -198,7 +198,8 @@ func (q *Queue) duplicate(r *record, peer identity.ID, latestOnly bool) *Job {
 	j := q.line(peer).latest[string(r.Name)]
 	q.mu.Unlock()
 	if j != nil && r.metBy(j.entry.SHA256, j.entry.Fidelity, j.entry.MaxError) {
-		if s := j.Status(); s.State == Failed && q.Retry(s.ID) != nil {
+		// Whoever sends a stuck file again has probably mended the cause.
+		if s := j.Status(); (s.State == Failed || s.State == Waiting) && q.Retry(s.ID) != nil {
 			return nil
 		}
 		return j
