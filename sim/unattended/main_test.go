@@ -54,12 +54,12 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(riggedDir); dir != "" {
 		err = serveRigged(dir)
 	} else if bin, err = os.MkdirTemp("", "edged"); err == nil {
-		defer os.RemoveAll(bin)
 		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../cmd/edged", "../../cmd/edgectl")
 		build.Stderr = os.Stderr
 		if err = build.Run(); err == nil {
 			m.Run()
 		}
+		os.RemoveAll(bin)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
