@@ -22,8 +22,6 @@ const maxBait = 100
 // if the witnesses turn out to be too few.
 func (r *run) hunt(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	var numbers atomic.Int64
-	numbers.Store(int64(len(r.files)))
 	for cheater := range r.liars {
 		var witnesses sync.WaitGroup
 		var heard atomic.Bool // all that the witnesses will say, they have said
@@ -43,7 +41,7 @@ func (r *run) hunt(ctx context.Context) error {
 						return err
 					}
 				}
-				return r.bait(ctx, i, cheater, &numbers)
+				return r.bait(ctx, i, cheater)
 			})
 		}
 		group.Go(func() error {
@@ -77,13 +75,10 @@ func (r *run) standBy(ctx context.Context, i, cheater int, heard *atomic.Bool) e
 
 // bait sends a cheater files until node i has evicted it. They go one at a
 // time, so that no receipt is left unjudged.
-func (r *run) bait(ctx context.Context, i, cheater int, numbers *atomic.Int64) error {
-	from, to, fidelities := r.nodes[i], r.nodes[cheater], r.scenario.Fidelities
+func (r *run) bait(ctx context.Context, i, cheater int) error {
+	from, to := r.nodes[i], r.nodes[cheater]
 	for n := 0; n < maxBait && !estranged(from, to); n++ {
-		name := fileName(int(numbers.Add(1) - 1))
-		s := shipment{from: i, to: cheater, image: (i + n) % len(r.images), fidelity: fidelities[(i+n)%len(fidelities)]}
-		r.accept(name, s)
-		if err := from.Deliver(ctx, to, r.parcel(name, s)); err != nil && !errors.Is(err, peers.ErrEvicted) {
+		if err := r.probe(ctx, i, cheater, i+n); err != nil {
 			return err
 		}
 	}
@@ -93,6 +88,32 @@ func (r *run) bait(ctx context.Context, i, cheater int, numbers *atomic.Int64) e
 		r.evictions = append(r.evictions, Eviction{
 			Seconds: time.Since(r.start).Seconds(), By: from.Name, Peer: to.Name, FirstHand: firstHand(p), Reason: p.Reason,
 		})
+	}
+	return nil
+}
+
+// hearAccusers has each honest node deliver a file to each accuser. An accuser
+// begins every link with its notice, so that has then been weighed.
+func (r *run) hearAccusers(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, i := range r.honest {
+		for _, peer := range r.peers[i] {
+			if r.roles[peer] == roleAccuser {
+				group.Go(func() error { return r.probe(ctx, i, peer, i) })
+			}
+		}
+	}
+	return group.Wait()
+}
+
+// probe delivers one more file than the plan has, unless an eviction prevents it.
+// turn picks its image and fidelity.
+func (r *run) probe(ctx context.Context, from, to, turn int) error {
+	name, fidelities := fileName(len(r.files)+int(r.probes.Add(1))), r.scenario.Fidelities
+	s := shipment{from: from, to: to, image: turn % len(r.images), fidelity: fidelities[turn%len(fidelities)]}
+	r.accept(name, s)
+	if err := r.nodes[from].Deliver(ctx, r.nodes[to], r.parcel(name, s)); !errors.Is(err, peers.ErrEvicted) {
+		return err
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,7 @@ type run struct {
 	tamperers  []*cheat.Tamperer
 	impostors  []impostor
 	eavesdrops *eavesdropper
+	probes     atomic.Int64 // files for cheaters and accusers
 
 	mu        sync.Mutex
 	accepted  map[string]shipment // by the file's name
@@ -147,6 +149,7 @@ func (r *run) play(ctx context.Context) error {
 
 	group, playing := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.hunt(playing) })
+	group.Go(func() error { return r.hearAccusers(playing) })
 	r.strike(playing, group)
 	bySender := map[int][]int{}
 	for i, s := range r.files {
@@ -156,7 +159,7 @@ func (r *run) play(ctx context.Context) error {
 		group.Go(func() error { return r.sendAll(playing, files) })
 	}
 	if err := group.Wait(); err != nil {
-		return errors.Join(err, context.Cause(ctx))
+		return cmp.Or(context.Cause(ctx), err)
 	}
 	for _, i := range r.honest {
 		for len(r.pending(i)) > 0 {
