@@ -164,11 +164,11 @@ var damages = []struct {
 func clamp(v float64) uint8 { return uint8(max(0, min(255, math.Round(v)))) }
 
 func (s subject) damaged(plain *measure.Image, st Statistics) map[string]Recovery {
-	results := map[string]Recovery{}
+	results, none := map[string]Recovery{}, Number(math.NaN())
 	for _, d := range damages {
 		cipher := st.cipher.Clone()
 		d.apply(rand.New(rand.NewPCG(1, 1)), cipher)
-		results[d.key] = Recovery{Refused: true}
+		results[d.key] = Recovery{Refused: true, PSNR: none, SSIM: none, BitErrorRate: none}
 		if back, err := s.decrypt(cipher, st.header); err == nil {
 			results[d.key] = compare(plain, back)
 		}

@@ -105,7 +105,7 @@ func (r Recipe) Run(ctx context.Context, dir string, progress func()) (*Outcome,
 
 	// The paper gives no rate. Plain descent gets its best, so that the comparison is fair.
 	probe, best := Recipe{Epochs: min(r.Epochs, 3), Seed: r.Seed}, math.Inf(-1)
-	for _, rate := range []float32{1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4} {
+	for _, rate := range []float32{1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5} {
 		c, err := probe.curve(ctx, methods[0], rate, train, train[:fuzzy.BatchSize], func() {})
 		if err != nil {
 			return nil, err
@@ -127,6 +127,7 @@ func (r Recipe) Run(ctx context.Context, dir string, progress func()) (*Outcome,
 // curve starts every method from the same weights, and gives it the same batches.
 func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOut []fuzzy.Patch, progress func()) (Curve, error) {
 	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), newPlainNet(autoencoder.Widths[:], fuzzy.BatchSize)
+	net.normalise(train)
 	params, c := net.xavier(rng), Curve{Optimiser: m.name}
 	step, train := m.start(len(params), rate), slices.Clone(train)
 	for range r.Epochs {

@@ -10,6 +10,7 @@ import (
 
 func TestAutoencoderMatchesFiniteDifferences(t *testing.T) {
 	r, net := rand.New(rand.NewPCG(1, 2)), newPlainNet([]int{6, 7, 5, 7, 6}, 4)
+	net.mean = 0.5
 	params := gradcheck.Random(r, len(net.xavier(r)))
 	copy(net.values[0], gradcheck.Random(r, len(net.values[0])))
 	grad, spare := make([]float32, len(params)), make([]float32, len(params))
