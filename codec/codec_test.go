@@ -43,7 +43,7 @@ func TestFilesArriveExact(t *testing.T) {
 		"two columns":  {scan(grey(2, 3000, 16)), "pnm", 0},
 		"blank":        {netpbm(grey(2000, 2000, 8), func(_, _, _ int) int { return 255 }), "pnm", 200},
 		"bilevel":      {netpbm(grey(900, 900, 8), func(x, y, _ int) int { return (x*x + y*y) / 9000 % 2 * 255 }), "pnm", 900 * 900 / 8 / 6},
-		"sparse":       {netpbm(grey(200, 200, 16), func(_, _, _ int) int { return 1000 * rng.IntN(8) }), "pnm", 200 * 200 * 33 / 80},
+		"sparse":       {netpbm(grey(200, 200, 16), func(_, _, _ int) int { return 1000 * rng.IntN(8) }), "pnm", 200 * 200 * 7 / 16},
 		"grey as RGB":  {netpbm(colourPage, func(x, y, _ int) int { return x/2 + int(tile[(x*y+x)%199])%4 }), "pnm", 11_000},
 		"few colours":  {netpbm(colourPage, func(x, y, c int) int { return int(tile[int(dots[y*200+x])%16*3+c]) }), "pnm", 200 * 150 * 5 / 8},
 		"full 16 bits": {netpbm(container.Shape{Width: 90, Height: 90, Channels: 3, Depth: 16}, func(x, y, c int) int { return (x+c)*900 - y*100 + rng.IntN(300) }), "pnm", 0},

@@ -68,9 +68,6 @@ func encodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emi
 }
 
 func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, emit func(Frame) error) (*Result, error) {
-	if opt.Model == nil {
-		opt.Model = Embedded()
-	}
 	img, err := takeApart(ctx, file, opt, memory)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,9 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 	if _, err := formatOf(file); err != nil {
 		return nil, detour{err}
 	}
+	if opt.Model == nil {
+		opt.Model = Embedded()
+	}
 	// The need shows only as the file is read. If others hold the memory by
 	// then, the work is dropped and begun again once there is enough.
 	for need := 4 * file.Size(); ; {

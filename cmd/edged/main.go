@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -79,6 +80,10 @@ func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	syscall.Umask(0o027)
+	// The heap is mostly samples, which cost nothing to scan, so collecting early is cheap.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(35)
+	}
 	return serve(ctx, *dir, settings)
 }
 

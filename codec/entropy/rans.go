@@ -26,6 +26,9 @@ type Encoder struct {
 	pendingAt uint
 }
 
+// Expect makes room for so many tokens in all.
+func (e *Encoder) Expect(tokens int) { e.slots = slices.Grow(e.slots, tokens) }
+
 // Encode codes each token under its context.
 func (e *Encoder) Encode(contexts, tokens []uint16) {
 	at := len(e.slots)

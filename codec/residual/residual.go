@@ -40,6 +40,7 @@ type Plane struct {
 func (m *Model) Encode(out []byte, t *Tile) []byte {
 	s := newSweep(t)
 	defer s.close()
+	s.encoder.Expect(t.Width * t.Height * len(t.Planes))
 	for p := range t.Planes {
 		linear := s.fit(p)
 		out = linear.append(out)

@@ -148,7 +148,7 @@ func (r *run) tiles(crops []*container.Raster) (tiles []*residual.Tile, err erro
 			return nil, err
 		}
 		p.Sketch() // rounds the latents
-		if t := p.Tile(p.Tiles()[0]); t.Planes != nil {
+		if t := p.AsTile(); t.Planes != nil {
 			tiles = append(tiles, t)
 		}
 		crops[i] = nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/rand"
 	"io"
 	"os"
@@ -33,8 +34,11 @@ func (b *bench) sizes() {
 		}
 		var jxl int64
 		for _, path := range files(forJPEGXL) {
-			coded := filepath.Join(b.work, "coded.jxl")
+			coded, back := filepath.Join(b.work, "coded.jxl"), filepath.Join(b.work, "back"+filepath.Ext(path))
 			run("cjxl", cjxl(path, coded, 7)[1:]...)
+			if run("djxl", coded, back); !bytes.Equal(must(os.ReadFile(back)), must(os.ReadFile(path))) {
+				panic("cjxl does not give back " + path)
+			}
 			jxl += size(coded)
 		}
 		sender, _, l := b.pair(&wire.Options{})

@@ -15,7 +15,7 @@ import (
 // A tile is a band of patch rows, or a part of a wide one. A page with nothing
 // to predict has larger tiles, since its coder starts knowing nothing.
 var (
-	predictedTile = image.Pt(1024, residual.MaxHeight)
+	predictedTile = image.Pt(1024, 128)
 	plainTile     = image.Pt(2048, 1024)
 )
 
@@ -83,9 +83,10 @@ func (p *Page) loadTile(w *workspace, area image.Rectangle) (*residual.Tile, []*
 	return t, of
 }
 
-// Tile returns an area as the residual coder gets it, for training.
-func (p *Page) Tile(area image.Rectangle) *residual.Tile {
-	t, _ := p.loadTile(new(workspace), area)
+// AsTile returns a page of at most residual.MaxHeight rows as the residual coder
+// would get it in one piece, for training.
+func (p *Page) AsTile() *residual.Tile {
+	t, _ := p.loadTile(new(workspace), p.bounds())
 	return t
 }
 
