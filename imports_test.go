@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 
 // mustNotLink lists import paths that a package may not reach, even through others.
 var mustNotLink = map[string][]string{
-	"cmd/edged":  {module + "sim", module + "lab", "testing", "gonum.org/v1/plot"},
+	"cmd/edged":  {module + "sim", module + "lab", "testing", "gonum.org/v1/plot", "github.com/nats-io/nats-server"},
 	"node/trust": {module + "proto", module + "storage", "google.golang.org/grpc"},
 }
 

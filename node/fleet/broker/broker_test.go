@@ -214,6 +214,31 @@ func TestAWriterCannotHarmOthersEntries(t *testing.T) {
 	}
 }
 
+func TestAMemberLooksAgainAfterAnElection(t *testing.T) {
+	s := newSite(t, 3)
+	id, login := s.member()
+	c, looks := s.connect(login), make(chan struct{}, 100)
+	reader := tally{func() { looks <- struct{}{} }, func() {}}
+	go func() {
+		for t.Context().Err() == nil { // as a member does, since the leader may not be ready
+			_ = c.Follow(t.Context(), broker.Mailbox(id), new(broker.Cursor), reader)
+		}
+	}()
+	<-looks
+	owner, err := s.authority.Owner()
+	must(t, err)
+	nc, _ := s.client(owner)
+	retry(t, func() error {
+		_, err := nc.Request("$JS.API.STREAM.LEADER.STEPDOWN.mail_"+id.String(), nil, 5*time.Second)
+		select {
+		case <-looks:
+			return nil
+		case <-time.After(2 * time.Second):
+			return errors.Join(errors.New("the member has not looked"), err)
+		}
+	})
+}
+
 func TestAnyClientCanReadABucket(t *testing.T) {
 	s := newSite(t, 1)
 	_, err := s.owner.Put(t.Context(), broker.Roster, "policy", []byte("sealed"))

@@ -62,7 +62,14 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 	}
 	defer func() { _ = sub.Unsubscribe() }() // fails only if the connection is gone
 
-	// News can be lost between servers, so we also look now and then.
+	// A leader that dies takes its last news with it. News can also be lost between
+	// servers, so we look for ourselves after each election, and now and then.
+	elected := make(chan *nats.Msg, 1)
+	elections, err := c.nats.ChanSubscribe(electionSubject(s.stream), elected)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = elections.Unsubscribe() }() // likewise
 	look := time.NewTicker(30 * c.dialer.Config.RetryMax)
 	defer look.Stop()
 	last, err := c.lastEntry(ctx, s, at, r)
@@ -73,6 +80,8 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 		select {
 		case <-news:
 			last = announced.Load()
+		case <-elected:
+			last, err = c.lastEntry(ctx, s, at, r)
 		case <-look.C:
 			last, err = c.lastEntry(ctx, s, at, r)
 		case <-ctx.Done():

@@ -64,6 +64,11 @@ func mailSubject(to, from string, tray Tray) string {
 // newsSubject is where a stream tells of each message that it stores.
 func newsSubject(stream string) string { return "news." + stream + ".>" }
 
+// electionSubject is where a stream tells that another server now leads it.
+func electionSubject(stream string) string {
+	return "$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED." + stream
+}
+
 func inboxPrefix(user string) string { return "in." + user }
 
 // A Source is a stream that can be followed.
@@ -92,7 +97,7 @@ func memberRights(id string) (publish, subscribe []string) {
 	subscribe = []string{inboxPrefix(id) + ".>"}
 	for _, stream := range []string{Roster.stream(), mailbox(id)} {
 		publish = append(publish, directGet+stream, "$JS.API.STREAM.INFO."+stream)
-		subscribe = append(subscribe, newsSubject(stream))
+		subscribe = append(subscribe, newsSubject(stream), electionSubject(stream))
 	}
 	return publish, subscribe
 }
