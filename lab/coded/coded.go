@@ -31,7 +31,7 @@ func Encode(plain *measure.Image, fidelity codec.Fidelity, spare int) (*measure.
 	if err != nil {
 		return nil, err
 	}
-	stream := make([]byte, crc32.Size)
+	stream := binary.BigEndian.AppendUint32(nil, 0) // room for the checksum
 	options := codec.EncodeOptions{Fidelity: fidelity, MaxError: codec.DefaultMaxError, Budget: codec.NewBudget(budget)}
 	result, err := codec.Encode(context.Background(), io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), options, func(f codec.Frame) error {
 		stream = append(binary.AppendUvarint(append(stream, byte(f.Kind)), uint64(len(f.Data))), f.Data...)

@@ -61,7 +61,7 @@ func Walk(ctx context.Context, paths []string, visit func(path string, m *measur
 func Resize(m *measure.Image, width, height int) *measure.Image {
 	grey := true
 	for i := 0; m.Channels > 1 && grey && i < len(m.Pix); i += m.Channels {
-		grey = m.Pix[i] == m.Pix[i+1] && m.Pix[i] == m.Pix[i+2]
+		grey = m.Pix[i] == m.Pix[i+1] && m.Pix[i+1] == m.Pix[i+2]
 	}
 	scaled := image.NewRGBA(image.Rect(0, 0, width, height))
 	draw.Draw(scaled, scaled.Rect, image.Black, image.Point{}, draw.Src)
