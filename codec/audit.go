@@ -31,11 +31,13 @@ func (r *Result) Sample(challenge [32]byte, file *io.SectionReader) (Samples, er
 	for i, p := range r.pages {
 		total, text[i] = total+p.Raster.Samples(), p.TextPatches()
 	}
+	var b [1]byte
+	numbered := append(challenge[:], 0)
 	for i := 0; i < AuditSamples && file.Size() > 0; i++ {
-		hash := sha256.Sum256(append(challenge[:], byte(i)))
+		numbered[len(challenge)] = byte(i)
+		hash := sha256.Sum256(numbered)
 		draw := func(k int, among int64) int64 { return int64(binary.BigEndian.Uint64(hash[8*k:]) % uint64(among)) }
 		if total == 0 {
-			var b [1]byte
 			if n, err := file.ReadAt(b[:], draw(0, file.Size())); n == 0 {
 				return Samples{}, fmt.Errorf("reading the file: %w", err)
 			}

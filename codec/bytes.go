@@ -23,6 +23,18 @@ var (
 	}}
 )
 
+var frameBuffers = sync.Pool{New: func() any { return new([MaxFrame]byte) }}
+
+// borrow returns n bytes of any content, until done is called. Small files come
+// by the thousand, and a buffer for each keeps the collector busy.
+func borrow(n int64) (buf []byte, done func()) {
+	if n > MaxFrame {
+		return make([]byte, n), func() {}
+	}
+	pooled := frameBuffers.Get().(*[MaxFrame]byte)
+	return pooled[:n], func() { frameBuffers.Put(pooled) }
+}
+
 // must is for calls that fail only if this program is built wrongly.
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -69,7 +81,8 @@ func squeeze(chunk []byte) []byte {
 // writeBytes sends src in chunks. The reader knows the size, so a chunk's own
 // length tells whether it is compressed.
 func writeBytes(ctx context.Context, w *frameWriter, src io.Reader, size int64, compress bool) error {
-	buf := make([]byte, min(size, chunkSize))
+	buf, done := borrow(min(size, chunkSize))
+	defer done()
 	for ; size > 0 && w.err == nil; size -= chunkSize {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -88,7 +101,9 @@ func writeBytes(ctx context.Context, w *frameWriter, src io.Reader, size int64, 
 
 // readBytes is the inverse of writeBytes.
 func readBytes(ctx context.Context, dst io.Writer, r *frameReader, size int64) error {
-	var sent, plain []byte
+	var plain []byte
+	sent, done := borrow(min(size, chunkSize))
+	defer done()
 	for ; size > 0; size -= chunkSize {
 		if err := ctx.Err(); err != nil {
 			return err

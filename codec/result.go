@@ -32,7 +32,9 @@ type Result struct {
 // receiver passes the file that it has stored, whose samples are read anew.
 func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
 	if r.Fidelity == Exact {
-		_, err := io.CopyBuffer(w, whole(file), make([]byte, min(file.Size()+1, 32<<10)))
+		buf, done := borrow(MaxFrame)
+		defer done()
+		_, err := io.CopyBuffer(w, whole(file), buf)
 		return err
 	}
 	if !r.sender {

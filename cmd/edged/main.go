@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -80,9 +81,12 @@ func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	syscall.Umask(0o027)
-	// The heap is mostly samples, which cost nothing to scan, so collecting early is cheap.
+	// A large heap is mostly samples, which cost nothing to scan, so it is cheap to
+	// collect early. The ballast, never touched and so never resident, keeps a
+	// small heap from being collected all the time.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
+		debug.SetGCPercent(30)
+		defer runtime.KeepAlive(make([]byte, 24<<20))
 	}
 	return serve(ctx, *dir, settings)
 }

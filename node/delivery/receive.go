@@ -9,6 +9,7 @@ import (
 	"image"
 	"io"
 	"math"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -186,8 +187,12 @@ func (in *incoming) readFrames(log *frameLog) (*peerv1.Trailer, error) {
 	}
 }
 
+var stagedWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
+
 func (in *incoming) decode(log *frameLog, staged io.Writer) (*codec.Result, error) {
-	x, w := in.s.x, bufio.NewWriterSize(staged, int(min(in.rebuiltLimit(), 64<<10)))
+	x, w := in.s.x, stagedWriters.Get().(*bufio.Writer)
+	w.Reset(staged)
+	defer stagedWriters.Put(w)
 	result, err := codec.Decode(in.ctx, w, func() (codec.Frame, error) { return log.next(in.ctx) }, codec.DecodeOptions{
 		Models:  x.opt.Models.Get,
 		Budget:  x.receiveBudget,

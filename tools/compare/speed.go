@@ -18,6 +18,10 @@ type times struct{ encode, decode time.Duration }
 
 func (t *times) add(u times) { t.encode, t.decode = t.encode+u.encode, t.decode+u.decode }
 
+func (t *times) keepBest(u times) {
+	t.encode, t.decode = min(t.encode, u.encode), min(t.decode, u.decode)
+}
+
 // timeCodec codes a file in memory, on so many cores.
 func timeCodec(file []byte, cores, rounds int) (t times) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
@@ -99,7 +103,12 @@ func (b *bench) scaling() {
 	row("256×256 grey | %.1f ms | %.1f ms | |", small.encode.Seconds()*1e3, small.decode.Seconds()*1e3)
 	for _, shape := range [][2]int{{2000, 2000}, {4000, 4000}, {8000, 5000}} {
 		file, megapixels := b.mosaic("photo", shape[0], shape[1]), float64(shape[0]*shape[1])/1e6
-		one, two := timeCodec(file, 1, 3), timeCodec(file, 2, 3)
+		// Taking turns and keeping the best leaves out what a shared host adds.
+		one, two := timeCodec(file, 1, 1), timeCodec(file, 2, 1)
+		for range 3 {
+			one.keepBest(timeCodec(file, 1, 1))
+			two.keepBest(timeCodec(file, 2, 1))
+		}
 		row("%.0f megapixels RGB | %.0f ms a megapixel | %.0f ms a megapixel | %.2f × | %.2f ×", megapixels,
 			one.encode.Seconds()*1e3/megapixels, one.decode.Seconds()*1e3/megapixels,
 			one.encode.Seconds()/two.encode.Seconds(), one.decode.Seconds()/two.decode.Seconds())

@@ -87,7 +87,7 @@ func (b *bench) links() {
 	sender.send(b.file("opens the connection", nil))
 	l.out.Store(0)
 	took := elapsed(func() { sender.send(some) })
-	line("200 of them at 2 Mbit/s and 600 ms, rsync with -z", took, elapsed(func() { rsync(some, b.link(server, far).address, "-z") }))
+	line("200 of them at 2 Mbit/s and 600 ms", took, elapsed(func() { rsync(some, b.link(server, far).address) }))
 	row("the share of that link that edged fills | %.0f%% | |", 100*float64(l.out.Load())/took.Seconds()/float64(far.Bandwidth))
 }
 
