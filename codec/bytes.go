@@ -133,14 +133,16 @@ func readBytes(ctx context.Context, dst io.Writer, r *frameReader, size int64) e
 // bytesMemory is about what the bytes route takes for a file of that size.
 func bytesMemory(size int64) int64 { return 3 * min(size, chunkSize) }
 
-// estimateBytes guesses the cost of the bytes route from a few stretches of file.
+// estimateBytes guesses the cost of the bytes route from stretches of file. They
+// step on by the golden ratio, so that they do not all fall in one kind of area.
 func estimateBytes(file *io.SectionReader) int64 {
-	const stretches, longest = 2, 32 << 10
-	buf := make([]byte, min(file.Size()/8, longest))
+	const longest = 32 << 10
+	buf, done := borrow(min(file.Size()/8, longest))
+	defer done()
 	var plain, packed int64
-	for i := range int64(stretches) {
+	for i := range min(2+file.Size()/chunkSize, 32) {
 		// An error here comes up again when the file is read in earnest.
-		n, _ := file.ReadAt(buf, file.Size()/stretches*i+file.Size()/8)
+		n, _ := file.ReadAt(buf, (file.Size()-int64(len(buf)))*((i+1)*633%1024)/1024)
 		plain, packed = plain+int64(n), packed+int64(min(len(pack(quick, buf[:n])), n))
 	}
 	return file.Size() * (1024 * packed / max(plain, 1)) / 1024

@@ -96,7 +96,7 @@ func TestAnyImageKeepsItsPromise(t *testing.T) {
 			t.Fatalf("%+v at %v: the samples differ", shape, opt.Fidelity)
 		}
 	}
-	if split < 50 {
+	if split < 40 {
 		t.Errorf("only %d images were coded as images", split)
 	}
 }

@@ -104,16 +104,27 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		return nil
 	})
 	if err == nil && size > rival/10*9 {
-		var asBytes int64
-		err = encodeBytes(ctx, file, true, func(f Frame) error { asBytes += frameCost(f); return nil })
-		if asBytes <= size {
-			err = cmp.Or(err, error(errNoGain))
-		}
+		err = beatBytes(ctx, file, size)
 	}
 	for i := 0; i < len(frames) && err == nil; i++ {
 		err = emit(frames[i])
 	}
 	return err
+}
+
+// beatBytes returns errNoGain unless the bytes route takes more than size.
+func beatBytes(ctx context.Context, file *io.SectionReader, size int64) error {
+	errBeaten := errors.New("beaten")
+	err := encodeBytes(ctx, file, true, func(f Frame) error {
+		if size -= frameCost(f); size < 0 {
+			return errBeaten
+		}
+		return nil
+	})
+	if errors.Is(err, errBeaten) {
+		return nil
+	}
+	return cmp.Or(err, error(errNoGain))
 }
 
 // frameCost is about what a frame takes on the wire, with its tag and headers.

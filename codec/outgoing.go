@@ -123,7 +123,7 @@ func writeTiles(ctx context.Context, w *frameWriter, result *Result, workers int
 	defer running.Wait()
 	var queue []chan []byte
 	cores := make(chan struct{}, workers)
-	// One tile more than there are workers keeps them busy while the oldest is sent.
+	// A few tiles ahead keep the workers busy while the oldest is slow, or being sent.
 	drain := func(leave int) {
 		for ; len(queue) > leave && w.err == nil; queue = queue[1:] {
 			w.block(KindResidual, <-queue[0])
@@ -131,7 +131,7 @@ func writeTiles(ctx context.Context, w *frameWriter, result *Result, workers int
 	}
 	for _, p := range result.pages {
 		for _, area := range p.Tiles() {
-			if drain(workers); w.err != nil || ctx.Err() != nil {
+			if drain(3 * workers); w.err != nil || ctx.Err() != nil {
 				return errors.Join(w.err, ctx.Err())
 			}
 			coded := make(chan []byte, 1)

@@ -86,10 +86,7 @@ func (p *Plane) Code(c entropy.Coder, text []bool) {
 		code.Mean = uint8(min(max(guess+miss*meanStep, 0), 255))
 
 		step := p.stepOf(text[i])
-		before, count = count, Latents
-		for least := step - step/3; count > 0 && max(int(code.Latents[count-1]), -int(code.Latents[count-1])) < least; {
-			count--
-		}
+		before, count = count, code.kept(step)
 		count = min(c.Number(&model.count[kind][(bits.Len(uint(before))+1)/2], count), Latents)
 		clear(code.Latents[count:])
 		recent := 0
@@ -103,6 +100,18 @@ func (p *Plane) Code(c entropy.Coder, text []bool) {
 			recent = recent<<1 | min(max(q, -q), 1)
 		}
 	}
+}
+
+// kept is the number of latents up to the last that survives a step.
+func (c *Code) kept(step int) int {
+	if c.Latents == [Latents]int16{} {
+		return 0
+	}
+	count := Latents
+	for least := step - step/3; count > 0 && max(int(c.Latents[count-1]), -int(c.Latents[count-1])) < least; {
+		count--
+	}
+	return count
 }
 
 // guessMean predicts a patch's mean from those to its left and above.
