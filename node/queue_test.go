@@ -210,19 +210,24 @@ func TestFullReceiverIsProbedCheaplyAndLosesNothing(t *testing.T) {
 		})
 		full.Store(true)
 		want := map[string][]byte{}
-		var job *queue.Job
 		for i := range files {
 			want[fmt.Sprint("a/", i)] = noise(byte(i), 20_000)
-			job = a.send(b, fmt.Sprint(i), noise(byte(i), 20_000))
+			a.send(b, fmt.Sprint(i), noise(byte(i), 20_000))
 		}
 		time.Sleep(10 * time.Minute)
 		before := w.bytes.Load()
-		time.Sleep(time.Hour)
+		// No job may ever look as if its turn were near, or `send` would wait for it.
+		for range time.Hour / (5 * time.Second) {
+			time.Sleep(5 * time.Second)
+			synctest.Wait()
+			for _, s := range a.Queue().List() {
+				if s.State != queue.Waiting || !strings.Contains(s.Err, "full") {
+					t.Fatalf("job %s is %v (%s)", s.Name, s.State, s.Err)
+				}
+			}
+		}
 		if n := w.bytes.Load() - before; n > 100_000 {
 			t.Errorf("an hour of retries cost %d bytes", n)
-		}
-		if s := job.Status(); s.State != queue.Waiting || !strings.Contains(s.Err, "full") {
-			t.Errorf("the job is %v (%s)", s.State, s.Err)
 		}
 		full.Store(false)
 		a.drain()

@@ -171,7 +171,8 @@ func (q *Queue) reschedule(j *Job, err error) {
 	default:
 		j.failures++
 		state := Queued
-		if j.failures > quietFailures && !errors.Is(err, errFalseReceipt) { // those end in eviction soon
+		stuck := j.failures > quietFailures || j.line.strikes > maxStrikes
+		if stuck && !errors.Is(err, errFalseReceipt) { // those end in eviction soon
 			state = Waiting
 		}
 		q.opt.Log.Debug("an attempt failed", "peer", j.status.PeerName, "name", j.status.Name, "err", err)

@@ -182,19 +182,24 @@ func (q *Queue) dispatch(l *line) {
 	}
 }
 
+// strike counts a failed attempt against the peer. With one too many, the jobs
+// that were to be tried again soon now wait for a probe. It needs q.mu.
+func (q *Queue) strike(l *line, cause error) {
+	if l.strikes++; l.strikes != maxStrikes+1 {
+		return
+	}
+	for _, j := range l.transfers {
+		if j != nil && j.status.State == Queued && j.list != &l.lists[fresh][sizeClass(j)] {
+			q.report(j, Waiting, cause)
+		}
+	}
+}
+
 // scheduleProbe lets one job of each size through after a back-off, so that a
 // full peer costs the same few bytes however long its queue is.
 func (q *Queue) scheduleProbe(l *line) {
 	if l.probe != nil || !l.listed(due) {
 		return
-	}
-	for class := range l.lists[due] {
-		for e := l.lists[due][class].Front(); e != nil; e = e.Next() {
-			if j := e.Value.(*Job); j.status.State == Queued {
-				j.status.State = Waiting
-				q.publish(j)
-			}
-		}
 	}
 	l.probe = time.AfterFunc(backoff.Delay(l.strikes-maxStrikes, q.opt.Config.RetryMin, q.opt.Config.RetryMax), func() {
 		q.mu.Lock()
@@ -235,7 +240,7 @@ func (q *Queue) start(j *Job, s *delivery.Session, running *int) {
 		if err == nil {
 			j.line.strikes = 0
 		} else if s != nil && !s.Ended() {
-			j.line.strikes++
+			q.strike(j.line, err)
 		}
 		q.reschedule(j, err)
 		q.dispatch(j.line)
