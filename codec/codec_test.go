@@ -87,11 +87,11 @@ func TestAnyImageKeepsItsPromise(t *testing.T) {
 			t.Fatalf("%+v at %v within %d: a sample is off by %d", shape, opt.Fidelity, opt.MaxError, worst)
 		}
 		var ours, theirs bytes.Buffer
-		if sent.Content(&ours, section(file)) != nil || arrived.Content(&theirs, section(got)) != nil || !bytes.Equal(ours.Bytes(), theirs.Bytes()) {
+		if sent.Content(&ours, container.InMemory(file)) != nil || arrived.Content(&theirs, container.InMemory(got)) != nil || !bytes.Equal(ours.Bytes(), theirs.Bytes()) {
 			t.Fatalf("%+v at %v: the contents differ", shape, opt.Fidelity)
 		}
-		expected, _ := sent.Sample([32]byte{byte(i)}, section(file))
-		given, _ := arrived.Sample([32]byte{byte(i)}, section(got))
+		expected, _ := sent.Sample([32]byte{byte(i)}, container.InMemory(file))
+		given, _ := arrived.Sample([32]byte{byte(i)}, container.InMemory(got))
 		if len(given.Values) != codec.AuditSamples || !slices.Equal(given.Values, expected.Values) {
 			t.Fatalf("%+v at %v: the samples differ", shape, opt.Fidelity)
 		}
@@ -122,7 +122,7 @@ func TestTheAuditFavoursText(t *testing.T) {
 		return 201 - (x*x+y)%5/4*150
 	})
 	_, sent := encode(t, file, codec.EncodeOptions{Fidelity: codec.Latent})
-	samples, err := sent.Sample([32]byte{}, section(file))
+	samples, err := sent.Sample([32]byte{}, container.InMemory(file))
 	inText := 0
 	for _, v := range samples.Original {
 		inText += int(v % 2)
@@ -164,7 +164,7 @@ func TestLossyContentIsReadFromTheStoredFile(t *testing.T) {
 	got, arrived := decode(t, frames)
 	got[len(got)-1] ^= 1
 	var ours, theirs bytes.Buffer
-	if sent.Content(&ours, section(file)) != nil || arrived.Content(&theirs, section(got)) != nil || bytes.Equal(ours.Bytes(), theirs.Bytes()) {
+	if sent.Content(&ours, container.InMemory(file)) != nil || arrived.Content(&theirs, container.InMemory(got)) != nil || bytes.Equal(ours.Bytes(), theirs.Bytes()) {
 		t.Error("a bit that flipped on the disk does not show")
 	}
 }

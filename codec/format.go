@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/container/bmp"
@@ -35,18 +34,23 @@ func formatOf(file *io.SectionReader) (container.Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range formats {
-		if f.Match(head) {
-			return f, nil
-		}
+	if f := claimant(head); f != nil {
+		return f, nil
 	}
 	return nil, errUnknownFormat
 }
 
-// Claims reports whether a container claims a file that starts with head.
-func Claims(head []byte) bool {
-	return slices.ContainsFunc(formats, func(f container.Format) bool { return f.Match(head) })
+func claimant(head []byte) container.Format {
+	for _, f := range formats {
+		if f.Match(head) {
+			return f
+		}
+	}
+	return nil
 }
+
+// Claims reports whether a container claims a file that starts with head.
+func Claims(head []byte) bool { return claimant(head) != nil }
 
 // Split takes a file apart as Encode would, and names its format.
 func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route string, parts *container.Parts, err error) {
@@ -54,9 +58,13 @@ func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route 
 	if err != nil {
 		return "", nil, err
 	}
-	defer survive(&err)
-	parts, err = f.Split(whole(file), lossy, mem)
+	parts, err = split(f, file, lossy, mem)
 	return f.Name(), parts, err
+}
+
+func split(f container.Format, file *io.SectionReader, lossy bool, mem *container.Allowance) (_ *container.Parts, err error) {
+	defer survive(&err)
+	return f.Split(whole(file), lossy, mem)
 }
 
 func join(f container.Format, w io.Writer, parts *container.Parts, mem *container.Allowance) (err error) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 )
 
 var update = flag.Bool("update", false, "write the golden streams anew")
@@ -56,7 +57,7 @@ func TestGoldenStreams(t *testing.T) {
 			}
 			got, arrived := decode(t, unflatten(stream))
 			var want, content bytes.Buffer
-			if sent.Content(&want, section(file)) != nil || arrived.Content(&content, section(got)) != nil || !bytes.Equal(content.Bytes(), want.Bytes()) {
+			if sent.Content(&want, container.InMemory(file)) != nil || arrived.Content(&content, container.InMemory(got)) != nil || !bytes.Equal(content.Bytes(), want.Bytes()) {
 				t.Error("the stream decodes to another file")
 			}
 		})

@@ -12,13 +12,9 @@ import (
 	"github.com/edged/edged/codec/container/containertest"
 )
 
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
-
 func encode(t testing.TB, file []byte, opt codec.EncodeOptions) (frames []codec.Frame, result *codec.Result) {
 	t.Helper()
-	result, err := codec.Encode(t.Context(), section(file), opt, func(f codec.Frame) error {
+	result, err := codec.Encode(t.Context(), container.InMemory(file), opt, func(f codec.Frame) error {
 		if len(f.Data) == 0 || len(f.Data) > codec.MaxFrame {
 			t.Errorf("a frame holds %d bytes", len(f.Data))
 		}
@@ -64,7 +60,7 @@ func streamSize(frames []codec.Frame) (n int) {
 
 func rasterOf(t testing.TB, file []byte) *container.Raster {
 	t.Helper()
-	_, parts, err := codec.Split(section(file), true, container.NewAllowance(containertest.Plenty))
+	_, parts, err := codec.Split(container.InMemory(file), true, container.NewAllowance(containertest.Plenty))
 	if err != nil {
 		t.Fatalf("Split: %v", err)
 	}

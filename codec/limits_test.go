@@ -42,7 +42,7 @@ func TestCallsWaitForTheBudgetAndAllFinish(t *testing.T) {
 		for range cap(inside) {
 			all.Go(func() {
 				enter := sync.OnceFunc(func() { inside <- ""; <-gate })
-				result, err := codec.Encode(t.Context(), section(file), codec.EncodeOptions{Budget: budget}, func(codec.Frame) error { enter(); return nil })
+				result, err := codec.Encode(t.Context(), container.InMemory(file), codec.EncodeOptions{Budget: budget}, func(codec.Frame) error { enter(); return nil })
 				if err != nil || result.Route != "pnm" {
 					t.Errorf("got %+v, %v", result, err)
 					return
@@ -67,7 +67,7 @@ func TestFailedCallsGiveTheBudgetBack(t *testing.T) {
 		cancel()
 		for range 3 {
 			for ctx, want := range map[context.Context]error{t.Context(): io.ErrClosedPipe, cancelled: context.Canceled} {
-				_, err := codec.Encode(ctx, section(file), codec.EncodeOptions{Budget: budget}, func(codec.Frame) error { return io.ErrClosedPipe })
+				_, err := codec.Encode(ctx, container.InMemory(file), codec.EncodeOptions{Budget: budget}, func(codec.Frame) error { return io.ErrClosedPipe })
 				if !errors.Is(err, want) {
 					t.Errorf("got %v, want %v", err, want)
 				}
@@ -159,8 +159,8 @@ func decodeForged(t *testing.T, flat []byte) (refused bool) {
 	if err != nil && strings.Contains(err.Error(), "internal fault") {
 		t.Fatal(err)
 	}
-	if err == nil && result.Content(io.Discard, section(file)) == nil {
-		if _, err := result.Sample([32]byte{}, section(file)); err != nil {
+	if err == nil && result.Content(io.Discard, container.InMemory(file)) == nil {
+		if _, err := result.Sample([32]byte{}, container.InMemory(file)); err != nil {
 			t.Fatal(err)
 		}
 	}

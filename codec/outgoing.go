@@ -22,7 +22,8 @@ type outgoing struct {
 // takeApart splits file, and leaves memory holding what it takes to code it
 // with one goroutine.
 func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share) (*outgoing, error) {
-	if _, err := formatOf(file); err != nil {
+	format, err := formatOf(file)
+	if err != nil {
 		return nil, detour{err}
 	}
 	if opt.Model == nil {
@@ -37,8 +38,7 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		mem := container.NewAllowance(memory.size)
 		mem.Grow = memory.grow
 		var img *outgoing
-		var err error
-		memory.compute(func() { img, err = splitWithin(file, opt, mem) })
+		memory.compute(func() { img, err = splitWithin(format, file, opt, mem) })
 		if err == nil {
 			memory.shrink(mem.Taken())
 			img.result.memory = memory
@@ -52,8 +52,9 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 	}
 }
 
-func splitWithin(file *io.SectionReader, opt EncodeOptions, mem *container.Allowance) (*outgoing, error) {
-	route, parts, err := Split(file, opt.Fidelity != Exact, mem)
+func splitWithin(format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance) (*outgoing, error) {
+	route := format.Name()
+	parts, err := split(format, file, opt.Fidelity != Exact, mem)
 	if err != nil {
 		return nil, err
 	}

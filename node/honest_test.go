@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/peers"
@@ -169,7 +170,7 @@ func TestPreviewShowsWhileFramesStillArrive(t *testing.T) {
 func tightBudget(t *testing.T, content []byte) int64 {
 	for budget := int64(64 << 10); ; budget *= 2 {
 		var frames []codec.Frame
-		sent, err := codec.Encode(t.Context(), io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content))),
+		sent, err := codec.Encode(t.Context(), container.InMemory(content),
 			codec.EncodeOptions{Budget: codec.NewBudget(budget)}, func(f codec.Frame) error { frames = append(frames, f); return nil })
 		must(t, err)
 		_, err = codec.Decode(t.Context(), io.Discard, func() (f codec.Frame, _ error) { f, frames = frames[0], frames[1:]; return f, nil },

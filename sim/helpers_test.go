@@ -63,7 +63,7 @@ func (w *world) pair(a *sim.Node, others ...*sim.Node) {
 // page returns a file that has not been sent before.
 func (w *world) page(fidelity codec.Fidelity) sim.Parcel {
 	w.sent++
-	file := pages.File{Name: fmt.Sprintf("page%d.pgm", w.sent), Data: pages.PNM(pages.Draw(w.sent, 64, 48, false))}
+	file := pages.File{Name: fmt.Sprintf("page%d.pgm", w.sent), Data: pages.Draw(w.sent, 64, 48, false).PNM()}
 	return sim.Parcel{File: file, Fidelity: fidelity, MaxError: codec.DefaultMaxError}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/measure"
-	"github.com/edged/edged/sim/pages"
 )
 
 // The paper's tables have a row for 13, 26, ... 130 images.
@@ -139,7 +138,7 @@ func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*like
 // rasters returns the samples as a file stores them, which is where the error is
 // bounded. A viewer's may differ by more, as when it divides by alpha.
 func rasters(file []byte) []*container.Raster {
-	_, parts, err := codec.Split(pages.Section(file), true, container.NewAllowance(codec.DefaultBudget))
+	_, parts, err := codec.Split(container.InMemory(file), true, container.NewAllowance(codec.DefaultBudget))
 	if err != nil {
 		return nil
 	}
@@ -148,7 +147,7 @@ func rasters(file []byte) []*container.Raster {
 
 func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) ([]byte, error) {
 	var frames []codec.Frame
-	sent, err := codec.Encode(ctx, pages.Section(file), opt, func(f codec.Frame) error {
+	sent, err := codec.Encode(ctx, container.InMemory(file), opt, func(f codec.Frame) error {
 		frames = append(frames, f)
 		return nil
 	})

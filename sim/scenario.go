@@ -135,7 +135,7 @@ func (s Scenario) drawPages() (files [][]byte) {
 	const most = tableStep * tableRows
 	width, height := s.PageWidth, s.PageWidth*2/3
 	for i := range min(most, cmp.Or(s.Files, most), defaultBytes/len(s.Fidelities)/(width*height)+1) {
-		files = append(files, pages.PNM(pages.Draw(s.Seed*most+uint64(i), width, height, false)))
+		files = append(files, pages.Draw(s.Seed*most+uint64(i), width, height, false).PNM())
 	}
 	return files
 }

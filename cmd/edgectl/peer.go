@@ -28,7 +28,7 @@ func (a *app) peerCommand() *cobra.Command {
 
 // peerFlags declares a peer's settings, and returns a function that collects those that were given.
 func peerFlags(flags *pflag.FlagSet) func() *adminv1.PeerSettings {
-	direction := flags.String("direction", "both", `which way files may go: "both", "send" (only to it) or "receive" (only from it)`)
+	direction := flags.String("direction", "both", `which way files may go: "both", "send" (only to it), "receive" (only from it) or "none"`)
 	coding := flags.Bool("coding", true, "code files as images; --coding=false saves processor time on a LAN")
 	witness := flags.Bool("witness", false, "count its eviction notices; those of more than a third of the witnesses evict a peer")
 	return func() *adminv1.PeerSettings {

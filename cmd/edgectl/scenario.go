@@ -4,15 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/config"
@@ -67,10 +64,7 @@ func scenarioFlags(s *sim.Scenario) *pflag.FlagSet {
 
 // loadScenario sets each flag that a TOML file names and the command line did not.
 func loadScenario(path string, flags *pflag.FlagSet) error {
-	data, err := os.ReadFile(path)
-	if err == nil {
-		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	}
+	data, err := config.ReadText(path)
 	if err != nil {
 		return fmt.Errorf("reading the scenario: %w", err)
 	}

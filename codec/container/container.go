@@ -3,7 +3,10 @@
 // file format.
 package container
 
-import "io"
+import (
+	"bytes"
+	"io"
+)
 
 // Parts is a file taken apart.
 type Parts struct {
@@ -44,3 +47,8 @@ const HeadSize = 512
 
 // MaxRasters is the most pages, frames or planes that one file is split into.
 const MaxRasters = 4096
+
+// InMemory returns a file that holds data.
+func InMemory(data []byte) *io.SectionReader {
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
+}

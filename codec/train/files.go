@@ -46,10 +46,6 @@ func (r *run) isImage(name string) bool {
 	return err == nil && codec.Claims(head)
 }
 
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
-
 // readRasters returns the rasters that the codec would code for a file, or none
 // if it cannot be split. A general model also learns from a JPEG's pixels.
 func (r *run) readRasters(name string) (coded []*container.Raster, pixels *container.Raster, err error) {
@@ -57,7 +53,7 @@ func (r *run) readRasters(name string) (coded []*container.Raster, pixels *conta
 	if err != nil {
 		return nil, nil, fmt.Errorf("reading a training image: %w", err)
 	}
-	route, parts, splitErr := codec.Split(section(data), true, container.NewAllowance(codec.DefaultBudget))
+	route, parts, splitErr := codec.Split(container.InMemory(data), true, container.NewAllowance(codec.DefaultBudget))
 	if splitErr == nil {
 		coded = parts.Rasters
 		if route == "jpeg" && r.From == nil {
@@ -125,7 +121,7 @@ func (r *run) cost(names []string, m *codec.Model) (total int64, err error) {
 		if err != nil {
 			return 0, fmt.Errorf("reading a held-out image: %w", err)
 		}
-		result, err := codec.Encode(r.ctx, section(data), codec.EncodeOptions{Model: m}, func(f codec.Frame) error {
+		result, err := codec.Encode(r.ctx, container.InMemory(data), codec.EncodeOptions{Model: m}, func(f codec.Frame) error {
 			total += int64(len(f.Data))
 			return nil
 		})

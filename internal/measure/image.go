@@ -3,6 +3,7 @@
 package measure
 
 import (
+	"fmt"
 	"image"
 	"image/color"
 	"slices"
@@ -87,4 +88,17 @@ func (m *Image) Plane(channel int) []uint8 {
 		plane[i] = m.Pix[i*m.Channels+channel]
 	}
 	return plane
+}
+
+// PNM returns m as a PGM or PPM file, without any alpha.
+func (m *Image) PNM() []byte {
+	kind, channels := 6, 3
+	if m.Channels == 1 {
+		kind, channels = 5, 1
+	}
+	file := fmt.Appendf(nil, "P%d\n%d %d\n255\n", kind, m.Width, m.Height)
+	for pixel := range slices.Chunk(m.Pix, m.Channels) {
+		file = append(file, pixel[:channels]...)
+	}
+	return file
 }

@@ -3,7 +3,7 @@
 // Training uses floats: a matrix product and two optimisers. Inference uses
 // integers, since two nodes must agree on every bit. Each integer kernel works
 // on Lanes independent samples at once, has an AVX2 and a NEON form, and has a
-// plain Go twin in twins.go that defines its result.
+// plain Go twin that defines its result.
 package nn
 
 import "math"

@@ -6,14 +6,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
-	"io"
 	"math"
 
 	"golang.org/x/image/tiff"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/lab/imagefile"
 )
@@ -33,7 +32,7 @@ func Encode(plain *measure.Image, fidelity codec.Fidelity, spare int) (*measure.
 	}
 	stream := binary.BigEndian.AppendUint32(nil, 0) // room for the checksum
 	options := codec.EncodeOptions{Fidelity: fidelity, MaxError: codec.DefaultMaxError, Budget: codec.NewBudget(budget)}
-	result, err := codec.Encode(context.Background(), io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), options, func(f codec.Frame) error {
+	result, err := codec.Encode(context.Background(), container.InMemory(file), options, func(f codec.Frame) error {
 		stream = append(binary.AppendUvarint(append(stream, byte(f.Kind)), uint64(len(f.Data))), f.Data...)
 		return nil
 	})
@@ -50,8 +49,8 @@ func Encode(plain *measure.Image, fidelity codec.Fidelity, spare int) (*measure.
 }
 
 func uncompressed(m *measure.Image) ([]byte, error) {
-	if kind, ok := map[int]string{1: "P5", 3: "P6"}[m.Channels]; ok {
-		return append(fmt.Appendf(nil, "%s\n%d %d\n255\n", kind, m.Width, m.Height), m.Pix...), nil
+	if m.Channels != 4 {
+		return m.PNM(), nil
 	}
 	var file bytes.Buffer
 	err := tiff.Encode(&file, m.Std(), nil) // PNM has no alpha

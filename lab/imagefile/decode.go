@@ -10,7 +10,6 @@ import (
 	_ "image/gif" // the formats that Decode reads
 	_ "image/jpeg"
 	_ "image/png"
-	"io"
 	"os"
 
 	_ "golang.org/x/image/bmp"
@@ -69,7 +68,7 @@ func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
 }
 
 func decodePNM(file []byte) (m *measure.Image, reduced bool, err error) {
-	parts, err := pnm.Format{}.Split(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))), false, container.NewAllowance(8*MaxPixels))
+	parts, err := pnm.Format{}.Split(container.InMemory(file), false, container.NewAllowance(8*MaxPixels))
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: convert it to PNG", err)
 	}

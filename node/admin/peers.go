@@ -61,7 +61,7 @@ func (s *Service) editor(settings *adminv1.PeerSettings) (func(*peers.Peer), err
 	settings = cmp.Or(settings, new(adminv1.PeerSettings))
 	direction := slices.Index(directions, settings.GetDirection())
 	if settings.Direction != nil && direction < 0 {
-		return nil, invalid(`there is no direction %q; choose "both", "send" or "receive"`, settings.GetDirection())
+		return nil, invalid(`there is no direction %q; choose "both", "send", "receive" or "none"`, settings.GetDirection())
 	}
 	model, err := s.findModel(settings.GetModel())
 	if err != nil {

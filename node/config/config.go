@@ -31,7 +31,7 @@ type Config struct {
 	// InboxRetention is the size beyond which the oldest arrivals are deleted; 0 keeps everything.
 	// It is a size and not an age because a gateway's clock cannot be trusted.
 	InboxRetention int64
-	HistoryLimit   int // settled transfers and arrivals that are remembered
+	HistoryLimit   int // deliveries that are remembered
 
 	IdleTimeout     time.Duration // a dialled connection with nothing to do is closed
 	ProgressTimeout time.Duration // a link that makes no progress is given up

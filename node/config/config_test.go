@@ -119,7 +119,7 @@ func TestPackagedFileShowsEveryDefault(t *testing.T) {
 
 func TestPassphraseIgnoresWhatEditorsAdd(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "passphrase")
-	for content, want := range map[string]string{"a b \r\n": "a b ", "ab\n": "ab", "\ufeffab\r\n": "ab", "\n": ""} {
+	for content, want := range map[string]string{"a b \r\n": "a b ", "ab\n": "ab", "\ufeffab\r\n": "ab", "\xff\xfea\x00b\x00\r\x00\n\x00": "ab", "\n": ""} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}

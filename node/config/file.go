@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // settings maps each name in the file to its field.
@@ -70,13 +67,9 @@ func (c Config) String() string {
 // Load returns the defaults as changed by the TOML file at path.
 // An unknown or malformed setting is an error that gives its line.
 func Load(path string) (Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadText(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the config file: %w", err)
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	c := Default()
 	if line, err := c.parse(data); err != nil {

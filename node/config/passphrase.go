@@ -23,17 +23,17 @@ func (c Config) Passphrase() ([]byte, error) {
 	return passphrase, err
 }
 
-// ReadPassphrase returns the passphrase in file, without the byte order mark
-// and line end that editors add. It returns nil if file is "".
+// ReadPassphrase returns the passphrase in file, without the line end that editors
+// add. It returns nil if file is "".
 func ReadPassphrase(file string) ([]byte, error) {
 	if file == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(file)
+	data, err := ReadText(file)
 	if err != nil {
 		return nil, fmt.Errorf("read the passphrase: %w", err)
 	}
-	data = bytes.TrimRight(bytes.TrimPrefix(data, []byte("\ufeff")), "\r\n")
+	data = bytes.TrimRight(data, "\r\n")
 	if len(data) == 0 {
 		return nil, fmt.Errorf("the passphrase file %s is empty; write the passphrase into it", file)
 	}

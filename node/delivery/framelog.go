@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -32,7 +33,7 @@ func frameHeader(f codec.Frame) []byte {
 type frameLog struct {
 	file  *inbox.Partial // nil if the log is in memory
 	limit int64
-	grown chan struct{}
+	grown wake.Signal
 
 	mu       sync.Mutex
 	frames   []codec.Frame // those not yet read, if in memory
@@ -119,10 +120,7 @@ func (l *frameLog) change(f func()) {
 	l.mu.Lock()
 	f()
 	l.mu.Unlock()
-	select {
-	case l.grown <- struct{}{}:
-	default:
-	}
+	l.grown.Raise()
 }
 
 // next waits for the next frame.

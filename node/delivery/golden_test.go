@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -57,7 +58,7 @@ func TestSealedTransfersOfEachVersionStillOpen(t *testing.T) {
 }
 
 func sectionOf(b []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(b), 0, int64(len(b)))
+	return container.InMemory(b)
 }
 
 func sealWhole(v vectors, sender *identity.Key, to *seal.PublicKey, file []byte) *peerv1.Parcel {

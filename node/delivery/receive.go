@@ -15,6 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/node/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -86,7 +88,7 @@ func (in *incoming) rebuiltLimit() int64 {
 
 func (in *incoming) openLog() (log *frameLog, closeLog func(remove bool), err error) {
 	x, size := in.s.x, int64(in.Header.GetSize())
-	log = &frameLog{limit: codedLimit(size), grown: make(chan struct{}, 1)}
+	log = &frameLog{limit: codedLimit(size), grown: wake.New()}
 	if size <= smallFile && x.frameMemory.TryAcquire(log.limit) {
 		return log, func(bool) { x.frameMemory.Release(log.limit) }, nil
 	}
@@ -229,7 +231,7 @@ func check(result *codec.Result, staged *inbox.Staged, trailer *peerv1.Trailer) 
 		if _, err := io.ReadFull(file, whole); err != nil {
 			return nil, measure{}, err
 		}
-		file = io.NewSectionReader(bytes.NewReader(whole), 0, file.Size())
+		file = container.InMemory(whole)
 	}
 	m, err := measureFile(result, file, trailer.GetChallenge())
 	if err != nil || !bytes.Equal(m.digest, trailer.GetDigest()) {

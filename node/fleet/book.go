@@ -23,7 +23,7 @@ func (m *member) apply(next *roster.Roster) {
 	m.changed = make(chan struct{})
 	m.mu.Unlock()
 	if err != nil || m.handOver() != nil {
-		signal(m.relist) // which reports it, and tries again
+		m.relist.Raise() // which reports it, and tries again
 	}
 }
 

@@ -100,7 +100,7 @@ func (f *Fleet) owner() (*owner, error) {
 	case m.owner == nil:
 		return nil, ErrNotOwner
 	default:
-		signal(m.redial)
+		m.redial.Raise()
 		return m.owner, nil
 	}
 }

@@ -196,14 +196,14 @@ func (f *Fleet) dialer(servers []string, serverID identity.ID) broker.Dialer {
 // Announce has the node's sealing key and eviction notice published, after a change to either.
 func (f *Fleet) Announce() {
 	if m := f.member.Load(); m != nil {
-		signal(m.announce)
+		m.announce.Raise()
 	}
 }
 
 // PeerChanged has the roster applied to a peer that the operator added or removed.
 func (f *Fleet) PeerChanged(before, after peers.Peer) {
 	if m := f.member.Load(); m != nil && before.ID != after.ID && !before.Listing.Paired && !after.Listing.Paired {
-		signal(m.relist)
+		m.relist.Raise()
 	}
 }
 
@@ -294,11 +294,4 @@ func (f *Fleet) Status() (Status, error) {
 		}
 	}
 	return s, err
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

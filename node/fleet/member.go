@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/node/fleet/relay"
 	"github.com/edged/edged/node/fleet/roster"
 	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
@@ -47,9 +48,9 @@ type member struct {
 	ctx      context.Context
 	stop     context.CancelFunc
 	wg       sync.WaitGroup
-	announce chan struct{} // our key or our notice has changed
-	redial   chan struct{} // someone is waiting, so the broker is dialled without more delay
-	relist   chan struct{} // the peer book may differ from the roster
+	announce wake.Signal // our key or our notice has changed
+	redial   wake.Signal // someone is waiting, so the broker is dialled without more delay
+	relist   wake.Signal // the peer book may differ from the roster
 
 	// write is held from reading the roster until its successor is in force.
 	write sync.Mutex
@@ -96,7 +97,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		secret:   seal.SecretFrom([seal.SecretSize]byte(ms.GetSecret())),
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
-		announce: make(chan struct{}, 1), relist: make(chan struct{}, 1), redial: make(chan struct{}, 1),
+		announce: wake.New(), relist: wake.New(), redial: wake.New(),
 		changed: make(chan struct{}), problems: map[string]error{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))

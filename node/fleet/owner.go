@@ -10,6 +10,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
@@ -21,7 +22,7 @@ type owner struct {
 	key       *identity.Key
 	authority broker.Authority
 
-	publish, revoke, provide chan struct{} // each wakes a task
+	publish, revoke, provide wake.Signal // each wakes a task
 
 	bucketMu sync.Mutex
 	bucket   map[string]stored // what the broker has, by key
@@ -37,7 +38,7 @@ func authorityOf(key *identity.Key) broker.Authority {
 func newOwner(m *member, key *identity.Key) *owner {
 	return &owner{
 		member: m, key: key, authority: authorityOf(key),
-		publish: make(chan struct{}, 1), revoke: make(chan struct{}, 1), provide: make(chan struct{}, 1),
+		publish: wake.New(), revoke: wake.New(), provide: wake.New(),
 		bucket: map[string]stored{}, sent: make(chan struct{}),
 	}
 }
@@ -49,9 +50,9 @@ func membership(key *identity.Key, servers []string) *fleetv1.Membership {
 }
 
 func (o *owner) wake() {
-	signal(o.publish)
-	signal(o.revoke)
-	signal(o.provide)
+	o.publish.Raise()
+	o.revoke.Raise()
+	o.provide.Raise()
 }
 
 // sign makes a change, in one commit with the writes of with. It needs o.write.

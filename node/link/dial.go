@@ -46,10 +46,7 @@ func (m *Manager) startDialing(id identity.ID, r *remote) {
 	switch {
 	case m.ctx.Err() != nil:
 	case r.dialing:
-		select {
-		case r.nudge <- struct{}{}:
-		default:
-		}
+		r.nudge.Raise()
 	default:
 		r.dialing = true
 		m.wg.Go(func() { m.dialLoop(id, r) })

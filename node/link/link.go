@@ -16,6 +16,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/wake"
 	"github.com/edged/edged/node/peers"
 )
 
@@ -80,7 +81,7 @@ type remote struct {
 	wanted  bool // someone waits for a connection
 	stay    bool // the peer cannot dial us
 	dialing bool // its dial loop runs
-	nudge   chan struct{}
+	nudge   wake.Signal
 }
 
 // New returns a Manager that does nothing until Start.
@@ -168,7 +169,7 @@ func (m *Manager) State(id identity.ID) State {
 func (m *Manager) remote(id identity.ID) *remote {
 	r := m.remotes[id]
 	if r == nil {
-		r = &remote{nudge: make(chan struct{}, 1)}
+		r = &remote{nudge: wake.New()}
 		m.remotes[id] = r
 	}
 	return r

@@ -12,6 +12,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/internal/wake"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -42,7 +43,7 @@ type Board struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	wg      sync.WaitGroup
-	changed chan struct{} // the peer book has news
+	changed wake.Signal // the peer book has news
 
 	// work is held while notices are stored or weighed, so that mu need not be
 	// held while the disk works.
@@ -56,7 +57,7 @@ type Board struct {
 // Open reads the stored notices. Nothing is done about them until Start.
 func Open(opt Options) (*Board, error) {
 	b := &Board{
-		opt: opt, self: opt.DB.Identity().ID(), changed: make(chan struct{}, 1),
+		opt: opt, self: opt.DB.Identity().ID(), changed: wake.New(),
 		notices: map[identity.ID]Notice{}, errands: map[identity.ID]*errand{},
 	}
 	err := opt.DB.View(func(tx *db.Tx) error {
@@ -105,14 +106,7 @@ func (b *Board) Close() {
 }
 
 // PeerChanged tells the Board that the peer book has news. It returns at once.
-func (b *Board) PeerChanged() { signal(b.changed) }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (b *Board) PeerChanged() { b.changed.Raise() }
 
 // Together weighs no notice while change runs. Whoever names several witnesses
 // uses it, since the first of them alone would be a quorum.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/node/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -14,7 +15,7 @@ type errand struct {
 	tell        bool // our notice is to be sent now
 	unconfirmed bool // and again later, until the peer confirms it
 	confirm     bool // the peer's notice is to be confirmed
-	wake        chan struct{}
+	news        wake.Signal
 }
 
 // Linked has a peer told of this node's notice, if there is one. That is done
@@ -36,12 +37,12 @@ func (b *Board) assign(peer identity.ID, change func(*errand)) {
 	}
 	e := b.errands[peer]
 	if e == nil {
-		e = &errand{wake: make(chan struct{}, 1)}
+		e = &errand{news: wake.New()}
 		b.errands[peer] = e
 		b.wg.Go(func() { b.run(peer, e) })
 	}
 	change(e)
-	signal(e.wake)
+	e.news.Raise()
 }
 
 func (b *Board) run(peer identity.ID, e *errand) {
@@ -49,7 +50,7 @@ func (b *Board) run(peer identity.ID, e *errand) {
 	for tries := 0; ; {
 		overdue := false
 		select {
-		case <-e.wake:
+		case <-e.news:
 		case <-retry:
 			overdue = true
 		case <-b.ctx.Done():
@@ -57,21 +58,21 @@ func (b *Board) run(peer identity.ID, e *errand) {
 		}
 		_, err := b.opt.Peers.Trusted(peer)
 		b.mu.Lock()
-		todo := *e
+		left := *e
 		e.tell, e.confirm = false, false
-		done := err != nil || !todo.unconfirmed
+		done := err != nil || !left.unconfirmed
 		if done {
 			delete(b.errands, peer)
 		}
 		b.mu.Unlock()
 
-		if err == nil && todo.confirm {
+		if err == nil && left.confirm {
 			b.say(peer, TopicHeld, b.notice(peer))
 		}
 		if done {
 			return
 		}
-		if todo.tell || overdue {
+		if left.tell || overdue {
 			if direct := b.say(peer, Topic, b.notice(b.self)); !direct {
 				b.opt.Want(peer)
 			}

@@ -1,19 +1,23 @@
 package queue
 
-import "context"
+import (
+	"context"
+
+	"github.com/edged/edged/node/internal/wake"
+)
 
 // A Subscription follows all transfers. It never holds the queue up and never
 // misses how one ended: a slow reader gets only the latest status of each.
 type Subscription struct {
 	q       *Queue
-	wake    chan struct{}
+	news    wake.Signal
 	pending []Status
 	index   map[*Job]int // into pending
 }
 
 // Subscribe starts following changes. The caller closes the result.
 func (q *Queue) Subscribe() *Subscription {
-	s := &Subscription{q: q, wake: make(chan struct{}, 1), index: map[*Job]int{}}
+	s := &Subscription{q: q, news: wake.New(), index: map[*Job]int{}}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.subscribers[s] = struct{}{}
@@ -32,7 +36,7 @@ func (s *Subscription) Next(ctx context.Context) ([]Status, error) {
 			return changes, nil
 		}
 		select {
-		case <-s.wake:
+		case <-s.news:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-s.q.ctx.Done():
@@ -72,9 +76,6 @@ func (q *Queue) publish(j *Job) {
 		}
 		s.index[j] = len(s.pending)
 		s.pending = append(s.pending, j.status)
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		s.news.Raise()
 	}
 }

@@ -46,7 +46,7 @@ type file struct {
 	seen  time.Time // when it was first found like this; only its monotonic reading is used
 	due   time.Time // when to work on it next
 
-	todo     []identity.ID // the peers for which it is not queued yet
+	unqueued []identity.ID // the peers for which it is not queued yet
 	jobs     []*queue.Job  // for the others
 	failures int
 	err      error
@@ -112,7 +112,7 @@ func (f *folder) work(ctx context.Context) (more bool) {
 	var due []*file
 	now := time.Now()
 	for _, file := range f.files {
-		if !file.due.After(now) && (len(file.todo) > 0 || file.delivered()) {
+		if !file.due.After(now) && (len(file.unqueued) > 0 || file.delivered()) {
 			due = append(due, file)
 		}
 	}
@@ -126,7 +126,7 @@ func (f *folder) work(ctx context.Context) (more bool) {
 	group.SetLimit(workers)
 	for i, file := range due {
 		group.Go(func() error {
-			if len(file.todo) > 0 {
+			if len(file.unqueued) > 0 {
 				errs[i] = f.offer(ctx, file)
 			} else {
 				errs[i] = f.deleteSource(ctx, file)

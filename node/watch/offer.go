@@ -22,7 +22,7 @@ func (f *folder) offer(ctx context.Context, file *file) error {
 	// A peer that was removed must not hold up the others.
 	var known, left []identity.ID
 	var refusal error
-	for _, peer := range file.todo {
+	for _, peer := range file.unqueued {
 		if _, err := f.opt.Peers.Get(peer); err != nil {
 			left, refusal = append(left, peer), err
 		} else {
@@ -58,11 +58,11 @@ func (f *folder) offer(ctx context.Context, file *file) error {
 			file.jobs = append(file.jobs, job)
 		}
 	}
-	file.todo = left
+	file.unqueued = left
 	return refusal
 }
 
 // delivered reports whether every peer has given its receipt.
 func (file *file) delivered() bool {
-	return len(file.todo) == 0 && !slices.ContainsFunc(file.jobs, func(job *queue.Job) bool { return job.Status().State != queue.Delivered })
+	return len(file.unqueued) == 0 && !slices.ContainsFunc(file.jobs, func(job *queue.Job) bool { return job.Status().State != queue.Delivered })
 }

@@ -109,7 +109,7 @@ func (f *folder) observe(rel string) error {
 		return err
 	}
 	now := time.Now()
-	file := &file{rel: rel, stamp: stamp, seen: now, due: now.Add(f.opt.Settle), todo: f.To}
+	file := &file{rel: rel, stamp: stamp, seen: now, due: now.Add(f.opt.Settle), unqueued: f.To}
 	taken, err := f.wasTaken(file)
 	if err == nil && !taken {
 		f.files[rel] = file

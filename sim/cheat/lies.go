@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/sim/pages"
@@ -69,7 +70,7 @@ func keepPreview(f *forgery) {
 		return
 	}
 	discard(f) // for a file that has no preview
-	file := pages.Section(f.file)
+	file := container.InMemory(f.file)
 	preview, err := codec.Encode(context.Background(), file, codec.EncodeOptions{Fidelity: codec.Latent}, func(codec.Frame) error { return nil })
 	if err != nil {
 		return
@@ -93,7 +94,7 @@ func Noise(most int) Lie {
 		for i, v := range m.Pix {
 			m.Pix[i] = uint8(min(max(int(v)+noise(), 0), 255))
 		}
-		f.prove(pages.PNM(m))
+		f.prove(m.PNM())
 		for i, v := range f.samples {
 			f.samples[i] = uint16(min(max(int(v)+noise(), 0), 0xffff))
 		}
@@ -109,7 +110,7 @@ func Edit(pixels int) Lie {
 		for i := darkest; i < min(darkest+pixels, m.Width*m.Height); i++ {
 			m.Pix[i*m.Channels] ^= 0x80
 		}
-		f.prove(pages.PNM(m))
+		f.prove(m.PNM())
 	}
 }
 

@@ -59,7 +59,7 @@ func read(path string) ([]byte, error) {
 // are of kinds that always go exactly, it draws one.
 func mayBeLossy(images []pages.File) (pages.File, error) {
 	for _, image := range images {
-		if _, parts, err := codec.Split(pages.Section(image.Data), true, container.NewAllowance(codec.DefaultBudget)); err == nil && parts.Lossy {
+		if _, parts, err := codec.Split(container.InMemory(image.Data), true, container.NewAllowance(codec.DefaultBudget)); err == nil && parts.Lossy {
 			return image, nil
 		}
 	}

@@ -2,12 +2,9 @@ package pages
 
 import (
 	"bytes"
-	"fmt"
 	"image"
 	_ "image/jpeg" // for image.Decode, as are the next three
 	_ "image/png"
-	"io"
-	"slices"
 
 	_ "golang.org/x/image/bmp"
 	_ "golang.org/x/image/tiff"
@@ -23,24 +20,6 @@ type File struct {
 	Data []byte
 }
 
-// Section returns data as the codec reads it.
-func Section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
-
-// PNM returns m as a PGM or PPM file, without any alpha.
-func PNM(m *measure.Image) []byte {
-	kind, channels := 6, 3
-	if m.Channels == 1 {
-		kind, channels = 5, 1
-	}
-	file := fmt.Appendf(nil, "P%d\n%d %d\n255\n", kind, m.Width, m.Height)
-	for pixel := range slices.Chunk(m.Pix, m.Channels) {
-		file = append(file, pixel[:channels]...)
-	}
-	return file
-}
-
 // Pixels returns a file's first picture at eight bits, or nil if it has none
 // that can be read. Where it can, it uses other decoders than the codec's own.
 func Pixels(data []byte) *measure.Image {
@@ -49,7 +28,7 @@ func Pixels(data []byte) *measure.Image {
 			return measure.FromImage(m)
 		}
 	}
-	_, parts, err := codec.Split(Section(data), true, container.NewAllowance(codec.DefaultBudget))
+	_, parts, err := codec.Split(container.InMemory(data), true, container.NewAllowance(codec.DefaultBudget))
 	if err != nil || len(parts.Rasters) == 0 {
 		return nil
 	}

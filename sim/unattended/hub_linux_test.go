@@ -45,7 +45,7 @@ func TestAHubServesManyGateways(t *testing.T) {
 		t.Skip("it measures a hub at full size; package sim plays smaller ones")
 	}
 	const files = 2000
-	page := pages.PNM(pages.Draw(1, 192, 128, false))
+	page := pages.Draw(1, 192, 128, false).PNM()
 	for _, count := range []int{20, 200} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
 			hub := newDaemon(t, "hub")

@@ -1,20 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 )
-
-func section(data []byte) *io.SectionReader {
-	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data)))
-}
 
 func files(dir string) []string { return must(filepath.Glob(filepath.Join(dir, "*"))) }
 
@@ -28,7 +22,7 @@ func size(paths ...string) (total int64) {
 func (b *bench) set(name string) string { return filepath.Join(b.corpus, "bench", name) }
 
 func raster(path string) *container.Raster {
-	_, parts, err := codec.Split(section(must(os.ReadFile(path))), true, container.NewAllowance(codec.DefaultBudget))
+	_, parts, err := codec.Split(container.InMemory(must(os.ReadFile(path))), true, container.NewAllowance(codec.DefaultBudget))
 	check(err)
 	return parts.Rasters[0]
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 )
 
 // times are those of coding one way and the other.
@@ -29,7 +30,7 @@ func timeCodec(file []byte, cores, rounds int) (t times) {
 	t.encode = median(rounds, func() time.Duration {
 		frames = nil
 		return elapsed(func() {
-			result := must(codec.Encode(context.Background(), section(file), codec.EncodeOptions{}, func(f codec.Frame) error {
+			result := must(codec.Encode(context.Background(), container.InMemory(file), codec.EncodeOptions{}, func(f codec.Frame) error {
 				frames = append(frames, f)
 				return nil
 			}))

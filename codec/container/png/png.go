@@ -101,7 +101,7 @@ func (Format) Join(w io.Writer, p *container.Parts, mem *container.Allowance) er
 	if err := in.Err(); err != nil {
 		return err
 	}
-	h, err := parseHeader(io.NewSectionReader(bytes.NewReader(before), 0, int64(len(before))))
+	h, err := parseHeader(container.InMemory(before))
 	if err != nil {
 		return err
 	}

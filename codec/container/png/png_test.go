@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"image"
 	stdpng "image/png"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -209,7 +208,7 @@ func TestCorpus(t *testing.T) {
 func repair(file []byte) []byte {
 	at := min(len(file), len(signature))
 	fixed := slices.Clone(file[:at])
-	for whole := io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))); ; {
+	for whole := container.InMemory(file); ; {
 		c, err := chunkAt(whole, int64(at))
 		if err != nil {
 			return append(fixed, file[at:]...)

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/node/internal/wake"
 )
 
 const (
@@ -49,13 +50,10 @@ type Reader interface {
 // Follow feeds r with all that comes after the cursor, which it moves, until something fails.
 func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error {
 	var announced atomic.Uint64
-	news := make(chan struct{}, 1)
+	news := wake.New()
 	sub, err := c.nats.Subscribe(newsSubject(s.stream), func(m *nats.Msg) {
 		announced.Store(number(m, nats.JSSequence))
-		select {
-		case news <- struct{}{}:
-		default:
-		}
+		news.Raise()
 	})
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -36,8 +37,8 @@ type attempt struct {
 // until its answer is posted, and an answer until the queue has acted on it.
 type mailbox struct {
 	r     *Relay
-	ended chan struct{} // an attempt has, which makes room for another
-	moved chan struct{} // more may be discardable
+	ended wake.Signal // an attempt has, which makes room for another
+	moved wake.Signal // more may be discardable
 
 	// These belong to the one goroutine that collects.
 	caughtUp func()
@@ -54,15 +55,8 @@ type mailbox struct {
 
 func newMailbox(r *Relay) *mailbox {
 	return &mailbox{
-		r: r, ended: make(chan struct{}, 1), moved: make(chan struct{}, 1),
+		r: r, ended: wake.New(), moved: wake.New(),
 		ahead: map[identity.ID]uint64{}, open: map[attemptID]*attempt{}, answers: map[identity.ID]uint64{},
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -100,7 +94,7 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.read = e.Seq
-	signal(b.moved)
+	b.moved.Raise()
 	return nil
 }
 
@@ -236,8 +230,8 @@ func (b *mailbox) end(id attemptID) {
 	defer b.mu.Unlock()
 	delete(b.open, id)
 	b.closed = append(b.closed[max(0, len(b.closed)-remembered+1):], id)
-	signal(b.ended)
-	signal(b.moved)
+	b.ended.Raise()
+	b.moved.Raise()
 }
 
 func (b *mailbox) endAll(peer identity.ID) {
