@@ -40,11 +40,11 @@ func newPatchNet(w *autoencoder.Weights, patches []fuzzy.Patch) *patchNet {
 // draw makes a batch. Few latents survive rounding, and those are mostly the
 // first, so each example loses all beyond some number.
 func (n *patchNet) draw(rng *rand.Rand) {
-	for k := range n.batch {
+	for k := range n.Batch {
 		patch := &n.patches[rng.IntN(len(n.patches))]
 		mean := float32(patch.Mean())
 		for i, v := range patch {
-			n.values[0][i*n.batch+k] = (float32(v) - mean) / greyRange
+			n.Values[0][i*n.Batch+k] = (float32(v) - mean) / greyRange
 		}
 		n.kept[k] = int(4 * math.Pow(autoencoder.Latents/2, rng.Float64()))
 	}
@@ -57,7 +57,7 @@ func (n *patchNet) startFromPCA(rng *rand.Rand) error {
 	sums := make([]float32, size*size)
 	for range batches {
 		n.draw(rng)
-		x := nn.Mat(size, n.batch, n.values[0])
+		x := nn.Mat(size, n.Batch, n.Values[0])
 		nn.MulAdd(nn.Mat(size, size, sums), x, x.T())
 	}
 	covariance := mat.NewSymDense(size, nil)
@@ -75,7 +75,7 @@ func (n *patchNet) startFromPCA(rng *rand.Rand) error {
 
 	var w [4][]float32
 	for i := range w {
-		w[i], _ = n.part(n.params, i)
+		w[i], _ = n.Part(n.params, i)
 	}
 	const hidden, latents = autoencoder.Hidden, autoencoder.Latents
 	for k := range latents {
@@ -100,30 +100,26 @@ func (n *patchNet) startFromPCA(rng *rand.Rand) error {
 
 // loss is half the squared error of a patch, averaged over the batch.
 func (n *patchNet) loss(params, grad []float32) float64 {
-	const latent, output = 2, 4
+	const latent = 2
 	drop := func(rows []float32) {
 		for k, kept := range n.kept {
 			for i := kept; i < autoencoder.Latents; i++ {
-				rows[i*n.batch+k] = 0
+				rows[i*n.Batch+k] = 0
 			}
 		}
 	}
 	for i := range n.layers {
-		if n.forward(params, i); i+1 == latent {
-			drop(n.values[latent])
+		if n.Forward(params, i); i+1 == latent {
+			drop(n.Values[latent])
 		}
 	}
-	var sum float64
-	for i, v := range n.values[output] {
-		miss := v - n.values[0][i]
-		n.slopes[output][i], sum = miss/float32(n.batch), sum+float64(miss*miss)
-	}
+	loss := n.ReconstructionLoss()
 	for i := len(n.layers) - 1; i >= 0; i-- {
-		if n.backward(params, grad, i); i == latent {
-			drop(n.slopes[latent])
+		if n.Backward(params, grad, i); i == latent {
+			drop(n.Slopes[latent])
 		}
 	}
-	return sum / float64(2*n.batch)
+	return loss
 }
 
 // trainAutoencoder takes safeguarded Barzilai-Borwein steps.

@@ -62,12 +62,12 @@ func mass(low, high float64) (p, moved, stretched float64) {
 // loss is the mean code length in nats.
 func (n *sampleNet) loss(params, grad []float32) float64 {
 	for i := range n.layers {
-		n.forward(params, i)
+		n.Forward(params, i)
 	}
-	out, slopes := n.values[len(n.layers)], n.slopes[len(n.layers)]
+	out, slopes := n.Values[len(n.layers)], n.Slopes[len(n.layers)]
 	var sum float64
 	for k, e := range n.examples {
-		mean, scale, tail := nn.OutMean*n.batch+k, nn.OutScale*n.batch+k, nn.OutTail*n.batch+k
+		mean, scale, tail := nn.OutMean*n.Batch+k, nn.OutScale*n.Batch+k, nn.OutTail*n.Batch+k
 		sharp := math.Exp(-math.Ln2 * min(max(float64(out[scale]), -12), 12))
 		low, high := float64(e.Low-out[mean])*sharp, float64(e.High-out[mean])*sharp
 		share, shareSlope := tailShare(float64(out[tail]))
@@ -76,15 +76,15 @@ func (n *sampleNet) loss(params, grad []float32) float64 {
 		// The floor is about what a rANS table gives any outlier.
 		p := (1-share)*p0 + share*p1 + 1e-6
 		sum -= math.Log(p)
-		per := 1 / (p * float64(n.batch))
+		per := 1 / (p * float64(n.Batch))
 		slopes[mean] = float32(((1-share)*moved0 + share*moved1/wider) * sharp * per)
 		slopes[scale] = float32(((1-share)*stretched0 + share*stretched1) * math.Ln2 * per)
 		slopes[tail] = float32((p0 - p1) * shareSlope * per)
 	}
 	for i := len(n.layers) - 1; i >= 0; i-- {
-		n.backward(params, grad, i)
+		n.Backward(params, grad, i)
 	}
-	return sum / float64(n.batch)
+	return sum / float64(n.Batch)
 }
 
 // trainStage runs Adam, at a rate that warms up and then falls to nothing.
@@ -95,7 +95,7 @@ func (r *run) trainStage(stage int, examples []residual.Example) error {
 		rate /= 2
 	}
 	for i := 0; i < len(n.layers)-1 && r.From == nil; i++ {
-		weights, _ := n.part(n.params, i)
+		weights, _ := n.Part(n.params, i)
 		for k := range weights {
 			weights[k] = float32(r.rng.NormFloat64() / math.Sqrt(float64(n.layers[i].In)))
 		}
@@ -113,7 +113,7 @@ func (r *run) trainStage(stage int, examples []residual.Example) error {
 			n.examples[k], next = &examples[next], (next+1)%len(examples)
 		}
 		for i, rest := range n.signals[0].rest {
-			row := n.values[0][i*n.batch:][:n.batch]
+			row := n.Values[0][i*n.Batch:][:n.Batch]
 			for k, e := range &n.examples {
 				row[k] = float32(e.Features[i])/nn.FeatureOne - rest
 			}

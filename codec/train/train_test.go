@@ -64,7 +64,7 @@ func checkGradient(t *testing.T, m *mlp, loss nn.Objective) {
 	grad, spare := make([]float32, len(m.params)), make([]float32, len(m.params))
 	loss(m.params, grad)
 	for layer := range m.layers {
-		weights, bias := m.part(grad, layer)
+		weights, bias := m.Part(grad, layer)
 		var norm float64
 		for _, g := range weights[:len(weights)+len(bias)] {
 			norm += float64(g) * float64(g)
@@ -72,7 +72,7 @@ func checkGradient(t *testing.T, m *mlp, loss nn.Objective) {
 		step := 2e-3 / math.Sqrt(norm)
 		at := func(sign float64) float64 {
 			params := append([]float32(nil), m.params...)
-			own, _ := m.part(params, layer)
+			own, _ := m.Part(params, layer)
 			for i, g := range weights[:len(weights)+len(bias)] {
 				own[:cap(own)][i] += float32(sign*step) * g
 			}
@@ -105,8 +105,8 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		low := float32(rng.NormFloat64())
 		samples.examples[k] = &residual.Example{Low: low, High: []float32{low + 0.3, float32(math.Inf(1))}[k%8/7]}
 	}
-	for i := range samples.values[0] {
-		samples.values[0][i] = float32(rng.NormFloat64())
+	for i := range samples.Values[0] {
+		samples.Values[0][i] = float32(rng.NormFloat64())
 	}
 	checkGradient(t, samples.mlp, samples.loss)
 }

@@ -1,9 +1,9 @@
 // Package nn holds the arithmetic of the project's neural nets.
 //
-// Training uses floats: a matrix product and two optimisers. Inference uses
-// integers, since two nodes must agree on every bit. Each integer kernel works
-// on Lanes independent samples at once, has an AVX2 and a NEON form, and has a
-// plain Go twin that defines its result.
+// Training uses floats: a matrix product, dense layers and two optimisers.
+// Inference uses integers, since two nodes must agree on every bit. Each integer
+// kernel works on Lanes independent samples at once, has an AVX2 and a NEON form,
+// and has a plain Go twin that defines its result.
 package nn
 
 import "math"

@@ -9,10 +9,8 @@ import (
 
 	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/fuzzy"
-	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/internal/nn"
 	"github.com/edged/edged/internal/report"
-	"github.com/edged/edged/lab/imagefile"
 )
 
 // Recipe sizes a run of the paper's training: Xavier weights, batches of 128 and a 60/40 split.
@@ -38,57 +36,6 @@ type Outcome struct {
 	HeldOut int     `json:"held_out_patches"`
 	Rate    float32 `json:"rate"` // of plain descent, and of the others' first step
 	Curves  []Curve `json:"curves"`
-}
-
-// An optimiser takes one step on the batch that f measures.
-type optimiser func(params []float32, f nn.Objective)
-
-type method struct {
-	name  string
-	start func(n int, rate float32) optimiser
-}
-
-var methods = [...]method{
-	{"gradient descent", descent},
-	{"Barzilai-Borwein, Eq. 10", equation10},
-	{"Barzilai-Borwein, safeguarded", func(n int, rate float32) optimiser {
-		bb := nn.NewBarzilaiBorwein(n, rate)
-		return func(params []float32, f nn.Objective) { bb.Step(params, f) }
-	}},
-}
-
-// Optimisers is how many [Recipe.Run] compares.
-const Optimisers = len(methods)
-
-func descent(n int, rate float32) optimiser {
-	grad := make([]float32, n)
-	return func(params []float32, f nn.Objective) {
-		f(params, grad)
-		for i, g := range grad {
-			params[i] -= rate * g
-		}
-	}
-}
-
-// equation10 takes its two gradients from successive steps, and so from different batches.
-// It keeps the last rate when the quotient is not positive.
-func equation10(n int, rate float32) optimiser {
-	grad, last := make([]float32, n), make([]float32, n)
-	return func(params []float32, f nn.Objective) {
-		f(params, grad)
-		var ss, sy float64
-		for i, g := range last {
-			s := float64(-rate * g)
-			ss, sy = ss+s*s, sy+s*float64(grad[i]-g)
-		}
-		if sy > 0 {
-			rate = float32(ss / sy)
-		}
-		for i, g := range grad {
-			params[i] -= rate * g
-		}
-		grad, last = last, grad
-	}
 }
 
 // Run trains on the images in dir, and calls progress after each epoch of each optimiser.
@@ -126,7 +73,7 @@ func (r Recipe) Run(ctx context.Context, dir string, progress func()) (*Outcome,
 
 // curve starts every method from the same weights, and gives it the same batches.
 func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOut []fuzzy.Patch, progress func()) (Curve, error) {
-	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), newPlainNet(autoencoder.Widths[:], fuzzy.BatchSize)
+	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), &plainNet{MLP: nn.NewMLP(autoencoder.Widths[:], fuzzy.BatchSize)}
 	net.normalise(train)
 	params, c := net.xavier(rng), Curve{Optimiser: m.name}
 	step, train := m.start(len(params), rate), slices.Clone(train)
@@ -135,7 +82,7 @@ func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOu
 			return c, err
 		}
 		shuffle(rng, train)
-		for rest := train; len(rest) >= net.batch; rest = rest[net.batch:] {
+		for rest := train; len(rest) >= net.Batch; rest = rest[net.Batch:] {
 			net.setBatch(rest)
 			step(params, net.loss)
 		}
@@ -148,44 +95,6 @@ func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOu
 
 func shuffle(r *rand.Rand, patches []fuzzy.Patch) {
 	r.Shuffle(len(patches), func(i, j int) { patches[i], patches[j] = patches[j], patches[i] })
-}
-
-// textPatches samples the patches in which the fuzzy stage finds text.
-func (r Recipe) textPatches(ctx context.Context, dir string) (kept []fuzzy.Patch, err error) {
-	rng, seen := rand.New(rand.NewPCG(r.Seed, 0)), 0
-	err = imagefile.Walk(ctx, []string{dir}, func(_ string, m *measure.Image) {
-		for batch := range slices.Chunk(cut(imagefile.Grey(m)), fuzzy.BatchSize) {
-			cells := make([]fuzzy.Cells, len(batch))
-			fuzzy.Mark(cells, batch)
-			for i := range batch {
-				if cells[i] == 0 {
-					continue
-				}
-				if seen++; len(kept) < r.Patches {
-					kept = append(kept, batch[i])
-				} else if at := rng.IntN(seen); at < len(kept) {
-					kept[at] = batch[i]
-				}
-			}
-		}
-	})
-	if err == nil && len(kept) < fewestPatches {
-		err = fmt.Errorf("%s holds %d patches with text, and the recipe needs %d: add images", dir, len(kept), fewestPatches)
-	}
-	shuffle(rng, kept)
-	return kept, err
-}
-
-func cut(grey *measure.Image) []fuzzy.Patch {
-	const side = fuzzy.Side
-	across := grey.Width / side
-	patches := make([]fuzzy.Patch, across*(grey.Height/side))
-	for i := range patches {
-		for y := range side {
-			copy(patches[i][y*side:][:side], grey.Pix[(i/across*side+y)*grey.Width+i%across*side:])
-		}
-	}
-	return patches
 }
 
 // Final returns the PSNR after the last epoch.

@@ -5,14 +5,16 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/nn"
 	"github.com/edged/edged/lab/internal/gradcheck"
 )
 
 func TestAutoencoderMatchesFiniteDifferences(t *testing.T) {
-	r, net := rand.New(rand.NewPCG(1, 2)), newPlainNet([]int{6, 7, 5, 7, 6}, 4)
-	net.mean = 0.5
+	r, net := rand.New(rand.NewPCG(1, 2)), &plainNet{MLP: nn.NewMLP([]int{6, 7, 5, 7, 6}, 4)}
+	net.normalise([]fuzzy.Patch{{0: 200, 1: 255}})
 	params := gradcheck.Random(r, len(net.xavier(r)))
-	copy(net.values[0], gradcheck.Random(r, len(net.values[0])))
+	copy(net.Values[0], gradcheck.Random(r, len(net.Values[0])))
 	grad, spare := make([]float32, len(params)), make([]float32, len(params))
 	net.loss(params, grad)
 	gradcheck.Check(t, "autoencoder", params, grad, 1e-3, func() float64 { return net.loss(params, spare) })
