@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,9 +110,4 @@ func each[T any](stream grpc.ServerStreamingClient[T], handle func(*T) error) er
 			return err
 		}
 	}
-}
-
-// orDash fills a table's empty cell.
-func orDash(s string) string {
-	return cmp.Or(s, "-")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -110,6 +111,11 @@ func plural[N int | int64](n N, noun string) string {
 
 func localTime(t *timestamppb.Timestamp) string {
 	return t.AsTime().Local().Format(time.DateTime)
+}
+
+// orDash fills a table's empty cell.
+func orDash(s string) string {
+	return cmp.Or(s, "-")
 }
 
 // withReason appends a reason, if there is one.

@@ -4,27 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/edged/edged/codec"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
-)
-
-const (
-	// submitters is how many files are handed over at once, so that the daemon can group its syncs.
-	submitters = 16
-	chunkSize  = 256 << 10
 )
 
 // sendFlags say where files go and how; "send" and "watch add" share them.
@@ -84,19 +71,6 @@ cannot be reached are reported as queued, and the daemon delivers them when it c
 	return cmd
 }
 
-// A source is a file to send, or the reason why it cannot be.
-type source struct {
-	path, name string
-	size       int64
-	err        error
-}
-
-// A submission is what became of handing one source to the daemon.
-type submission struct {
-	source
-	transfers []*adminv1.Transfer
-}
-
 func (s *sender) run(ctx context.Context, a *app, c client, paths []string) error {
 	var sources []source
 	seen := map[string]bool{} // shell patterns overlap
@@ -134,44 +108,6 @@ func (s *sender) run(ctx context.Context, a *app, c client, paths []string) erro
 	return err
 }
 
-// findSources lists the file at root, or the files in the folder at root.
-func findSources(root string) []source {
-	info, err := os.Stat(root)
-	if err != nil {
-		return []source{{path: root, err: err}}
-	}
-	abs, err := filepath.Abs(root)
-	if err != nil {
-		return []source{{path: root, err: err}}
-	}
-	base := strings.Trim(filepath.Base(abs), "/")
-	if info.Mode().IsRegular() {
-		return []source{{path: root, name: base, size: info.Size()}}
-	}
-	if !info.IsDir() {
-		return []source{{path: root, err: errors.New("it is not a regular file; save its contents to one first")}}
-	}
-	var sources []source
-	// The final separator makes the walk enter a root that is a symbolic link.
-	_ = filepath.WalkDir(root+"/", func(file string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = entry.Info()
-		}
-		switch {
-		case err != nil:
-			sources = append(sources, source{path: file, err: err})
-		case info.Mode().IsRegular():
-			rel, err := filepath.Rel(root, file)
-			sources = append(sources, source{path: file, name: path.Join(base, rel), size: info.Size(), err: err})
-		case !info.IsDir():
-			fmt.Fprintf(os.Stderr, "edgectl: left out %s, which is a link or a special file\n", printable(file))
-		}
-		return nil
-	})
-	return sources
-}
-
 // followTransfers returns once no change to a transfer can be missed.
 func followTransfers(ctx context.Context, group *errgroup.Group, c client, updates chan<- *adminv1.Transfer) error {
 	stream, err := c.FollowTransfers(ctx, &adminv1.FollowTransfersRequest{})
@@ -193,74 +129,6 @@ func followTransfers(ctx context.Context, group *errgroup.Group, c client, updat
 	})
 	return nil
 }
-
-// submitAll goes on after a file that fails, but stops at a fault that every file would meet.
-func (s *sender) submitAll(ctx context.Context, c client, sources []source, results chan<- submission) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(submitters)
-	for _, src := range sources {
-		group.Go(func() error {
-			result := submission{source: src}
-			if src.err == nil {
-				result.transfers, result.err = s.submit(ctx, c, src)
-			}
-			switch status.Code(result.err) {
-			case codes.NotFound, codes.Unavailable, codes.Canceled:
-				return result.err
-			}
-			return put(ctx, results, result)
-		})
-	}
-	return group.Wait()
-}
-
-// submit streams the contents, so the daemon's user needs no right to read the file.
-func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.Transfer, error) {
-	file, err := os.Open(src.path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	before, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel() // an unfinished stream queues nothing
-	stream, err := c.Submit(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	// When Send fails, CloseAndRecv tells why.
-	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: &adminv1.SubmitHeader{
-		Name: strings.ToValidUTF8(src.name, "_"), Bytes: new(before.Size()), Modified: timestamppb.New(before.ModTime()),
-		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again,
-	}}})
-	for left := before.Size(); left > 0 && sendErr == nil; left -= chunkSize {
-		chunk := make([]byte, min(left, chunkSize))
-		if _, err := io.ReadFull(file, chunk); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return nil, errChanged
-		} else if err != nil {
-			return nil, err
-		}
-		sendErr = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: chunk}})
-	}
-	if sendErr == nil && !unchanged(file, before) {
-		return nil, errChanged
-	}
-	res, err := stream.CloseAndRecv()
-	return res.GetTransfers(), err
-}
-
-// unchanged reports whether a file that was read up to its size is still as it was, and ends there.
-func unchanged(file *os.File, before fs.FileInfo) bool {
-	more, _ := file.Read(make([]byte, 1))
-	after, err := file.Stat()
-	return more == 0 && err == nil && after.Size() == before.Size() && after.ModTime().Equal(before.ModTime())
-}
-
-var errChanged = errors.New(`it changed while it was read; send it once it is complete, or let "edgectl watch" do that`)
 
 func put[T any](ctx context.Context, to chan<- T, v T) error {
 	select {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/google/renameio/v2"
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -71,7 +70,7 @@ func (a *app) printTraining(file string, id codec.ModelID, s train.Summary) erro
 			"held_out": s.HeldOut, "bytes_before": s.Before, "bytes_after": s.After,
 		}, "")
 	}
-	err := a.print(nil, "Wrote model %s to %s, from %s (other files: %d).", id.String(), file, english.Plural(s.Trained, "image", ""), s.Skipped)
+	err := a.print(nil, "Wrote model %s to %s, from %s (other files: %d).", id.String(), file, plural(s.Trained, "image"), s.Skipped)
 	if err != nil || s.HeldOut == 0 {
 		return err
 	}
@@ -80,5 +79,5 @@ func (a *app) printTraining(file string, id codec.ModelID, s train.Summary) erro
 		advice = "Keep the embedded model."
 	}
 	return a.print(nil, "On %s it takes %d bytes and the embedded model %d, a gain of %.1f%%. %s",
-		english.Plural(s.HeldOut, "held-out image", ""), s.After, s.Before, 100*(1-float64(s.After)/float64(s.Before)), advice)
+		plural(s.HeldOut, "held-out image"), s.After, s.Before, 100*(1-float64(s.After)/float64(s.Before)), advice)
 }

@@ -1,0 +1,83 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/internal/backoff"
+)
+
+// A task runs until it fails or ctx ends. It calls well each time that its work is done.
+type task func(ctx context.Context, well func()) error
+
+// keep runs a task until ctx ends, again after each failure, and at once if told to hurry.
+func (m *member) keep(ctx context.Context, name string, hurry <-chan struct{}, run task) {
+	cfg := m.opt.Config
+	defer m.report(name, nil)
+	inARow := 0
+	for failures := 1; ctx.Err() == nil; failures++ {
+		start := time.Now()
+		err := run(ctx, func() { inARow = 0; m.report(name, nil) })
+		if ctx.Err() != nil {
+			return
+		}
+		m.report(name, err)
+		if inARow++; inARow == quietFailures+1 {
+			m.opt.Log.Warn("the fleet is held up, and keeps trying", "in", name, "err", err)
+		}
+		// Only a run that lasts ends the back-off, or a link that keeps breaking would cost a handshake a second.
+		if time.Since(start) > 2*max(cfg.ProgressTimeout, cfg.RetryMax) {
+			failures = 1
+		}
+		limit := cfg.RetryMax
+		if errors.Is(err, broker.ErrRefused) {
+			limit *= 30 // a handshake costs kilobytes, and a revoked node may try for years
+		}
+		select {
+		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
+		case <-hurry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// report records how a task is doing.
+func (m *member) report(name string, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil {
+		delete(m.problems, name)
+	} else {
+		m.problems[name] = err
+	}
+}
+
+func (m *member) health() (connected bool, problem error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.problems[connecting]; err != nil || len(m.problems) == 0 {
+		return m.connected, err
+	}
+	name := slices.Min(slices.Collect(maps.Keys(m.problems)))
+	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name])
+}
+
+// repeat does work now and after each signal, until it fails.
+func repeat(ctx context.Context, again <-chan struct{}, well func(), work func() error) error {
+	for {
+		if err := work(); err != nil {
+			return err
+		}
+		well()
+		select {
+		case <-again:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
