@@ -11,8 +11,11 @@ description: |
   and readable only by the peer that they were sent to.
 umask: 0o022
 contents:
-  - src: ${BIN}/*
+  - src: ${BIN}/edge*
     dst: /usr/bin/
+    expand: true
+  - src: ${BIN}/NOTICES
+    dst: /usr/share/doc/edged/NOTICES
     expand: true
   - src: packaging/edged.toml
     dst: /etc/edged/edged.toml
