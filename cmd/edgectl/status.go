@@ -48,7 +48,7 @@ func (a *app) statusCommand() *cobra.Command {
 				{"Queued", plural(s.QueuedFiles, "file") + ", " + size(s.QueuedBytes)},
 				{"Delivered", plural(s.DeliveredFiles, "file") + ", " + saving(s.DeliveredBytes, s.DeliveredWireBytes)},
 				{"Inbox", plural(s.InboxFiles, "file") + ", " + size(s.InboxBytes)},
-				{"Page", cmp.Or(s.Page, "off; start edged with --http 127.0.0.1:7448")},
+				{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)},
 			})
 		}),
 	}

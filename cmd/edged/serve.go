@@ -10,6 +10,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
@@ -52,6 +54,9 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 	defer server.Stop()
 	go func() { failed <- server.Serve(socket) }()
 	log.Info("started", "id", n.ID(), "listen", n.Addr(), "dir", dir, "version", version.String())
+	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+		return fmt.Errorf("telling systemd that edged is ready: %w", err)
+	}
 
 	select {
 	case <-ctx.Done():

@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"net"
+	"os"
+	"path/filepath"
+	"sync"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -111,5 +115,29 @@ func TestClientThatDiesQueuesNothing(t *testing.T) {
 	server.GracefulStop()
 	if queued := n.Queue().List(); len(queued) > 0 {
 		t.Errorf("queued %v", queued)
+	}
+}
+
+// A client that is waiting for the daemon would be told that it has no right to it.
+func TestSocketNeverShowsWithOtherPermissions(t *testing.T) {
+	for group, want := range map[bool]fs.FileMode{false: 0o600, true: 0o660} {
+		dir := t.TempDir()
+		ctx, stop := context.WithCancel(t.Context())
+		var looking sync.WaitGroup
+		looking.Go(func() {
+			for ctx.Err() == nil {
+				if info, err := os.Lstat(filepath.Join(dir, socketName)); err == nil && info.Mode().Perm() != want {
+					t.Errorf("the socket showed as %v, want %v", info.Mode().Perm(), want)
+					return
+				}
+			}
+		})
+		for range 500 {
+			socket, err := Listen(dir, group)
+			must(t, err)
+			must(t, socket.Close())
+		}
+		stop()
+		looking.Wait()
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 const (
 	socketName = "admin.sock"
+	// draftName is the socket's until it has its permissions.
+	draftName = "admin.new"
 	// maxSocketPath is what fits in a socket address on macOS; Linux takes four bytes more.
 	maxSocketPath = 103
 )
@@ -19,18 +21,21 @@ const (
 // Listen opens the admin socket of a data folder, for its owner and, if group is set, its group.
 // It replaces the socket of a daemon that was killed, so call it only while holding the folder's lock.
 func Listen(dir string, group bool) (net.Listener, error) {
-	path := filepath.Join(dir, socketName)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	path, draft := filepath.Join(dir, socketName), filepath.Join(dir, draftName)
+	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("remove the old admin socket: %w", err)
 	}
-	l, err := withShortPath(dir, func(short string) (*net.UnixListener, error) {
+	l, err := withShortPath(dir, draftName, func(short string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: short, Net: "unix"})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the admin socket: %w; the data folder must be on a file system that can hold sockets", err)
 	}
 	l.SetUnlinkOnClose(false)
-	if err := permit(dir, path, group); err != nil {
+	if err = permit(dir, draft, group); err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
 		l.Close()
 		return nil, err
 	}
@@ -61,20 +66,20 @@ func (s socket) Close() error {
 
 // Dial connects to the admin socket of a data folder.
 func Dial(ctx context.Context, dir string) (net.Conn, error) {
-	return withShortPath(dir, func(short string) (net.Conn, error) {
+	return withShortPath(dir, socketName, func(short string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", short)
 	})
 }
 
-// withShortPath calls open with a path to the socket that fits in a socket address.
+// withShortPath calls open with a path to a socket in dir that fits in a socket address.
 // A folder whose path is too long is reached through a passing symbolic link.
-func withShortPath[T any](dir string, open func(path string) (T, error)) (T, error) {
+func withShortPath[T any](dir, name string, open func(path string) (T, error)) (T, error) {
 	var none T
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return none, err
 	}
-	if path := filepath.Join(dir, socketName); len(path) <= maxSocketPath {
+	if path := filepath.Join(dir, name); len(path) <= maxSocketPath {
 		return open(path)
 	}
 	tmp, err := os.MkdirTemp("/tmp", "edged") // $TMPDIR may be long too
@@ -85,5 +90,5 @@ func withShortPath[T any](dir string, open func(path string) (T, error)) (T, err
 	if err := os.Symlink(dir, filepath.Join(tmp, "dir")); err != nil {
 		return none, err
 	}
-	return open(filepath.Join(tmp, "dir", socketName))
+	return open(filepath.Join(tmp, "dir", name))
 }

@@ -153,6 +153,8 @@ func (w *Watcher) check(f Folder) error {
 		why = f.Path + " is not a folder; use `edgectl send` for one file"
 	case unix.Access(path, unix.R_OK|unix.X_OK) != nil:
 		why = "let the daemon's user read " + f.Path
+	case f.Delete && errors.Is(unix.Access(path, unix.W_OK), unix.EROFS):
+		why = "--delete needs to write in " + f.Path + ", which is read-only to the daemon; for the service, add it to ReadWritePaths= with `systemctl edit edged`"
 	case f.Delete && unix.Access(path, unix.W_OK) != nil:
 		why = "--delete needs the daemon to be allowed to write in " + f.Path
 	case within(path, w.data) && !within(path, filepath.Join(w.data, "inbox")):
