@@ -170,7 +170,8 @@ func TestLossyContentIsReadFromTheStoredFile(t *testing.T) {
 }
 
 func TestFramesDoNotDependOnTheCores(t *testing.T) {
-	file := scan(container.Shape{Width: 200, Height: 700, Channels: 1, Depth: 8})
+	file := scan(container.Shape{Width: 601, Height: 601, Channels: 3, Depth: 8})
+	file[len(file)-1] = 0 // a value that only the last stripe of a histogram sees
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	one, _ := encode(t, file, codec.EncodeOptions{})
 	runtime.GOMAXPROCS(4)

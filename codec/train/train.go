@@ -111,7 +111,7 @@ func (r *run) train(crops []*container.Raster) (*codec.Model, error) {
 	var patches []fuzzy.Patch
 	for _, raster := range crops {
 		p := page.New(raster, page.Settings{})
-		p.Plan()
+		p.Plan(1)
 		patches = append(patches, p.Patches(0)...)
 	}
 	if patches == nil {

@@ -70,7 +70,7 @@ func parse(r io.ByteReader) (*flat.Image, error) {
 	shape.Depth = bits.Len(uint(maxval))
 	samples := int64(shape.Width) * int64(shape.Channels)
 	return &flat.Image{
-		Shapes: []container.Shape{shape},
+		Shapes: []container.Shape{shape}, Verbatim: maxval == 255,
 		Layout: layout, Offset: h.offset, Rows: shape.Height, Samples: samples, Stride: layout.Size(samples),
 		Store: func(rs []*container.Raster, y int, samples []uint16) error {
 			if maxval != 1<<layout.Bits-1 && int(slices.Max(samples)) > maxval {

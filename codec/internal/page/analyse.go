@@ -15,7 +15,7 @@ import (
 const previewShare = 100
 
 // Plan chooses how each channel travels. It is the first step of Analyse.
-func (p *Page) Plan() {
+func (p *Page) Plan(workers int) {
 	if mayHavePalette(p.Raster.Shape) && p.MaxError == 0 && !p.LatentOnly {
 		if palette := findPalette(p.Raster); palette != nil {
 			p.usePalette(palette)
@@ -23,14 +23,14 @@ func (p *Page) Plan() {
 		}
 	}
 	for i := range p.channels {
-		p.plan(i)
+		p.plan(i, workers)
 	}
 }
 
 // Analyse finds the page's text and latents. It returns about how many bytes
 // the page will take, erring on the high side.
 func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
-	p.Plan()
+	p.Plan(workers)
 	sketched := p.sketched()
 	greys := make([][]uint8, len(sketched))
 	for i, ch := range sketched {

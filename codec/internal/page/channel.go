@@ -2,6 +2,7 @@ package page
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
@@ -58,7 +59,7 @@ func (ch *channel) greys() []uint8 {
 }
 
 // plan chooses the way and the levels of the ith channel.
-func (p *Page) plan(i int) {
+func (p *Page) plan(i, workers int) {
 	r, ch := p.coded, &p.channels[i]
 	kept := r.Keep>>ch.index&1 == 1
 	for _, earlier := range p.channels[:i] {
@@ -67,7 +68,7 @@ func (p *Page) plan(i int) {
 			return
 		}
 	}
-	counts := histogram(r, ch.index)
+	counts := histogram(r, ch.index, workers)
 	var beforeGap, all int64
 	for v, n := range counts {
 		if n > 0 {
@@ -123,11 +124,30 @@ func same[T sample](pix []T, a, b, channels int) bool {
 	return true
 }
 
-func histogram(r *container.Raster, channel int) []int {
-	counts := make([]int, r.Max()+1)
-	tally(counts, r.Pix8, channel, r.Channels)
-	tally(counts, r.Pix16, channel, r.Channels)
-	return counts
+func histogram(r *container.Raster, channel, workers int) []int {
+	const leastStripe = 1 << 20 // samples
+	stripes := make([][]int, min(int64(workers), 1+r.Samples()/leastStripe))
+	var counting sync.WaitGroup
+	for i := range stripes {
+		counting.Go(func() {
+			stripes[i] = make([]int, r.Max()+1)
+			tally(stripes[i], stripe(r.Pix8, i, len(stripes), r.Channels), channel, r.Channels)
+			tally(stripes[i], stripe(r.Pix16, i, len(stripes), r.Channels), channel, r.Channels)
+		})
+	}
+	counting.Wait()
+	for _, counts := range stripes[1:] {
+		for v, n := range counts {
+			stripes[0][v] += n
+		}
+	}
+	return stripes[0]
+}
+
+// stripe returns the ith of n runs of whole pixels.
+func stripe[T sample](pix []T, i, n, channels int) []T {
+	size := ceil(len(pix)/channels, n) * channels
+	return pix[min(i*size, len(pix)):min((i+1)*size, len(pix))]
 }
 
 func tally[T sample](counts []int, pix []T, first, step int) {

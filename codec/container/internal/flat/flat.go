@@ -27,6 +27,10 @@ type Image struct {
 	Samples int64 // in a row
 	Stride  int64 // bytes in a row, with its padding
 
+	// Verbatim says that the rows, end to end, are the first raster's Pix8.
+	// Store and Load are then not needed.
+	Verbatim bool
+
 	// Store and Load move the samples of the file's nth row to and from the
 	// rasters. Store may change the samples, or refuse them.
 	Store func(rasters []*container.Raster, n int, samples []uint16) error
@@ -73,20 +77,36 @@ func (m *Image) Split(file *io.SectionReader, lossy bool, mem *container.Allowan
 	out.Copy(file, 0, m.Offset)
 	out.Copy(file, m.end(), file.Size())
 
-	in := bufio.NewReaderSize(io.NewSectionReader(file, m.Offset, m.end()-m.Offset), bufferSize)
-	for n := range m.Rows {
-		if _, err := io.ReadFull(in, row.Bytes); err != nil {
-			return nil, fmt.Errorf("reading the file: %w", err)
-		}
-		out.Raw(row.Unpack())
-		if err := m.Store(p.Rasters, n, row.Samples); err != nil {
-			return nil, err
-		}
+	if err := m.readRows(io.NewSectionReader(file, m.Offset, m.end()-m.Offset), row, p.Rasters, out); err != nil {
+		return nil, err
 	}
 	if p.Rest, err = out.Finish(); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (m *Image) readRows(rows io.Reader, row *pack.Row, rasters []*container.Raster, padding *rest.Writer) error {
+	in := bufio.NewReaderSize(rows, bufferSize)
+	read := func(p []byte) error {
+		if _, err := io.ReadFull(in, p); err != nil {
+			return fmt.Errorf("reading the file: %w", err)
+		}
+		return nil
+	}
+	if m.Verbatim {
+		return read(rasters[0].Pix8)
+	}
+	for n := range m.Rows {
+		if err := read(row.Bytes); err != nil {
+			return err
+		}
+		padding.Raw(row.Unpack())
+		if err := m.Store(rasters, n, row.Samples); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Join writes the file of p. parse reads its header, which is all the bytes
@@ -117,15 +137,26 @@ func Join(w io.Writer, p *container.Parts, mem *container.Allowance, parse func(
 	if _, err := out.Write(header); err != nil {
 		return err
 	}
-	for n := range m.Rows {
-		m.Load(p.Rasters, n, row.Samples)
-		row.Pack(in.Raw(row.PaddingSize()))
-		if _, err := out.Write(row.Bytes); err != nil {
-			return err
-		}
+	if err := m.writeRows(out, row, p.Rasters, in); err != nil {
+		return err
 	}
 	if _, err := out.Write(trailer); err != nil {
 		return err
 	}
 	return out.Flush()
+}
+
+func (m *Image) writeRows(out io.Writer, row *pack.Row, rasters []*container.Raster, padding *rest.Reader) error {
+	if m.Verbatim {
+		_, err := out.Write(rasters[0].Pix8)
+		return err
+	}
+	for n := range m.Rows {
+		m.Load(rasters, n, row.Samples)
+		row.Pack(padding.Raw(row.PaddingSize()))
+		if _, err := out.Write(row.Bytes); err != nil {
+			return err
+		}
+	}
+	return nil
 }
