@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -73,6 +74,55 @@ func TestDamagedCopyFailsAlone(t *testing.T) {
 		}
 		b.holds(map[string][]byte{"a/good": {1}})
 		a.trusts(b)
+	})
+}
+
+// The files of a burst share a spool file, which stays for as long as one of them is stuck.
+func TestFilesThatShareASpoolFileSettleEachByItself(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		var hold atomic.Bool
+		proceed := make(chan struct{})
+		a := w.gateway("a", func(g *gateway) {
+			g.opt.FS = &durable.FS{Fault: func(op durable.Op, path string) error {
+				if op == durable.Sync && strings.Contains(path, "/spool/") && hold.Load() {
+					<-proceed
+				}
+				return nil
+			}}
+		})
+		b := w.gateway("b", setting(func(c *config.Config) { c.InboxQuota = 1000 }))
+		pair(a, b)
+		hold.Store(true)
+		sizes := []int{1, 2, 3, 2000, 2001}
+		jobs := make([]*queue.Job, len(sizes))
+		var sending sync.WaitGroup
+		for i, size := range sizes {
+			sending.Go(func() { jobs[i] = a.send(b, fmt.Sprint(size), noise(1, size)) })
+			synctest.Wait()
+		}
+		close(proceed)
+		sending.Wait()
+		for _, j := range jobs[:3] {
+			delivered(t, j)
+		}
+		waitsFor(t, jobs[3], "full")
+		must(t, a.Queue().Cancel(jobs[4].Status().ID))
+		if n := len(a.spooled()); n != 1 {
+			t.Errorf("the spool has %d files, want the one that is shared", n)
+		}
+
+		a.restart()
+		if left := a.Queue().List(); len(left) != 1 || left[0].ID != jobs[3].Status().ID {
+			t.Errorf("after a restart the queue is %v", left)
+		}
+		b.opt.Config.InboxQuota = 0
+		b.restart()
+		a.drain()
+		synctest.Wait()
+		b.holds(map[string][]byte{"a/1": noise(1, 1), "a/2": noise(1, 2), "a/3": noise(1, 3), "a/2000": noise(1, 2000)})
+		if left := a.spooled(); len(left) != 0 {
+			t.Errorf("the spool keeps %v", left)
+		}
 	})
 }
 

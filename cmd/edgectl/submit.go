@@ -18,7 +18,7 @@ import (
 
 const (
 	// submitters is how many files are handed over at once, so that the daemon can group its syncs.
-	submitters = 16
+	submitters = 32
 	chunkSize  = 256 << 10
 )
 

@@ -51,6 +51,9 @@ func Encrypt(dst io.Writer, src io.Reader, key Secret) (size int64, err error) {
 	}
 }
 
+// EncryptedSize returns how many bytes Encrypt writes for size of them.
+func EncryptedSize(size int64) int64 { return size + (size/chunkSize+1)*Overhead }
+
 // fill reads until p is full or src ends. Unlike io.ReadFull, it cannot mistake
 // src's own io.ErrUnexpectedEOF for the end.
 func fill(src io.Reader, p []byte) (n int, err error) {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -40,8 +39,7 @@ type FS struct {
 	// from it is returned in place of the change; a failed Write stores half of its bytes.
 	Fault func(op Op, path string) error
 
-	mu    sync.Mutex
-	syncs map[string]*dirSync // the folders that are being synced
+	dirSyncs Rounds[struct{}]
 }
 
 // do makes a change unless Fault forbids it.
@@ -94,6 +92,20 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 // Mkdir makes a folder. It lasts once its parent is synced.
 func (f *FS) Mkdir(path string, perm fs.FileMode) error {
 	return f.do(Mkdir, path, func() error { return os.Mkdir(path, perm) })
+}
+
+// SyncDir makes all changes to a folder's entries so far last. Concurrent
+// callers share one sync.
+func (f *FS) SyncDir(path string) error {
+	return f.dirSyncs.Join(path, struct{}{}, func([]struct{}) error {
+		return f.do(SyncDir, path, func() error {
+			dir, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			return errors.Join(dir.Sync(), dir.Close())
+		})
+	})
 }
 
 // Remove removes a file or an empty folder, if it is there.

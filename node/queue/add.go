@@ -196,11 +196,18 @@ func (q *Queue) commit(draft *spool.Draft, r record, jobs map[identity.ID]*Job) 
 	var spooled *spool.Entry
 	encoded, err := json.Marshal(r)
 	if err == nil {
-		spooled, err = draft.Commit(encoded)
+		spooled, err = draft.Commit(encoded, r.peers())
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	e := &entry{record: r, spooled: spooled}
+	if err == nil {
+		// Its other entries count from now, though their jobs may be yet to come.
+		if q.files[spooled.File] == nil {
+			q.files[spooled.File] = &spoolFile{name: spooled.File, unsettled: spooled.Entries * len(r.To)}
+		}
+		e.file = q.files[spooled.File]
+	}
 	for i, d := range r.To {
 		l := q.line(d.Peer)
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	// historyBucket holds each delivery by its number: its two keys in
+	// historyBucket holds each delivery by its number: its key in
 	// sentBucket, its JSON, a newline, and its receipt.
 	historyBucket = db.Plain("history")
 	// sentBucket holds the number of the last delivery to each peer of each
@@ -21,7 +21,12 @@ var (
 	sentBucket = db.Plain("sent")
 )
 
-const sentKeySize = 12
+// A key with a content begins with that of its name alone, so that a delivery
+// rewrites one page of the bucket and not two.
+const (
+	nameKeySize = 12
+	sentKeySize = 2 * nameKeySize
+)
 
 // A past is a delivery as the history keeps it.
 type past struct {
@@ -39,15 +44,15 @@ func (p *past) status() Status {
 }
 
 func parsePast(value []byte) (*past, error) {
-	text, receipt, _ := bytes.Cut(value[2*sentKeySize:], []byte("\n"))
+	text, receipt, _ := bytes.Cut(value[sentKeySize:], []byte("\n"))
 	p := &past{receipt: receipt}
 	return p, json.Unmarshal(text, p)
 }
 
 // sentKey stands for a name with one content, or with any if sha is nil.
 func sentKey(peer identity.ID, name, sha []byte) []byte {
-	sum := sha256.Sum256(slices.Concat(peer[:], []byte{byte(len(sha))}, sha, name))
-	return sum[:sentKeySize]
+	sum := sha256.Sum256(slices.Concat(peer[:], name))
+	return append(sum[:nameKeySize], sha[:min(len(sha), sentKeySize-nameKeySize)]...)
 }
 
 func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
@@ -57,12 +62,11 @@ func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
 	s.Time = s.Time.UTC()
 	n := tx.NextSequence(historyBucket)
-	keys := slices.Concat(sentKey(s.Peer, []byte(s.Name), nil), sentKey(s.Peer, []byte(s.Name), s.SHA256[:]))
+	sent := sentKey(s.Peer, []byte(s.Name), s.SHA256[:])
 	text := mustJSON(past{Status: s, SHA256: s.SHA256[:], MaxError: maxError})
-	tx.Put(historyBucket, numberKey(n), slices.Concat(keys, text, []byte("\n"), receipt))
-	for sent := range slices.Chunk(keys, sentKeySize) {
-		tx.PutNumber(sentBucket, sent, n)
-	}
+	tx.Put(historyBucket, numberKey(n), slices.Concat(sent, text, []byte("\n"), receipt))
+	tx.PutNumber(sentBucket, sent, n)
+	tx.PutNumber(sentBucket, sent[:nameKeySize], n)
 
 	dropped := 0
 	for key, value := range tx.Scan(historyBucket, nil) {
@@ -72,7 +76,7 @@ func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
 			break
 		}
 		tx.Delete(historyBucket, key)
-		for sent := range slices.Chunk(value[:2*sentKeySize], sentKeySize) {
+		for _, sent := range [][]byte{value[:sentKeySize], value[:nameKeySize]} {
 			if tx.Number(sentBucket, sent) == old {
 				tx.Delete(sentBucket, sent)
 			}

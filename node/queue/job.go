@@ -114,7 +114,9 @@ func (j *Job) Wait(ctx context.Context) (Status, error) {
 	}
 }
 
-func jobID(e *entry, destination int) string { return fmt.Sprintf("%s-%d", e.spooled.ID, destination) }
+func jobID(e *entry, destination int) string {
+	return fmt.Sprintf("%s-%d", e.spooled.ID(), destination)
+}
 
 // admit enters a job for one of an entry's destinations. It needs q.mu.
 func (q *Queue) admit(e *entry, destination int, state jobState) *Job {
@@ -125,7 +127,6 @@ func (q *Queue) admit(e *entry, destination int, state jobState) *Job {
 	j.status.ID, j.status.WireBytes = jobID(e, destination), state.WireBytes
 	q.jobs[j.status.ID] = j
 	l.latest[j.status.Name] = j
-	e.unsettled++
 	if state.Failure == "" {
 		l.hold(state.Transfer, j)
 	}

@@ -31,17 +31,24 @@ func (q *Queue) load(spooled []*spool.Entry) error {
 	}
 	var entries []*entry
 	for _, s := range spooled {
-		e := &entry{spooled: s}
+		if q.files[s.File] == nil {
+			q.files[s.File] = &spoolFile{name: s.File}
+		}
+		e := &entry{spooled: s, file: q.files[s.File]}
 		if err := json.Unmarshal(s.Record, &e.record); err != nil || e.Version != recordVersion ||
 			len(e.SHA256) != sha256.Size || len(e.Secret) != seal.SecretSize {
-			return fmt.Errorf("the spool entry %s is not of this version of edged: upgrade it", s.ID)
+			return fmt.Errorf("the spool entry %s is not of this version of edged: upgrade it", s.ID())
 		}
 		entries = append(entries, e)
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.Queued, b.Queued) })
+	slices.SortStableFunc(entries, func(a, b *entry) int { return cmp.Compare(a.Queued, b.Queued) })
 	for _, e := range entries {
-		if !q.restore(e, states) {
-			_ = q.remove(e) // else the next run does
+		q.restore(e, states)
+	}
+	for name, f := range q.files {
+		if f.unsettled == 0 {
+			delete(q.files, name)
+			_ = q.remove(f) // else the next run does
 		}
 	}
 	if len(states) > 0 {
@@ -55,15 +62,14 @@ func (q *Queue) load(spooled []*spool.Entry) error {
 	return nil
 }
 
-// restore makes an entry's unsettled jobs, and reports whether there are any.
-// It takes their states out of states.
-func (q *Queue) restore(e *entry, states map[string]jobState) bool {
+// restore makes an entry's unsettled jobs, and takes all its jobs' states out of states.
+func (q *Queue) restore(e *entry, states map[string]jobState) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for i, d := range e.To {
 		state, stored := states[jobID(e, i)]
 		delete(states, jobID(e, i))
-		e.hasStates = e.hasStates || stored
+		e.file.hasStates = e.file.hasStates || stored
 		if !stored {
 			state.Transfer = d.Transfer
 		}
@@ -71,6 +77,7 @@ func (q *Queue) restore(e *entry, states map[string]jobState) bool {
 			continue
 		}
 		j := q.admit(e, i, state)
+		e.file.unsettled++
 		j.tried = true
 		j.line.spooled += e.spooled.Size
 		switch {
@@ -82,5 +89,4 @@ func (q *Queue) restore(e *entry, states map[string]jobState) bool {
 			j.line.push(j, fresh)
 		}
 	}
-	return e.unsettled > 0
 }

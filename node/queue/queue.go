@@ -67,6 +67,7 @@ type Queue struct {
 	// while the disk or the network works.
 	mu          sync.Mutex
 	jobs        map[string]*Job
+	files       map[string]*spoolFile
 	lines       map[identity.ID]*line
 	subscribers map[*Subscription]struct{}
 	order       uint64 // of the last job made
@@ -81,6 +82,7 @@ func Open(opt Options) (*Queue, error) {
 	q := &Queue{
 		opt: opt, spool: s,
 		jobs:        map[string]*Job{},
+		files:       map[string]*spoolFile{},
 		lines:       map[identity.ID]*line{},
 		subscribers: map[*Subscription]struct{}{},
 	}

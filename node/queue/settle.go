@@ -20,8 +20,8 @@ var errCancelled = errors.New("cancelled")
 func (q *Queue) shared(j *Job) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	shared := j.entry.unsettled > 1
-	j.entry.hasStates = j.entry.hasStates || shared
+	shared := j.entry.file.unsettled > 1
+	j.entry.file.hasStates = j.entry.file.hasStates || shared
 	return shared
 }
 
@@ -56,7 +56,7 @@ func (q *Queue) deliver(j *Job, c peers.Case, out *delivery.Outcome) error {
 // if it was the last. Until then a later run would get the stored receipt.
 func (q *Queue) retire(j *Job, last bool, failures int) {
 	if last {
-		if err := q.remove(j.entry); err != nil {
+		if err := q.remove(j.entry.file); err != nil {
 			if failures == 0 {
 				q.opt.Log.Warn("cannot remove a delivered file from the spool yet", "name", string(j.entry.Name), "err", err)
 			}
@@ -81,7 +81,7 @@ func (q *Queue) withdraw(j *Job) (err error) {
 	if shared {
 		err = q.saveState(j, jobState{Settled: true})
 	} else {
-		err = q.remove(j.entry)
+		err = q.remove(j.entry.file)
 	}
 	if err != nil {
 		return err
@@ -93,13 +93,13 @@ func (q *Queue) withdraw(j *Job) (err error) {
 	q.report(j, Failed, errCancelled)
 	q.mu.Unlock()
 	if shared && last {
-		_ = q.remove(j.entry) // else the next run does, finding all its jobs settled
+		_ = q.remove(j.entry.file) // else the next run does, finding all its jobs settled
 	}
 	return nil
 }
 
-// forget takes a job out of the queue, and reports whether it was its entry's
-// last. It needs q.mu.
+// forget takes a job out of the queue, and reports whether it was the last of
+// its spool file. It needs q.mu.
 func (q *Queue) forget(j *Job) (last bool) {
 	l := j.line
 	delete(q.jobs, j.status.ID)
@@ -110,18 +110,21 @@ func (q *Queue) forget(j *Job) (last bool) {
 		l.transfers[j.saved.Transfer] = nil
 	}
 	l.spooled -= j.status.Size
-	j.entry.unsettled--
-	return j.entry.unsettled == 0
+	f := j.entry.file
+	if f.unsettled--; f.unsettled == 0 {
+		delete(q.files, f.name)
+	}
+	return f.unsettled == 0
 }
 
-// remove deletes an entry that no job needs, and only then its states.
-func (q *Queue) remove(e *entry) error {
-	if err := q.spool.Remove(e.spooled.ID); err != nil || !e.hasStates {
+// remove deletes a spool file that no job needs, and only then their states.
+func (q *Queue) remove(f *spoolFile) error {
+	if err := q.spool.Remove(f.name); err != nil || !f.hasStates {
 		return err
 	}
 	_ = q.opt.DB.Update(func(tx *db.Tx) error { // else the next run does
-		for i := range e.To {
-			tx.Delete(stateBucket, []byte(jobID(e, i)))
+		for id := range tx.Scan(stateBucket, []byte(f.name)) {
+			tx.Delete(stateBucket, id)
 		}
 		return nil
 	})

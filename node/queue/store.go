@@ -29,18 +29,34 @@ type record struct {
 	To       []destination  `json:"to"`
 }
 
+// peers is the same for records with the same destinations. Only those share a
+// spool file, or a dead peer would keep the others' delivered files on the card.
+func (r *record) peers() string {
+	var ids []byte
+	for _, d := range r.To {
+		ids = append(ids, d.Peer[:]...)
+	}
+	return string(ids)
+}
+
 type destination struct {
 	Peer     identity.ID         `json:"peer"`
 	Transfer delivery.TransferID `json:"transfer"`
 }
 
-// An entry is one spooled file, shared by the jobs for its destinations.
+// An entry is one spooled original, shared by the jobs for its destinations.
 type entry struct {
 	record
 	spooled *spool.Entry
+	file    *spoolFile
+}
 
-	unsettled int  // jobs; guarded by Queue.mu, like hasStates
-	hasStates bool // in stateBucket
+// A spoolFile holds one or more entries, and stays until all their jobs are
+// over. Queue.mu guards it.
+type spoolFile struct {
+	name      string // with which the IDs of those jobs begin
+	unsettled int    // jobs
+	hasStates bool   // in stateBucket
 }
 
 type jobState struct {
@@ -48,7 +64,7 @@ type jobState struct {
 	AsBytes   bool                `json:"as_bytes,omitzero"`
 	Relayed   uint64              `json:"relayed,omitzero"` // the attempt that a relay holds
 	Failure   string              `json:"failure,omitzero"`
-	Settled   bool                `json:"settled,omitzero"` // while other jobs keep the entry
+	Settled   bool                `json:"settled,omitzero"` // while other jobs keep the spool file
 	WireBytes int64               `json:"wire_bytes,omitzero"`
 }
 
@@ -75,7 +91,7 @@ func (q *Queue) save(j *Job, next jobState) error {
 	err := q.saveState(j, next)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	j.entry.hasStates = true
+	j.entry.file.hasStates = true
 	if err == nil {
 		j.saved = next
 	}
@@ -86,7 +102,7 @@ func (q *Queue) save(j *Job, next jobState) error {
 func (q *Queue) renew(j *Job, next jobState, store func(*Job, jobState) error) error {
 	q.mu.Lock()
 	next.Transfer, next.WireBytes = q.newTransfer(j.line), j.status.WireBytes
-	j.entry.hasStates = true
+	j.entry.file.hasStates = true
 	q.mu.Unlock()
 	err := store(j, next)
 	q.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,8 @@ var record = flag.String("record", "", "write this version's data folders to tes
 
 // Each folder in testdata holds two data folders as one version left them, and
 // the files that they were given. cam has a passphrase, has delivered
-// delivered.pgm to hub, and has queued.pgm in its spool. Their keys are public.
+// delivered.pgm to hub, and has queued.pgm and the folder small in its spool,
+// where some of those share a file. Their keys are public.
 func TestDataFoldersOfEachVersionStillDeliver(t *testing.T) {
 	if *record != "" {
 		recordFolders(t, filepath.Join("testdata", *record))
@@ -36,12 +38,14 @@ func TestDataFoldersOfEachVersionStillDeliver(t *testing.T) {
 				}
 				cam.ctl("peer", "set", "hub", "--address", hub.link.address())
 				cam.drain()
-				for _, name := range []string{"delivered.pgm", "queued.pgm"} {
+				names, _ := fs.Glob(os.DirFS(version), "small/*")
+				names = append(names, "delivered.pgm", "queued.pgm")
+				for _, name := range names {
 					if !bytes.Equal(read(t, hub.path("inbox/cam/"+name)), read(t, filepath.Join(version, name))) {
 						t.Errorf("%s differs", name)
 					}
 				}
-				if listed := hub.ctl("inbox"); len(listed) != 2 {
+				if listed := hub.ctl("inbox"); len(listed) != len(names) {
 					t.Errorf("the inbox lists %v", listed)
 				}
 				if lose != "edged.db" && cam.ctl("send", "--wait", "--to", "hub", filepath.Join(version, "delivered.pgm"))[0]["skipped"] != true {
@@ -61,8 +65,12 @@ func goldenPair(t *testing.T, version string) (cam, hub *daemon) {
 
 func recordFolders(t *testing.T, version string) {
 	t.Helper()
-	check(t, os.MkdirAll(version, 0o750))
-	l := newLedger(t)
+	const smallFiles = 8
+	small, l := filepath.Join(version, "small"), newLedger(t)
+	check(t, os.MkdirAll(small, 0o750))
+	for range smallFiles {
+		l.put(small, l.picture(8))
+	}
 	for name, content := range map[string][]byte{"passphrase": []byte("golden\n"), "delivered.pgm": l.picture(32), "queued.pgm": l.picture(260)} {
 		write(t, filepath.Join(version, name), content)
 	}
@@ -74,8 +82,11 @@ func recordFolders(t *testing.T, version string) {
 	cam.ctl("send", "--wait", "--to", "hub", filepath.Join(version, "delivered.pgm"))
 	hub.signal(syscall.SIGTERM)
 	cam.ctl("peer", "set", "hub", "--address", "")
-	cam.ctl("send", "--no-wait", "--to", "hub", filepath.Join(version, "queued.pgm"))
+	cam.ctl("send", "--no-wait", "--to", "hub", filepath.Join(version, "queued.pgm"), small)
 	cam.signal(syscall.SIGTERM)
+	if cam.holding("spool") > smallFiles {
+		t.Fatal("no entries happened to share a file: record again")
+	}
 	for _, d := range []*daemon{cam, hub} {
 		check(t, os.Remove(d.path("edged.toml")))
 		check(t, os.CopyFS(filepath.Join(version, d.name), os.DirFS(d.dir)))

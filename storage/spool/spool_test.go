@@ -8,8 +8,12 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/internal/durable"
@@ -60,7 +64,7 @@ func add(s *Spool, record, body string) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return draft.Commit([]byte(record))
+	return draft.Commit([]byte(record), "")
 }
 
 var body = strings.Repeat("plain pixels ", 10_000)
@@ -72,7 +76,7 @@ func TestEntriesAreEncryptedAndSurviveARestart(t *testing.T) {
 	check(t, err)
 	_, err = add(s, "empty", "")
 	check(t, err)
-	stored, err := os.ReadFile(s.path(e.ID))
+	stored, err := os.ReadFile(s.path(e.File))
 	check(t, err)
 	key := e.key.Reveal()
 	for _, secret := range []string{"plain pixels", "secret name", string(key[:])} {
@@ -83,7 +87,7 @@ func TestEntriesAreEncryptedAndSurviveARestart(t *testing.T) {
 	if _, got := reopen(t, d); len(got) != 2 || got["secret name"] != body {
 		t.Errorf("%d entries came back, or not the same", len(got))
 	}
-	check(t, s.Remove(e.ID))
+	check(t, s.Remove(e.File))
 	if _, got := reopen(t, d); len(got) != 1 {
 		t.Errorf("%d entries after removing one of two", len(got))
 	}
@@ -118,16 +122,18 @@ func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
 	steps = nil
 	e, err := add(s, "a", "a")
 	check(t, err)
-	check(t, s.Remove(e.ID))
-	if got, want := fmt.Sprintf("%q", steps), `["create" "write" "write" "sync" "rename" "sync folder" "remove" "sync folder"]`; got != want {
+	check(t, s.Remove(e.File))
+	if got, want := fmt.Sprintf("%q", steps), `["create" "write" "sync" "rename" "sync folder" "remove" "sync folder"]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestNearlyFullDiskIsLeftAlone(t *testing.T) {
 	s, _ := reopen(t, openDB(t, &durable.FS{MinFree: math.MaxInt64 / 2}))
-	if _, err := add(s, "a", body); !errors.Is(err, durable.ErrFull) {
-		t.Errorf("got %v", err)
+	for _, body := range []string{body, "small"} {
+		if _, err := add(s, "a", body); !errors.Is(err, durable.ErrFull) {
+			t.Errorf("%d bytes: got %v", len(body), err)
+		}
 	}
 	if files, _ := os.ReadDir(s.dir); len(files) > 0 {
 		t.Errorf("left %v", files)
@@ -139,7 +145,7 @@ func TestDamagedEntryHoldsUpNoOther(t *testing.T) {
 	s, _ := reopen(t, d)
 	e, err := add(s, "good", body)
 	check(t, err)
-	stored, err := os.ReadFile(s.path(e.ID))
+	stored, err := os.ReadFile(s.path(e.File))
 	check(t, err)
 	for name, content := range map[string][]byte{"empty": nil, "cut": stored[:1000], "copied": stored, "footer": stored[len(stored)-footerSize:]} {
 		check(t, os.WriteFile(s.path(name), content, 0o600))
@@ -149,8 +155,90 @@ func TestDamagedEntryHoldsUpNoOther(t *testing.T) {
 		}
 	}
 	stored[70_000] ^= 1
-	check(t, os.WriteFile(s.path(e.ID), stored, 0o600))
+	check(t, os.WriteFile(s.path(e.File), stored, 0o600))
 	if _, err := readAll(s, e); !errors.Is(err, seal.ErrOpen) {
 		t.Errorf("reading a flipped bit: %v", err)
 	}
+}
+
+// burst commits a small entry for each of groups while the sync of each group's first is held up.
+func burst(t *testing.T, groups ...string) (d *db.DB, entries []*Entry) {
+	var hold atomic.Bool
+	proceed := make(chan struct{})
+	d = openDB(t, &durable.FS{Fault: func(op durable.Op, _ string) error {
+		if op == durable.Sync && hold.Load() {
+			<-proceed
+		}
+		return nil
+	}})
+	s, _ := reopen(t, d)
+	hold.Store(true)
+	entries = make([]*Entry, len(groups))
+	var wg sync.WaitGroup
+	for i, group := range groups {
+		wg.Go(func() {
+			draft, err := s.Create(strings.NewReader(body[:100*i]))
+			if err == nil {
+				entries[i], err = draft.Commit(fmt.Append(nil, i), group)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+		synctest.Wait()
+	}
+	close(proceed)
+	wg.Wait()
+	return d, entries
+}
+
+func TestSmallEntriesOfOneGroupShareAFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, entries := burst(t, "a", "b", "a", "b", "a", "a")
+		s, got := reopen(t, d)
+		ids := map[string]bool{}
+		for i, e := range entries {
+			if want := []int{1, 1, 3, 1, 3, 3}[i]; e.Entries != want || ids[e.ID()] {
+				t.Errorf("entry %d has the ID %s and is one of %d, want %d", i, e.ID(), e.Entries, want)
+			}
+			ids[e.ID()] = true
+			if now, err := readAll(s, e); err != nil || string(now) != body[:100*i] || got[fmt.Sprint(i)] != string(now) {
+				t.Errorf("entry %d is not its original, now or after a restart: %v", i, err)
+			}
+		}
+		_, loaded, err := Open(d, slog.New(slog.DiscardHandler))
+		check(t, err)
+		for _, e := range loaded {
+			delete(ids, e.ID())
+		}
+		if len(ids) > 0 {
+			t.Errorf("a restart changed the IDs %v", ids)
+		}
+	})
+}
+
+func TestDamageInASharedFileCostsOneEntry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, entries := burst(t, "", "", "", "")
+		s, _ := reopen(t, d)
+		path := s.path(entries[1].File)
+		stored, err := os.ReadFile(path)
+		check(t, err)
+		for at := range stored {
+			damaged := bytes.Clone(stored)
+			damaged[at] ^= 0x40
+			check(t, os.WriteFile(path, damaged, 0o600))
+			found, _ := s.load(entries[1].File)
+			intact := slices.DeleteFunc(found, func(e *Entry) bool {
+				_, err := readAll(s, e)
+				return err != nil
+			})
+			if len(intact) != 2 {
+				t.Fatalf("with byte %d of %d changed, %d of 3 entries can be read", at, len(stored), len(intact))
+			}
+		}
+		if _, got := reopen(t, d); len(got) != 3 {
+			t.Errorf("%d entries after a restart, want the first file's and two of the second's", len(got))
+		}
+	})
 }

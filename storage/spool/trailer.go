@@ -1,10 +1,13 @@
 package spool
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/edged/edged/crypto/seal"
@@ -12,7 +15,7 @@ import (
 
 // An entry is the original in sealed chunks, and then a trailer, because the
 // record is known last. The trailer is the entry's key, size and record, wrapped
-// by the store key; the length of that; and magic.
+// by the store key; the length of that; and magic. A file is one entry after another.
 const (
 	magic      = "edged spool v1\n"
 	footerSize = 4 + len(magic)
@@ -29,19 +32,20 @@ func isDamage(err error) bool {
 }
 
 // label ties a trailer to its file's name, so that a stray copy is not sent too.
-func label(id string) string { return magic + id }
+func label(file string) string { return magic + file }
 
 func (s *Spool) trailer(e *Entry) []byte {
 	key := e.key.Reveal()
 	plain := binary.BigEndian.AppendUint64(key[:], uint64(e.Size))
-	b := s.key.Wrap(label(e.ID), append(plain, e.Record...))
+	b := s.key.Wrap(label(e.File), append(plain, e.Record...))
 	b = binary.BigEndian.AppendUint32(b, uint32(len(b)))
 	return append(b, magic...)
 }
 
-// load reads an entry's trailer.
-func (s *Spool) load(id string) (*Entry, error) {
-	file, err := os.Open(s.path(id))
+// load reads a file's entries, from the last back. It goes on past one that is
+// damaged, and returns that error beside the rest.
+func (s *Spool) load(name string) (entries []*Entry, damage error) {
+	file, err := os.Open(s.path(name))
 	if err != nil {
 		return nil, err
 	}
@@ -50,8 +54,40 @@ func (s *Spool) load(id string) (*Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	end := info.Size() - int64(footerSize)
-	if end < 0 {
+	for end := info.Size(); ; {
+		switch e, err := s.entryBefore(file, name, end); {
+		case err == nil:
+			entries, end = append(entries, e), e.offset
+		case isDamage(err):
+			damage, end = err, earlierEnd(file, end)
+		default:
+			return nil, err
+		}
+		if end == 0 {
+			break
+		}
+	}
+	slices.Reverse(entries)
+	for _, e := range entries {
+		e.Entries = len(entries)
+	}
+	return entries, damage
+}
+
+// earlierEnd finds where the entry before a damaged one ends, or returns 0.
+func earlierEnd(file io.ReaderAt, end int64) int64 {
+	from := max(0, end-2*(maxHeld+maxWrapped))
+	window := make([]byte, max(0, end-1-from))
+	n, _ := file.ReadAt(window, from) // what cannot be read is not searched
+	if i := bytes.LastIndex(window[:n], []byte(magic)); i >= 0 {
+		return from + int64(i+len(magic))
+	}
+	return 0
+}
+
+// entryBefore reads the entry that ends at an offset.
+func (s *Spool) entryBefore(file io.ReaderAt, name string, end int64) (*Entry, error) {
+	if end -= int64(footerSize); end < 0 {
 		return nil, errNoTrailer
 	}
 	var footer [footerSize]byte
@@ -66,14 +102,18 @@ func (s *Spool) load(id string) (*Entry, error) {
 	if _, err := file.ReadAt(wrapped, end-length); err != nil {
 		return nil, err
 	}
-	plain, err := s.key.Unwrap(label(id), wrapped)
+	plain, err := s.key.Unwrap(label(name), wrapped)
 	if err != nil {
 		return nil, fmt.Errorf("opening the entry's record: %w", err)
 	}
-	return &Entry{
-		ID:     id,
+	e := &Entry{
+		File:   name,
 		Size:   int64(binary.BigEndian.Uint64(plain[seal.SecretSize:])),
 		Record: plain[fixedSize:],
 		key:    seal.SecretFrom([seal.SecretSize]byte(plain)),
-	}, nil
+	}
+	if e.offset = end - length - seal.EncryptedSize(e.Size); e.offset < 0 {
+		return nil, errNoTrailer
+	}
+	return e, nil
 }
