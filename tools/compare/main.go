@@ -94,9 +94,10 @@ func median(times int, measure func() time.Duration) time.Duration {
 	for i := range all {
 		all[i] = measure()
 	}
-	slices.Sort(all)
-	return all[times/2]
+	return middle(all)
 }
+
+func middle(all []time.Duration) time.Duration { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 func elapsed(f func()) time.Duration {
 	start := time.Now()

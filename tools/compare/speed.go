@@ -106,7 +106,7 @@ func (b *bench) scaling() {
 		file, megapixels := b.mosaic("photo", shape[0], shape[1]), float64(shape[0]*shape[1])/1e6
 		// Taking turns and keeping the best leaves out what a shared host adds.
 		one, two := timeCodec(file, 1, 1), timeCodec(file, 2, 1)
-		for range 3 {
+		for range 5 {
 			one.keepBest(timeCodec(file, 1, 1))
 			two.keepBest(timeCodec(file, 2, 1))
 		}

@@ -71,16 +71,22 @@ func (b *bench) links() {
 	line := func(name string, ours, theirs time.Duration) {
 		row("%s | %.2f s | %.2f s | %.2f", name, ours.Seconds(), theirs.Seconds(), ours.Seconds()/theirs.Seconds())
 	}
-	thrice := func(f func()) time.Duration { return median(3, func() time.Duration { return elapsed(f) }) }
 
 	slow := wire.Options{Bandwidth: 10e6 / 8}
 	sender, _, _ := b.pair(&slow)
 	viaRsync := b.link(server, slow)
-	line("text at 10 Mbit/s, rsync with -z", thrice(func() { sender.send(b.set("text")) }), elapsed(func() { rsync(b.set("text"), viaRsync.address, "-z") }))
+	text := median(3, func() time.Duration { return elapsed(func() { sender.send(b.set("text")) }) })
+	line("text at 10 Mbit/s, rsync with -z", text, elapsed(func() { rsync(b.set("text"), viaRsync.address, "-z") }))
 
 	many := b.meterFrames(1000)
 	sender, _, _ = b.pair(nil, "--coding=false")
-	line("1,000 JPEGs of 25 KB on loopback, coding off", thrice(func() { sender.send(many) }), thrice(func() { rsync(many, server) }))
+	// They take turns, so that both meet the same disk and the same neighbours.
+	var ours, theirs []time.Duration
+	for range 15 {
+		ours = append(ours, elapsed(func() { sender.send(many) }))
+		theirs = append(theirs, elapsed(func() { rsync(many, server) }))
+	}
+	line("1,000 JPEGs of 25 KB on loopback, coding off", middle(ours), middle(theirs))
 
 	far, some := wire.Options{Bandwidth: 2e6 / 8, Delay: 300 * time.Millisecond}, b.meterFrames(200)
 	sender, _, l := b.pair(&far)
