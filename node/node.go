@@ -191,6 +191,9 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	if before.ID != after.ID || before.Evicted != after.Evicted || before.Address != after.Address || before.Direction != after.Direction {
 		n.links.Reset(id)
 	}
+	if after.ID.IsZero() {
+		n.inbox.DropPartials(id)
+	}
 	n.queue.PeerChanged(id)
 	n.notices.PeerChanged()
 	n.fleet.PeerChanged(before, after)

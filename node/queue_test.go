@@ -190,6 +190,31 @@ func TestCancel(t *testing.T) {
 	})
 }
 
+func TestRemovingAPeerFreesItsUnfinishedFiles(t *testing.T) {
+	for _, underWay := range []bool{true, false} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.over(path{bytesPerSecond: 1_000_000})
+			partials := func() int {
+				synctest.Wait()
+				files, err := os.ReadDir(filepath.Join(b.opt.Dir, "partial"))
+				must(t, err)
+				return len(files)
+			}
+			a.send(b, "f", noise(1, 4_000_000))
+			time.Sleep(time.Second)
+			if !underWay {
+				a.stop()
+				b.restart()
+			}
+			before := partials()
+			must(t, b.RemovePeer(a.id, false))
+			if after := partials(); before != 1 || after != 0 {
+				t.Errorf("under way %v: %d partial files before and %d after", underWay, before, after)
+			}
+		})
+	}
+}
+
 func TestSizeLimits(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.MaxFileSize = 1000 }))

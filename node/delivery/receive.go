@@ -59,6 +59,9 @@ func (in *incoming) receive() (*peerv1.Signed, error) {
 	receipt, err := in.rebuild(log, staged)
 	_, useless := errors.AsType[*RefusalError](err)
 	closeLog(err == nil || useless)
+	if _, unpaired := x.opt.Peers.Get(in.s.peer); unpaired != nil { // meanwhile, so nobody will resume it
+		x.opt.Inbox.DropPartials(in.s.peer)
+	}
 	return receipt, err
 }
 

@@ -220,3 +220,11 @@ func (ps *partials) dropBelow(floor Transfer) {
 	defer ps.mu.Unlock()
 	ps.dropClosed(func(t Transfer) bool { return t.below(floor) || t.Peer == floor.Peer && t.Epoch != floor.Epoch })
 }
+
+// DropPartials removes a peer's unfinished transfers, but for those under way.
+func (in *Inbox) DropPartials(peer identity.ID) {
+	ps := in.partials
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.dropClosed(func(t Transfer) bool { return t.Peer == peer })
+}
