@@ -35,9 +35,11 @@ func TestFilesArriveExact(t *testing.T) {
 		"noise":        {containertest.Noise(rng, 1<<20+5), codec.RouteBytes, 1<<20 + 30},
 		"one pixel":    {scan(grey(1, 1, 8)), codec.RouteBytes, 50},
 		"cut short":    {scan(colourPage)[:5000], codec.RouteBytes, 0},
-		"wallpaper":    {netpbm(grey(200, 200, 8), func(x, _, _ int) int { return int(tile[x]) }), codec.RouteBytes, 400},
+		"wallpaper":    {netpbm(grey(200, 200, 8), func(x, y, _ int) int { return int(dots[y%60*200+x]) }), codec.RouteBytes, 12_400},
 		"colour":       {scan(colourPage), "pnm", 40_000},
 		"several":      {scan(grey(1100, 270, 8)), "pnm", 130_000},
+		"screen":       {screen(container.Shape{Width: 2100, Height: 300, Channels: 3, Depth: 8}), "pnm", 14_000},
+		"deep screen":  {screen(grey(300, 300, 16)), "pnm", 2800},
 		"one row":      {scan(grey(3000, 1, 16)), "pnm", 0},
 		"one column":   {scan(grey(1, 3000, 16)), "pnm", 0},
 		"two columns":  {scan(grey(2, 3000, 16)), "pnm", 0},
@@ -76,6 +78,9 @@ func TestAnyImageKeepsItsPromise(t *testing.T) {
 		shape := container.Shape{Width: 20 + rng.IntN(90), Height: 20 + rng.IntN(70), Channels: 1 + 2*rng.IntN(2), Depth: 1 + rng.IntN(16)}
 		original := containertest.Picture(rng, shape)
 		file := netpbm(shape, func(x, y, c int) int { return int(original.At(original.Index(x, y, c))) })
+		if i%5 == 0 {
+			file = screen(shape)
+		}
 		opt := codec.EncodeOptions{Fidelity: codec.Fidelity(i % 4), MaxError: rng.IntN(7)}
 		frames, sent := encode(t, file, opt)
 		got, arrived := decode(t, frames)

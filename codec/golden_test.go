@@ -25,6 +25,7 @@ var golden = []struct {
 	{"colour.ppm", "pnm", codec.Latent},
 	{"alpha.png", "png", codec.Exact},
 	{"few-colours.bmp", "bmp", codec.Exact},
+	{"screen.png", "png", codec.Exact},
 	{"lzw.tif", "tiff", codec.Exact},
 	{"bilevel.tif", "tiff", codec.Exact},
 	{"baseline.jpg", "jpeg", codec.Exact},

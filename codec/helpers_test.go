@@ -93,6 +93,18 @@ func scan(s container.Shape) []byte {
 	})
 }
 
+// screen is lines of 12 made-up letters with coloured fringes, as a program would draw them.
+func screen(s container.Shape) []byte {
+	rng := rand.New(rand.NewPCG(5, 6))
+	letters, text := containertest.Noise(rng, 12*6*9*3), containertest.Noise(rng, s.Width*s.Height/6)
+	return netpbm(s, func(x, y, c int) int {
+		if letter := int(text[y/14*s.Width/7+x/7]) % 16; letter < 12 && x%7 < 6 && y%14 < 9 {
+			return int(letters[((letter*9+y%14)*6+x%7)*3+c]) * s.Max() / 255
+		}
+		return s.Max()
+	})
+}
+
 func worstError(a, b *container.Raster, counts func(x, y int) bool) (worst int) {
 	for i := range int(a.Samples()) {
 		if d := int(a.At(i)) - int(b.At(i)); counts == nil || counts(i/a.Channels%a.Width, i/a.Channels/a.Width) {

@@ -141,6 +141,7 @@ func seedStreams(t testing.TB) (streams [][]byte) {
 	small := container.Shape{Width: 40, Height: 36, Channels: 3, Depth: 8}
 	for _, file := range [][]byte{
 		scan(small), scan(container.Shape{Width: 40, Height: 36, Channels: 1, Depth: 16}), []byte("just bytes"),
+		screen(container.Shape{Width: 90, Height: 70, Channels: 3, Depth: 8}),
 		netpbm(small, func(x, y, c int) int { return (x*x + y*y*3) / 99 % 5 * (20 + 9*c) }),
 		netpbm(small, func(x, y, _ int) int { return (x*x + y*y*3) / 99 % 2 }),
 	} {

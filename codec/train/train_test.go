@@ -25,7 +25,7 @@ func site(images int) fstest.MapFS {
 	for n := range images {
 		data := []byte("P5 96 96 255\n")
 		for i := range 96 * 96 {
-			data = append(data, byte(60+n+i%96/2+rng.IntN(2)*6))
+			data = append(data, byte(60+n+i%96/2+rng.IntN(12)))
 		}
 		files[fmt.Sprintf("day %d/%d.PGM", n%2, n)] = &fstest.MapFile{Data: data}
 	}

@@ -48,12 +48,13 @@ func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
 	_ = group.Wait()
 
 	bits := p.estimate()
+	preview := bits * p.chooseRecall() / 100 / previewShare
 	for _, ch := range sketched {
 		if ch.way == painted {
 			ch.codes.Step = autoencoder.FinestStep * 2
 			bits += p.coded.Samples() / int64(p.coded.Channels)
 		} else if ch == sketched[0] {
-			ch.codes.Fit(bits/previewShare, p.text)
+			ch.codes.Fit(preview, p.text)
 		} else {
 			ch.codes.Step = sketched[0].codes.Step
 		}

@@ -18,6 +18,7 @@ const (
 	bilevel              // it has two values
 	predicted            // through the residual coder
 	painted              // as the autoencoder's picture alone
+	recalled             // through the recall coder
 )
 
 // A channel is coded as levels, which number the values that it may have.
@@ -180,7 +181,7 @@ func (p *Page) codeChannel(c entropy.Coder, i int) bool {
 		ch.tolerance = c.Number(new(entropy.Size), ch.tolerance)
 		return ch.top() >= 1 && ch.tolerance <= p.MaxError
 	}
-	return ch.way == constant || ch.way == bilevel && ch.top() == 1 || ch.way == painted && ch.top() >= 1
+	return ch.way == constant || ch.way == bilevel && ch.top() == 1 || (ch.way == painted || ch.way == recalled) && ch.top() >= 1
 }
 
 // codeValues codes rising values by their gaps, each in the light of the last.

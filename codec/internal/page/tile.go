@@ -9,6 +9,7 @@ import (
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/recall"
 	"github.com/edged/edged/codec/residual"
 )
 
@@ -28,14 +29,14 @@ func tileSize(s container.Shape, most image.Point) image.Point {
 // TileMemory is about how many bytes it takes to code one tile.
 func TileMemory(s container.Shape) int64 {
 	size, plain := tileSize(s, predictedTile), tileSize(s, plainTile)
-	return max(residual.Memory(size.X, size.Y, s.Channels)+int64(size.X*size.Y*(2*s.Channels+2)), int64(4*plain.X*plain.Y))
+	return max(residual.Memory(size.X, size.Y, s.Channels)+int64(size.X*size.Y*(2*s.Channels+2)), int64(4*plain.X*plain.Y), recall.Memory(plain.X, plain.Y))
 }
 
 // Tiles returns the areas of the page's tiles, in the order that they are sent.
 func (p *Page) Tiles() (areas []image.Rectangle) {
 	size := tileSize(p.coded.Shape, plainTile)
 	for _, ch := range p.channels {
-		if ch.way >= predicted {
+		if ch.way == predicted || ch.way == painted {
 			size = tileSize(p.coded.Shape, predictedTile)
 		}
 	}
@@ -90,14 +91,14 @@ func (p *Page) AsTile() *residual.Tile {
 	return t
 }
 
-// EncodeTile codes one of Tiles: its bilevel channels behind their length, and
-// then its predicted ones.
+// EncodeTile codes one of Tiles: its bilevel and recalled channels behind their
+// length, and then its predicted ones.
 func (p *Page) EncodeTile(area image.Rectangle) []byte {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	var bits []byte
 	enc := entropy.NewBitEncoder()
-	if p.codeBilevel(entropy.Writing(enc), w, area, true) {
+	if p.codeBinary(entropy.Writing(enc), w, area, true) {
 		bits = enc.Finish()
 	}
 	out := append(binary.AppendUvarint(nil, uint64(len(bits))), bits...)
@@ -119,7 +120,7 @@ func (p *Page) DecodeTile(area image.Rectangle, data []byte) error {
 	if size <= 0 || n > uint64(len(data)-size) {
 		return errors.New("a tile is cut short")
 	}
-	p.codeBilevel(entropy.Reading(data[size:][:n]), w, area, false)
+	p.codeBinary(entropy.Reading(data[size:][:n]), w, area, false)
 	t, of := p.layOut(w, area)
 	if of != nil {
 		if err := p.Residual.Decode(t, data[size+int(n):]); err != nil {
@@ -130,12 +131,9 @@ func (p *Page) DecodeTile(area image.Rectangle, data []byte) error {
 	return nil
 }
 
-// codeBilevel writes or reads the bilevel channels, if there are any.
-func (p *Page) codeBilevel(c entropy.Coder, w *workspace, area image.Rectangle, writing bool) (found bool) {
-	for _, ch := range p.channels {
-		if ch.way != bilevel {
-			continue
-		}
+// codeBinary writes or reads the bilevel and the recalled channels, if there are any.
+func (p *Page) codeBinary(c entropy.Coder, w *workspace, area image.Rectangle, writing bool) (found bool) {
+	for _, ch := range p.channelsOf(bilevel) {
 		w.planes[0], found = resize(w.planes[0], area.Dx()*area.Dy()), true
 		if writing {
 			load(w.planes[0], area.Dx(), p.coded, area, ch.index, ch.levels())
@@ -144,6 +142,10 @@ func (p *Page) codeBilevel(c entropy.Coder, w *workspace, area image.Rectangle, 
 		if !writing {
 			store(p.coded, area, ch.index, w.planes[0], ch.values)
 		}
+	}
+	if of := p.channelsOf(recalled); of != nil {
+		p.codeRecalled(c, of, writing, area)
+		return true
 	}
 	return found
 }
