@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"io"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -35,10 +36,15 @@ func (n *Network) lay(from, to string, far net.Conn) net.Conn {
 	n.mu.Lock()
 	n.cables[c] = struct{}{}
 	n.mu.Unlock()
-	for _, ends := range [][2]net.Conn{{inner, far}, {far, inner}} {
+	var heard [2]context.Context
+	var mute [2]context.CancelFunc
+	for i := range heard {
+		heard[i], mute[i] = context.WithCancel(c.ctx)
+	}
+	for i, ends := range [][2]net.Conn{{inner, far}, {far, inner}} {
 		chunks := make(chan chunk, inFlight)
-		n.wg.Go(func() { n.take(c, ends[0], chunks) })
-		n.wg.Go(func() { n.give(c, chunks, ends[1]) })
+		n.wg.Go(func() { n.take(heard[i], ends[0], chunks) })
+		n.wg.Go(func() { n.give(c, chunks, ends[1], mute[1-i]) })
 	}
 	n.wg.Go(func() {
 		<-c.ctx.Done()
@@ -51,8 +57,9 @@ func (n *Network) lay(from, to string, far net.Conn) net.Conn {
 	return near
 }
 
-// take reads from one end, no faster than the bandwidth allows.
-func (n *Network) take(c *cable, src net.Conn, chunks chan<- chunk) {
+// take reads from one end, no faster than the bandwidth allows. Once heard
+// has ended, what that end writes is lost.
+func (n *Network) take(heard context.Context, src net.Conn, chunks chan<- chunk) {
 	defer close(chunks)
 	size, bandwidth := int64(chunkSize), n.opt.Bandwidth
 	if bandwidth > 0 {
@@ -75,16 +82,17 @@ func (n *Network) take(c *cable, src net.Conn, chunks chan<- chunk) {
 		}
 		select {
 		case chunks <- chunk{slices.Clone(buf[:got]), sent.Add(n.opt.Delay)}:
-		case <-c.ctx.Done():
+		case <-heard.Done():
 		}
-		if Sleep(c.ctx, time.Until(sent)-slack) != nil {
+		if Sleep(heard, time.Until(sent)-slack) != nil {
+			_, _ = io.Copy(io.Discard, src) // until it hangs up
 			return
 		}
 	}
 }
 
 // give writes each chunk to the other end when it is due, and then hangs up.
-func (n *Network) give(c *cable, chunks <-chan chunk, dst net.Conn) {
+func (n *Network) give(c *cable, chunks <-chan chunk, dst net.Conn, muteDst func()) {
 	defer c.cut()
 	for next := range chunks {
 		if Sleep(c.ctx, time.Until(next.due)) != nil || n.awaitPath(c.ctx, c.from, c.to) != nil {
@@ -92,6 +100,9 @@ func (n *Network) give(c *cable, chunks <-chan chunk, dst net.Conn) {
 		}
 		if c.garble.Swap(false) {
 			next.data[len(next.data)/2] ^= 1
+			// TLS answers with an alert, and waits on a mutex if a write is under way.
+			// Simulated time stands still for a mutex, so that write must end at once.
+			muteDst()
 		}
 		if _, err := dst.Write(next.data); err != nil {
 			return

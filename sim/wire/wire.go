@@ -121,6 +121,7 @@ func (n *Network) Cut(host string) {
 }
 
 // Garble flips a bit of the next data on each of a host's connections.
+// The end that gets it is no longer heard, until it hangs up.
 func (n *Network) Garble(host string) {
 	n.eachCable(host, func(c *cable) { c.garble.Store(true) })
 }

@@ -81,6 +81,35 @@ func TestACutLosesWhatIsInFlight(t *testing.T) {
 	})
 }
 
+func TestAGarbledEndNeedsNoTimeToFinishItsWrite(t *testing.T) {
+	for _, atNear := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			n := wire.New(wire.Options{Bandwidth: 1000})
+			victim, other := connect(t, n, "b")
+			if !atNear {
+				victim, other = other, victim
+			}
+			written := make(chan time.Time)
+			go func() {
+				_, _ = victim.Write(data) // only its end matters
+				written <- time.Now()
+			}()
+			time.Sleep(time.Second / 20)
+			n.Garble("b")
+			if _, err := other.Write([]byte{0}); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := victim.Read(make([]byte, 1)); err != nil {
+				t.Fatal(err)
+			}
+			garbled := time.Now()
+			if took := (<-written).Sub(garbled); took > 0 {
+				t.Errorf("the write went on for %v", took)
+			}
+		})
+	}
+}
+
 func TestDivertedAndGarbledOnLoopback(t *testing.T) {
 	n := wire.New(wire.Options{Loopback: true})
 	n.Divert("b", "c")
