@@ -59,6 +59,16 @@ func (ch *channel) greys() []uint8 {
 	return greys
 }
 
+// channelsOf returns the channels that travel one way, in coding order.
+func (p *Page) channelsOf(w way) (of []*channel) {
+	for i := range p.channels {
+		if p.channels[i].way == w {
+			of = append(of, &p.channels[i])
+		}
+	}
+	return of
+}
+
 // plan chooses the way and the levels of the ith channel.
 func (p *Page) plan(i, workers int) {
 	r, ch := p.coded, &p.channels[i]

@@ -38,9 +38,9 @@ func (p *Page) chooseRecall() int64 {
 	return left
 }
 
-// mayRepeat reports whether any of a channel's sharp edges, in a sample of its
-// rows, come again with the same surroundings. That spares photographs and
-// scans the trial.
+// mayRepeat reports whether 1% of a channel's sharp edges, in a sample of its
+// rows, come again with the same surroundings, or it has none to judge by. That
+// spares most photographs and scans the trial.
 func (p *Page) mayRepeat(ch *channel) bool {
 	const rows, reach = 48, 4
 	r, levels := p.coded, ch.levels()
@@ -69,15 +69,6 @@ func (p *Page) mayRepeat(ch *channel) bool {
 		}
 	}
 	return 100*again >= all
-}
-
-func (p *Page) channelsOf(w way) (of []*channel) {
-	for i := range p.channels {
-		if p.channels[i].way == w {
-			of = append(of, &p.channels[i])
-		}
-	}
-	return of
 }
 
 // codeRecalled writes or reads some channels in some areas, as if each lay under the last.

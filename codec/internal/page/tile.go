@@ -59,12 +59,10 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // layOut returns the residual's tile for an area, with planes of any content.
 func (p *Page) layOut(w *workspace, area image.Rectangle) (t *residual.Tile, of []*channel) {
-	t = &residual.Tile{Width: area.Dx(), Height: area.Dy()}
-	for i := range p.channels {
-		if ch := &p.channels[i]; ch.way == predicted {
-			w.planes[i] = resize(w.planes[i], t.Width*t.Height)
-			t.Planes, of = append(t.Planes, residual.Plane{Pix: w.planes[i], Max: ch.top(), Tolerance: ch.tolerance}), append(of, ch)
-		}
+	t, of = &residual.Tile{Width: area.Dx(), Height: area.Dy()}, p.channelsOf(predicted)
+	for i, ch := range of {
+		w.planes[i] = resize(w.planes[i], t.Width*t.Height)
+		t.Planes = append(t.Planes, residual.Plane{Pix: w.planes[i], Max: ch.top(), Tolerance: ch.tolerance})
 	}
 	if of != nil && of[0] == p.sketched()[0] {
 		w.guide = p.paint(w.guide, of[0], area)
