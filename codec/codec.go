@@ -6,10 +6,15 @@
 // no key, peer or disk. docs/codec.md describes the stream.
 package codec
 
-import "errors"
+import (
+	"errors"
 
-// streamVersion is the first byte of every stream.
-const streamVersion = 1
+	"github.com/edged/edged/codec/container"
+)
+
+// Version is the newest version of the stream. Decode reads it and all earlier
+// ones. Encode writes the oldest that holds what a file needs.
+const Version = container.Version
 
 // RouteBytes is the route of a file that travels as its own bytes.
 const RouteBytes = "bytes"

@@ -36,7 +36,7 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 	if opt.MaxSize > 0 && h.size > opt.MaxSize {
 		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, h.size, opt.MaxSize)
 	}
-	result := &Result{Route: h.route, Fidelity: h.fidelity, memory: newShare(opt.Budget)}
+	result := &Result{Route: h.route, Fidelity: h.fidelity, version: h.version, memory: newShare(opt.Budget)}
 	var err error
 	if h.route != RouteBytes {
 		err = decodeImage(ctx, w, r, h, opt, result)

@@ -15,6 +15,7 @@ type EncodeOptions struct {
 	Model    *Model // nil for the embedded model
 	AsBytes  bool   // do not split the file
 	Raw      bool   // neither split nor compress it
+	Version  int    // the newest stream version that the receiver reads; 0 for Version
 	Budget   *Budget
 }
 
@@ -59,7 +60,7 @@ func Encode(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit
 
 func encodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emit func(Frame) error) error {
 	w := &frameWriter{emit: emit}
-	(&head{size: file.Size(), route: RouteBytes}).write(w)
+	(&head{version: 1, size: file.Size(), route: RouteBytes}).write(w)
 	if err := writeBytes(ctx, w, whole(file), file.Size(), compress); err != nil {
 		return err
 	}

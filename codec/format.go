@@ -18,7 +18,10 @@ import (
 // like any other format.
 var formats = []container.Format{dicom.Format{}, png.Format{}, jpeg.Format{}, tiff.Format{}, bmp.Format{}, pnm.Format{}}
 
-var errUnknownFormat = errors.New("not an image format that edged splits")
+var (
+	errUnknownFormat = errors.New("not an image format that edged splits")
+	errOldReceiver   = errors.New("the receiver's edged is too old to rebuild this kind of file")
+)
 
 func formatNamed(name string) container.Format {
 	for _, f := range formats {
@@ -58,13 +61,16 @@ func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route 
 	if err != nil {
 		return "", nil, err
 	}
-	parts, err = split(f, file, lossy, mem)
+	parts, err = split(f, file, container.Options{Lossy: lossy}, mem)
 	return f.Name(), parts, err
 }
 
-func split(f container.Format, file *io.SectionReader, lossy bool, mem *container.Allowance) (_ *container.Parts, err error) {
+func split(f container.Format, file *io.SectionReader, opt container.Options, mem *container.Allowance) (parts *container.Parts, err error) {
 	defer survive(&err)
-	return f.Split(whole(file), lossy, mem)
+	if parts, err = f.Split(whole(file), opt, mem); err == nil && !opt.Allows(parts.Version) {
+		return nil, errOldReceiver
+	}
+	return parts, err
 }
 
 func join(f container.Format, w io.Writer, parts *container.Parts, mem *container.Allowance) (err error) {

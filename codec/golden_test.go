@@ -56,6 +56,13 @@ func TestGoldenStreams(t *testing.T) {
 			if sent.Route != g.route || !bytes.Equal(flatten(frames), stream) {
 				t.Errorf("the encoder gives another stream, by route %s", sent.Route)
 			}
+			// A receiver of the stream's version gets the same, and an older one what it reads.
+			for version := 1; version <= codec.Version; version++ {
+				older, _ := encode(t, file, codec.EncodeOptions{Fidelity: g.fidelity, MaxError: 3, Version: version})
+				if int(older[0].Data[0]) > version || int(frames[0].Data[0]) <= version && !bytes.Equal(flatten(older), stream) {
+					t.Errorf("a receiver of version %d gets another stream, of version %d", version, older[0].Data[0])
+				}
+			}
 			got, arrived := decode(t, unflatten(stream))
 			var want, content bytes.Buffer
 			if sent.Content(&want, container.InMemory(file)) != nil || arrived.Content(&content, container.InMemory(got)) != nil || !bytes.Equal(content.Bytes(), want.Bytes()) {

@@ -12,8 +12,9 @@ const mostMemory = 1 << 40
 
 // A head opens a stream. On the bytes route it ends after the route.
 type head struct {
-	size  int64 // of the sender's file
-	route string
+	version int   // the oldest that holds all that the stream uses
+	size    int64 // of the sender's file
+	route   string
 
 	fidelity    Fidelity
 	maxError    int
@@ -24,7 +25,7 @@ type head struct {
 }
 
 func (h *head) write(w *frameWriter) {
-	w.number(KindHead, streamVersion)
+	w.number(KindHead, int64(h.version))
 	w.number(KindHead, h.size)
 	w.block(KindHead, []byte(h.route))
 	if h.route == RouteBytes {
@@ -42,10 +43,11 @@ func (h *head) write(w *frameWriter) {
 }
 
 func readHead(r *frameReader) *head {
-	if v := r.number(KindHead, math.MaxInt64); v != streamVersion {
-		r.corrupt("it has version %d, and this edged reads version %d", v, streamVersion)
+	v := r.number(KindHead, math.MaxInt64)
+	if v < 1 || v > Version {
+		r.corrupt("it has version %d, and this edged reads versions 1 to %d", v, Version)
 	}
-	h := &head{size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
+	h := &head{version: int(v), size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
 	if h.route == RouteBytes {
 		return h
 	}

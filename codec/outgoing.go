@@ -54,13 +54,13 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 
 func splitWithin(format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance) (*outgoing, error) {
 	route := format.Name()
-	parts, err := split(format, file, opt.Fidelity != Exact, mem)
+	parts, err := split(format, file, container.Options{Lossy: opt.Fidelity != Exact, Version: opt.Version}, mem)
 	if err != nil {
 		return nil, err
 	}
 	img := &outgoing{parts: parts, result: &Result{Route: route, sender: true}}
 	h := &img.head
-	*h = head{size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: int64(len(parts.Coded))}
+	*h = head{version: max(parts.Version, 1), size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: int64(len(parts.Coded))}
 	var samples int64
 	for _, r := range parts.Rasters {
 		h.shapes, samples = append(h.shapes, r.Shape), samples+r.Bytes()
@@ -103,6 +103,7 @@ func (img *outgoing) analyse(ctx context.Context, workers int) (estimate int64, 
 
 func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) error) error {
 	w := &frameWriter{emit: emit}
+	img.result.version = img.head.version
 	img.head.write(w)
 	for _, p := range img.result.pages {
 		w.block(KindLatent, p.Sketch())

@@ -20,6 +20,7 @@ type Result struct {
 	Reason   string   // why the file went as bytes, or exact against the sender's wish
 	Fidelity Fidelity // what was really used
 
+	version   int // of the stream
 	sender    bool
 	pages     []*page.Page        // their rasters are the receiver's
 	originals []*container.Raster // the sender's
@@ -43,7 +44,7 @@ func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
 		}
 	}
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, "edged samples %d %s %d %d\n", streamVersion, r.Route, len(r.pages), len(r.rest))
+	fmt.Fprintf(out, "edged samples %d %s %d %d\n", r.version, r.Route, len(r.pages), len(r.rest))
 	_, _ = out.Write(r.rest) // Flush reports any error.
 	for _, p := range r.pages {
 		raster := p.Raster

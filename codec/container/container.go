@@ -8,8 +8,25 @@ import (
 	"io"
 )
 
+// Version is the newest version of the codec's stream.
+const Version = 2
+
+// Options are what is asked of Split. The zero value asks for exact parts of any version.
+type Options struct {
+	// Lossy wishes for parts whose samples may be changed.
+	Lossy bool
+	// Version is the newest stream version that the receiver reads. Zero means the newest there is.
+	Version int
+}
+
+// Allows reports whether the receiver reads what came with a version.
+func (o Options) Allows(version int) bool { return o.Version == 0 || version <= o.Version }
+
 // Parts is a file taken apart.
 type Parts struct {
+	// Version is the oldest stream version whose readers can join the parts. Zero
+	// means 1. Join is not told it, so Rest must show its own layout.
+	Version int
 	// Rasters are the file's pages, frames or planes.
 	Rasters []*Raster
 	// Rest is all else that Join needs: headers, metadata, padding and coding
@@ -33,9 +50,10 @@ type Format interface {
 	Match(head []byte) bool
 
 	// Split takes the file apart. Unless the result is Lossy, Join gives back
-	// the same bytes. A format may decline the wish for lossy parts. An error
-	// tells the user in a few words why the file travels as its own bytes.
-	Split(file *io.SectionReader, lossy bool, mem *Allowance) (*Parts, error)
+	// the same bytes. A format may decline the wish for lossy parts. Where it
+	// has a choice, it makes parts of a version that opt allows. An error tells
+	// the user in a few words why the file travels as its own bytes.
+	Split(file *io.SectionReader, opt Options, mem *Allowance) (*Parts, error)
 
 	// Join writes the file, and takes no more from mem than Split did, less the
 	// rasters. The parts come from a peer and may be forged.

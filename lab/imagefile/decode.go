@@ -68,7 +68,7 @@ func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
 }
 
 func decodePNM(file []byte) (m *measure.Image, reduced bool, err error) {
-	parts, err := pnm.Format{}.Split(container.InMemory(file), false, container.NewAllowance(8*MaxPixels))
+	parts, err := pnm.Format{}.Split(container.InMemory(file), container.Options{}, container.NewAllowance(8*MaxPixels))
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: convert it to PNG", err)
 	}

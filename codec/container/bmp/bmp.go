@@ -49,7 +49,7 @@ func (Format) Match(head []byte) bool {
 }
 
 // Split implements container.Format.
-func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	head, err := io.ReadAll(io.NewSectionReader(file, 0, maxHeader))
 	if err != nil {
 		return nil, fmt.Errorf("reading the file: %w", err)
@@ -58,7 +58,7 @@ func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance
 	if err != nil {
 		return nil, err
 	}
-	return m.Split(file, lossy, mem)
+	return m.Split(file, opt.Lossy, mem)
 }
 
 // Join implements container.Format.

@@ -17,7 +17,7 @@ const Plenty = 256 << 20
 
 // Split splits a file in memory, with plenty of memory.
 func Split(f container.Format, file []byte, lossy bool) (*container.Parts, error) {
-	return f.Split(container.InMemory(file), lossy, container.NewAllowance(Plenty))
+	return f.Split(container.InMemory(file), container.Options{Lossy: lossy}, container.NewAllowance(Plenty))
 }
 
 // Exact requires that file is matched and split, and that Join gives it back.
@@ -37,7 +37,7 @@ func Exact(t testing.TB, f container.Format, file []byte) *container.Parts {
 func exact(t testing.TB, f container.Format, file []byte, limit int64) (*container.Parts, error) {
 	t.Helper()
 	mem := container.NewAllowance(limit)
-	p, err := f.Split(container.InMemory(file), false, mem)
+	p, err := f.Split(container.InMemory(file), container.Options{}, mem)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func Lossy(t testing.TB, f container.Format, file []byte) (*container.Parts, []b
 func lossy(t testing.TB, f container.Format, file []byte, limit int64) (*container.Parts, []byte, error) {
 	t.Helper()
 	mem := container.NewAllowance(limit)
-	p, err := f.Split(container.InMemory(file), true, mem)
+	p, err := f.Split(container.InMemory(file), container.Options{Lossy: true}, mem)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -158,7 +158,7 @@ func Huge(t testing.TB, f container.Format, file []byte) {
 func Frugal(t testing.TB, f container.Format, file []byte) {
 	t.Helper()
 	for limit := int64(0); ; {
-		_, err := f.Split(container.InMemory(file), false, container.NewAllowance(limit))
+		_, err := f.Split(container.InMemory(file), container.Options{}, container.NewAllowance(limit))
 		if err == nil {
 			if limit == 0 {
 				t.Fatal("Split took no memory")

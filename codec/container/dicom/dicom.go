@@ -30,7 +30,7 @@ func (Format) Match(head []byte) bool {
 
 // Split implements container.Format. Medical images are never changed, so the
 // parts are exact even if lossy ones were asked for.
-func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.Allowance) (*container.Parts, error) {
 	d, err := readDataSet(io.NewSectionReader(file, 0, file.Size()))
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func (Format) Name() string { return "jpeg" }
 func (Format) Match(head []byte) bool { return bytes.HasPrefix(head, signature) }
 
 // Split takes the file apart. The result is never lossy.
-func (Format) Split(file *io.SectionReader, _ bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.Allowance) (*container.Parts, error) {
 	if file.Size() > maxFileSize {
 		return nil, errors.New("the JPEG is larger than 1 GiB")
 	}

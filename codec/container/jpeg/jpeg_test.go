@@ -197,7 +197,7 @@ func TestLargePictureNeedsLittleMemory(t *testing.T) {
 		mem := container.NewAllowance(8 << 20)
 		var err error
 		n := allocated(func() {
-			_, err = Format{}.Split(container.InMemory(file), false, mem)
+			_, err = Format{}.Split(container.InMemory(file), container.Options{}, mem)
 		})
 		if err != nil || n > mem.Taken() {
 			t.Errorf("Split took %d bytes, allocated %d and said %v", mem.Taken(), n, err)

@@ -26,7 +26,7 @@ func (Format) Name() string { return "png" }
 func (Format) Match(head []byte) bool { return bytes.HasPrefix(head, []byte(signature)) }
 
 // Split implements container.Format.
-func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	h, err := parseHeader(file)
 	if err != nil {
 		return nil, err
@@ -58,10 +58,10 @@ func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance
 		return nil, fmt.Errorf("the PNG's image data are damaged: %w", err)
 	}
 
-	p := &container.Parts{Rasters: []*container.Raster{raster}, Lossy: lossy}
+	p := &container.Parts{Rasters: []*container.Raster{raster}, Lossy: opt.Lossy}
 	out.Copy(file, 0, h.size)
 	out.Copy(file, data.end, file.Size())
-	if !lossy {
+	if !opt.Lossy {
 		out.Raw(notes)
 		out.Raw(data.sizes)
 		plain := func() io.Reader { return lines.encode(notes) }

@@ -31,12 +31,12 @@ func (Format) Match(head []byte) bool {
 }
 
 // Split implements container.Format.
-func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	m, err := parse(bufio.NewReader(io.NewSectionReader(file, 0, maxHeader)))
 	if err != nil {
 		return nil, err
 	}
-	return m.Split(file, lossy, mem)
+	return m.Split(file, opt.Lossy, mem)
 }
 
 // Join implements container.Format.

@@ -25,12 +25,12 @@ func (Format) Match(head []byte) bool {
 }
 
 // Split implements container.Format.
-func (Format) Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	doc, err := parse(file, mem)
 	if err != nil {
 		return nil, err
 	}
-	p := &container.Parts{Lossy: lossy && doc.rewritable()}
+	p := &container.Parts{Lossy: opt.Lossy && doc.rewritable()}
 	for _, page := range doc.pages {
 		if err := page.allocate(mem); err != nil {
 			return nil, err
