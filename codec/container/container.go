@@ -17,6 +17,8 @@ type Options struct {
 	Lossy bool
 	// Version is the newest stream version that the receiver reads. Zero means the newest there is.
 	Version int
+	// Spectrum, if set, is filled with a JPEG's coefficients.
+	Spectrum *Spectrum
 }
 
 // Allows reports whether the receiver reads what came with a version.
@@ -37,6 +39,8 @@ type Parts struct {
 	// Lossy says that the samples may be changed before Join, which then writes
 	// a valid file of the same kind and not the same bytes.
 	Lossy bool
+	// Spectrum, if set, is read or filled by Join.
+	Spectrum *Spectrum
 }
 
 // A Format splits and joins one kind of file. Its methods may be called

@@ -8,7 +8,7 @@ import (
 )
 
 // decode writes each scan into its place in file, from the DC planes and the
-// strips' streams.
+// strips' streams, or from the spectrum.
 func (p *picture) decode(file []byte, streams [][]byte) error {
 	strips := p.newStrips()
 	for i, s := range strips {
@@ -18,13 +18,13 @@ func (p *picture) decode(file []byte, streams [][]byte) error {
 	for i, s := range p.scans {
 		fills[i].writer.scan, fills[i].room = s, file[s.start:s.start+s.size]
 	}
-	crew := newCrew(p, strips)
-	defer crew.stop()
+	workers := startWorkers(p, strips)
+	defer workers.stop()
 	for row, started := 0, 0; row < p.rows; row++ {
-		for ; started < min(row+crewWindows, p.rows); started++ {
-			crew.start(started)
+		for ; started < min(row+windowCount, p.rows); started++ {
+			workers.start(started)
 		}
-		if !p.writeRow(fills, crew.window(row), row) {
+		if !p.writeRow(fills, workers.window(row), row) {
 			return rest.ErrMismatch
 		}
 	}
@@ -39,6 +39,11 @@ func (p *picture) decode(file []byte, streams [][]byte) error {
 
 // writeRow adds a window to all scans, and reports whether they can hold it.
 func (p *picture) writeRow(fills []scanFill, w window, row int) bool {
+	if p.apart() {
+		p.loadRow(w, row)
+	} else if p.copyRow(w) != nil {
+		return false
+	}
 	complete := p.complete()
 	for i, c := range p.components {
 		for j, dc := range c.dcRow(row) {

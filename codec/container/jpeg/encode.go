@@ -21,18 +21,18 @@ func (p *picture) encode(file []byte, strips []*strip, mem *container.Allowance)
 	for _, s := range strips {
 		s.encoder = entropy.NewBitEncoder()
 	}
-	crew := newCrew(p, strips)
+	workers := startWorkers(p, strips)
 	for row := range p.rows {
-		if err := p.readRow(checks, crew.window(row), row, mem); err != nil {
-			crew.stop()
+		if err := p.readRow(checks, workers.window(row), row, mem); err != nil {
+			workers.stop()
 			return nil, err
 		}
 		if row > 0 {
-			crew.start(row - 1) // the model looks at the DC below
+			workers.start(row - 1) // the model looks at the DC below
 		}
 	}
-	crew.start(p.rows - 1)
-	crew.stop()
+	workers.start(p.rows - 1)
+	workers.stop()
 	for i := range checks {
 		if !checks[i].finish() {
 			return nil, errScan
@@ -70,7 +70,7 @@ func (p *picture) readRow(checks []scanCheck, w window, row int, mem *container.
 			return errScan
 		}
 	}
-	return nil
+	return p.copyRow(w)
 }
 
 // A scanCheck reads a scan and writes it again.

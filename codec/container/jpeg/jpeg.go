@@ -35,7 +35,7 @@ func (Format) Name() string { return "jpeg" }
 func (Format) Match(head []byte) bool { return bytes.HasPrefix(head, signature) }
 
 // Split takes the file apart. The result is never lossy.
-func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.Allowance) (*container.Parts, error) {
+func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	if file.Size() > maxFileSize {
 		return nil, errors.New("the JPEG is larger than 1 GiB")
 	}
@@ -48,7 +48,7 @@ func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.
 		return nil, fmt.Errorf("reading the JPEG: %w", err)
 	}
 	s := splitter{data: data, recipe: recipe{size: len(data)}}
-	if err := s.cut(0, mem); err != nil {
+	if err := s.cut(0, opt.Spectrum, mem); err != nil {
 		return nil, err
 	}
 	for at, tried := 0, 1; tried < maxPictures; tried++ {
@@ -58,7 +58,7 @@ func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.
 		}
 		at += 1 + i
 		// What only looks like a picture stays where it is.
-		if err := s.cut(at, mem); errors.As(err, new(*container.TooLargeError)) {
+		if err := s.cut(at, nil, mem); errors.As(err, new(*container.TooLargeError)) {
 			return nil, err
 		}
 	}
@@ -68,7 +68,7 @@ func (Format) Split(file *io.SectionReader, _ container.Options, mem *container.
 	if err != nil {
 		return nil, fmt.Errorf("describing the JPEG: %w", err)
 	}
-	return &container.Parts{Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...)}, nil
+	return &container.Parts{Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...), Spectrum: opt.Spectrum}, nil
 }
 
 // A splitter holds a file that is being taken apart.
@@ -92,8 +92,8 @@ func open(data []byte, at int, mem *container.Allowance) (*picture, error) {
 }
 
 // cut codes the picture at s.data[at] and removes its scans. If it fails, it
-// changes nothing.
-func (s *splitter) cut(at int, mem *container.Allowance) error {
+// changes nothing but spectrum, which may be nil.
+func (s *splitter) cut(at int, spectrum *container.Spectrum, mem *container.Allowance) error {
 	p, err := open(s.data, at, mem)
 	if err != nil {
 		return err
@@ -101,12 +101,16 @@ func (s *splitter) cut(at int, mem *container.Allowance) error {
 	if err := mem.Take(int64(p.blocks()) * 2); err != nil {
 		return fmt.Errorf("the JPEG's DC planes: %w", err)
 	}
+	p.startSpectrum(spectrum)
 	streams, err := p.encode(s.data, p.newStrips(), mem)
 	if err != nil {
 		return err
 	}
-	rasters, floors := p.dcRasters()
-	c := cut{at: at, floors: floors}
+	c := cut{at: at}
+	var rasters []*container.Raster
+	if !p.apart() {
+		rasters, c.floors = p.dcRasters()
+	}
 	for _, stream := range streams {
 		c.streams = append(c.streams, len(stream))
 	}
@@ -135,8 +139,12 @@ func (Format) Join(w io.Writer, parts *container.Parts, mem *container.Allowance
 	if j.data, err = restoreStock(r.headers, r.stock, r.size); err != nil {
 		return err
 	}
-	for _, c := range r.cuts {
-		if err := j.restore(c, mem); err != nil {
+	for i, c := range r.cuts {
+		var spectrum *container.Spectrum
+		if i == len(r.cuts)-1 { // the main picture was cut first
+			spectrum = parts.Spectrum
+		}
+		if err := j.restore(c, spectrum, mem); err != nil {
 			return err
 		}
 	}
@@ -156,12 +164,15 @@ type joiner struct {
 }
 
 // restore undoes one cut.
-func (j *joiner) restore(c cut, mem *container.Allowance) error {
+func (j *joiner) restore(c cut, spectrum *container.Spectrum, mem *container.Allowance) error {
 	if c.at > len(j.data) {
 		return rest.ErrMismatch
 	}
 	p, err := parse(j.data, c.at)
-	if err != nil || len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
+	if err != nil {
+		return rest.ErrMismatch
+	}
+	if p.spectrum = spectrum; len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
 		return rest.ErrMismatch
 	}
 	end, grown := len(j.data), len(j.data)
@@ -174,8 +185,13 @@ func (j *joiner) restore(c cut, mem *container.Allowance) error {
 	if err := p.reserve(mem); err != nil {
 		return err
 	}
-	if j.rasters, err = p.setDC(j.rasters, c.floors); err != nil {
-		return err
+	if !p.apart() {
+		if j.rasters, err = p.setDC(j.rasters, c.floors); err != nil {
+			return err
+		}
+		p.startSpectrum(spectrum)
+	} else if !p.useSpectrum(spectrum) {
+		return rest.ErrMismatch
 	}
 	streams := make([][]byte, len(c.streams))
 	for i, size := range c.streams {

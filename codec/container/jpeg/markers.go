@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/edged/edged/codec/container"
 )
 
 // Marker codes, from ITU-T T.81 table B.1.
@@ -40,6 +42,8 @@ type picture struct {
 	maxH, maxV    int // the greatest sampling factors
 	cols, rows    int // in MCUs
 	scans         []*scan
+
+	spectrum *container.Spectrum // where its coefficients are copied to or taken from, if anywhere
 }
 
 // A component is one colour plane.

@@ -25,7 +25,7 @@ const scanBytes = 8 << 10
 func (p *picture) reserve(mem *container.Allowance) error {
 	strips := int64(p.stripCount())
 	need := int64(p.blocks())*2 + // DC
-		(int64(p.cols)+strips)*int64(p.mcuBlocks())*(crewWindows*blockBytes+2*cellBytes) +
+		(int64(p.cols)+strips)*int64(p.mcuBlocks())*(windowCount*blockBytes+2*cellBytes) +
 		strips*int64(len(p.components)*modelBytes) + int64(len(p.scans))*scanBytes
 	for _, s := range p.scans {
 		least := 0 // bits: each block has a DC code

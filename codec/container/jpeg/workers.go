@@ -11,6 +11,9 @@ const (
 )
 
 func (p *picture) stripCount() int {
+	if p.apart() {
+		return 0
+	}
 	n := 1
 	for n < maxStrips && p.blocks() >= 2*n*minStripBlocks && p.cols >= 2*n*minStripCols {
 		n *= 2
@@ -26,53 +29,53 @@ func (p *picture) newStrips() []*strip {
 	return strips
 }
 
-// crewWindows is how many rows can be under way at once.
-const crewWindows = 6
+// windowCount is how many rows can be under way at once.
+const windowCount = 6
 
-// A crew runs each strip in a goroutine, while its caller reads or writes scans.
-type crew struct {
-	windows [crewWindows]window
-	busy    [crewWindows]sync.WaitGroup
+// workers run each strip in a goroutine, while their caller reads or writes scans.
+type workers struct {
+	windows [windowCount]window
+	busy    [windowCount]sync.WaitGroup
 	queues  []chan int
 	running sync.WaitGroup
 }
 
-func newCrew(p *picture, strips []*strip) *crew {
-	c := new(crew)
-	for i := range c.windows {
-		c.windows[i] = p.newWindow()
+func startWorkers(p *picture, strips []*strip) *workers {
+	w := new(workers)
+	for i := range w.windows {
+		w.windows[i] = p.newWindow()
 	}
 	for _, s := range strips {
-		rows := make(chan int, crewWindows)
-		c.queues = append(c.queues, rows)
-		c.running.Go(func() {
+		rows := make(chan int, windowCount)
+		w.queues = append(w.queues, rows)
+		w.running.Go(func() {
 			for row := range rows {
-				s.code(c.windows[row%crewWindows], row)
-				c.busy[row%crewWindows].Done()
+				s.code(w.windows[row%windowCount], row)
+				w.busy[row%windowCount].Done()
 			}
 		})
 	}
-	return c
+	return w
 }
 
 // start hands a row's window to the strips.
-func (c *crew) start(row int) {
-	c.busy[row%crewWindows].Add(len(c.queues))
-	for _, rows := range c.queues {
+func (w *workers) start(row int) {
+	w.busy[row%windowCount].Add(len(w.queues))
+	for _, rows := range w.queues {
 		rows <- row
 	}
 }
 
 // window waits until no strip uses a row's window, and returns it.
-func (c *crew) window(row int) window {
-	c.busy[row%crewWindows].Wait()
-	return c.windows[row%crewWindows]
+func (w *workers) window(row int) window {
+	w.busy[row%windowCount].Wait()
+	return w.windows[row%windowCount]
 }
 
 // stop waits for the rows that have been started.
-func (c *crew) stop() {
-	for _, rows := range c.queues {
+func (w *workers) stop() {
+	for _, rows := range w.queues {
 		close(rows)
 	}
-	c.running.Wait()
+	w.running.Wait()
 }

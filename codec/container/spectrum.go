@@ -1,0 +1,30 @@
+package container
+
+// A Spectrum holds the quantised DCT coefficients of a JPEG's main picture, for
+// a codec that compares them with an earlier picture's. Other formats leave it empty.
+type Spectrum struct {
+	// Apart says that the coefficients travel in here, and not in Rasters and
+	// Coded: Split fills the spectrum and Join reads it. Otherwise both fill it
+	// with a copy, and leave it empty if Memory runs out.
+	Apart bool
+	// Memory is what filling it may take.
+	Memory *Allowance
+
+	Components []Component
+}
+
+// A Grid is how the blocks of a component lie.
+type Grid struct {
+	Cols, Rows int // of blocks
+	H, V       int // blocks in an MCU, across and down
+}
+
+// A Component is one colour plane of a Spectrum.
+type Component struct {
+	Grid
+	Steps [64]uint16 // of the quantiser, in zigzag order
+	DC    []int16
+	// AC has an entry for each row of blocks. A block is a count and then so many
+	// coefficients in zigzag order, of which the last is not zero.
+	AC [][]int16
+}
