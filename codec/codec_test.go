@@ -81,7 +81,7 @@ func TestAnyImageKeepsItsPromise(t *testing.T) {
 		if i%5 == 0 {
 			file = screen(shape)
 		}
-		opt := codec.EncodeOptions{Fidelity: codec.Fidelity(i % 4), MaxError: rng.IntN(7)}
+		opt := codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Fidelity(i % 4), MaxError: rng.IntN(7)}}
 		frames, sent := encode(t, file, opt)
 		got, arrived := decode(t, frames)
 		if sent.Route != codec.RouteBytes {
@@ -108,7 +108,7 @@ func TestAnyImageKeepsItsPromise(t *testing.T) {
 
 func TestTextStaysExactWhileTheRestMoves(t *testing.T) {
 	file := scan(colourPage)
-	frames, sent := encode(t, file, codec.EncodeOptions{Fidelity: codec.Text, MaxError: 4})
+	frames, sent := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Text, MaxError: 4}})
 	got, _ := decode(t, frames)
 	a, b, mask := rasterOf(t, file), rasterOf(t, got), sent.TextMask()
 	ink := func(x, y int) bool { return a.At(a.Index(x, y, 0)) < 150 }
@@ -126,7 +126,7 @@ func TestTheAuditFavoursText(t *testing.T) {
 		}
 		return 201 - (x*x+y)%5/4*150
 	})
-	_, sent := encode(t, file, codec.EncodeOptions{Fidelity: codec.Latent})
+	_, sent := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Latent}})
 	samples, err := sent.Sample([32]byte{}, container.InMemory(file))
 	inText := 0
 	for _, v := range samples.Original {
@@ -149,7 +149,7 @@ func TestNoFidelityChangesAlpha(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, fidelity := range []codec.Fidelity{codec.Bounded, codec.Latent} {
-		frames, sent := encode(t, file.Bytes(), codec.EncodeOptions{Fidelity: fidelity, MaxError: 9})
+		frames, sent := encode(t, file.Bytes(), codec.EncodeOptions{Quality: codec.Quality{Fidelity: fidelity, MaxError: 9}})
 		data, _ := decode(t, frames)
 		got, err := png.Decode(bytes.NewReader(data))
 		if err != nil || sent.Fidelity != fidelity {
@@ -165,7 +165,7 @@ func TestNoFidelityChangesAlpha(t *testing.T) {
 
 func TestLossyContentIsReadFromTheStoredFile(t *testing.T) {
 	file := scan(colourPage)
-	frames, sent := encode(t, file, codec.EncodeOptions{Fidelity: codec.Bounded, MaxError: 2})
+	frames, sent := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: 2}})
 	got, arrived := decode(t, frames)
 	got[len(got)-1] ^= 1
 	var ours, theirs bytes.Buffer
@@ -206,7 +206,7 @@ func TestSettingsSendTheFileAsBytes(t *testing.T) {
 	if got, _ := decode(t, raw); streamSize(raw) < len(file) || !bytes.Equal(got, file) || !strings.Contains(result.Reason, "off") {
 		t.Errorf("with coding off it takes %d of %d bytes, because %q", streamSize(raw), len(file), result.Reason)
 	}
-	packed, result := encode(t, file, codec.EncodeOptions{AsBytes: true, Fidelity: codec.Latent})
+	packed, result := encode(t, file, codec.EncodeOptions{AsBytes: true, Quality: codec.Quality{Fidelity: codec.Latent}})
 	if got, _ := decode(t, packed); streamSize(packed) >= len(file) || !bytes.Equal(got, file) || result.Fidelity != codec.Exact {
 		t.Errorf("as bytes it takes %d of %d bytes, at %v", streamSize(packed), len(file), result.Fidelity)
 	}

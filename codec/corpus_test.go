@@ -21,7 +21,7 @@ func TestCorpusTextCellsCoverTheInk(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, result := encode(t, file, codec.EncodeOptions{Fidelity: codec.Latent})
+		_, result := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Latent}})
 		mask, ink := result.TextMask(), rasterOf(t, truth)
 		var inked, found, area float64
 		for i, m := range mask.Pix {
@@ -59,7 +59,7 @@ func TestCorpusBoundedTextBeatsJPEGLS(t *testing.T) {
 	var total, pages int
 	var psnr float64
 	containertest.Corpus(t, "bench/text", func(t *testing.T, _ string, file []byte) {
-		frames, _ := encode(t, file, codec.EncodeOptions{Fidelity: codec.Bounded, MaxError: 2})
+		frames, _ := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: 2}})
 		got, _ := decode(t, frames)
 		sent, arrived := rasterOf(t, file), rasterOf(t, got)
 		if worst := worstError(sent, arrived, nil); worst > 2 {
@@ -94,7 +94,7 @@ func TestCorpusPreviewAndLatentsResembleTheImage(t *testing.T) {
 		}
 		previewBytes, exactBytes = previewBytes+streamSize(frames[:2]), exactBytes+streamSize(frames)
 
-		frames, _ = encode(t, file, codec.EncodeOptions{Fidelity: codec.Latent})
+		frames, _ = encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Latent}})
 		got, _ = decode(t, frames)
 		pages, latentDB, latentBytes = pages+1, latentDB+measure.PSNR(original, rasterOf(t, got).Pix8), latentBytes+streamSize(frames)
 	})

@@ -4,19 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 )
 
 // EncodeOptions are the sender's choices. The zero value codes exactly.
 type EncodeOptions struct {
-	Fidelity Fidelity
-	MaxError int    // for Text and Bounded, in sample values
-	Model    *Model // nil for the embedded model
-	AsBytes  bool   // do not split the file
-	Raw      bool   // neither split nor compress it
-	Version  int    // the newest stream version that the receiver reads; 0 for Version
-	Budget   *Budget
+	Quality
+	Model   *Model // nil for the embedded model
+	AsBytes bool   // do not split the file
+	Raw     bool   // neither split nor compress it
+	Version int    // the newest stream version that the receiver reads; 0 for Version
+	Budget  *Budget
 }
 
 // A detour is why a file travels as its own bytes. It comes before any frame.
@@ -28,8 +26,8 @@ var errNoGain = detour{errors.New("coding it as an image would not make it small
 // goroutine. emit owns the frame. The same file and options give the same
 // frames on every machine. The caller closes the result.
 func Encode(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit func(Frame) error) (*Result, error) {
-	if opt.Fidelity > Latent || opt.MaxError < 0 || opt.MaxError > MaxMaxError {
-		return nil, fmt.Errorf("%v with a greatest error of %d is not a setting: the error is from 0 to %d", opt.Fidelity, opt.MaxError, MaxMaxError)
+	if err := opt.Check(); err != nil {
+		return nil, err
 	}
 	memory := newShare(opt.Budget)
 	var err error

@@ -17,7 +17,7 @@ const (
 )
 
 // DefaultMaxError and MaxMaxError are the usual and the highest setting of
-// EncodeOptions.MaxError.
+// Quality.MaxError.
 const (
 	DefaultMaxError = 4
 	MaxMaxError     = 255
@@ -39,4 +39,32 @@ func ParseFidelity(name string) (Fidelity, error) {
 		return 0, fmt.Errorf("unknown fidelity %q: choose exact, text, bounded or latent", name)
 	}
 	return Fidelity(i), nil
+}
+
+// A Quality is a fidelity with its bound. The zero value is exact.
+type Quality struct {
+	Fidelity Fidelity `json:"fidelity,omitzero"`
+	MaxError int      `json:"max_error,omitzero"` // for Text and Bounded, in sample values
+}
+
+// Check says what is wrong with q.
+func (q Quality) Check() error {
+	switch {
+	case q.Fidelity > Latent:
+		return fmt.Errorf("there is no fidelity %d", uint8(q.Fidelity))
+	case q.MaxError < 0 || q.MaxError > MaxMaxError:
+		return fmt.Errorf("a maximum error of %d is out of range; choose 0 to %d", q.MaxError, MaxMaxError)
+	}
+	return nil
+}
+
+// HasBound reports whether MaxError means anything at q's fidelity.
+func (q Quality) HasBound() bool { return q.Fidelity == Text || q.Fidelity == Bounded }
+
+// Normal returns q without a bound that means nothing, so that equal qualities compare equal.
+func (q Quality) Normal() Quality {
+	if !q.HasBound() {
+		q.MaxError = 0
+	}
+	return q
 }

@@ -42,7 +42,7 @@ func TestGoldenStreams(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			frames, sent := encode(t, file, codec.EncodeOptions{Fidelity: g.fidelity, MaxError: 3})
+			frames, sent := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: g.fidelity, MaxError: 3}})
 			path := filepath.Join("testdata", "golden", name+".stream")
 			if *update {
 				if err := os.WriteFile(path, flatten(frames), 0o600); err != nil {
@@ -58,7 +58,7 @@ func TestGoldenStreams(t *testing.T) {
 			}
 			// A receiver of the stream's version gets the same, and an older one what it reads.
 			for version := 1; version <= codec.Version; version++ {
-				older, _ := encode(t, file, codec.EncodeOptions{Fidelity: g.fidelity, MaxError: 3, Version: version})
+				older, _ := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: g.fidelity, MaxError: 3}, Version: version})
 				if int(older[0].Data[0]) > version || int(frames[0].Data[0]) <= version && !bytes.Equal(flatten(older), stream) {
 					t.Errorf("a receiver of version %d gets another stream, of version %d", version, older[0].Data[0])
 				}

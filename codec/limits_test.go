@@ -146,7 +146,7 @@ func seedStreams(t testing.TB) (streams [][]byte) {
 		netpbm(small, func(x, y, _ int) int { return (x*x + y*y*3) / 99 % 2 }),
 	} {
 		for fidelity := range codec.Latent + 1 {
-			frames, _ := encode(t, file, codec.EncodeOptions{Fidelity: fidelity, MaxError: 2})
+			frames, _ := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: fidelity, MaxError: 2}})
 			streams = append(streams, flatten(frames))
 		}
 	}

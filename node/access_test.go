@@ -99,7 +99,7 @@ func TestWrongPinGetsNothing(t *testing.T) {
 		job := a.send(b, "f", []byte("x"))
 		waitsFor(t, job, "is "+impostor.id.String())
 		impostor.holds(nil)
-		if n := impostor.Peers().Tally(a.id).BytesIn; n != 0 {
+		if n := impostor.Peers().Stats(a.id).BytesIn; n != 0 {
 			t.Errorf("the handshake completed, and the impostor read %d bytes", n)
 		}
 		must(t, a.Peers().Update(b.id, func(p *peers.Peer) { p.Address = b.address }))

@@ -348,14 +348,14 @@ func TestWireBytesAreWhatTheSocketCarried(t *testing.T) {
 				t.Error("want at most 2,500 more")
 			}
 		}
-		ta, tb := a.Peers().Tally(b.id), b.Peers().Tally(a.id)
+		ta, tb := a.Peers().Stats(b.id), b.Peers().Stats(a.id)
 		// Only the dialler counts a handshake that came before the pairing was mutual.
 		if off := ta.BytesOut - tb.BytesIn; off < 0 || off > 5000 || ta.BytesOut < 2_000_000 {
 			t.Errorf("one end counted %d bytes out, the other %d in", ta.BytesOut, tb.BytesIn)
 		}
 		a.restart()
-		if after := a.Peers().Tally(b.id); after.BytesOut < ta.BytesOut || after.Files != 6 {
-			t.Errorf("after a restart the tally has %d bytes and %d files", after.BytesOut, after.Files)
+		if after := a.Peers().Stats(b.id); after.BytesOut < ta.BytesOut || after.Files != 6 {
+			t.Errorf("after a restart the stats have %d bytes and %d files", after.BytesOut, after.Files)
 		}
 	})
 }

@@ -163,7 +163,7 @@ func (g *gateway) peer(other *gateway) peers.Peer {
 }
 
 func request(to *gateway, name string, content []byte) queue.Request {
-	return queue.Request{Name: name, Body: bytes.NewReader(content), To: []identity.ID{to.id}, MaxError: codec.DefaultMaxError}
+	return queue.Request{Name: name, Body: bytes.NewReader(content), To: []identity.ID{to.id}, Quality: codec.Quality{MaxError: codec.DefaultMaxError}}
 }
 
 func (g *gateway) add(r queue.Request) *queue.Job {

@@ -53,13 +53,13 @@ type Node struct {
 	opt Options
 
 	db       *db.DB
-	peers    *peers.Book
+	peers    *peers.Store
 	models   *models.Store
 	inbox    *inbox.Inbox
 	exchange *delivery.Exchange
 	links    *link.Manager
 	queue    *queue.Queue
-	notices  *notice.Board
+	notices  *notice.Store
 	fleet    *fleet.Fleet
 	watcher  *watch.Watcher
 
@@ -96,7 +96,7 @@ func New(opt Options) (*Node, error) {
 	n.queue.Start()
 	n.notices.Start()
 	n.fleet.Start()
-	n.wg.Go(n.saveTallies)
+	n.wg.Go(n.saveStats)
 	return n, nil
 }
 
@@ -171,7 +171,7 @@ func (n *Node) shutDown() error {
 	n.wg.Go(n.exchange.Close)
 	n.links.Close()
 	n.wg.Wait()
-	return errors.Join(n.peers.SaveTallies(0), n.db.Close())
+	return errors.Join(n.peers.SaveStats(0), n.db.Close())
 }
 
 // Serve sends and receives over a link until it ends. The node's own
@@ -199,13 +199,13 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	n.fleet.PeerChanged(before, after)
 }
 
-func (n *Node) saveTallies() {
+func (n *Node) saveStats() {
 	tick := time.NewTicker(time.Minute)
 	defer tick.Stop()
 	for {
 		select {
 		case <-tick.C:
-			if err := n.peers.SaveTallies(16 << 10); err != nil {
+			if err := n.peers.SaveStats(16 << 10); err != nil {
 				n.opt.Log.Warn("cannot save the peers' counters", "err", err)
 			}
 		case <-n.closing:
@@ -229,14 +229,14 @@ func (n *Node) Addr() net.Addr {
 // the node: the next New repairs it.
 func (n *Node) DB() *db.DB { return n.db }
 
-// Peers returns the peer book. Its changes take effect at once.
-func (n *Node) Peers() *peers.Book { return n.peers }
+// Peers returns the peer store. Its changes take effect at once.
+func (n *Node) Peers() *peers.Store { return n.peers }
 
 // Queue returns the outgoing files.
 func (n *Node) Queue() *queue.Queue { return n.queue }
 
 // Notices returns what the peers say of each other.
-func (n *Node) Notices() *notice.Board { return n.notices }
+func (n *Node) Notices() *notice.Store { return n.notices }
 
 // Watcher returns the watched folders.
 func (n *Node) Watcher() *watch.Watcher { return n.watcher }

@@ -134,13 +134,13 @@ func (r *run) countPeer(res *Result, i int) {
 			continue
 		}
 		judge := r.nodes[j]
-		standing, tally := judge.Peer(n), judge.Tally(n)
+		standing, stats := judge.Peer(n), judge.Stats(n)
 		p.HonestPeers++
 		p.EvictedBy += one(standing.Evicted)
 		p.ByNotices += one(standing.Evicted && !firstHand(standing))
-		p.Delivered += int(tally.Files)
+		p.Delivered += int(stats.Files)
 		gross := 0
-		for _, a := range tally.Audits {
+		for _, a := range stats.Audits {
 			p.audits = append(p.audits, audit{a.Time.Sub(r.start).Seconds(), a.Error, a.Threshold, a.Points == 0})
 			gross += one(a.Points == trust.GrossPoints)
 		}

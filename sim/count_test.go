@@ -92,7 +92,7 @@ func TestEveryLossyCopyThatTheCodecMakesCountsAsIntact(t *testing.T) {
 	deep := append([]byte("P5 32 64 65535\n"), pages.Draw(1, 64, 64, false).Pix...)
 	for _, file := range [][]byte{premultiplied.Bytes(), deep} {
 		for _, maxError := range []int{4, 40} {
-			held, err := throughCodec(t.Context(), file, codec.EncodeOptions{Fidelity: codec.Bounded, MaxError: maxError})
+			held, err := throughCodec(t.Context(), file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: maxError}})
 			if err != nil || bytes.Equal(held, file) {
 				t.Fatalf("no lossy copy: %v", err)
 			}

@@ -50,7 +50,7 @@ func TestOneChangedPixelEvictsAtEveryFidelity(t *testing.T) {
 				settle()
 				must(t, a.Restart())
 				w.wantEvicted(a, b, true)
-				if n, delivered := liar.FalseReceipts(a.ID), a.Tally(b).Files; n != 6 || delivered != 0 {
+				if n, delivered := liar.FalseReceipts(a.ID), a.Stats(b).Files; n != 6 || delivered != 0 {
 					t.Errorf("%d false receipts and %d files delivered, want 6 and 0", n, delivered)
 				}
 			})
@@ -75,7 +75,7 @@ func TestEveryLieEvictsBySixFalseReceipts(t *testing.T) {
 					t.Errorf("it took %d false receipts, want %d", n, want)
 				}
 				var highest float64
-				for _, audit := range a.Tally(b).Audits {
+				for _, audit := range a.Stats(b).Audits {
 					highest = max(highest, audit.Threshold)
 				}
 				if highest > 1 || name == "drag" && highest == 0 {

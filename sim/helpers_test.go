@@ -64,7 +64,7 @@ func (w *world) pair(a *sim.Node, others ...*sim.Node) {
 func (w *world) page(fidelity codec.Fidelity) sim.Parcel {
 	w.sent++
 	file := pages.File{Name: fmt.Sprintf("page%d.pgm", w.sent), Data: pages.Draw(w.sent, 64, 48, false).PNM()}
-	return sim.Parcel{File: file, Fidelity: fidelity, MaxError: codec.DefaultMaxError}
+	return sim.Parcel{File: file, Quality: codec.Quality{Fidelity: fidelity, MaxError: codec.DefaultMaxError}}
 }
 
 // catch sends files until the cheater is evicted.

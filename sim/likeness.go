@@ -67,7 +67,7 @@ func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*like
 	if s.fidelity == codec.Exact || s.fidelity != codec.Latent && greatest > c.maxError {
 		return l, nil
 	}
-	want, err := throughCodec(ctx, original, codec.EncodeOptions{Fidelity: s.fidelity, MaxError: c.maxError})
+	want, err := throughCodec(ctx, original, codec.EncodeOptions{Quality: codec.Quality{Fidelity: s.fidelity, MaxError: c.maxError}})
 	l.intact = bytes.Equal(held, want)
 	return l, err
 }

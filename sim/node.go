@@ -72,7 +72,7 @@ func (n *Node) Start() error {
 			if slices.Contains(w.Outside, address) {
 				return new(net.Dialer).DialContext(ctx, "tcp", address)
 			}
-			host, _, _ := net.SplitHostPort(address) // the peer book has checked it
+			host, _, _ := net.SplitHostPort(address) // the peer store has checked it
 			return w.Dial(ctx, n.Name, host)
 		},
 		Wrap: func(link delivery.Link) delivery.Link {
@@ -127,14 +127,13 @@ func (n *Node) Peer(other *Node) peers.Peer {
 // estranged reports whether either of two nodes has evicted the other.
 func estranged(a, b *Node) bool { return a.Peer(b).Evicted || b.Peer(a).Evicted }
 
-// Tally returns n's record of its dealings with other.
-func (n *Node) Tally(other *Node) peers.Tally { return n.Daemon().Peers().Tally(other.ID) }
+// Stats returns n's record of its dealings with other.
+func (n *Node) Stats(other *Node) peers.Stats { return n.Daemon().Peers().Stats(other.ID) }
 
 // A Parcel is a file and how to send it.
 type Parcel struct {
 	pages.File
-	Fidelity codec.Fidelity
-	MaxError int
+	codec.Quality
 }
 
 // Send queues a file, and returns once n has accepted it. If n is stopped, it
@@ -143,7 +142,7 @@ func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 	for {
 		l := n.life.Load()
 		_, err := l.Queue().Add(ctx, queue.Request{
-			Name: p.Name, Body: bytes.NewReader(p.Data), To: []identity.ID{to.ID}, Fidelity: p.Fidelity, MaxError: p.MaxError,
+			Name: p.Name, Body: bytes.NewReader(p.Data), To: []identity.ID{to.ID}, Quality: p.Quality,
 		})
 		if err == nil || !l.over.Load() {
 			return err
@@ -158,8 +157,8 @@ func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 // the other, for which it returns peers.ErrEvicted. No other file may be on its
 // way from n to that peer.
 func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
-	before := n.Tally(to).Files
-	delivered := func() bool { return n.Tally(to).Files > before }
+	before := n.Stats(to).Files
+	delivered := func() bool { return n.Stats(to).Files > before }
 	if err := n.Send(ctx, to, p); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/sim/cheat"
@@ -193,7 +194,7 @@ func (r *run) sendAll(ctx context.Context, files []int) error {
 }
 
 func (r *run) parcel(name string, s shipment) Parcel {
-	return Parcel{pages.File{Name: name, Data: r.images[s.image]}, s.fidelity, r.scenario.MaxError}
+	return Parcel{pages.File{Name: name, Data: r.images[s.image]}, codec.Quality{Fidelity: s.fidelity, MaxError: r.scenario.MaxError}}
 }
 
 func (r *run) accept(name string, s shipment) {

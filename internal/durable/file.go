@@ -45,12 +45,12 @@ func (f *File) Write(p []byte) (int, error) {
 	return n, markFull(err)
 }
 
-// Sparing returns a writer that appends to f only while the disk has Room.
-func (f *File) Sparing() io.Writer { return sparing{f} }
+// Limited returns a writer that appends to f only while the disk has Room.
+func (f *File) Limited() io.Writer { return limited{f} }
 
-type sparing struct{ file *File }
+type limited struct{ file *File }
 
-func (w sparing) Write(p []byte) (int, error) {
+func (w limited) Write(p []byte) (int, error) {
 	if err := w.file.fs.Room(filepath.Dir(w.file.Name()), int64(len(p))); err != nil {
 		return 0, err
 	}

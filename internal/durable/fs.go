@@ -39,7 +39,7 @@ type FS struct {
 	// from it is returned in place of the change; a failed Write stores half of its bytes.
 	Fault func(op Op, path string) error
 
-	dirSyncs Rounds[struct{}]
+	dirSyncs GroupCommit[struct{}]
 }
 
 // do makes a change unless Fault forbids it.

@@ -31,7 +31,7 @@ func Encode(plain *measure.Image, fidelity codec.Fidelity, spare int) (*measure.
 		return nil, err
 	}
 	stream := binary.BigEndian.AppendUint32(nil, 0) // room for the checksum
-	options := codec.EncodeOptions{Fidelity: fidelity, MaxError: codec.DefaultMaxError, Budget: codec.NewBudget(budget)}
+	options := codec.EncodeOptions{Quality: codec.Quality{Fidelity: fidelity, MaxError: codec.DefaultMaxError}, Budget: codec.NewBudget(budget)}
 	result, err := codec.Encode(context.Background(), container.InMemory(file), options, func(f codec.Frame) error {
 		stream = append(binary.AppendUvarint(append(stream, byte(f.Kind)), uint64(len(f.Data))), f.Data...)
 		return nil

@@ -33,12 +33,12 @@ func (s *Service) Peers() (list []*adminv1.Peer) {
 }
 
 func (s *Service) peer(p peers.Peer) *adminv1.Peer {
-	tally := s.Node.Peers().Tally(p.ID)
+	stats := s.Node.Peers().Stats(p.ID)
 	out := &adminv1.Peer{
 		Name: p.Name, Id: p.ID.String(), Address: p.Address,
 		Direction: directions[p.Direction], Coding: !p.Raw, Witness: p.Witness,
-		State: Idle, Points: int64(p.Points), BytesIn: tally.BytesIn, BytesOut: tally.BytesOut,
-		DeliveredFiles: tally.Files, DeliveredBytes: tally.FileBytes, DeliveredWireBytes: tally.WireBytes,
+		State: Idle, Points: int64(p.Points), BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
+		DeliveredFiles: stats.Files, DeliveredBytes: stats.FileBytes, DeliveredWireBytes: stats.WireBytes,
 	}
 	if p.Model != (codec.ModelID{}) {
 		out.Model = p.Model.String()
@@ -137,7 +137,7 @@ func (s *Service) GetPeer(_ context.Context, req *adminv1.GetPeerRequest) (*admi
 	for _, c := range accused.Charges {
 		res.Accusations = append(res.Accusations, &adminv1.Accusation{Accuser: c.Accuser.Name, Counts: c.Counts(), Reason: text(c.Reason)})
 	}
-	for _, a := range s.Node.Peers().Tally(p.ID).Audits {
+	for _, a := range s.Node.Peers().Stats(p.ID).Audits {
 		res.Audits = append(res.Audits, &adminv1.Audit{
 			Time: timestamppb.New(a.Time), Name: text(a.Name), Fidelity: a.Fidelity.String(),
 			ReconstructionError: a.Error, Threshold: a.Threshold, Points: int64(a.Points),

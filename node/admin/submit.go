@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func (s *Service) Submit(stream submitStream) error {
 	if req.To, err = s.recipients(h.To); err != nil {
 		return err
 	}
-	if req.Fidelity, req.MaxError, err = fidelity(h.Fidelity, h.MaxError); err != nil {
+	if req.Quality, err = quality(h.Fidelity, h.MaxError); err != nil {
 		return err
 	}
 	if h.Modified != nil {
@@ -76,20 +77,19 @@ func (s *Service) resolve(name string) ([]identity.ID, error) {
 	return []identity.ID{p.ID}, err
 }
 
-// fidelity fills in the API's defaults.
-func fidelity(name string, maxError *uint32) (codec.Fidelity, int, error) {
-	f, err := codec.ParseFidelity(cmp.Or(name, codec.Exact.String()))
-	switch {
-	case err != nil:
-		return f, 0, invalid("%v", err)
-	case f != codec.Text && f != codec.Bounded:
-		return f, 0, nil
-	case maxError == nil:
-		return f, codec.DefaultMaxError, nil
-	case *maxError > codec.MaxMaxError:
-		return f, 0, invalid("a maximum error of %d is too large; choose 0 to %d", *maxError, codec.MaxMaxError)
+// quality fills in the API's defaults.
+func quality(fidelity string, maxError *uint32) (q codec.Quality, err error) {
+	q.MaxError = codec.DefaultMaxError
+	if maxError != nil {
+		q.MaxError = int(min(*maxError, math.MaxInt32))
 	}
-	return f, int(*maxError), nil
+	if q.Fidelity, err = codec.ParseFidelity(cmp.Or(fidelity, codec.Exact.String())); err == nil {
+		err = q.Normal().Check()
+	}
+	if err != nil {
+		return q, invalid("%v", err)
+	}
+	return q.Normal(), nil
 }
 
 // upload reads the chunks of a submitted file. It ends with io.EOF only if the file is whole.

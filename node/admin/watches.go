@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -18,7 +17,7 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if folder.To, err = s.recipients(w.To); err != nil {
 		return nil, err
 	}
-	if folder.Fidelity, folder.MaxError, err = fidelity(w.Fidelity, w.MaxError); err != nil {
+	if folder.Quality, err = quality(w.Fidelity, w.MaxError); err != nil {
 		return nil, err
 	}
 	return &adminv1.AddWatchResponse{Watch: s.watch(watch.Status{Folder: folder})}, s.Node.Watcher().Add(folder)
@@ -40,7 +39,7 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Error: text(w.Problem)}
-	if w.Fidelity == codec.Text || w.Fidelity == codec.Bounded {
+	if w.HasBound() {
 		out.MaxError = new(uint32(w.MaxError))
 	}
 	for _, id := range w.To {

@@ -27,7 +27,7 @@ func (x *Exchange) scope(t *Transfer) Scope {
 
 // encode codes the file and measures it. It keeps none of the codec's memory.
 func (x *Exchange) encode(ctx context.Context, a *Attempt, c Coding, emit func(codec.Frame) error) (*expectation, error) {
-	opt := codec.EncodeOptions{Fidelity: a.Fidelity, MaxError: a.MaxError, AsBytes: c.AsBytes, Raw: c.Raw, Budget: x.sendBudget}
+	opt := codec.EncodeOptions{Quality: a.Quality, AsBytes: c.AsBytes, Raw: c.Raw, Budget: x.sendBudget}
 	if c.Model != (codec.ModelID{}) {
 		opt.Model = x.opt.Models.Get(c.Model) // if it is gone, the subject will differ or not matter
 	}

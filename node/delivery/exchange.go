@@ -46,7 +46,7 @@ type Link interface {
 // Options are what an Exchange is made from. All must be set.
 type Options struct {
 	DB     *db.DB // for the node's keys
-	Peers  *peers.Book
+	Peers  *peers.Store
 	Inbox  *inbox.Inbox
 	Models *models.Store
 	Config config.Config

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node/internal/wake"
+	"github.com/edged/edged/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )

@@ -35,11 +35,10 @@ type Transfer struct {
 	// the reply key come from it, so an answer can be read after a restart.
 	Secret seal.Secret
 
-	Name     string
-	ModTime  time.Time
-	SHA256   [sha256.Size]byte
-	Fidelity codec.Fidelity
-	MaxError int
+	Name    string
+	ModTime time.Time
+	SHA256  [sha256.Size]byte
+	codec.Quality
 }
 
 // An Attempt is one try at a transfer.

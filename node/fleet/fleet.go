@@ -54,8 +54,8 @@ var (
 // Options are what a Fleet is made from. All must be set.
 type Options struct {
 	DB      *db.DB
-	Peers   *peers.Book
-	Notices *notice.Board
+	Peers   *peers.Store
+	Notices *notice.Store
 	Config  config.Config
 	Log     *slog.Logger
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/relay"
 	"github.com/edged/edged/node/fleet/roster"
-	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
@@ -46,14 +46,14 @@ type member struct {
 	wg       sync.WaitGroup
 	announce wake.Signal // our key or our notice has changed
 	redial   wake.Signal // someone is waiting, so the broker is dialled without more delay
-	relist   wake.Signal // the peer book may differ from the roster
+	relist   wake.Signal // the peer store may differ from the roster
 
 	// write is held from reading the roster until its successor is in force.
 	write sync.Mutex
 
 	mu        sync.Mutex
 	roster    *roster.Roster
-	changed   chan struct{} // closed when the roster is replaced
+	changed   wake.Broadcast // raised when the roster is replaced
 	connected bool
 	problems  map[string]error // by task
 }
@@ -94,7 +94,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
 		announce: wake.New(), relist: wake.New(), redial: wake.New(),
-		changed: make(chan struct{}), problems: map[string]error{},
+		problems: map[string]error{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
 	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {
@@ -128,7 +128,7 @@ func (m *member) close() {
 func (m *member) watch() (*roster.Roster, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.roster, m.changed
+	return m.roster, m.changed.Next()
 }
 
 func (m *member) current() *roster.Roster {

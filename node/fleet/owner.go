@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/roster"
-	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )

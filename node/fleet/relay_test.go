@@ -64,8 +64,8 @@ func TestNeverOnlineTogether(t *testing.T) {
 
 	a.start()
 	a.drain()
-	if tally := a.Peers().Tally(b.id); tally.Files != 1 {
-		t.Errorf("a has %d receipts", tally.Files)
+	if stats := a.Peers().Stats(b.id); stats.Files != 1 {
+		t.Errorf("a has %d receipts", stats.Files)
 	}
 	w.emptied(a)
 	if n := len(w.letters(b)); n > 0 {
@@ -140,7 +140,7 @@ func TestClusterLosesAServerInMidTransfer(t *testing.T) {
 		server.Start()
 	}
 	b.holds(want)
-	if got := a.Peers().Tally(b.id).Files; got != int64(len(want)) {
+	if got := a.Peers().Stats(b.id).Files; got != int64(len(want)) {
 		t.Errorf("a has %d receipts for %d files", got, len(want))
 	}
 	w.emptied(b)
@@ -232,8 +232,8 @@ func TestBrokerTampersWithLetters(t *testing.T) {
 	b.start()
 	w.emptied(b)
 	b.holds(want)
-	if p := a.peer(b); p.Points > 0 || a.Peers().Tally(b.id).Files != int64(len(want)) {
-		t.Errorf("a gave b %d points, and counts %d deliveries", p.Points, a.Peers().Tally(b.id).Files)
+	if p := a.peer(b); p.Points > 0 || a.Peers().Stats(b.id).Files != int64(len(want)) {
+		t.Errorf("a gave b %d points, and counts %d deliveries", p.Points, a.Peers().Stats(b.id).Files)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/internal/wake"
 	"github.com/edged/edged/node/peers"
 )
 
@@ -45,7 +45,7 @@ const (
 // Options are what a Manager is made from. All but Listener must be set.
 type Options struct {
 	Key      *identity.Key
-	Peers    *peers.Book
+	Peers    *peers.Store
 	Config   config.Config
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
@@ -133,7 +133,7 @@ func (m *Manager) Close() {
 	m.wg.Wait()
 }
 
-// Reset closes a peer's connections and starts afresh from what the peer book
+// Reset closes a peer's connections and starts afresh from what the peer store
 // now says of it. That is how eviction and a change of address take effect.
 func (m *Manager) Reset(id identity.ID) {
 	m.mu.Lock()

@@ -4,13 +4,13 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/internal/backoff"
-	"github.com/edged/edged/node/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
 // An errand is what is left to say to one peer. Each has a goroutine, so that a
-// stuck link holds up no other. Board.mu guards it.
+// stuck link holds up no other. Store.mu guards it.
 type errand struct {
 	tell        bool // our notice is to be sent now
 	unconfirmed bool // and again later, until the peer confirms it
@@ -22,14 +22,14 @@ type errand struct {
 // on every new link, because the peer may have lost it with a restore, and it
 // costs little beside the handshake. A node calls all its peers when it starts,
 // so who has confirmed need not be stored.
-func (b *Board) Linked(peer identity.ID) {
+func (b *Store) Linked(peer identity.ID) {
 	if b.notice(b.self).Signed != nil {
 		b.assign(peer, func(e *errand) { e.tell, e.unconfirmed = true, true })
 	}
 }
 
 // assign changes a peer's errand, and sees that it is run.
-func (b *Board) assign(peer identity.ID, change func(*errand)) {
+func (b *Store) assign(peer identity.ID, change func(*errand)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.ctx.Err() != nil {
@@ -45,7 +45,7 @@ func (b *Board) assign(peer identity.ID, change func(*errand)) {
 	e.news.Raise()
 }
 
-func (b *Board) run(peer identity.ID, e *errand) {
+func (b *Store) run(peer identity.ID, e *errand) {
 	var retry <-chan time.Time
 	for tries := 0; ; {
 		overdue := false
@@ -83,7 +83,7 @@ func (b *Board) run(peer identity.ID, e *errand) {
 }
 
 // say sends a notice if there is a link, and reports whether a direct one took it.
-func (b *Board) say(peer identity.ID, topic string, n Notice) (direct bool) {
+func (b *Store) say(peer identity.ID, topic string, n Notice) (direct bool) {
 	s := b.opt.Exchange.Session(peer)
 	return s != nil && s.Tell(b.ctx, &peerv1.Bulletin{Topic: topic, Body: n.Signed}) == nil && !s.Relayed()
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Take acts on a peer's bulletin, if it is about notices.
-func (b *Board) Take(from identity.ID, bulletin *peerv1.Bulletin) {
+func (b *Store) Take(from identity.ID, bulletin *peerv1.Bulletin) {
 	var err error
 	switch bulletin.GetTopic() {
 	case Topic:
@@ -21,7 +21,7 @@ func (b *Board) Take(from identity.ID, bulletin *peerv1.Bulletin) {
 	}
 }
 
-func (b *Board) takeNotice(from identity.ID, signed []byte) error {
+func (b *Store) takeNotice(from identity.ID, signed []byte) error {
 	n, err := Parse(signed, from)
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (b *Board) takeNotice(from identity.ID, signed []byte) error {
 	return nil
 }
 
-func (b *Board) warn(before, after Notice) {
+func (b *Store) warn(before, after Notice) {
 	accuser, _ := b.opt.Peers.Get(after.Accuser)
 	for _, a := range after.Accusations {
 		_, known := before.against(a.Accused)
@@ -52,7 +52,7 @@ func (b *Board) warn(before, after Notice) {
 	}
 }
 
-func (b *Board) takeConfirmation(from identity.ID, signed []byte) error {
+func (b *Store) takeConfirmation(from identity.ID, signed []byte) error {
 	held, err := Parse(signed, b.self)
 	if err != nil {
 		return err

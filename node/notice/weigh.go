@@ -28,7 +28,7 @@ func (c Charge) Counts() bool { return c.Accuser.Witness && !c.Accuser.Evicted }
 func (c Case) Quorum() int { return c.Witnesses/3 + 1 }
 
 // Against returns the case against a peer.
-func (b *Board) Against(id identity.ID) (c Case) {
+func (b *Store) Against(id identity.ID) (c Case) {
 	if b.opt.Witness() {
 		c.Witnesses++ // or a fleet's witnesses would need a smaller quorum than its other members
 	}
@@ -44,7 +44,7 @@ func (b *Board) Against(id identity.ID) (c Case) {
 }
 
 // weigh evicts each peer against which there is a quorum. It needs b.work.
-func (b *Board) weigh() error {
+func (b *Store) weigh() error {
 	accused := map[identity.ID]bool{}
 	for _, n := range b.all() {
 		for _, a := range n.Accusations {

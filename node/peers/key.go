@@ -9,11 +9,11 @@ import (
 )
 
 // Key returns the last sealing key learned from a peer, or nil.
-func (b *Book) Key(id identity.ID) (key *seal.PublicKey) {
-	b.edit(id, func(e *entry) {
+func (s *Store) Key(id identity.ID) (key *seal.PublicKey) {
+	s.edit(id, func(e *entry) {
 		if e.key == nil {
 			// A key that cannot be read is simply asked for again.
-			_ = b.db.View(func(tx *db.Tx) (err error) {
+			_ = s.db.View(func(tx *db.Tx) (err error) {
 				e.key, err = seal.ParsePublicKey(tx.Get(keyBucket, id[:]), id)
 				return err
 			})
@@ -26,13 +26,13 @@ func (b *Book) Key(id identity.ID) (key *seal.PublicKey) {
 // LearnKey takes a peer's signed sealing key. One that may be a replay counts
 // only if it is later than the one known. A fresh one, from the peer's own
 // connection, always counts: its counter may have gone back with a restore.
-func (b *Book) LearnKey(id identity.ID, signed []byte, fresh bool) error {
-	b.write.Lock()
-	defer b.write.Unlock()
-	if _, err := b.Get(id); err != nil {
+func (s *Store) LearnKey(id identity.ID, signed []byte, fresh bool) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	if _, err := s.Get(id); err != nil {
 		return err
 	}
-	known := b.Key(id)
+	known := s.Key(id)
 	if known != nil && bytes.Equal(known.Bytes(), signed) {
 		return nil
 	}
@@ -43,8 +43,8 @@ func (b *Book) LearnKey(id identity.ID, signed []byte, fresh bool) error {
 	if known != nil && !fresh && key.Counter() <= known.Counter() {
 		return nil
 	}
-	b.edit(id, func(e *entry) { e.key = key }) // first, so that a full disk does not stop sending
-	return b.db.Update(func(tx *db.Tx) error {
+	s.edit(id, func(e *entry) { e.key = key }) // first, so that a full disk does not stop sending
+	return s.db.Update(func(tx *db.Tx) error {
 		tx.Put(keyBucket, id[:], signed)
 		return nil
 	})

@@ -27,8 +27,7 @@ type Request struct {
 	Size    int64 // if known, so that a file past a limit is refused unread
 	To      []identity.ID
 
-	Fidelity codec.Fidelity
-	MaxError int // for the text and bounded fidelities
+	codec.Quality
 	// Again sends the file even to a peer that got, or is about to get, the
 	// same content under this name.
 	Again bool
@@ -62,12 +61,9 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	}
 	rec := record{
 		Version: recordVersion, Name: []byte(r.Name), Queued: q.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
-		Fidelity: r.Fidelity, Secret: make([]byte, seal.SecretSize),
+		Quality: r.Normal(), Secret: make([]byte, seal.SecretSize),
 	}
 	rand.Read(rec.Secret)
-	if r.Fidelity == codec.Text || r.Fidelity == codec.Bounded {
-		rec.MaxError = r.MaxError
-	}
 	if !r.ModTime.IsZero() {
 		rec.Modified = r.ModTime.UnixNano()
 	}
@@ -117,10 +113,9 @@ func (q *Queue) check(r Request) error {
 		return fmt.Errorf("%w: name a peer to send it to", ErrInvalid)
 	case r.Name == "" || len(r.Name) > delivery.MaxName:
 		return fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
-	case r.Fidelity > codec.Latent:
-		return fmt.Errorf("%w: there is no fidelity %d", ErrInvalid, uint8(r.Fidelity))
-	case r.MaxError < 0 || r.MaxError > codec.MaxMaxError:
-		return fmt.Errorf("%w: the greatest error must be from 0 to %d", ErrInvalid, codec.MaxMaxError)
+	}
+	if err := r.Check(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	for _, peer := range r.To {
 		if _, err := q.opt.Peers.Get(peer); err != nil {

@@ -132,7 +132,7 @@ func (q *Queue) fail(j *Job, cause error) error {
 	return cause
 }
 
-// judge has the peer book give its verdict on a receipt, and acts on it.
+// judge has the peer store give its verdict on a receipt, and acts on it.
 func (q *Queue) judge(j *Job, out *delivery.Outcome) error {
 	s := j.Status()
 	c := peers.Case{Name: s.Name, Size: s.Size, WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}

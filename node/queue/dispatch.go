@@ -65,7 +65,7 @@ func (q *Queue) Unreachable(peer identity.ID, cause error) {
 	q.dispatch(l)
 }
 
-// PeerChanged tells the queue that the peer book has news of a peer.
+// PeerChanged tells the queue that the peer store has news of a peer.
 func (q *Queue) PeerChanged(peer identity.ID) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -3,7 +3,7 @@ package queue
 import (
 	"context"
 
-	"github.com/edged/edged/node/internal/wake"
+	"github.com/edged/edged/internal/wake"
 )
 
 // A Subscription follows all transfers. It never holds the queue up and never

@@ -155,7 +155,7 @@ func (j *Job) transfer() delivery.Transfer {
 	e := j.entry
 	t := delivery.Transfer{
 		Peer: j.line.peer, ID: j.saved.Transfer, Secret: seal.SecretFrom([seal.SecretSize]byte(e.Secret)),
-		Name: string(e.Name), SHA256: [sha256.Size]byte(e.SHA256), Fidelity: e.Fidelity, MaxError: e.MaxError,
+		Name: string(e.Name), SHA256: [sha256.Size]byte(e.SHA256), Quality: e.Quality,
 	}
 	if e.Modified != 0 {
 		t.ModTime = time.Unix(0, e.Modified)

@@ -33,7 +33,7 @@ var (
 // Options are what a Queue is made from. All must be set.
 type Options struct {
 	DB       *db.DB
-	Peers    *peers.Book
+	Peers    *peers.Store
 	Exchange *delivery.Exchange
 	Config   config.Config
 	Now      func() time.Time // dates statuses, and decides nothing

@@ -18,15 +18,14 @@ var stateBucket = db.Vital("jobs")
 
 // A record travels inside its spool entry, so the queue survives the database.
 type record struct {
-	Version  int            `json:"version"`
-	Name     []byte         `json:"name"`              // not a string, which JSON would force into UTF-8
-	Modified int64          `json:"modified,omitzero"` // nanoseconds since 1970
-	Queued   int64          `json:"queued"`
-	SHA256   []byte         `json:"sha256"`
-	Fidelity codec.Fidelity `json:"fidelity,omitzero"`
-	MaxError int            `json:"max_error,omitzero"`
-	Secret   []byte         `json:"secret"`
-	To       []destination  `json:"to"`
+	Version  int    `json:"version"`
+	Name     []byte `json:"name"`              // not a string, which JSON would force into UTF-8
+	Modified int64  `json:"modified,omitzero"` // nanoseconds since 1970
+	Queued   int64  `json:"queued"`
+	SHA256   []byte `json:"sha256"`
+	codec.Quality
+	Secret []byte        `json:"secret"`
+	To     []destination `json:"to"`
 }
 
 // peers is the same for records with the same destinations. Only those share a

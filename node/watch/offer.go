@@ -46,7 +46,7 @@ func (f *folder) offer(ctx context.Context, file *file) error {
 	}
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: filepath.ToSlash(filepath.Join(filepath.Base(f.Path), file.rel)), ModTime: time.Unix(0, file.stamp.Modified),
-		Body: src, Size: file.stamp.Size, To: known, Fidelity: f.Fidelity, MaxError: f.MaxError, Latest: true,
+		Body: src, Size: file.stamp.Size, To: known, Quality: f.Quality, Latest: true,
 	})
 	if err != nil {
 		return err

@@ -36,11 +36,10 @@ var foldersBucket = db.Vital("watch.folders") // Path → Folder
 
 // A Folder is a folder to watch. Its files are sent under its name, as `send` would.
 type Folder struct {
-	Path     string         `json:"path"` // absolute
-	To       []identity.ID  `json:"to"`
-	Fidelity codec.Fidelity `json:"fidelity,omitzero"`
-	MaxError int            `json:"max_error,omitzero"`
-	Delete   bool           `json:"delete,omitzero"` // each file, once all of To have it
+	Path string        `json:"path"` // absolute
+	To   []identity.ID `json:"to"`
+	codec.Quality
+	Delete bool `json:"delete,omitzero"` // each file, once all of To have it
 }
 
 // A Status says how a watched folder is doing.
@@ -53,7 +52,7 @@ type Status struct {
 // Options are what a Watcher is made from. All must be set.
 type Options struct {
 	DB     *db.DB
-	Peers  *peers.Book
+	Peers  *peers.Store
 	Queue  *queue.Queue
 	Settle time.Duration // how long a file must stay unchanged
 	Rescan time.Duration // between looks at every file, for changes that raised no event
@@ -163,8 +162,8 @@ func (w *Watcher) check(f Folder) error {
 		why = "name a peer to send its files to"
 	case f.Delete && f.Fidelity != codec.Exact:
 		why = "--delete needs --fidelity exact, or the original would be lost"
-	case f.Fidelity > codec.Latent || f.MaxError < 0 || f.MaxError > codec.MaxMaxError:
-		why = fmt.Sprintf("give a known fidelity, and a greatest error from 0 to %d", codec.MaxMaxError)
+	case f.Check() != nil:
+		why = f.Check().Error()
 	}
 	if why != "" {
 		return fmt.Errorf("%w: %s", ErrInvalid, why)

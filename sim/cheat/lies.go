@@ -71,7 +71,7 @@ func keepPreview(f *forgery) {
 	}
 	discard(f) // for a file that has no preview
 	file := container.InMemory(f.file)
-	preview, err := codec.Encode(context.Background(), file, codec.EncodeOptions{Fidelity: codec.Latent}, func(codec.Frame) error { return nil })
+	preview, err := codec.Encode(context.Background(), file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Latent}}, func(codec.Frame) error { return nil })
 	if err != nil {
 		return
 	}

@@ -89,7 +89,7 @@ func Run(ctx context.Context, images []pages.File) (r *Result, err error) {
 		return nil, err
 	}
 	r = new(Result)
-	for i, p := range append(parcels, sim.Parcel{File: lossy, Fidelity: codec.Bounded, MaxError: MaxError}) {
+	for i, p := range append(parcels, sim.Parcel{File: lossy, Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: MaxError}}) {
 		d, err := s.deliver(ctx, i, p)
 		if err != nil {
 			return nil, fmt.Errorf("sending %s: %w", p.Name, err)
@@ -149,7 +149,7 @@ func (s *stage) catch(ctx context.Context, image pages.File, r *Result) error {
 	if err := s.camera.Restart(); err != nil {
 		return err
 	}
-	for _, a := range s.camera.Tally(s.mallory).Audits {
+	for _, a := range s.camera.Stats(s.mallory).Audits {
 		r.FalseReceipts = append(r.FalseReceipts, Receipt{image.Name, a.Error, a.Threshold, a.Points})
 	}
 	for _, n := range []*sim.Node{s.camera, s.archive} {

@@ -29,7 +29,7 @@ type panel struct {
 
 // drawPanels takes all but the text mask from what crossed the link, and from the archive's disk.
 func drawPanels(ctx context.Context, p sim.Parcel, r recording, arrived []byte) ([]panel, error) {
-	sent, err := codec.Encode(ctx, container.InMemory(p.Data), codec.EncodeOptions{Fidelity: p.Fidelity, MaxError: p.MaxError}, func(codec.Frame) error { return nil })
+	sent, err := codec.Encode(ctx, container.InMemory(p.Data), codec.EncodeOptions{Quality: p.Quality}, func(codec.Frame) error { return nil })
 	if err != nil {
 		return nil, err
 	}

@@ -50,8 +50,7 @@ func (in *Inbox) endArrival(seq uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	delete(in.landing, seq)
-	close(in.changed)
-	in.changed = make(chan struct{})
+	in.changed.Raise()
 }
 
 // horizon returns the number up to which no arrival is still landing, and a
@@ -64,7 +63,7 @@ func (in *Inbox) horizon() (uint64, <-chan struct{}) {
 	for seq := range in.landing {
 		horizon = min(horizon, seq-1)
 	}
-	return horizon, in.changed
+	return horizon, in.changed.Next()
 }
 
 // Last returns the number to follow from in order to see only new arrivals.

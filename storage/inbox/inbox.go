@@ -19,6 +19,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -83,7 +84,7 @@ type Inbox struct {
 	claimed map[string]bool       // paths that are being filled or emptied
 	lastSeq uint64
 	landing map[uint64]bool // sequence numbers of arrivals that may not be in place yet
-	changed chan struct{}   // closed and replaced when one of those ends
+	changed wake.Broadcast  // raised when one of those ends
 }
 
 // Open returns the inbox in d's folder, and finishes what a crash interrupted.
@@ -102,7 +103,6 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 		owed:    map[Transfer]*landing{},
 		claimed: map[string]bool{},
 		landing: map[uint64]bool{},
-		changed: make(chan struct{}),
 	}
 	var err error
 	if in.partials, err = openPartials(in.fs, filepath.Join(d.Dir(), "partial"), opts.PartialQuota); err != nil {

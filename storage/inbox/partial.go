@@ -134,7 +134,7 @@ func (p *Partial) Append(b []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err := file.Sparing().Write(b); err != nil {
+	if _, err := file.Limited().Write(b); err != nil {
 		return errors.Join(err, file.Truncate(p.Size()))
 	}
 	p.all.mu.Lock()

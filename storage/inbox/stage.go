@@ -98,7 +98,7 @@ func (s *Staged) Write(p []byte) (int, error) {
 	if int64(len(p)) > s.limit-s.size {
 		return 0, fmt.Errorf("the file is longer than the %d bytes announced", s.limit)
 	}
-	n, err := s.file.Sparing().Write(p)
+	n, err := s.file.Limited().Write(p)
 	s.size += int64(n)
 	s.unwritten -= int64(n)
 	s.in.unwritten.Add(-int64(n))

@@ -46,12 +46,12 @@ func (d draftWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if d.held != nil {
-		if _, err := d.file.Sparing().Write(d.held); err != nil {
+		if _, err := d.file.Limited().Write(d.held); err != nil {
 			return 0, err
 		}
 		d.held = nil
 	}
-	return d.file.Sparing().Write(p)
+	return d.file.Limited().Write(p)
 }
 
 // open gives the draft a file, unless it has one.
@@ -96,7 +96,7 @@ func (s *Spool) commit(drafts []*Draft) error {
 		trailer := s.trailer(&d.Entry)
 		parts, offset = append(parts, d.held, trailer), offset+int64(len(d.held)+len(trailer))
 	}
-	if _, err := first.file.Sparing().Write(slices.Concat(parts...)); err != nil {
+	if _, err := first.file.Limited().Write(slices.Concat(parts...)); err != nil {
 		return err
 	}
 	if err := first.file.Sync(); err != nil {

@@ -26,7 +26,7 @@ type Spool struct {
 	fs  *durable.FS
 	key seal.Secret
 
-	small durable.Rounds[*Draft]
+	small durable.GroupCommit[*Draft]
 }
 
 // An Entry is an original that is safely in the spool.

@@ -19,12 +19,12 @@ import (
 
 var members = flag.Int("members", 200, "how many gateways BenchmarkServers connects")
 
-// A tally is a broker.Reader that counts itself off when it has caught up, and at each entry.
-type tally struct{ caughtUp, taken func() }
+// A counter is a broker.Reader that counts itself off when it has caught up, and at each entry.
+type counter struct{ caughtUp, taken func() }
 
-func (tally) Reset()                                     {}
-func (t tally) CaughtUp() error                          { t.caughtUp(); return nil }
-func (t tally) Take(context.Context, broker.Entry) error { t.taken(); return nil }
+func (counter) Reset()                                     {}
+func (t counter) CaughtUp() error                          { t.caughtUp(); return nil }
+func (t counter) Take(context.Context, broker.Entry) error { t.taken(); return nil }
 
 // usage sums the servers' memory in bytes and their processor time, as Linux reports them.
 func (s *site) usage() (memory float64, cpu time.Duration) {
@@ -56,7 +56,7 @@ func BenchmarkServers(b *testing.B) {
 				for _, source := range []broker.Source{broker.Roster.Source(), broker.Mailbox(id)} {
 					joining.Go(func() error {
 						ready := make(chan error, 2)
-						reader := tally{sync.OnceFunc(func() { ready <- nil }), func() { taken.Add(1) }}
+						reader := counter{sync.OnceFunc(func() { ready <- nil }), func() { taken.Add(1) }}
 						go func() { ready <- c.Follow(b.Context(), source, new(broker.Cursor), reader) }()
 						return <-ready
 					})

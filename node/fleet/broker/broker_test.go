@@ -218,7 +218,7 @@ func TestAMemberLooksAgainAfterAnElection(t *testing.T) {
 	s := newSite(t, 3)
 	id, login := s.member()
 	c, looks := s.connect(login), make(chan struct{}, 100)
-	reader := tally{func() { looks <- struct{}{} }, func() {}}
+	reader := counter{func() { looks <- struct{}{} }, func() {}}
 	go func() {
 		for t.Context().Err() == nil { // as a member does, since the leader may not be ready
 			_ = c.Follow(t.Context(), broker.Mailbox(id), new(broker.Cursor), reader)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/internal/backoff"
-	"github.com/edged/edged/node/internal/wake"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
-	"github.com/edged/edged/node/internal/wake"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )

@@ -15,6 +15,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
@@ -26,7 +27,7 @@ import (
 type Options struct {
 	Self   identity.ID
 	Secret seal.Secret // the fleet's
-	Peers  *peers.Book
+	Peers  *peers.Store
 	Config config.Config
 	Log    *slog.Logger
 
@@ -48,8 +49,8 @@ type Relay struct {
 	mailbox *mailbox
 
 	mu        sync.Mutex
-	conn      *broker.Conn  // nil while there is none
-	connected chan struct{} // closed by the next connection
+	conn      *broker.Conn   // nil while there is none
+	connected wake.Broadcast // raised by the next connection
 	links     map[identity.ID]*link
 	wanted    map[identity.ID]bool      // links to open on the next connection
 	emptied   map[identity.ID]time.Time // when a peer's mailbox was seen to hold no file of ours
@@ -58,7 +59,7 @@ type Relay struct {
 // New returns a Relay whose links end with ctx.
 func New(ctx context.Context, opt Options) *Relay {
 	r := &Relay{
-		opt: opt, ctx: ctx, connected: make(chan struct{}),
+		opt: opt, ctx: ctx,
 		links: map[identity.ID]*link{}, wanted: map[identity.ID]bool{}, emptied: map[identity.ID]time.Time{},
 	}
 	r.mailbox = newMailbox(r)
@@ -78,8 +79,7 @@ func (r *Relay) Use(c *broker.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.conn = c
-	close(r.connected)
-	r.connected = make(chan struct{})
+	r.connected.Raise()
 	for peer := range r.wanted {
 		r.link(peer)
 	}
@@ -91,9 +91,9 @@ func (r *Relay) connection() (*broker.Conn, <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.online() {
-		return nil, r.connected
+		return nil, r.connected.Next()
 	}
-	return r.conn, r.connected
+	return r.conn, r.connected.Next()
 }
 
 // online needs r.mu.

@@ -18,9 +18,9 @@ const keptAudits = 64
 // A Meter counts the bytes on a peer's sockets, handshakes and pulses included.
 type Meter struct{ In, Out atomic.Int64 }
 
-// A Tally is the record of dealings with one peer. Unlike its points, it is
+// A Stats is the record of dealings with one peer. Unlike its points, it is
 // saved only now and then, so a power cut loses the last of it.
-type Tally struct {
+type Stats struct {
 	BytesIn  int64 `json:"bytes_in"`
 	BytesOut int64 `json:"bytes_out"`
 
@@ -54,13 +54,13 @@ type Case struct {
 // Judge gives the verdict on a peer's receipt, and evicts the peer if it has
 // earned that. record's writes are committed together with any points, so that
 // no receipt is counted twice.
-func (b *Book) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)) (trust.Verdict, error) {
-	v, _ := trust.Judge(b.Tally(id).Windows[c.Fidelity], c.Evidence)
+func (s *Store) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)) (trust.Verdict, error) {
+	v, _ := trust.Judge(s.Stats(id).Windows[c.Fidelity], c.Evidence)
 	var err error
 	if v.Points == 0 {
-		err = b.db.Update(func(tx *db.Tx) error { record(tx, v); return nil })
+		err = s.db.Update(func(tx *db.Tx) error { record(tx, v); return nil })
 	} else {
-		err = b.update(id, func(tx *db.Tx) { record(tx, v) }, func(p *Peer) {
+		err = s.update(id, func(tx *db.Tx) { record(tx, v) }, func(p *Peer) {
 			if p.Evicted {
 				return // by another receipt that was in flight with this one
 			}
@@ -73,10 +73,10 @@ func (b *Book) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict))
 	if err != nil {
 		return v, err
 	}
-	b.edit(id, func(e *entry) {
-		t := &e.tally
+	s.edit(id, func(e *entry) {
+		t := &e.stats
 		_, t.Windows[c.Fidelity] = trust.Judge(t.Windows[c.Fidelity], c.Evidence)
-		t.Audits = append(t.Audits[max(0, len(t.Audits)-keptAudits+1):], Audit{b.now(), c.Name, c.Fidelity, v.Error, v.Threshold, v.Points})
+		t.Audits = append(t.Audits[max(0, len(t.Audits)-keptAudits+1):], Audit{s.now(), c.Name, c.Fidelity, v.Error, v.Threshold, v.Points})
 		if v.Points == 0 {
 			t.Files++
 			t.FileBytes += c.Size
@@ -87,64 +87,64 @@ func (b *Book) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict))
 	return v, nil
 }
 
-// Tally returns a peer's tally. The caller must not change its windows.
-func (b *Book) Tally(id identity.ID) (t Tally) {
-	b.edit(id, func(e *entry) { t = e.snapshot() })
+// Stats returns a peer's stats. The caller must not change its windows.
+func (s *Store) Stats(id identity.ID) (t Stats) {
+	s.edit(id, func(e *entry) { t = e.snapshot() })
 	return t
 }
 
 // Meter returns where to count a peer's bytes.
-func (b *Book) Meter(id identity.ID) *Meter {
+func (s *Store) Meter(id identity.ID) *Meter {
 	m := new(Meter)
-	b.edit(id, func(e *entry) { m = &e.meter })
+	s.edit(id, func(e *entry) { m = &e.meter })
 	return m
 }
 
-// SaveTallies stores each tally that has new audits, or more than slack new
+// SaveStats stores each stats that has new audits, or more than slack new
 // bytes of traffic. Slack keeps pulses from wearing out the card.
-func (b *Book) SaveTallies(slack int64) error {
-	b.write.Lock()
-	defer b.write.Unlock()
-	due := map[identity.ID]Tally{}
-	b.mu.Lock()
-	for id, e := range b.entries {
+func (s *Store) SaveStats(slack int64) error {
+	s.write.Lock()
+	defer s.write.Unlock()
+	due := map[identity.ID]Stats{}
+	s.mu.Lock()
+	for id, e := range s.entries {
 		if traffic := e.meter.In.Load() + e.meter.Out.Load(); e.unsaved || traffic-e.savedTraffic > slack {
 			due[id] = e.snapshot()
 			e.unsaved, e.savedTraffic = false, traffic
 		}
 	}
-	b.mu.Unlock()
+	s.mu.Unlock()
 	if len(due) == 0 {
 		return nil
 	}
-	return b.db.Update(func(tx *db.Tx) error {
+	return s.db.Update(func(tx *db.Tx) error {
 		for id, t := range due {
 			record, err := json.Marshal(t)
 			if err != nil {
 				return err
 			}
-			tx.Put(tallyBucket, id[:], record)
+			tx.Put(statsBucket, id[:], record)
 		}
 		return nil
 	})
 }
 
-func (e *entry) snapshot() Tally {
-	t := e.tally
+func (e *entry) snapshot() Stats {
+	t := e.stats
 	t.BytesIn, t.BytesOut = e.meter.In.Load(), e.meter.Out.Load()
 	t.Audits = slices.Clone(t.Audits)
 	return t
 }
 
-func (e *entry) loadTally(record []byte) error {
+func (e *entry) loadStats(record []byte) error {
 	if record == nil {
 		return nil
 	}
-	if err := json.Unmarshal(record, &e.tally); err != nil {
+	if err := json.Unmarshal(record, &e.stats); err != nil {
 		return err
 	}
-	e.meter.In.Store(e.tally.BytesIn)
-	e.meter.Out.Store(e.tally.BytesOut)
-	e.savedTraffic = e.tally.BytesIn + e.tally.BytesOut
+	e.meter.In.Store(e.stats.BytesIn)
+	e.meter.Out.Store(e.stats.BytesOut)
+	e.savedTraffic = e.stats.BytesIn + e.stats.BytesOut
 	return nil
 }

@@ -15,12 +15,11 @@ import (
 
 // apply puts a stored roster into force. It needs m.write.
 func (m *member) apply(next *roster.Roster) {
-	// The book comes first, so that whoever waits for a roster finds its peers.
+	// The peer store comes first, so that whoever waits for a roster finds its peers.
 	err := m.list(next)
 	m.mu.Lock()
 	m.roster = next
-	close(m.changed)
-	m.changed = make(chan struct{})
+	m.changed.Raise()
 	m.mu.Unlock()
 	if err != nil || m.handOver() != nil {
 		m.relist.Raise() // which reports it, and tries again
@@ -39,13 +38,13 @@ func (m *member) keepListed(ctx context.Context, well func()) error {
 	})
 }
 
-// list brings the peer book in line with a roster. The book gets only the members
+// list brings the peer store in line with a roster. The peer store gets only the members
 // that this node may deal with, and the witnesses.
 func (m *member) list(r *roster.Roster) error {
-	book, self := m.opt.Peers, r.Member(m.self)
+	store, self := m.opt.Peers, r.Member(m.self)
 	return m.opt.Notices.Together(func() error {
 		var errs []error
-		for _, p := range book.List() { // first, since this frees names
+		for _, p := range store.List() { // first, since this frees names
 			if want := listing(r, self, p); want != p.Listing {
 				errs = append(errs, m.relistPeer(p, want))
 			}
@@ -60,14 +59,14 @@ func (m *member) list(r *roster.Roster) error {
 			if !want.Paired || p.ID == m.self {
 				continue
 			}
-			if _, err := book.Get(p.ID); err == nil {
+			if _, err := store.Get(p.ID); err == nil {
 				continue
 			}
-			if _, err := book.Find(p.Name); err == nil { // the operator has given that name to another
+			if _, err := store.Find(p.Name); err == nil { // the operator has given that name to another
 				p.Name = fmt.Sprintf("%.54s-%s", p.Name, p.ID.Short())
 			}
 			follow(&p, want)
-			errs = append(errs, book.Add(p))
+			errs = append(errs, store.Add(p))
 		}
 		return errors.Join(errs...)
 	})
@@ -152,7 +151,7 @@ func (m *member) notices() (list []notice.Notice, err error) {
 	return list, err
 }
 
-// handOver gives the board the notices of this node's peers, which it weighs like
+// handOver gives the notice store the notices of this node's peers, which it weighs like
 // those that they tell it themselves.
 func (m *member) handOver() error {
 	notices, err := m.notices()
@@ -166,7 +165,7 @@ func (m *member) handOver() error {
 	return err
 }
 
-// warn logs what members that are not our peers say of those that are. The board logs the rest.
+// warn logs what members that are not our peers say of those that are. The notice store logs the rest.
 func (m *member) warn(news []notice.Notice) {
 	members := m.current()
 	for _, n := range news {

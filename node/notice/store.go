@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/internal/wake"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
 	"github.com/edged/edged/storage/db"
@@ -20,10 +20,10 @@ import (
 // bucket has the latest notice of each signer, this node included, by ID.
 var bucket = db.Vital("notices")
 
-// Options are what a Board is made from. All must be set.
+// Options are what a Store is made from. All must be set.
 type Options struct {
 	DB       *db.DB
-	Peers    *peers.Book
+	Peers    *peers.Store
 	Exchange *delivery.Exchange
 	Want     func(identity.ID) // asks for a link to a peer
 	Retry    time.Duration     // the first wait before something that failed is tried again
@@ -33,15 +33,15 @@ type Options struct {
 	Witness   func() bool // reports whether this node is itself one of the named witnesses
 }
 
-// A Board holds a node's own notice and those of its peers, and acts on them.
-type Board struct {
+// A Store holds a node's own notice and those of its peers, and acts on them.
+type Store struct {
 	opt  Options
 	self identity.ID
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	wg      sync.WaitGroup
-	changed wake.Signal // the peer book has news
+	changed wake.Signal // the peer store has news
 
 	// work is held while notices are stored or weighed, so that mu need not be
 	// held while the disk works.
@@ -53,8 +53,8 @@ type Board struct {
 }
 
 // Open reads the stored notices. Nothing is done about them until Start.
-func Open(opt Options) (*Board, error) {
-	b := &Board{
+func Open(opt Options) (*Store, error) {
+	b := &Store{
 		opt: opt, self: opt.DB.Identity().ID(), changed: wake.New(),
 		notices: map[identity.ID]Notice{}, errands: map[identity.ID]*errand{},
 	}
@@ -77,8 +77,8 @@ func Open(opt Options) (*Board, error) {
 	return b, nil
 }
 
-// Start begins to follow the peer book, with whatever a crash left undone.
-func (b *Board) Start() {
+// Start begins to follow the peer store, with whatever a crash left undone.
+func (b *Store) Start() {
 	b.wg.Go(func() {
 		for b.ctx.Err() == nil {
 			var retry <-chan time.Time
@@ -95,27 +95,27 @@ func (b *Board) Start() {
 	})
 }
 
-// Close stops the Board. Peers that have not confirmed are told after the next Start.
-func (b *Board) Close() {
+// Close stops the Store. Peers that have not confirmed are told after the next Start.
+func (b *Store) Close() {
 	b.mu.Lock()
 	b.stop()
 	b.mu.Unlock()
 	b.wg.Wait()
 }
 
-// PeerChanged tells the Board that the peer book has news. It returns at once.
-func (b *Board) PeerChanged() { b.changed.Raise() }
+// PeerChanged tells the Store that the peer store has news. It returns at once.
+func (b *Store) PeerChanged() { b.changed.Raise() }
 
 // Together weighs no notice while change runs. Whoever names several witnesses
 // uses it, since the first of them alone would be a quorum.
-func (b *Board) Together(change func() error) error {
+func (b *Store) Together(change func() error) error {
 	b.work.Lock()
 	defer b.work.Unlock()
 	return change()
 }
 
-// review brings the Board in line with the peer book.
-func (b *Board) review() error {
+// review brings the Store in line with the peer store.
+func (b *Store) review() error {
 	b.work.Lock()
 	defer b.work.Unlock()
 	own := b.notice(b.self)
@@ -132,7 +132,7 @@ func (b *Board) review() error {
 
 // caught updates this node's accusations. One outlasts the pairing, since
 // removing a cheater is no pardon.
-func (b *Board) caught(before []Accusation) []Accusation {
+func (b *Store) caught(before []Accusation) []Accusation {
 	isCaught := func(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
 	list := slices.DeleteFunc(slices.Clone(before), func(a Accusation) bool {
 		p, err := b.opt.Peers.Get(a.Accused)
@@ -154,13 +154,13 @@ func (b *Board) caught(before []Accusation) []Accusation {
 	return list
 }
 
-func (b *Board) paired(id identity.ID) bool {
+func (b *Store) paired(id identity.ID) bool {
 	_, err := b.opt.Peers.Get(id)
 	return err == nil
 }
 
 // publish replaces this node's notice, and has every peer told. It needs b.work.
-func (b *Board) publish(serial uint64, accusations []Accusation) error {
+func (b *Store) publish(serial uint64, accusations []Accusation) error {
 	own, err := Sign(b.opt.DB.Identity(), serial, accusations)
 	if err == nil {
 		err = b.store(own)
@@ -175,7 +175,7 @@ func (b *Board) publish(serial uint64, accusations []Accusation) error {
 	return nil
 }
 
-func (b *Board) forgetUnpaired() error {
+func (b *Store) forgetUnpaired() error {
 	for _, n := range b.all() {
 		if n.Accuser != b.self && !b.paired(n.Accuser) {
 			if err := b.store(Notice{Accuser: n.Accuser}); err != nil {
@@ -187,7 +187,7 @@ func (b *Board) forgetUnpaired() error {
 }
 
 // store keeps n as its signer's latest, or forgets the signer if n is not signed.
-func (b *Board) store(n Notice) error {
+func (b *Store) store(n Notice) error {
 	err := b.opt.DB.Update(func(tx *db.Tx) error {
 		if n.Signed == nil {
 			tx.Delete(bucket, n.Accuser[:])
@@ -208,15 +208,15 @@ func (b *Board) store(n Notice) error {
 }
 
 // Own returns this node's notice as it travels, or nil.
-func (b *Board) Own() []byte { return b.notice(b.self).Signed }
+func (b *Store) Own() []byte { return b.notice(b.self).Signed }
 
-func (b *Board) notice(accuser identity.ID) Notice {
+func (b *Store) notice(accuser identity.ID) Notice {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.notices[accuser]
 }
 
-func (b *Board) all() (list []Notice) {
+func (b *Store) all() (list []Notice) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, n := range b.notices {

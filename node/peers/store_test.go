@@ -19,12 +19,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// newBook returns a function that reads a book afresh, which has one peer.
-func newBook(t *testing.T) (open func() *peers.Book, self identity.ID, peer *identity.Key) {
+// newStore returns a function that reads a store afresh, which has one peer.
+func newStore(t *testing.T) (open func() *peers.Store, self identity.ID, peer *identity.Key) {
 	d, err := db.Open(t.TempDir(), db.Options{})
 	must(t, err)
 	t.Cleanup(func() { d.Close() })
-	open = func() *peers.Book {
+	open = func() *peers.Store {
 		b, err := peers.Open(d, time.Now, func(_, _ peers.Peer) {})
 		must(t, err)
 		return b
@@ -35,7 +35,7 @@ func newBook(t *testing.T) (open func() *peers.Book, self identity.ID, peer *ide
 }
 
 func TestAddRefusesBadPeers(t *testing.T) {
-	open, self, hub := newBook(t)
+	open, self, hub := newStore(t)
 	b, id := open(), identity.Generate().ID()
 	for _, c := range []struct {
 		p    peers.Peer
@@ -58,12 +58,12 @@ func TestAddRefusesBadPeers(t *testing.T) {
 		}
 	}
 	if n := len(open().List()); n != 2 {
-		t.Errorf("the book has %d peers, want 2", n)
+		t.Errorf("the store has %d peers, want 2", n)
 	}
 }
 
 func TestPointsAddUpAcrossRestarts(t *testing.T) {
-	open, _, hub := newBook(t)
+	open, _, hub := newStore(t)
 	for i, gross := range []float64{0, 50, 0, 0} {
 		_, err := open().Trusted(hub.ID())
 		must(t, err)
@@ -82,7 +82,7 @@ func TestPointsAddUpAcrossRestarts(t *testing.T) {
 }
 
 func TestOnlyAFreshKeyMayGoBack(t *testing.T) {
-	open, _, hub := newBook(t)
+	open, _, hub := newStore(t)
 	for _, c := range []struct {
 		owner         *identity.Key
 		counter, want uint64
@@ -98,7 +98,7 @@ func TestOnlyAFreshKeyMayGoBack(t *testing.T) {
 		must(t, err)
 		err = open().LearnKey(hub.ID(), key.Public().Bytes(), c.fresh)
 		if got := open().Key(hub.ID()).Counter(); got != c.want || (err == nil) != (c.owner == hub) {
-			t.Errorf("after key %d: the book has %d, want %d (%v)", c.counter, got, c.want, err)
+			t.Errorf("after key %d: the store has %d, want %d (%v)", c.counter, got, c.want, err)
 		}
 	}
 }
