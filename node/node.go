@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet"
+	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/link"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/notice"
@@ -53,6 +54,7 @@ type Node struct {
 	opt Options
 
 	db       *db.DB
+	health   *health.Tracker
 	peers    *peers.Store
 	models   *models.Store
 	inbox    *inbox.Inbox
@@ -81,7 +83,7 @@ func New(opt Options) (*Node, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	n := &Node{opt: opt, closing: make(chan struct{})}
+	n := &Node{opt: opt, health: new(health.Tracker), closing: make(chan struct{})}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.open(); err != nil {
 		if opt.Listener != nil {
@@ -228,6 +230,9 @@ func (n *Node) Addr() net.Addr {
 // DB returns the database, which holds the keys. If it reports damage, close
 // the node: the next New repairs it.
 func (n *Node) DB() *db.DB { return n.db }
+
+// Health returns what is wrong with the node.
+func (n *Node) Health() *health.Tracker { return n.health }
 
 // Peers returns the peer store. Its changes take effect at once.
 func (n *Node) Peers() *peers.Store { return n.peers }
