@@ -94,7 +94,7 @@ func New(opt Options) (*Node, error) {
 		}
 		return nil, err
 	}
-	n.links.Start()
+	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, func(identity.ID) *peerv1.Introduction { return nil })
 	n.queue.Start()
 	n.notices.Start()
 	n.fleet.Start()
@@ -126,8 +126,6 @@ func (n *Node) open() (err error) {
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Log: opt.Log,
-		Serve:       func(c *link.Conn) { n.Serve(c) },
-		Unreachable: func(id identity.ID, err error) { n.queue.Unreachable(id, err) },
 	})
 	if err != nil {
 		return err

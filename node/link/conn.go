@@ -30,8 +30,10 @@ type Conn struct {
 	receive   func() (*peerv1.Message, error)
 	temporary bool // we dialled it, and close it when idle
 
-	turn   chan struct{} // held while sending
-	pulses chan bool     // pulses to send, and whether each wants an answer
+	introduction *peerv1.Introduction // the peer's
+
+	turn       chan struct{} // held while sending
+	keepalives chan bool     // keepalives to send, and whether each wants an answer
 
 	listening    atomic.Bool  // Receive is waiting
 	sendingSince atomic.Int64 // the socket's age when the Send under way began, or 0
@@ -45,12 +47,19 @@ type Conn struct {
 func (m *Manager) newConn(s *socket, send func(*peerv1.Message) error, receive func() (*peerv1.Message, error)) *Conn {
 	return &Conn{
 		socket: s, cfg: m.opt.Config, send: send, receive: receive,
-		turn: make(chan struct{}, 1), pulses: make(chan bool, 1),
+		turn: make(chan struct{}, 1), keepalives: make(chan bool, 1),
 	}
 }
 
 // Peer returns the proved ID of the other end.
 func (c *Conn) Peer() identity.ID { return c.socket.peer }
+
+// Introduction returns what the peer said of itself in its hello. It is nil
+// for edged 0.1.
+func (c *Conn) Introduction() *peerv1.Introduction { return c.introduction }
+
+// Cloned reports whether two running nodes may be using the peer's ID.
+func (c *Conn) Cloned() bool { return false }
 
 // Relayed reports false: the peer is there now.
 func (c *Conn) Relayed() bool { return false }
@@ -87,11 +96,11 @@ func (c *Conn) Receive() (*peerv1.Message, error) {
 		if err != nil {
 			return nil, c.broken(err)
 		}
-		if m.GetPulse() == nil {
+		if m.GetKeepalive() == nil {
 			return m, nil
 		}
-		if m.GetPulse().GetAnswer() {
-			c.pulse(false)
+		if m.GetKeepalive().GetAnswer() {
+			c.keepalive(false)
 		}
 	}
 }
@@ -164,33 +173,33 @@ func (c *Conn) watch() {
 
 		switch {
 		case silent > deadAfter && c.listening.Load(),
-			sending > 0 && now-sending > 10*stall: // it answers pulses, but does not read
+			sending > 0 && now-sending > 10*stall: // it answers keepalives, but does not read
 			s.fail(errStalled)
 		case c.temporary && !held && unchanged > c.cfg.IdleTimeout:
 			s.fail(errIdle)
 		case silent > askAfter:
-			c.pulse(true)
+			c.keepalive(true)
 		case (received-before > 1024 || !c.listening.Load()) && now-time.Duration(s.lastWrite.Load()) > stall/3:
 			// The peer's own question may be stuck behind the data that it is
 			// sending us, so answer unasked.
-			c.pulse(false)
+			c.keepalive(false)
 		}
 	}
 }
 
-// pulse never waits: the reader and the watcher must go on when sending is stuck.
-func (c *Conn) pulse(wantAnswer bool) {
+// keepalive never waits: the reader and the watcher must go on when sending is stuck.
+func (c *Conn) keepalive(wantAnswer bool) {
 	select {
-	case c.pulses <- wantAnswer:
+	case c.keepalives <- wantAnswer:
 	default:
 	}
 }
 
-func (c *Conn) sendPulses() {
+func (c *Conn) sendKeepalives() {
 	for {
 		select {
-		case answer := <-c.pulses:
-			if c.Send(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Pulse{Pulse: &peerv1.Pulse{Answer: answer}}}) != nil {
+		case answer := <-c.keepalives:
+			if c.Send(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: &peerv1.Keepalive{Answer: answer}}}) != nil {
 				return
 			}
 		case <-c.socket.ctx.Done():
@@ -207,7 +216,10 @@ func (m *Manager) greet(c *Conn, first bool) (stay bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	hello := &peerv1.Message{Body: &peerv1.Message_Hello{Hello: &peerv1.Hello{StayConnected: p.Address == "" && p.Direction.Sends()}}}
+	hello := &peerv1.Message{Body: &peerv1.Message_Hello{Hello: &peerv1.Hello{
+		StayConnected: p.Address == "" && p.Direction.Sends(),
+		Introduction:  m.introduce(p.ID),
+	}}}
 	if first {
 		if err := c.send(hello); err != nil {
 			return false, err
@@ -220,6 +232,7 @@ func (m *Manager) greet(c *Conn, first bool) (stay bool, err error) {
 	if theirs.GetHello() == nil {
 		return false, errors.New("the peer did not begin with a hello")
 	}
+	c.introduction = theirs.GetHello().GetIntroduction()
 	if !first {
 		err = c.send(hello)
 	}

@@ -44,7 +44,7 @@ func (m *Manager) Want(id identity.ID) {
 // startDialing needs m.mu.
 func (m *Manager) startDialing(id identity.ID, r *remote) {
 	switch {
-	case m.ctx.Err() != nil:
+	case !m.started || m.ctx.Err() != nil:
 	case r.dialing:
 		r.nudge.Raise()
 	default:
@@ -107,7 +107,7 @@ func (m *Manager) unreachable(id identity.ID, r *remote, err error) {
 	if first && !errors.Is(err, ErrNoAddress) {
 		m.opt.Log.Info("cannot reach a peer", "peer", id.Short(), "err", err)
 	}
-	m.opt.Unreachable(id, err)
+	m.onUnreachable(id, err)
 }
 
 // pause waits between dials. New work shortens the wait, but not to nothing: a

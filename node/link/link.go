@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
 // Limits on the other end of a connection.
@@ -50,11 +51,6 @@ type Options struct {
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
 	Log      *slog.Logger
-
-	// Serve is given each new connection, which is closed when it returns.
-	Serve func(*Conn)
-	// Unreachable is told each time a wanted peer could not be reached.
-	Unreachable func(identity.ID, error)
 }
 
 // A Manager holds all connections of one node.
@@ -63,11 +59,17 @@ type Manager struct {
 	server   *grpc.Server
 	up, down *rate.Limiter // nil without a bandwidth cap
 
+	// Start sets these.
+	onConn        func(*Conn)
+	onUnreachable func(identity.ID, error)
+	introduce     func(identity.ID) *peerv1.Introduction
+
 	ctx  context.Context
 	stop context.CancelFunc
 	wg   sync.WaitGroup
 
 	mu        sync.Mutex
+	started   bool
 	remotes   map[identity.ID]*remote
 	strangers []*socket // handshakes under way, oldest first
 }
@@ -104,7 +106,15 @@ func New(opt Options) (*Manager, error) {
 
 // Start accepts connections, and calls each peer once: that tells the peer
 // that we are back, and tells us whether it needs us to stay connected.
-func (m *Manager) Start() {
+//
+// Each new connection goes to serve, and is closed when that returns.
+// unreachable is told each time a wanted peer could not be reached. introduce
+// is called for each hello that the node sends.
+func (m *Manager) Start(serve func(*Conn), unreachable func(identity.ID, error), introduce func(peer identity.ID) *peerv1.Introduction) {
+	m.mu.Lock()
+	m.onConn, m.onUnreachable, m.introduce = serve, unreachable, introduce
+	m.started = true
+	m.mu.Unlock()
 	if m.server != nil {
 		m.wg.Go(func() {
 			if err := m.server.Serve(m.opt.Listener); err != nil && m.ctx.Err() == nil {
@@ -117,7 +127,7 @@ func (m *Manager) Start() {
 	}
 }
 
-// Close ends every connection and waits until all calls of Serve have returned.
+// Close ends every connection and waits until all calls of serve have returned.
 func (m *Manager) Close() {
 	m.mu.Lock()
 	m.stop()
@@ -208,8 +218,8 @@ func (m *Manager) serve(c *Conn) {
 
 	var wg sync.WaitGroup
 	wg.Go(c.watch)
-	wg.Go(c.sendPulses)
-	m.opt.Serve(c)
+	wg.Go(c.sendKeepalives)
+	m.onConn(c)
 	c.Close()
 	wg.Wait()
 	m.opt.Log.Debug("disconnected", "peer", id.Short(), "cause", context.Cause(c.socket.ctx))

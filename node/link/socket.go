@@ -32,8 +32,8 @@ type socket struct {
 
 func (m *Manager) newSocket(c net.Conn) *socket {
 	if tcp, ok := c.(*net.TCPConn); ok {
-		// Pulses do this job for a twentieth of the bytes. Failing to turn it
-		// off costs only those.
+		// Our own keepalives do this job for a twentieth of the bytes. Failing
+		// to turn it off costs only those.
 		_ = tcp.SetKeepAlive(false)
 	}
 	s := &socket{Conn: c, up: m.up, down: m.down, born: time.Now()}

@@ -183,15 +183,15 @@ func (x *ExchangeResponse) GetMessage() *Message {
 	return nil
 }
 
-// Message is all that travels between nodes. Apart from Hello and Pulse, which
-// belong to a connection, it may as well be carried by an untrusted relay.
+// Message is all that travels between nodes. Apart from Hello and Keepalive,
+// which belong to a connection, it may as well be carried by an untrusted relay.
 // Ignore a message whose body you do not know.
 type Message struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Message_Hello
-	//	*Message_Pulse
+	//	*Message_Keepalive
 	//	*Message_KeyRequest
 	//	*Message_Key
 	//	*Message_Parcel
@@ -249,10 +249,10 @@ func (x *Message) GetHello() *Hello {
 	return nil
 }
 
-func (x *Message) GetPulse() *Pulse {
+func (x *Message) GetKeepalive() *Keepalive {
 	if x != nil {
-		if x, ok := x.Body.(*Message_Pulse); ok {
-			return x.Pulse
+		if x, ok := x.Body.(*Message_Keepalive); ok {
+			return x.Keepalive
 		}
 	}
 	return nil
@@ -320,8 +320,8 @@ type Message_Hello struct {
 	Hello *Hello `protobuf:"bytes,1,opt,name=hello,proto3,oneof"`
 }
 
-type Message_Pulse struct {
-	Pulse *Pulse `protobuf:"bytes,2,opt,name=pulse,proto3,oneof"`
+type Message_Keepalive struct {
+	Keepalive *Keepalive `protobuf:"bytes,2,opt,name=keepalive,proto3,oneof"`
 }
 
 type Message_KeyRequest struct {
@@ -352,7 +352,7 @@ type Message_Bulletin struct {
 
 func (*Message_Hello) isMessage_Body() {}
 
-func (*Message_Pulse) isMessage_Body() {}
+func (*Message_Keepalive) isMessage_Body() {}
 
 func (*Message_KeyRequest) isMessage_Body() {}
 
@@ -372,6 +372,8 @@ type Hello struct {
 	// The speaker has no address for the listener but may have files for it, so
 	// the listener should keep a connection open.
 	StayConnected bool `protobuf:"varint,1,opt,name=stay_connected,json=stayConnected,proto3" json:"stay_connected,omitempty"`
+	// Not sent by edged 0.1.
+	Introduction  *Introduction `protobuf:"bytes,2,opt,name=introduction,proto3" json:"introduction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -413,29 +415,34 @@ func (x *Hello) GetStayConnected() bool {
 	return false
 }
 
-// Pulse shows that a connection is alive.
-type Pulse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Answer at once, with a Pulse that has this unset.
-	Answer        bool `protobuf:"varint,1,opt,name=answer,proto3" json:"answer,omitempty"`
+func (x *Hello) GetIntroduction() *Introduction {
+	if x != nil {
+		return x.Introduction
+	}
+	return nil
+}
+
+// Introduction is what a node tells a peer about itself.
+type Introduction struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Pulse) Reset() {
-	*x = Pulse{}
+func (x *Introduction) Reset() {
+	*x = Introduction{}
 	mi := &file_edged_peer_v1_peer_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Pulse) String() string {
+func (x *Introduction) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Pulse) ProtoMessage() {}
+func (*Introduction) ProtoMessage() {}
 
-func (x *Pulse) ProtoReflect() protoreflect.Message {
+func (x *Introduction) ProtoReflect() protoreflect.Message {
 	mi := &file_edged_peer_v1_peer_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -447,12 +454,51 @@ func (x *Pulse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Pulse.ProtoReflect.Descriptor instead.
-func (*Pulse) Descriptor() ([]byte, []int) {
+// Deprecated: Use Introduction.ProtoReflect.Descriptor instead.
+func (*Introduction) Descriptor() ([]byte, []int) {
 	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Pulse) GetAnswer() bool {
+// Keepalive shows that a connection is alive.
+type Keepalive struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Answer at once, with a Keepalive that has this unset.
+	Answer        bool `protobuf:"varint,1,opt,name=answer,proto3" json:"answer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Keepalive) Reset() {
+	*x = Keepalive{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Keepalive) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Keepalive) ProtoMessage() {}
+
+func (x *Keepalive) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Keepalive.ProtoReflect.Descriptor instead.
+func (*Keepalive) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Keepalive) GetAnswer() bool {
 	if x != nil {
 		return x.Answer
 	}
@@ -468,7 +514,7 @@ type KeyRequest struct {
 
 func (x *KeyRequest) Reset() {
 	*x = KeyRequest{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +526,7 @@ func (x *KeyRequest) String() string {
 func (*KeyRequest) ProtoMessage() {}
 
 func (x *KeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +539,7 @@ func (x *KeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRequest.ProtoReflect.Descriptor instead.
 func (*KeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 // Signed is a serialised message with the signature of a node. Verify the
@@ -509,7 +555,7 @@ type Signed struct {
 
 func (x *Signed) Reset() {
 	*x = Signed{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +567,7 @@ func (x *Signed) String() string {
 func (*Signed) ProtoMessage() {}
 
 func (x *Signed) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +580,7 @@ func (x *Signed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signed.ProtoReflect.Descriptor instead.
 func (*Signed) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Signed) GetBody() []byte {
@@ -565,7 +611,7 @@ type TransferID struct {
 
 func (x *TransferID) Reset() {
 	*x = TransferID{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +623,7 @@ func (x *TransferID) String() string {
 func (*TransferID) ProtoMessage() {}
 
 func (x *TransferID) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +636,7 @@ func (x *TransferID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferID.ProtoReflect.Descriptor instead.
 func (*TransferID) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TransferID) GetEpoch() uint64 {
@@ -622,7 +668,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +680,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +693,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Parcel) GetAttempt() uint64 {
@@ -685,7 +731,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +743,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +756,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Opening) GetTransfer() *TransferID {
@@ -751,7 +797,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +809,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +822,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -880,7 +926,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +938,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +951,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -988,7 +1034,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1046,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1059,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1048,7 +1094,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1106,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1119,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Start) GetResume() bool {
@@ -1096,7 +1142,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1154,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1167,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1152,7 +1198,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1210,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1223,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1207,7 +1253,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1265,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1278,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1271,7 +1317,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1329,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1342,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1375,7 +1421,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1433,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1446,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -1451,7 +1497,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1509,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1522,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -1505,7 +1551,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1563,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1576,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -1563,7 +1609,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1621,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1634,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -1624,7 +1670,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1682,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1695,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -1687,7 +1733,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1745,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1758,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -1779,10 +1825,10 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x0fExchangeRequest\x120\n" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"D\n" +
 	"\x10ExchangeResponse\x120\n" +
-	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"\x83\x03\n" +
+	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\"\x8f\x03\n" +
 	"\aMessage\x12,\n" +
-	"\x05hello\x18\x01 \x01(\v2\x14.edged.peer.v1.HelloH\x00R\x05hello\x12,\n" +
-	"\x05pulse\x18\x02 \x01(\v2\x14.edged.peer.v1.PulseH\x00R\x05pulse\x12<\n" +
+	"\x05hello\x18\x01 \x01(\v2\x14.edged.peer.v1.HelloH\x00R\x05hello\x128\n" +
+	"\tkeepalive\x18\x02 \x01(\v2\x18.edged.peer.v1.KeepaliveH\x00R\tkeepalive\x12<\n" +
 	"\vkey_request\x18\x03 \x01(\v2\x19.edged.peer.v1.KeyRequestH\x00R\n" +
 	"keyRequest\x12\x12\n" +
 	"\x03key\x18\x04 \x01(\fH\x00R\x03key\x12/\n" +
@@ -1790,10 +1836,12 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05reply\x18\x06 \x01(\v2\x14.edged.peer.v1.ReplyH\x00R\x05reply\x12,\n" +
 	"\x05abort\x18\a \x01(\v2\x14.edged.peer.v1.AbortH\x00R\x05abort\x125\n" +
 	"\bbulletin\x18\b \x01(\v2\x17.edged.peer.v1.BulletinH\x00R\bbulletinB\x06\n" +
-	"\x04body\".\n" +
+	"\x04body\"o\n" +
 	"\x05Hello\x12%\n" +
-	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\"\x1f\n" +
-	"\x05Pulse\x12\x16\n" +
+	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\x12?\n" +
+	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\"\x0e\n" +
+	"\fIntroduction\"#\n" +
+	"\tKeepalive\x12\x16\n" +
 	"\x06answer\x18\x01 \x01(\bR\x06answer\"\f\n" +
 	"\n" +
 	"KeyRequest\":\n" +
@@ -1903,68 +1951,70 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Reason)(0),              // 0: edged.peer.v1.Reason
 	(*ExchangeRequest)(nil),  // 1: edged.peer.v1.ExchangeRequest
 	(*ExchangeResponse)(nil), // 2: edged.peer.v1.ExchangeResponse
 	(*Message)(nil),          // 3: edged.peer.v1.Message
 	(*Hello)(nil),            // 4: edged.peer.v1.Hello
-	(*Pulse)(nil),            // 5: edged.peer.v1.Pulse
-	(*KeyRequest)(nil),       // 6: edged.peer.v1.KeyRequest
-	(*Signed)(nil),           // 7: edged.peer.v1.Signed
-	(*TransferID)(nil),       // 8: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 9: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 10: edged.peer.v1.Opening
-	(*Part)(nil),             // 11: edged.peer.v1.Part
-	(*Header)(nil),           // 12: edged.peer.v1.Header
-	(*Coding)(nil),           // 13: edged.peer.v1.Coding
-	(*Start)(nil),            // 14: edged.peer.v1.Start
-	(*Frame)(nil),            // 15: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 16: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 17: edged.peer.v1.Reply
-	(*Answer)(nil),           // 18: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 19: edged.peer.v1.Receipt
-	(*Held)(nil),             // 20: edged.peer.v1.Held
-	(*Refusal)(nil),          // 21: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 22: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 23: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 24: edged.peer.v1.ExportedReceipt
+	(*Introduction)(nil),     // 5: edged.peer.v1.Introduction
+	(*Keepalive)(nil),        // 6: edged.peer.v1.Keepalive
+	(*KeyRequest)(nil),       // 7: edged.peer.v1.KeyRequest
+	(*Signed)(nil),           // 8: edged.peer.v1.Signed
+	(*TransferID)(nil),       // 9: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 10: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 11: edged.peer.v1.Opening
+	(*Part)(nil),             // 12: edged.peer.v1.Part
+	(*Header)(nil),           // 13: edged.peer.v1.Header
+	(*Coding)(nil),           // 14: edged.peer.v1.Coding
+	(*Start)(nil),            // 15: edged.peer.v1.Start
+	(*Frame)(nil),            // 16: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 17: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 18: edged.peer.v1.Reply
+	(*Answer)(nil),           // 19: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 20: edged.peer.v1.Receipt
+	(*Held)(nil),             // 21: edged.peer.v1.Held
+	(*Refusal)(nil),          // 22: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 23: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 24: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 25: edged.peer.v1.ExportedReceipt
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	3,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
 	3,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
 	4,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
-	5,  // 3: edged.peer.v1.Message.pulse:type_name -> edged.peer.v1.Pulse
-	6,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	9,  // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	17, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	22, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	23, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
-	10, // 9: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	8,  // 10: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	7,  // 11: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	14, // 12: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	15, // 13: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	7,  // 14: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	13, // 15: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	8,  // 16: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	7,  // 17: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	20, // 18: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	21, // 19: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	13, // 20: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	0,  // 21: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	8,  // 22: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	8,  // 23: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	16, // 24: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	7,  // 25: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	1,  // 26: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	2,  // 27: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	27, // [27:28] is the sub-list for method output_type
-	26, // [26:27] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	6,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
+	7,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
+	10, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	18, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	23, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	24, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	5,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
+	11, // 10: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	9,  // 11: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	8,  // 12: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	15, // 13: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	16, // 14: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	8,  // 15: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	14, // 16: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	9,  // 17: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	8,  // 18: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	21, // 19: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	22, // 20: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	14, // 21: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	0,  // 22: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	9,  // 23: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	9,  // 24: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	17, // 25: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	8,  // 26: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	1,  // 27: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	2,  // 28: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	28, // [28:29] is the sub-list for method output_type
+	27, // [27:28] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -1974,7 +2024,7 @@ func file_edged_peer_v1_peer_proto_init() {
 	}
 	file_edged_peer_v1_peer_proto_msgTypes[2].OneofWrappers = []any{
 		(*Message_Hello)(nil),
-		(*Message_Pulse)(nil),
+		(*Message_Keepalive)(nil),
 		(*Message_KeyRequest)(nil),
 		(*Message_Key)(nil),
 		(*Message_Parcel)(nil),
@@ -1982,13 +2032,13 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[10].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[11].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
@@ -1999,7 +2049,7 @@ func file_edged_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
