@@ -10,6 +10,9 @@ import (
 // DefaultBudget is the memory of a call that is given no Budget.
 const DefaultBudget = 256 << 20
 
+// LargeImage is the memory above which an image counts as large.
+const LargeImage = 24 << 20
+
 // A Budget is the memory that concurrent calls share. A call waits until its
 // part is free, so a node needs one for sending and another for receiving:
 // with a single one, two nodes that send to each other could wait for ever.
@@ -36,7 +39,9 @@ func (b *Budget) compute(work func()) {
 // A share is what one call holds of a budget.
 type share struct {
 	*Budget
-	held int64
+	held     int64
+	starting func(need int64) error // nil once it has been called
+	err      error                  // from starting
 }
 
 func newShare(b *Budget) *share {
@@ -56,7 +61,15 @@ func (s *share) await(ctx context.Context, n int64) error {
 		return err
 	}
 	s.held = n
-	return nil
+	return s.announce()
+}
+
+// announce calls starting if the share has just become large.
+func (s *share) announce() error {
+	if s.starting != nil && s.held > LargeImage {
+		s.err, s.starting = s.starting(s.held), nil
+	}
+	return s.err
 }
 
 // grow holds at least n bytes, if that takes no waiting.
@@ -65,7 +78,7 @@ func (s *share) grow(n int64) bool {
 		return false
 	}
 	s.held = max(s.held, n)
-	return true
+	return s.announce() == nil
 }
 
 // shrink holds at most n bytes.
@@ -79,6 +92,8 @@ func (s *share) shrink(n int64) {
 // workers returns how many goroutines the cores and the free memory allow, if
 // the first is paid for and each further one takes so many bytes.
 func (s *share) workers(each int64) int {
+	// More workers do not make an image large.
+	s.starting = nil
 	n := 1
 	for n < runtime.GOMAXPROCS(0) && s.grow(s.held+each) {
 		n++

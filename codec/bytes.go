@@ -1,9 +1,11 @@
 package codec
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -51,50 +53,78 @@ func encoders(level zstd.EncoderLevel) *sync.Pool {
 	}}
 }
 
-// pack compresses pieces one after the other, as zstd frames of their own.
-func pack(encoders *sync.Pool, pieces ...[]byte) (packed []byte) {
+// pack appends pieces to dst, each compressed as a zstd frame of its own.
+func pack(dst []byte, encoders *sync.Pool, pieces ...[]byte) []byte {
 	enc := encoders.Get().(*zstd.Encoder)
 	defer encoders.Put(enc)
 	for _, piece := range pieces {
-		packed = enc.EncodeAll(piece, packed)
+		dst = enc.EncodeAll(piece, dst)
 	}
-	return packed
+	return dst
 }
 
-// squeeze returns chunk compressed if that is shorter, and else chunk itself.
-func squeeze(chunk []byte) []byte {
+// compressing bounds the chunks that the process compresses at once.
+var compressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
+
+// A scratch holds a chunk and its compressed forms.
+type scratch struct{ chunk, quick, thorough []byte }
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// compressChunk returns src compressed, or nil if that is no shorter.
+func compressChunk(ctx context.Context, src *io.SectionReader) ([]byte, error) {
+	select {
+	case compressing <- struct{}{}:
+		defer func() { <-compressing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	s, n := scratches.Get().(*scratch), int(src.Size())
+	defer scratches.Put(s)
+	s.chunk = slices.Grow(s.chunk[:0], n)[:n]
+	if _, err := io.ReadFull(whole(src), s.chunk); err != nil {
+		return nil, fmt.Errorf("reading the file: %w", err)
+	}
 	// A compressed format keeps its metadata at its ends. zstd finds that only
 	// if it is not drowned in the rest.
 	const end = 1 << 10
-	pieces := [][]byte{chunk}
-	if n := len(chunk); n > 8*end {
-		pieces = [][]byte{chunk[:end], chunk[end : n-end], chunk[n-end:]}
+	pieces := [][]byte{s.chunk}
+	if n > 8*end {
+		pieces = [][]byte{s.chunk[:end], s.chunk[end : n-end], s.chunk[n-end:]}
 	}
-	ways := [][]byte{chunk, pack(quick, pieces...)}
+	s.quick = pack(s.quick[:0], quick, pieces...)
+	best := s.quick
 	// More time is spent only on data that has shown that it shrinks.
-	if len(ways[1]) < len(chunk)-len(chunk)/50 {
-		ways = append(ways, pack(thorough, chunk))
+	if len(best) < n-n/50 {
+		if s.thorough = pack(s.thorough[:0], thorough, s.chunk); len(s.thorough) < len(best) {
+			best = s.thorough
+		}
 	}
-	return slices.MinFunc(ways, func(a, b []byte) int { return len(a) - len(b) })
+	if len(best) >= n {
+		return nil, nil
+	}
+	return bytes.Clone(best), nil
 }
 
 // writeBytes sends src in chunks. The reader knows the size, so a chunk's own
 // length tells whether it is compressed.
-func writeBytes(ctx context.Context, w *frameWriter, src io.Reader, size int64, compress bool) error {
-	buf, done := borrow(min(size, chunkSize))
-	defer done()
-	for ; size > 0 && w.err == nil; size -= chunkSize {
-		if err := ctx.Err(); err != nil {
+func writeBytes(ctx context.Context, w *frameWriter, src *io.SectionReader, compress bool) error {
+	for at := int64(0); at < src.Size() && w.err == nil; at += chunkSize {
+		chunk := io.NewSectionReader(src, at, min(src.Size()-at, chunkSize))
+		var packed []byte
+		err := ctx.Err()
+		if compress && err == nil {
+			packed, err = compressChunk(ctx, chunk)
+		}
+		if err != nil {
 			return err
 		}
-		chunk := buf[:min(size, chunkSize)]
-		if _, err := io.ReadFull(src, chunk); err != nil {
-			return fmt.Errorf("reading the file: %w", err)
+		if packed != nil {
+			w.block(KindBytes, packed)
+		} else {
+			w.number(KindBytes, chunk.Size())
+			w.copy(KindBytes, chunk, int(chunk.Size()))
 		}
-		if compress {
-			chunk = squeeze(chunk)
-		}
-		w.block(KindBytes, chunk)
 	}
 	return w.err
 }
@@ -143,7 +173,7 @@ func estimateBytes(file *io.SectionReader) int64 {
 	for i := range min(2+file.Size()/chunkSize, 32) {
 		// An error here comes up again when the file is read in earnest.
 		n, _ := file.ReadAt(buf, (file.Size()-int64(len(buf)))*((i+1)*633%1024)/1024)
-		plain, packed = plain+int64(n), packed+int64(min(len(pack(quick, buf[:n])), n))
+		plain, packed = plain+int64(n), packed+int64(min(len(pack(nil, quick, buf[:n])), n))
 	}
 	return file.Size() * (1024 * packed / max(plain, 1)) / 1024
 }

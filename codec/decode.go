@@ -18,12 +18,28 @@ type DecodeOptions struct {
 	// Models finds a model other than the embedded one, or returns nil.
 	Models func(ModelID) *Model
 	Budget *Budget
+	// Starting is as in EncodeOptions.
+	Starting func(need int64) error
 	// MaxSize is the most bytes that the file may have, or 0 for no limit.
 	MaxSize int64
 	// Preview, if set, is shown the autoencoder's picture of the largest page
 	// before the residual is read. Nothing has verified it.
 	Preview func(image.Image)
 }
+
+func (opt DecodeOptions) model(id ModelID) (*Model, error) {
+	model := Embedded()
+	if id != model.id && opt.Models != nil {
+		model = opt.Models(id)
+	}
+	if model == nil || id != model.id {
+		return nil, fmt.Errorf("%w: %v", ErrUnknownModel, id)
+	}
+	return model, nil
+}
+
+// maxSketch is the most bytes that a page's sketch can have.
+func maxSketch(s container.Shape) int64 { return 4*page.Memory(s) + 2<<s.Depth*4 }
 
 // Decode rebuilds a file into w. It calls next once for each frame of the
 // stream and never beyond. The caller closes the result.
@@ -37,6 +53,7 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, h.size, opt.MaxSize)
 	}
 	result := &Result{Route: h.route, Fidelity: h.fidelity, version: h.version, memory: newShare(opt.Budget)}
+	result.memory.starting = opt.Starting
 	var err error
 	if h.route != RouteBytes {
 		err = decodeImage(ctx, w, r, h, opt, result)
@@ -55,15 +72,13 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 }
 
 func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt DecodeOptions, result *Result) error {
-	format, model, memory := formatNamed(h.route), Embedded(), result.memory
+	format, memory := formatNamed(h.route), result.memory
 	if format == nil {
 		return fmt.Errorf("%w: this edged has no container %q", ErrCorrupt, h.route)
 	}
-	if h.model != model.id && opt.Models != nil {
-		model = opt.Models(h.model)
-	}
-	if model == nil || h.model != model.id {
-		return fmt.Errorf("%w: %v", ErrUnknownModel, h.model)
+	model, err := opt.model(h.model)
+	if err != nil {
+		return err
 	}
 	need, worker := h.memory()
 	if need+worker > memory.size {
@@ -77,7 +92,7 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	for _, shape := range h.shapes {
 		raster := must(container.NewRaster(shape, container.NewAllowance(need)))
 		p := page.New(raster, h.settings(model))
-		if err := p.ReadSketch(r.block(KindLatent, 4*page.Memory(shape)+2<<shape.Depth*4)); err != nil {
+		if err := p.ReadSketch(r.block(KindLatent, maxSketch(shape))); err != nil {
 			r.corrupt("%v", err)
 		}
 		if r.err != nil {
@@ -109,7 +124,6 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 			out.left = min(out.left, opt.MaxSize)
 		}
 	}
-	var err error
 	memory.compute(func() { err = join(format, out, parts, container.NewAllowance(h.joinMemory)) })
 	if err != nil && out.err == nil {
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)

@@ -15,55 +15,69 @@ type EncodeOptions struct {
 	Raw     bool   // neither split nor compress it
 	Version int    // the newest stream version that the receiver reads; 0 for Version
 	Budget  *Budget
+	// Starting, if set, is called once, when the call has come to hold more than
+	// LargeImage bytes and before it uses them. Its error ends the call.
+	Starting func(need int64) error
 }
 
-// A detour is why a file travels as its own bytes. It comes before any frame.
-type detour struct{ error }
+// A NotImageError says why a file should travel as its own bytes.
+type NotImageError struct{ Reason error }
 
-var errNoGain = detour{errors.New("coding it as an image would not make it smaller")}
+func (e *NotImageError) Error() string { return e.Reason.Error() }
+func (e *NotImageError) Unwrap() error { return e.Reason }
+
+var errNoGain = &NotImageError{errors.New("coding it as an image would not make it smaller")}
 
 // Encode codes file and gives each frame to emit, in order, from the calling
 // goroutine. emit owns the frame. The same file and options give the same
 // frames on every machine. The caller closes the result.
+//
+// It is EncodeImage, and then EncodeBytes if that returns a *NotImageError.
 func Encode(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit func(Frame) error) (*Result, error) {
+	result, err := EncodeImage(ctx, file, opt, emit)
+	if why, ok := errors.AsType[*NotImageError](err); ok {
+		if result, err = EncodeBytes(ctx, file, !opt.Raw, emit); err == nil {
+			result.Reason = why.Error()
+		}
+	}
+	return result, err
+}
+
+// EncodeImage codes file as an image, or returns a *NotImageError before any
+// frame. The image stays in memory meanwhile, so emit should not wait for long.
+func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit func(Frame) error) (*Result, error) {
 	if err := opt.Check(); err != nil {
 		return nil, err
 	}
-	memory := newShare(opt.Budget)
-	var err error
 	switch {
 	case opt.Raw:
-		err = detour{errors.New("coding is off for this peer")}
+		return nil, &NotImageError{errors.New("coding is off for this peer")}
 	case opt.AsBytes:
-		err = detour{errors.New("the receiver could not rebuild it as an image")}
-	default:
-		var result *Result
-		if result, err = encodeImage(ctx, file, opt, memory, emit); err == nil {
-			return result, nil
-		}
+		return nil, &NotImageError{errors.New("the receiver could not rebuild it as an image")}
 	}
-	defer memory.shrink(0)
-	why, ok := errors.AsType[detour](err)
-	if !ok {
+	memory := newShare(opt.Budget)
+	memory.starting = opt.Starting
+	result, err := encodeImage(ctx, file, opt, memory, emit)
+	if err != nil {
+		memory.shrink(0)
 		return nil, err
 	}
-	if err := memory.await(ctx, bytesMemory(file.Size())); err != nil {
-		return nil, err
-	}
-	if err := encodeBytes(ctx, file, !opt.Raw, emit); err != nil {
-		return nil, err
-	}
-	return &Result{Route: RouteBytes, Reason: why.Error(), sender: true}, nil
+	return result, nil
 }
 
-func encodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emit func(Frame) error) error {
+// EncodeBytes codes file as its own bytes. It needs no Budget, and emit may wait
+// for as long as it likes: meanwhile the call holds one frame, and one chunk in
+// its compressed form.
+func EncodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emit func(Frame) error) (*Result, error) {
 	w := &frameWriter{emit: emit}
 	(&head{version: 1, size: file.Size(), route: RouteBytes}).write(w)
-	if err := writeBytes(ctx, w, whole(file), file.Size(), compress); err != nil {
-		return err
+	if err := writeBytes(ctx, w, file, compress); err != nil {
+		return nil, err
 	}
-	w.flush()
-	return w.err
+	if w.flush(); w.err != nil {
+		return nil, w.err
+	}
+	return &Result{Route: RouteBytes, sender: true}, nil
 }
 
 func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, emit func(Frame) error) (*Result, error) {
@@ -73,10 +87,10 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	}
 	kept, worker := memory.held-img.worker, img.worker
 	workers := memory.workers(worker)
-	var estimate, rival int64
+	var estimate, asBytes int64
 	memory.compute(func() {
 		estimate, err = img.analyse(ctx, workers)
-		rival = estimateBytes(file)
+		asBytes = estimateBytes(file)
 	})
 	if err != nil {
 		return nil, err
@@ -84,16 +98,16 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 
 	// A frame cannot be taken back, so unless the gain is plain the frames wait
 	// until they are known to be the shorter way.
-	if file.Size() > chunkSize && estimate < rival/10*9 {
+	if file.Size() > chunkSize && estimate < asBytes/10*9 {
 		err = img.write(ctx, workers, emit)
 	} else {
-		err = img.writeIfShorter(ctx, workers, file, rival, emit)
+		err = img.writeIfShorter(ctx, workers, file, asBytes, emit)
 	}
 	memory.shrink(kept)
 	return img.result, err
 }
 
-func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.SectionReader, rival int64, emit func(Frame) error) error {
+func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.SectionReader, asBytes int64, emit func(Frame) error) error {
 	var frames []Frame
 	var size int64
 	err := img.write(ctx, workers, func(f Frame) error {
@@ -102,7 +116,7 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		}
 		return nil
 	})
-	if err == nil && size > rival/10*9 {
+	if err == nil && size > asBytes/10*9 {
 		err = beatBytes(ctx, file, size)
 	}
 	for i := 0; i < len(frames) && err == nil; i++ {
@@ -114,7 +128,7 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 // beatBytes returns errNoGain unless the bytes route takes more than size.
 func beatBytes(ctx context.Context, file *io.SectionReader, size int64) error {
 	errBeaten := errors.New("beaten")
-	err := encodeBytes(ctx, file, true, func(f Frame) error {
+	_, err := EncodeBytes(ctx, file, true, func(f Frame) error {
 		if size -= frameCost(f); size < 0 {
 			return errBeaten
 		}

@@ -1,8 +1,11 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
+	"slices"
 )
 
 // MaxFrame is the most data that a frame holds.
@@ -33,15 +36,22 @@ type frameWriter struct {
 	err  error
 }
 
-func (w *frameWriter) write(kind Kind, p []byte) {
-	for len(p) > 0 && w.err == nil {
+func (w *frameWriter) write(kind Kind, p []byte) { w.copy(kind, bytes.NewReader(p), len(p)) }
+
+// copy reads n bytes from src straight into frames.
+func (w *frameWriter) copy(kind Kind, src io.Reader, n int) {
+	for n > 0 && w.err == nil {
 		if w.open.Kind != kind {
 			w.flush()
 			w.open.Kind = kind
+			continue
 		}
-		n := min(len(p), MaxFrame-len(w.open.Data))
-		w.open.Data, p = append(w.open.Data, p[:n]...), p[n:]
-		if len(w.open.Data) == MaxFrame {
+		had := len(w.open.Data)
+		more := min(n, MaxFrame-had)
+		w.open.Data, n = slices.Grow(w.open.Data, more)[:had+more], n-more
+		if _, err := io.ReadFull(src, w.open.Data[had:]); err != nil {
+			w.err = fmt.Errorf("reading the file: %w", err)
+		} else if len(w.open.Data) == MaxFrame {
 			w.flush()
 		}
 	}
@@ -124,6 +134,13 @@ func (r *frameReader) read(kind Kind, dst []byte, n int64) []byte {
 		dst, n = append(dst, p...), n-int64(len(p))
 	}
 	return dst
+}
+
+// skip passes over n bytes.
+func (r *frameReader) skip(kind Kind, n int64) {
+	for n > 0 && r.err == nil {
+		n -= int64(len(r.some(kind, int(min(n, MaxFrame)))))
+	}
 }
 
 // block reads what frameWriter.block wrote, if it has at most most bytes.

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -24,7 +23,7 @@ type outgoing struct {
 func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share) (*outgoing, error) {
 	format, err := formatOf(file)
 	if err != nil {
-		return nil, detour{err}
+		return nil, &NotImageError{err}
 	}
 	if opt.Model == nil {
 		opt.Model = Embedded()
@@ -39,6 +38,9 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		mem.Grow = memory.grow
 		var img *outgoing
 		memory.compute(func() { img, err = splitWithin(format, file, opt, mem) })
+		if memory.err != nil {
+			return nil, memory.err
+		}
 		if err == nil {
 			memory.shrink(mem.Taken())
 			img.result.memory = memory
@@ -46,7 +48,7 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		}
 		short, ok := errors.AsType[*container.TooLargeError](err)
 		if !ok || short.Need > memory.size || memory.held == memory.size {
-			return nil, detour{err}
+			return nil, &NotImageError{err}
 		}
 		need = 2 * short.Need
 	}
@@ -111,7 +113,7 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 	if err := writeTiles(ctx, w, img.result, workers); err != nil {
 		return err
 	}
-	if err := writeBytes(ctx, w, bytes.NewReader(img.parts.Rest), img.head.rest, true); err != nil {
+	if err := writeBytes(ctx, w, container.InMemory(img.parts.Rest), true); err != nil {
 		return err
 	}
 	w.write(KindBytes, img.parts.Coded)

@@ -1,6 +1,7 @@
 package durable_test
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 
@@ -89,5 +91,30 @@ func TestRoomKeepsMinFree(t *testing.T) {
 	}
 	if err := (&durable.FS{MinFree: math.MaxInt64 / 2}).Room(t.TempDir(), 1); !errors.Is(err, durable.ErrFull) {
 		t.Errorf("got %v, want ErrFull", err)
+	}
+}
+
+func TestDiscardFreesItsRangeAndNoOther(t *testing.T) {
+	const part = 1 << 20
+	file, err := new(durable.FS).Create(filepath.Join(t.TempDir(), "file"), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	want := bytes.Repeat([]byte{7}, 3*part)
+	if _, err := file.Write(want); err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(file.Sync(), file.Discard(part, part), file.Discard(0, 0)); err != nil {
+		t.Fatal(err)
+	}
+	got, _ := os.ReadFile(file.Name())
+	if bytes.Equal(got, want) {
+		t.Skip("this file system has no holes")
+	}
+	clear(want[part : 2*part])
+	info, _ := os.Stat(file.Name())
+	if used := info.Sys().(*syscall.Stat_t).Blocks * 512; !bytes.Equal(got, want) || used > 2*part+part/2 {
+		t.Errorf("the file takes %d bytes, or differs outside the range", used)
 	}
 }

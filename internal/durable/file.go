@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -63,6 +64,21 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.file.ReadAt(p
 // Truncate cuts the file to size.
 func (f *File) Truncate(size int64) error {
 	return f.fs.do(Truncate, f.Name(), func() error { return f.file.Truncate(size) })
+}
+
+// Discard gives the disk back the room of a range that will not be read again,
+// where the file system can punch holes. The file keeps its size.
+func (f *File) Discard(offset, length int64) error {
+	err := f.fs.do(Discard, f.Name(), func() error {
+		if length <= 0 {
+			return nil
+		}
+		return os.NewSyscallError("punch hole", punchHole(f.file, offset, length))
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }
 
 // Sync makes the content last. A new file's name lasts once its folder is synced.

@@ -25,6 +25,7 @@ const (
 	Rename   Op = "rename"
 	Remove   Op = "remove"
 	Truncate Op = "truncate"
+	Discard  Op = "discard"
 	SetTime  Op = "set time"
 	SetMode  Op = "set mode"
 )

@@ -1,7 +1,0 @@
-package durable
-
-import "golang.org/x/sys/unix"
-
-func renameExclusive(from, to string) error {
-	return unix.RenamexNp(from, to, unix.RENAME_EXCL)
-}
