@@ -130,7 +130,7 @@ func (o *outgoing) open(key *seal.PublicKey, ask bool) error {
 		Ask: ask, Coding: o.Coding.proto(), Lossy: o.Fidelity != codec.Exact,
 	}
 	if !o.ModTime.IsZero() {
-		header.Modified = o.ModTime.UnixNano()
+		header.Modified = new(o.ModTime.UnixNano())
 	}
 	o.binding = o.s.x.scope(&o.Transfer).bind(encapsulation)
 	signed := sign(me, headerLabel, o.binding, header)

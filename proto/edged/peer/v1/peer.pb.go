@@ -24,6 +24,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Ability is something that a node can be sent beyond what edged 0.1 takes.
+type Ability int32
+
+const (
+	Ability_ABILITY_UNSPECIFIED Ability = 0
+	// It decodes version 2 of the codec's stream.
+	Ability_ABILITY_STREAM_V2 Ability = 1
+	// Its Held counts bytes, so frames may be cut anywhere.
+	Ability_ABILITY_RESUME_BY_BYTES Ability = 2
+)
+
+// Enum value maps for Ability.
+var (
+	Ability_name = map[int32]string{
+		0: "ABILITY_UNSPECIFIED",
+		1: "ABILITY_STREAM_V2",
+		2: "ABILITY_RESUME_BY_BYTES",
+	}
+	Ability_value = map[string]int32{
+		"ABILITY_UNSPECIFIED":     0,
+		"ABILITY_STREAM_V2":       1,
+		"ABILITY_RESUME_BY_BYTES": 2,
+	}
+)
+
+func (x Ability) Enum() *Ability {
+	p := new(Ability)
+	*p = x
+	return p
+}
+
+func (x Ability) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Ability) Descriptor() protoreflect.EnumDescriptor {
+	return file_edged_peer_v1_peer_proto_enumTypes[0].Descriptor()
+}
+
+func (Ability) Type() protoreflect.EnumType {
+	return &file_edged_peer_v1_peer_proto_enumTypes[0]
+}
+
+func (x Ability) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Ability.Descriptor instead.
+func (Ability) EnumDescriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{0}
+}
+
 // Reason tells the sender what to do about a refusal.
 type Reason int32
 
@@ -77,11 +129,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_edged_peer_v1_peer_proto_enumTypes[0].Descriptor()
+	return file_edged_peer_v1_peer_proto_enumTypes[1].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_edged_peer_v1_peer_proto_enumTypes[0]
+	return &file_edged_peer_v1_peer_proto_enumTypes[1]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -90,7 +142,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{0}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{1}
 }
 
 // ExchangeRequest is a message from the end that dialled.
@@ -424,7 +476,11 @@ func (x *Hello) GetIntroduction() *Introduction {
 
 // Introduction is what a node tells a peer about itself.
 type Introduction struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A sum of Ability values.
+	Abilities uint64 `protobuf:"varint,1,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	// Counts the files that the speaker has had from the listener so far.
+	Received      *Mark `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -459,6 +515,75 @@ func (*Introduction) Descriptor() ([]byte, []int) {
 	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{4}
 }
 
+func (x *Introduction) GetAbilities() uint64 {
+	if x != nil {
+		return x.Abilities
+	}
+	return 0
+}
+
+func (x *Introduction) GetReceived() *Mark {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+// Mark is a place in the files that a receiver has had from one sender. A count
+// that goes back under another run shows that the receiver has lost files.
+type Mark struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random; new at each start of the receiver.
+	Run           uint32 `protobuf:"fixed32,1,opt,name=run,proto3" json:"run,omitempty"`
+	Count         uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mark) Reset() {
+	*x = Mark{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mark) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mark) ProtoMessage() {}
+
+func (x *Mark) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mark.ProtoReflect.Descriptor instead.
+func (*Mark) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Mark) GetRun() uint32 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Mark) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // Keepalive shows that a connection is alive.
 type Keepalive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -470,7 +595,7 @@ type Keepalive struct {
 
 func (x *Keepalive) Reset() {
 	*x = Keepalive{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +607,7 @@ func (x *Keepalive) String() string {
 func (*Keepalive) ProtoMessage() {}
 
 func (x *Keepalive) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +620,7 @@ func (x *Keepalive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keepalive.ProtoReflect.Descriptor instead.
 func (*Keepalive) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Keepalive) GetAnswer() bool {
@@ -514,7 +639,7 @@ type KeyRequest struct {
 
 func (x *KeyRequest) Reset() {
 	*x = KeyRequest{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +651,7 @@ func (x *KeyRequest) String() string {
 func (*KeyRequest) ProtoMessage() {}
 
 func (x *KeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +664,7 @@ func (x *KeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRequest.ProtoReflect.Descriptor instead.
 func (*KeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 // Signed is a serialised message with the signature of a node. Verify the
@@ -555,7 +680,7 @@ type Signed struct {
 
 func (x *Signed) Reset() {
 	*x = Signed{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +692,7 @@ func (x *Signed) String() string {
 func (*Signed) ProtoMessage() {}
 
 func (x *Signed) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +705,7 @@ func (x *Signed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signed.ProtoReflect.Descriptor instead.
 func (*Signed) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Signed) GetBody() []byte {
@@ -611,7 +736,7 @@ type TransferID struct {
 
 func (x *TransferID) Reset() {
 	*x = TransferID{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +748,7 @@ func (x *TransferID) String() string {
 func (*TransferID) ProtoMessage() {}
 
 func (x *TransferID) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +761,7 @@ func (x *TransferID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferID.ProtoReflect.Descriptor instead.
 func (*TransferID) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TransferID) GetEpoch() uint64 {
@@ -668,7 +793,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -680,7 +805,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -693,7 +818,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Parcel) GetAttempt() uint64 {
@@ -731,7 +856,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -743,7 +868,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -756,7 +881,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Opening) GetTransfer() *TransferID {
@@ -797,7 +922,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +934,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +947,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -910,8 +1035,8 @@ type Header struct {
 	Name []byte `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// The length of the original in bytes.
 	Size uint64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
-	// When the original was last changed, in nanoseconds since 1970; 0 if unknown.
-	Modified int64 `protobuf:"fixed64,5,opt,name=modified,proto3" json:"modified,omitempty"`
+	// When the original was last changed, in nanoseconds since 1970.
+	Modified *int64 `protobuf:"fixed64,5,opt,name=modified,proto3,oneof" json:"modified,omitempty"`
 	// The transfer's counter less the sender's lowest unsettled counter in the
 	// same epoch. The receiver may forget receipts below that, and refuses there.
 	AboveFloor uint64 `protobuf:"varint,6,opt,name=above_floor,json=aboveFloor,proto3" json:"above_floor,omitempty"`
@@ -919,14 +1044,22 @@ type Header struct {
 	Ask    bool    `protobuf:"varint,7,opt,name=ask,proto3" json:"ask,omitempty"`
 	Coding *Coding `protobuf:"bytes,8,opt,name=coding,proto3" json:"coding,omitempty"`
 	// The rebuilt file may differ from the original, in length too.
-	Lossy         bool `protobuf:"varint,9,opt,name=lossy,proto3" json:"lossy,omitempty"`
+	Lossy bool `protobuf:"varint,9,opt,name=lossy,proto3" json:"lossy,omitempty"`
+	// 12 bytes that stand for the file, and outlast a change of transfer ID. A
+	// receiver that has had them before answers with an earlier proof.
+	Fingerprint []byte `protobuf:"bytes,10,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// Store the file even if the inbox holds the same bytes under this name.
+	Again bool `protobuf:"varint,11,opt,name=again,proto3" json:"again,omitempty"`
+	// Ranges of counters above the floor that are settled too, as pairs: the
+	// distance from the floor, and the length.
+	Settled       []uint64 `protobuf:"varint,12,rep,packed,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1071,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1084,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -983,8 +1116,8 @@ func (x *Header) GetSize() uint64 {
 }
 
 func (x *Header) GetModified() int64 {
-	if x != nil {
-		return x.Modified
+	if x != nil && x.Modified != nil {
+		return *x.Modified
 	}
 	return 0
 }
@@ -1017,6 +1150,27 @@ func (x *Header) GetLossy() bool {
 	return false
 }
 
+func (x *Header) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
+func (x *Header) GetAgain() bool {
+	if x != nil {
+		return x.Again
+	}
+	return false
+}
+
+func (x *Header) GetSettled() []uint64 {
+	if x != nil {
+		return x.Settled
+	}
+	return nil
+}
+
 // Coding is the sender's note to itself of how it coded this attempt. The
 // receiver copies it into the receipt, so that a receipt for an earlier attempt
 // is audited against what that attempt carried.
@@ -1027,14 +1181,16 @@ type Coding struct {
 	// The file was not split into samples.
 	AsBytes bool `protobuf:"varint,2,opt,name=as_bytes,json=asBytes,proto3" json:"as_bytes,omitempty"`
 	// The file was not compressed at all.
-	Raw           bool `protobuf:"varint,3,opt,name=raw,proto3" json:"raw,omitempty"`
+	Raw bool `protobuf:"varint,3,opt,name=raw,proto3" json:"raw,omitempty"`
+	// How many versions past the first the codec's stream was allowed to be.
+	LaterVersion  uint32 `protobuf:"varint,4,opt,name=later_version,json=laterVersion,proto3" json:"later_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1202,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1215,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1083,6 +1239,13 @@ func (x *Coding) GetRaw() bool {
 	return false
 }
 
+func (x *Coding) GetLaterVersion() uint32 {
+	if x != nil {
+		return x.LaterVersion
+	}
+	return 0
+}
+
 // Start follows an Answer of Held.
 type Start struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1094,7 +1257,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1269,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1282,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Start) GetResume() bool {
@@ -1142,7 +1305,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1317,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1330,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1198,7 +1361,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1373,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1386,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1253,7 +1416,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1428,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1441,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1310,14 +1473,21 @@ type Answer struct {
 	//	*Answer_Receipt
 	//	*Answer_Held
 	//	*Answer_Refusal
-	Body          isAnswer_Body `protobuf_oneof:"body"`
+	Body isAnswer_Body `protobuf_oneof:"body"`
+	// With a receipt: the file's place among those from this sender.
+	Mark *Mark `protobuf:"bytes,4,opt,name=mark,proto3" json:"mark,omitempty"`
+	// With a receipt: the file's name in the sender's folder of the inbox, if it
+	// is not the one that it was sent under.
+	StoredAs string `protobuf:"bytes,5,opt,name=stored_as,json=storedAs,proto3" json:"stored_as,omitempty"`
+	// Over a relay, where there is no hello: as in Introduction.
+	Abilities     uint64 `protobuf:"varint,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1329,7 +1499,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1342,7 +1512,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1377,6 +1547,27 @@ func (x *Answer) GetRefusal() *Refusal {
 		}
 	}
 	return nil
+}
+
+func (x *Answer) GetMark() *Mark {
+	if x != nil {
+		return x.Mark
+	}
+	return nil
+}
+
+func (x *Answer) GetStoredAs() string {
+	if x != nil {
+		return x.StoredAs
+	}
+	return ""
+}
+
+func (x *Answer) GetAbilities() uint64 {
+	if x != nil {
+		return x.Abilities
+	}
+	return 0
 }
 
 type isAnswer_Body interface {
@@ -1414,14 +1605,17 @@ type Receipt struct {
 	Samples []byte `protobuf:"bytes,3,opt,name=samples,proto3" json:"samples,omitempty"`
 	Wide    bool   `protobuf:"varint,4,opt,name=wide,proto3" json:"wide,omitempty"`
 	// As in the header of the attempt that delivered the file.
-	Coding        *Coding `protobuf:"bytes,5,opt,name=coding,proto3" json:"coding,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Coding *Coding `protobuf:"bytes,5,opt,name=coding,proto3" json:"coding,omitempty"`
+	// Set if the file came in an earlier transfer with the same fingerprint. The
+	// subject and the proof are then under this challenge, and there are no samples.
+	EarlierChallenge []byte `protobuf:"bytes,6,opt,name=earlier_challenge,json=earlierChallenge,proto3" json:"earlier_challenge,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1433,7 +1627,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1446,7 +1640,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -1484,20 +1678,30 @@ func (x *Receipt) GetCoding() *Coding {
 	return nil
 }
 
+func (x *Receipt) GetEarlierChallenge() []byte {
+	if x != nil {
+		return x.EarlierChallenge
+	}
+	return nil
+}
+
 // Held answers a header that asks: these frames are left from earlier attempts.
 type Held struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Frames uint64                 `protobuf:"varint,1,opt,name=frames,proto3" json:"frames,omitempty"`
 	// SHA-256 over each frame's kind (1 byte), length (4 bytes, big-endian) and
 	// unscrambled data.
-	Digest        []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The length of all those frames' data, and its SHA-256.
+	Bytes         uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	BytesDigest   []byte `protobuf:"bytes,4,opt,name=bytes_digest,json=bytesDigest,proto3" json:"bytes_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1713,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1726,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -1539,6 +1743,20 @@ func (x *Held) GetDigest() []byte {
 	return nil
 }
 
+func (x *Held) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Held) GetBytesDigest() []byte {
+	if x != nil {
+		return x.BytesDigest
+	}
+	return nil
+}
+
 // Refusal ends an attempt without a receipt. It is never evidence of cheating.
 type Refusal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1551,7 +1769,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1781,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1794,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -1609,7 +1827,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +1839,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +1852,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -1670,7 +1888,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1900,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1913,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -1733,7 +1951,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1963,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1976,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -1839,8 +2057,13 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04body\"o\n" +
 	"\x05Hello\x12%\n" +
 	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\x12?\n" +
-	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\"\x0e\n" +
-	"\fIntroduction\"#\n" +
+	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\"]\n" +
+	"\fIntroduction\x12\x1c\n" +
+	"\tabilities\x18\x01 \x01(\x04R\tabilities\x12/\n" +
+	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\".\n" +
+	"\x04Mark\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\aR\x03run\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\"#\n" +
 	"\tKeepalive\x12\x16\n" +
 	"\x06answer\x18\x01 \x01(\bR\x06answer\"\f\n" +
 	"\n" +
@@ -1866,22 +2089,28 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\xfd\x01\n" +
+	"\x04body\"\xe1\x02\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\fR\x04name\x12\x12\n" +
-	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x1a\n" +
-	"\bmodified\x18\x05 \x01(\x10R\bmodified\x12\x1f\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x1f\n" +
+	"\bmodified\x18\x05 \x01(\x10H\x00R\bmodified\x88\x01\x01\x12\x1f\n" +
 	"\vabove_floor\x18\x06 \x01(\x04R\n" +
 	"aboveFloor\x12\x10\n" +
 	"\x03ask\x18\a \x01(\bR\x03ask\x12-\n" +
 	"\x06coding\x18\b \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12\x14\n" +
-	"\x05lossy\x18\t \x01(\bR\x05lossy\"K\n" +
+	"\x05lossy\x18\t \x01(\bR\x05lossy\x12 \n" +
+	"\vfingerprint\x18\n" +
+	" \x01(\fR\vfingerprint\x12\x14\n" +
+	"\x05again\x18\v \x01(\bR\x05again\x12\x18\n" +
+	"\asettled\x18\f \x03(\x04R\asettledB\v\n" +
+	"\t_modified\"p\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
 	"\bas_bytes\x18\x02 \x01(\bR\aasBytes\x12\x10\n" +
-	"\x03raw\x18\x03 \x01(\bR\x03raw\"\x1f\n" +
+	"\x03raw\x18\x03 \x01(\bR\x03raw\x12#\n" +
+	"\rlater_version\x18\x04 \x01(\rR\flaterVersion\"\x1f\n" +
 	"\x05Start\x12\x16\n" +
 	"\x06resume\x18\x01 \x01(\bR\x06resume\"/\n" +
 	"\x05Frame\x12\x12\n" +
@@ -1893,21 +2122,27 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05Reply\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x16\n" +
-	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\xa2\x01\n" +
+	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\x86\x02\n" +
 	"\x06Answer\x121\n" +
 	"\areceipt\x18\x01 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\areceipt\x12)\n" +
 	"\x04held\x18\x02 \x01(\v2\x13.edged.peer.v1.HeldH\x00R\x04held\x122\n" +
-	"\arefusal\x18\x03 \x01(\v2\x16.edged.peer.v1.RefusalH\x00R\arefusalB\x06\n" +
-	"\x04body\"\x96\x01\n" +
+	"\arefusal\x18\x03 \x01(\v2\x16.edged.peer.v1.RefusalH\x00R\arefusal\x12'\n" +
+	"\x04mark\x18\x04 \x01(\v2\x13.edged.peer.v1.MarkR\x04mark\x12\x1b\n" +
+	"\tstored_as\x18\x05 \x01(\tR\bstoredAs\x12\x1c\n" +
+	"\tabilities\x18\x06 \x01(\x04R\tabilitiesB\x06\n" +
+	"\x04body\"\xc3\x01\n" +
 	"\aReceipt\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\fR\asubject\x12\x14\n" +
 	"\x05proof\x18\x02 \x01(\fR\x05proof\x12\x18\n" +
 	"\asamples\x18\x03 \x01(\fR\asamples\x12\x12\n" +
 	"\x04wide\x18\x04 \x01(\bR\x04wide\x12-\n" +
-	"\x06coding\x18\x05 \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\"6\n" +
+	"\x06coding\x18\x05 \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12+\n" +
+	"\x11earlier_challenge\x18\x06 \x01(\fR\x10earlierChallenge\"o\n" +
 	"\x04Held\x12\x16\n" +
 	"\x06frames\x18\x01 \x01(\x04R\x06frames\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\"P\n" +
+	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12!\n" +
+	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigest\"P\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"j\n" +
@@ -1926,7 +2161,11 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04name\x18\x05 \x01(\fR\x04name\x12\x12\n" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
-	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*\xa6\x01\n" +
+	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*V\n" +
+	"\aAbility\x12\x17\n" +
+	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
+	"\x17ABILITY_RESUME_BY_BYTES\x10\x02*\xa6\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vREASON_FULL\x10\x01\x12\x17\n" +
@@ -1950,71 +2189,75 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_edged_peer_v1_peer_proto_rawDescData
 }
 
-var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
-	(Reason)(0),              // 0: edged.peer.v1.Reason
-	(*ExchangeRequest)(nil),  // 1: edged.peer.v1.ExchangeRequest
-	(*ExchangeResponse)(nil), // 2: edged.peer.v1.ExchangeResponse
-	(*Message)(nil),          // 3: edged.peer.v1.Message
-	(*Hello)(nil),            // 4: edged.peer.v1.Hello
-	(*Introduction)(nil),     // 5: edged.peer.v1.Introduction
-	(*Keepalive)(nil),        // 6: edged.peer.v1.Keepalive
-	(*KeyRequest)(nil),       // 7: edged.peer.v1.KeyRequest
-	(*Signed)(nil),           // 8: edged.peer.v1.Signed
-	(*TransferID)(nil),       // 9: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 10: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 11: edged.peer.v1.Opening
-	(*Part)(nil),             // 12: edged.peer.v1.Part
-	(*Header)(nil),           // 13: edged.peer.v1.Header
-	(*Coding)(nil),           // 14: edged.peer.v1.Coding
-	(*Start)(nil),            // 15: edged.peer.v1.Start
-	(*Frame)(nil),            // 16: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 17: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 18: edged.peer.v1.Reply
-	(*Answer)(nil),           // 19: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 20: edged.peer.v1.Receipt
-	(*Held)(nil),             // 21: edged.peer.v1.Held
-	(*Refusal)(nil),          // 22: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 23: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 24: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 25: edged.peer.v1.ExportedReceipt
+	(Ability)(0),             // 0: edged.peer.v1.Ability
+	(Reason)(0),              // 1: edged.peer.v1.Reason
+	(*ExchangeRequest)(nil),  // 2: edged.peer.v1.ExchangeRequest
+	(*ExchangeResponse)(nil), // 3: edged.peer.v1.ExchangeResponse
+	(*Message)(nil),          // 4: edged.peer.v1.Message
+	(*Hello)(nil),            // 5: edged.peer.v1.Hello
+	(*Introduction)(nil),     // 6: edged.peer.v1.Introduction
+	(*Mark)(nil),             // 7: edged.peer.v1.Mark
+	(*Keepalive)(nil),        // 8: edged.peer.v1.Keepalive
+	(*KeyRequest)(nil),       // 9: edged.peer.v1.KeyRequest
+	(*Signed)(nil),           // 10: edged.peer.v1.Signed
+	(*TransferID)(nil),       // 11: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 12: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 13: edged.peer.v1.Opening
+	(*Part)(nil),             // 14: edged.peer.v1.Part
+	(*Header)(nil),           // 15: edged.peer.v1.Header
+	(*Coding)(nil),           // 16: edged.peer.v1.Coding
+	(*Start)(nil),            // 17: edged.peer.v1.Start
+	(*Frame)(nil),            // 18: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 19: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 20: edged.peer.v1.Reply
+	(*Answer)(nil),           // 21: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 22: edged.peer.v1.Receipt
+	(*Held)(nil),             // 23: edged.peer.v1.Held
+	(*Refusal)(nil),          // 24: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 25: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 26: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 27: edged.peer.v1.ExportedReceipt
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
-	3,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
-	3,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
-	4,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
-	6,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
-	7,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	10, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	18, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	23, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	24, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
-	5,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
-	11, // 10: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	9,  // 11: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	8,  // 12: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	15, // 13: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	16, // 14: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	8,  // 15: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	14, // 16: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	9,  // 17: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	8,  // 18: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	21, // 19: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	22, // 20: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	14, // 21: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	0,  // 22: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	9,  // 23: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	9,  // 24: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	17, // 25: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	8,  // 26: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	1,  // 27: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	2,  // 28: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	28, // [28:29] is the sub-list for method output_type
-	27, // [27:28] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	4,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
+	4,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
+	5,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
+	8,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
+	9,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
+	12, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	20, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	25, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	26, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	6,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
+	7,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
+	13, // 11: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	11, // 12: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	10, // 13: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	17, // 14: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	18, // 15: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	10, // 16: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	16, // 17: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	11, // 18: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	10, // 19: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	23, // 20: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	24, // 21: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	7,  // 22: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	16, // 23: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	1,  // 24: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	11, // 25: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	11, // 26: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	19, // 27: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	10, // 28: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	2,  // 29: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	3,  // 30: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	30, // [30:31] is the sub-list for method output_type
+	29, // [29:30] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2032,13 +2275,14 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[11].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[12].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[18].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[13].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[19].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
@@ -2048,8 +2292,8 @@ func file_edged_peer_v1_peer_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   25,
+			NumEnums:      2,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
