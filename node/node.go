@@ -94,10 +94,10 @@ func New(opt Options) (*Node, error) {
 		}
 		return nil, err
 	}
+	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, func(identity.ID) *peerv1.Introduction { return nil })
 	n.queue.Start()
-	n.notices.Start()
-	n.fleet.Start()
+	n.fleet.Start(n.queue.Auditing)
 	n.wg.Go(n.saveStats)
 	return n, nil
 }
@@ -132,16 +132,13 @@ func (n *Node) open() (err error) {
 	}
 	n.notices, err = notice.Open(notice.Options{
 		DB: n.db, Peers: n.peers, Exchange: n.exchange, Want: n.links.Want, Retry: cfg.ProgressTimeout, Log: opt.Log,
-		Published: func() { n.fleet.Announce() },
-		Witness:   func() bool { return n.fleet.Witness() },
 	})
 	if err != nil {
 		return err
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Peers: n.peers, Notices: n.notices, Config: cfg, Log: opt.Log, Dial: n.links.Dial, Serve: n.Serve,
-		Direct:   func(id identity.ID) bool { return n.links.State(id).Connected },
-		Auditing: func(id identity.ID) bool { return n.queue.Auditing(id) },
+		Direct: func(id identity.ID) bool { return n.links.State(id).Connected },
 	})
 	if err != nil {
 		return err

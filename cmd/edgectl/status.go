@@ -38,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if a.json {
 				return printJSON(s)
 			}
-			return printTable([][]string{
+			return printTable(append([][]string{
 				{"ID", s.Id},
 				{"Version", s.Version},
 				{"Folder", s.Dir},
@@ -49,7 +49,17 @@ func (a *app) statusCommand() *cobra.Command {
 				{"Delivered", plural(s.DeliveredFiles, "file") + ", " + saving(s.DeliveredBytes, s.DeliveredWireBytes)},
 				{"Inbox", plural(s.InboxFiles, "file") + ", " + size(s.InboxBytes)},
 				{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)},
-			})
+			}, problemRows(s.Problems)...))
 		}),
 	}
+}
+
+func problemRows(problems []*adminv1.Problem) (rows [][]string) {
+	for _, p := range problems {
+		rows = append(rows, []string{"Problem", p.Text})
+		if p.Advice != "" {
+			rows = append(rows, []string{"", p.Advice})
+		}
+	}
+	return rows
 }

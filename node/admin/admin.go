@@ -105,6 +105,7 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 	res = &adminv1.GetStatusResponse{
 		Id: n.ID().String(), Version: version.String(), Dir: text(n.DB().Dir()),
 		KeyCounter: n.KeyCounter(), Page: s.Page, LastArrival: n.Inbox().Last(),
+		Problems: problems(n.Health().List()),
 	}
 	if addr := n.Addr(); addr != nil {
 		res.Listen = addr.String()

@@ -88,7 +88,7 @@ func (f *Fleet) Init(name string, servers []string, s Settings) (identity.ID, er
 	}
 	ms, seed := membership(key, servers), key.Seed()
 	ms.OwnerSeed = seed[:]
-	_, err = f.enter(ms, records...)
+	_, err = f.enterLocked(ms, records...)
 	return key.ID(), err
 }
 
@@ -129,7 +129,7 @@ func (f *Fleet) edit(ctx context.Context, change func(*owner, *roster.Roster) (r
 	o.write.Lock()
 	rec, err := change(o, o.current())
 	if err == nil && (rec.Member != nil || rec.Policy != nil) {
-		rec, err = o.sign(rec, nil)
+		rec, err = o.signLocked(rec, nil)
 	}
 	o.write.Unlock()
 	if err != nil {
@@ -187,7 +187,7 @@ func (f *Fleet) Reinstate(ctx context.Context, name string) (Change, error) {
 // Remove revokes a member, frees its name and deletes its mailbox. Or it withdraws an invitation.
 func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 	return f.edit(ctx, func(o *owner, r *roster.Roster) (roster.Record, error) {
-		if withdrawn, err := o.withdraw(name); withdrawn || err != nil {
+		if withdrawn, err := o.withdrawLocked(name); withdrawn || err != nil {
 			return roster.Record{}, err
 		}
 		m, err := o.revoked(r, name)

@@ -63,9 +63,8 @@ type Options struct {
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
 
 	// These are as in relay.Options.
-	Serve    func(delivery.Link)
-	Direct   func(identity.ID) bool
-	Auditing func(identity.ID) bool
+	Serve  func(delivery.Link)
+	Direct func(identity.ID) bool
 }
 
 // A Fleet is a node's part in a fleet, if it has one. It is safe for concurrent use.
@@ -74,6 +73,8 @@ type Fleet struct {
 	traffic peers.Meter
 	ctx     context.Context
 	stop    context.CancelFunc
+
+	auditing func(identity.ID) bool // see Start
 
 	change sync.Mutex             // held while joining or leaving
 	member atomic.Pointer[member] // nil outside a fleet
@@ -110,8 +111,8 @@ func (f *Fleet) load() error {
 	})
 }
 
-// enter stores a membership with the first records of its roster, and takes it up. It needs f.change.
-func (f *Fleet) enter(ms *fleetv1.Membership, records ...roster.Record) (*member, error) {
+// enterLocked stores a membership with the first records of its roster, and starts work on it.
+func (f *Fleet) enterLocked(ms *fleetv1.Membership, records ...roster.Record) (*member, error) {
 	plain, err := proto.Marshal(ms)
 	if err != nil {
 		return nil, err
@@ -130,14 +131,17 @@ func (f *Fleet) enter(ms *fleetv1.Membership, records ...roster.Record) (*member
 	if err != nil {
 		return nil, err
 	}
-	f.Start()
-	return f.member.Load(), nil
+	m := f.member.Load()
+	m.start(f.auditing)
+	return m, nil
 }
 
-// Start connects to the broker, and keeps connected.
-func (f *Fleet) Start() {
+// Start connects to the broker, and stays connected. auditing reports whether
+// any of a peer's answers has yet to be acted on.
+func (f *Fleet) Start(auditing func(identity.ID) bool) {
+	f.auditing = auditing
 	if m := f.member.Load(); m != nil {
-		m.start()
+		m.start(auditing)
 	}
 }
 

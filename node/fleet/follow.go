@@ -34,7 +34,7 @@ type follower struct {
 func newFollower(m *member, tx *db.Tx) *follower {
 	f := &follower{m: m, records: map[string]roster.Record{}, notices: map[identity.ID]notice.Notice{}}
 	if m.owner == nil { // the owner reads it all, to see what needs mending
-		_ = json.Unmarshal(tx.Get(cursorBucket, cursorKey), &f.cursor) // without one, so do others
+		_ = json.Unmarshal(tx.Get(cursorBucket, cursorKey), &f.cursor) // without a cursor, a member reads it all too
 	}
 	return f
 }
@@ -139,7 +139,7 @@ func (f *follower) CaughtUp() error {
 	// Fresh maps, since emptied ones would stay as large as the whole fleet.
 	f.records, f.notices = map[string]roster.Record{}, map[identity.ID]notice.Notice{}
 	if next != current || len(news) > 0 {
-		m.apply(next)
+		m.applyLocked(next)
 		m.warn(news)
 	}
 	f.caughtUp(nil)

@@ -150,7 +150,7 @@ func (w *world) memberWith(name string, s fleet.Settings) *gateway {
 	w.t.Helper()
 	g := w.gateway(name)
 	must(w.t, g.join(w.invite(name, s)))
-	w.letters(g) // which waits for its mailbox
+	w.envelopes(g) // which waits for its mailbox
 	w.settle(g)
 	return g
 }
@@ -213,22 +213,22 @@ func (c *collector) Take(_ context.Context, e broker.Entry) error {
 	return nil
 }
 
-// letters returns what waits in a gateway's mailbox.
-func (w *world) letters(g *gateway) (letters collector) {
+// envelopes returns what waits in a gateway's mailbox.
+func (w *world) envelopes(g *gateway) (envelopes collector) {
 	w.t.Helper()
 	w.asBroker(func(ctx context.Context, c *broker.Conn) error {
-		letters = nil
-		if err := c.Follow(ctx, broker.Mailbox(g.id), new(broker.Cursor), &letters); !errors.Is(err, io.EOF) {
+		envelopes = nil
+		if err := c.Follow(ctx, broker.Mailbox(g.id), new(broker.Cursor), &envelopes); !errors.Is(err, io.EOF) {
 			return err
 		}
 		return nil
 	})
-	return letters
+	return envelopes
 }
 
 func (w *world) emptied(g *gateway) {
 	w.t.Helper()
-	eventually(w.t, g.name+"'s mailbox is empty", func() bool { return len(w.letters(g)) == 0 })
+	eventually(w.t, g.name+"'s mailbox is empty", func() bool { return len(w.envelopes(g)) == 0 })
 }
 
 func (g *gateway) send(to *gateway, name string, content []byte) *queue.Job {

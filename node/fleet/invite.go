@@ -48,7 +48,7 @@ func (f *Fleet) Invite(name string, s Settings) (string, error) {
 	if other := o.current().Find(name); other != nil {
 		return "", fmt.Errorf("%w: the name %s is taken; choose another, or free it with `edgectl fleet remove %[2]s`", ErrInvalid, other.Name)
 	}
-	if _, err := o.withdraw(name); err != nil {
+	if _, err := o.withdrawLocked(name); err != nil {
 		return "", err
 	}
 	var random [8]byte
@@ -64,7 +64,7 @@ func (f *Fleet) Invite(name string, s Settings) (string, error) {
 	}
 	return token{
 		fleet: o.key.ID(), servers: o.dialer.Servers, serverID: o.dialer.ServerID,
-		door: o.authority.Door(), invite: invite, secret: o.inviteSecret(invite),
+		joinKey: o.authority.JoinKey(), invite: invite, secret: o.inviteSecret(invite),
 	}.encode()
 }
 
@@ -87,8 +87,8 @@ func eachInvitation(store *db.DB, visit func(key []byte, i Invitation)) error {
 	})
 }
 
-// withdraw deletes the unused invitation for a name, if there is one. It needs o.write.
-func (o *owner) withdraw(name string) (bool, error) {
+// withdrawLocked deletes the unused invitation for a name, if there is one.
+func (o *owner) withdrawLocked(name string) (bool, error) {
 	var found []byte
 	err := eachInvitation(o.opt.DB, func(key []byte, i Invitation) {
 		if strings.EqualFold(i.Name, name) {
@@ -101,19 +101,19 @@ func (o *owner) withdraw(name string) (bool, error) {
 	return true, o.opt.DB.Update(func(tx *db.Tx) error { tx.Delete(inviteBucket, found); return nil })
 }
 
-func (o *owner) keepAdmitting(ctx context.Context, c *broker.Conn, well func()) error {
-	well()
-	return c.AnswerKnocks(ctx, func(request []byte) []byte {
-		knock := new(fleetv1.Knock)
-		if proto.Unmarshal(request, knock) != nil {
+func (o *owner) answerJoins(ctx context.Context, c *broker.Conn, succeeded func()) error {
+	succeeded()
+	return c.AnswerJoins(ctx, func(request []byte) []byte {
+		join := new(fleetv1.JoinRequest)
+		if proto.Unmarshal(request, join) != nil {
 			return nil
 		}
-		secret := o.inviteSecret(knock.GetInvite())
-		application, err := secret.Unwrap(string(applicationLabel), knock.GetSealed())
+		secret := o.inviteSecret(join.GetInvite())
+		application, err := secret.Unwrap(string(applicationLabel), join.GetSealed())
 		if err != nil {
 			return nil
 		}
-		admission, err := o.admit(ctx, c, knock.GetInvite(), application)
+		admission, err := o.admit(ctx, c, join.GetInvite(), application)
 		if err != nil {
 			o.opt.Log.Warn("refused a gateway that asked to join the fleet", "err", err)
 			admission = &fleetv1.Admission{Refusal: strings.ToValidUTF8(err.Error(), "")}
@@ -199,7 +199,7 @@ func (o *owner) enrol(invite uint64, id identity.ID, login identity.PublicKey) (
 		return 0, fmt.Errorf("the name %s has been taken; get another token with `edgectl fleet invite`", i.Name)
 	}
 	joiner.Name, joiner.Address, joiner.Groups, joiner.Quota = i.Name, i.Address, i.Groups, i.Quota
-	rec, err := o.sign(roster.Record{Member: joiner}, func(tx *db.Tx) { tx.Delete(inviteBucket, inviteKey(invite)) })
+	rec, err := o.signLocked(roster.Record{Member: joiner}, func(tx *db.Tx) { tx.Delete(inviteBucket, inviteKey(invite)) })
 	if err == nil {
 		o.opt.Log.Info("a gateway has joined the fleet", "name", i.Name, "id", id)
 	}

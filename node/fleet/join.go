@@ -69,7 +69,7 @@ func (f *Fleet) Join(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	m, err := f.enter(ms)
+	m, err := f.enterLocked(ms)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (f *Fleet) apply(ctx context.Context, t token) (*fleetv1.Membership, error)
 	if err != nil {
 		return nil, err
 	}
-	answer, err := f.knock(ctx, t, t.secret.Wrap(string(applicationLabel), application))
+	answer, err := f.requestJoin(ctx, t, t.secret.Wrap(string(applicationLabel), application))
 	if err != nil {
 		return nil, err
 	}
@@ -122,9 +122,9 @@ func (f *Fleet) apply(ctx context.Context, t token) (*fleetv1.Membership, error)
 	return ms, nil
 }
 
-func (f *Fleet) knock(ctx context.Context, t token, sealed []byte) ([]byte, error) {
-	request, marshalErr := proto.Marshal(&fleetv1.Knock{Invite: t.invite, Sealed: sealed})
-	visitor, loginErr := t.door.Login()
+func (f *Fleet) requestJoin(ctx context.Context, t token, sealed []byte) ([]byte, error) {
+	request, marshalErr := proto.Marshal(&fleetv1.JoinRequest{Invite: t.invite, Sealed: sealed})
+	visitor, loginErr := t.joinKey.Login()
 	if err := errors.Join(marshalErr, loginErr); err != nil {
 		return nil, err
 	}
@@ -133,5 +133,5 @@ func (f *Fleet) knock(ctx context.Context, t token, sealed []byte) ([]byte, erro
 		return nil, err
 	}
 	defer c.Close()
-	return c.Knock(ctx, request)
+	return c.RequestJoin(ctx, request)
 }

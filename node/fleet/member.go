@@ -27,7 +27,7 @@ const (
 	quietFailures = 4
 )
 
-// A member is a node's membership of one fleet, at work.
+// A member holds the state and the goroutines of a node that is in a fleet.
 type member struct {
 	opt      Options
 	self     identity.ID
@@ -40,6 +40,7 @@ type member struct {
 	owner    *owner // nil unless this node is the owner
 	follower *follower
 	relay    *relay.Relay
+	auditing func(identity.ID) bool
 
 	ctx      context.Context
 	stop     context.CancelFunc
@@ -58,7 +59,7 @@ type member struct {
 	problems  map[string]error // by task
 }
 
-// derive returns a seed for one purpose, from which nothing follows for another.
+// derive returns an independent seed for each purpose.
 func derive(from *identity.Key, purpose string) broker.Seed {
 	secret := from.Seed()
 	seed, err := hkdf.Key(sha256.New, secret[:], nil, "edged fleet v1 "+purpose, len(broker.Seed{}))
@@ -108,14 +109,15 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
-		Roster: m.watch, Serve: f.opt.Serve, Direct: f.opt.Direct, Auditing: f.opt.Auditing,
+		Roster: m.watch, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }
 
-func (m *member) start() {
-	m.wg.Go(func() { m.keep(m.ctx, "applying the roster", nil, m.keepListed) })
-	m.wg.Go(func() { m.keep(m.ctx, connecting, m.redial, m.connect) })
+func (m *member) start(auditing func(identity.ID) bool) {
+	m.auditing = auditing
+	m.wg.Go(func() { m.supervise(m.ctx, "applying the roster", nil, m.syncPeers) })
+	m.wg.Go(func() { m.supervise(m.ctx, connecting, m.redial, m.connect) })
 }
 
 func (m *member) close() {
@@ -143,12 +145,12 @@ func (m *member) setConnected(connected bool) {
 }
 
 // connect makes one connection to the broker, and does all work over it.
-func (m *member) connect(ctx context.Context, well func()) error {
+func (m *member) connect(ctx context.Context, succeeded func()) error {
 	c, err := m.dialer.Connect(ctx, m.login)
 	if err != nil {
 		return err
 	}
-	well()
+	succeeded()
 	m.opt.Log.Debug("connected to the fleet's broker")
 	m.setConnected(true)
 	defer m.setConnected(false)
@@ -158,15 +160,15 @@ func (m *member) connect(ctx context.Context, well func()) error {
 	defer tasks.Wait()
 	start := func(name string, run func(context.Context, *broker.Conn, func()) error) {
 		tasks.Go(func() {
-			m.keep(ctx, name, nil, func(ctx context.Context, well func()) error { return run(ctx, c, well) })
+			m.supervise(ctx, name, nil, func(ctx context.Context, succeeded func()) error { return run(ctx, c, succeeded) })
 		})
 	}
 	// All else waits for the roster, which may bring a revocation.
 	caughtUp := make(chan struct{})
 	first := sync.OnceFunc(func() { close(caughtUp) })
-	start(reading, func(ctx context.Context, c *broker.Conn, well func()) error {
+	start(reading, func(ctx context.Context, c *broker.Conn, succeeded func()) error {
 		return m.follower.follow(ctx, c, func(problem error) {
-			well()
+			succeeded()
 			m.report(reading, problem)
 			if m.current().Version() > 0 {
 				first()
@@ -179,22 +181,24 @@ func (m *member) connect(ctx context.Context, well func()) error {
 		return context.Cause(ctx)
 	}
 	m.relay.Use(c)
-	start("publishing this node's key", m.keepAnnounced)
+	start("publishing this node's key", m.publishOwn)
 	start("collecting relayed files", m.relay.Collect)
-	start("clearing the mailbox", m.relay.Sweep)
+	start("clearing the mailbox", func(ctx context.Context, c *broker.Conn, succeeded func()) error {
+		return m.relay.Sweep(ctx, c, m.auditing, succeeded)
+	})
 	if o := m.owner; o != nil {
-		start("publishing the roster", o.keepPublished)
-		start("revoking logins", o.keepRevoked)
-		start("making mailboxes", o.keepMailboxes)
-		start("admitting gateways", o.keepAdmitting)
+		start("publishing the roster", o.publishRoster)
+		start("revoking logins", o.revokeLogins)
+		start("making mailboxes", o.provideMailboxes)
+		start("admitting gateways", o.answerJoins)
 	}
 	<-ctx.Done()
 	return context.Cause(ctx)
 }
 
-// keepAnnounced sees that the broker has this node's sealing key and its notice.
-func (m *member) keepAnnounced(ctx context.Context, c *broker.Conn, well func()) error {
-	return repeat(ctx, m.announce, well, func() error {
+// publishOwn sees that the broker has this node's sealing key and its notice.
+func (m *member) publishOwn(ctx context.Context, c *broker.Conn, succeeded func()) error {
+	return repeat(ctx, m.announce, succeeded, func() error {
 		key := m.opt.DB.SealKey().Public().Bytes()
 		held, err := c.Get(ctx, broker.Keys, m.self.String())
 		if err == nil && !bytes.Equal(held, key) {

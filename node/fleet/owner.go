@@ -55,8 +55,8 @@ func (o *owner) wake() {
 	o.provide.Raise()
 }
 
-// sign makes a change, in one commit with the writes of with. It needs o.write.
-func (o *owner) sign(rec roster.Record, with func(*db.Tx)) (roster.Record, error) {
+// signLocked signs and stores a record. If with is set, its writes go into the same commit.
+func (o *owner) signLocked(rec roster.Record, with func(*db.Tx)) (roster.Record, error) {
 	if o.ctx.Err() != nil {
 		return rec, ErrNoFleet // the node has just left it
 	}
@@ -80,7 +80,7 @@ func (o *owner) sign(rec roster.Record, with func(*db.Tx)) (roster.Record, error
 		return rec, err
 	}
 	next, _ := current.With(slices.Values([]roster.Record{rec}))
-	o.apply(next)
+	o.applyLocked(next)
 	o.wake()
 	return rec, nil
 }
@@ -110,9 +110,9 @@ func (o *owner) published(key string, version uint64) (bool, <-chan struct{}) {
 	return o.bucket[key].version >= version, o.sent
 }
 
-// keepPublished puts each record that the broker lacks, oldest first.
-func (o *owner) keepPublished(ctx context.Context, c *broker.Conn, well func()) error {
-	return repeat(ctx, o.publish, well, func() error {
+// publishRoster puts each record that the broker lacks, oldest first.
+func (o *owner) publishRoster(ctx context.Context, c *broker.Conn, succeeded func()) error {
+	return repeat(ctx, o.publish, succeeded, func() error {
 		var missing []roster.Record
 		err := o.opt.DB.View(func(tx *db.Tx) error {
 			for key, version := range o.current().Versions() {
@@ -148,12 +148,12 @@ func (o *owner) revokedLogins() (logins []identity.PublicKey) {
 	return logins
 }
 
-// keepRevoked has the broker refuse the revoked. Members do not rely on that: it
+// revokeLogins has the broker refuse the revoked. Members do not rely on that: it
 // keeps a stolen gateway from filling mailboxes and from reading the roster.
-func (o *owner) keepRevoked(ctx context.Context, _ *broker.Conn, well func()) error {
+func (o *owner) revokeLogins(ctx context.Context, _ *broker.Conn, succeeded func()) error {
 	var told []identity.PublicKey
 	first := true
-	return repeat(ctx, o.revoke, well, func() error {
+	return repeat(ctx, o.revoke, succeeded, func() error {
 		logins := o.revokedLogins()
 		if !first && slices.Equal(logins, told) {
 			return nil
@@ -163,13 +163,13 @@ func (o *owner) keepRevoked(ctx context.Context, _ *broker.Conn, well func()) er
 	})
 }
 
-// keepMailboxes sees that each member has a mailbox of its quota, and a removed one none.
-func (o *owner) keepMailboxes(ctx context.Context, c *broker.Conn, well func()) error {
+// provideMailboxes sees that each member has a mailbox of its quota, and a removed one none.
+func (o *owner) provideMailboxes(ctx context.Context, c *broker.Conn, succeeded func()) error {
 	exists, err := c.Mailboxes(ctx)
 	if err != nil {
 		return err
 	}
-	return repeat(ctx, o.provide, well, func() error {
+	return repeat(ctx, o.provide, succeeded, func() error {
 		var errs []error
 		for m := range o.current().Members() {
 			errs = append(errs, o.provideMailbox(ctx, c, m, exists))

@@ -13,8 +13,8 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-// apply puts a stored roster into force. It needs m.write.
-func (m *member) apply(next *roster.Roster) {
+// applyLocked puts a stored roster into force.
+func (m *member) applyLocked(next *roster.Roster) {
 	// The peer store comes first, so that whoever waits for a roster finds its peers.
 	err := m.list(next)
 	m.mu.Lock()
@@ -26,9 +26,9 @@ func (m *member) apply(next *roster.Roster) {
 	}
 }
 
-// keepListed does what a crash or a full disk left undone, and follows the operator's pairings.
-func (m *member) keepListed(ctx context.Context, well func()) error {
-	return repeat(ctx, m.relist, well, func() error {
+// syncPeers does what a crash or a full disk left undone, and follows the operator's pairings.
+func (m *member) syncPeers(ctx context.Context, succeeded func()) error {
+	return repeat(ctx, m.relist, succeeded, func() error {
 		m.write.Lock()
 		defer m.write.Unlock()
 		if err := m.list(m.current()); err != nil {

@@ -68,8 +68,8 @@ func TestNeverOnlineTogether(t *testing.T) {
 		t.Errorf("a has %d receipts", stats.Files)
 	}
 	w.emptied(a)
-	if n := len(w.letters(b)); n > 0 {
-		t.Errorf("a sent %d more letters", n)
+	if n := len(w.envelopes(b)); n > 0 {
+		t.Errorf("a sent %d more envelopes", n)
 	}
 }
 
@@ -180,12 +180,12 @@ func TestKeyRotationWhileAFileWaits(t *testing.T) {
 	})
 }
 
-func TestBrokerTampersWithLetters(t *testing.T) {
+func TestBrokerTampersWithEnvelopes(t *testing.T) {
 	w := newWorld(t, 1)
 	a, b := w.twoMembers(fleet.Settings{})
-	post := func(from, to *gateway, letters []broker.Entry) {
+	post := func(from, to *gateway, envelopes []broker.Entry) {
 		w.asBroker(func(ctx context.Context, c *broker.Conn) (err error) {
-			for _, e := range letters {
+			for _, e := range envelopes {
 				if err := c.Post(ctx, from.id, to.id, broker.Files, e.Value); err != nil {
 					return err
 				}
@@ -193,26 +193,26 @@ func TestBrokerTampersWithLetters(t *testing.T) {
 			return nil
 		})
 	}
-	type letters = []broker.Entry
+	type envelopes = []broker.Entry
 	want := map[string][]byte{}
-	var history letters
+	var history envelopes
 	for i, c := range []struct {
 		name     string
-		tamper   func(letters) letters
+		tamper   func(envelopes) envelopes
 		attempts int64
 	}{
-		{"repeated", func(l letters) letters { return slices.Concat(l[:2], l[1:], l) }, 1},
-		{"altered", func(l letters) letters { l[1].Value[100] ^= 1; return l }, 2},
-		{"cut", func(l letters) letters { l[1].Value = l[1].Value[:1000]; return l }, 2},
-		{"swapped", func(l letters) letters { l[1], l[2] = l[2], l[1]; return l }, 2},
-		{"headless", func(l letters) letters { return l[1:] }, 2},
+		{"repeated", func(l envelopes) envelopes { return slices.Concat(l[:2], l[1:], l) }, 1},
+		{"altered", func(l envelopes) envelopes { l[1].Value[100] ^= 1; return l }, 2},
+		{"cut", func(l envelopes) envelopes { l[1].Value = l[1].Value[:1000]; return l }, 2},
+		{"swapped", func(l envelopes) envelopes { l[1], l[2] = l[2], l[1]; return l }, 2},
+		{"headless", func(l envelopes) envelopes { return l[1:] }, 2},
 	} {
 		b.stop()
 		want["a/"+c.name] = noise(byte(i), 250_000)
 		job := a.send(b, c.name, want["a/"+c.name])
 		reaches(t, job, queue.Relayed)
-		taken := w.letters(b)
-		history = append(history, w.letters(b)...)
+		taken := w.envelopes(b)
+		history = append(history, w.envelopes(b)...)
 		w.asBroker(func(ctx context.Context, c *broker.Conn) error {
 			return c.Discard(ctx, b.id, taken[len(taken)-1].Seq+1)
 		})
@@ -223,7 +223,7 @@ func TestBrokerTampersWithLetters(t *testing.T) {
 		}
 		w.emptied(b)
 	}
-	b.logs("refused a relayed letter")
+	b.logs("refused a relayed envelope")
 
 	// All of it again, to a node that has forgotten the attempts, and in another member's name.
 	b.stop()
@@ -244,7 +244,7 @@ func TestQuotaBoundsTheRelayAndNotTheFile(t *testing.T) {
 	b.stop()
 	want := map[string][]byte{"a/large": noise(1, quota+1e6), "a/small": noise(2, 40_000)}
 	large := a.send(b, "large", want["a/large"])
-	eventually(t, "a's share is used up", func() bool { return int64(len(w.letters(b))) == broker.Letters(quota)/2 })
+	eventually(t, "a's share is used up", func() bool { return int64(len(w.envelopes(b))) == broker.Capacity(quota)/2 })
 	small := a.send(b, "small", want["a/small"])
 	if s := reaches(t, small, queue.Waiting); !strings.Contains(s.Err, "full") {
 		t.Errorf("the file waits because %s", s.Err)
@@ -275,8 +275,8 @@ func TestBacklogOfSmallFiles(t *testing.T) {
 	for _, job := range jobs {
 		reaches(t, job, queue.Relayed)
 	}
-	if n := len(w.letters(b)); n != len(jobs) {
-		t.Errorf("%d files took %d letters", len(jobs), n)
+	if n := len(w.envelopes(b)); n != len(jobs) {
+		t.Errorf("%d files took %d envelopes", len(jobs), n)
 	}
 	b.start()
 	a.drain()
@@ -344,7 +344,7 @@ func TestReceiptStaysUntilItIsRecorded(t *testing.T) {
 	a.offline(func() { armed.Store(true) })
 	<-reached
 	time.Sleep(4 * w.config.RetryMin)
-	if len(w.letters(a)) == 0 {
+	if len(w.envelopes(a)) == 0 {
 		t.Error("the receipt was discarded before it was stored")
 	}
 	close(goOn)
@@ -363,11 +363,11 @@ func TestSendsAgainOnlyWhatTheBrokerLost(t *testing.T) {
 	job := a.send(b, "file", file)
 	tries := reaches(t, job, queue.Relayed).Attempts
 	eventually(t, "a has grown impatient", func() bool { return job.Status().Attempts > tries+1 })
-	letters := w.letters(b)
-	if len(letters) != 1 {
-		t.Fatalf("one file took %d letters", len(letters))
+	envelopes := w.envelopes(b)
+	if len(envelopes) != 1 {
+		t.Fatalf("one file took %d envelopes", len(envelopes))
 	}
-	w.asBroker(func(ctx context.Context, c *broker.Conn) error { return c.Discard(ctx, b.id, letters[0].Seq+1) })
+	w.asBroker(func(ctx context.Context, c *broker.Conn) error { return c.Discard(ctx, b.id, envelopes[0].Seq+1) })
 	b.start()
 	a.drain()
 	b.holds(map[string][]byte{"a/file": file})

@@ -12,11 +12,11 @@ import (
 	"github.com/edged/edged/node/internal/backoff"
 )
 
-// A task runs until it fails or ctx ends. It calls well each time that its work is done.
-type task func(ctx context.Context, well func()) error
+// A task runs until it fails or ctx ends. It calls succeeded each time that its work is done.
+type task func(ctx context.Context, succeeded func()) error
 
-// keep runs a task until ctx ends, again after each failure, and at once if told to hurry.
-func (m *member) keep(ctx context.Context, name string, hurry <-chan struct{}, run task) {
+// supervise runs a task until ctx ends, again after each failure, and at once if told to hurry.
+func (m *member) supervise(ctx context.Context, name string, hurry <-chan struct{}, run task) {
 	cfg := m.opt.Config
 	defer m.report(name, nil)
 	inARow := 0
@@ -68,12 +68,12 @@ func (m *member) health() (connected bool, problem error) {
 }
 
 // repeat does work now and after each signal, until it fails.
-func repeat(ctx context.Context, again <-chan struct{}, well func(), work func() error) error {
+func repeat(ctx context.Context, again <-chan struct{}, succeeded func(), work func() error) error {
 	for {
 		if err := work(); err != nil {
 			return err
 		}
-		well()
+		succeeded()
 		select {
 		case <-again:
 		case <-ctx.Done():

@@ -23,7 +23,7 @@ type token struct {
 	fleet    identity.ID
 	servers  []string
 	serverID identity.ID
-	door     broker.Door
+	joinKey  broker.JoinKey
 	invite   uint64
 	secret   seal.Secret
 }
@@ -32,7 +32,7 @@ func (t token) encode() (string, error) {
 	secret := t.secret.Reveal()
 	b, err := proto.Marshal(&fleetv1.Token{
 		Fleet: t.fleet[:], Servers: t.servers, ServerId: t.serverID[:],
-		Account: t.door.Account[:], Door: t.door.Seed[:], Invite: t.invite, Secret: secret[:],
+		Account: t.joinKey.Account[:], JoinSeed: t.joinKey.Seed[:], Invite: t.invite, Secret: secret[:],
 	})
 	b = binary.BigEndian.AppendUint32(b, crc32.ChecksumIEEE(b))
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(b), err
@@ -51,12 +51,12 @@ func parseToken(text string) (token, error) {
 	serverID, serverErr := identity.IDFromBytes(m.GetServerId())
 	account, accountErr := identity.ParsePublicKey(m.GetAccount())
 	if fleetErr != nil || serverErr != nil || accountErr != nil || broker.CheckServers(m.GetServers()) != nil ||
-		len(m.GetDoor()) != len(broker.Seed{}) || len(m.GetSecret()) != seal.SecretSize {
+		len(m.GetJoinSeed()) != len(broker.Seed{}) || len(m.GetSecret()) != seal.SecretSize {
 		return token{}, damaged
 	}
 	return token{
 		fleet: fleet, servers: m.GetServers(), serverID: serverID,
-		door:   broker.Door{Account: account, Seed: broker.Seed(m.GetDoor())},
-		invite: m.GetInvite(), secret: seal.SecretFrom([seal.SecretSize]byte(m.GetSecret())),
+		joinKey: broker.JoinKey{Account: account, Seed: broker.Seed(m.GetJoinSeed())},
+		invite:  m.GetInvite(), secret: seal.SecretFrom([seal.SecretSize]byte(m.GetSecret())),
 	}, nil
 }

@@ -28,15 +28,15 @@ type Options struct {
 	Want     func(identity.ID) // asks for a link to a peer
 	Retry    time.Duration     // the first wait before something that failed is tried again
 	Log      *slog.Logger
-
-	Published func()      // is told that this node's notice has changed
-	Witness   func() bool // reports whether this node is itself one of the named witnesses
 }
 
 // A Store holds a node's own notice and those of its peers, and acts on them.
 type Store struct {
 	opt  Options
 	self identity.ID
+
+	published func() // see Start
+	witness   func() bool
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -49,20 +49,20 @@ type Store struct {
 
 	mu      sync.Mutex
 	notices map[identity.ID]Notice
-	errands map[identity.ID]*errand
+	pending map[identity.ID]*pending
 }
 
 // Open reads the stored notices. Nothing is done about them until Start.
 func Open(opt Options) (*Store, error) {
-	b := &Store{
+	s := &Store{
 		opt: opt, self: opt.DB.Identity().ID(), changed: wake.New(),
-		notices: map[identity.ID]Notice{}, errands: map[identity.ID]*errand{},
+		notices: map[identity.ID]Notice{}, pending: map[identity.ID]*pending{},
 	}
 	err := opt.DB.View(func(tx *db.Tx) error {
 		for key, signed := range tx.Scan(bucket, nil) {
 			id, err := identity.IDFromBytes(key)
 			if err == nil {
-				b.notices[id], err = Parse(signed, id)
+				s.notices[id], err = Parse(signed, id)
 			}
 			if err != nil {
 				return err
@@ -73,77 +73,80 @@ func Open(opt Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the eviction notices: %w", err)
 	}
-	b.ctx, b.stop = context.WithCancel(context.Background())
-	return b, nil
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, nil
 }
 
-// Start begins to follow the peer store, with whatever a crash left undone.
-func (b *Store) Start() {
-	b.wg.Go(func() {
-		for b.ctx.Err() == nil {
+// Start finishes what a crash left undone, and follows the peer store. It must
+// come before any link is served. published is called when this node's notice has
+// changed, and witness reports whether this node is itself a named witness.
+func (s *Store) Start(published func(), witness func() bool) {
+	s.published, s.witness = published, witness
+	s.wg.Go(func() {
+		for s.ctx.Err() == nil {
 			var retry <-chan time.Time
-			if err := b.review(); err != nil {
-				b.opt.Log.Warn("cannot store an eviction notice or its outcome", "err", err)
-				retry = time.After(b.opt.Retry)
+			if err := s.review(); err != nil {
+				s.opt.Log.Warn("cannot store an eviction notice or its outcome", "err", err)
+				retry = time.After(s.opt.Retry)
 			}
 			select {
-			case <-b.changed:
+			case <-s.changed:
 			case <-retry:
-			case <-b.ctx.Done():
+			case <-s.ctx.Done():
 			}
 		}
 	})
 }
 
 // Close stops the Store. Peers that have not confirmed are told after the next Start.
-func (b *Store) Close() {
-	b.mu.Lock()
-	b.stop()
-	b.mu.Unlock()
-	b.wg.Wait()
+func (s *Store) Close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.wg.Wait()
 }
 
 // PeerChanged tells the Store that the peer store has news. It returns at once.
-func (b *Store) PeerChanged() { b.changed.Raise() }
+func (s *Store) PeerChanged() { s.changed.Raise() }
 
 // Together weighs no notice while change runs. Whoever names several witnesses
 // uses it, since the first of them alone would be a quorum.
-func (b *Store) Together(change func() error) error {
-	b.work.Lock()
-	defer b.work.Unlock()
+func (s *Store) Together(change func() error) error {
+	s.work.Lock()
+	defer s.work.Unlock()
 	return change()
 }
 
 // review brings the Store in line with the peer store.
-func (b *Store) review() error {
-	b.work.Lock()
-	defer b.work.Unlock()
-	own := b.notice(b.self)
-	if caught := b.caught(own.Accusations); !slices.Equal(caught, own.Accusations) {
-		if err := b.publish(own.Serial+1, caught); err != nil {
+func (s *Store) review() error {
+	s.work.Lock()
+	defer s.work.Unlock()
+	own := s.notice(s.self)
+	if caught := s.caught(own.Accusations); !slices.Equal(caught, own.Accusations) {
+		if err := s.publishLocked(own.Serial+1, caught); err != nil {
 			return err
 		}
 	}
-	if err := b.forgetUnpaired(); err != nil {
+	if err := s.forgetUnpaired(); err != nil {
 		return err
 	}
-	return b.weigh()
+	return s.weighLocked()
 }
 
 // caught updates this node's accusations. One outlasts the pairing, since
 // removing a cheater is no pardon.
-func (b *Store) caught(before []Accusation) []Accusation {
+func (s *Store) caught(before []Accusation) []Accusation {
 	isCaught := func(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
 	list := slices.DeleteFunc(slices.Clone(before), func(a Accusation) bool {
-		p, err := b.opt.Peers.Get(a.Accused)
+		p, err := s.opt.Peers.Get(a.Accused)
 		return err == nil && !isCaught(p)
 	})
-	for _, p := range b.opt.Peers.List() {
+	for _, p := range s.opt.Peers.List() {
 		if !isCaught(p) || slices.ContainsFunc(list, func(a Accusation) bool { return a.Accused == p.ID }) {
 			continue
 		}
 		if len(list) == maxAccusations { // the oldest against a former peer makes room
-			i := slices.IndexFunc(list, func(a Accusation) bool { return !b.paired(a.Accused) })
+			i := slices.IndexFunc(list, func(a Accusation) bool { return !s.paired(a.Accused) })
 			if i < 0 {
 				break
 			}
@@ -154,31 +157,31 @@ func (b *Store) caught(before []Accusation) []Accusation {
 	return list
 }
 
-func (b *Store) paired(id identity.ID) bool {
-	_, err := b.opt.Peers.Get(id)
+func (s *Store) paired(id identity.ID) bool {
+	_, err := s.opt.Peers.Get(id)
 	return err == nil
 }
 
-// publish replaces this node's notice, and has every peer told. It needs b.work.
-func (b *Store) publish(serial uint64, accusations []Accusation) error {
-	own, err := Sign(b.opt.DB.Identity(), serial, accusations)
+// publishLocked replaces this node's notice, and has every peer told.
+func (s *Store) publishLocked(serial uint64, accusations []Accusation) error {
+	own, err := Sign(s.opt.DB.Identity(), serial, accusations)
 	if err == nil {
-		err = b.store(own)
+		err = s.store(own)
 	}
 	if err != nil {
 		return err
 	}
-	b.opt.Published()
-	for _, p := range b.opt.Peers.List() {
-		b.Linked(p.ID)
+	s.published()
+	for _, p := range s.opt.Peers.List() {
+		s.Linked(p.ID)
 	}
 	return nil
 }
 
-func (b *Store) forgetUnpaired() error {
-	for _, n := range b.all() {
-		if n.Accuser != b.self && !b.paired(n.Accuser) {
-			if err := b.store(Notice{Accuser: n.Accuser}); err != nil {
+func (s *Store) forgetUnpaired() error {
+	for _, n := range s.all() {
+		if n.Accuser != s.self && !s.paired(n.Accuser) {
+			if err := s.store(Notice{Accuser: n.Accuser}); err != nil {
 				return err
 			}
 		}
@@ -187,8 +190,8 @@ func (b *Store) forgetUnpaired() error {
 }
 
 // store keeps n as its signer's latest, or forgets the signer if n is not signed.
-func (b *Store) store(n Notice) error {
-	err := b.opt.DB.Update(func(tx *db.Tx) error {
+func (s *Store) store(n Notice) error {
+	err := s.opt.DB.Update(func(tx *db.Tx) error {
 		if n.Signed == nil {
 			tx.Delete(bucket, n.Accuser[:])
 		} else {
@@ -199,27 +202,27 @@ func (b *Store) store(n Notice) error {
 	if err != nil {
 		return err
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.notices[n.Accuser] = n; n.Signed == nil {
-		delete(b.notices, n.Accuser)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.notices[n.Accuser] = n; n.Signed == nil {
+		delete(s.notices, n.Accuser)
 	}
 	return nil
 }
 
 // Own returns this node's notice as it travels, or nil.
-func (b *Store) Own() []byte { return b.notice(b.self).Signed }
+func (s *Store) Own() []byte { return s.notice(s.self).Signed }
 
-func (b *Store) notice(accuser identity.ID) Notice {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.notices[accuser]
+func (s *Store) notice(accuser identity.ID) Notice {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.notices[accuser]
 }
 
-func (b *Store) all() (list []Notice) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, n := range b.notices {
+func (s *Store) all() (list []Notice) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, n := range s.notices {
 		list = append(list, n)
 	}
 	return list

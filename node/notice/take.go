@@ -8,62 +8,62 @@ import (
 )
 
 // Take acts on a peer's bulletin, if it is about notices.
-func (b *Store) Take(from identity.ID, bulletin *peerv1.Bulletin) {
+func (s *Store) Take(from identity.ID, bulletin *peerv1.Bulletin) {
 	var err error
 	switch bulletin.GetTopic() {
 	case Topic:
-		err = b.takeNotice(from, bulletin.GetBody())
+		err = s.takeNotice(from, bulletin.GetBody())
 	case TopicHeld:
-		err = b.takeConfirmation(from, bulletin.GetBody())
+		err = s.takeConfirmation(from, bulletin.GetBody())
 	}
 	if err != nil {
-		b.opt.Log.Warn("cannot take an eviction notice", "peer", from.Short(), "err", err)
+		s.opt.Log.Warn("cannot take an eviction notice", "peer", from.Short(), "err", err)
 	}
 }
 
-func (b *Store) takeNotice(from identity.ID, signed []byte) error {
+func (s *Store) takeNotice(from identity.ID, signed []byte) error {
 	n, err := Parse(signed, from)
 	if err != nil {
 		return err
 	}
-	b.work.Lock()
-	defer b.work.Unlock()
-	if before := b.notice(from); n.Serial > before.Serial {
-		if err := b.store(n); err != nil {
+	s.work.Lock()
+	defer s.work.Unlock()
+	if before := s.notice(from); n.Serial > before.Serial {
+		if err := s.store(n); err != nil {
 			return err
 		}
-		b.warn(before, n)
-		if err := b.weigh(); err != nil {
-			b.PeerChanged() // so that it is tried again
+		s.warn(before, n)
+		if err := s.weighLocked(); err != nil {
+			s.PeerChanged() // so that it is tried again
 			return err
 		}
 	}
-	b.assign(from, func(e *errand) { e.confirm = true })
+	s.assign(from, func(e *pending) { e.confirm = true })
 	return nil
 }
 
-func (b *Store) warn(before, after Notice) {
-	accuser, _ := b.opt.Peers.Get(after.Accuser)
+func (s *Store) warn(before, after Notice) {
+	accuser, _ := s.opt.Peers.Get(after.Accuser)
 	for _, a := range after.Accusations {
 		_, known := before.against(a.Accused)
-		if p, err := b.opt.Peers.Get(a.Accused); err == nil && !known {
-			b.opt.Log.Warn("a peer is accused", "peer", p.Name, "by", accuser.Name, "reason", a.Reason)
+		if p, err := s.opt.Peers.Get(a.Accused); err == nil && !known {
+			s.opt.Log.Warn("a peer is accused", "peer", p.Name, "by", accuser.Name, "reason", a.Reason)
 		}
 	}
 }
 
-func (b *Store) takeConfirmation(from identity.ID, signed []byte) error {
-	held, err := Parse(signed, b.self)
+func (s *Store) takeConfirmation(from identity.ID, signed []byte) error {
+	held, err := Parse(signed, s.self)
 	if err != nil {
 		return err
 	}
-	b.work.Lock()
-	defer b.work.Unlock()
-	switch own := b.notice(b.self); {
+	s.work.Lock()
+	defer s.work.Unlock()
+	switch own := s.notice(s.self); {
 	case bytes.Equal(held.Signed, own.Signed):
-		b.assign(from, func(e *errand) { e.unconfirmed = false })
+		s.assign(from, func(e *pending) { e.unconfirmed = false })
 	case held.Serial >= own.Serial: // we were restored from a backup, and have forgotten it
-		return b.publish(held.Serial+1, own.Accusations)
+		return s.publishLocked(held.Serial+1, own.Accusations)
 	}
 	return nil
 }

@@ -28,35 +28,35 @@ func (c Charge) Counts() bool { return c.Accuser.Witness && !c.Accuser.Evicted }
 func (c Case) Quorum() int { return c.Witnesses/3 + 1 }
 
 // Against returns the case against a peer.
-func (b *Store) Against(id identity.ID) (c Case) {
-	if b.opt.Witness() {
+func (s *Store) Against(id identity.ID) (c Case) {
+	if s.witness() {
 		c.Witnesses++ // or a fleet's witnesses would need a smaller quorum than its other members
 	}
-	for _, p := range b.opt.Peers.List() {
+	for _, p := range s.opt.Peers.List() {
 		if p.Witness {
 			c.Witnesses++
 		}
-		if a, ok := b.notice(p.ID).against(id); ok {
+		if a, ok := s.notice(p.ID).against(id); ok {
 			c.Charges = append(c.Charges, Charge{p, a.Reason})
 		}
 	}
 	return c
 }
 
-// weigh evicts each peer against which there is a quorum. It needs b.work.
-func (b *Store) weigh() error {
+// weighLocked evicts each peer against which there is a quorum.
+func (s *Store) weighLocked() error {
 	accused := map[identity.ID]bool{}
-	for _, n := range b.all() {
+	for _, n := range s.all() {
 		for _, a := range n.Accusations {
 			accused[a.Accused] = true
 		}
 	}
 	spared := func(p peers.Peer) bool { return p.Evicted || p.Reinstated }
 	for id := range accused {
-		if p, err := b.opt.Peers.Get(id); err != nil || spared(p) {
+		if p, err := s.opt.Peers.Get(id); err != nil || spared(p) {
 			continue
 		}
-		c := b.Against(id)
+		c := s.Against(id)
 		var names []string
 		for _, charge := range c.Charges {
 			if charge.Counts() {
@@ -66,7 +66,7 @@ func (b *Store) weigh() error {
 		if len(names) < c.Quorum() {
 			continue
 		}
-		err := b.opt.Peers.Update(id, func(p *peers.Peer) {
+		err := s.opt.Peers.Update(id, func(p *peers.Peer) {
 			if !spared(*p) {
 				p.Evicted = true
 				p.Reason = fmt.Sprintf("notices from %d of %d witnesses: %s", len(names), c.Witnesses, strings.Join(names, ", "))

@@ -36,6 +36,15 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 		emit(gauge, "inbox_files", files, "Files in the inbox.")
 		emit(gauge, "inbox_bytes", bytes, "Size of the files in the inbox.")
 	}
+	problems, kinds := service.Node.Health().List(), map[string]int64{}
+	emit(gauge, "problems", int64(len(problems)), "Problems that need a person; edgectl status lists them.")
+	for _, p := range problems {
+		kinds[p.Kind()]++
+	}
+	for kind, n := range kinds {
+		labels = prometheus.Labels{"kind": kind}
+		emit(gauge, "problem", n, "Problems of one kind.")
+	}
 	is := map[bool]int64{true: 1}
 	for _, p := range service.Peers() {
 		labels = prometheus.Labels{"peer": p.Name}

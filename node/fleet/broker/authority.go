@@ -10,8 +10,8 @@ import (
 	"github.com/edged/edged/crypto/identity"
 )
 
-// maxKnock is the most bytes that someone who is not yet a member may send at once.
-const maxKnock = 4 << 10
+// maxJoinRequest is the most bytes that someone who is not yet a member may send at once.
+const maxJoinRequest = 4 << 10
 
 // A Seed is the secret of an Ed25519 key.
 type Seed = [ed25519.SeedSize]byte
@@ -74,19 +74,21 @@ func scopedUser(name string, key identity.PublicKey, signer nkey, account string
 	return claims.Encode(signer)
 }
 
-// A Door lets its holder in as far as to knock. It is much shorter than a user's JWT.
-type Door struct {
+// A JoinKey lets its holder log in and ask to join, and no more. It is much shorter than a user's JWT.
+type JoinKey struct {
 	Account identity.PublicKey
 	Seed    Seed
 }
 
-// Door returns the fleet's door.
-func (a Authority) Door() Door { return Door{identity.FromSeed(a("account")).Public(), a("door")} }
+// JoinKey returns the key that every token holds.
+func (a Authority) JoinKey() JoinKey {
+	return JoinKey{identity.FromSeed(a("account")).Public(), a("door")}
+}
 
-func (d Door) signer() nkey { return newNkey(nkeys.PrefixByteAccount, d.Seed) }
+func (d JoinKey) signer() nkey { return newNkey(nkeys.PrefixByteAccount, d.Seed) }
 
-// Login makes a new user that can only knock.
-func (d Door) Login() (Login, error) {
+// Login makes a new user that can only ask to join.
+func (d JoinKey) Login() (Login, error) {
 	key := identity.Generate()
 	token, err := scopedUser("", key.Public(), d.signer(), publicNkey(nkeys.PrefixByteAccount, d.Account))
 	return Login{publicNkey(nkeys.PrefixByteUser, key.Public()), token, key.Seed()}, err
@@ -105,10 +107,10 @@ func (a Authority) accountJWT(revoked []identity.PublicKey) (string, error) {
 	claims.SigningKeys.AddScopedSigner(members)
 
 	visitors := jwt.NewUserScope()
-	visitors.Key, visitors.Role = a.Door().signer().public, "visitor"
-	visitors.Template.Pub.Allow.Add(knockSubject)
+	visitors.Key, visitors.Role = a.JoinKey().signer().public, "visitor"
+	visitors.Template.Pub.Allow.Add(joinSubject)
 	visitors.Template.Sub.Allow.Add(inboxPrefix("{{subject()}}") + ".>")
-	visitors.Template.Subs, visitors.Template.Payload = 4, maxKnock
+	visitors.Template.Subs, visitors.Template.Payload = 4, maxJoinRequest
 	claims.SigningKeys.AddScopedSigner(visitors)
 
 	claims.Revocations = jwt.RevocationList{}

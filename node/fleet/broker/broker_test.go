@@ -135,7 +135,7 @@ func TestLoginsReachOnlyTheirOwnSubjects(t *testing.T) {
 	s := newSite(t, 1)
 	id, member := s.member()
 	other, _ := s.member()
-	visitor, err := s.authority.Door().Login()
+	visitor, err := s.authority.JoinKey().Login()
 	must(t, err)
 	names := strings.NewReplacer("ME", id.String(), "OTHER", other.String())
 	publish := []string{
@@ -209,8 +209,8 @@ func TestAWriterCannotHarmOthersEntries(t *testing.T) {
 	if len(got) != 2 || !bytes.Equal(got[0].Value, []byte("the owner's")) || got[1].Seq != 2 || got[1].Key != "notice."+id.String() {
 		t.Errorf("the roster's bucket has %v", got)
 	}
-	if keys, letters := s.read(broker.Keys.Source()), s.read(broker.Mailbox(other)); len(keys)+len(letters) > 0 {
-		t.Errorf("the member has written %d keys and %d letters in another's name", len(keys), len(letters))
+	if keys, envelopes := s.read(broker.Keys.Source()), s.read(broker.Mailbox(other)); len(keys)+len(envelopes) > 0 {
+		t.Errorf("the member has written %d keys and %d envelopes in another's name", len(keys), len(envelopes))
 	}
 }
 

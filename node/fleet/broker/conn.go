@@ -28,9 +28,9 @@ const (
 var (
 	// ErrRefused says that a server was reached, and that it or we broke off the handshake.
 	ErrRefused = errors.New("no connection to the broker")
-	// ErrFull says that a mailbox, or a tray in it, holds all that it may.
+	// ErrFull says that a mailbox, or a class in it, holds all that it may.
 	ErrFull = errors.New("the relay is full for this peer, until the peer collects what waits there")
-	// ErrNoOwner says that nobody answers a knock.
+	// ErrNoOwner says that nobody answers a request to join.
 	ErrNoOwner = errors.New("the owner's edged is not connected to the broker; start it and try again, with the same token")
 )
 
@@ -124,12 +124,12 @@ func (c *Conn) request(ctx context.Context, subject string, body []byte) (*nats.
 	return c.nats.RequestWithContext(ctx, subject, body)
 }
 
-// Knock sends a request to the owner, and returns the answer. It gives an owner
+// RequestJoin sends a request to the owner, and returns the answer. It gives an owner
 // that is just connecting some time.
-func (c *Conn) Knock(ctx context.Context, request []byte) ([]byte, error) {
+func (c *Conn) RequestJoin(ctx context.Context, request []byte) ([]byte, error) {
 	const tries = 10
 	for range tries {
-		answer, err := c.request(ctx, knockSubject, request)
+		answer, err := c.request(ctx, joinSubject, request)
 		if err == nil {
 			return answer.Data, nil
 		}
@@ -164,9 +164,9 @@ func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uin
 	return ack.Sequence, nil
 }
 
-// Post leaves a letter in a member's mailbox. One that fails may have been stored all the same.
-func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter []byte) error {
-	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), tray), letter, jetstream.WithRetryAttempts(0))
+// Post leaves an envelope in a member's mailbox. One that fails may have been stored all the same.
+func (c *Conn) Post(ctx context.Context, from, to identity.ID, class Class, envelope []byte) error {
+	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), class), envelope, jetstream.WithRetryAttempts(0))
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(refused.Description, "maximum messages") {
 		return ErrFull
 	}
@@ -175,7 +175,7 @@ func (c *Conn) Post(ctx context.Context, from, to identity.ID, tray Tray, letter
 
 // Holds reports whether any of one member's files still wait in another's mailbox.
 // A writer cannot look into it. But it can post on a condition that never holds,
-// and the refusal gives the number of its last letter there.
+// and the refusal gives the number of its last envelope there.
 func (c *Conn) Holds(ctx context.Context, from, to identity.ID) (bool, error) {
 	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), Files), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
@@ -184,7 +184,7 @@ func (c *Conn) Holds(ctx context.Context, from, to identity.ID) (bool, error) {
 	return false, explain(err)
 }
 
-// Discard removes the letters before a sequence number from a member's own mailbox.
+// Discard removes the envelopes before a sequence number from a member's own mailbox.
 func (c *Conn) Discard(ctx context.Context, id identity.ID, before uint64) error {
 	return c.call(ctx, "$JS.API.STREAM.PURGE."+mailbox(id.String()), fmt.Appendf(nil, `{"seq":%d}`, before))
 }

@@ -16,10 +16,10 @@ import (
 
 // The methods in this file need the owner's login.
 
-// Letters returns how many letters a mailbox with a quota of so many bytes takes.
-// Letters are counted because the servers would set a limit in bytes aside on
+// Capacity returns how many envelopes a mailbox with a quota of so many bytes takes.
+// Envelopes are counted because the servers would set a limit in bytes aside on
 // their disks, for every mailbox, and nearly all are empty.
-func Letters(quota int64) int64 { return quota / MaxMessage }
+func Capacity(quota int64) int64 { return quota / MaxMessage }
 
 // stream is the common part of all streams. None allows the header with which
 // any writer could purge it, though buckets usually do.
@@ -48,12 +48,12 @@ func (c *Conn) MakeBuckets(ctx context.Context) error {
 // MakeMailbox creates a member's mailbox or changes its quota. One writer may fill half of it.
 func (c *Conn) MakeMailbox(ctx context.Context, id identity.ID, quota int64) error {
 	cfg := c.stream(Mailbox(id))
-	cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.DiscardNewPerSubject = Letters(quota), Letters(quota)/2, true
+	cfg.MaxMsgs, cfg.MaxMsgsPerSubject, cfg.DiscardNewPerSubject = Capacity(quota), Capacity(quota)/2, true
 	_, err := c.js.CreateOrUpdateStream(ctx, cfg)
 	return explain(err)
 }
 
-// RemoveMailbox deletes a mailbox with its letters.
+// RemoveMailbox deletes a mailbox with its envelopes.
 func (c *Conn) RemoveMailbox(ctx context.Context, id identity.ID) error {
 	if err := c.js.DeleteStream(ctx, mailbox(id.String())); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
@@ -75,17 +75,17 @@ func (c *Conn) Mailboxes(ctx context.Context) (map[identity.ID]bool, error) {
 	return ids, names.Err()
 }
 
-// AnswerKnocks passes each knock to answer, one at a time, until ctx ends.
-func (c *Conn) AnswerKnocks(ctx context.Context, answer func(request []byte) []byte) error {
-	knocks := make(chan *nats.Msg, 1024)
-	sub, err := c.nats.ChanSubscribe(knockSubject, knocks)
+// AnswerJoins passes each request to join to answer, one at a time, until ctx ends.
+func (c *Conn) AnswerJoins(ctx context.Context, answer func(request []byte) []byte) error {
+	requests := make(chan *nats.Msg, 1024)
+	sub, err := c.nats.ChanSubscribe(joinSubject, requests)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = sub.Unsubscribe() }() // fails only if the connection is gone
 	for {
 		select {
-		case m := <-knocks:
+		case m := <-requests:
 			// The owner may write anywhere, so a visitor must not choose the place.
 			if !strings.HasPrefix(m.Reply, inboxPrefix("U")) {
 				continue

@@ -12,7 +12,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 )
 
-// MaxMessage is the most bytes in a letter or a value.
+// MaxMessage is the most bytes in an envelope or a value.
 const MaxMessage = 128 << 10
 
 // A Bucket is a key-value bucket.
@@ -32,19 +32,19 @@ func (b Bucket) stream() string { return "KV_" + string(b) }
 
 func (b Bucket) subject(key string) string { return "$KV." + string(b) + "." + key }
 
-// A Tray is a part of what one member may leave for another. Each has its own
+// A Class is a kind of envelope that one member may leave for another. Each has its own
 // quota, so that answers pass when files have filled theirs.
-type Tray string
+type Class string
 
-// The trays.
+// The classes.
 const (
-	Files   Tray = "f"
-	Answers Tray = "a"
+	Files   Class = "f"
+	Answers Class = "a"
 )
 
 const (
-	knockSubject = "knock"
-	directGet    = "$JS.API.DIRECT.GET."
+	joinSubject = "knock"
+	directGet   = "$JS.API.DIRECT.GET."
 
 	// intake comes before the subject of whatever is written to a stream, which
 	// drops it again. Permissions do not cover the subject that a request names for
@@ -57,8 +57,8 @@ const (
 
 func mailbox(to string) string { return "mail_" + to }
 
-func mailSubject(to, from string, tray Tray) string {
-	return fmt.Sprintf("mail.%s.%s.%s", to, from, tray)
+func mailSubject(to, from string, class Class) string {
+	return fmt.Sprintf("mail.%s.%s.%s", to, from, class)
 }
 
 // newsSubject is where a stream tells of each message that it stores.
@@ -80,7 +80,7 @@ type Source struct {
 // Source returns the bucket's changes. An entry's Key is the key that changed.
 func (b Bucket) Source() Source { return Source{b.stream(), b.subject("")} }
 
-// Mailbox returns the letters for a member. An entry's Key begins with the writer's ID.
+// Mailbox returns the envelopes for a member. An entry's Key begins with the writer's ID.
 func Mailbox(id identity.ID) Source { return Source{mailbox(id.String()), "mail." + id.String() + "."} }
 
 // memberRights lists the subjects that a member may use.

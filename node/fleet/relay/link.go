@@ -26,15 +26,14 @@ type link struct {
 	// Relay.mu guards the rest.
 	holds    int
 	idle     *time.Timer
-	attempts map[uint64]*fleetv1.Letter // the next envelope of each attempt of ours
-	unsent   map[uint64]bool            // attempts of which the broker has nothing
+	attempts map[uint64]*fleetv1.Envelope // the next envelope of each attempt of ours
+	unsent   map[uint64]bool              // attempts of which the broker has nothing
 }
 
-// newLink needs r.mu.
-func newLink(r *Relay, peer identity.ID) *link {
+func newLinkLocked(r *Relay, peer identity.ID) *link {
 	l := &link{
 		r: r, peer: peer, messages: make(chan *peerv1.Message),
-		attempts: map[uint64]*fleetv1.Letter{}, unsent: map[uint64]bool{},
+		attempts: map[uint64]*fleetv1.Envelope{}, unsent: map[uint64]bool{},
 	}
 	l.ctx, l.cancel = context.WithCancel(r.ctx)
 	l.idle = time.AfterFunc(r.opt.Config.IdleTimeout, func() {
@@ -55,19 +54,19 @@ func (l *link) Close() { l.cancel() }
 
 // Cost adds the seal, the subject and the broker's acknowledgement, in TLS records.
 func (l *link) Cost(m *peerv1.Message) int {
-	const letterOverhead, recordOverhead, recordSize = 400, 22, 16 << 10
+	const envelopeOverhead, recordOverhead, recordSize = 400, 22, 16 << 10
 	n := proto.Size(m)
-	return n + letterOverhead + recordOverhead*(n/recordSize)
+	return n + envelopeOverhead + recordOverhead*(n/recordSize)
 }
 
 func (l *link) Hold() (release func()) {
 	l.r.mu.Lock()
 	defer l.r.mu.Unlock()
-	return l.hold()
+	return l.holdLocked()
 }
 
-// hold needs Relay.mu. Its release must not have it.
-func (l *link) hold() (release func()) {
+// holdLocked returns a function that takes Relay.mu itself.
+func (l *link) holdLocked() (release func()) {
 	l.holds++
 	return func() {
 		l.r.mu.Lock()
@@ -91,7 +90,8 @@ func (l *link) Receive() (*peerv1.Message, error) {
 	}
 }
 
-// deliver returns when the session has dealt with m, which it shows by taking a nil after it.
+// deliver returns when the session has dealt with m. A nil follows m, and is
+// received only when the session asks for its next message.
 func (l *link) deliver(m *peerv1.Message) error {
 	for _, m := range []*peerv1.Message{m, nil} {
 		select {
@@ -113,7 +113,7 @@ func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
 	case m.GetAbort() != nil && l.wasUnsent(m.GetAbort().GetAttempt()):
 		return nil
 	}
-	_, err := l.post(ctx, &fleetv1.Letter{Message: m})
+	_, err := l.post(ctx, &fleetv1.Envelope{Message: m})
 	// An answer that cannot be posted is given up, or two full mailboxes would
 	// wait for each other. The sender asks again, and gets the stored receipt.
 	if err == nil || ctx.Err() == nil {
@@ -142,10 +142,10 @@ func (l *link) fetchKey(ctx context.Context) bool {
 // sendParcel numbers a parcel and posts it. ctx ends with its attempt.
 func (l *link) sendParcel(ctx context.Context, m *peerv1.Message) error {
 	p, mu := m.GetParcel(), &l.r.mu
-	letter := &fleetv1.Letter{Message: m, Transfer: p.GetOpening().GetTransfer()}
+	envelope := &fleetv1.Envelope{Message: m, Transfer: p.GetOpening().GetTransfer()}
 	mu.Lock()
 	if next := l.attempts[p.GetAttempt()]; next != nil {
-		letter.Index, letter.Transfer = next.GetIndex(), next.GetTransfer()
+		envelope.Index, envelope.Transfer = next.GetIndex(), next.GetTransfer()
 	} else {
 		number := p.GetAttempt()
 		context.AfterFunc(ctx, func() {
@@ -154,10 +154,10 @@ func (l *link) sendParcel(ctx context.Context, m *peerv1.Message) error {
 			delete(l.attempts, number)
 		})
 	}
-	l.attempts[p.GetAttempt()] = &fleetv1.Letter{Index: letter.GetIndex() + 1, Transfer: letter.GetTransfer()}
+	l.attempts[p.GetAttempt()] = &fleetv1.Envelope{Index: envelope.GetIndex() + 1, Transfer: envelope.GetTransfer()}
 	mu.Unlock()
 
-	maybe, err := l.post(ctx, letter)
+	maybe, err := l.post(ctx, envelope)
 	if p.GetOpening() != nil && !maybe {
 		mu.Lock()
 		defer mu.Unlock()

@@ -32,12 +32,12 @@ type attempt struct {
 	next  uint64 // the index of the parcel that must come next
 }
 
-// A mailbox reads this member's letters, and knows which may be discarded. A
-// letter stays with the broker for as long as a restart would need it: a file's
+// A mailbox reads this member's envelopes, and knows which may be discarded. An
+// envelope stays with the broker for as long as a restart would need it: a file's
 // until its answer is posted, and an answer until the queue has acted on it.
 type mailbox struct {
 	r     *Relay
-	ended wake.Signal // an attempt has, which makes room for another
+	ended wake.Signal // an attempt has ended, so there is room for another
 	moved wake.Signal // more may be discardable
 
 	// These belong to the one goroutine that collects.
@@ -46,7 +46,7 @@ type mailbox struct {
 	ahead    map[identity.ID]uint64 // versions of the roster that a peer claimed, and that never came
 
 	mu        sync.Mutex
-	read      uint64 // the place of the last letter taken
+	read      uint64 // the place of the last envelope taken
 	discarded uint64 // and of the last one discarded
 	open      map[attemptID]*attempt
 	closed    []attemptID            // the latest, oldest first
@@ -60,10 +60,10 @@ func newMailbox(r *Relay) *mailbox {
 	}
 }
 
-// Collect passes on this member's letters until something fails. Calls must not overlap.
-// It calls well whenever it has read them all.
-func (r *Relay) Collect(ctx context.Context, c *broker.Conn, well func()) error {
-	r.mailbox.caughtUp = well
+// Collect passes on this member's envelopes until something fails. Calls must not overlap.
+// It calls succeeded whenever it has read them all.
+func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) error {
+	r.mailbox.caughtUp = succeeded
 	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &r.mailbox.cursor, r.mailbox)
 }
 
@@ -86,8 +86,8 @@ func (b *mailbox) CaughtUp() error {
 
 // Take implements broker.Reader.
 func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
-	if from, letter := b.unseal(e); letter != nil {
-		if err := b.take(ctx, from, letter, e.Seq); err != nil {
+	if from, envelope := b.unseal(e); envelope != nil {
+		if err := b.take(ctx, from, envelope, e.Seq); err != nil {
 			return err
 		}
 	}
@@ -98,27 +98,27 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	return nil
 }
 
-func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Letter) {
+func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Envelope) {
 	opt := &b.r.opt
 	writer, _, _ := strings.Cut(e.Key, ".")
 	from, err := identity.ParseID(writer)
 	if err != nil || len(e.Value) == 0 {
 		return from, nil
 	}
-	letter := new(fleetv1.Letter)
-	plain, err := opt.Secret.Unwrap(letterLabel(from, opt.Self), e.Value)
+	envelope := new(fleetv1.Envelope)
+	plain, err := opt.Secret.Unwrap(envelopeLabel(from, opt.Self), e.Value)
 	if err == nil {
-		err = proto.Unmarshal(plain, letter)
+		err = proto.Unmarshal(plain, envelope)
 	}
 	if err != nil {
-		opt.Log.Warn("refused a relayed letter", "peer", from.Short(), "err", err)
+		opt.Log.Warn("refused a relayed envelope", "peer", from.Short(), "err", err)
 		return from, nil
 	}
-	return from, letter
+	return from, envelope
 }
 
-func (b *mailbox) take(ctx context.Context, from identity.ID, letter *fleetv1.Letter, place uint64) error {
-	if err := b.awaitRoster(ctx, from, letter.GetRoster()); err != nil {
+func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, place uint64) error {
+	if err := b.awaitRoster(ctx, from, envelope.GetRoster()); err != nil {
 		return err
 	}
 	if _, err := b.r.opt.Peers.Trusted(from); err != nil {
@@ -126,19 +126,19 @@ func (b *mailbox) take(ctx context.Context, from identity.ID, letter *fleetv1.Le
 		return nil
 	}
 	b.r.mu.Lock()
-	l := b.r.link(from)
-	release := l.hold()
+	l := b.r.linkLocked(from)
+	release := l.holdLocked()
 	b.r.mu.Unlock()
 	defer release()
 
-	m := letter.GetMessage()
+	m := envelope.GetMessage()
 	switch {
 	case m.GetParcel() != nil:
-		return b.takeParcel(ctx, l, letter, place)
+		return b.takeParcel(ctx, l, envelope, place)
 	case m.GetAbort() != nil && m.GetAbort().GetTransfer() == nil:
 		b.end(attemptID{from, m.GetAbort().GetAttempt()})
 	case m.GetReply() != nil, m.GetAbort() != nil:
-		defer b.keepAnswer(from, place) // only once the queue has it can it say that it is done
+		defer b.retainAnswer(from, place) // after delivery, when the queue counts it as being audited
 	}
 	return l.deliver(m)
 }
@@ -162,8 +162,8 @@ func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uin
 	}
 }
 
-func (b *mailbox) takeParcel(ctx context.Context, l *link, letter *fleetv1.Letter, place uint64) error {
-	m, index := letter.GetMessage(), letter.GetIndex()
+func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Envelope, place uint64) error {
+	m, index := envelope.GetMessage(), envelope.GetIndex()
 	id := attemptID{l.peer, m.GetParcel().GetAttempt()}
 	if index == 0 {
 		if err := b.awaitRoom(ctx, l.peer); err != nil {
@@ -195,12 +195,12 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, letter *fleetv1.Lette
 	if err := l.deliver(abort(nil)); err != nil {
 		return err
 	}
-	_ = l.Send(ctx, abort(letter.GetTransfer())) // if it is lost, the sender tries again later
+	_ = l.Send(ctx, abort(envelope.GetTransfer())) // if it is lost, the sender tries again later
 	return nil
 }
 
 // awaitRoom keeps a long backlog from opening more attempts than delivery takes.
-// It does not wait for ever, since those that are open may need later letters.
+// It does not wait for ever, since those that are open may need later envelopes.
 func (b *mailbox) awaitRoom(ctx context.Context, peer identity.ID) error {
 	for {
 		b.mu.Lock()
@@ -224,7 +224,7 @@ func (b *mailbox) awaitRoom(ctx context.Context, peer identity.ID) error {
 	}
 }
 
-// end lets an attempt's letters go, and drops any more that come.
+// end lets an attempt's envelopes go, and drops any more that come.
 func (b *mailbox) end(id attemptID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -240,7 +240,7 @@ func (b *mailbox) endAll(peer identity.ID) {
 	maps.DeleteFunc(b.open, func(id attemptID, _ *attempt) bool { return id.peer == peer })
 }
 
-func (b *mailbox) keepAnswer(peer identity.ID, place uint64) {
+func (b *mailbox) retainAnswer(peer identity.ID, place uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.answers[peer] == 0 {

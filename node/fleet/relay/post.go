@@ -12,40 +12,40 @@ import (
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 )
 
-// maxPayments is how often one letter is sent in vain before it is given up.
-const maxPayments = 20
+// maxSends is how often one envelope is sent in vain before it is given up.
+const maxSends = 20
 
 var (
 	errOffline = errors.New("neither the peer nor the fleet's broker can be reached")
 	errDirect  = errors.New("a direct link has taken over from the relay")
 )
 
-// post leaves a letter with the broker, and reports whether that may have it,
+// post leaves an envelope with the broker, and reports whether that may have it,
 // even after an error. The opening of an attempt is offered once, so that its file
 // shows as waiting. A later parcel waits as long as it takes, because an attempt
 // that fails is paid for again from its start.
-func (l *link) post(ctx context.Context, letter *fleetv1.Letter) (maybe bool, err error) {
+func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool, err error) {
 	opt := &l.r.opt
 	members, _ := opt.Roster()
-	letter.Roster = members.Version()
-	plain, err := proto.Marshal(letter)
+	envelope.Roster = members.Version()
+	plain, err := proto.Marshal(envelope)
 	if err != nil {
 		return false, err
 	}
-	sealed := opt.Secret.Wrap(letterLabel(opt.Self, l.peer), plain)
-	parcel, timeout := letter.GetMessage().GetParcel(), opt.Config.ProgressTimeout
-	for tries, payments := 1, 0; ; tries++ {
+	sealed := opt.Secret.Wrap(envelopeLabel(opt.Self, l.peer), plain)
+	parcel, timeout := envelope.GetMessage().GetParcel(), opt.Config.ProgressTimeout
+	for tries, sends := 1, 0; ; tries++ {
 		c, reconnected := l.r.connection()
 		sent, err := l.offer(ctx, c, parcel != nil, sealed, timeout)
 		full := errors.Is(err, broker.ErrFull)
 		if sent && !full {
-			payments++
+			sends++
 		}
 		if sent && errors.Is(err, context.DeadlineExceeded) { // the link may just be slow
 			timeout = min(2*timeout, 4*opt.Config.ProgressTimeout)
 		}
-		if err == nil || parcel.GetOpening() != nil || parcel == nil && full || payments == maxPayments {
-			return payments > 0, err
+		if err == nil || parcel.GetOpening() != nil || parcel == nil && full || sends == maxSends {
+			return sends > 0, err
 		}
 		if parcel != nil && opt.Direct(l.peer) {
 			return true, errDirect
@@ -62,17 +62,17 @@ func (l *link) post(ctx context.Context, letter *fleetv1.Letter) (maybe bool, er
 	}
 }
 
-// offer posts a sealed letter once, and reports whether it got as far as sending
-// it. After a parcel has failed, an empty letter finds out for a few bytes whether
+// offer posts a sealed envelope once, and reports whether it got as far as sending
+// it. After a parcel has failed, an empty envelope finds out for a few bytes whether
 // the next would too.
 func (l *link) offer(ctx context.Context, c *broker.Conn, parcel bool, sealed []byte, timeout time.Duration) (sent bool, err error) {
 	if c == nil {
 		return false, errOffline
 	}
-	post := func(tray broker.Tray, letter []byte, timeout time.Duration) error {
+	post := func(class broker.Class, envelope []byte, timeout time.Duration) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		return c.Post(ctx, l.r.opt.Self, l.peer, tray, letter)
+		return c.Post(ctx, l.r.opt.Self, l.peer, class, envelope)
 	}
 	if !parcel {
 		return true, post(broker.Answers, sealed, timeout)

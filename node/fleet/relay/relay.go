@@ -3,7 +3,7 @@
 // one way and our own the other. The two need never be online together.
 //
 // Delivery trusts no link, so the relay guards only against waste: it seals each
-// letter under the fleet's secret, so that the broker cannot make one up, drops
+// envelope under the fleet's secret, so that the broker cannot make one up, drops
 // repeats, and reports gaps at once.
 package relay
 
@@ -37,8 +37,6 @@ type Options struct {
 	Serve func(delivery.Link)
 	// Direct reports whether there is a direct link to a peer.
 	Direct func(identity.ID) bool
-	// Auditing reports whether any of a peer's answers has yet to be acted on.
-	Auditing func(identity.ID) bool
 }
 
 // A Relay is one member's end of all its relayed links. A link exists only while it is in use.
@@ -81,7 +79,7 @@ func (r *Relay) Use(c *broker.Conn) {
 	r.conn = c
 	r.connected.Raise()
 	for peer := range r.wanted {
-		r.link(peer)
+		r.linkLocked(peer)
 	}
 	clear(r.wanted)
 }
@@ -90,14 +88,13 @@ func (r *Relay) Use(c *broker.Conn) {
 func (r *Relay) connection() (*broker.Conn, <-chan struct{}) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.online() {
+	if !r.onlineLocked() {
 		return nil, r.connected.Next()
 	}
 	return r.conn, r.connected.Next()
 }
 
-// online needs r.mu.
-func (r *Relay) online() bool { return r.conn != nil && r.conn.Context().Err() == nil }
+func (r *Relay) onlineLocked() bool { return r.conn != nil && r.conn.Context().Err() == nil }
 
 // Want opens a link to a peer, if it is a member, as soon as the broker is
 // there. It does not wait, and reports whether that is now.
@@ -107,11 +104,11 @@ func (r *Relay) Want(peer identity.ID) bool {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.online() {
+	if !r.onlineLocked() {
 		r.wanted[peer] = true
 		return false
 	}
-	r.link(peer)
+	r.linkLocked(peer)
 	return true
 }
 
@@ -137,12 +134,12 @@ func (r *Relay) Holds(ctx context.Context, peer identity.ID) bool {
 	return false
 }
 
-// link returns the link to a peer, which it opens if need be. It needs r.mu.
-func (r *Relay) link(peer identity.ID) *link {
+// linkLocked returns the link to a peer, which it opens if need be.
+func (r *Relay) linkLocked(peer identity.ID) *link {
 	if l := r.links[peer]; l != nil && l.ctx.Err() == nil {
 		return l
 	}
-	l := newLink(r, peer)
+	l := newLinkLocked(r, peer)
 	if r.ctx.Err() != nil {
 		return l // and it has ended
 	}
@@ -160,5 +157,5 @@ func (r *Relay) link(peer identity.ID) *link {
 	return l
 }
 
-// letterLabel ties a letter to its two ends.
-func letterLabel(from, to identity.ID) string { return "letter v1 " + from.String() + to.String() }
+// envelopeLabel ties an envelope to its two ends.
+func envelopeLabel(from, to identity.ID) string { return "letter v1 " + from.String() + to.String() }

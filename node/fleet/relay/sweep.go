@@ -4,15 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet/broker"
 )
 
-// Sweep discards this member's letters as they are done with, until something fails.
-// It calls well after each round.
-func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, well func()) error {
+// Sweep discards this member's envelopes as they are done with, until something fails.
+// A peer's answers stay while auditing reports true of it. It calls succeeded after each round.
+func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identity.ID) bool, succeeded func()) error {
 	b := r.mailbox
 	for {
-		done, auditing := b.done()
+		done, retained := b.done(auditing)
 		b.mu.Lock()
 		news := done > b.discarded
 		b.mu.Unlock()
@@ -24,9 +25,9 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, well func()) error {
 			b.discarded = min(done, b.read) // which is less if the mailbox was reset meanwhile
 			b.mu.Unlock()
 		}
-		well()
+		succeeded()
 		var again <-chan time.Time
-		if auditing {
+		if retained {
 			again = time.After(r.opt.Config.RetryMin)
 		}
 		select {
@@ -38,30 +39,30 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, well func()) error {
 	}
 }
 
-// done returns the place up to which no letter is needed any more, and whether
+// done returns the place up to which no envelope is needed any more, and whether
 // an audit may be what keeps that back.
-func (b *mailbox) done() (place uint64, auditing bool) {
+func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, retained bool) {
 	members, _ := b.r.opt.Roster()
 	var window uint64
 	if self := members.Member(b.r.opt.Self); self != nil {
-		window = uint64(broker.Letters(self.Quota) / 4)
+		window = uint64(broker.Capacity(self.Quota) / 4)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	place = b.read
 	// What began too far back is let go, so that a file larger than the quota
 	// can flow through. Only a restart then costs it another attempt.
-	keep := func(first uint64) {
+	retain := func(first uint64) {
 		if first+window > b.read {
 			place = min(place, first-1)
 		}
 	}
 	for _, a := range b.open {
-		keep(a.first)
+		retain(a.first)
 	}
 	for peer, first := range b.answers {
-		if b.r.opt.Auditing(peer) {
-			keep(first)
+		if auditing(peer) {
+			retain(first)
 		} else {
 			delete(b.answers, peer)
 		}

@@ -80,6 +80,8 @@ const peer = ({ peer: p, audits, accusations }) => html("article", { class: "car
   accusations.length && note(`Accused by ${accusations.map(a => a.accuser).join(", ")}`),
   audits.length ? chart(audits) : note("No receipts audited yet."));
 
+const problem = p => html("li", { class: "card" }, html("span", { class: "bad" }, visible(p.text)), note(p.advice));
+
 const transfer = t => html("li", { class: "card" },
   html("div", { class: "row" }, html("span", {}, visible(t.name)), html("span", { class: t.status }, t.status)),
   html("progress", { value: t.progress, "aria-label": "Progress" }),
@@ -100,6 +102,7 @@ function tile(file) {
 function render(state) {
   const more = (all, shown) => all > shown.length ? `and ${all - shown.length} more` : "";
   byId("id").textContent = state.status.id;
+  show(byId("health"), state.status.problems, problem);
   show(byId("totals"), totals(state.status), total);
   show(byId("peers"), state.peers, peer);
   byId("more-peers").textContent = more(state.status.peers, state.peers);
@@ -119,9 +122,9 @@ async function refresh() {
 // A hidden tab asks for nothing: the link may be metered.
 async function poll() {
   if (!document.hidden) {
-    const problem = await refresh().catch(String);
-    byId("problem").textContent = problem;
-    byId("problem").hidden = !problem;
+    const failure = await refresh().catch(String);
+    byId("problem").textContent = failure;
+    byId("problem").hidden = !failure;
   }
   setTimeout(poll, refreshMillis);
 }

@@ -92,8 +92,10 @@ type GetStatusResponse struct {
 	// The sequence number after which arrivals are new.
 	LastArrival uint64 `protobuf:"varint,15,opt,name=last_arrival,json=lastArrival,proto3" json:"last_arrival,omitempty"`
 	// Files that other programs have moved away are counted for a while longer.
-	InboxFiles    int64 `protobuf:"varint,16,opt,name=inbox_files,json=inboxFiles,proto3" json:"inbox_files,omitempty"`
-	InboxBytes    int64 `protobuf:"varint,17,opt,name=inbox_bytes,json=inboxBytes,proto3" json:"inbox_bytes,omitempty"`
+	InboxFiles int64 `protobuf:"varint,16,opt,name=inbox_files,json=inboxFiles,proto3" json:"inbox_files,omitempty"`
+	InboxBytes int64 `protobuf:"varint,17,opt,name=inbox_bytes,json=inboxBytes,proto3" json:"inbox_bytes,omitempty"`
+	// What needs a person now.
+	Problems      []*Problem `protobuf:"bytes,18,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +247,13 @@ func (x *GetStatusResponse) GetInboxBytes() int64 {
 		return x.InboxBytes
 	}
 	return 0
+}
+
+func (x *GetStatusResponse) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
 }
 
 // PeerSettings are what the operator chooses for a peer. An absent field keeps its value or default.
@@ -2478,7 +2487,7 @@ var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1aedged/admin/v1/admin.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xaf\x04\n" +
+	"\x10GetStatusRequest\"\xe4\x04\n" +
 	"\x11GetStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x10\n" +
@@ -2500,7 +2509,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\vinbox_files\x18\x10 \x01(\x03R\n" +
 	"inboxFiles\x12\x1f\n" +
 	"\vinbox_bytes\x18\x11 \x01(\x03R\n" +
-	"inboxBytes\"\xe2\x01\n" +
+	"inboxBytes\x123\n" +
+	"\bproblems\x18\x12 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\"\xe2\x01\n" +
 	"\fPeerSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12!\n" +
 	"\tdirection\x18\x02 \x01(\tH\x01R\tdirection\x88\x01\x01\x12\x1b\n" +
@@ -2714,88 +2724,90 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*RotateKeyResponse)(nil),       // 45: edged.admin.v1.RotateKeyResponse
 	(*BackupRequest)(nil),           // 46: edged.admin.v1.BackupRequest
 	(*BackupResponse)(nil),          // 47: edged.admin.v1.BackupResponse
-	(*Peer)(nil),                    // 48: edged.admin.v1.Peer
-	(*Audit)(nil),                   // 49: edged.admin.v1.Audit
-	(*Accusation)(nil),              // 50: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),   // 51: google.protobuf.Timestamp
-	(*Transfer)(nil),                // 52: edged.admin.v1.Transfer
-	(*Arrival)(nil),                 // 53: edged.admin.v1.Arrival
-	(*Watch)(nil),                   // 54: edged.admin.v1.Watch
-	(*Model)(nil),                   // 55: edged.admin.v1.Model
+	(*Problem)(nil),                 // 48: edged.admin.v1.Problem
+	(*Peer)(nil),                    // 49: edged.admin.v1.Peer
+	(*Audit)(nil),                   // 50: edged.admin.v1.Audit
+	(*Accusation)(nil),              // 51: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
+	(*Transfer)(nil),                // 53: edged.admin.v1.Transfer
+	(*Arrival)(nil),                 // 54: edged.admin.v1.Arrival
+	(*Watch)(nil),                   // 55: edged.admin.v1.Watch
+	(*Model)(nil),                   // 56: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	2,  // 0: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	48, // 1: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	2,  // 2: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	48, // 3: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	48, // 4: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	49, // 5: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	50, // 6: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	48, // 7: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	48, // 8: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	48, // 9: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	48, // 10: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	18, // 11: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	51, // 12: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	52, // 13: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	52, // 14: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	52, // 15: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	53, // 16: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	54, // 17: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	54, // 18: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	54, // 19: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	55, // 20: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 21: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	3,  // 22: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	5,  // 23: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	7,  // 24: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	9,  // 25: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	11, // 26: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	13, // 27: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	15, // 28: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	17, // 29: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	20, // 30: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	22, // 31: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	24, // 32: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	26, // 33: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	28, // 34: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	30, // 35: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	32, // 36: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	34, // 37: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	36, // 38: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	38, // 39: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	40, // 40: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	42, // 41: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	44, // 42: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	46, // 43: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	1,  // 44: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	4,  // 45: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	6,  // 46: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	8,  // 47: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	10, // 48: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	12, // 49: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	14, // 50: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	16, // 51: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	19, // 52: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	21, // 53: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	23, // 54: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	25, // 55: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	27, // 56: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	29, // 57: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	31, // 58: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	33, // 59: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	35, // 60: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	37, // 61: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	39, // 62: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	41, // 63: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	43, // 64: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	45, // 65: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	47, // 66: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	44, // [44:67] is the sub-list for method output_type
-	21, // [21:44] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	48, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	2,  // 1: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	49, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	2,  // 3: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	49, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	49, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	50, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	51, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	49, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	49, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	49, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	49, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	18, // 12: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
+	52, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	53, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	53, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	53, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	54, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	55, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	55, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	55, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	56, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 22: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	3,  // 23: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	5,  // 24: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	7,  // 25: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	9,  // 26: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	11, // 27: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	13, // 28: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	15, // 29: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	17, // 30: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	20, // 31: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	22, // 32: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	24, // 33: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	26, // 34: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	28, // 35: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	30, // 36: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	32, // 37: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	34, // 38: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	36, // 39: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	38, // 40: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	40, // 41: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	42, // 42: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	44, // 43: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	46, // 44: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	1,  // 45: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	4,  // 46: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	6,  // 47: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	8,  // 48: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	10, // 49: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	12, // 50: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	14, // 51: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	16, // 52: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	19, // 53: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	21, // 54: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	23, // 55: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	25, // 56: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	27, // 57: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	29, // 58: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	31, // 59: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	33, // 60: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	35, // 61: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	37, // 62: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	39, // 63: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	41, // 64: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	43, // 65: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	45, // 66: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	47, // 67: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	45, // [45:68] is the sub-list for method output_type
+	22, // [22:45] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }

@@ -794,6 +794,69 @@ func (x *Model) GetPeers() []string {
 	return nil
 }
 
+// Problem is something that needs a person.
+type Problem struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A kind, such as "disk", or a kind and a subject, as in "watch:/srv/camera".
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// What is wrong, and what to do about it.
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	Advice        string `protobuf:"bytes,3,opt,name=advice,proto3" json:"advice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Problem) Reset() {
+	*x = Problem{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Problem) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Problem) ProtoMessage() {}
+
+func (x *Problem) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Problem.ProtoReflect.Descriptor instead.
+func (*Problem) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Problem) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Problem) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Problem) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
 var File_edged_admin_v1_types_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_types_proto_rawDesc = "" +
@@ -873,7 +936,11 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x05Model\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bembedded\x18\x02 \x01(\bR\bembedded\x12\x14\n" +
-	"\x05peers\x18\x03 \x03(\tR\x05peersB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\x05peers\x18\x03 \x03(\tR\x05peers\"G\n" +
+	"\aProblem\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
+	"\x06advice\x18\x03 \x01(\tR\x06adviceB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_types_proto_rawDescOnce sync.Once
@@ -887,7 +954,7 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
@@ -896,12 +963,13 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Arrival)(nil),               // 4: edged.admin.v1.Arrival
 	(*Watch)(nil),                 // 5: edged.admin.v1.Watch
 	(*Model)(nil),                 // 6: edged.admin.v1.Model
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Problem)(nil),               // 7: edged.admin.v1.Problem
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	7, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	7, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	7, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	8, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	8, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	8, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -921,7 +989,7 @@ func file_edged_admin_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -359,10 +359,10 @@ type Token struct {
 	// The ID of the key in the servers' certificate.
 	ServerId []byte `protobuf:"bytes,3,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
 	// The fleet's NATS account, and the seed of a signing key whose users can do
-	// nothing but knock.
-	Account []byte `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
-	Door    []byte `protobuf:"bytes,5,opt,name=door,proto3" json:"door,omitempty"`
-	Invite  uint64 `protobuf:"fixed64,6,opt,name=invite,proto3" json:"invite,omitempty"`
+	// nothing but ask to join.
+	Account  []byte `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
+	JoinSeed []byte `protobuf:"bytes,5,opt,name=join_seed,json=joinSeed,proto3" json:"join_seed,omitempty"`
+	Invite   uint64 `protobuf:"fixed64,6,opt,name=invite,proto3" json:"invite,omitempty"`
 	// Known to the owner and the invited gateway alone.
 	Secret        []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -427,9 +427,9 @@ func (x *Token) GetAccount() []byte {
 	return nil
 }
 
-func (x *Token) GetDoor() []byte {
+func (x *Token) GetJoinSeed() []byte {
 	if x != nil {
-		return x.Door
+		return x.JoinSeed
 	}
 	return nil
 }
@@ -448,8 +448,8 @@ func (x *Token) GetSecret() []byte {
 	return nil
 }
 
-// Knock asks the owner for membership.
-type Knock struct {
+// JoinRequest asks the owner for membership.
+type JoinRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Invite uint64                 `protobuf:"fixed64,1,opt,name=invite,proto3" json:"invite,omitempty"`
 	// An Application, signed by the gateway and sealed under the token's secret.
@@ -458,20 +458,20 @@ type Knock struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Knock) Reset() {
-	*x = Knock{}
+func (x *JoinRequest) Reset() {
+	*x = JoinRequest{}
 	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Knock) String() string {
+func (x *JoinRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Knock) ProtoMessage() {}
+func (*JoinRequest) ProtoMessage() {}
 
-func (x *Knock) ProtoReflect() protoreflect.Message {
+func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -483,19 +483,19 @@ func (x *Knock) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Knock.ProtoReflect.Descriptor instead.
-func (*Knock) Descriptor() ([]byte, []int) {
+// Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
+func (*JoinRequest) Descriptor() ([]byte, []int) {
 	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Knock) GetInvite() uint64 {
+func (x *JoinRequest) GetInvite() uint64 {
 	if x != nil {
 		return x.Invite
 	}
 	return 0
 }
 
-func (x *Knock) GetSealed() []byte {
+func (x *JoinRequest) GetSealed() []byte {
 	if x != nil {
 		return x.Sealed
 	}
@@ -564,7 +564,7 @@ func (x *Application) GetLogin() []byte {
 	return nil
 }
 
-// Admission answers a Knock, sealed under the token's secret.
+// Admission answers a JoinRequest, sealed under the token's secret.
 type Admission struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the gateway was not admitted. Nothing else is set then.
@@ -634,7 +634,7 @@ type Membership struct {
 	Owner    []byte   `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	Servers  []string `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	ServerId []byte   `protobuf:"bytes,3,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
-	// Seals the roster, the notices and the letters from the broker.
+	// Seals the roster, the notices and the envelopes from the broker.
 	Secret []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
 	// The gateway's NATS user.
 	Jwt string `protobuf:"bytes,5,opt,name=jwt,proto3" json:"jwt,omitempty"`
@@ -725,8 +725,8 @@ func (x *Membership) GetOwnerSeed() []byte {
 	return nil
 }
 
-// Letter carries one message through the relay, sealed under the fleet's secret.
-type Letter struct {
+// Envelope carries one message through the relay, sealed under the fleet's secret.
+type Envelope struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message *v1.Message            `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	// The version of the writer's roster.
@@ -738,20 +738,20 @@ type Letter struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Letter) Reset() {
-	*x = Letter{}
+func (x *Envelope) Reset() {
+	*x = Envelope{}
 	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Letter) String() string {
+func (x *Envelope) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Letter) ProtoMessage() {}
+func (*Envelope) ProtoMessage() {}
 
-func (x *Letter) ProtoReflect() protoreflect.Message {
+func (x *Envelope) ProtoReflect() protoreflect.Message {
 	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -763,33 +763,33 @@ func (x *Letter) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Letter.ProtoReflect.Descriptor instead.
-func (*Letter) Descriptor() ([]byte, []int) {
+// Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
+func (*Envelope) Descriptor() ([]byte, []int) {
 	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Letter) GetMessage() *v1.Message {
+func (x *Envelope) GetMessage() *v1.Message {
 	if x != nil {
 		return x.Message
 	}
 	return nil
 }
 
-func (x *Letter) GetRoster() uint64 {
+func (x *Envelope) GetRoster() uint64 {
 	if x != nil {
 		return x.Roster
 	}
 	return 0
 }
 
-func (x *Letter) GetIndex() uint64 {
+func (x *Envelope) GetIndex() uint64 {
 	if x != nil {
 		return x.Index
 	}
 	return 0
 }
 
-func (x *Letter) GetTransfer() *v1.TransferID {
+func (x *Envelope) GetTransfer() *v1.TransferID {
 	if x != nil {
 		return x.Transfer
 	}
@@ -822,16 +822,16 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\twitnesses\x18\x02 \x03(\fR\twitnesses\"*\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\tR\x02to\"\xb2\x01\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\"\xbb\x01\n" +
 	"\x05Token\x12\x14\n" +
 	"\x05fleet\x18\x01 \x01(\fR\x05fleet\x12\x18\n" +
 	"\aservers\x18\x02 \x03(\tR\aservers\x12\x1b\n" +
 	"\tserver_id\x18\x03 \x01(\fR\bserverId\x12\x18\n" +
-	"\aaccount\x18\x04 \x01(\fR\aaccount\x12\x12\n" +
-	"\x04door\x18\x05 \x01(\fR\x04door\x12\x16\n" +
+	"\aaccount\x18\x04 \x01(\fR\aaccount\x12\x1b\n" +
+	"\tjoin_seed\x18\x05 \x01(\fR\bjoinSeed\x12\x16\n" +
 	"\x06invite\x18\x06 \x01(\x06R\x06invite\x12\x16\n" +
-	"\x06secret\x18\a \x01(\fR\x06secret\"7\n" +
-	"\x05Knock\x12\x16\n" +
+	"\x06secret\x18\a \x01(\fR\x06secret\"=\n" +
+	"\vJoinRequest\x12\x16\n" +
 	"\x06invite\x18\x01 \x01(\x06R\x06invite\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"Z\n" +
 	"\vApplication\x12\x1a\n" +
@@ -851,8 +851,8 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x03jwt\x18\x05 \x01(\tR\x03jwt\x12\x14\n" +
 	"\x05since\x18\x06 \x01(\x04R\x05since\x12\x1d\n" +
 	"\n" +
-	"owner_seed\x18\a \x01(\fR\townerSeed\"\x9f\x01\n" +
-	"\x06Letter\x120\n" +
+	"owner_seed\x18\a \x01(\fR\townerSeed\"\xa1\x01\n" +
+	"\bEnvelope\x120\n" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\x12\x16\n" +
 	"\x06roster\x18\x02 \x01(\x04R\x06roster\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x125\n" +
@@ -877,11 +877,11 @@ var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Policy)(nil),        // 2: edged.fleet.v1.Policy
 	(*Rule)(nil),          // 3: edged.fleet.v1.Rule
 	(*Token)(nil),         // 4: edged.fleet.v1.Token
-	(*Knock)(nil),         // 5: edged.fleet.v1.Knock
+	(*JoinRequest)(nil),   // 5: edged.fleet.v1.JoinRequest
 	(*Application)(nil),   // 6: edged.fleet.v1.Application
 	(*Admission)(nil),     // 7: edged.fleet.v1.Admission
 	(*Membership)(nil),    // 8: edged.fleet.v1.Membership
-	(*Letter)(nil),        // 9: edged.fleet.v1.Letter
+	(*Envelope)(nil),      // 9: edged.fleet.v1.Envelope
 	(*v1.Message)(nil),    // 10: edged.peer.v1.Message
 	(*v1.TransferID)(nil), // 11: edged.peer.v1.TransferID
 }
@@ -889,8 +889,8 @@ var file_edged_fleet_v1_fleet_proto_depIdxs = []int32{
 	1,  // 0: edged.fleet.v1.Record.member:type_name -> edged.fleet.v1.Member
 	2,  // 1: edged.fleet.v1.Record.policy:type_name -> edged.fleet.v1.Policy
 	3,  // 2: edged.fleet.v1.Policy.rules:type_name -> edged.fleet.v1.Rule
-	10, // 3: edged.fleet.v1.Letter.message:type_name -> edged.peer.v1.Message
-	11, // 4: edged.fleet.v1.Letter.transfer:type_name -> edged.peer.v1.TransferID
+	10, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
+	11, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
 	5,  // [5:5] is the sub-list for method output_type
 	5,  // [5:5] is the sub-list for method input_type
 	5,  // [5:5] is the sub-list for extension type_name

@@ -9,9 +9,9 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// An errand is what is left to say to one peer. Each has a goroutine, so that a
+// pending is what is left to say to one peer. Each has a goroutine, so that a
 // stuck link holds up no other. Store.mu guards it.
-type errand struct {
+type pending struct {
 	tell        bool // our notice is to be sent now
 	unconfirmed bool // and again later, until the peer confirms it
 	confirm     bool // the peer's notice is to be confirmed
@@ -22,30 +22,30 @@ type errand struct {
 // on every new link, because the peer may have lost it with a restore, and it
 // costs little beside the handshake. A node calls all its peers when it starts,
 // so who has confirmed need not be stored.
-func (b *Store) Linked(peer identity.ID) {
-	if b.notice(b.self).Signed != nil {
-		b.assign(peer, func(e *errand) { e.tell, e.unconfirmed = true, true })
+func (s *Store) Linked(peer identity.ID) {
+	if s.notice(s.self).Signed != nil {
+		s.assign(peer, func(e *pending) { e.tell, e.unconfirmed = true, true })
 	}
 }
 
-// assign changes a peer's errand, and sees that it is run.
-func (b *Store) assign(peer identity.ID, change func(*errand)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.ctx.Err() != nil {
+// assign changes what is pending for a peer, and sees that it is sent.
+func (s *Store) assign(peer identity.ID, change func(*pending)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
 		return
 	}
-	e := b.errands[peer]
+	e := s.pending[peer]
 	if e == nil {
-		e = &errand{news: wake.New()}
-		b.errands[peer] = e
-		b.wg.Go(func() { b.run(peer, e) })
+		e = &pending{news: wake.New()}
+		s.pending[peer] = e
+		s.wg.Go(func() { s.run(peer, e) })
 	}
 	change(e)
 	e.news.Raise()
 }
 
-func (b *Store) run(peer identity.ID, e *errand) {
+func (s *Store) run(peer identity.ID, e *pending) {
 	var retry <-chan time.Time
 	for tries := 0; ; {
 		overdue := false
@@ -53,37 +53,37 @@ func (b *Store) run(peer identity.ID, e *errand) {
 		case <-e.news:
 		case <-retry:
 			overdue = true
-		case <-b.ctx.Done():
+		case <-s.ctx.Done():
 			return
 		}
-		_, err := b.opt.Peers.Trusted(peer)
-		b.mu.Lock()
+		_, err := s.opt.Peers.Trusted(peer)
+		s.mu.Lock()
 		left := *e
 		e.tell, e.confirm = false, false
 		done := err != nil || !left.unconfirmed
 		if done {
-			delete(b.errands, peer)
+			delete(s.pending, peer)
 		}
-		b.mu.Unlock()
+		s.mu.Unlock()
 
 		if err == nil && left.confirm {
-			b.say(peer, TopicHeld, b.notice(peer))
+			s.say(peer, TopicHeld, s.notice(peer))
 		}
 		if done {
 			return
 		}
 		if left.tell || overdue {
-			if direct := b.say(peer, Topic, b.notice(b.self)); !direct {
-				b.opt.Want(peer)
+			if direct := s.say(peer, Topic, s.notice(s.self)); !direct {
+				s.opt.Want(peer)
 			}
 			tries++
-			retry = time.After(backoff.Delay(tries, b.opt.Retry, 256*b.opt.Retry))
+			retry = time.After(backoff.Delay(tries, s.opt.Retry, 256*s.opt.Retry))
 		}
 	}
 }
 
 // say sends a notice if there is a link, and reports whether a direct one took it.
-func (b *Store) say(peer identity.ID, topic string, n Notice) (direct bool) {
-	s := b.opt.Exchange.Session(peer)
-	return s != nil && s.Tell(b.ctx, &peerv1.Bulletin{Topic: topic, Body: n.Signed}) == nil && !s.Relayed()
+func (s *Store) say(peer identity.ID, topic string, n Notice) (direct bool) {
+	session := s.opt.Exchange.Session(peer)
+	return session != nil && session.Tell(s.ctx, &peerv1.Bulletin{Topic: topic, Body: n.Signed}) == nil && !session.Relayed()
 }
