@@ -9,7 +9,7 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-var bucket = db.Plain("models") // by ID
+var bucket = db.Kept("models") // by ID
 
 // A Store finds models by ID. It is safe for concurrent use.
 type Store struct {

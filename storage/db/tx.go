@@ -12,20 +12,6 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// A Bucket is an ordered table of records. It exists from its first Put.
-type Bucket struct{ name string }
-
-const vitalPrefix = "vital/"
-
-// Vital names a bucket that has a second copy and is part of backups. A commit
-// that changes one costs one more sync.
-func Vital(name string) Bucket { return Bucket{vitalPrefix + name} }
-
-// Plain names a bucket that is empty after the database was damaged or restored.
-func Plain(name string) Bucket { return Bucket{"plain/" + name} }
-
-func (b Bucket) vital() bool { return strings.HasPrefix(b.name, vitalPrefix) }
-
 // A record is one value in its place. A nil value stands for none.
 type record struct {
 	bucket     Bucket
@@ -129,12 +115,14 @@ func (tx *Tx) change(b Bucket, key, value []byte) {
 	})
 }
 
+// A plain bucket counts in a plain one, so that it costs no second sync.
+var plainSequences, vitalSequences = Kept("sequences"), Vital("sequences")
+
 // NextSequence returns 1, then 2, and so on, for each bucket.
 func (tx *Tx) NextSequence(b Bucket) uint64 {
-	// A plain bucket counts in a plain one, so that it costs no second sync.
-	counters := Plain("sequences")
+	counters := plainSequences
 	if b.vital() {
-		counters = Vital("sequences")
+		counters = vitalSequences
 	}
 	n := tx.Number(counters, []byte(b.name)) + 1
 	tx.PutNumber(counters, []byte(b.name), n)
