@@ -101,7 +101,7 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
 	}
 	if opt.Preview != nil && len(result.pages) > 0 {
-		opt.Preview(result.mainPage().Preview(h.route != "jpeg"))
+		opt.Preview(result.mainPage().Preview(h.showsRGB()))
 	}
 	if err := readTiles(ctx, r, result, memory.workers(worker)); err != nil {
 		return err

@@ -8,20 +8,37 @@ import (
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/container/bmp"
 	"github.com/edged/edged/codec/container/dicom"
+	"github.com/edged/edged/codec/container/fits"
+	"github.com/edged/edged/codec/container/flir"
+	"github.com/edged/edged/codec/container/frames"
 	"github.com/edged/edged/codec/container/jpeg"
+	"github.com/edged/edged/codec/container/nest"
+	"github.com/edged/edged/codec/container/pdf"
 	"github.com/edged/edged/codec/container/png"
 	"github.com/edged/edged/codec/container/pnm"
 	"github.com/edged/edged/codec/container/tiff"
 )
 
 // formats are tried in order. DICOM comes first, since its preamble may look
-// like any other format.
-var formats = []container.Format{dicom.Format{}, png.Format{}, jpeg.Format{}, tiff.Format{}, bmp.Format{}, pnm.Format{}}
+// like any other format. PDF and JPEG come last, since they may start a little late.
+var formats = []container.Format{
+	dicom.Format{}, png.Format{}, tiff.Format{}, bmp.Format{}, pnm.Format{}, fits.Format, frames.Movie, pdf.Format, jpeg.Format{},
+}
 
-var (
-	errUnknownFormat = errors.New("not an image format that edged splits")
-	errOldReceiver   = errors.New("the receiver's edged is too old to rebuild this kind of file")
-)
+// nesting says which formats hold other pictures, and what those can be.
+var nesting = &nest.Set{
+	Formats: []container.Format{jpeg.Format{}, jpeg.Lossless{}, png.Format{}, tiff.Format{}, dicom.RLE{}},
+	Finders: map[string][]nest.Finder{
+		"dicom": {dicom.Find},
+		"fits":  {fits.Find},
+		"jpeg":  {frames.FindMany, flir.Find},
+		"mjpeg": {frames.FindAll},
+		"pdf":   {pdf.Find},
+		"tiff":  {tiff.Find},
+	},
+}
+
+var errUnknownFormat = errors.New("not an image format that edged splits")
 
 func formatNamed(name string) container.Format {
 	for _, f := range formats {
@@ -67,15 +84,26 @@ func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route 
 
 func split(f container.Format, file *io.SectionReader, opt container.Options, mem *container.Allowance) (parts *container.Parts, err error) {
 	defer survive(&err)
-	if parts, err = f.Split(whole(file), opt, mem); err == nil && !opt.Allows(parts.Version) {
-		return nil, errOldReceiver
+	if parts, err = nesting.Wrap(f).Split(whole(file), opt, mem); err == nil && !opt.Allows(parts.Version) {
+		return nil, container.ErrOldReceiver
 	}
 	return parts, err
 }
 
+// splitAgain takes a rebuilt lossy file apart as its sender did the original:
+// within the stream's version, and without the pictures inside it.
+func splitAgain(file *io.SectionReader, version int, mem *container.Allowance) (_ *container.Parts, err error) {
+	defer survive(&err)
+	f, err := formatOf(file)
+	if err != nil {
+		return nil, err
+	}
+	return f.Split(whole(file), container.Options{Lossy: true, Version: version}, mem)
+}
+
 func join(f container.Format, w io.Writer, parts *container.Parts, mem *container.Allowance) (err error) {
 	defer survive(&err)
-	return f.Join(w, parts, mem)
+	return nesting.Wrap(f).Join(w, parts, mem)
 }
 
 // survive turns a container's panic into an error. A queued file outlives a

@@ -77,6 +77,10 @@ func (h *head) memory() (image, worker int64) {
 	return image, worker
 }
 
+// showsRGB reports whether a raster's first three channels are sure to be red,
+// green and blue. From version 2 on, any route may hold a JPEG or a mosaic.
+func (h *head) showsRGB() bool { return h.route != "jpeg" && (h.version == 1 || h.fidelity != Exact) }
+
 func (h *head) settings(m *Model) page.Settings {
 	return page.Settings{
 		Autoencoder: m.autoencoder, Residual: m.residual,

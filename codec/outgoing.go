@@ -83,11 +83,13 @@ func splitWithin(format container.Format, file *io.SectionReader, opt EncodeOpti
 		return nil, err
 	}
 	img.worker, img.result.Fidelity, img.result.originals = worker, h.fidelity, parts.Rasters
+	settings := h.settings(opt.Model)
+	settings.Version = opt.Version
 	for _, r := range parts.Rasters {
 		if parts.Lossy {
 			r = r.Clone()
 		}
-		img.result.pages = append(img.result.pages, page.New(r, h.settings(opt.Model)))
+		img.result.pages = append(img.result.pages, page.New(r, settings))
 	}
 	return img, nil
 }
@@ -99,6 +101,7 @@ func (img *outgoing) analyse(ctx context.Context, workers int) (estimate int64, 
 		var n int64
 		n, err = img.result.pages[i].Analyse(ctx, workers)
 		estimate += n
+		img.head.version = max(img.head.version, img.result.pages[i].NeedsVersion())
 	}
 	return estimate, err
 }

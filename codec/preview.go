@@ -63,7 +63,7 @@ func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions)
 	if err := errors.Join(r.err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	lazy := p.Preview(h.route != "jpeg")
+	lazy := p.Preview(h.showsRGB())
 	picture := image.NewRGBA(lazy.Bounds())
 	draw.Draw(picture, picture.Rect, lazy, image.Point{}, draw.Src)
 	return picture, nil

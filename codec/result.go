@@ -62,7 +62,7 @@ func (r *Result) reload(file *io.SectionReader) error {
 	for _, p := range r.pages {
 		p.Forget()
 	}
-	_, parts, err := Split(file, true, container.NewAllowance(r.memory.size))
+	parts, err := splitAgain(file, r.version, container.NewAllowance(r.memory.size))
 	if err == nil && !slices.EqualFunc(parts.Rasters, r.pages, func(a *container.Raster, p *page.Page) bool { return a.Shape == p.Raster.Shape }) {
 		err = errors.New("its shape has changed")
 	}

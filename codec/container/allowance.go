@@ -1,6 +1,9 @@
 package container
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // An Allowance is the memory that splitting or joining one file may use.
 // Whatever is sized by a number from the file is taken from it first.
@@ -28,12 +31,22 @@ func (a *Allowance) Take(n int64) error {
 	return nil
 }
 
-// Taken is the sum of what Take has allowed.
+// Release gives back what was taken beyond the first keep bytes, once nothing
+// refers to it any more.
+func (a *Allowance) Release(keep int64) { a.taken = min(a.taken, keep) }
+
+// Taken is the sum of what Take has allowed and Release has not given back.
 func (a *Allowance) Taken() int64 { return a.taken }
 
 // TooLargeError says that an image needs more memory than it is allowed.
 type TooLargeError struct {
 	Need, Limit int64
+}
+
+// IsTooLarge reports whether err is, or wraps, a *TooLargeError.
+func IsTooLarge(err error) bool {
+	_, is := errors.AsType[*TooLargeError](err)
+	return is
 }
 
 func (e *TooLargeError) Error() string {

@@ -5,11 +5,15 @@ package container
 
 import (
 	"bytes"
+	"errors"
 	"io"
 )
 
 // Version is the newest version of the codec's stream.
 const Version = 2
+
+// ErrOldReceiver says that a file can only be split into parts of a version that Options do not allow.
+var ErrOldReceiver = errors.New("the receiver's edged is too old to rebuild this kind of file")
 
 // Options are what is asked of Split. The zero value asks for exact parts of any version.
 type Options struct {

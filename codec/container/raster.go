@@ -41,6 +41,9 @@ type Raster struct {
 	// Keep has bit c set if no fidelity may change channel c, as with alpha,
 	// palette indices and colour keys.
 	Keep uint8
+	// NoData, if set, is a value that stands for a missing sample. No fidelity
+	// may change it, or change another into it.
+	NoData *uint16
 
 	Pix8  []uint8  // the samples, if Depth is at most 8
 	Pix16 []uint16 // the samples otherwise
@@ -82,5 +85,5 @@ func (r *Raster) Set(i int, v uint16) {
 
 // Clone returns a copy that shares nothing with r.
 func (r *Raster) Clone() *Raster {
-	return &Raster{Shape: r.Shape, Keep: r.Keep, Pix8: slices.Clone(r.Pix8), Pix16: slices.Clone(r.Pix16)}
+	return &Raster{Shape: r.Shape, Keep: r.Keep, NoData: r.NoData, Pix8: slices.Clone(r.Pix8), Pix16: slices.Clone(r.Pix16)}
 }

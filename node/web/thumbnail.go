@@ -44,6 +44,9 @@ func thumbnail(file *io.SectionReader) image.Image {
 		if r.Channels < 3 || route == "jpeg" { // whose first plane is brightness
 			return color.Gray{level(0)}
 		}
+		if parts.Version > 1 { // a JPEG or a mosaic may be inside, whose second channel is
+			return color.Gray{level(1)}
+		}
 		return color.RGBA{level(0), level(1), level(2), 255}
 	})
 }

@@ -1,4 +1,5 @@
-// Package dicom splits DICOM files whose pixel data are not compressed.
+// Package dicom splits DICOM files whose pixel data are not compressed, and
+// finds the frames of those that are.
 package dicom
 
 import (
@@ -63,6 +64,9 @@ func (Format) Join(w io.Writer, p *container.Parts, mem *container.Allowance) er
 // image describes the pixel data as one raster, with the frames one below the
 // other. With highBits, a second one holds the bits above the stored ones.
 func (d *dataSet) image(highBits bool) (*flat.Image, error) {
+	if d.compressed || d.pixelSize == undefinedLength {
+		return nil, errCompressed
+	}
 	frames, err := strconv.Atoi(d.text(frameCount))
 	if err != nil || frames < 1 {
 		frames = 1

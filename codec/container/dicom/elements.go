@@ -45,14 +45,15 @@ const (
 
 var (
 	errNoPixels   = errors.New("the DICOM holds no image")
-	errCompressed = errors.New("the DICOM is already compressed")
+	errCompressed = errors.New("the DICOM is already compressed, in a way that edged does not split")
 )
 
 // A dataSet is what the elements before the pixel data say.
 type dataSet struct {
-	order    binary.ByteOrder
-	explicit bool
-	values   map[tag][]byte
+	order      binary.ByteOrder
+	explicit   bool
+	compressed bool // the pixel data, by the transfer syntax
+	values     map[tag][]byte
 
 	pixelOffset, pixelSize int64
 }
@@ -97,9 +98,6 @@ func readDataSet(r io.Reader) (*dataSet, error) {
 		switch {
 		case s.err != nil:
 		case t == pixelData && depth == 0:
-			if size == undefinedLength {
-				return nil, errCompressed
-			}
 			d.pixelOffset, d.pixelSize = s.offset, size
 			return d, nil
 		case t == sequenceEnd:
@@ -127,10 +125,12 @@ func (d *dataSet) chooseSyntax(s *scanner) error {
 	d.order = binary.LittleEndian
 	switch d.text(transferSyntax) {
 	case "1.2.840.10008.1.2", "1.2.840.10008.1.2.1", "":
+	case "1.2.840.10008.1.2.1.99": // all elements are deflated
+		return errCompressed
 	case "1.2.840.10008.1.2.2":
 		d.order = binary.BigEndian
 	default:
-		return errCompressed
+		d.compressed = true
 	}
 	// The first element shows whether types are explicit. Some files do not say, or say wrongly.
 	first, _ := s.in.Peek(6)

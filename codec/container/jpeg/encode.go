@@ -15,7 +15,7 @@ func (p *picture) encode(file []byte, strips []*strip, mem *container.Allowance)
 	checks := make([]scanCheck, len(p.scans))
 	for i, s := range p.scans {
 		data := file[s.start:s.end]
-		checks[i].reader = scanReader{cursor: cursor{scan: s}, bitReader: bitReader{data: data}}
+		checks[i].reader = scanReader{cursor: cursor{scan: s}, all: data, bitReader: bitReader{data: data}}
 		checks[i].writer.scan, checks[i].unmatched = s, data
 	}
 	for _, s := range strips {
@@ -35,7 +35,7 @@ func (p *picture) encode(file []byte, strips []*strip, mem *container.Allowance)
 	workers.stop()
 	for i := range checks {
 		if !checks[i].finish() {
-			return nil, errScan
+			return nil, scanError{i}
 		}
 	}
 	streams := make([][]byte, len(strips))
@@ -67,7 +67,7 @@ func (p *picture) readRow(checks []scanCheck, w window, row int, mem *container.
 	for i := range checks {
 		c := &checks[i]
 		if c.writer.walk(p, w, row, &c.writer); !c.match() {
-			return errScan
+			return scanError{i}
 		}
 	}
 	return p.copyRow(w)

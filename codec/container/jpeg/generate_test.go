@@ -94,7 +94,7 @@ func (d design) headers() []byte {
 func (d design) generate(t testing.TB, rng *rand.Rand) []byte {
 	t.Helper()
 	headers := d.headers()
-	p, err := parse(headers, 0)
+	p, err := parse(headers, 0, allScans)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,16 +26,19 @@ const (
 )
 
 // Format is the container.Format for JPEG.
-type Format struct{}
+type Format struct {
+	// Stacked says that each restart interval is a frame, which may repeat parts of the one before.
+	Stacked bool
+}
 
 // Name returns "jpeg".
 func (Format) Name() string { return "jpeg" }
 
-// Match reports whether head starts like a JPEG.
-func (Format) Match(head []byte) bool { return bytes.HasPrefix(head, signature) }
+// Match reports whether head holds the start of a JPEG. Some cameras put a few bytes before it.
+func (Format) Match(head []byte) bool { return bytes.Contains(head, signature) }
 
 // Split takes the file apart. The result is never lossy.
-func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
+func (f Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
 	if file.Size() > maxFileSize {
 		return nil, errors.New("the JPEG is larger than 1 GiB")
 	}
@@ -47,18 +50,20 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data); err != nil {
 		return nil, fmt.Errorf("reading the JPEG: %w", err)
 	}
-	s := splitter{data: data, recipe: recipe{size: len(data)}}
-	if err := s.cut(0, opt.Spectrum, mem); err != nil {
+	stacked := f.Stacked && opt.Allows(2)
+	s := splitter{data: data, mem: mem, stacked: stacked, salvages: opt.Allows(2), recipe: recipe{version2: stacked, size: len(data)}}
+	first := max(bytes.Index(data[:min(len(data), container.HeadSize)], signature), 0)
+	if err := s.cutAt(first, opt.Spectrum); err != nil {
 		return nil, err
 	}
-	for at, tried := 0, 1; tried < maxPictures; tried++ {
+	for at, tried := first, 1; tried < maxPictures; tried++ {
 		i := bytes.Index(s.data[at+1:], signature)
 		if i < 0 {
 			break
 		}
 		at += 1 + i
 		// What only looks like a picture stays where it is.
-		if err := s.cut(at, nil, mem); errors.As(err, new(*container.TooLargeError)) {
+		if err := s.cutAt(at, nil); container.IsTooLarge(err) {
 			return nil, err
 		}
 	}
@@ -68,34 +73,50 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	if err != nil {
 		return nil, fmt.Errorf("describing the JPEG: %w", err)
 	}
-	return &container.Parts{Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...), Spectrum: opt.Spectrum}, nil
+	return &container.Parts{Version: 1 + oneIf(s.version2), Rasters: s.rasters, Rest: recipe, Coded: slices.Concat(s.streams...), Spectrum: opt.Spectrum}, nil
 }
 
 // A splitter holds a file that is being taken apart.
 type splitter struct {
 	recipe
+	mem               *container.Allowance
+	stacked, salvages bool
+
 	data    []byte
 	rasters []*container.Raster // the main picture's first, for the preview
 	streams [][]byte            // the last cut's first, as Join needs them
 }
 
-// open parses the picture at data[at] and makes it ready to be encoded.
-func open(data []byte, at int, mem *container.Allowance) (*picture, error) {
-	p, err := parse(data, at)
-	if err != nil {
-		return nil, err
+// cutAt cuts the picture at s.data[at], or as much of it as is sound.
+func (s *splitter) cutAt(at int, spectrum *container.Spectrum) error {
+	start := s.mem.Taken()
+	p, err := parse(s.data, at, allScans)
+	if err == nil {
+		err = s.cut(p, at, spectrum)
 	}
+	if !errors.As(err, new(scanError)) || !s.salvages {
+		return err
+	}
+	s.mem.Release(start)
+	err = s.salvage(at, err, spectrum)
+	s.version2 = s.version2 || err == nil
+	return err
+}
+
+// prepare makes a parsed picture ready to be encoded.
+func (p *picture) prepare(mem *container.Allowance) error {
 	for _, s := range p.scans {
 		s.size = s.end - s.start
 	}
-	return p, p.reserve(mem)
+	return p.reserve(mem)
 }
 
 // cut codes the picture at s.data[at] and removes its scans. If it fails, it
 // changes nothing but spectrum, which may be nil.
-func (s *splitter) cut(at int, spectrum *container.Spectrum, mem *container.Allowance) error {
-	p, err := open(s.data, at, mem)
-	if err != nil {
+func (s *splitter) cut(p *picture, at int, spectrum *container.Spectrum) error {
+	mem := s.mem
+	p.stacked = s.stacked
+	if err := p.prepare(mem); err != nil {
 		return err
 	}
 	if err := mem.Take(int64(p.blocks()) * 2); err != nil {
@@ -106,7 +127,7 @@ func (s *splitter) cut(at int, spectrum *container.Spectrum, mem *container.Allo
 	if err != nil {
 		return err
 	}
-	c := cut{at: at}
+	c := cut{at: at, stacked: p.stacked}
 	var rasters []*container.Raster
 	if !p.apart() {
 		rasters, c.floors = p.dcRasters()
@@ -168,11 +189,11 @@ func (j *joiner) restore(c cut, spectrum *container.Spectrum, mem *container.All
 	if c.at > len(j.data) {
 		return rest.ErrMismatch
 	}
-	p, err := parse(j.data, c.at)
+	p, err := parse(j.data, c.at, len(c.scans))
 	if err != nil {
 		return rest.ErrMismatch
 	}
-	if p.spectrum = spectrum; len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
+	if p.spectrum, p.stacked = spectrum, c.stacked; len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
 		return rest.ErrMismatch
 	}
 	end, grown := len(j.data), len(j.data)

@@ -162,7 +162,7 @@ func TestForgedSizesAreRefusedBeforeTheyAreAllocated(t *testing.T) {
 
 func TestUnfinishedProgressionHoldsOnlyWhatItsScansCarry(t *testing.T) {
 	file := design{width: 64, height: 64, sampling: []byte{0x11}, depth: 6, progressive: true}.generate(t, seeded(1))
-	p, err := parse(file, 0)
+	p, err := parse(file, 0, allScans)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -234,7 +234,10 @@ func TestTrainingBeatsBlankPriors(t *testing.T) {
 	}
 	size := func(set *priorSet) int {
 		mem := container.NewAllowance(containertest.Plenty)
-		p, err := open(file, 0, mem)
+		p, err := parse(file, 0, allScans)
+		if err == nil {
+			err = p.prepare(mem)
+		}
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -29,6 +29,9 @@ var signature = []byte{0xff, 0xd8, 0xff}
 // maxScans bounds the passes over a picture. Encoders write about ten.
 const maxScans = 100
 
+// allScans is more than any picture has.
+const allScans = maxScans + 1
+
 var (
 	errMarkers = errors.New("the JPEG's headers are damaged")
 	errScan    = errors.New("the JPEG's image data is damaged, cut short or unusually coded")
@@ -42,6 +45,7 @@ type picture struct {
 	maxH, maxV    int // the greatest sampling factors
 	cols, rows    int // in MCUs
 	scans         []*scan
+	stacked       bool // its restart intervals are frames
 
 	spectrum *container.Spectrum // where its coefficients are copied to or taken from, if anywhere
 }
@@ -81,7 +85,8 @@ type quirks struct {
 	// the end. The last one repeats.
 	pads []byte
 	// breaks lists the blocks before which a run of empty blocks was cut short.
-	breaks []int32
+	breaks  []int32
+	patches []patch
 }
 
 // A parser holds the tables that are in force at one point of the file.
@@ -93,8 +98,8 @@ type parser struct {
 }
 
 // parse reads the headers of the picture that starts at file[at]. It finds the
-// same headers once the scans' data has been cut out.
-func parse(file []byte, at int) (*picture, error) {
+// same headers once the scans' data has been cut out. It stops after so many scans.
+func parse(file []byte, at, scans int) (*picture, error) {
 	var p parser
 	p.huffman[0][0], p.huffman[0][1] = standardHuffman[0], standardHuffman[1]
 	p.huffman[1][0], p.huffman[1][1] = standardHuffman[2], standardHuffman[3]
@@ -103,10 +108,13 @@ func parse(file []byte, at int) (*picture, error) {
 	}
 	for at = nextMarker(file, at+2); at+4 <= len(file) && file[at+1] != markerEnd; {
 		marker, end := file[at+1], at+2+int(binary.BigEndian.Uint16(file[at+2:]))
-		if end < at+4 || end > len(file) {
-			return nil, errMarkers
+		err := errMarkers
+		if end >= at+4 && end <= len(file) {
+			err = p.segment(marker, file[at+4:end])
 		}
-		if err := p.segment(marker, file[at+4:end]); err != nil {
+		if err != nil && len(p.scans) > 0 {
+			return nil, scanError{len(p.scans)}
+		} else if err != nil {
 			return nil, err
 		}
 		at = nextMarker(file, end)
@@ -114,7 +122,7 @@ func parse(file []byte, at int) (*picture, error) {
 			s := p.scans[len(p.scans)-1]
 			s.start, s.end = end, at
 		}
-		if p.complete() {
+		if p.complete() || len(p.scans) == scans {
 			break
 		}
 	}
@@ -172,7 +180,7 @@ func (p *parser) segment(marker byte, body []byte) error {
 	case marker&0xf0 == 0xc0 && marker >= markerArithmetic:
 		return errors.New("the JPEG is arithmetic-coded")
 	case marker&0xf0 == 0xc0:
-		return errors.New("the JPEG is lossless or hierarchical")
+		return errors.New("the JPEG is hierarchical, or lossless in a way that edged does not split")
 	}
 	return nil
 }

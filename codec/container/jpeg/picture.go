@@ -26,8 +26,9 @@ func (p *picture) reserve(mem *container.Allowance) error {
 	strips := int64(p.stripCount())
 	need := int64(p.blocks())*2 + // DC
 		(int64(p.cols)+strips)*int64(p.mcuBlocks())*(windowCount*blockBytes+2*cellBytes) +
+		int64(p.frameRows()*p.cols)*int64(p.mcuBlocks())*blockBytes +
 		strips*int64(len(p.components)*modelBytes) + int64(len(p.scans))*scanBytes
-	for _, s := range p.scans {
+	for i, s := range p.scans {
 		least := 0 // bits: each block has a DC code
 		for _, m := range s.members {
 			cols, rows := p.extent(m.component)
@@ -38,7 +39,7 @@ func (p *picture) reserve(mem *container.Allowance) error {
 			}
 		}
 		if s.size < least/8 {
-			return errScan
+			return scanError{i}
 		}
 	}
 	if err := mem.Take(need); err != nil {

@@ -74,7 +74,10 @@ func Train(files [][]byte) ([]byte, error) {
 	set := new(priorSet)
 	for i, file := range files {
 		mem := container.NewAllowance(maxFileSize)
-		p, err := open(file, 0, mem)
+		p, err := parse(file, 0, allScans)
+		if err == nil {
+			err = p.prepare(mem)
+		}
 		if err != nil {
 			return nil, err
 		}

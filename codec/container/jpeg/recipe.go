@@ -14,10 +14,11 @@ const modelVersion = 1
 // A recipe is what Parts.Rest holds: modelVersion, then these fields in order,
 // with a count before each list.
 type recipe struct {
-	size    int // of the file
-	cuts    []cut
-	stock   []stockUse
-	headers []byte // the file without its scans and stock tables
+	version2 bool // a cut is stacked or salvaged
+	size     int  // of the file
+	cuts     []cut
+	stock    []stockUse
+	headers  []byte // the file without its scans and stock tables
 }
 
 // A cut describes a picture whose scans have been taken out.
@@ -26,6 +27,7 @@ type cut struct {
 	floors  [4]int16 // the least DC of each component
 	streams []int    // the length in Parts.Coded of each strip
 	scans   []quirks
+	stacked bool
 }
 
 // breakBytes is the memory that one of a scan's breaks takes.
@@ -37,6 +39,9 @@ func (r *recipe) marshal(mem *container.Allowance) ([]byte, error) {
 		for _, n := range numbers {
 			w.Int(int64(n))
 		}
+	}
+	if r.version2 {
+		w.SetLayout(rest.Version2)
 	}
 	put(modelVersion, r.size, len(r.cuts))
 	for _, c := range r.cuts {
@@ -57,6 +62,15 @@ func (r *recipe) marshal(mem *container.Allowance) ([]byte, error) {
 				last = b
 			}
 		}
+		if r.version2 {
+			put(oneIf(c.stacked), len(c.scans[0].patches))
+			var last int32
+			for _, p := range c.scans[0].patches {
+				put(int(p.at-last), int(p.skip))
+				w.Bytes(p.data)
+				last = p.at
+			}
+		}
 	}
 	put(len(r.stock))
 	for _, u := range r.stock {
@@ -67,12 +81,12 @@ func (r *recipe) marshal(mem *container.Allowance) ([]byte, error) {
 }
 
 func unmarshal(data []byte, mem *container.Allowance) (*recipe, error) {
-	in := rest.NewReader(data)
+	in := rest.NewReader(data, rest.Version2)
 	get := func(limit int) int { return int(in.Int(int64(limit))) }
 	if v := get(math.MaxInt32); v != modelVersion && in.Err() == nil {
 		return nil, fmt.Errorf("the JPEG was coded with model version %d, not %d; run the same edged on both ends", v, modelVersion)
 	}
-	r := &recipe{size: get(maxFileSize)}
+	r := &recipe{version2: rest.Is(data, rest.Version2), size: get(maxFileSize)}
 	for range get(maxPictures) {
 		c := cut{at: get(r.size)}
 		for i := range c.floors {
@@ -94,6 +108,18 @@ func unmarshal(data []byte, mem *container.Allowance) (*recipe, error) {
 				q.breaks[i] = last
 			}
 			c.scans = append(c.scans, q)
+		}
+		if r.version2 && len(c.scans) > 0 {
+			c.stacked = get(1) == 1
+			count := in.Int(in.Len())
+			if err := mem.Take(count * patchBytes); err != nil {
+				return nil, fmt.Errorf("rebuilding the JPEG: %w", err)
+			}
+			var last int32
+			for range count {
+				last += int32(get(maxFileSize))
+				c.scans[0].patches = append(c.scans[0].patches, patch{at: last, skip: int32(get(maxFileSize)), data: in.Bytes()})
+			}
 		}
 		r.cuts = append(r.cuts, c)
 	}

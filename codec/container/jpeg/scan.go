@@ -32,12 +32,18 @@ type cursor struct {
 	restarts int      // markers passed
 	blocks   int32    // done in all
 	lastDC   [4]int32 // by component
+
+	done    int32 // MCUs in all
+	patched int   // patches passed
+	covered int32 // MCUs left of the latest patch, with the one that follows it
 }
 
 // A scanCoder reads or writes a scan.
 type scanCoder interface {
 	block(m *member, b *block)
 	restart()
+	patch(p *patch)
+	skip(m *member, b *block) // a block that a patch stands for
 }
 
 // extent is the size in blocks of a component that has a scan to itself, which
@@ -53,33 +59,49 @@ func (c *cursor) walk(p *picture, w window, row int, coder scanCoder) {
 		cols, rows := p.extent(m.component)
 		for y := range min(m.v, rows-row*m.v) {
 			for x := range cols {
-				c.startMCU(coder)
-				coder.block(m, &w[m.index][y*m.cols+x])
+				if b := &w[m.index][y*m.cols+x]; c.startMCU(coder) {
+					coder.block(m, b)
+				} else {
+					coder.skip(m, b)
+				}
 				c.blocks++
 			}
 		}
 		return
 	}
 	for col := range p.cols {
-		c.startMCU(coder)
+		coded := c.startMCU(coder)
 		for i := range c.members {
 			m := &c.members[i]
 			for y := range m.v {
 				for x := range m.h {
-					coder.block(m, &w[m.index][y*m.cols+col*m.h+x])
+					if b := &w[m.index][y*m.cols+col*m.h+x]; coded {
+						coder.block(m, b)
+					} else {
+						coder.skip(m, b)
+					}
 				}
 			}
 		}
 	}
 }
 
-func (c *cursor) startMCU(coder scanCoder) {
+// startMCU reports whether the scan holds the next MCU, and not a patch in its place.
+func (c *cursor) startMCU(coder scanCoder) bool {
+	if c.patched < len(c.patches) && c.patches[c.patched].at == c.done {
+		p := &c.patches[c.patched]
+		coder.patch(p)
+		c.patched, c.covered = c.patched+1, p.skip+1
+	}
 	if c.mcus == c.interval && c.interval > 0 {
-		coder.restart()
+		if c.covered == 0 {
+			coder.restart()
+		}
 		c.restarts++
 		c.mcus, c.lastDC = 0, [4]int32{}
 	}
-	c.mcus++
+	c.mcus, c.done, c.covered = c.mcus+1, c.done+1, max(c.covered-1, 0)
+	return c.covered == 0
 }
 
 // band has a bit set for each AC coefficient of the scan.

@@ -7,8 +7,9 @@ import "math/bits"
 type scanReader struct {
 	cursor
 	bitReader
-	run     int32 // blocks that the current end-of-band code has yet to cover
-	joinsAt int32 // the block with which the last run could have gone on, or 0
+	all     []byte // the scan's data
+	run     int32  // blocks that the current end-of-band code has yet to cover
+	joinsAt int32  // the block with which the last run could have gone on, or 0
 }
 
 func (r *scanReader) block(m *member, b *block) {
@@ -115,8 +116,15 @@ func (r *scanReader) pad() {
 	} else if len(r.pads) > 0 {
 		pad = r.pads[len(r.pads)-1]
 	}
-	r.pads = append(r.pads, pad)
+	for len(r.pads) <= r.restarts { // a patch may have stood for some markers
+		r.pads = append(r.pads, pad)
+	}
 }
+
+func (r *scanReader) patch(p *patch) { r.data, r.bits, r.count = r.all[p.end:], 0, 0 }
+
+// skip makes the block flat, which costs the least.
+func (r *scanReader) skip(m *member, b *block) { b.coef[0] = int16(r.lastDC[m.index]) }
 
 func (r *scanReader) restart() {
 	if len(r.data) < 2 {

@@ -9,6 +9,7 @@ type scanWriter struct {
 	run         int32  // blocks that wait for an end-of-band code
 	corrections []byte // their refinement bits, which follow that code
 	nextBreak   int
+	marker      byte // the number of the next restart marker
 }
 
 const (
@@ -149,7 +150,19 @@ func (w *scanWriter) finish() {
 
 func (w *scanWriter) restart() {
 	w.finish()
-	w.out = append(w.out, 0xff, markerRestart+byte(w.restarts%8))
+	w.out = append(w.out, 0xff, markerRestart+w.marker%8)
+	w.marker++
 }
+
+func (w *scanWriter) patch(p *patch) {
+	w.drain()
+	w.out, w.count = append(w.out, p.data...), 0
+	if n := len(p.data); n > 0 {
+		w.marker = p.data[n-1] - markerRestart + 1
+	}
+}
+
+// skip refuses detail, with which a forged stream could make work and fill no room.
+func (w *scanWriter) skip(_ *member, b *block) { w.failed = w.failed || b.nonzero != 0 }
 
 func abs(v int32) int32 { return (v ^ v>>31) - v>>31 }

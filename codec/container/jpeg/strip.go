@@ -26,6 +26,8 @@ type plane struct {
 	step      [64]int32 // of the quantiser
 	inverse   [64]int32 // 65536/step
 	stepLevel [64]uint8
+
+	history history
 }
 
 // newStrip starts the MCU columns from one up to another with the given priors.
@@ -35,6 +37,7 @@ func newStrip(p *picture, from, to int, priors *priorSet) *strip {
 	for i, c := range p.components {
 		pl := &plane{component: c, from: from * c.h, width: (to - from) * c.h, guide: guide}
 		pl.model = priors[min(i, len(priors)-1)]
+		pl.history = history{rows: p.frameRows() * c.v, past: make([]block, p.frameRows()*c.v*pl.width)}
 		for range c.v + 1 {
 			pl.cells = append(pl.cells, make([]cell, 1+pl.width))
 		}
@@ -80,7 +83,11 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 		}
 		n.learns = (x+y)&s.skip == 0
 		n.start(&dc, pl.from+x, pl.step[0])
-		s.codeBlock(pl, &n, &blocks[x])
+		if pl.history.rows > 0 {
+			s.codeOrRepeat(pl, &n, &blocks[x], x, y)
+		} else {
+			s.codeBlock(pl, &n, &blocks[x])
+		}
 		if s.decoder != nil {
 			blocks[x] = n.here.block
 		}

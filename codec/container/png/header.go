@@ -27,7 +27,8 @@ type header struct {
 	colourType byte
 	interlaced bool
 	// appleIndex is the iDOT chunk, if there is one. It holds offsets into the
-	// image data, so it cannot stay in a file whose data are compressed anew.
+	// image data, so it cannot stay in a file whose data are compressed anew. Only
+	// a sender of edged 0.1 leaves it in.
 	appleIndex chunk
 	size       int64
 }

@@ -59,9 +59,12 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	}
 
 	p := &container.Parts{Rasters: []*container.Raster{raster}, Lossy: opt.Lossy}
-	out.Copy(file, 0, h.size)
-	out.Copy(file, data.end, file.Size())
-	if !opt.Lossy {
+	if opt.Lossy {
+		copySafe(out, file, 0, h.size)
+		copySafe(out, file, data.end, file.Size())
+	} else {
+		out.Copy(file, 0, h.size)
+		out.Copy(file, data.end, file.Size())
 		out.Raw(notes)
 		out.Raw(data.sizes)
 		plain := func() io.Reader { return lines.encode(notes) }

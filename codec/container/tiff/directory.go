@@ -1,6 +1,7 @@
 package tiff
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -9,28 +10,38 @@ import (
 )
 
 const (
-	tagWidth        = 256
-	tagHeight       = 257
-	tagBits         = 258
-	tagCompression  = 259
-	tagPhotometric  = 262
-	tagFillOrder    = 266
-	tagStripOffsets = 273
-	tagSamples      = 277
-	tagRowsPerStrip = 278
-	tagStripSizes   = 279
-	tagPlanar       = 284
-	tagPredictor    = 317
-	tagColourMap    = 320
-	tagTileWidth    = 322
-	tagTileHeight   = 323
-	tagTileOffsets  = 324
-	tagTileSizes    = 325
-	tagSampleFormat = 339
-	tagSubsampling  = 530
+	tagWidth          = 256
+	tagHeight         = 257
+	tagBits           = 258
+	tagCompression    = 259
+	tagPhotometric    = 262
+	tagFillOrder      = 266
+	tagStripOffsets   = 273
+	tagSamples        = 277
+	tagRowsPerStrip   = 278
+	tagStripSizes     = 279
+	tagPlanar         = 284
+	tagGroup3Options  = 292
+	tagPredictor      = 317
+	tagColourMap      = 320
+	tagTileWidth      = 322
+	tagTileHeight     = 323
+	tagTileOffsets    = 324
+	tagTileSizes      = 325
+	tagSubDirectories = 330
+	tagExtraSamples   = 338
+	tagSampleFormat   = 339
+	tagJPEGTables     = 347
+	tagJPEGOffset     = 513
+	tagJPEGSize       = 514
+	tagSubsampling    = 530
+	tagNoData         = 42113
 )
 
-var errDamaged = errors.New("the TIFF is damaged or cut short")
+var (
+	errDamaged      = errors.New("the TIFF is damaged or cut short")
+	errTooManyPages = errors.New("the TIFF has too many pages")
+)
 
 // A span is a range of the file.
 type span struct{ offset, size int64 }
@@ -127,6 +138,40 @@ type directory struct {
 
 var fieldWidths = map[int64]int64{1: 1, 3: 2, 4: 4, 16: 8}
 
+// otherWidths has the widths of text, bytes and offsets, in the fields that are read with such a type.
+var otherWidths = map[[2]int64]int64{
+	{tagNoData, 2}: 1, {tagJPEGTables, 7}: 1, {tagSubDirectories, 13}: 4, {tagSubDirectories, 18}: 8,
+}
+
+// walk visits the directories that are chained from first, and with subs their
+// sub-directories too. Each is visited once.
+func (s *source) walk(first int64, subs bool, visit func(d directory, sub bool) error) error {
+	type link struct {
+		offset int64
+		sub    bool
+	}
+	seen := map[int64]bool{0: true}
+	for queue := []link{{first, false}}; len(queue) > 0 && s.err == nil; queue = queue[1:] {
+		at := queue[0]
+		if seen[at.offset] {
+			continue
+		}
+		seen[at.offset] = true
+		d, next := s.directory(at.offset)
+		if err := visit(d, at.sub); err != nil {
+			return err
+		}
+		queue = append(queue, link{next, at.sub})
+		for i := int64(0); subs && i < d.count(tagSubDirectories) && len(queue) <= container.MaxRasters; i++ {
+			queue = append(queue, link{d.at(tagSubDirectories, i, 0), true})
+		}
+		if max(len(seen)-1, len(queue)) > container.MaxRasters {
+			return errTooManyPages
+		}
+	}
+	return s.err
+}
+
 // directory also returns the offset of the next, or 0.
 func (s *source) directory(offset int64) (directory, int64) {
 	countSize, entrySize := int64(2), 4+2*s.word
@@ -138,12 +183,12 @@ func (s *source) directory(offset int64) (directory, int64) {
 	b := s.read(offset, count*entrySize+s.word)
 	d := directory{source: s, fields: map[int64]*field{}}
 	for ; int64(len(b)) > entrySize; b, offset = b[entrySize:], offset+entrySize {
-		tag, value := s.decode(b[:2]), b[4+s.word:entrySize]
-		f := &field{offset: s.decode(value), width: fieldWidths[s.decode(b[2:4])], count: s.decode(b[4 : 4+s.word])}
+		tag, kind, value := s.decode(b[:2]), s.decode(b[2:4]), b[4+s.word:entrySize]
+		f := &field{offset: s.decode(value), width: cmp.Or(fieldWidths[kind], otherWidths[[2]int64{tag, kind}]), count: s.decode(b[4 : 4+s.word])}
 		if f.width*f.count <= s.word {
 			f.offset, f.data = offset+4+s.word, value
 		}
-		if f.width*f.count > 0 && tag <= tagSubsampling && d.fields[tag] == nil {
+		if f.width*f.count > 0 && (tag <= tagSubsampling || tag == tagNoData) && d.fields[tag] == nil {
 			d.fields[tag] = f
 		}
 	}
@@ -169,6 +214,14 @@ func (d directory) at(tag, i, otherwise int64) int64 {
 		}
 	}
 	return d.decode(f.data[i*f.width:][:f.width])
+}
+
+// segmentTags returns the fields that hold the offsets and sizes of the strips or tiles.
+func (d directory) segmentTags() (offsets, sizes int64) {
+	if d.count(tagTileOffsets) > 0 {
+		return tagTileOffsets, tagTileSizes
+	}
+	return tagStripOffsets, tagStripSizes
 }
 
 // number returns the first number of a field, capped so that an int holds it.

@@ -17,34 +17,34 @@ const pageMemory = 1 << 10
 // they are, like metadata.
 type document struct {
 	*source
+	version  int // the oldest stream version that splits these pages in this way
 	pages    []*page
 	segments []*segment // in the file's order
 	holes    []span     // where the segments lie, with neighbours merged
 }
 
-func parse(file *io.SectionReader, mem *container.Allowance) (*document, error) {
-	src, offset := openSource(file, mem)
-	doc := &document{source: src}
+// parse finds the pages that a stream version can split.
+func parse(file *io.SectionReader, version int, mem *container.Allowance) (*document, error) {
+	src, first := openSource(file, mem)
+	doc := &document{source: src, version: 1}
 	var unsupported error
 	rasters := 0
-	for seen := map[int64]bool{0: true}; !seen[offset] && src.err == nil; {
-		seen[offset] = true
-		var d directory
-		d, offset = src.directory(offset)
-		p, err := newPage(d)
+	err := src.walk(first, version >= 2, func(d directory, sub bool) error {
+		p, err := newPage(d, version)
 		if err != nil {
 			unsupported = cmp.Or(unsupported, err)
-		} else if err := doc.add(p, d); err != nil {
-			return nil, err
-		} else {
-			rasters += len(p.shapes())
+			return nil
 		}
-		if max(rasters, len(seen)-1) > container.MaxRasters {
-			return nil, errors.New("the TIFF has too many pages")
+		if sub || p.mosaic || p.scheme.version == 2 {
+			doc.version = 2
 		}
-	}
-	if src.err != nil || len(doc.pages) == 0 {
-		return nil, cmp.Or(src.err, unsupported, errDamaged)
+		if rasters += len(p.shapes()); rasters > container.MaxRasters {
+			return errTooManyPages
+		}
+		return doc.add(p, d)
+	})
+	if err != nil || len(doc.pages) == 0 {
+		return nil, cmp.Or(err, unsupported, errDamaged)
 	}
 	return doc, doc.findHoles()
 }

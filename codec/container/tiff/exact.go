@@ -1,28 +1,30 @@
 package tiff
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/internal/packbits"
 	"github.com/edged/edged/codec/container/internal/reflate"
+	"github.com/edged/edged/codec/container/internal/replay"
 	"github.com/edged/edged/codec/container/internal/rest"
 )
 
-// errEnough stops an encoder whose further bytes are not wanted.
-var errEnough = errors.New("enough is written")
+// usualTail is more than any encoder adds after a segment's last row.
+const usualTail = 16
 
-// record notes how to encode each segment as it was, and returns the recipe for
+// record notes how to encode each segment as it was, and gives p the recipe for
 // those that are deflated.
 //
 // Any other segment is encoded again and compared. From the first byte that
 // differs it is kept as it is, which covers the many ways to end one.
-func (doc *document) record(out *rest.Writer) ([]byte, error) {
+func (doc *document) record(p *container.Parts, out *rest.Writer, opt container.Options) (err error) {
 	var streams []reflate.Stream
 	var budget int64
 	for _, s := range doc.segments {
-		budget += s.size/10 + 16
+		budget += s.size/10 + usualTail
 	}
 	for _, s := range doc.segments {
 		switch s.page.scheme {
@@ -34,33 +36,37 @@ func (doc *document) record(out *rest.Writer) ([]byte, error) {
 				Size:     s.size,
 			})
 		default:
-			choice, same, err := s.bestChoice(doc.file)
+			choice, same, err := s.bestChoice(doc.file, s.page.scheme.choices(s.stored(doc.file), s)...)
+			if err == nil && s.page.scheme == packBits && s.size-same > usualTail && opt.Allows(2) {
+				choice, same, err = doc.describePackets(s)
+				p.Version = 2
+			}
 			if err != nil {
-				return nil, err
+				return err
 			}
 			if budget -= s.size - same; budget < 0 {
-				return nil, fmt.Errorf("the TIFF's %s data cannot be reproduced", s.page.scheme.name)
+				return fmt.Errorf("the TIFF's %s data cannot be reproduced", s.page.scheme.name)
 			}
 			out.Bytes(choice)
 			out.Copy(doc.file, s.offset+same, s.end())
 		}
 	}
-	if len(streams) == 0 {
-		return nil, nil
+	if len(streams) > 0 {
+		p.Coded, err = reflate.Record(streams, doc.mem)
 	}
-	return reflate.Record(streams, doc.mem)
+	return err
 }
 
 // bestChoice returns the one with which the encoder gives the most of the
 // segment's first bytes, and their count.
-func (s *segment) bestChoice(file io.ReaderAt) (best []byte, same int64, err error) {
-	for _, choice := range s.page.scheme.choices(s.stored(file)) {
-		c := &comparer{want: bufio.NewReader(io.NewSectionReader(file, s.offset, s.size))}
-		if err := s.encode(c, choice); err != nil && !errors.Is(err, errEnough) {
+func (s *segment) bestChoice(file io.ReaderAt, choices ...[]byte) (best []byte, same int64, err error) {
+	for _, choice := range choices {
+		n, err := replay.Same(io.NewSectionReader(file, s.offset, s.size), func(w io.Writer) error { return s.encode(w, choice) })
+		if err != nil {
 			return nil, 0, err
 		}
-		if c.same > same {
-			best, same = choice, c.same
+		if n > same {
+			best, same = choice, n
 		}
 		if same == s.size {
 			break
@@ -69,20 +75,13 @@ func (s *segment) bestChoice(file io.ReaderAt) (best []byte, same int64, err err
 	return best, same, nil
 }
 
-// A comparer counts how many of the bytes written to it are the wanted ones.
-type comparer struct {
-	want *bufio.Reader
-	same int64
-}
-
-func (c *comparer) Write(p []byte) (int, error) {
-	for i, b := range p {
-		if want, err := c.want.ReadByte(); err != nil || want != b {
-			return i, errEnough
-		}
-		c.same++
+// describePackets is bestChoice for PackBits from an encoder that follows none of the rules.
+func (doc *document) describePackets(s *segment) (choice []byte, same int64, err error) {
+	defer doc.mem.Release(doc.mem.Taken())
+	if err := doc.mem.Take(2 * s.size); err != nil {
+		return nil, 0, err
 	}
-	return len(p), nil
+	return s.bestChoice(doc.file, packbits.Describe(func() io.Reader { return s.stored(doc.file) }, s.plainSize(), s.page.stride()))
 }
 
 // rebuild writes the file that record saw.
@@ -99,45 +98,27 @@ func (doc *document) rebuild(w io.Writer, k *skeleton, in *rest.Reader, recipe [
 		if s.page.scheme != uncompressed && s.page.scheme != deflate {
 			choice, tail = in.Bytes(), in.Bytes()
 		}
-		head := &limiter{w: w, left: s.size - int64(len(tail))}
-		var err error
-		switch {
-		case in.Err() != nil || head.left < 0:
+		if in.Err() != nil || int64(len(tail)) > s.size {
 			return rest.ErrMismatch
-		case s.page.scheme != deflate:
-			err = s.encode(head, choice)
-		default:
+		}
+		err := replay.Write(w, s.size-int64(len(tail)), tail, func(head io.Writer) (err error) {
+			if s.page.scheme != deflate {
+				return s.encode(head, choice)
+			}
 			if rebuilder == nil {
 				if rebuilder, err = reflate.NewRebuilder(recipe); err != nil {
 					return err
 				}
 			}
-			err = rebuilder.Next(s.storing(head), s.plain())
-		}
-		if err != nil && !errors.Is(err, errEnough) {
+			if err = rebuilder.Next(s.storing(head), s.plain()); errors.Is(err, replay.ErrEnough) {
+				return rest.ErrMismatch // it has no tail
+			}
 			return err
-		}
-		if head.left > 0 || err != nil && s.page.scheme == deflate {
-			return rest.ErrMismatch
-		}
-		if _, err := w.Write(tail); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}
 	_, err := w.Write(k.slice(span{from, k.size - from}))
 	return err
-}
-
-// A limiter passes on only the first bytes written to it.
-type limiter struct {
-	w    io.Writer
-	left int64
-}
-
-func (l *limiter) Write(p []byte) (int, error) {
-	n, err := l.w.Write(p[:min(int64(len(p)), l.left)])
-	if l.left -= int64(n); err == nil && n < len(p) {
-		err = errEnough
-	}
-	return n, err
 }

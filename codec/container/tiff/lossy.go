@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"io"
 	"slices"
+
+	"github.com/edged/edged/codec/container/internal/replay"
 )
 
 // Changed samples compress to other sizes. Metadata may hold offsets that we
@@ -16,7 +18,7 @@ const maxGrowth = 8
 // rewritable reports whether there is anything to change, and the tables of
 // offsets and sizes can take the result.
 func (doc *document) rewritable() bool {
-	if !slices.ContainsFunc(doc.pages, func(p *page) bool { return p.colours > 0 && p.scheme != group4 }) {
+	if !slices.ContainsFunc(doc.pages, func(p *page) bool { return p.colours > 0 && !p.scheme.bilevel }) {
 		return false
 	}
 	if !slices.ContainsFunc(doc.pages, func(p *page) bool { return p.scheme != uncompressed }) {
@@ -25,7 +27,7 @@ func (doc *document) rewritable() bool {
 	holds := func(f *field, v int64) bool { return f.width == 8 || v < 1<<(8*f.width) }
 	end := doc.file.Size()
 	for _, s := range doc.segments {
-		size := min(int64(s.storedRows())*s.page.stride(), maxNumber)*maxGrowth + 64
+		size := min(s.plainSize(), maxNumber)*maxGrowth + 64
 		end = min(end+size, maxNumber)
 		// What a segment leaves empty is filled with zeros, so its size must be credible.
 		if s.size > size || s.page.scheme != uncompressed && !holds(s.page.sizes, size) {
@@ -93,11 +95,11 @@ func (doc *document) relocate(k *skeleton) error {
 	}
 	for _, s := range doc.segments {
 		if s.page.scheme != uncompressed {
-			size := &limiter{w: io.Discard, left: maxNumber}
+			size := &replay.Limiter{W: io.Discard, Left: maxNumber}
 			if err := s.encode(size, nil); err != nil {
 				return err
 			}
-			s.size = maxNumber - size.left
+			s.size = maxNumber - size.Left
 			set(s.page.sizes, s.index, s.size)
 		}
 		room := &free[doc.holeAt(s.offset)]

@@ -11,13 +11,14 @@ import (
 
 // Values of the photometric field.
 const (
-	whiteIsZero = 0
-	blackIsZero = 1
-	rgb         = 2
-	paletted    = 3
-	cmyk        = 5
-	yCbCr       = 6
-	cieLab      = 8
+	whiteIsZero   = 0
+	blackIsZero   = 1
+	rgb           = 2
+	paletted      = 3
+	cmyk          = 5
+	yCbCr         = 6
+	cieLab        = 8
+	colourFilters = 32803
 )
 
 const maxSamples = 64
@@ -32,6 +33,10 @@ type page struct {
 	planar        bool
 	differenced   bool // the horizontal predictor
 	reversed      bool // the bits of each stored byte
+	signed        bool
+	mosaic        bool // of colour filters, whose colours become channels
+
+	extraSamples, noData *field
 
 	// A strip is a tile as wide as the page, that stops at the last row.
 	tiled                 bool
@@ -43,11 +48,13 @@ type page struct {
 }
 
 // newPage returns an error if the page is of a kind that is not split.
-func newPage(d directory) (*page, error) {
+func newPage(d directory, version int) (*page, error) {
 	p := &page{
 		width: d.number(tagWidth, 0), height: d.number(tagHeight, 0), samples: d.number(tagSamples, 1),
-		layout:   pack.Layout{Bits: d.number(tagBits, 1)},
-		scheme:   schemes[d.number(tagCompression, 1)],
+		layout:       pack.Layout{Bits: d.number(tagBits, 1)},
+		scheme:       schemeOf(d),
+		signed:       d.number(tagSampleFormat, 1) == 2,
+		extraSamples: d.fields[tagExtraSamples], noData: d.fields[tagNoData],
 		planar:   d.number(tagPlanar, 1) == 2,
 		reversed: d.number(tagFillOrder, 1) == 2,
 		tiled:    d.count(tagTileWidth) > 0,
@@ -58,7 +65,7 @@ func newPage(d directory) (*page, error) {
 	}
 	bits, predictor, format := p.layout.Bits, d.number(tagPredictor, 1), d.number(tagSampleFormat, 1)
 	switch {
-	case p.scheme == nil || p.scheme == group4 && bits*p.samples != 1:
+	case p.scheme == nil || p.scheme.version > version || p.scheme.bilevel && bits*p.samples != 1:
 		return nil, fmt.Errorf("TIFF compression %d is not supported", d.number(tagCompression, 1))
 	case p.samples < 1 || p.samples > maxSamples || min(p.tileWidth, p.tileHeight) < 1 || max(p.tileWidth, p.tileHeight) > container.MaxSide:
 		return nil, errDamaged
@@ -67,12 +74,13 @@ func newPage(d directory) (*page, error) {
 	case d.number(tagPhotometric, 0) == yCbCr && (d.at(tagSubsampling, 0, 2) != 1 || d.at(tagSubsampling, 1, 2) != 1):
 		return nil, errors.New("the TIFF's colours are subsampled")
 	}
+	p.mosaic = version >= 2 && d.number(tagPhotometric, 0) == colourFilters && p.samples == 1 && (p.width|p.height|p.tileWidth)%2 == 0
 	if err := p.shapes()[0].Check(); err != nil {
 		return nil, err
 	}
 	p.differenced = predictor == 2 && p.scheme.predicts && bits%8 == 0
 	p.layout.LowFirst = bits == 16 && d.order == binary.LittleEndian
-	if format == 2 {
+	if p.signed {
 		p.layout.Flip = 1 << (bits - 1)
 	}
 	p.interpret(d)
@@ -106,6 +114,9 @@ func (p *page) interpret(d directory) {
 
 // shapes returns one shape for all channels, or one for each if there are more than four.
 func (p *page) shapes() []container.Shape {
+	if p.mosaic {
+		return []container.Shape{pack.MosaicShape(p.width, p.height, p.layout.Bits)}
+	}
 	s := container.Shape{Width: p.width, Height: p.height, Channels: p.samples, Depth: p.layout.Bits}
 	if p.samples <= 4 {
 		return []container.Shape{s}
@@ -144,10 +155,7 @@ func (p *page) stride() int64     { return p.layout.Size(p.rowSamples()) }
 
 // segments lists the page's strips or tiles.
 func (p *page) segments(d directory) ([]*segment, error) {
-	offsets, sizes := int64(tagStripOffsets), int64(tagStripSizes)
-	if d.count(tagTileOffsets) > 0 {
-		offsets, sizes = tagTileOffsets, tagTileSizes
-	}
+	offsets, sizes := d.segmentTags()
 	p.offsets, p.sizes = d.fields[offsets], d.fields[sizes]
 	across, down := int64((p.width-1)/p.tileWidth+1), int64((p.height-1)/p.tileHeight+1)
 	n := across * down * int64(p.samples/p.interleaved())
@@ -163,7 +171,7 @@ func (p *page) segments(d directory) ([]*segment, error) {
 			page: p, index: i, span: span{d.at(offsets, i, 0), d.at(sizes, i, 0)},
 			x: int(i%across) * p.tileWidth, y: int(i/across%down) * p.tileHeight, plane: int(i / across / down),
 		}
-		plain := int64(s.storedRows()) * p.stride()
+		plain := s.plainSize()
 		if p.scheme == uncompressed { // its stated size is often wrong, or missing
 			s.size = plain
 		}

@@ -11,19 +11,22 @@ import (
 	tifflzw "golang.org/x/image/tiff/lzw"
 
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/internal/packbits"
 	"github.com/edged/edged/codec/container/internal/reflate"
 )
 
 // A scheme is a way to compress segments.
 type scheme struct {
 	name            string
+	version         int // of the stream that brought it, if later than 1
+	bilevel         bool
 	predicts        bool  // the predictor field applies
 	maxRatio        int64 // of plain to stored bytes
 	memoryPerColumn int64
 
 	decoder func(stored *bufio.Reader, s *segment) (io.Reader, error)
 	// choices lists what encode may need to be told to give these stored bytes.
-	choices func(stored io.Reader) [][]byte
+	choices func(stored io.Reader, s *segment) [][]byte
 	// encode accepts any choice, and writes a valid segment if it is empty.
 	encode func(w *bitWriter, plain *plainRows, choice []byte)
 }
@@ -35,19 +38,19 @@ var (
 		encode:   func(w *bitWriter, plain *plainRows, _ []byte) { w.copy(w, plain) },
 	}
 	packBits = &scheme{
-		name: "PackBits", maxRatio: maxPacket / 2,
-		decoder: func(stored *bufio.Reader, _ *segment) (io.Reader, error) { return &unpacker{in: stored}, nil },
-		choices: func(io.Reader) [][]byte {
-			return [][]byte{{pairsUnlessEnclosed}, {pairsAtStart}, {pairsNever}, {pairsAlways}}
+		name: "PackBits", maxRatio: packbits.MaxPacket / 2,
+		decoder: func(stored *bufio.Reader, _ *segment) (io.Reader, error) { return packbits.NewReader(stored), nil },
+		choices: func(io.Reader, *segment) [][]byte { return packbits.Rules },
+		encode: func(w *bitWriter, plain *plainRows, recipe []byte) {
+			_ = packbits.Encode(w, plain, plain.segment.plainSize(), plain.segment.page.stride(), recipe) // only w can fail
 		},
-		encode: encodePackBits,
 	}
 	lzw = &scheme{
 		name: "LZW", predicts: true, maxRatio: lzwCodes,
 		decoder: func(stored *bufio.Reader, _ *segment) (io.Reader, error) {
 			return tifflzw.NewReader(stored, tifflzw.MSB, 8), nil
 		},
-		choices: func(stored io.Reader) [][]byte { return [][]byte{lzwRuns(bufio.NewReader(stored))} },
+		choices: func(stored io.Reader, _ *segment) [][]byte { return [][]byte{lzwRuns(bufio.NewReader(stored))} },
 		encode:  encodeLZW,
 	}
 	deflate = &scheme{
@@ -56,17 +59,31 @@ var (
 		encode:  encodeDeflate,
 	}
 	group4 = &scheme{
-		name: "Group 4", maxRatio: container.MaxSide, memoryPerColumn: 2 + 2*4,
+		name: "Group 4", bilevel: true, maxRatio: container.MaxSide, memoryPerColumn: 2 + 2*4,
 		decoder: func(stored *bufio.Reader, s *segment) (io.Reader, error) {
 			return ccitt.NewReader(stored, ccitt.MSB, ccitt.Group4, s.page.tileWidth, s.storedRows(), &ccitt.Options{Invert: true}), nil
 		},
-		choices: func(io.Reader) [][]byte { return [][]byte{nil} },
+		choices: func(io.Reader, *segment) [][]byte { return [][]byte{nil} },
 		encode:  encodeGroup4,
 	}
 )
 
-// schemes maps the values of the compression field.
-var schemes = map[int]*scheme{1: uncompressed, 4: group4, 5: lzw, 8: deflate, 32773: packBits, 32946: deflate}
+var schemes = map[Compression]*scheme{
+	Uncompressed: uncompressed, LZW: lzw, Deflate: deflate, oldDeflate: deflate, PackBits: packBits, Group4: group4,
+	Group3:        faxScheme("Group 3", framing{}),
+	Group3Mixed:   faxScheme("Group 3", framing{tagged: true}),
+	Group3Aligned: faxScheme("Group 3", framing{aligned: true}),
+	Group4Aligned: faxScheme("Group 4", framing{aligned: true, twoD: true}),
+}
+
+// schemeOf returns nil for a compression that is not split.
+func schemeOf(d directory) *scheme {
+	c := Compression(d.number(tagCompression, 1))
+	if c == Group3 && d.number(tagGroup3Options, 0)&1 == 1 {
+		c = Group3Mixed
+	}
+	return schemes[c]
+}
 
 // deflaters saves making a megabyte of tables for each small strip.
 var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}

@@ -35,8 +35,10 @@ func (s *segment) rowSamples() int {
 	return min(s.page.tileWidth, s.page.width-s.x) * s.page.interleaved()
 }
 
+func (s *segment) plainSize() int64 { return int64(s.storedRows()) * s.page.stride() }
+
 func (s *segment) paddingSize() int64 {
-	return int64(s.storedRows())*s.page.stride() - int64(s.rows())*(int64(s.rowSamples())*int64(s.page.layout.Bits)/8)
+	return s.plainSize() - int64(s.rows())*(int64(s.rowSamples())*int64(s.page.layout.Bits)/8)
 }
 
 // sizedRow returns the page's buffer, sized for the segment's nth row.
@@ -54,6 +56,8 @@ func (s *segment) move(n int, samples []uint16, move func(pack.Place, *container
 	p, y := s.page, s.y+n
 	switch r := p.rasters[0]; {
 	case len(samples) == 0:
+	case p.mosaic:
+		move(pack.Mosaic(r, s.x, y), r, samples)
 	case len(p.rasters) == 1 && p.planar:
 		move(pack.Plane(r, s.x, y, s.plane), r, samples)
 	case len(p.rasters) == 1:

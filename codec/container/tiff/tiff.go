@@ -1,5 +1,6 @@
 // Package tiff splits TIFF and BigTIFF files: strips and tiles that are
-// uncompressed, or compressed by PackBits, LZW, deflate or CCITT Group 4.
+// uncompressed, or compressed by PackBits, LZW, deflate or CCITT Group 3 or 4.
+// It also finds those that are JPEGs.
 package tiff
 
 import (
@@ -26,11 +27,31 @@ func (Format) Match(head []byte) bool {
 
 // Split implements container.Format.
 func (Format) Split(file *io.SectionReader, opt container.Options, mem *container.Allowance) (*container.Parts, error) {
-	doc, err := parse(file, mem)
-	if err != nil {
-		return nil, err
+	// A page that only version 2 splits may be damaged, and can then stay in the rest.
+	var newer error
+	if start := mem.Taken(); opt.Allows(2) {
+		var doc *document
+		if doc, newer = parse(file, 2, mem); newer == nil && doc.version == 2 {
+			var p *container.Parts
+			if p, newer = doc.split(opt); newer == nil {
+				return p, nil
+			}
+		}
+		if container.IsTooLarge(newer) {
+			return nil, newer
+		}
+		mem.Release(start)
 	}
-	p := &container.Parts{Lossy: opt.Lossy && doc.rewritable()}
+	doc, err := parse(file, 1, mem)
+	if err != nil {
+		return nil, cmp.Or(newer, err)
+	}
+	return doc.split(opt)
+}
+
+func (doc *document) split(opt container.Options) (_ *container.Parts, err error) {
+	file, mem := doc.file, doc.mem
+	p := &container.Parts{Version: doc.version, Lossy: opt.Lossy && doc.rewritable()}
 	for _, page := range doc.pages {
 		if err := page.allocate(mem); err != nil {
 			return nil, err
@@ -49,6 +70,9 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	if err := cmp.Or(out.Reserve(other), takeBones(mem, int64(len(doc.holes)))); err != nil {
 		return nil, err
 	}
+	if doc.version == 2 {
+		out.SetLayout(rest.Version2)
+	}
 	writeSkeleton(out, file, doc.holes)
 
 	in := bufio.NewReader(nil)
@@ -63,10 +87,12 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 		}
 		out.Raw(s.padding)
 	}
-	if !p.Lossy {
-		if p.Coded, err = doc.record(out); err != nil {
-			return nil, err
+	if p.Lossy {
+		for _, page := range doc.pages {
+			doc.protect(page)
 		}
+	} else if err := doc.record(p, out, opt); err != nil {
+		return nil, err
 	}
 	if p.Rest, err = out.Finish(); err != nil {
 		return nil, err
@@ -83,12 +109,15 @@ func (Format) Join(w io.Writer, p *container.Parts, mem *container.Allowance) er
 		}
 		data = slices.Clone(data)
 	}
-	in := rest.NewReader(data)
+	in, version := rest.NewReader(data, rest.Version2), 1
+	if rest.Is(data, rest.Version2) {
+		version = 2
+	}
 	k, err := readSkeleton(in, mem)
 	if err != nil {
 		return err
 	}
-	doc, err := parse(io.NewSectionReader(k, 0, k.size), mem)
+	doc, err := parse(io.NewSectionReader(k, 0, k.size), version, mem)
 	if err != nil {
 		return err
 	}

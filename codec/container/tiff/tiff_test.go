@@ -29,7 +29,7 @@ func randomPage(rng *rand.Rand, side int) (*container.Raster, style) {
 	if shape.Channels < 3 {
 		s.photometric = rng.IntN(2)
 	}
-	s.differenced = schemes[s.compression].predicts && shape.Depth%8 == 0 && rng.IntN(2) == 0
+	s.differenced = schemes[Compression(s.compression)].predicts && shape.Depth%8 == 0 && rng.IntN(2) == 0
 	return ct.Picture(rng, shape), s
 }
 
@@ -68,7 +68,7 @@ func TestAnotherDecoderReadsLossyFiles(t *testing.T) {
 	for range 24 {
 		picture := ct.Picture(rng, container.Shape{Width: 90, Height: 70, Channels: ct.Pick(rng, 1, 3, 4), Depth: ct.Pick(rng, 8, 16)})
 		s := style{compression: ct.Pick(rng, 1, 5, 8, 32773), photometric: min(picture.Channels, rgb), tileHeight: ct.Pick(rng, 9, 70)}
-		s.differenced = schemes[s.compression].predicts && rng.IntN(2) == 0
+		s.differenced = schemes[Compression(s.compression)].predicts && rng.IntN(2) == 0
 		w := newWriter(rng, false)
 		w.page(picture, s)
 		p, joined := ct.Lossy(t, Format{}, w.b)
@@ -145,7 +145,6 @@ func TestDeclined(t *testing.T) {
 		"subsampled":    oneStrip(classic(), "data", map[int][]int{tagPhotometric: {yCbCr}}),
 		"cut short":     oneStrip(classic(), "data", map[int][]int{tagStripOffsets: {1000}}),
 		"overlap":       oneStrip(classic(), "data", map[int][]int{tagStripOffsets: {10}}),
-		"reproduced":    oneStrip(classic(), strings.Repeat("\x00a", 100), map[int][]int{tagWidth: {100}, tagCompression: {32773}}),
 	} {
 		if _, err := ct.Split(Format{}, file, false); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("Split says %v, want %q", err, reason)
@@ -156,10 +155,10 @@ func TestDeclined(t *testing.T) {
 func TestHuge(t *testing.T) {
 	for compression := range schemes {
 		ct.Huge(t, Format{}, oneStrip(classic(), "data", map[int][]int{
-			tagWidth: {20000}, tagHeight: {20000}, tagBits: {1}, tagCompression: {compression},
+			tagWidth: {20000}, tagHeight: {20000}, tagBits: {1}, tagCompression: {int(compression)},
 		}))
 		ct.Huge(t, Format{}, oneStrip(classic(), strings.Repeat("data", 100), map[int][]int{
-			tagTileWidth: {1 << 16}, tagTileHeight: {1 << 16}, tagBits: {1}, tagCompression: {compression},
+			tagTileWidth: {1 << 16}, tagTileHeight: {1 << 16}, tagBits: {1}, tagCompression: {int(compression)},
 		}))
 	}
 }

@@ -148,7 +148,7 @@ func (w *writer) row(picture *container.Raster, s style, left, y, c, group int) 
 
 func (w *writer) compress(rows [][]byte, s style) []byte {
 	b := bytes.Join(rows, nil)
-	switch schemes[s.compression] {
+	switch schemes[Compression(s.compression)] {
 	case deflate:
 		var out bytes.Buffer
 		z := zlib.NewWriter(&out)

@@ -16,14 +16,14 @@ const previewShare = 100
 
 // Plan chooses how each channel travels. It is the first step of Analyse.
 func (p *Page) Plan(workers int) {
-	if mayHavePalette(p.Raster.Shape) && p.MaxError == 0 && !p.LatentOnly {
-		if palette := findPalette(p.Raster); palette != nil {
-			p.usePalette(palette)
-			p.index()
-		}
+	if p.MaxError == 0 && !p.LatentOnly {
+		p.tryPalette()
 	}
 	for i := range p.channels {
 		p.plan(i, workers)
+	}
+	if p.MaxError > 0 && !p.LatentOnly {
+		p.reconsider(workers)
 	}
 }
 
@@ -31,6 +31,10 @@ func (p *Page) Plan(workers int) {
 // the page will take, erring on the high side.
 func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
 	p.Plan(workers)
+	return p.analyse(ctx, workers), ctx.Err()
+}
+
+func (p *Page) analyse(ctx context.Context, workers int) int64 {
 	sketched := p.sketched()
 	greys := make([][]uint8, len(sketched))
 	for i, ch := range sketched {
@@ -59,7 +63,7 @@ func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
 			ch.codes.Step = sketched[0].codes.Step
 		}
 	}
-	return bits / 8, ctx.Err()
+	return bits / 8
 }
 
 // Patches returns a batch of the main channel of a page that has its Plan, or

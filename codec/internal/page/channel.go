@@ -19,6 +19,9 @@ const (
 	predicted            // through the residual coder
 	painted              // as the autoencoder's picture alone
 	recalled             // through the recall coder
+
+	// pinnedWay stands in a sketch for a predicted channel with a pinned level.
+	pinnedWay
 )
 
 // A channel is coded as levels, which number the values that it may have.
@@ -29,6 +32,10 @@ type channel struct {
 	values    []uint16 // for each level, rising
 	tolerance int
 	codes     autoencoder.Plane
+
+	pinned      bool // see pin
+	pinnedLevel int
+	inUse       []uint16 // on the sender, the values that occur, if they are few and values has all
 }
 
 func (ch *channel) top() int { return len(ch.values) - 1 }
@@ -36,8 +43,12 @@ func (ch *channel) top() int { return len(ch.values) - 1 }
 // levels returns the level of each value.
 func (ch *channel) levels() []uint16 {
 	levels := make([]uint16, max(int(ch.values[ch.top()])+1, 256))
+	first := 0
 	for level, v := range ch.values {
-		levels[v] = uint16(level)
+		if v != ch.values[first] {
+			first = level
+		}
+		levels[v] = uint16((first + level) / 2) // a pinned value has several
 	}
 	return levels
 }
@@ -89,6 +100,8 @@ func (p *Page) plan(i, workers int) {
 			}
 		}
 	}
+	low, high := ch.values[0], ch.values[ch.top()]
+	holed := r.NoData != nil && low <= *r.NoData && *r.NoData <= high
 	switch {
 	case len(ch.values) == 1:
 		ch.way = constant
@@ -96,22 +109,43 @@ func (p *Page) plan(i, workers int) {
 	case len(ch.values) == 2:
 		ch.way = bilevel
 		return
-	case p.LatentOnly && !kept:
+	case p.LatentOnly && !kept && !holed:
 		ch.way = painted
 	default:
 		ch.way = predicted
-		if !kept {
-			// A shallow image's step is coarse, so the error allowed shrinks with it.
-			ch.tolerance = min(p.MaxError, p.MaxError*r.Max()/255)
+		if !kept && p.palette == nil {
+			ch.tolerance = p.tolerance()
 		}
 	}
 	// Leaving out the unused values pays if many samples border on one, and the
 	// list of them is small beside the image.
-	low, high := ch.values[0], ch.values[ch.top()]
 	sparse := beforeGap > all/16 && int64(len(ch.values)) < all/4
-	if ch.way == painted || ch.tolerance > 0 || !sparse {
+	if sparse && ch.tolerance > 0 {
+		ch.inUse = ch.values
+	}
+	switch {
+	case holed && ch.tolerance > 0:
+		ch.values = spanAround(ch.values, *r.NoData)
+		p.pinNoData(ch)
+	case ch.way == painted || ch.tolerance > 0 || !sparse:
 		ch.values = span(int(low), int(high))
 	}
+}
+
+// spanAround fills the gaps between values, but for those on either side of one.
+func spanAround(values []uint16, hole uint16) (all []uint16) {
+	at, found := slices.BinarySearch(values, hole)
+	below, above := values[:at], values[at:]
+	if len(below) > 0 {
+		all = span(int(below[0]), int(below[len(below)-1]))
+	}
+	if all = append(all, hole); found {
+		above = above[1:]
+	}
+	if len(above) > 0 {
+		all = append(all, span(int(above[0]), int(above[len(above)-1]))...)
+	}
+	return all
 }
 
 func span(low, high int) []uint16 {
@@ -171,6 +205,10 @@ func tally[T sample](counts []int, pix []T, first, step int) {
 // it is a possible one.
 func (p *Page) codeChannel(c entropy.Coder, i int) bool {
 	ch, depth := &p.channels[i], p.coded.Depth
+	if ch.pinned {
+		ch.unpin()
+		ch.way = pinnedWay
+	}
 	if ch.way = way(c.Plain(int(ch.way), 3)); ch.way == repeated {
 		ch.source = c.Plain(ch.source, 2)
 		return slices.ContainsFunc(p.channels[:i], func(e channel) bool { return e.index == ch.source && e.way >= bilevel })
@@ -187,9 +225,9 @@ func (p *Page) codeChannel(c entropy.Coder, i int) bool {
 	} else {
 		ch.values = codeValues(c, ch.values, low, high)
 	}
-	if ch.way == predicted {
-		ch.tolerance = c.Number(new(entropy.Size), ch.tolerance)
-		return ch.top() >= 1 && ch.tolerance <= p.MaxError
+	if pinned := ch.way == pinnedWay; pinned || ch.way == predicted {
+		ch.way, ch.tolerance = predicted, c.Number(new(entropy.Size), ch.tolerance)
+		return ch.top() >= 1 && ch.tolerance <= p.MaxError && (!pinned || ch.pin(c.Plain(ch.pinnedLevel, 16)))
 	}
 	return ch.way == constant || ch.way == bilevel && ch.top() == 1 || (ch.way == painted || ch.way == recalled) && ch.top() >= 1
 }

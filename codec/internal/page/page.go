@@ -21,7 +21,13 @@ type Settings struct {
 	MaxError   int  // how far a sample may be off
 	ExactText  bool // but not in a text cell
 	LatentOnly bool // there is no residual
+
+	Version int // the newest stream version that the sender may use, or 0 for any
 }
+
+// tolerance is how far a sample of the raster may be off. A shallow image's step
+// is coarse, so the error allowed shrinks with it.
+func (p *Page) tolerance() int { return min(p.MaxError, p.MaxError*p.Raster.Max()/255) }
 
 // A Page is a raster on its way. Once it has its sketch, different tiles may
 // be coded concurrently.

@@ -63,6 +63,19 @@ func findPalette(r *container.Raster) []colour {
 	})
 }
 
+// tryPalette has the page code indices, if its raster has few enough colours.
+func (p *Page) tryPalette() bool {
+	if !mayHavePalette(p.Raster.Shape) {
+		return false
+	}
+	palette := findPalette(p.Raster)
+	if palette != nil {
+		p.usePalette(palette)
+		p.index()
+	}
+	return palette != nil
+}
+
 // usePalette has the page code indices into palette in place of its raster.
 func (p *Page) usePalette(palette []colour) {
 	shape := container.Shape{Width: p.Raster.Width, Height: p.Raster.Height, Channels: 1, Depth: 9}

@@ -34,6 +34,7 @@ func (p *Page) chooseRecall() int64 {
 	}
 	for _, ch := range of {
 		ch.way = recalled
+		ch.unpin()
 	}
 	return left
 }

@@ -18,6 +18,17 @@ func Plane(r *container.Raster, x, y, c int) Place {
 	return Place{Start: r.Index(x, y, c), Group: 1, Step: r.Channels}
 }
 
+// MosaicShape is the raster for a mosaic of colour filters with even sides. Each
+// square of four samples is a pixel, so that each channel is one colour.
+func MosaicShape(width, height, depth int) container.Shape {
+	return container.Shape{Width: width / 2, Height: height / 2, Channels: 4, Depth: depth}
+}
+
+// Mosaic is the place of a mosaic's samples from (x, y) on, where x is even.
+func Mosaic(r *container.Raster, x, y int) Place {
+	return Place{Start: r.Index(x/2, y/2, y%2*2), Group: 2, Step: 4}
+}
+
 // Store copies samples into r.
 func (p Place) Store(r *container.Raster, samples []uint16) {
 	if r.Depth <= 8 {

@@ -1,4 +1,4 @@
-// Package rest writes and reads the Rest of a split file: a version byte, then
+// Package rest writes and reads the Rest of a split file: a layout byte, then
 // numbers and byte strings in an order that each format fixes.
 package rest
 
@@ -7,11 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/edged/edged/codec/container"
 )
 
-const version = 1
+// The layouts, one of which is a Rest's first byte.
+const (
+	Version1 = 1 // a format's own, as of stream version 1
+	Version2 = 2 // a format's own, with what stream version 2 added
+	Nested   = 3 // a file and the pictures inside it, since stream version 2
+)
+
+// Is reports whether a Rest has a layout.
+func Is(b []byte, layout byte) bool { return len(b) > 0 && b[0] == layout }
 
 // ErrMismatch is Join's answer to parts that no Split has made.
 var ErrMismatch = errors.New("the parts of the image do not fit together")
@@ -25,8 +34,11 @@ type Writer struct {
 
 // NewWriter starts a Rest whose memory is taken from mem.
 func NewWriter(mem *container.Allowance) *Writer {
-	return &Writer{buf: []byte{version}, mem: mem}
+	return &Writer{buf: []byte{Version1}, mem: mem}
 }
+
+// SetLayout replaces the layout, which is Version1 at first.
+func (w *Writer) SetLayout(layout byte) { w.buf[0] = layout }
 
 // Reserve makes room for n more bytes, so that a lack of memory shows early.
 func (w *Writer) Reserve(n int64) error {
@@ -63,6 +75,11 @@ func (w *Writer) Bytes(b []byte) {
 // Copy adds the part of file between two offsets, as Bytes does.
 func (w *Writer) Copy(file io.ReaderAt, from, to int64) {
 	w.Int(to - from)
+	w.CopyRaw(file, from, to)
+}
+
+// CopyRaw adds the part of file between two offsets, as Raw does.
+func (w *Writer) CopyRaw(file io.ReaderAt, from, to int64) {
 	if w.Reserve(to-from) != nil {
 		return
 	}
@@ -82,9 +99,10 @@ type Reader struct {
 	err error
 }
 
-// NewReader reads b, which the strings that it returns are part of.
-func NewReader(b []byte) *Reader {
-	if len(b) == 0 || b[0] != version {
+// NewReader reads b, which the strings that it returns are part of. Its layout
+// must be Version1 or one of the others.
+func NewReader(b []byte, others ...byte) *Reader {
+	if len(b) == 0 || b[0] != Version1 && !slices.Contains(others, b[0]) {
 		return &Reader{err: errors.New("the image was split by another version of edged; run the same one on both ends")}
 	}
 	return &Reader{buf: b[1:]}
