@@ -425,7 +425,12 @@ type Hello struct {
 	// the listener should keep a connection open.
 	StayConnected bool `protobuf:"varint,1,opt,name=stay_connected,json=stayConnected,proto3" json:"stay_connected,omitempty"`
 	// Not sent by edged 0.1.
-	Introduction  *Introduction `protobuf:"bytes,2,opt,name=introduction,proto3" json:"introduction,omitempty"`
+	Introduction *Introduction `protobuf:"bytes,2,opt,name=introduction,proto3" json:"introduction,omitempty"`
+	// Random, not 0, and new at each start of the speaker. It tells apart two
+	// nodes that run from copies of one data folder.
+	Instance uint64 `protobuf:"fixed64,3,opt,name=instance,proto3" json:"instance,omitempty"`
+	// As in Keepalive.
+	Cloned        bool `protobuf:"varint,4,opt,name=cloned,proto3" json:"cloned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +477,20 @@ func (x *Hello) GetIntroduction() *Introduction {
 		return x.Introduction
 	}
 	return nil
+}
+
+func (x *Hello) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *Hello) GetCloned() bool {
+	if x != nil {
+		return x.Cloned
+	}
+	return false
 }
 
 // Introduction is what a node tells a peer about itself.
@@ -588,7 +607,13 @@ func (x *Mark) GetCount() uint64 {
 type Keepalive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Answer at once, with a Keepalive that has this unset.
-	Answer        bool `protobuf:"varint,1,opt,name=answer,proto3" json:"answer,omitempty"`
+	Answer bool `protobuf:"varint,1,opt,name=answer,proto3" json:"answer,omitempty"`
+	// If not 0, answer at once with this number as echo. It rises.
+	Probe uint64 `protobuf:"varint,2,opt,name=probe,proto3" json:"probe,omitempty"`
+	Echo  uint64 `protobuf:"varint,3,opt,name=echo,proto3" json:"echo,omitempty"`
+	// The speaker sees two running nodes with the listener's ID, and sends files
+	// to neither. The listener should stay connected until this is unset.
+	Cloned        bool `protobuf:"varint,4,opt,name=cloned,proto3" json:"cloned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -626,6 +651,27 @@ func (*Keepalive) Descriptor() ([]byte, []int) {
 func (x *Keepalive) GetAnswer() bool {
 	if x != nil {
 		return x.Answer
+	}
+	return false
+}
+
+func (x *Keepalive) GetProbe() uint64 {
+	if x != nil {
+		return x.Probe
+	}
+	return 0
+}
+
+func (x *Keepalive) GetEcho() uint64 {
+	if x != nil {
+		return x.Echo
+	}
+	return 0
+}
+
+func (x *Keepalive) GetCloned() bool {
+	if x != nil {
+		return x.Cloned
 	}
 	return false
 }
@@ -2054,18 +2100,23 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05reply\x18\x06 \x01(\v2\x14.edged.peer.v1.ReplyH\x00R\x05reply\x12,\n" +
 	"\x05abort\x18\a \x01(\v2\x14.edged.peer.v1.AbortH\x00R\x05abort\x125\n" +
 	"\bbulletin\x18\b \x01(\v2\x17.edged.peer.v1.BulletinH\x00R\bbulletinB\x06\n" +
-	"\x04body\"o\n" +
+	"\x04body\"\xa3\x01\n" +
 	"\x05Hello\x12%\n" +
 	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\x12?\n" +
-	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\"]\n" +
+	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\x12\x1a\n" +
+	"\binstance\x18\x03 \x01(\x06R\binstance\x12\x16\n" +
+	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"]\n" +
 	"\fIntroduction\x12\x1c\n" +
 	"\tabilities\x18\x01 \x01(\x04R\tabilities\x12/\n" +
 	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\".\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\aR\x03run\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count\"#\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\"e\n" +
 	"\tKeepalive\x12\x16\n" +
-	"\x06answer\x18\x01 \x01(\bR\x06answer\"\f\n" +
+	"\x06answer\x18\x01 \x01(\bR\x06answer\x12\x14\n" +
+	"\x05probe\x18\x02 \x01(\x04R\x05probe\x12\x12\n" +
+	"\x04echo\x18\x03 \x01(\x04R\x04echo\x12\x16\n" +
+	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"\f\n" +
 	"\n" +
 	"KeyRequest\":\n" +
 	"\x06Signed\x12\x12\n" +
