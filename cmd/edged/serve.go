@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -22,6 +24,14 @@ import (
 // serve runs the node, its admin socket and its page until ctx ends or one of them fails.
 func serve(ctx context.Context, dir string, settings config.Config) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: settings.LogLevel}))
+	// A closed terminal, or a tool that rotates logs, is no reason to stop delivering.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	go func() {
+		for range hangups {
+			log.Info("ignoring SIGHUP; restart edged to have it read its settings again")
+		}
+	}()
 	n, err := startNode(ctx, dir, settings, log)
 	if err != nil {
 		return err
@@ -60,10 +70,10 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 
 	select {
 	case <-ctx.Done():
-		log.Info("stopping")
+		log.Info("stopping", "cause", context.Cause(ctx))
 		return nil
-	case <-n.DB().Damaged():
-		return errors.New("the database is damaged; start edged again, and it repairs that")
+	case <-n.DB().Failed():
+		return fmt.Errorf("the database has failed (%w); start edged again, and it mends that", n.DB().Failure())
 	case err := <-failed:
 		return err
 	}

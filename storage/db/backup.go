@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,17 +11,12 @@ import (
 	"github.com/edged/edged/crypto/identity"
 )
 
-// maxBackup is far more than any backup takes.
-const maxBackup = 256 << 20
-
-// Backup writes the keys and the vital buckets. The keys are as in the
-// database: encrypted only if there is a passphrase.
+// Backup writes the keys, the vital buckets and the kept ones. The keys are as
+// in the database: encrypted only if there is a passphrase. Commits go on meanwhile.
 func (d *DB) Backup(w io.Writer) error {
-	content, err := snapshot(d.bolt)
-	if err != nil {
-		return d.noteDamage(err)
-	}
-	_, err = w.Write(content)
+	kept := func(b Bucket) bool { return b.class().kept && b != plainSequences }
+	// Sequences come last, so that they are not behind the records that they number.
+	_, err := writeSnapshot(w, chain(d.stored(Bucket.vital), d.stored(kept), d.stored(func(b Bucket) bool { return b == plainSequences })))
 	return err
 }
 
@@ -28,35 +24,31 @@ func (d *DB) Backup(w io.Writer) error {
 // be running, and returns the node's ID. It refuses another node's folder.
 // The passphrase is needed at the next Open, not here.
 func Restore(dir string, backup io.Reader, opts Options) (id identity.ID, err error) {
-	content, err := io.ReadAll(io.LimitReader(backup, maxBackup))
-	if err != nil {
-		return id, fmt.Errorf("reading the backup: %w", err)
-	}
-	records, err := parseCopy(content)
-	if err == nil {
-		err = checkVersion(latestNumber(records, versionKey))
-	}
-	if err != nil {
-		return id, fmt.Errorf("reading the backup: %w", err)
-	}
-	stored, err := parseKeys(latest(records, nodeBucket, keysKey))
-	if err != nil {
-		return id, err
-	}
 	d, err := lockFolder(dir, opts)
 	if err != nil {
 		return id, err
 	}
 	defer func() { err = errors.Join(err, d.release()) }()
-	if owner := d.owner(); !owner.IsZero() && owner != stored.ID {
-		return id, fmt.Errorf("%s belongs to node %s and the backup to %s: move that folder away first, or choose another with --dir", d.dir, owner, stored.ID)
-	}
-	// The copy goes first: left as it is, it would show the restored database to be behind.
-	if err := d.fs.WriteFile(d.path(copyFile), content); err != nil {
-		return id, err
-	}
-	return stored.ID, d.rebuild(records)
+	err = d.install(func(put func(record) error) error {
+		var found summary
+		state, err := readBlocks(backup, func(r record) error { return cmp.Or(found.note(r), put(r)) })
+		if err = cmp.Or(err, found.checkVersion()); err == nil && (!state.whole() || found.keys == nil) {
+			err = errNoBackup
+		}
+		if err != nil {
+			return fmt.Errorf("reading the backup: %w", err)
+		}
+		stored, err := parseKeys(found.keys)
+		if owner := d.owner(); err == nil && !owner.IsZero() && owner != stored.ID {
+			return fmt.Errorf("%s belongs to node %s and the backup to %s: move that folder away first, or choose another with --dir", d.dir, owner, stored.ID)
+		}
+		id = stored.ID
+		return err
+	})
+	return id, err
 }
+
+var errNoBackup = errors.New("it is damaged or cut short, or is not a backup of edged")
 
 // owner returns the ID of the node whose folder this is, from whatever still shows it.
 func (d *DB) owner() identity.ID {
@@ -64,9 +56,11 @@ func (d *DB) owner() identity.ID {
 	if id, err := identity.ParseID(strings.TrimSpace(string(line))); err == nil {
 		return id
 	}
-	content, _ := os.ReadFile(d.path(copyFile))
-	records, _ := parseCopy(content)
-	stored, _ := parseKeys(latest(records, nodeBucket, keysKey))
+	var found summary
+	if _, _ = d.second.read(found.note); found.keys == nil {
+		_, _ = readPages(d.path(dbFile), found.note)
+	}
+	stored, _ := parseKeys(found.keys)
 	return stored.ID
 }
 
@@ -81,7 +75,7 @@ func ChangePassphrase(dir string, next []byte, opts Options) (err error) {
 	if d.owner().IsZero() {
 		return fmt.Errorf("%s holds no keys yet: start edged on it first, or name another folder with --dir", d.dir)
 	}
-	if err := d.load(opts.Passphrase); err != nil {
+	if err := d.start(opts.Passphrase); err != nil {
 		return err
 	}
 	return d.relock(next)

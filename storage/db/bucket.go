@@ -61,6 +61,8 @@ func Derived(name string) Bucket { return declare(plainPrefix+name, class{derive
 
 func (b Bucket) vital() bool { return strings.HasPrefix(b.name, vitalPrefix) }
 
+func (b Bucket) plain() bool { return strings.HasPrefix(b.name, plainPrefix) }
+
 func (b Bucket) guarded() bool { return b.class().distrust != nil }
 
 func (b Bucket) class() class {

@@ -3,7 +3,6 @@ package db
 import (
 	"cmp"
 	"errors"
-	"runtime"
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
@@ -14,74 +13,67 @@ import (
 const maxGroup = 512
 
 type update struct {
-	change func(*Tx) error
+	change func(*Tx) error // nil closes the database
 	err    error
-	done   chan struct{}
 }
 
 // View calls read with a view of the last commit.
 func (d *DB) View(read func(*Tx) error) error {
-	err := d.bolt.View(func(b *bolt.Tx) error {
-		tx := &Tx{bolt: b}
-		err := read(tx)
-		return cmp.Or(tx.err, err)
-	})
-	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-		return ErrClosed
+	for {
+		file := d.bolt.Load()
+		err := file.View(func(b *bolt.Tx) error {
+			tx := d.newTx(b)
+			err := read(tx)
+			return cmp.Or(tx.err, err)
+		})
+		if !errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+			return d.noteFailure(err)
+		}
+		if d.bolt.Load() == file { // or else a compaction has just replaced it
+			return ErrClosed
+		}
 	}
-	return d.noteDamage(err)
 }
 
-// Update calls change once, on another goroutine, and returns when its writes
-// are synced. An error from change undoes its writes alone. After an error
+func (d *DB) newTx(b *bolt.Tx) *Tx { return &Tx{bolt: b, pages: &d.pages} }
+
+// Update calls change once, perhaps on another goroutine, and returns when its
+// writes are synced. An error from change undoes its writes alone. After an error
 // from the disk, they may or may not have been made. change must be quick,
 // and must not call View or Update.
-func (d *DB) Update(change func(*Tx) error) error {
-	u := &update{change: change, done: make(chan struct{})}
-	select {
-	case d.updates <- u:
-		<-u.done
-		return d.noteDamage(u.err)
-	case <-d.closing:
-		return ErrClosed
-	}
-}
+func (d *DB) Update(change func(*Tx) error) error { return d.submit(&update{change: change}) }
 
-// commitLoop commits together all the updates that came during the last
+// submit commits u together with all the updates that came during the last
 // commit. A lone update thus waits for nothing, and busy times cost few syncs.
-func (d *DB) commitLoop() {
-	defer close(d.stopped)
-	for {
-		select {
-		case <-d.closing:
-			return
-		case u := <-d.updates:
-			group := d.gather(u)
-			err := d.commit(group)
-			for _, u := range group {
-				u.err = cmp.Or(u.err, err)
-				close(u.done)
-			}
-		}
-	}
+func (d *DB) submit(u *update) error {
+	_ = d.commits.Join("", u, d.commitAll) // each update has its own error
+	return d.noteFailure(u.err)
 }
 
-func (d *DB) gather(first *update) []*update {
-	runtime.Gosched() // let those who are about to update join
-	group := []*update{first}
-	for len(group) < maxGroup {
-		select {
-		case u := <-d.updates:
-			group = append(group, u)
-		default:
-			return group
+func (d *DB) commitAll(updates []*update) error {
+	closer := slices.IndexFunc(updates, func(u *update) bool { return u.change == nil })
+	changes := slices.DeleteFunc(slices.Clone(updates), func(u *update) bool { return u.change == nil })
+	for group := range slices.Chunk(changes, maxGroup) {
+		err := ErrClosed
+		if !d.closed {
+			err = d.commit(group)
+		}
+		for _, u := range group {
+			u.err = cmp.Or(u.err, err)
 		}
 	}
-	return group
+	if closer >= 0 && !d.closed {
+		d.closed = true
+		updates[closer].err = d.release()
+	}
+	return nil
 }
 
 func (d *DB) commit(group []*update) error {
-	b, err := d.bolt.Begin(true)
+	if err := d.syncRename(); err != nil {
+		return err
+	}
+	b, err := d.bolt.Load().Begin(true)
 	if err != nil {
 		return err
 	}
@@ -90,7 +82,7 @@ func (d *DB) commit(group []*update) error {
 	var vital []record
 	changed := false
 	for _, u := range group {
-		tx := &Tx{bolt: b}
+		tx := d.newTx(b)
 		err := u.change(tx)
 		if errors.Is(tx.err, ErrDamaged) {
 			return tx.err
@@ -110,7 +102,7 @@ func (d *DB) commit(group []*update) error {
 		return nil
 	}
 	if len(vital) > 0 {
-		tx := &Tx{bolt: b}
+		tx := d.newTx(b)
 		tx.PutNumber(nodeBucket, commitsKey, tx.Number(nodeBucket, commitsKey)+1)
 		if tx.err != nil {
 			return tx.err
@@ -119,13 +111,16 @@ func (d *DB) commit(group []*update) error {
 	}
 	if err := d.fs.Commit(d.path(dbFile), func() error { return guard(b.Commit) }); err != nil {
 		d.second.abandon()
+		// If bbolt could not map the grown file, it has none mapped now. A view shows that.
+		_ = d.View(func(*Tx) error { return nil })
 		return err
 	}
+	d.compactIfSparse()
 	// The commit stands without the second copy, or a full disk could never be
 	// emptied. The next commit tries again.
 	failedBefore := d.second.failing
-	if err := d.second.follow(d.bolt, vital); err != nil && !failedBefore {
-		d.log.Warn("the database's second copy is behind", "error", d.noteDamage(err))
+	if err := d.second.follow(d.stored(Bucket.vital), vital); err != nil && !failedBefore {
+		d.log.Warn("the database's second copy is behind", "error", err)
 	}
 	return nil
 }

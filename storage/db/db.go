@@ -11,10 +11,12 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/edged/edged/internal/durable"
 )
@@ -24,6 +26,7 @@ const (
 	dbFile      = "edged.db"
 	copyFile    = "edged.copy"
 	damagedFile = "edged.db.damaged"
+	newFile     = "edged.db.new" // whole, and about to replace dbFile
 	idFile      = "id"
 	lockFile    = "lock"
 )
@@ -49,31 +52,34 @@ type Options struct {
 
 // A DB is an open database. It is safe for concurrent use.
 type DB struct {
-	dir  string
-	fs   *durable.FS
-	log  *slog.Logger
-	lock *os.File
-	bolt *bolt.DB
+	dir   string
+	fs    *durable.FS
+	log   *slog.Logger
+	lock  *os.File
+	bolt  atomic.Pointer[bolt.DB] // replaced by a compaction
+	pages residency
 
-	epoch, run uint64
+	epoch, run, branch uint64
 
 	rotating sync.Mutex // held through a rotation
 	keysMu   sync.Mutex
 	keys     *keyring
 
-	second  secondCopy // belongs to the committer
-	updates chan *update
-	closing chan struct{}
-	stopped chan struct{}
-	close   func() error
+	commits durable.GroupCommit[*update]
+	// These belong to whoever is committing.
+	second    secondCopy
+	closed    bool
+	renamed   bool // the file's name is not synced yet
+	compactIn int  // commits until a compaction is tried again
 
-	damaged     chan struct{}
-	damagedOnce sync.Once
+	failed   chan struct{}
+	failure  error
+	failOnce sync.Once
 }
 
 // Open opens the database in dir. On first use it makes the folder and the
-// node's keys. A damaged database is set aside and rebuilt from its second
-// copy; if that is lost too, Open fails and does not make a new identity.
+// node's keys. A damaged database is set aside and rebuilt from what is intact
+// in it and its second copy. If both lost the keys, Open fails and makes no new identity.
 func Open(dir string, opts Options) (*DB, error) {
 	d, err := lockFolder(dir, opts)
 	if err != nil {
@@ -82,15 +88,6 @@ func Open(dir string, opts Options) (*DB, error) {
 	if err := d.start(opts.Passphrase); err != nil {
 		return nil, errors.Join(err, d.release())
 	}
-	d.updates = make(chan *update)
-	d.closing = make(chan struct{})
-	d.stopped = make(chan struct{})
-	d.close = sync.OnceValue(func() error {
-		close(d.closing)
-		<-d.stopped
-		return d.release()
-	})
-	go d.commitLoop()
 	return d, nil
 }
 
@@ -100,7 +97,7 @@ func lockFolder(dir string, opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, damaged: make(chan struct{})}
+	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, failed: make(chan struct{})}
 	if d.fs == nil {
 		d.fs = new(durable.FS)
 	}
@@ -127,22 +124,19 @@ func (d *DB) start(passphrase []byte) error {
 	if err := d.load(passphrase); err != nil {
 		return err
 	}
+	if err := d.writeID(); err != nil {
+		return err
+	}
+	if err := d.Update(d.begin); err != nil {
+		return fmt.Errorf("writing to %s: %w", d.path(dbFile), err)
+	}
 	if len(passphrase) > 0 && d.keys.lock == nil {
 		if err := d.relock(passphrase); err != nil {
 			return fmt.Errorf("encrypting the keys: %w", err)
 		}
 		d.log.Info("the keys are now encrypted with the passphrase")
 	}
-	first := &update{change: func(tx *Tx) error {
-		d.epoch = tx.Number(nodeBucket, epochKey)
-		d.run = tx.Number(nodeBucket, runKey) + 1
-		tx.PutNumber(nodeBucket, runKey, d.run)
-		return nil
-	}}
-	if err := errors.Join(d.commit([]*update{first}), first.err); err != nil {
-		return fmt.Errorf("writing to %s: %w", d.path(dbFile), err)
-	}
-	return d.writeID()
+	return nil
 }
 
 // writeID leaves the ID where people can read it, and where it shows that the
@@ -155,8 +149,8 @@ func (d *DB) writeID() error {
 	return d.fs.WriteFile(d.path(idFile), []byte(line))
 }
 
-func openBolt(path string, readOnly bool) (*bolt.DB, error) {
-	b, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, ReadOnly: readOnly, PreLoadFreelist: true})
+func openBolt(path string) (*bolt.DB, error) {
+	b, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
 	if err == nil {
 		b.AllocSize = 1 << 20 // grow in small steps on a small card
 	}
@@ -165,15 +159,15 @@ func openBolt(path string, readOnly bool) (*bolt.DB, error) {
 
 func (d *DB) release() error {
 	var err error
-	if d.bolt != nil {
-		err = d.bolt.Close()
+	if b := d.bolt.Load(); b != nil {
+		err = b.Close()
 	}
 	d.second.abandon()
 	return errors.Join(err, d.lock.Close())
 }
 
 // Close waits for the commit under way and unlocks the folder.
-func (d *DB) Close() error { return d.close() }
+func (d *DB) Close() error { return d.submit(&update{}) }
 
 func (d *DB) path(name string) string { return filepath.Join(d.dir, name) }
 
@@ -189,15 +183,24 @@ func (d *DB) Epoch() uint64 { return d.epoch }
 // Run counts the calls of Open, so that an epoch and a run never recur together.
 func (d *DB) Run() uint64 { return d.run }
 
-// Damaged is closed when damage shows in the open database. The next Open repairs it.
-func (d *DB) Damaged() <-chan struct{} { return d.damaged }
+// Branch changes whenever the folder may have gone back to an earlier state: by
+// a repair, a restore, or copying its files. It cannot see a disk image put back.
+func (d *DB) Branch() uint64 { return d.branch }
 
-// noteDamage passes err on, and closes Damaged if it is ErrDamaged.
-func (d *DB) noteDamage(err error) error {
-	if errors.Is(err, ErrDamaged) {
-		d.damagedOnce.Do(func() {
-			d.log.Error("restart edged to repair its database", "error", err)
-			close(d.damaged)
+// Failed is closed when the open database is of no more use: damage has shown,
+// or bbolt has lost its mapping of the file. The next Open mends both.
+func (d *DB) Failed() <-chan struct{} { return d.failed }
+
+// Failure says why Failed is closed. Call it only then.
+func (d *DB) Failure() error { return d.failure }
+
+// noteFailure passes err on, and closes Failed if err calls for that.
+func (d *DB) noteFailure(err error) error {
+	if errors.Is(err, ErrDamaged) || errors.Is(err, bolterrors.ErrInvalidMapping) {
+		d.failOnce.Do(func() {
+			d.log.Error("the database has failed, and edged must be started again", "error", err)
+			d.failure = err
+			close(d.failed)
 		})
 	}
 	return err

@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
@@ -85,8 +82,7 @@ func (d *DB) loadKeys(passphrase []byte) error {
 	if d.keys, err = d.keys.rotated(leap(d.SealKey().Public().Counter())); err != nil {
 		return err
 	}
-	u := &update{change: d.keys.put}
-	return errors.Join(d.commit([]*update{u}), u.err)
+	return d.Update(d.keys.put)
 }
 
 // leap returns a counter above any that peers saw before a restore, or they
@@ -111,25 +107,21 @@ func (d *DB) relock(passphrase []byte) (err error) {
 	if err := d.fs.Remove(d.path(damagedFile)); err != nil {
 		return err
 	}
-	err = d.build(func(put func(record) error) error {
-		return d.bolt.View(func(tx *bolt.Tx) error {
-			return eachRecord(tx, "", func(r record) error {
-				if r.bucket == nodeBucket && bytes.Equal(r.key, keysKey) {
-					r = keys.record()
-				}
-				return put(r)
-			})
-		})
-	})
-	if err != nil {
-		return err
-	}
-	if err := d.bolt.Close(); err != nil {
-		return err
-	}
-	if d.bolt, err = openBolt(d.path(dbFile), false); err != nil {
+	if err := d.replace(d.relocked(&keys)); err != nil {
 		return err
 	}
 	d.keys = &keys
-	return d.second.rewrite(d.bolt)
+	return d.second.rewrite(d.stored(Bucket.vital))
+}
+
+// relocked yields all records with keys in place of the old ones, which must not reach the new file.
+func (d *DB) relocked(keys *keyring) source {
+	return func(put func(record) error) error {
+		return d.stored(anyBucket)(func(r record) error {
+			if r.bucket == nodeBucket && bytes.Equal(r.key, keysKey) {
+				r = keys.record()
+			}
+			return put(r)
+		})
+	}
 }

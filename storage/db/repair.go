@@ -2,145 +2,176 @@ package db
 
 import (
 	"bytes"
-	"crypto/rand"
-	"encoding/binary"
+	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
-
-	bolt "go.etcd.io/bbolt"
+	"maps"
+	"slices"
 
 	"github.com/edged/edged/internal/durable"
 )
 
-// formatVersion covers the database and the layout of the data folder.
-const formatVersion = 1
+// A salvage makes one database of the intact records in a damaged one and in its second copy.
+type salvage struct {
+	d              *DB
+	file           survey
+	copy           copyState
+	inFile, inCopy summary
 
-// What this package keeps for itself.
-var (
-	nodeBucket = Vital("node")
+	copyBehind  bool // it lacks commits, apart from any damage
+	copyEnough  bool // it has every vital record as last committed
+	fileCurrent bool // what can be read of the file is as last committed
 
-	versionKey = []byte("version")
-	keysKey    = []byte("keys")
-	epochKey   = []byte("epoch")
-	runKey     = []byte("run")
-	commitsKey = []byte("commits") // counts those that changed a vital bucket
-	staleKey   = []byte("stale")   // 1 if a later sealing key may have been lost
-)
+	doubtful map[recordKey][]byte // guarded records that a lost commit may have changed
+}
 
-// load opens the database, after making or repairing it if need be, and unlocks the keys.
-func (d *DB) load(passphrase []byte) error {
-	var copied []record
-	content, copyErr := os.ReadFile(d.path(copyFile))
-	if copyErr == nil {
-		copied, copyErr = parseCopy(content)
+type recordKey struct {
+	bucket Bucket
+	key    string
+}
+
+func (s *salvage) repair(problem error) error {
+	d := s.d
+	s.copyBehind = d.second.markedBehind() || s.inCopy.commits < s.inFile.commits
+	s.copyEnough = s.copy.whole() && !s.copyBehind
+	if s.inFile.commits == 0 {
+		s.fileCurrent = s.file.bothMeta
+	} else {
+		// With one meta page gone, only the copy can confirm that the other is the later.
+		confirmed := s.file.bothMeta || s.inFile.commits == s.inCopy.commits && !s.copyBehind && !s.copy.lostLast
+		s.fileCurrent = s.inFile.commits >= s.inCopy.commits && confirmed
 	}
-	err := verify(d.path(dbFile), latestNumber(copied, commitsKey))
-	missing := errors.Is(err, fs.ErrNotExist)
-	_, idErr := os.Lstat(d.path(idFile))
-	switch {
-	case !missing && !errors.Is(err, ErrDamaged):
-		// Sound, or out of reach for a reason that a repair would not mend.
-	case copyErr == nil:
-		d.log.Error("rebuilding the database from its second copy: keys, peers, the queue and receipts are kept, history is lost",
-			"error", err, "set_aside", d.path(damagedFile))
-		err = d.rebuild(copied)
-	case missing && errors.Is(copyErr, fs.ErrNotExist) && errors.Is(idErr, fs.ErrNotExist):
-		err = d.create(passphrase)
-	default:
-		return fmt.Errorf("this node's keys are lost (%w; second copy: %w): restore a backup, or move %s away to start with a new ID", err, copyErr, d.dir)
+	d.log.Error("repairing the database", "error", problem, "set_aside", d.path(damagedFile))
+	var found report
+	err := d.install(s.records(true, &found))
+	if errors.Is(err, durable.ErrFull) {
+		// A node that starts without its history is of more use than one that does not start.
+		err = d.install(s.records(false, &found))
 	}
 	if err == nil {
-		d.bolt, err = openBolt(d.path(dbFile), false)
+		d.log.Error("repaired the database", "result", found.String())
 	}
-	if err != nil {
-		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
-	}
-	return d.loadKeys(passphrase)
+	return err
 }
 
-func newEpoch() record {
-	var b [8]byte
-	rand.Read(b[:])
-	return numberRecord(epochKey, binary.BigEndian.Uint64(b[:]))
+// complete reports whether the file alone shows all of a bucket as last committed.
+func (s *salvage) complete(b Bucket) bool {
+	whole, found := s.file.whole[b]
+	return s.fileCurrent && (whole || !found && !s.file.hidden && !s.misnamed())
 }
 
-// create makes a database with new keys.
-func (d *DB) create(passphrase []byte) error {
-	keys, err := newKeyring(passphrase)
-	if err != nil {
-		return err
+// misnamed reports whether some bucket's name may be damaged, so that it seems to be absent.
+func (s *salvage) misnamed() bool {
+	known := declared()
+	for b, whole := range s.file.whole {
+		if !whole && !slices.Contains(known, b) {
+			return true
+		}
 	}
-	d.keys = keys
-	return d.build(listed(numberRecord(versionKey, formatVersion), keys.record(), newEpoch()))
+	return false
 }
 
-// rebuild sets the database aside and makes one from copied records. They may
-// lack the latest counters, so the epoch and the sealing key are renewed.
-func (d *DB) rebuild(copied []record) error {
-	if err := checkVersion(latestNumber(copied, versionKey)); err != nil {
-		return err
-	}
-	if err := d.fs.Rename(d.path(dbFile), d.path(damagedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return d.build(listed(append(copied, newEpoch(), numberRecord(staleKey, 1))...))
-}
-
-// A source calls put with each of its records. A later one replaces an earlier.
-type source func(put func(record) error) error
-
-func listed(records ...record) source {
+// records yields the older source before the newer, so that the newer one wins.
+func (s *salvage) records(plain bool, found *report) source {
 	return func(put func(record) error) error {
-		for _, r := range records {
-			if err := put(r); err != nil {
+		s.doubtful = map[recordKey][]byte{}
+		sources := []source{s.fromFile(plain), s.fromCopy}
+		if s.fileCurrent {
+			slices.Reverse(sources)
+		}
+		if err := chain(sources...)(put); err != nil {
+			return err
+		}
+		*found = s.report(plain)
+		for _, k := range slices.SortedFunc(maps.Keys(s.doubtful), func(a, b recordKey) int { return cmp.Compare(a.key, b.key) }) {
+			safe, advice := k.bucket.class().distrust([]byte(k.key), s.doubtful[k])
+			found.add(advice)
+			if err := put(record{k.bucket, []byte(k.key), safe}); err != nil {
 				return err
 			}
 		}
-		return nil
-	}
-}
-
-// build puts a new file that holds records in the database's place, in one step.
-func (d *DB) build(records source) error {
-	temp := d.path(dbFile + durable.TempSuffix)
-	if err := d.fs.Remove(temp); err != nil {
-		return err
-	}
-	if err := d.fs.Commit(temp, func() error { return fill(temp, records) }); err != nil {
-		return errors.Join(err, d.fs.Remove(temp))
-	}
-	if err := d.fs.Rename(temp, d.path(dbFile)); err != nil {
-		return err
-	}
-	return d.fs.SyncDir(d.dir)
-}
-
-// fill stores records in a new database, a few megabytes at a time to spare memory.
-func fill(path string, records source) (err error) {
-	b, err := openBolt(path, false)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, b.Close()) }()
-	var batch []record
-	size := 0
-	flush := func() error {
-		defer func() { batch, size = nil, 0 }()
-		return b.Update(func(tx *bolt.Tx) error {
-			return listed(batch...)(func(r record) error { return store(tx, r) })
-		})
-	}
-	err = records(func(r record) error {
-		batch = append(batch, record{r.bucket, bytes.Clone(r.key), bytes.Clone(r.value)})
-		if size += len(r.key) + len(r.value); size > 4<<20 {
-			return flush()
+		keys := s.inCopy.keys
+		if keys == nil || s.fileCurrent && s.inFile.keys != nil {
+			keys = s.inFile.keys
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+		return listed(record{nodeBucket, keysKey, keys}, found.record())(put)
 	}
-	return flush()
+}
+
+func (s *salvage) note(r record, certain bool) {
+	if !r.bucket.guarded() {
+		return
+	}
+	if k := (recordKey{r.bucket, string(r.key)}); certain || r.value == nil {
+		delete(s.doubtful, k)
+	} else {
+		s.doubtful[k] = bytes.Clone(r.value)
+	}
+}
+
+func (s *salvage) fromFile(plain bool) source {
+	return func(put func(record) error) error {
+		_, err := readPages(s.d.path(dbFile), func(r record) error {
+			if r.bucket.vital() && s.copyEnough || !r.bucket.vital() && (!plain || r.bucket.class().derived) {
+				return nil
+			}
+			s.note(r, s.fileCurrent)
+			return put(r)
+		})
+		return ignoreMissing(err)
+	}
+}
+
+func (s *salvage) fromCopy(put func(record) error) error {
+	n, complete := 0, map[Bucket]bool{}
+	for _, b := range declared() {
+		complete[b] = s.complete(b)
+	}
+	_, err := s.d.second.read(func(r record) error {
+		n++
+		// Where the file is complete, a record that it lacks was deleted.
+		if !s.copyEnough && (complete[r.bucket] || s.fileCurrent && s.file.whole[r.bucket]) {
+			return nil
+		}
+		s.note(r, n > s.copy.doubtful && !s.copyBehind)
+		return put(r)
+	})
+	if errors.Is(err, errNewer) {
+		return nil // the file has our version, so the copy's first line is damaged
+	}
+	return ignoreMissing(err)
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// report adds what this repair lost to any report that was not dismissed.
+func (s *salvage) report(plain bool) report {
+	earlier := s.inCopy.report
+	if !s.copyEnough && s.fileCurrent && (s.inFile.report != nil || s.complete(nodeBucket)) {
+		earlier = s.inFile.report
+	}
+	r := parseReport(earlier)
+	if !plain {
+		r.add("the disk had no room for more than the vital records")
+	}
+	for _, b := range declared() {
+		var lost bool
+		switch {
+		case b == nodeBucket, b == plainSequences, b == vitalSequences, b.class().derived:
+			// These are renewed or rebuilt.
+		case !b.vital():
+			lost = !plain || !s.complete(b) || !s.file.bothMeta
+		case !s.copyEnough && !s.complete(b):
+			lost = !b.guarded() || s.copy.lostGuarded || !s.copy.ended || s.copyBehind
+		}
+		if lost && !slices.Contains(r.Incomplete, b.name) {
+			r.Incomplete = append(r.Incomplete, b.name)
+		}
+	}
+	return r
 }

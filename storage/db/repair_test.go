@@ -102,7 +102,7 @@ func TestDamageWhileRunningIsReported(t *testing.T) {
 	if err := put(d, peers, "7-1", "x"); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("got %v", err)
 	}
-	<-d.Damaged()
+	<-d.Failed()
 }
 
 func TestIdentityIsNeverSilentlyReplaced(t *testing.T) {
@@ -123,7 +123,7 @@ func TestIdentityIsNeverSilentlyReplaced(t *testing.T) {
 
 func TestNewerDatabaseIsLeftAlone(t *testing.T) {
 	d := open(t, t.TempDir(), Options{})
-	check(t, errors.Join(put(d, nodeBucket, string(versionKey), "\x02"), d.Close()))
+	check(t, errors.Join(put(d, nodeBucket, string(versionKey), "\x03"), d.Close()))
 	if _, err := Open(d.dir, Options{}); !errors.Is(err, errNewer) {
 		t.Errorf("got %v", err)
 	}

@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"iter"
 	"runtime/debug"
-	"strings"
 
 	bolt "go.etcd.io/bbolt"
 )
@@ -21,10 +20,11 @@ type record struct {
 // A Tx is a consistent view of the database, valid within View or Update. Its
 // methods return copies. Their first failure is what View or Update returns.
 type Tx struct {
-	bolt *bolt.Tx
-	err  error
-	undo []record // what was there before each change
-	done []record // the changes to vital buckets
+	bolt  *bolt.Tx
+	pages *residency
+	err   error
+	undo  []record // what was there before each change
+	done  []record // the changes to vital buckets
 }
 
 // guard turns a panic or a memory fault, bbolt's answers to a damaged page, into ErrDamaged.
@@ -81,6 +81,7 @@ func (tx *Tx) Get(b Bucket, key []byte) (value []byte) {
 			return nil
 		}
 		stored := bucket.Get(key)
+		defer tx.pages.touch(tx.bolt, lookupCost+len(stored))
 		if stored == nil {
 			return nil
 		}
@@ -118,15 +119,24 @@ func (tx *Tx) change(b Bucket, key, value []byte) {
 // A plain bucket counts in a plain one, so that it costs no second sync.
 var plainSequences, vitalSequences = Kept("sequences"), Vital("sequences")
 
-// NextSequence returns 1, then 2, and so on, for each bucket.
+// NextSequence returns 1, then 2, and so on, for each bucket. As keys,
+// its numbers are to be 8 bytes, big-endian.
 func (tx *Tx) NextSequence(b Bucket) uint64 {
 	counters := plainSequences
 	if b.vital() {
 		counters = vitalSequences
 	}
-	n := tx.Number(counters, []byte(b.name)) + 1
-	tx.PutNumber(counters, []byte(b.name), n)
-	return n
+	n := tx.Number(counters, []byte(b.name))
+	if n == 0 { // a repair may have saved the records without their counter
+		for key := range tx.Backward(b) {
+			if len(key) == 8 {
+				n = binary.BigEndian.Uint64(key)
+			}
+			break
+		}
+	}
+	tx.PutNumber(counters, []byte(b.name), n+1)
+	return n + 1
 }
 
 // Number returns what PutNumber stored under key, or 0.
@@ -200,6 +210,11 @@ func (tx *Tx) walk(b Bucket, step func(c *bolt.Cursor, last []byte) (key, stored
 				if key == nil {
 					return nil
 				}
+				cost := scanCost * (len(key) + len(stored) + elementSize)
+				if last == nil {
+					cost += lookupCost
+				}
+				defer tx.pages.touch(tx.bolt, cost)
 				v, err := checked(b, key, stored)
 				if err == nil {
 					last, value = bytes.Clone(key), bytes.Clone(v)
@@ -213,25 +228,16 @@ func (tx *Tx) walk(b Bucket, step func(c *bolt.Cursor, last []byte) (key, stored
 	}
 }
 
-// eachRecord calls f with the records of the buckets whose names start with
-// prefix. Their bytes are bbolt's, and valid until the transaction ends.
-func eachRecord(tx *bolt.Tx, prefix string, f func(record) error) error {
-	return guard(func() error {
-		return tx.ForEach(func(name []byte, bucket *bolt.Bucket) error {
+// buckets returns the buckets that exist, by name.
+func (tx *Tx) buckets() (list []Bucket) {
+	tx.try(func() error {
+		return tx.bolt.ForEach(func(name []byte, _ *bolt.Bucket) error {
 			if len(name) > bolt.MaxKeySize {
 				return fmt.Errorf("%w: a bucket has an impossible name", ErrDamaged)
 			}
-			b := Bucket{string(name)}
-			if !strings.HasPrefix(b.name, prefix) {
-				return nil
-			}
-			return bucket.ForEach(func(key, stored []byte) error {
-				value, err := checked(b, key, stored)
-				if err != nil {
-					return err
-				}
-				return f(record{b, key, value})
-			})
+			list = append(list, Bucket{string(name)})
+			return nil
 		})
 	})
+	return list
 }

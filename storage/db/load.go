@@ -1,0 +1,228 @@
+package db
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/edged/edged/internal/durable"
+)
+
+// formatVersion covers the database and the layout of the data folder. Version
+// 1 is read as it is, and is marked as 2 by the first commit.
+const formatVersion = 2
+
+// errNewer says that a later version of edged wrote the data.
+var errNewer = errors.New("it was written by a newer edged: upgrade this one")
+
+// What this package keeps for itself.
+var (
+	nodeBucket = Vital("node")
+
+	versionKey = []byte("version")
+	keysKey    = []byte("keys")
+	epochKey   = []byte("epoch")
+	runKey     = []byte("run")
+	branchKey  = []byte("branch")
+	commitsKey = []byte("commits") // counts those that changed a vital bucket
+	staleKey   = []byte("stale")   // 1 if a later sealing key may have been lost
+	reportKey  = []byte("repair")  // a report, until it is dismissed
+
+	fileBucket = Derived("file")
+	stampKey   = []byte("stamp")
+)
+
+// A summary is the records of nodeBucket that decide how a file is opened.
+type summary struct {
+	version, commits uint64 // 0 if not found
+	keys, report     []byte
+}
+
+func (s *summary) note(r record) error {
+	if r.bucket != nodeBucket {
+		return nil
+	}
+	switch n, _ := binary.Uvarint(r.value); string(r.key) {
+	case string(versionKey):
+		s.version = n
+	case string(commitsKey):
+		s.commits = n
+	case string(keysKey):
+		s.keys = bytes.Clone(r.value)
+	case string(reportKey):
+		s.report = bytes.Clone(r.value)
+	}
+	return nil
+}
+
+func (s *summary) checkVersion() error {
+	if s.version > formatVersion {
+		return fmt.Errorf("the database has version %d: %w", s.version, errNewer)
+	}
+	return nil
+}
+
+// load opens the database, after making or repairing it if need be, and unlocks the keys.
+func (d *DB) load(passphrase []byte) error {
+	if err := d.prepare(passphrase); err != nil {
+		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
+	}
+	if err := d.openFile(); err != nil {
+		return err
+	}
+	return d.loadKeys(passphrase)
+}
+
+func (d *DB) openFile() error {
+	b, err := openBolt(d.path(dbFile))
+	if err != nil {
+		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
+	}
+	d.bolt.Store(b)
+	return nil
+}
+
+// prepare reads all of the database and its copy, and leaves a sound database.
+func (d *DB) prepare(passphrase []byte) error {
+	if err := d.finishInstall(); err != nil {
+		return err
+	}
+	s := &salvage{d: d}
+	var dbErr, copyErr error
+	s.file, dbErr = readPages(d.path(dbFile), s.inFile.note)
+	if dbErr != nil && !errors.Is(dbErr, fs.ErrNotExist) {
+		return dbErr // a repair would not mend this
+	}
+	s.copy, copyErr = d.second.read(s.inCopy.note)
+	if err := cmp.Or(s.inFile.checkVersion(), s.inCopy.checkVersion()); err != nil {
+		return err
+	}
+	problem := s.file.problem
+	if s.inFile.keys == nil {
+		problem = cmp.Or(problem, fmt.Errorf("%w: it holds no keys", ErrDamaged))
+	} else if s.inFile.commits < s.inCopy.commits {
+		problem = cmp.Or(problem, fmt.Errorf("%w: it is older than its second copy", ErrDamaged))
+	}
+	_, idErr := os.Lstat(d.path(idFile))
+	switch {
+	case problem == nil:
+		return d.removeLeftover(dbFile + durable.TempSuffix)
+	case errors.Is(copyErr, errNewer) && s.inFile.version == 0:
+		return copyErr
+	case s.inFile.keys != nil || s.inCopy.keys != nil:
+		return s.repair(problem)
+	case dbErr != nil && errors.Is(copyErr, fs.ErrNotExist) && errors.Is(idErr, fs.ErrNotExist):
+		return d.create(passphrase)
+	}
+	return fmt.Errorf("this node's keys are lost (%w; second copy: %w): restore a backup, or move %s away to start with a new ID",
+		problem, cmp.Or(copyErr, errors.New("it is damaged too")), d.dir)
+}
+
+func (d *DB) removeLeftover(name string) error {
+	if _, err := os.Lstat(d.path(name)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return d.fs.Remove(d.path(name))
+}
+
+func numberRecord(key []byte, n uint64) record {
+	return record{nodeBucket, key, binary.AppendUvarint(nil, n)}
+}
+
+func randomRecord(key []byte) record {
+	var b [8]byte
+	rand.Read(b[:])
+	return numberRecord(key, binary.BigEndian.Uint64(b[:]))
+}
+
+// create makes a database with new keys.
+func (d *DB) create(passphrase []byte) (err error) {
+	if d.keys, err = newKeyring(passphrase); err != nil {
+		return err
+	}
+	temp, err := d.build(listed(numberRecord(versionKey, formatVersion), d.keys.record(), randomRecord(epochKey)))
+	if err == nil {
+		err = d.fs.Rename(temp, d.path(dbFile))
+	}
+	if err != nil {
+		return err
+	}
+	return d.fs.SyncDir(d.dir)
+}
+
+// install sets the database aside and makes one from records. They may lack
+// the latest counters, so the epoch, the branch and the sealing key are renewed.
+func (d *DB) install(records source) error {
+	temp, err := d.build(chain(records, listed(
+		numberRecord(versionKey, formatVersion), randomRecord(epochKey), randomRecord(branchKey), numberRecord(staleKey, 1))))
+	if err == nil {
+		err = d.fs.Rename(temp, d.path(newFile))
+	}
+	if err != nil {
+		return err
+	}
+	return d.finishInstall()
+}
+
+// finishInstall puts newFile in the database's place, if there is one. After a crash it is repeated.
+func (d *DB) finishInstall() error {
+	if _, err := os.Lstat(d.path(newFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := d.fs.SyncDir(d.dir); err != nil {
+		return err
+	}
+	if err := d.fs.Rename(d.path(dbFile), d.path(damagedFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// The old copy would make the new database look out of date. It is replaced
+	// now so that the keys are never in one file alone, unless there is no room.
+	err := d.second.rewrite(func(put func(record) error) error {
+		_, err := readPages(d.path(newFile), func(r record) error {
+			if !r.bucket.vital() {
+				return nil
+			}
+			return put(r)
+		})
+		return err
+	})
+	d.second.abandon()
+	if err != nil {
+		if err := errors.Join(d.fs.Remove(d.path(copyFile)), d.fs.SyncDir(d.dir)); err != nil {
+			return err
+		}
+	}
+	if err := d.fs.Rename(d.path(newFile), d.path(dbFile)); err != nil {
+		return err
+	}
+	return d.fs.SyncDir(d.dir)
+}
+
+// stamp returns a record of what copying the folder's files does not preserve:
+// the inode of the database, whose file is name, and the change time of the ID's file.
+func (d *DB) stamp(name string) record {
+	var file, id unix.Stat_t
+	_, _ = unix.Stat(d.path(name), &file), unix.Stat(d.path(idFile), &id) // zeros differ from the last stamp too
+	return record{fileBucket, stampKey, fmt.Append(nil, file.Ino, id.Ctim.Sec, id.Ctim.Nsec)}
+}
+
+// begin is the first change of each run.
+func (d *DB) begin(tx *Tx) error {
+	stamp := d.stamp(dbFile)
+	if old := tx.Get(fileBucket, stampKey); old != nil && !bytes.Equal(old, stamp.value) {
+		tx.Put(nodeBucket, branchKey, randomRecord(branchKey).value)
+	}
+	tx.Put(fileBucket, stampKey, stamp.value)
+	d.epoch, d.branch = tx.Number(nodeBucket, epochKey), tx.Number(nodeBucket, branchKey)
+	d.run = tx.Number(nodeBucket, runKey) + 1
+	tx.PutNumber(nodeBucket, runKey, d.run)
+	tx.PutNumber(nodeBucket, versionKey, formatVersion)
+	return nil
+}
