@@ -153,7 +153,7 @@ func (r *pageReader) read(id uint64) page {
 		end = id + 1
 	}
 	if end > id+1 {
-		p = append(p, make([]byte, (end-id-1)*size)...)
+		p = slices.Grow(p, int((end-id-1)*size))[:(end-id)*size]
 		if _, err := r.file.ReadAt(p[size:], int64((id+1)*size)); err != nil {
 			r.fault("the end of page %d cannot be read", id)
 		}
