@@ -3,40 +3,47 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-var (
-	errClosed  = errors.New("the connection was closed")
-	errStalled = errors.New("the connection stopped making progress")
-	errIdle    = errors.New("the connection was idle")
+// The framing around a message.
+const (
+	grpcHeader, frameHeader, recordOverhead = 5, 9, 22
+	maxPayload                              = 16 << 10 // of an HTTP/2 frame, and of a TLS record
 )
 
 // A Conn is one connection to a peer, whichever end dialled it.
 type Conn struct {
-	socket    *socket
-	cfg       config.Config
-	send      func(*peerv1.Message) error
-	receive   func() (*peerv1.Message, error)
-	temporary bool // we dialled it, and close it when idle
+	m       *Manager
+	remote  *remote
+	socket  *socket
+	backlog *backlog
+	send    func(*peerv1.Message) error
+	receive func() (*peerv1.Message, error)
+	dialled bool // by this node
 
-	introduction *peerv1.Introduction // the peer's
+	// From the peer's hello.
+	introduction *peerv1.Introduction
+	instance     uint64
 
-	turn       chan struct{} // held while sending
-	keepalives chan bool     // keepalives to send, and whether each wants an answer
+	turn         chan struct{} // held while sending
+	sendingSince atomic.Int64  // the socket's age when the Send under way began, or 0
+	listening    atomic.Bool   // Receive is waiting
+	keepaliveDue wake.Signal
+	answerWanted atomic.Bool // the next keepalive asks for an answer
 
-	listening    atomic.Bool  // Receive is waiting
-	sendingSince atomic.Int64 // the socket's age when the Send under way began, or 0
+	// Manager.mu guards these.
+	probeDue bool   // the next keepalive carries our latest probe
+	echoDue  uint64 // the peer's probe that the next keepalive echoes
+	echoed   uint64 // the last of our probes that the peer has echoed
 
 	mu       sync.Mutex
 	holds    int
@@ -44,10 +51,14 @@ type Conn struct {
 	everHeld bool
 }
 
-func (m *Manager) newConn(s *socket, send func(*peerv1.Message) error, receive func() (*peerv1.Message, error)) *Conn {
+func (m *Manager) newConn(t *tlsConn, send func(*peerv1.Message) error, receive func() (*peerv1.Message, error)) *Conn {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.remoteLocked(t.socket.peer)
+	t.backlog.expectCutAfter(r.cutAfter)
 	return &Conn{
-		socket: s, cfg: m.opt.Config, send: send, receive: receive,
-		turn: make(chan struct{}, 1), keepalives: make(chan bool, 1),
+		m: m, remote: r, socket: t.socket, backlog: t.backlog, send: send, receive: receive,
+		turn: make(chan struct{}, 1), keepaliveDue: wake.New(),
 	}
 }
 
@@ -58,16 +69,16 @@ func (c *Conn) Peer() identity.ID { return c.socket.peer }
 // for edged 0.1.
 func (c *Conn) Introduction() *peerv1.Introduction { return c.introduction }
 
-// Cloned reports whether two running nodes may be using the peer's ID.
-func (c *Conn) Cloned() bool { return false }
-
 // Relayed reports false: the peer is there now.
 func (c *Conn) Relayed() bool { return false }
 
 // Close ends the connection.
 func (c *Conn) Close() { c.socket.Close() }
 
-// Send waits until the connection has room for m. It is safe for concurrent use.
+// Send returns when the socket has taken nearly all of m, so that the caller
+// chooses its next message as late as possible. It returns nil once m is
+// accepted, even if the connection then breaks; see Unsent. It is safe for
+// concurrent use.
 func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
 	select {
 	case c.turn <- struct{}{}:
@@ -77,11 +88,27 @@ func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
 		return context.Cause(c.socket.ctx)
 	}
 	c.sendingSince.Store(int64(c.socket.age()) + 1)
-	err := c.send(m)
-	c.sendingSince.Store(0)
-	<-c.turn
-	if err != nil {
+	defer func() {
+		c.sendingSince.Store(0)
+		<-c.turn
+	}()
+	if c.socket.closed() {
+		return context.Cause(c.socket.ctx)
+	}
+	size := framedSize(m)
+	c.backlog.add(size)
+	if err := c.send(m); err != nil {
+		c.backlog.add(-size)
 		return c.broken(err)
+	}
+	for c.backlog.full() {
+		select {
+		case <-c.backlog.drained:
+		case <-ctx.Done():
+			return nil
+		case <-c.socket.ctx.Done():
+			return nil
+		}
 	}
 	return nil
 }
@@ -89,7 +116,7 @@ func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
 // Receive returns the next message. It belongs to one goroutine.
 func (c *Conn) Receive() (*peerv1.Message, error) {
 	for {
-		c.socket.lastRead.Store(int64(c.socket.age())) // our own slowness is not the link's
+		c.socket.lastRead.Store(int64(c.socket.age())) // time spent not reading is not the peer's silence
 		c.listening.Store(true)
 		m, err := c.receive()
 		c.listening.Store(false)
@@ -99,31 +126,43 @@ func (c *Conn) Receive() (*peerv1.Message, error) {
 		if m.GetKeepalive() == nil {
 			return m, nil
 		}
-		if m.GetKeepalive().GetAnswer() {
-			c.keepalive(false)
-		}
+		c.takeKeepalive(m.GetKeepalive())
 	}
 }
 
 func (c *Conn) broken(err error) error {
-	c.socket.fail(fmt.Errorf("the connection broke: %s", status.Convert(err).Message()))
+	c.socket.fail(streamError(err))
 	return context.Cause(c.socket.ctx)
+}
+
+// Batch returns how many bytes a message should hold now: what the link carries
+// in about half a second, from 4 KiB to 160 KiB, and less after a connection that
+// was soon cut. A larger message delays the next one, and a cut loses it whole.
+func (c *Conn) Batch() int { return c.backlog.batch() }
+
+// Unsent returns the part of the Cost of all accepted messages that the socket
+// has not taken. Once the connection has ended, it never will.
+func (c *Conn) Unsent() int64 {
+	pending, _ := c.backlog.counts()
+	return pending + recordOverhead*int64(pieces(int(pending)))
 }
 
 // Cost returns the bytes that m takes on the socket, with the framing of gRPC,
 // HTTP/2 and TLS and its share of flow control. Messages that leave together
 // share a TLS record and cost up to 22 bytes less.
 func (c *Conn) Cost(m *peerv1.Message) int {
-	const (
-		grpcHeader, frameHeader, recordOverhead = 5, 9, 22
-		maxPayload                              = 16 << 10 // of an HTTP/2 frame, and of a TLS record
-		windowUpdates                           = 2 * (13 + recordOverhead)
-	)
-	pieces := func(n int) int { return (n + maxPayload - 1) / maxPayload }
-	n := grpcHeader + proto.Size(&peerv1.ExchangeRequest{Message: m})
-	n += frameHeader * pieces(n)
+	const windowUpdates = 2 * (13 + recordOverhead)
+	n := framedSize(m)
 	return n + recordOverhead*pieces(n) + windowUpdates*n/(window/4)
 }
+
+// framedSize returns the fewest bytes that gRPC hands to TLS for m.
+func framedSize(m *peerv1.Message) int {
+	n := grpcHeader + proto.Size(&peerv1.ExchangeRequest{Message: m})
+	return n + frameHeader*pieces(n)
+}
+
+func pieces(n int) int { return (n + maxPayload - 1) / maxPayload }
 
 // Hold says that work depends on the connection, until release is called. A
 // held connection is never idle, and must keep showing progress.
@@ -142,99 +181,52 @@ func (c *Conn) Hold() (release func()) {
 	}
 }
 
-// watch closes the connection when it is dead or idle, and asks for signs of
-// life often enough to tell.
-func (c *Conn) watch() {
-	stall := c.cfg.ProgressTimeout
-	tick := time.NewTicker(min(stall, c.cfg.IdleTimeout, c.cfg.Keepalive) / 6)
-	defer tick.Stop()
-	s := c.socket
-	var received int64
-	for {
-		select {
-		case <-tick.C:
-		case <-s.ctx.Done():
-			return
-		}
-		now := s.age()
-		c.mu.Lock()
-		held, unchanged := c.holds > 0, now-c.since
-		c.mu.Unlock()
-
-		silent := now - time.Duration(s.lastRead.Load())
-		askAfter, deadAfter := c.cfg.Keepalive, c.cfg.Keepalive+stall
-		if held {
-			silent = min(silent, unchanged)
-			askAfter, deadAfter = stall/3, stall
-		}
-		before := received
-		received = s.received.Load()
-		sending := time.Duration(c.sendingSince.Load())
-
-		switch {
-		case silent > deadAfter && c.listening.Load(),
-			sending > 0 && now-sending > 10*stall: // it answers keepalives, but does not read
-			s.fail(errStalled)
-		case c.temporary && !held && unchanged > c.cfg.IdleTimeout:
-			s.fail(errIdle)
-		case silent > askAfter:
-			c.keepalive(true)
-		case (received-before > 1024 || !c.listening.Load()) && now-time.Duration(s.lastWrite.Load()) > stall/3:
-			// The peer's own question may be stuck behind the data that it is
-			// sending us, so answer unasked.
-			c.keepalive(false)
-		}
-	}
-}
-
-// keepalive never waits: the reader and the watcher must go on when sending is stuck.
-func (c *Conn) keepalive(wantAnswer bool) {
-	select {
-	case c.keepalives <- wantAnswer:
-	default:
-	}
-}
-
-func (c *Conn) sendKeepalives() {
-	for {
-		select {
-		case answer := <-c.keepalives:
-			if c.Send(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: &peerv1.Keepalive{Answer: answer}}}) != nil {
-				return
-			}
-		case <-c.socket.ctx.Done():
-			return
-		}
-	}
-}
-
-// greet exchanges hellos, and returns whether the peer asks us to stay connected.
-func (m *Manager) greet(c *Conn, first bool) (stay bool, err error) {
+// greet exchanges hellos. The end that was dialled speaks first.
+func (m *Manager) greet(c *Conn) error {
 	timeout := time.AfterFunc(handshakeTimeout, func() { c.socket.fail(errStalled) })
 	defer timeout.Stop()
 	p, err := m.opt.Peers.Trusted(c.Peer())
 	if err != nil {
-		return false, err
+		return err
 	}
-	hello := &peerv1.Message{Body: &peerv1.Message_Hello{Hello: &peerv1.Hello{
+	ours := &peerv1.Hello{
 		StayConnected: p.Address == "" && p.Direction.Sends(),
 		Introduction:  m.introduce(p.ID),
-	}}}
-	if first {
+		Instance:      m.instance,
+		Cloned:        m.State(p.ID).Cloned,
+	}
+	hello := &peerv1.Message{Body: &peerv1.Message_Hello{Hello: ours}}
+	if !c.dialled {
 		if err := c.send(hello); err != nil {
-			return false, err
+			return err
 		}
 	}
-	theirs, err := c.receive()
+	first, err := c.receive()
 	if err != nil {
-		return false, err
+		return err
 	}
-	if theirs.GetHello() == nil {
-		return false, errors.New("the peer did not begin with a hello")
+	theirs := first.GetHello()
+	if theirs == nil {
+		return errors.New("the peer did not begin with a hello")
 	}
-	c.introduction = theirs.GetHello().GetIntroduction()
-	if !first {
-		err = c.send(hello)
+	if c.dialled {
+		if err := c.send(hello); err != nil {
+			return err
+		}
 	}
-	return theirs.GetHello().GetStayConnected() && p.Direction.Receives(), err
+	c.introduction, c.instance = theirs.GetIntroduction(), theirs.GetInstance()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c.socket.closed() {
+		return context.Cause(c.socket.ctx)
+	}
+	if c.dialled {
+		c.remote.stay = theirs.GetStayConnected() && p.Direction.Receives()
+	}
+	m.setReportedLocked(p.ID, c.remote, theirs.GetCloned())
+	if ours.Cloned || c.remote.clones.found {
+		c.keepaliveDue.Raise() // the hello may be out of date
+	}
+	return nil
 }

@@ -4,14 +4,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/backoff"
@@ -19,30 +17,17 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// ErrNoAddress says that a peer can be reached only when it connects to us.
-var ErrNoAddress = errors.New("the peer has no address here, so it must connect to this node")
-
-// A dialError says that nothing answered at a peer's address.
-type dialError struct {
-	address string
-	err     error
-}
-
-func (e *dialError) Error() string { return fmt.Sprintf("cannot connect to %s: %v", e.address, e.err) }
-func (e *dialError) Unwrap() error { return e.err }
-
 // Want asks for a connection to a peer, and returns at once. The peer is
 // dialled, with back-off, until there is one.
 func (m *Manager) Want(id identity.ID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r := m.remote(id)
+	r := m.remoteLocked(id)
 	r.wanted = true
-	m.startDialing(id, r)
+	m.startDialingLocked(id, r)
 }
 
-// startDialing needs m.mu.
-func (m *Manager) startDialing(id identity.ID, r *remote) {
+func (m *Manager) startDialingLocked(id identity.ID, r *remote) {
 	switch {
 	case !m.started || m.ctx.Err() != nil:
 	case r.dialing:
@@ -62,14 +47,19 @@ func (m *Manager) dialLoop(id identity.ID, r *remote) {
 		if !ok {
 			return
 		}
-		useful, err := m.call(p, r)
-		if failures++; useful {
-			failures = 0
+		began := time.Now()
+		useful, err := m.call(p)
+		if useful {
+			// Dial again at once, but never twice within the first back-off.
+			failures, refusals = 0, 0
+			m.pause(p, r, cfg.RetryMin-time.Since(began))
+			continue
 		}
+		failures++
 		if err != nil && m.ctx.Err() == nil {
 			m.unreachable(id, r, err)
 		}
-		if _, unanswered := errors.AsType[*dialError](err); useful || unanswered {
+		if _, unanswered := errors.AsType[*dialError](err); unanswered {
 			refusals = 0
 		} else {
 			refusals++
@@ -86,7 +76,7 @@ func (m *Manager) nextDial(id identity.ID, r *remote) (peers.Peer, bool) {
 	if err == nil && p.Address == "" {
 		err = ErrNoAddress
 	}
-	needed := m.ctx.Err() == nil && r.conns == 0 && (r.wanted || r.stay)
+	needed := m.ctx.Err() == nil && len(r.conns) == 0 && (r.wanted || r.staysLocked())
 	r.dialing = needed && err == nil
 	select {
 	case <-r.nudge:
@@ -110,8 +100,8 @@ func (m *Manager) unreachable(id identity.ID, r *remote, err error) {
 	m.onUnreachable(id, err)
 }
 
-// pause waits between dials. New work shortens the wait, but not to nothing: a
-// camera must not make us pay for a refused handshake with every picture.
+// pause waits between dials. New work shortens the wait to a 32nd and not to
+// nothing, or every new picture would cost a refused handshake.
 func (m *Manager) pause(dialled peers.Peer, r *remote, delay time.Duration) {
 	start := time.Now()
 	timer := time.NewTimer(delay)
@@ -133,70 +123,89 @@ func (m *Manager) pause(dialled peers.Peer, r *remote, delay time.Duration) {
 
 // call dials a peer and serves the connection until it ends. It reports whether
 // the connection did work or lasted, and an error if there was none.
-func (m *Manager) call(p peers.Peer, r *remote) (useful bool, err error) {
-	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
-	defer cancel()
-	raw, err := m.opt.Dial(ctx, p.Address)
-	if err != nil {
-		return false, &dialError{p.Address, err}
-	}
-	s := m.newSocket(raw)
-	defer s.Close()
-	if err := m.track(s, p.ID); err != nil {
-		return false, err
-	}
-	client, pin, err := m.newClient(s)
+func (m *Manager) call(p peers.Peer) (useful bool, err error) {
+	c, client, err := m.connect(p)
 	if err != nil {
 		return false, err
 	}
 	defer client.Close()
-
-	disarm := context.AfterFunc(ctx, func() { s.fail(errStalled) })
-	c, stay, err := m.open(client, s)
-	disarm()
-	if wrong := pin.Load(); wrong != nil {
-		return false, fmt.Errorf("%s: %w", p.Address, wrong)
-	}
-	if err != nil {
-		return false, fmt.Errorf("the handshake with %s failed; unless the link is bad, see that its `edgectl peer list` has %s, not evicted (%s)",
-			p.Address, m.opt.Key.ID(), status.Convert(err).Message())
-	}
-	c.temporary = !stay
-	m.mu.Lock()
-	r.stay = stay
-	m.mu.Unlock()
 	m.serve(c)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.everHeld || s.age() > handshakeTimeout, nil
+	return c.everHeld || c.socket.age() > handshakeTimeout, nil
 }
 
-// newClient returns a gRPC client that lives and dies with s, and a place where
-// a wrong pin will show, since gRPC turns errors into text.
-func (m *Manager) newClient(s *socket) (*grpc.ClientConn, *atomic.Pointer[identity.PinError], error) {
-	cfg, err := m.opt.Key.ClientTLS(s.peer)
+// connect returns a connection whose ends have greeted each other, and its gRPC client.
+func (m *Manager) connect(p peers.Peer) (*Conn, *grpc.ClientConn, error) {
+	cfg, err := m.opt.Key.ClientTLS(p.ID)
 	if err != nil {
 		return nil, nil, err
 	}
-	pin := new(atomic.Pointer[identity.PinError])
-	verify := cfg.VerifyConnection
-	cfg.VerifyConnection = func(state tls.ConnectionState) error {
-		err := verify(state)
-		if wrong, ok := errors.AsType[*identity.PinError](err); ok {
-			pin.Store(wrong)
-		}
-		return err
+	cfg.NextProtos = []string{alpn}
+	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
+	defer cancel()
+	raw, err := m.opt.Dial(ctx, p.Address)
+	if err != nil {
+		return nil, nil, &dialError{p.Address, err}
 	}
+	s := m.newSocket(raw)
+	if err := m.track(s, p.ID); err != nil {
+		s.Close()
+		return nil, nil, err
+	}
+	defer context.AfterFunc(ctx, func() { s.fail(errStalled) })()
+	c, client, err := m.open(s, cfg)
+	if err != nil {
+		err = m.handshakeError(p.Address, s, err)
+		s.Close()
+	}
+	return c, client, err
+}
+
+// open makes the TLS handshake and begins the exchange. Under TLS 1.3 only the
+// peer's hello tells a client that it was accepted.
+func (m *Manager) open(s *socket, cfg *tls.Config) (_ *Conn, _ *grpc.ClientConn, err error) {
+	secured := tls.Client(s, cfg)
+	if err := secured.Handshake(); err != nil {
+		return nil, nil, err
+	}
+	t := newTLSConn(secured, s)
+	client, err := newClient(t)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = t.cause(err)
+			client.Close()
+		}
+	}()
+	stream, err := peerv1.NewPeerServiceClient(client).Exchange(context.Background())
+	if err != nil {
+		return nil, nil, err
+	}
+	c := m.newConn(t,
+		func(m *peerv1.Message) error { return stream.Send(&peerv1.ExchangeRequest{Message: m}) },
+		func() (*peerv1.Message, error) {
+			response, err := stream.Recv()
+			return response.GetMessage(), err
+		})
+	c.dialled = true
+	return c, client, m.greet(c)
+}
+
+// newClient returns a gRPC client that uses t and no other connection.
+func newClient(t *tlsConn) (*grpc.ClientConn, error) {
 	var used atomic.Bool
-	client, err := grpc.NewClient("passthrough:///edged",
+	return grpc.NewClient("passthrough:///edged",
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
 			if used.Swap(true) {
 				return nil, errClosed
 			}
-			return s, nil
+			return t, nil
 		}),
-		grpc.WithTransportCredentials(credentials.NewTLS(cfg)),
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // t is TLS already
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),
 		grpc.WithMaxHeaderListSize(maxHeaderBytes),
 		grpc.WithStaticStreamWindowSize(window),
@@ -206,22 +215,4 @@ func (m *Manager) newClient(s *socket) (*grpc.ClientConn, *atomic.Pointer[identi
 		grpc.WithDisableRetry(),
 		grpc.WithIdleTimeout(0),
 	)
-	return client, pin, err
-}
-
-// open begins the exchange. Under TLS 1.3 only the peer's hello tells a client
-// that it was accepted.
-func (m *Manager) open(client *grpc.ClientConn, s *socket) (c *Conn, stay bool, err error) {
-	stream, err := peerv1.NewPeerServiceClient(client).Exchange(context.Background())
-	if err != nil {
-		return nil, false, err
-	}
-	c = m.newConn(s,
-		func(m *peerv1.Message) error { return stream.Send(&peerv1.ExchangeRequest{Message: m}) },
-		func() (*peerv1.Message, error) {
-			response, err := stream.Recv()
-			return response.GetMessage(), err
-		})
-	stay, err = m.greet(c, false)
-	return c, stay, err
 }

@@ -1,11 +1,14 @@
 // Package link connects a node to its peers, by gRPC over pinned TLS. It dials
 // when asked, closes what is idle, stays connected to peers that cannot dial
-// back, and gives up a connection that makes no progress.
+// back, gives up a connection that makes no progress, and notices when two
+// running nodes share one ID.
 package link
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
@@ -17,6 +20,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -30,32 +34,36 @@ const (
 	MaxHandshakes = 256
 	// MaxSockets is how many connections one peer may have open to a node.
 	// One more closes the oldest.
-	MaxSockets = 4
+	MaxSockets = 8
 
+	alpn             = "h2"
 	maxStreams       = 4 // the exchange, and health checks
 	maxHeaderBytes   = 4 << 10
 	handshakeTimeout = 30 * time.Second
+	shortLived       = time.Minute // a link that drops within this time is expected to do so again
 
 	// window is the most data in flight on a connection: 13 Mbit/s at a round
-	// trip of 600 ms. It is also the most that a cut can lose.
+	// trip of 600 ms.
 	window      = 1 << 20
 	readBuffer  = 16 << 10
 	writeBuffer = 256 << 10 // pooled; every flush ends in a short TLS record
 )
 
-// Options are what a Manager is made from. All but Listener must be set.
+// Options are what a Manager is made from. All but Listener and Health must be set.
 type Options struct {
 	Key      *identity.Key
 	Peers    *peers.Store
 	Config   config.Config
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Health   *health.Tracker
 	Log      *slog.Logger
 }
 
 // A Manager holds all connections of one node.
 type Manager struct {
 	opt      Options
+	instance uint64 // tells this run of the node from any other
 	server   *grpc.Server
 	up, down *rate.Limiter // nil without a bandwidth cap
 
@@ -76,9 +84,11 @@ type Manager struct {
 
 // A remote is what a Manager knows of one peer. Manager.mu guards it.
 type remote struct {
-	sockets []*socket // every proved connection, oldest first
-	conns   int       // those that carry an exchange
-	err     error     // why the last dial failed
+	sockets  []*socket // every proved connection, oldest first
+	conns    []*Conn   // those that carry an exchange, oldest first
+	err      error     // why the last dial failed
+	cutAfter int64     // the bytes that we sent on the last connection, if it was soon cut
+	clones   clones
 
 	wanted  bool // someone waits for a connection
 	stay    bool // the peer cannot dial us
@@ -86,13 +96,17 @@ type remote struct {
 	nudge   wake.Signal
 }
 
+// staysLocked reports whether to keep a connection that has no work.
+func (r *remote) staysLocked() bool { return r.stay || r.clones.found || r.clones.reported }
+
 // New returns a Manager that does nothing until Start.
 func New(opt Options) (*Manager, error) {
 	m := &Manager{
-		opt:     opt,
-		up:      newLimiter(opt.Config.BandwidthLimit),
-		down:    newLimiter(opt.Config.BandwidthLimit),
-		remotes: map[identity.ID]*remote{},
+		opt:      opt,
+		instance: rand.Uint64() | 1,
+		up:       newLimiter(opt.Config.BandwidthLimit),
+		down:     newLimiter(opt.Config.BandwidthLimit),
+		remotes:  map[identity.ID]*remote{},
 	}
 	if opt.Listener != nil {
 		var err error
@@ -147,17 +161,20 @@ func (m *Manager) Close() {
 // now says of it. That is how eviction and a change of address take effect.
 func (m *Manager) Reset(id identity.ID) {
 	m.mu.Lock()
-	r := m.remote(id)
-	open := slices.Clone(r.sockets)
+	defer m.mu.Unlock()
+	r := m.remoteLocked(id)
+	closeAll(r.sockets)
+	m.setClonedLocked(id, r, false)
+	m.setReportedLocked(id, r, false)
+	r.clones.instances = nil
 	r.err, r.stay, r.wanted = nil, false, true
-	m.startDialing(id, r)
-	m.mu.Unlock()
-	closeAll(open)
+	m.startDialingLocked(id, r)
 }
 
 // State is how things stand with one peer.
 type State struct {
 	Connected bool
+	Cloned    bool  // two running nodes have its ID
 	Err       error // why it could not be reached, if it is not connected
 }
 
@@ -169,14 +186,13 @@ func (m *Manager) State(id identity.ID) State {
 	switch {
 	case r == nil:
 		return State{}
-	case r.conns > 0:
-		return State{Connected: true}
+	case len(r.conns) > 0:
+		return State{Connected: true, Cloned: r.clones.found}
 	}
-	return State{Err: r.err}
+	return State{Cloned: r.clones.found, Err: r.err}
 }
 
-// remote needs m.mu.
-func (m *Manager) remote(id identity.ID) *remote {
+func (m *Manager) remoteLocked(id identity.ID) *remote {
 	r := m.remotes[id]
 	if r == nil {
 		r = &remote{nudge: wake.New()}
@@ -198,7 +214,7 @@ func (m *Manager) track(s *socket, id identity.ID) error {
 		return err
 	}
 	s.identify(id, m.opt.Peers.Meter(id))
-	r := m.remote(id)
+	r := m.remoteLocked(id)
 	r.sockets = append(slices.DeleteFunc(r.sockets, (*socket).closed), s)
 	if len(r.sockets) > MaxSockets {
 		r.sockets[0].Close()
@@ -208,11 +224,17 @@ func (m *Manager) track(s *socket, id identity.ID) error {
 
 // serve runs a connection whose ends have greeted each other, until it ends.
 func (m *Manager) serve(c *Conn) {
-	id := c.Peer()
+	id, r := c.Peer(), c.remote
 	m.mu.Lock()
-	r := m.remote(id)
-	r.conns++
+	for _, old := range r.conns {
+		// The peer would not have dialled again if that connection worked, as after a new NAT address.
+		if !c.dialled && !old.dialled && !c.conflicts(old) {
+			old.socket.fail(errReplaced)
+		}
+	}
+	r.conns = append(r.conns, c)
 	r.wanted, r.err = false, nil
+	m.checkInstanceLocked(c)
 	m.mu.Unlock()
 	m.opt.Log.Debug("connected", "peer", id.Short(), "address", c.socket.RemoteAddr())
 
@@ -222,14 +244,18 @@ func (m *Manager) serve(c *Conn) {
 	m.onConn(c)
 	c.Close()
 	wg.Wait()
-	m.opt.Log.Debug("disconnected", "peer", id.Short(), "cause", context.Cause(c.socket.ctx))
+	cause := context.Cause(c.socket.ctx)
+	m.opt.Log.Debug("disconnected", "peer", id.Short(), "cause", cause)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	r.conns--
+	r.conns = slices.DeleteFunc(r.conns, func(other *Conn) bool { return other == c })
+	if _, r.cutAfter = c.backlog.counts(); c.socket.age() > shortLived || !errors.Is(cause, errDropped) {
+		r.cutAfter = 0
+	}
 	r.sockets = slices.DeleteFunc(r.sockets, (*socket).closed)
-	if r.wanted || r.stay {
-		m.startDialing(id, r)
+	if r.wanted || r.staysLocked() {
+		m.startDialingLocked(id, r)
 	}
 }
 

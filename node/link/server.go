@@ -1,7 +1,9 @@
 package link
 
 import (
+	"crypto/tls"
 	"errors"
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
@@ -27,8 +30,12 @@ func (m *Manager) newServer() (*grpc.Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	cfg.NextProtos = []string{alpn}
 	server := grpc.NewServer(
-		grpc.Creds(&gate{credentials.NewTLS(cfg), m, &rate.Sometimes{First: 5, Interval: time.Minute}}),
+		grpc.Creds(&serverCredentials{credentials.NewTLS(cfg), m, cfg, &rate.Sometimes{First: 5, Interval: time.Minute}}),
+		// With gRPC's keepalive on, the kernel would end a connection whose data
+		// is unacknowledged for 20 s (TCP_USER_TIMEOUT), whatever progress_timeout says.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
@@ -44,42 +51,42 @@ func (m *Manager) newServer() (*grpc.Server, error) {
 	return server, nil
 }
 
-// A gate puts limits and bookkeeping around the server's TLS handshake.
-type gate struct {
-	credentials.TransportCredentials
-	m        *Manager
-	refusals *rate.Sometimes // strangers must not fill the log
+// serverCredentials make the server's TLS handshake, with limits on strangers.
+type serverCredentials struct {
+	credentials.TransportCredentials // for the methods other than the handshake
+	m                                *Manager
+	tls                              *tls.Config
+	refusals                         *rate.Sometimes // strangers must not fill the log
 }
 
 // admitted is the result of a handshake, as a handler finds it in its context.
 type admitted struct {
 	credentials.TLSInfo
-	socket *socket
+	conn *tlsConn
 }
 
-func (g *gate) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	s := g.m.newSocket(raw)
-	conn, info, err := g.handshake(s)
+func (sc *serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	s := sc.m.newSocket(raw)
+	t, err := sc.handshake(s)
 	if err != nil {
 		s.Close()
-		g.refusals.Do(func() { g.m.opt.Log.Warn("refused a connection", "from", raw.RemoteAddr(), "err", err) })
+		sc.refusals.Do(func() { sc.m.opt.Log.Warn("refused a connection", "from", raw.RemoteAddr(), "err", err) })
 		return nil, nil, err
 	}
-	return conn, admitted{info, s}, nil
+	return t, admitted{conn: t}, nil
 }
 
-func (g *gate) handshake(s *socket) (net.Conn, credentials.TLSInfo, error) {
-	defer g.m.admitStranger(s)()
-	conn, auth, err := g.TransportCredentials.ServerHandshake(s)
-	if err != nil {
-		return nil, credentials.TLSInfo{}, err
+func (sc *serverCredentials) handshake(s *socket) (*tlsConn, error) {
+	defer sc.m.admitStranger(s)()
+	secured := tls.Server(s, sc.tls)
+	if err := secured.Handshake(); err != nil {
+		return nil, err
 	}
-	info := auth.(credentials.TLSInfo)
-	key, err := identity.PeerKey(info.State)
+	key, err := identity.PeerKey(secured.ConnectionState())
 	if err != nil {
-		return nil, info, err
+		return nil, err
 	}
-	return conn, info, g.m.track(s, key.ID())
+	return newTLSConn(secured, s), sc.m.track(s, key.ID())
 }
 
 // admitStranger counts s among the handshakes under way, until done is called.
@@ -108,36 +115,20 @@ type service struct {
 
 func (sv service) Exchange(stream peerv1.PeerService_ExchangeServer) error {
 	from, _ := peer.FromContext(stream.Context())
-	s := from.AuthInfo.(admitted).socket
-	if s.exchanging.Swap(true) {
+	t := from.AuthInfo.(admitted).conn
+	if t.socket.exchanging.Swap(true) {
 		return status.Error(codes.ResourceExhausted, "a connection carries one exchange")
 	}
-	defer s.Close()
-	c := sv.m.newConn(s,
+	defer t.socket.Close()
+	c := sv.m.newConn(t,
 		func(m *peerv1.Message) error { return stream.Send(&peerv1.ExchangeResponse{Message: m}) },
 		func() (*peerv1.Message, error) {
 			request, err := stream.Recv()
 			return request.GetMessage(), err
 		})
-	if _, err := sv.m.greet(c, true); err != nil {
+	if err := sv.m.greet(c); err != nil {
 		return err
 	}
-	sv.m.supersede(s)
 	sv.m.serve(c)
 	return nil
-}
-
-// supersede closes the exchanges that s's peer opened before. It would not
-// have dialled again if they worked, as after a reboot or a new NAT address.
-func (m *Manager) supersede(s *socket) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, old := range m.remote(s.peer).sockets {
-		if old == s {
-			return
-		}
-		if old.exchanging.Load() {
-			old.fail(errors.New("the peer connected again"))
-		}
-	}
 }

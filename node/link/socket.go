@@ -4,17 +4,24 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/peers"
 )
 
+// maxUnsent bounds what waits in the kernel beyond TCP's own window. Left to
+// itself, that would be minutes of a slow link.
+const maxUnsent = 16 << 10
+
 // A socket is the connection underneath TLS. It counts, and paces, every byte.
 type socket struct {
 	net.Conn
+	tcp      syscall.RawConn // nil for any other kind of connection
 	up, down *rate.Limiter
 	peer     identity.ID // set once the handshake has proved it
 
@@ -22,6 +29,7 @@ type socket struct {
 	cancel context.CancelCauseFunc
 
 	exchanging atomic.Bool // the peer dialled it and has begun an exchange
+	ioFailed   atomic.Bool // a read or a write has failed
 	meter      atomic.Pointer[peers.Meter]
 	received   atomic.Int64
 
@@ -31,12 +39,14 @@ type socket struct {
 }
 
 func (m *Manager) newSocket(c net.Conn) *socket {
-	if tcp, ok := c.(*net.TCPConn); ok {
-		// Our own keepalives do this job for a twentieth of the bytes. Failing
-		// to turn it off costs only those.
-		_ = tcp.SetKeepAlive(false)
-	}
 	s := &socket{Conn: c, up: m.up, down: m.down, born: time.Now()}
+	if tcp, ok := c.(*net.TCPConn); ok {
+		// The connection works without these options, so their errors are ignored.
+		_ = tcp.SetKeepAlive(false) // our own keepalives cost a twentieth of the bytes
+		if s.tcp, _ = tcp.SyscallConn(); s.tcp != nil {
+			_ = s.tcp.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
+		}
+	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.meter.Store(new(peers.Meter))
 	return s
@@ -63,11 +73,17 @@ func (s *socket) identify(id identity.ID, meter *peers.Meter) {
 
 func (s *socket) age() time.Duration { return time.Since(s.born) }
 
+// silence returns the time since the last byte came.
+func (s *socket) silence() time.Duration { return s.age() - time.Duration(s.lastRead.Load()) }
+
 func (s *socket) Read(p []byte) (int, error) {
 	if s.down != nil {
 		p = p[:min(len(p), s.down.Burst())]
 	}
 	n, err := s.Conn.Read(p)
+	if err != nil {
+		s.ioFailed.Store(true)
+	}
 	if n == 0 {
 		return 0, err
 	}
@@ -89,13 +105,28 @@ func (s *socket) Write(p []byte) (written int, err error) {
 				return written, err
 			}
 		}
+		s.awaitWritable()
 		var n int
-		n, err = s.Conn.Write(piece)
+		if n, err = s.Conn.Write(piece); err != nil {
+			s.ioFailed.Store(true)
+		}
 		written += n
 		s.meter.Load().Out.Add(int64(n))
 		s.lastWrite.Store(int64(s.age()))
 	}
 	return written, err
+}
+
+// awaitWritable waits until the kernel is under maxUnsent. A plain write checks
+// that only for each new buffer, and first fills the last one up to 64 KiB.
+func (s *socket) awaitWritable() {
+	if s.tcp == nil {
+		return
+	}
+	_ = s.tcp.Write(func(fd uintptr) bool { // the write that follows meets the same error
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
+		return ready > 0 || err != nil
+	})
 }
 
 func (s *socket) Close() error {

@@ -1,0 +1,99 @@
+package link
+
+import (
+	"time"
+
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// watch closes the connection when it is dead or idle, and asks for signs of
+// life often enough to tell.
+func (c *Conn) watch() {
+	cfg, s := c.m.opt.Config, c.socket
+	stall := cfg.ProgressTimeout
+	tick := time.NewTicker(min(stall, cfg.IdleTimeout, cfg.Keepalive) / 6)
+	defer tick.Stop()
+	var received int64
+	for {
+		select {
+		case <-tick.C:
+		case <-s.ctx.Done():
+			return
+		}
+		now := s.age()
+		c.mu.Lock()
+		held, unchanged := c.holds > 0, now-c.since
+		c.mu.Unlock()
+
+		silent := s.silence()
+		askAfter, deadAfter := cfg.Keepalive, cfg.Keepalive+stall
+		if held {
+			silent = min(silent, unchanged)
+			askAfter, deadAfter = stall/3, stall
+		}
+		before := received
+		received = s.received.Load()
+		sending := time.Duration(c.sendingSince.Load())
+
+		switch {
+		case silent > deadAfter && c.listening.Load(),
+			sending > 0 && now-sending > 10*stall: // the peer sends keepalives, but does not read
+			s.fail(errStalled)
+		case !held && unchanged > cfg.IdleTimeout && c.closesWhenIdle():
+			s.fail(errIdle)
+		case silent > askAfter:
+			c.answerWanted.Store(true)
+			c.keepaliveDue.Raise()
+		case (received-before > 1024 || !c.listening.Load()) && now-time.Duration(s.lastWrite.Load()) > stall/3:
+			// The peer's own question may be stuck behind the data that it is
+			// sending us, so answer unasked.
+			c.keepaliveDue.Raise()
+		}
+	}
+}
+
+// closesWhenIdle is false while there are clones, whose open connections show
+// that both still run.
+func (c *Conn) closesWhenIdle() bool {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	return c.dialled && !c.remote.staysLocked()
+}
+
+// sendKeepalives has its own goroutine, because Receive and watch must go on
+// when sending is stuck.
+func (c *Conn) sendKeepalives() {
+	for {
+		select {
+		case <-c.keepaliveDue:
+			if c.Send(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: c.nextKeepalive()}}) != nil {
+				return
+			}
+		case <-c.socket.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Conn) nextKeepalive() *peerv1.Keepalive {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	k := &peerv1.Keepalive{Answer: c.answerWanted.Swap(false), Echo: c.echoDue, Cloned: c.remote.clones.found}
+	if c.probeDue {
+		k.Probe = c.remote.clones.probe
+	}
+	c.probeDue, c.echoDue = false, 0
+	return k
+}
+
+func (c *Conn) takeKeepalive(k *peerv1.Keepalive) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	c.echoed, c.echoDue = max(c.echoed, k.GetEcho()), max(c.echoDue, k.GetProbe())
+	if !c.socket.closed() { // or a peer that was just removed could leave a report behind
+		c.m.setReportedLocked(c.Peer(), c.remote, k.GetCloned())
+	}
+	if k.GetAnswer() || k.GetProbe() != 0 {
+		c.keepaliveDue.Raise()
+	}
+}
