@@ -125,7 +125,7 @@ func (n *Node) open() (err error) {
 		Bulletin: func(from identity.ID, b *peerv1.Bulletin) { n.notices.Take(from, b) },
 	})
 	n.links, err = link.New(link.Options{
-		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Log: opt.Log,
+		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Log: opt.Log,
 	})
 	if err != nil {
 		return err

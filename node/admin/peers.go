@@ -19,6 +19,7 @@ const (
 	Idle        = "idle"
 	ByRelay     = "relay"
 	Unreachable = "unreachable"
+	Cloned      = "cloned"
 	Evicted     = "evicted"
 )
 
@@ -46,6 +47,8 @@ func (s *Service) peer(p peers.Peer) *adminv1.Peer {
 	switch link := s.Node.Link(p.ID); {
 	case p.Evicted:
 		out.State, out.Reason = Evicted, text(p.Reason)
+	case link.Cloned:
+		out.State, out.Reason = Cloned, "two running nodes have its ID, so nothing is sent to it; `edgectl status` says what to do"
 	case link.Connected:
 		out.State = Connected
 	case link.Err != nil && s.Node.Fleet().Reaches(p.ID):

@@ -48,7 +48,7 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 	is := map[bool]int64{true: 1}
 	for _, p := range service.Peers() {
 		labels = prometheus.Labels{"peer": p.Name}
-		emit(gauge, "peer_connected", is[p.State == admin.Connected], "Whether a connection to the peer is open.")
+		emit(gauge, "peer_connected", is[p.State == admin.Connected || p.State == admin.Cloned], "Whether a connection to the peer is open.")
 		emit(gauge, "peer_evicted", is[p.State == admin.Evicted], "Whether the peer is evicted.")
 		emit(gauge, "peer_points", p.Points, "Points for false receipts; six evict.")
 		emit(gauge, "queued_files", queuedFiles[p.Name], "Files that wait for the peer.")

@@ -51,7 +51,7 @@ func (s *Site) serveState(w http.ResponseWriter, r *http.Request) {
 
 // peers puts first those that need attention.
 func (s *Site) peers(ctx context.Context) []map[string]any {
-	order := []string{admin.Evicted, admin.Unreachable, admin.Connected, admin.ByRelay, admin.Idle}
+	order := []string{admin.Evicted, admin.Cloned, admin.Unreachable, admin.Connected, admin.ByRelay, admin.Idle}
 	all := s.service.Peers()
 	slices.SortStableFunc(all, func(p, q *adminv1.Peer) int { return slices.Index(order, p.State) - slices.Index(order, q.State) })
 	shown := []map[string]any{}

@@ -33,7 +33,7 @@ type Peer struct {
 	Witness   bool                   `protobuf:"varint,6,opt,name=witness,proto3" json:"witness,omitempty"`
 	Model     string                 `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
 	// "connected", "idle" (connections are opened on demand), "relay" (no direct link, but a fleet's
-	// relay takes files for it), "unreachable" or "evicted".
+	// relay takes files for it), "unreachable", "cloned" (two running nodes have its ID) or "evicted".
 	State string `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
 	// Why there is no direct link, or why it is evicted.
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
