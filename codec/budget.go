@@ -3,43 +3,50 @@ package codec
 import (
 	"context"
 	"runtime"
-
-	"golang.org/x/sync/semaphore"
+	"runtime/debug"
+	"slices"
+	"sync"
 )
 
 // DefaultBudget is the memory of a call that is given no Budget.
-const DefaultBudget = 256 << 20
+const DefaultBudget = 320 << 20
 
 // LargeImage is the memory above which an image counts as large.
 const LargeImage = 24 << 20
 
-// A Budget is the memory that concurrent calls share. A call waits until its
-// part is free, so a node needs one for sending and another for receiving:
-// with a single one, two nodes that send to each other could wait for ever.
+// A Budget is the memory and the cores that concurrent calls share. A call waits
+// until its part is free, so a node needs one for sending and another for
+// receiving: with a single one, two nodes that send to each other could wait for ever.
+//
+// Calls are served in order, but one may pass any that it does not delay, and a
+// reserve is open to small calls alone.
 type Budget struct {
-	size int64
-	free *semaphore.Weighted
-	// turns has a place for each core, and one for a call that waits for its disk.
-	turns chan struct{}
+	limit   int64 // the most that one call, or all outside the reserve, may hold
+	reserve int64
+
+	mu      sync.Mutex
+	tickets uint64
+	shares  []*share // those that hold or want memory, by ticket
+	garbage int64    // given back since the last collection
+	turns   []*turn  // running or waiting, in order of arrival
 }
 
-// NewBudget returns a budget of so many bytes.
+// NewBudget returns a budget that keeps its calls within so many resident bytes.
+// Images get less, since compressors' tables and garbage count too.
 func NewBudget(bytes int64) *Budget {
-	return &Budget{size: bytes, free: semaphore.NewWeighted(bytes), turns: make(chan struct{}, runtime.GOMAXPROCS(0)+1)}
+	images := bytes - min(bytes/4, 12<<20+bytes/32)
+	reserve := min(images/8, LargeImage)
+	return &Budget{limit: images - reserve, reserve: reserve}
 }
 
-// compute runs work, which must not wait for the network, in its turn. With
-// every file worked on at once, all would hold their tables and none be done.
-func (b *Budget) compute(work func()) {
-	b.turns <- struct{}{}
-	defer func() { <-b.turns }()
-	work()
-}
-
-// A share is what one call holds of a budget.
+// A share is what one call holds of a budget. Only that call changes held.
 type share struct {
 	*Budget
-	held     int64
+	ticket       uint64
+	held, wanted int64
+	granted      chan struct{} // set while it waits for wanted
+	expected     int64         // a guess at its need, before that is known
+
 	starting func(need int64) error // nil once it has been called
 	err      error                  // from starting
 }
@@ -48,45 +55,54 @@ func newShare(b *Budget) *share {
 	if b == nil {
 		b = NewBudget(DefaultBudget)
 	}
-	return &share{Budget: b}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tickets++
+	return &share{Budget: b, ticket: b.tickets}
 }
 
-// await gives up what is held and waits for n bytes, or for the whole budget if
-// that is less. No call waits while it holds memory, so none can block another
-// for good.
+// await gives up what is held and waits for n bytes, or for the limit if that is
+// less. No call waits while it holds memory, so none can block another for good.
 func (s *share) await(ctx context.Context, n int64) error {
-	s.shrink(0)
-	n = min(n, s.size)
-	if err := s.free.Acquire(ctx, n); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s.held = n
-	return s.announce()
-}
-
-// announce calls starting if the share has just become large.
-func (s *share) announce() error {
-	if s.starting != nil && s.held > LargeImage {
-		s.err, s.starting = s.starting(s.held), nil
+	granted := make(chan struct{})
+	s.change(func() { s.garbage, s.held, s.wanted, s.granted = s.garbage+s.held, 0, min(n, s.limit), granted })
+	select {
+	case <-granted:
+		return s.prepare(s.held)
+	case <-ctx.Done():
+		s.change(func() { s.held, s.granted = 0, nil })
+		return ctx.Err()
 	}
-	return s.err
 }
 
 // grow holds at least n bytes, if that takes no waiting.
-func (s *share) grow(n int64) bool {
-	if n > s.held && !s.free.TryAcquire(n-s.held) {
-		return false
+func (s *share) grow(n int64) (ok bool) {
+	more := n - s.held
+	if more <= 0 {
+		return s.err == nil
 	}
-	s.held = max(s.held, n)
-	return s.announce() == nil
+	s.change(func() {
+		if ok = s.mayHoldLocked(n); ok {
+			s.held = n
+		}
+	})
+	return ok && s.prepare(more) == nil
 }
 
 // shrink holds at most n bytes.
 func (s *share) shrink(n int64) {
 	if n < s.held {
-		s.free.Release(s.held - n)
-		s.held = n
+		s.change(func() { s.garbage, s.held = s.garbage+s.held-n, n })
 	}
+}
+
+// discard says that the call has dropped n bytes and will allocate as many again.
+func (s *share) discard(n int64) {
+	s.change(func() { s.garbage += n })
+	s.collect(n)
 }
 
 // workers returns how many goroutines the cores and the free memory allow, if
@@ -99,4 +115,84 @@ func (s *share) workers(each int64) int {
 		n++
 	}
 	return n
+}
+
+// change edits the share, and then serves all whom that lets go on.
+func (s *share) change(edit func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	s.shares = slices.DeleteFunc(s.shares, func(other *share) bool { return other == s })
+	if s.held > 0 || s.granted != nil {
+		at := len(s.shares)
+		for at > 0 && s.shares[at-1].ticket > s.ticket {
+			at--
+		}
+		s.shares = slices.Insert(s.shares, at, s)
+	}
+	for _, w := range s.shares {
+		if w.granted != nil && w.mayHoldLocked(w.wanted) {
+			close(w.granted)
+			w.held, w.granted = w.wanted, nil
+		}
+	}
+	s.startTurnsLocked()
+}
+
+// mayHoldLocked reports whether s may hold n bytes in place of what it has.
+func (s *share) mayHoldLocked(n int64) bool {
+	all, small := n, int64(0)
+	var first *share // the oldest that waits ahead of s
+	var passing int64
+	for _, other := range s.shares {
+		if other == s {
+			continue
+		}
+		all += other.held
+		if other.held <= s.reserve {
+			small += other.held
+		}
+		if first != nil {
+			passing += other.held
+		} else if other.granted != nil && other.ticket < s.ticket {
+			first = other
+		}
+	}
+	if n <= s.reserve {
+		if small += n; small <= s.reserve {
+			return all <= s.limit+s.reserve
+		}
+	}
+	return all-min(small, s.reserve) <= s.limit && (first == nil || first.wanted+passing+n <= s.limit)
+}
+
+// prepare comes between a grant of so many more bytes and their use.
+func (s *share) prepare(more int64) error {
+	if s.starting != nil && s.held > LargeImage {
+		s.err, s.starting = s.starting(s.held), nil
+	}
+	s.collect(more)
+	return s.err
+}
+
+// collect frees what earlier calls left, if n new bytes would not fit beside it.
+// The runtime keeps up with small allocations, but makes a large one first and
+// collects afterwards.
+func (b *Budget) collect(n int64) {
+	if n < max(b.limit/16, 2<<20) {
+		return
+	}
+	b.mu.Lock()
+	garbage, resident := b.garbage, b.garbage
+	for _, s := range b.shares {
+		resident += s.held
+	}
+	b.mu.Unlock()
+	if resident <= b.limit+b.reserve {
+		return
+	}
+	debug.FreeOSMemory()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.garbage = max(b.garbage-garbage, 0)
 }

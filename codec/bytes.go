@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"sync"
 
@@ -63,8 +62,13 @@ func pack(dst []byte, encoders *sync.Pool, pieces ...[]byte) []byte {
 	return dst
 }
 
-// compressing bounds the chunks that the process compresses at once.
-var compressing = make(chan struct{}, min(runtime.GOMAXPROCS(0), 4))
+// compressing bounds the chunks that the process compresses at once, and
+// compressingThoroughly those that have the larger tables. All that they hold
+// comes to about 13 MB.
+var (
+	compressing           = make(chan struct{}, 2)
+	compressingThoroughly sync.Mutex
+)
 
 // A scratch holds a chunk and its compressed forms.
 type scratch struct{ chunk, quick, thorough []byte }
@@ -96,6 +100,8 @@ func compressChunk(ctx context.Context, src *io.SectionReader) ([]byte, error) {
 	best := s.quick
 	// More time is spent only on data that has shown that it shrinks.
 	if len(best) < n-n/50 {
+		compressingThoroughly.Lock()
+		defer compressingThoroughly.Unlock()
 		if s.thorough = pack(s.thorough[:0], thorough, s.chunk); len(s.thorough) < len(best) {
 			best = s.thorough
 		}

@@ -19,6 +19,9 @@ const Version = container.Version
 // RouteBytes is the route of a file that travels as its own bytes.
 const RouteBytes = "bytes"
 
+// ErrInternal is a panic that was caught. The file can still go as its own bytes.
+var ErrInternal = errors.New("internal fault")
+
 // The ways in which Decode refuses a stream.
 var (
 	// ErrUnknownModel asks for the file to be coded with the embedded model.

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"image"
 	"io"
@@ -71,7 +72,13 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 	return result, nil
 }
 
-func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt DecodeOptions, result *Result) error {
+func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt DecodeOptions, result *Result) (err error) {
+	defer func() {
+		if errors.Is(err, ErrInternal) && !errors.Is(err, ErrCorrupt) {
+			err = fmt.Errorf("%w: %w", ErrCorrupt, err)
+		}
+	}()
+	defer survive(&err)
 	format, memory := formatNamed(h.route), result.memory
 	if format == nil {
 		return fmt.Errorf("%w: this edged has no container %q", ErrCorrupt, h.route)
@@ -81,8 +88,8 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		return err
 	}
 	need, worker := h.memory()
-	if need+worker > memory.size {
-		return fmt.Errorf("%w: %w", ErrTooLarge, &container.TooLargeError{Need: need + worker, Limit: memory.size})
+	if need+worker > memory.limit {
+		return fmt.Errorf("%w: %w", ErrTooLarge, &container.TooLargeError{Need: need + worker, Limit: memory.limit})
 	}
 	if err := memory.await(ctx, need+worker); err != nil {
 		return err
@@ -135,6 +142,7 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 func readTiles(ctx context.Context, r *frameReader, result *Result, workers int) error {
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
+	defer group.Wait() //nolint:errcheck // This is for a panic.
 	for _, p := range result.pages {
 		for _, area := range p.Tiles() {
 			if r.err != nil || failed.Err() != nil {
@@ -144,6 +152,7 @@ func readTiles(ctx context.Context, r *frameReader, result *Result, workers int)
 			data := r.block(KindResidual, int64(4*area.Dx()*area.Dy()*p.Raster.Channels+1024))
 			if r.err == nil {
 				group.Go(func() (err error) {
+					defer survive(&err)
 					result.memory.compute(func() { err = p.DecodeTile(area, data) })
 					return err
 				})

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
+
+	"github.com/edged/edged/codec/container"
 )
 
 // EncodeOptions are the sender's choices. The zero value codes exactly.
@@ -57,12 +60,19 @@ func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	}
 	memory := newShare(opt.Budget)
 	memory.starting = opt.Starting
-	result, err := encodeImage(ctx, file, opt, memory, emit)
-	if err != nil {
-		memory.shrink(0)
-		return nil, err
+	emitted := false
+	result, err := encodeImage(ctx, file, opt, memory, func(f Frame) error {
+		emitted = true
+		return emit(f)
+	})
+	if err == nil {
+		return result, nil
 	}
-	return result, nil
+	memory.shrink(0)
+	if errors.Is(err, ErrInternal) && !emitted {
+		err = &NotImageError{err}
+	}
+	return nil, err
 }
 
 // EncodeBytes codes file as its own bytes. It needs no Budget, and emit may wait
@@ -80,17 +90,19 @@ func EncodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emi
 	return &Result{Route: RouteBytes, sender: true}, nil
 }
 
-func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, emit func(Frame) error) (*Result, error) {
-	img, err := takeApart(ctx, file, opt, memory)
+func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, emit func(Frame) error) (_ *Result, err error) {
+	defer survive(&err)
+	asBytes := sync.OnceValue(func() int64 { return estimateBytes(file) })
+	img, err := takeApart(ctx, file, opt, memory, asBytes)
 	if err != nil {
 		return nil, err
 	}
 	kept, worker := memory.held-img.worker, img.worker
 	workers := memory.workers(worker)
-	var estimate, asBytes int64
+	var estimate int64
 	memory.compute(func() {
 		estimate, err = img.analyse(ctx, workers)
-		asBytes = estimateBytes(file)
+		asBytes()
 	})
 	if err != nil {
 		return nil, err
@@ -98,31 +110,53 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 
 	// A frame cannot be taken back, so unless the gain is plain the frames wait
 	// until they are known to be the shorter way.
-	if file.Size() > chunkSize && estimate < asBytes/10*9 {
+	if file.Size() > chunkSize && estimate < asBytes()/10*9 {
 		err = img.write(ctx, workers, emit)
 	} else {
-		err = img.writeIfShorter(ctx, workers, file, asBytes, emit)
+		err = img.writeIfShorter(ctx, workers, file, asBytes(), emit)
 	}
 	memory.shrink(kept)
 	return img.result, err
 }
 
+// maxHeld is the most bytes of frames that wait. A trial decides on a longer stream.
+const maxHeld = 4 << 20
+
 func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.SectionReader, asBytes int64, emit func(Frame) error) error {
 	var frames []Frame
 	var size int64
+	release := func() (err error) {
+		for ; len(frames) > 0 && err == nil; frames = frames[1:] {
+			err = emit(frames[0])
+		}
+		frames = nil
+		return err
+	}
 	err := img.write(ctx, workers, func(f Frame) error {
+		if size > maxHeld {
+			return emit(f)
+		}
 		if frames, size = append(frames, f), size+frameCost(f); size > file.Size() {
 			return errNoGain
+		} else if size <= maxHeld {
+			return nil
 		}
-		return nil
+		samples, err := project(ctx, img.parts.Rasters, img.settings)
+		if err == nil && samples+img.head.coded+estimateBytes(container.InMemory(img.parts.Rest)) > asBytes {
+			err = errNoGain
+		}
+		if err != nil {
+			return err
+		}
+		return release()
 	})
-	if err == nil && size > asBytes/10*9 {
+	if err == nil && size <= maxHeld && size > asBytes/10*9 {
 		err = beatBytes(ctx, file, size)
 	}
-	for i := 0; i < len(frames) && err == nil; i++ {
-		err = emit(frames[i])
+	if err != nil {
+		return err
 	}
-	return err
+	return release()
 }
 
 // beatBytes returns errNoGain unless the bytes route takes more than size.

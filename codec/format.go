@@ -106,11 +106,11 @@ func join(f container.Format, w io.Writer, parts *container.Parts, mem *containe
 	return nesting.Wrap(f).Join(w, parts, mem)
 }
 
-// survive turns a container's panic into an error. A queued file outlives a
+// survive turns a panic into an error. A queued file outlives a
 // restart, so a fault that it trips would else stop the daemon for good.
 func survive(err *error) {
 	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("internal fault: %v", cause)
+		*err = fmt.Errorf("%w: %v", ErrInternal, cause)
 	}
 }
 

@@ -36,7 +36,7 @@ func TestCallsWaitForTheBudgetAndAllFinish(t *testing.T) {
 	file := scan(colourPage)
 	synctest.Test(t, func(t *testing.T) {
 		// It has room for one of these at a time.
-		budget := codec.NewBudget(4 << 20)
+		budget := codec.NewBudget(6 << 20)
 		gate, inside := make(chan struct{}), make(chan string, 8)
 		var all sync.WaitGroup
 		for range cap(inside) {
@@ -62,7 +62,7 @@ func TestFailedCallsGiveTheBudgetBack(t *testing.T) {
 	file := scan(colourPage)
 	frames, _ := encode(t, file, codec.EncodeOptions{})
 	synctest.Test(t, func(t *testing.T) {
-		budget := codec.NewBudget(4 << 20)
+		budget := codec.NewBudget(6 << 20)
 		cancelled, cancel := context.WithCancel(t.Context())
 		cancel()
 		for range 3 {
@@ -155,7 +155,7 @@ func seedStreams(t testing.TB) (streams [][]byte) {
 
 // decodeForged lets a stream be refused or taken, and goes on as a receiver would.
 func decodeForged(t *testing.T, flat []byte) (refused bool) {
-	opt := codec.DecodeOptions{Budget: codec.NewBudget(3 << 20), MaxSize: 1 << 20, Preview: func(m image.Image) { m.At(0, 0) }}
+	opt := codec.DecodeOptions{Budget: codec.NewBudget(5 << 20), MaxSize: 1 << 20, Preview: func(m image.Image) { m.At(0, 0) }}
 	file, result, err := tryDecode(t, unflatten(flat), opt)
 	if err != nil && strings.Contains(err.Error(), "internal fault") {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,19 +9,21 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
+	"github.com/edged/edged/codec/internal/panics"
 )
 
 // outgoing is a file that has been split, and is to be sent as an image.
 type outgoing struct {
-	head   head
-	parts  *container.Parts
-	worker int64 // the memory of one goroutine
-	result *Result
+	head     head
+	parts    *container.Parts
+	settings page.Settings
+	worker   int64 // the memory of one goroutine
+	result   *Result
 }
 
 // takeApart splits file, and leaves memory holding what it takes to code it
 // with one goroutine.
-func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share) (*outgoing, error) {
+func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64) (*outgoing, error) {
 	format, err := formatOf(file)
 	if err != nil {
 		return nil, &NotImageError{err}
@@ -29,17 +32,21 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		opt.Model = Embedded()
 	}
 	// The need shows only as the file is read. If others hold the memory by
-	// then, the work is dropped and begun again once there is enough.
-	for need := 4 * file.Size(); ; {
+	// then, the work is dropped and begun again once there is enough. Starting
+	// small lets an image that can never fit say so without waiting.
+	const start = 1 << 20
+	expected := min(4*file.Size(), memory.limit)
+	memory.change(func() { memory.expected = expected })
+	for need := min(expected, start); ; {
 		if err := memory.await(ctx, need); err != nil {
 			return nil, err
 		}
-		mem := container.NewAllowance(memory.size)
-		mem.Grow = memory.grow
+		mem := container.NewAllowance(memory.limit)
+		mem.Grow = func(total int64) bool { return total <= memory.held || memory.grow(max(total, expected)) }
 		var img *outgoing
-		memory.compute(func() { img, err = splitWithin(format, file, opt, mem) })
-		if memory.err != nil {
-			return nil, memory.err
+		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes) })
+		if err := cmp.Or(memory.err, ctx.Err()); err != nil {
+			return nil, err
 		}
 		if err == nil {
 			memory.shrink(mem.Taken())
@@ -47,26 +54,38 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 			return img, nil
 		}
 		short, ok := errors.AsType[*container.TooLargeError](err)
-		if !ok || short.Need > memory.size || memory.held == memory.size {
+		if !ok || short.Need > memory.limit || memory.held == memory.limit {
 			return nil, &NotImageError{err}
 		}
-		need = 2 * short.Need
+		need = max(short.Need+short.Need/2, expected)
 	}
 }
 
-func splitWithin(format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance) (*outgoing, error) {
+func splitWithin(ctx context.Context, format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance, asBytes func() int64) (*outgoing, error) {
+	// What coding will add to each raster is set aside at once, so that a long
+	// split is not done for nothing.
+	var pages, worker int64
+	mem.Beside = func(s container.Shape) int64 {
+		pages, worker = pages+page.Memory(s), max(worker, page.TileMemory(s))
+		return pages + worker
+	}
+	var tried int64
+	asked := container.Options{Lossy: opt.Fidelity != Exact, Version: opt.Version, Trial: func(rasters []*container.Raster) error {
+		tried = sampleBytes(rasters)
+		return worthwhile(ctx, rasters, new(head).settings(opt.Model), asBytes)
+	}}
 	route := format.Name()
-	parts, err := split(format, file, container.Options{Lossy: opt.Fidelity != Exact, Version: opt.Version}, mem)
+	parts, err := split(format, file, asked, mem)
 	if err != nil {
 		return nil, err
 	}
 	img := &outgoing{parts: parts, result: &Result{Route: route, sender: true}}
 	h := &img.head
 	*h = head{version: max(parts.Version, 1), size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: int64(len(parts.Coded))}
-	var samples int64
 	for _, r := range parts.Rasters {
-		h.shapes, samples = append(h.shapes, r.Shape), samples+r.Bytes()
+		h.shapes = append(h.shapes, r.Shape)
 	}
+	samples := sampleBytes(parts.Rasters)
 	h.joinMemory = max(mem.Taken()-samples, 0)
 	image, worker := h.memory()
 	if parts.Lossy {
@@ -79,17 +98,23 @@ func splitWithin(format container.Format, file *io.SectionReader, opt EncodeOpti
 	} else if opt.Fidelity != Exact {
 		img.result.Reason = "this kind of " + route + " file is always sent exact"
 	}
-	if err := mem.Take(image + worker - mem.Taken()); err != nil {
+	mem.Settle()
+	if err := mem.Take(image + worker + min(file.Size(), maxHeld) - mem.Taken()); err != nil {
 		return nil, err
 	}
-	img.worker, img.result.Fidelity, img.result.originals = worker, h.fidelity, parts.Rasters
-	settings := h.settings(opt.Model)
-	settings.Version = opt.Version
+	if tried != samples && !parts.Lossy {
+		if err := asked.Trial(parts.Rasters); err != nil {
+			return nil, err
+		}
+	}
+	img.worker, img.settings = worker, h.settings(opt.Model)
+	img.settings.Version = opt.Version
+	img.result.Fidelity, img.result.originals = h.fidelity, parts.Rasters
 	for _, r := range parts.Rasters {
 		if parts.Lossy {
 			r = r.Clone()
 		}
-		img.result.pages = append(img.result.pages, page.New(r, settings))
+		img.result.pages = append(img.result.pages, page.New(r, img.settings))
 	}
 	return img, nil
 }
@@ -128,12 +153,15 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 func writeTiles(ctx context.Context, w *frameWriter, result *Result, workers int) error {
 	var running sync.WaitGroup
 	defer running.Wait()
+	var relay panics.Relay
 	var queue []chan []byte
 	cores := make(chan struct{}, workers)
 	// A few tiles ahead keep the workers busy while the oldest is slow, or being sent.
 	drain := func(leave int) {
 		for ; len(queue) > leave && w.err == nil; queue = queue[1:] {
-			w.block(KindResidual, <-queue[0])
+			tile := <-queue[0]
+			relay.Raise()
+			w.block(KindResidual, tile)
 		}
 	}
 	for _, p := range result.pages {
@@ -145,7 +173,8 @@ func writeTiles(ctx context.Context, w *frameWriter, result *Result, workers int
 			queue = append(queue, coded)
 			cores <- struct{}{}
 			running.Go(func() {
-				result.memory.compute(func() { coded <- p.EncodeTile(area) })
+				relay.Do(func() { result.memory.compute(func() { coded <- p.EncodeTile(area) }) })
+				close(coded)
 				<-cores
 			})
 		}

@@ -24,7 +24,8 @@ const previewMemory = 9 << 20
 // Preview draws the autoencoder's picture of a stream's largest page, at most 512
 // pixels wide and high. It reads only the head and the latents, and never waits
 // for memory. Nothing has verified the picture.
-func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions) (image.Image, error) {
+func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions) (_ image.Image, err error) {
+	defer survive(&err)
 	r := &frameReader{next: next}
 	h := readHead(r)
 	if r.err != nil {

@@ -59,10 +59,13 @@ func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
 
 // reload replaces the decoded samples by those that file really holds.
 func (r *Result) reload(file *io.SectionReader) error {
+	var samples int64
 	for _, p := range r.pages {
+		samples += p.Raster.Bytes()
 		p.Forget()
 	}
-	parts, err := splitAgain(file, r.version, container.NewAllowance(r.memory.size))
+	r.memory.discard(samples)
+	parts, err := splitAgain(file, r.version, container.NewAllowance(r.memory.limit))
 	if err == nil && !slices.EqualFunc(parts.Rasters, r.pages, func(a *container.Raster, p *page.Page) bool { return a.Shape == p.Raster.Shape }) {
 		err = errors.New("its shape has changed")
 	}

@@ -11,8 +11,11 @@ type Allowance struct {
 	// Grow, if set, is asked before each Take whether so many bytes in all are
 	// to be had just now.
 	Grow func(total int64) bool
+	// Beside, if set, is told of each new raster. It returns how much in all must
+	// be left over for the caller, until Settle.
+	Beside func(Shape) int64
 
-	limit, taken int64
+	limit, taken, beside int64
 }
 
 // NewAllowance allows limit bytes.
@@ -24,8 +27,8 @@ func (a *Allowance) Take(n int64) error {
 	if n < 0 || n > absurd {
 		n = absurd
 	}
-	if n > a.limit-a.taken || a.Grow != nil && !a.Grow(a.taken+n) {
-		return &TooLargeError{Need: a.taken + n, Limit: a.limit}
+	if need := a.taken + a.beside + n; need > a.limit || a.Grow != nil && !a.Grow(need) {
+		return &TooLargeError{Need: need, Limit: a.limit}
 	}
 	a.taken += n
 	return nil
@@ -34,6 +37,9 @@ func (a *Allowance) Take(n int64) error {
 // Release gives back what was taken beyond the first keep bytes, once nothing
 // refers to it any more.
 func (a *Allowance) Release(keep int64) { a.taken = min(a.taken, keep) }
+
+// Settle lets the caller take what Beside has kept for it.
+func (a *Allowance) Settle() { a.Beside, a.beside = nil, 0 }
 
 // Taken is the sum of what Take has allowed and Release has not given back.
 func (a *Allowance) Taken() int64 { return a.taken }

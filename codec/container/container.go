@@ -23,6 +23,16 @@ type Options struct {
 	Version int
 	// Spectrum, if set, is filled with a JPEG's coefficients.
 	Spectrum *Spectrum
+	// Trial, if set, says why rasters are not worth coding exactly. See Try.
+	Trial func([]*Raster) error
+}
+
+// Try is for a format that has all its rasters and a slow step yet to do.
+func (o Options) Try(rasters []*Raster) error {
+	if o.Trial == nil {
+		return nil
+	}
+	return o.Trial(rasters)
 }
 
 // Allows reports whether the receiver reads what came with a version.

@@ -54,6 +54,9 @@ func NewRaster(s Shape, mem *Allowance) (*Raster, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
+	if mem.Beside != nil {
+		mem.beside = mem.Beside(s)
+	}
 	if err := mem.Take(s.Bytes()); err != nil {
 		return nil, err
 	}

@@ -22,9 +22,9 @@ func (p *picture) encode(file []byte, strips []*strip, mem *container.Allowance)
 		s.encoder = entropy.NewBitEncoder()
 	}
 	workers := startWorkers(p, strips)
+	defer workers.stop()
 	for row := range p.rows {
 		if err := p.readRow(checks, workers.window(row), row, mem); err != nil {
-			workers.stop()
 			return nil, err
 		}
 		if row > 0 {

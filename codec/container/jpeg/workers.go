@@ -1,6 +1,10 @@
 package jpeg
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/edged/edged/codec/internal/panics"
+)
 
 // A picture is cut into upright strips that are modelled independently. A strip
 // has to learn the picture anew, so it must be large.
@@ -38,6 +42,7 @@ type workers struct {
 	busy    [windowCount]sync.WaitGroup
 	queues  []chan int
 	running sync.WaitGroup
+	relay   panics.Relay
 }
 
 func startWorkers(p *picture, strips []*strip) *workers {
@@ -50,7 +55,7 @@ func startWorkers(p *picture, strips []*strip) *workers {
 		w.queues = append(w.queues, rows)
 		w.running.Go(func() {
 			for row := range rows {
-				s.code(w.windows[row%windowCount], row)
+				w.relay.Do(func() { s.code(w.windows[row%windowCount], row) })
 				w.busy[row%windowCount].Done()
 			}
 		})
@@ -72,10 +77,12 @@ func (w *workers) window(row int) window {
 	return w.windows[row%windowCount]
 }
 
-// stop waits for the rows that have been started.
+// stop waits for the rows that have been started. It may be called again.
 func (w *workers) stop() {
 	for _, rows := range w.queues {
 		close(rows)
 	}
+	w.queues = nil
 	w.running.Wait()
+	w.relay.Raise()
 }

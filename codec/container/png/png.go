@@ -65,6 +65,9 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	} else {
 		out.Copy(file, 0, h.size)
 		out.Copy(file, data.end, file.Size())
+		if err := opt.Try(p.Rasters); err != nil {
+			return nil, err
+		}
 		out.Raw(notes)
 		out.Raw(data.sizes)
 		plain := func() io.Reader { return lines.encode(notes) }

@@ -91,6 +91,8 @@ func (doc *document) split(opt container.Options) (_ *container.Parts, err error
 		for _, page := range doc.pages {
 			doc.protect(page)
 		}
+	} else if err := opt.Try(p.Rasters); err != nil {
+		return nil, err
 	} else if err := doc.record(p, out, opt); err != nil {
 		return nil, err
 	}

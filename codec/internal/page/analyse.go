@@ -7,6 +7,7 @@ import (
 
 	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/panics"
 	"github.com/edged/edged/internal/nn"
 )
 
@@ -42,14 +43,16 @@ func (p *Page) analyse(ctx context.Context, workers int) int64 {
 		greys[i] = ch.greys()
 	}
 	var group errgroup.Group
+	var relay panics.Relay
 	group.SetLimit(workers)
 	for first := 0; first < len(p.text) && sketched != nil && ctx.Err() == nil; first += fuzzy.BatchSize {
 		group.Go(func() error {
-			p.analyseBatch(first, sketched, greys)
+			relay.Do(func() { p.analyseBatch(first, sketched, greys) })
 			return nil
 		})
 	}
 	_ = group.Wait()
+	relay.Raise()
 
 	bits := p.estimate()
 	preview := bits * p.chooseRecall() / 100 / previewShare

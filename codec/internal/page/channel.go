@@ -7,6 +7,7 @@ import (
 	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/panics"
 )
 
 // A way is how a channel travels.
@@ -173,14 +174,17 @@ func histogram(r *container.Raster, channel, workers int) []int {
 	const leastStripe = 1 << 20 // samples
 	stripes := make([][]int, min(int64(workers), 1+r.Samples()/leastStripe))
 	var counting sync.WaitGroup
+	var relay panics.Relay
 	for i := range stripes {
-		counting.Go(func() {
+		count := func() {
 			stripes[i] = make([]int, r.Max()+1)
 			tally(stripes[i], stripe(r.Pix8, i, len(stripes), r.Channels), channel, r.Channels)
 			tally(stripes[i], stripe(r.Pix16, i, len(stripes), r.Channels), channel, r.Channels)
-		})
+		}
+		counting.Go(func() { relay.Do(count) })
 	}
 	counting.Wait()
+	relay.Raise()
 	for _, counts := range stripes[1:] {
 		for v, n := range counts {
 			stripes[0][v] += n
