@@ -653,7 +653,15 @@ type Watch struct {
 	// Delete each file once every peer's receipt has passed. Needs "exact".
 	Delete bool `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
 	// In answers: what keeps it from working, if anything.
-	Error         string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	// In answers: files that are not yet queued, or not yet deleted.
+	Waiting uint32 `protobuf:"varint,7,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// In answers: how many files are in each state of WatchedFile.
+	Failing  uint32 `protobuf:"varint,8,opt,name=failing,proto3" json:"failing,omitempty"`
+	Settling uint32 `protobuf:"varint,9,opt,name=settling,proto3" json:"settling,omitempty"`
+	Skipped  uint32 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// In answers: up to ten files of each state.
+	Files         []*WatchedFile `protobuf:"bytes,11,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -730,6 +738,104 @@ func (x *Watch) GetError() string {
 	return ""
 }
 
+func (x *Watch) GetWaiting() uint32 {
+	if x != nil {
+		return x.Waiting
+	}
+	return 0
+}
+
+func (x *Watch) GetFailing() uint32 {
+	if x != nil {
+		return x.Failing
+	}
+	return 0
+}
+
+func (x *Watch) GetSettling() uint32 {
+	if x != nil {
+		return x.Settling
+	}
+	return 0
+}
+
+func (x *Watch) GetSkipped() uint32 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *Watch) GetFiles() []*WatchedFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// WatchedFile is a file that a watch has not sent or deleted.
+type WatchedFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its path within the folder.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "failing", "settling" (it may still be being written) or "skipped".
+	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchedFile) Reset() {
+	*x = WatchedFile{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchedFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchedFile) ProtoMessage() {}
+
+func (x *WatchedFile) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchedFile.ProtoReflect.Descriptor instead.
+func (*WatchedFile) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *WatchedFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *WatchedFile) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *WatchedFile) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Model is a set of the codec's weights.
 type Model struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -745,7 +851,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +863,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +876,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Model) GetId() string {
@@ -808,7 +914,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +926,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +939,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{7}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Problem) GetKey() string {
@@ -923,16 +1029,26 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bfidelity\x18\t \x01(\tR\bfidelity\x12\x1d\n" +
 	"\n" +
 	"wire_bytes\x18\n" +
-	" \x01(\x03R\twireBytes\"\xa3\x01\n" +
+	" \x01(\x03R\twireBytes\"\xc0\x02\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
 	"\bfidelity\x18\x03 \x01(\tR\bfidelity\x12 \n" +
 	"\tmax_error\x18\x04 \x01(\rH\x00R\bmaxError\x88\x01\x01\x12\x16\n" +
 	"\x06delete\x18\x05 \x01(\bR\x06delete\x12\x14\n" +
-	"\x05error\x18\x06 \x01(\tR\x05errorB\f\n" +
+	"\x05error\x18\x06 \x01(\tR\x05error\x12\x18\n" +
+	"\awaiting\x18\a \x01(\rR\awaiting\x12\x18\n" +
+	"\afailing\x18\b \x01(\rR\afailing\x12\x1a\n" +
+	"\bsettling\x18\t \x01(\rR\bsettling\x12\x18\n" +
+	"\askipped\x18\n" +
+	" \x01(\rR\askipped\x121\n" +
+	"\x05files\x18\v \x03(\v2\x1b.edged.admin.v1.WatchedFileR\x05filesB\f\n" +
 	"\n" +
-	"_max_error\"I\n" +
+	"_max_error\"O\n" +
+	"\vWatchedFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"I\n" +
 	"\x05Model\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bembedded\x18\x02 \x01(\bR\bembedded\x12\x14\n" +
@@ -954,7 +1070,7 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
@@ -962,19 +1078,21 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Transfer)(nil),              // 3: edged.admin.v1.Transfer
 	(*Arrival)(nil),               // 4: edged.admin.v1.Arrival
 	(*Watch)(nil),                 // 5: edged.admin.v1.Watch
-	(*Model)(nil),                 // 6: edged.admin.v1.Model
-	(*Problem)(nil),               // 7: edged.admin.v1.Problem
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*WatchedFile)(nil),           // 6: edged.admin.v1.WatchedFile
+	(*Model)(nil),                 // 7: edged.admin.v1.Model
+	(*Problem)(nil),               // 8: edged.admin.v1.Problem
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	8, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	8, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	8, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	9, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	9, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	9, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	6, // 3: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }
@@ -989,7 +1107,7 @@ func file_edged_admin_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
