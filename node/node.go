@@ -98,6 +98,7 @@ func New(opt Options) (*Node, error) {
 	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, func(identity.ID) *peerv1.Introduction { return nil })
 	n.queue.Start()
 	n.fleet.Start(n.queue.Auditing)
+	n.reportRepair()
 	n.wg.Go(n.saveStats)
 	return n, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"syscall"
@@ -17,8 +18,8 @@ import (
 func (a *app) backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Save the identity, keys, peers and evictions to a new file",
-		Long: `Save the identity, keys, peers and evictions to a new file.
+		Short: "Save the identity, keys, peers, receipts and site models to a new file",
+		Long: `Save the identity, keys, peers, receipts and site models to a new file.
 
 Whoever has the file can act as this gateway, unless the daemon runs with a
 passphrase. It holds neither the queue nor the inbox.`,
@@ -28,17 +29,17 @@ passphrase. It holds neither the queue nor the inbox.`,
 			if err != nil {
 				return err
 			}
-			var backup []byte
-			if err := each(stream, func(res *adminv1.BackupResponse) error {
-				backup = append(backup, res.Chunk...)
-				return nil
+			written := 0
+			if err := createNew(args[0], 0o600, func(file io.Writer) error {
+				return each(stream, func(res *adminv1.BackupResponse) error {
+					written += len(res.Chunk)
+					_, err := file.Write(res.Chunk)
+					return err
+				})
 			}); err != nil {
 				return err
 			}
-			if err := writeNew(args[0], backup, 0o600); err != nil {
-				return err
-			}
-			return a.print(map[string]any{"file": args[0], "bytes": len(backup)}, "Wrote %s. Keep it safe: it holds this gateway's secret keys.", args[0])
+			return a.print(map[string]any{"file": args[0], "bytes": written}, "Wrote %s. Keep it safe: it holds this gateway's secret keys.", args[0])
 		}),
 	}
 }
@@ -67,6 +68,22 @@ func (a *app) restoreCommand() *cobra.Command {
 	}
 }
 
+func (a *app) repairCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "repair dismiss",
+		Short:     "Take the report of a database repair out of the status",
+		ValidArgs: []string{"dismiss"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: a.call(func(ctx context.Context, c client, _ []string) error {
+			res, err := c.DismissRepair(ctx, &adminv1.DismissRepairRequest{})
+			if err != nil {
+				return err
+			}
+			return a.print(res, "Dismissed.")
+		}),
+	}
+}
+
 // ownDataDir returns the data folder for a command that writes to it without the daemon.
 // If root wrote to the service's folder, the service could not read the result.
 func (a *app) ownDataDir() (string, error) {
@@ -78,16 +95,23 @@ func (a *app) ownDataDir() (string, error) {
 	return "", fmt.Errorf(`%s belongs to another user; run this as that user (for the service: "sudo -u edged edgectl ...")`, dir)
 }
 
-// writeNew writes a file that must not exist yet, and leaves nothing behind if it fails.
+// writeNew is createNew for content that is at hand.
 func writeNew(path string, data []byte, mode fs.FileMode) error {
+	return createNew(path, mode, func(file io.Writer) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// createNew writes a file that must not exist yet, and leaves nothing behind if it fails.
+func createNew(path string, mode fs.FileMode, write func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; choose another name, or remove it first", path)
 	} else if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err = errors.Join(write(file), file.Sync(), file.Close()); err != nil {
 		os.Remove(path)
 	}
 	return err

@@ -50,6 +50,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.receiptCommand(),
 		a.keyCommand(),
 		a.backupCommand(),
+		a.repairCommand(),
 		a.restoreCommand(),
 		a.modelCommand(),
 		a.demoCommand(),

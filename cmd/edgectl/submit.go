@@ -6,14 +6,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/internal/durable"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 const (
@@ -68,7 +69,7 @@ func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.T
 
 	// When Send fails, CloseAndRecv tells why.
 	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: &adminv1.SubmitHeader{
-		Name: strings.ToValidUTF8(src.name, "_"), Bytes: new(before.Size()), Modified: timestamppb.New(before.ModTime()),
+		Name: inbox.ValidName(src.name), Bytes: new(before.Size()), Modified: timestamppb.New(durable.ModTime(src.path, before)),
 		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again,
 	}}})
 	for left := before.Size(); left > 0 && sendErr == nil; left -= chunkSize {

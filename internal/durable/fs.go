@@ -144,7 +144,7 @@ func (f *FS) RenameNew(from, to string) error {
 
 // SetModTime sets a file's modification time.
 func (f *FS) SetModTime(path string, t time.Time) error {
-	return f.do(SetTime, path, func() error { return os.Chtimes(path, time.Time{}, t) })
+	return f.do(SetTime, path, func() error { return setModTime(path, t) })
 }
 
 // SetMode sets a file's permissions.

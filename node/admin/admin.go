@@ -3,10 +3,8 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -134,18 +132,4 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 func (s *Service) RotateKey(context.Context, *adminv1.RotateKeyRequest) (*adminv1.RotateKeyResponse, error) {
 	counter, err := s.Node.RotateKey()
 	return &adminv1.RotateKeyResponse{KeyCounter: counter}, err
-}
-
-// Backup streams a backup.
-func (s *Service) Backup(_ *adminv1.BackupRequest, stream grpc.ServerStreamingServer[adminv1.BackupResponse]) error {
-	var backup bytes.Buffer
-	if err := s.Node.DB().Backup(&backup); err != nil {
-		return err
-	}
-	for chunk := range slices.Chunk(backup.Bytes(), 1<<20) {
-		if err := stream.Send(&adminv1.BackupResponse{Chunk: chunk}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

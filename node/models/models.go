@@ -16,7 +16,7 @@ type Store struct {
 	db *db.DB
 
 	mu     sync.Mutex
-	parsed map[codec.ModelID]*codec.Model // only those that were needed
+	parsed map[codec.ModelID]*codec.Model // those that Get has been asked for
 }
 
 // New returns the store in d.

@@ -15,11 +15,11 @@ import (
 
 const keptAudits = 64
 
-// A Meter counts the bytes on a peer's sockets, handshakes and pulses included.
+// A Meter counts the bytes on a peer's sockets, handshakes and keepalives included.
 type Meter struct{ In, Out atomic.Int64 }
 
-// A Stats is the record of dealings with one peer. Unlike its points, it is
-// saved only now and then, so a power cut loses the last of it.
+// Stats are the traffic and audits of one peer. Unlike its points, they are
+// saved only now and then, so a power cut loses the latest.
 type Stats struct {
 	BytesIn  int64 `json:"bytes_in"`
 	BytesOut int64 `json:"bytes_out"`
@@ -89,7 +89,7 @@ func (s *Store) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)
 
 // Stats returns a peer's stats. The caller must not change its windows.
 func (s *Store) Stats(id identity.ID) (t Stats) {
-	s.edit(id, func(e *entry) { t = e.snapshot() })
+	s.edit(id, func(e *entry) { t = e.snapshotLocked() })
 	return t
 }
 
@@ -100,8 +100,8 @@ func (s *Store) Meter(id identity.ID) *Meter {
 	return m
 }
 
-// SaveStats stores each stats that has new audits, or more than slack new
-// bytes of traffic. Slack keeps pulses from wearing out the card.
+// SaveStats stores the stats of each peer that has new audits, or more than slack
+// new bytes of traffic. Slack keeps keepalives from wearing out the card.
 func (s *Store) SaveStats(slack int64) error {
 	s.write.Lock()
 	defer s.write.Unlock()
@@ -109,7 +109,7 @@ func (s *Store) SaveStats(slack int64) error {
 	s.mu.Lock()
 	for id, e := range s.entries {
 		if traffic := e.meter.In.Load() + e.meter.Out.Load(); e.unsaved || traffic-e.savedTraffic > slack {
-			due[id] = e.snapshot()
+			due[id] = e.snapshotLocked()
 			e.unsaved, e.savedTraffic = false, traffic
 		}
 	}
@@ -117,7 +117,7 @@ func (s *Store) SaveStats(slack int64) error {
 	if len(due) == 0 {
 		return nil
 	}
-	return s.db.Update(func(tx *db.Tx) error {
+	err := s.db.Update(func(tx *db.Tx) error {
 		for id, t := range due {
 			record, err := json.Marshal(t)
 			if err != nil {
@@ -127,9 +127,15 @@ func (s *Store) SaveStats(slack int64) error {
 		}
 		return nil
 	})
+	if err != nil {
+		for id := range due {
+			s.edit(id, func(e *entry) { e.unsaved = true })
+		}
+	}
+	return err
 }
 
-func (e *entry) snapshot() Stats {
+func (e *entry) snapshotLocked() Stats {
 	t := e.stats
 	t.BytesIn, t.BytesOut = e.meter.In.Load(), e.meter.Out.Load()
 	t.Audits = slices.Clone(t.Audits)

@@ -17,7 +17,7 @@ import (
 
 // All are keyed by the peer's ID.
 var (
-	peerBucket  = db.Vital("peers")
+	peerBucket  = db.Guarded("peers", distrust)
 	keyBucket   = db.Plain("peer keys")
 	statsBucket = db.Plain("tallies")
 )
@@ -129,6 +129,7 @@ func (s *Store) named(name string) (Peer, bool) {
 
 // Add pairs with a new peer.
 func (s *Store) Add(p Peer) error {
+	p = s.holdIfLost(p)
 	return s.change(p.ID, nil, func(old Peer) (Peer, error) {
 		if p.ID == s.db.Identity().ID() {
 			return p, fmt.Errorf("%w: that is this node's own ID; run `edgectl id` on the other node", ErrInvalid)

@@ -53,9 +53,9 @@ func (in *Inbox) endArrival(seq uint64) {
 	in.changed.Raise()
 }
 
-// horizon returns the number up to which no arrival is still landing, and a
-// channel that is closed when it may have risen. Readers stop there, so that
-// they miss no file that lands after one with a higher number.
+// horizon returns the highest number up to which every arrival is in place, and
+// a channel that is closed when that may have risen. Files can land out of
+// order, so a reader that went further could skip one.
 func (in *Inbox) horizon() (uint64, <-chan struct{}) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -119,7 +119,7 @@ func (in *Inbox) gone(a Arrival) bool {
 
 // Arrivals yields the files that came after number since and are still there, oldest first.
 func (in *Inbox) Arrivals(since uint64) iter.Seq2[Arrival, error] {
-	return in.present(since, in.Last())
+	return in.present(in.resume(since), in.Last())
 }
 
 func (in *Inbox) present(since, until uint64) iter.Seq2[Arrival, error] {
@@ -134,6 +134,7 @@ func (in *Inbox) present(since, until uint64) iter.Seq2[Arrival, error] {
 
 // Follow is Arrivals, but then waits for more. It ends with an error, ctx's if no other.
 func (in *Inbox) Follow(ctx context.Context, since uint64) iter.Seq2[Arrival, error] {
+	since = in.resume(since)
 	return func(yield func(Arrival, error) bool) {
 		for {
 			horizon, changed := in.horizon()

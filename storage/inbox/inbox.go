@@ -78,6 +78,9 @@ type Inbox struct {
 	tidying   sync.Mutex // held through a sweep
 	lastSweep time.Time
 
+	census census
+	jumps  []jump // fixed after Open
+
 	mu      sync.Mutex
 	staged  map[identity.ID]int64 // bytes promised to files that are being staged
 	owed    map[Transfer]*landing // those whose landing failed and is to be tried again
@@ -108,7 +111,7 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 	if in.partials, err = openPartials(in.fs, filepath.Join(d.Dir(), "partial"), opts.PartialQuota); err != nil {
 		return nil, fmt.Errorf("opening the partial files: %w", err)
 	}
-	for _, step := range []func() error{in.makeFolders, in.loadIndex, in.recoverStaged} {
+	for _, step := range []func() error{in.makeFolders, in.checkMounts, in.loadNumbers, in.loadIndex, in.recoverStaged} {
 		if err := step(); err != nil {
 			return nil, fmt.Errorf("opening the inbox: %w", err)
 		}

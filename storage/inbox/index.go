@@ -5,11 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io/fs"
-	"os"
-	"slices"
-	"strings"
-	"unicode/utf8"
+	"iter"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
@@ -18,16 +14,12 @@ import (
 // The index of the files in the inbox. It is rebuilt from them if it is lost.
 var (
 	arrivals = db.Plain("inbox.arrivals") // seqKey → Arrival
-	paths    = db.Plain("inbox.paths")    // Arrival.Path → Seq
-	totals   = db.Plain("inbox.totals")   // a peer's ID or a key below → a number
+	paths    = db.Derived("inbox.paths")  // Arrival.Path → Seq
+	totals   = db.Derived("inbox.totals") // a peer's ID or a key below → a number
 
 	bytesKey     = []byte("bytes")
 	filesKey     = []byte("files")
 	nextSweepKey = []byte("next sweep") // a sequence number; 0 until the index is built
-
-	// The last sequence number outlives the index, for programs that follow from one.
-	counters = db.Vital("inbox.counters")
-	lastKey  = []byte("last")
 )
 
 // A Hash is a SHA-256. It is stored in hexadecimal.
@@ -88,58 +80,38 @@ func (in *Inbox) used(peer identity.ID) (bytes int64, err error) {
 	return bytes, err
 }
 
-// Totals returns how many files and bytes the inbox holds. Files that other
-// programs took away may be counted for a while yet.
-func (in *Inbox) Totals() (files, bytes int64, err error) {
-	err = in.db.View(func(tx *db.Tx) error {
-		files, bytes = int64(tx.Number(totals, filesKey)), int64(tx.Number(totals, bytesKey))
+// commitSize is how many arrivals one commit changes, when there are many.
+const commitSize = 4 * page
+
+// inBatches calls handle with up to size arrivals at a time.
+func inBatches(all iter.Seq2[Arrival, error], size int, handle func([]Arrival) error) error {
+	var batch []Arrival
+	for a, err := range all {
+		if err == nil {
+			if batch = append(batch, a); len(batch) == size {
+				err, batch = handle(batch), batch[:0]
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(batch) == 0 {
 		return nil
-	})
-	return files, bytes, err
+	}
+	return handle(batch)
 }
 
-// loadIndex rebuilds a lost index from the files, so that they are listed and
-// retention reaches them.
-func (in *Inbox) loadIndex() error {
-	var built bool
-	err := in.db.View(func(tx *db.Tx) error {
-		in.lastSeq, built = tx.Number(counters, lastKey), tx.Number(totals, nextSweepKey) != 0
-		return nil
-	})
-	if err != nil || built {
-		return err
-	}
-	found := in.findFiles()
-	for batch := range slices.Chunk(found, 4*page) {
-		err := in.db.Update(func(tx *db.Tx) error {
+// updateEach commits a change for each arrival.
+func (in *Inbox) updateEach(all iter.Seq2[Arrival, error], change func(*db.Tx, Arrival) error) error {
+	return inBatches(all, commitSize, func(batch []Arrival) error {
+		return in.db.Update(func(tx *db.Tx) error {
 			for _, a := range batch {
-				in.lastSeq++
-				a.Seq = in.lastSeq
-				if err := index(tx, a); err != nil {
+				if err := change(tx, a); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
-		if err != nil {
-			return err
-		}
-	}
-	return in.db.Update(in.planSweep)
-}
-
-// findFiles returns the files in the peers' folders that can be read, oldest first.
-func (in *Inbox) findFiles() (found []Arrival) {
-	_ = fs.WalkDir(os.DirFS(in.dir), ".", func(rel string, entry fs.DirEntry, err error) error {
-		peer, name, inFolder := strings.Cut(rel, "/")
-		if err == nil && inFolder && entry.Type().IsRegular() && utf8.ValidString(rel) {
-			if info, err := entry.Info(); err == nil {
-				t := plausible(info.ModTime())
-				found = append(found, Arrival{PeerName: peer, Name: name, Path: rel, Size: info.Size(), ModTime: t, Time: t})
-			}
-		}
-		return nil
 	})
-	slices.SortStableFunc(found, func(a, b Arrival) int { return a.ModTime.Compare(b.ModTime) })
-	return found
 }

@@ -51,6 +51,9 @@ func safeName(name string, portable bool) string {
 	return name
 }
 
+// ValidName returns name with its bytes that are not UTF-8 written as the inbox would store them.
+func ValidName(name string) string { return escape(name, func(rune) bool { return false }) }
+
 // escape writes as %XX the bytes that are not UTF-8 or belong to an unsafe rune.
 func escape(s string, unsafe func(rune) bool) string {
 	var b strings.Builder

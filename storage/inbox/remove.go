@@ -1,13 +1,14 @@
 package inbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,39 +31,33 @@ func (in *Inbox) Remove(name string) (removed int, err error) {
 			return 0, fmt.Errorf("%q in the inbox: %w; `edgectl inbox` lists what is there", name, fs.ErrNotExist)
 		}
 	}
-	var doomed []Arrival
-	err = filepath.WalkDir(in.path(rel), func(file string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			doomed = append(doomed, Arrival{Path: strings.TrimPrefix(file, in.dir+"/")})
+	return in.delete(func(yield func(Arrival, error) bool) {
+		if info, err := os.Lstat(in.path(rel)); err != nil || !info.IsDir() {
+			yield(Arrival{Path: rel}, err)
+			return
 		}
-		return err
+		in.walk(rel, func(file string, _ fs.DirEntry, err error) bool { return yield(Arrival{Path: file}, err) })
 	})
-	if err != nil {
-		return 0, err
-	}
-	return in.delete(doomed)
 }
 
-// delete removes files and their arrivals. One that has a Seq is spared if its
-// path has since gone to another file.
-func (in *Inbox) delete(doomed []Arrival) (removed int, err error) {
-	for batch := range slices.Chunk(doomed, page) {
+// delete removes files and their arrivals, and goes on past a file that it cannot
+// remove. One that has a Seq is spared if its path has since gone to another file.
+func (in *Inbox) delete(files iter.Seq2[Arrival, error]) (removed int, err error) {
+	defer in.census.expire()
+	var firstErr error
+	err = inBatches(files, page, func(batch []Arrival) error {
 		var seqs []uint64
 		for _, a := range batch {
-			seq, deleted, deleteErr := in.deleteFile(a)
+			seq, deleted, err := in.deleteFile(a)
 			if deleted {
 				seqs = append(seqs, seq)
 			}
-			if err == nil {
-				err = deleteErr
-			}
+			firstErr = cmp.Or(firstErr, err)
 		}
 		removed += len(seqs)
-		if forgetErr := in.forgetAll(seqs); forgetErr != nil {
-			return removed, forgetErr
-		}
-	}
-	return removed, err
+		return in.forgetAll(seqs)
+	})
+	return removed, cmp.Or(err, firstErr)
 }
 
 func (in *Inbox) deleteFile(a Arrival) (seq uint64, deleted bool, err error) {
@@ -106,7 +101,7 @@ func (in *Inbox) forgetAll(seqs []uint64) error {
 // tidy keeps the inbox within MaxBytes, and the index in step with the files.
 func (in *Inbox) tidy() {
 	if !in.tidying.TryLock() {
-		return // whoever has it looks again before leaving
+		return // another call is tidying, and the next arrival checks again
 	}
 	defer in.tidying.Unlock()
 	for {
@@ -118,10 +113,10 @@ func (in *Inbox) tidy() {
 		})
 		removed := 0
 		if err == nil && (due || over) {
-			err = in.sweep()
+			err = in.sweepLocked()
 		}
 		if err == nil && over {
-			removed, err = in.trim()
+			removed, err = in.trimLocked()
 		}
 		if err != nil {
 			in.opts.Log.Warn("the inbox could not be tidied", "error", err)
@@ -132,25 +127,26 @@ func (in *Inbox) tidy() {
 	}
 }
 
-// trim deletes the oldest files, by the order of arrival and never by a date.
+// trimLocked deletes the oldest files, by the order of arrival and never by a date.
 // It goes a tenth below the limit, so that sweeps are rare, and spares the newest.
-func (in *Inbox) trim() (removed int, err error) {
-	files, bytes, err := in.Totals()
+func (in *Inbox) trimLocked() (removed int, err error) {
+	var files, bytes int64
+	err = in.db.View(func(tx *db.Tx) error {
+		files, bytes = int64(tx.Number(totals, filesKey)), int64(tx.Number(totals, bytesKey))
+		return nil
+	})
 	if err != nil || bytes <= in.opts.MaxBytes {
 		return 0, err
 	}
-	var doomed []Arrival
-	for a, err := range in.indexed(0, in.Last()) {
-		if err != nil {
-			return 0, err
+	removed, err = in.delete(func(yield func(Arrival, error) bool) {
+		for a, err := range in.indexed(0, in.Last()) {
+			if files == 1 || bytes <= in.opts.MaxBytes-in.opts.MaxBytes/10 || !yield(a, err) {
+				return
+			}
+			files, bytes = files-1, bytes-a.Size
 		}
-		if files == 1 || bytes <= in.opts.MaxBytes-in.opts.MaxBytes/10 {
-			break
-		}
-		doomed = append(doomed, a)
-		files, bytes = files-1, bytes-a.Size
-	}
-	if removed, err = in.delete(doomed); removed > 0 {
+	})
+	if removed > 0 {
 		in.opts.Log.Info("deleted the oldest files to keep the inbox within its limit", "files", removed)
 	}
 	return removed, err
@@ -162,31 +158,27 @@ func (in *Inbox) sweepUnlessFresh() error {
 	if time.Since(in.lastSweep) < sweepPause {
 		return nil
 	}
-	return in.sweep()
+	return in.sweepLocked()
 }
 
-// sweep forgets the files that other programs took away. The caller holds tidying.
-func (in *Inbox) sweep() error {
-	var gone []uint64
-	for a, err := range in.indexed(0, in.Last()) {
-		if err != nil {
-			return err
-		}
-		if in.gone(a) {
-			gone = append(gone, a.Seq)
+// sweepLocked forgets the files that other programs took away. It needs tidying.
+func (in *Inbox) sweepLocked() error {
+	gone := func(yield func(Arrival, error) bool) {
+		for a, err := range in.indexed(0, in.Last()) {
+			if (err != nil || in.gone(a)) && !yield(a, err) {
+				return
+			}
 		}
 	}
-	for batch := range slices.Chunk(gone, 4*page) {
-		if err := in.forgetAll(batch); err != nil {
-			return err
-		}
+	if err := in.updateEach(gone, func(tx *db.Tx, a Arrival) error { return forget(tx, a.Seq) }); err != nil {
+		return err
 	}
 	in.lastSweep = time.Now()
 	return in.db.Update(in.planSweep)
 }
 
-// planSweep puts the next sweep off until the index has doubled, so that each
-// arrival pays for a few looks at most.
+// planSweep puts the next sweep off until the index has doubled, so that
+// sweeps cost a constant number of stat calls for each arrival.
 func (in *Inbox) planSweep(tx *db.Tx) error {
 	tx.PutNumber(totals, nextSweepKey, tx.Number(counters, lastKey)+max(tx.Number(totals, filesKey), 4*page))
 	return nil

@@ -91,7 +91,7 @@ type GetStatusResponse struct {
 	Page string `protobuf:"bytes,14,opt,name=page,proto3" json:"page,omitempty"`
 	// The sequence number after which arrivals are new.
 	LastArrival uint64 `protobuf:"varint,15,opt,name=last_arrival,json=lastArrival,proto3" json:"last_arrival,omitempty"`
-	// Files that other programs have moved away are counted for a while longer.
+	// The files that are still there. Above 1,024 files, one that was moved away may be counted for a little longer.
 	InboxFiles int64 `protobuf:"varint,16,opt,name=inbox_files,json=inboxFiles,proto3" json:"inbox_files,omitempty"`
 	InboxBytes int64 `protobuf:"varint,17,opt,name=inbox_bytes,json=inboxBytes,proto3" json:"inbox_bytes,omitempty"`
 	// What needs a person now.
@@ -2482,6 +2482,78 @@ func (x *BackupResponse) GetChunk() []byte {
 	return nil
 }
 
+type DismissRepairRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissRepairRequest) Reset() {
+	*x = DismissRepairRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissRepairRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissRepairRequest) ProtoMessage() {}
+
+func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
+func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+}
+
+type DismissRepairResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissRepairResponse) Reset() {
+	*x = DismissRepairResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissRepairResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissRepairResponse) ProtoMessage() {}
+
+func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
+func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+}
+
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
@@ -2632,7 +2704,9 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"keyCounter\"\x0f\n" +
 	"\rBackupRequest\"&\n" +
 	"\x0eBackupResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\xc4\x0f\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
+	"\x14DismissRepairRequest\"\x17\n" +
+	"\x15DismissRepairResponse2\xa2\x10\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12J\n" +
 	"\aAddPeer\x12\x1e.edged.admin.v1.AddPeerRequest\x1a\x1f.edged.admin.v1.AddPeerResponse\x12S\n" +
@@ -2660,7 +2734,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"ListModels\x12!.edged.admin.v1.ListModelsRequest\x1a\".edged.admin.v1.ListModelsResponse\x12P\n" +
 	"\tRotateKey\x12 .edged.admin.v1.RotateKeyRequest\x1a!.edged.admin.v1.RotateKeyResponse\x12I\n" +
-	"\x06Backup\x12\x1d.edged.admin.v1.BackupRequest\x1a\x1e.edged.admin.v1.BackupResponse0\x01B=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\x06Backup\x12\x1d.edged.admin.v1.BackupRequest\x1a\x1e.edged.admin.v1.BackupResponse0\x01\x12\\\n" +
+	"\rDismissRepair\x12$.edged.admin.v1.DismissRepairRequest\x1a%.edged.admin.v1.DismissRepairResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_admin_proto_rawDescOnce sync.Once
@@ -2674,7 +2749,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),        // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),       // 1: edged.admin.v1.GetStatusResponse
@@ -2724,39 +2799,41 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*RotateKeyResponse)(nil),       // 45: edged.admin.v1.RotateKeyResponse
 	(*BackupRequest)(nil),           // 46: edged.admin.v1.BackupRequest
 	(*BackupResponse)(nil),          // 47: edged.admin.v1.BackupResponse
-	(*Problem)(nil),                 // 48: edged.admin.v1.Problem
-	(*Peer)(nil),                    // 49: edged.admin.v1.Peer
-	(*Audit)(nil),                   // 50: edged.admin.v1.Audit
-	(*Accusation)(nil),              // 51: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),   // 52: google.protobuf.Timestamp
-	(*Transfer)(nil),                // 53: edged.admin.v1.Transfer
-	(*Arrival)(nil),                 // 54: edged.admin.v1.Arrival
-	(*Watch)(nil),                   // 55: edged.admin.v1.Watch
-	(*Model)(nil),                   // 56: edged.admin.v1.Model
+	(*DismissRepairRequest)(nil),    // 48: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),   // 49: edged.admin.v1.DismissRepairResponse
+	(*Problem)(nil),                 // 50: edged.admin.v1.Problem
+	(*Peer)(nil),                    // 51: edged.admin.v1.Peer
+	(*Audit)(nil),                   // 52: edged.admin.v1.Audit
+	(*Accusation)(nil),              // 53: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),   // 54: google.protobuf.Timestamp
+	(*Transfer)(nil),                // 55: edged.admin.v1.Transfer
+	(*Arrival)(nil),                 // 56: edged.admin.v1.Arrival
+	(*Watch)(nil),                   // 57: edged.admin.v1.Watch
+	(*Model)(nil),                   // 58: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	48, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	50, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
 	2,  // 1: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	49, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	51, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	2,  // 3: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	49, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	49, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	50, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	51, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	49, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	49, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	49, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	49, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	51, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	51, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	52, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	53, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	51, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	51, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	51, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	51, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	18, // 12: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	52, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	53, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	53, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	53, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	54, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	55, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	55, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	55, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	56, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	54, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	55, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	55, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	55, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	56, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	57, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	57, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	57, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	58, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
 	0,  // 22: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
 	3,  // 23: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
 	5,  // 24: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
@@ -2780,31 +2857,33 @@ var file_edged_admin_v1_admin_proto_depIdxs = []int32{
 	42, // 42: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
 	44, // 43: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
 	46, // 44: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	1,  // 45: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	4,  // 46: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	6,  // 47: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	8,  // 48: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	10, // 49: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	12, // 50: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	14, // 51: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	16, // 52: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	19, // 53: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	21, // 54: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	23, // 55: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	25, // 56: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	27, // 57: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	29, // 58: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	31, // 59: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	33, // 60: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	35, // 61: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	37, // 62: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	39, // 63: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	41, // 64: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	43, // 65: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	45, // 66: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	47, // 67: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	45, // [45:68] is the sub-list for method output_type
-	22, // [22:45] is the sub-list for method input_type
+	48, // 45: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 46: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	4,  // 47: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	6,  // 48: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	8,  // 49: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	10, // 50: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	12, // 51: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	14, // 52: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	16, // 53: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	19, // 54: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	21, // 55: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	23, // 56: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	25, // 57: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	27, // 58: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	29, // 59: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	31, // 60: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	33, // 61: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	35, // 62: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	37, // 63: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	39, // 64: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	41, // 65: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	43, // 66: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	45, // 67: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	47, // 68: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	49, // 69: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	46, // [46:70] is the sub-list for method output_type
+	22, // [22:46] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -2832,7 +2911,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   48,
+			NumMessages:   50,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -51,6 +51,7 @@ const (
 	AdminService_ListModels_FullMethodName      = "/edged.admin.v1.AdminService/ListModels"
 	AdminService_RotateKey_FullMethodName       = "/edged.admin.v1.AdminService/RotateKey"
 	AdminService_Backup_FullMethodName          = "/edged.admin.v1.AdminService/Backup"
+	AdminService_DismissRepair_FullMethodName   = "/edged.admin.v1.AdminService/DismissRepair"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -108,6 +109,8 @@ type AdminServiceClient interface {
 	RotateKey(ctx context.Context, in *RotateKeyRequest, opts ...grpc.CallOption) (*RotateKeyResponse, error)
 	// Backup streams a backup, which holds the secret keys. Join the chunks into one file.
 	Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error)
+	// DismissRepair takes the report of a database repair out of the problems.
+	DismissRepair(ctx context.Context, in *DismissRepairRequest, opts ...grpc.CallOption) (*DismissRepairResponse, error)
 }
 
 type adminServiceClient struct {
@@ -387,6 +390,16 @@ func (c *adminServiceClient) Backup(ctx context.Context, in *BackupRequest, opts
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
+func (c *adminServiceClient) DismissRepair(ctx context.Context, in *DismissRepairRequest, opts ...grpc.CallOption) (*DismissRepairResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DismissRepairResponse)
+	err := c.cc.Invoke(ctx, AdminService_DismissRepair_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -442,6 +455,8 @@ type AdminServiceServer interface {
 	RotateKey(context.Context, *RotateKeyRequest) (*RotateKeyResponse, error)
 	// Backup streams a backup, which holds the secret keys. Join the chunks into one file.
 	Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error
+	// DismissRepair takes the report of a database repair out of the problems.
+	DismissRepair(context.Context, *DismissRepairRequest) (*DismissRepairResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -520,6 +535,9 @@ func (UnimplementedAdminServiceServer) RotateKey(context.Context, *RotateKeyRequ
 }
 func (UnimplementedAdminServiceServer) Backup(*BackupRequest, grpc.ServerStreamingServer[BackupResponse]) error {
 	return status.Error(codes.Unimplemented, "method Backup not implemented")
+}
+func (UnimplementedAdminServiceServer) DismissRepair(context.Context, *DismissRepairRequest) (*DismissRepairResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DismissRepair not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -917,6 +935,24 @@ func _AdminService_Backup_Handler(srv interface{}, stream grpc.ServerStream) err
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_BackupServer = grpc.ServerStreamingServer[BackupResponse]
 
+func _AdminService_DismissRepair_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissRepairRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DismissRepair(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DismissRepair_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DismissRepair(ctx, req.(*DismissRepairRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -995,6 +1031,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RotateKey",
 			Handler:    _AdminService_RotateKey_Handler,
+		},
+		{
+			MethodName: "DismissRepair",
+			Handler:    _AdminService_DismissRepair_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
