@@ -9,8 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -81,13 +79,7 @@ func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	syscall.Umask(0o027)
-	// A large heap is mostly samples, which cost nothing to scan, so it is cheap to
-	// collect early. The ballast, never touched and so never resident, keeps a
-	// small heap from being collected all the time.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
-		defer runtime.KeepAlive(make([]byte, 24<<20))
-	}
+	tuneCollector(settings)
 	return serve(ctx, *dir, settings)
 }
 

@@ -18,7 +18,7 @@ type Config struct {
 	LogLevel       slog.Level
 
 	MaxFileSize    int64 // sent or received
-	SendMemory     int64 // for the codec
+	SendMemory     int64 // resident, for the codec and its garbage
 	ReceiveMemory  int64
 	BandwidthLimit int64 // bytes a second each way, all peers together; 0 for no cap
 	MinFree        int64 // disk space that new work must leave free
@@ -48,8 +48,8 @@ func Default() Config {
 	return Config{
 		Listen:          ":7447",
 		MaxFileSize:     16 << 30,
-		SendMemory:      256 << 20,
-		ReceiveMemory:   256 << 20,
+		SendMemory:      autoMemory(),
+		ReceiveMemory:   autoMemory(),
 		MinFree:         64 << 20,
 		HistoryLimit:    100_000,
 		IdleTimeout:     5 * time.Minute,
