@@ -2,10 +2,11 @@ package jpeg
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/edged/edged/codec/container/containertest"
 )
 
 // A design describes a JPEG for generate to make.
@@ -41,14 +42,10 @@ func randomDesign(rng *rand.Rand) design {
 	return d
 }
 
-func appendSegment(file []byte, marker byte, body ...byte) []byte {
-	return append(binary.BigEndian.AppendUint16(append(file, 0xff, marker), uint16(2+len(body))), body...)
-}
-
 // headers returns the file with empty scans.
 func (d design) headers() []byte {
-	file := appendSegment([]byte{0xff, 0xd8}, 0xe1, d.inside...)
-	file = appendSegment(file, markerQuant, slices.Concat([]byte{0}, standardQuant[0][:], []byte{0x11}, bytes.Repeat([]byte{1, 7}, 64))...)
+	file := containertest.Segment([]byte{0xff, 0xd8}, 0xe1, d.inside...)
+	file = containertest.Segment(file, markerQuant, slices.Concat([]byte{0}, standardQuant[0][:], []byte{0x11}, bytes.Repeat([]byte{1, 7}, 64))...)
 	frame := []byte{8, byte(d.height >> 8), byte(d.height), byte(d.width >> 8), byte(d.width), byte(len(d.sampling))}
 	if d.depth > 10 {
 		frame[0] = 12
@@ -58,18 +55,18 @@ func (d design) headers() []byte {
 		frame = append(frame, byte(i+1), s, byte(min(i, 1)))
 		all = append(all, byte(i+1), 0)
 	}
-	file = appendSegment(file, markerExtended+byte(oneIf(d.progressive)), frame...)
+	file = containertest.Segment(file, markerExtended+byte(oneIf(d.progressive)), frame...)
 	if !d.noTables {
 		// Every symbol has a code, of one of three lengths.
 		table := []byte{6: 64, 9: 96, 15: 96}
 		for symbol := range 256 {
 			table = append(table, byte(symbol))
 		}
-		file = appendSegment(file, markerHuffman, slices.Concat([]byte{0x00}, table, []byte{0x10}, table)...)
+		file = containertest.Segment(file, markerHuffman, slices.Concat([]byte{0x00}, table, []byte{0x10}, table)...)
 	}
-	file = appendSegment(file, markerInterval, byte(d.interval>>8), byte(d.interval))
+	file = containertest.Segment(file, markerInterval, byte(d.interval>>8), byte(d.interval))
 	addScan := func(members []byte, first, last, approximation byte) {
-		file = appendSegment(file, markerScan, slices.Concat([]byte{byte(len(members) / 2)}, members, []byte{first, last, approximation})...)
+		file = containertest.Segment(file, markerScan, slices.Concat([]byte{byte(len(members) / 2)}, members, []byte{first, last, approximation})...)
 	}
 	switch {
 	case d.progressive:

@@ -155,12 +155,15 @@ func TestKeep(t *testing.T) {
 	}
 }
 
-func TestLossyFileDropsOffsetsIntoItsData(t *testing.T) {
-	file := onePixel(rgb, 3, "iDOT", "offsets")
-	ct.Exact(t, Format{}, file)
-	_, joined := ct.Lossy(t, Format{}, file)
-	if decode(t, joined); bytes.Contains(joined, []byte("iDOT")) {
-		t.Error("the iDOT chunk is still there")
+func TestLossyFileDropsTheChunksThatAreUnsafeToCopy(t *testing.T) {
+	for kind, want := range map[string]int{"iDOT": 0, "dSIG": 0, "caBX": 0, "prVT": 0, "prVt": 2, "tEXt": 2, "gAMA": 2, "iCCP": 2} {
+		file := onePixel(rgb, 3, kind, "data")
+		file = appendChunk(appendChunk(file[:len(file)-12], kind, []byte("data")), "IEND", nil)
+		ct.Exact(t, Format{}, file)
+		_, joined := ct.Lossy(t, Format{}, file)
+		if decode(t, joined); bytes.Count(joined, []byte(kind)) != want {
+			t.Errorf("%s is there %d times, want %d", kind, bytes.Count(joined, []byte(kind)), want)
+		}
 	}
 }
 

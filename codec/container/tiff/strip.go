@@ -70,6 +70,10 @@ func (s Strip) Span(ranges ...nest.Piece) nest.Span {
 	}
 	pieces := slices.Clone(ranges)
 	pieces[0].Prefix = order.AppendUint32(head, 0)
-	side := func(n int64) int64 { return min(max(n, 0), math.MaxInt32) }
-	return nest.Span{Format: Format{}, Pieces: pieces, Memory: min(side(s.Width)*side(s.Height), maxNumber) * s.Samples * ((s.Bits + 7) / 8)}
+	span := nest.Span{Format: Format{}, Pieces: pieces}
+	if s.Compression > Uncompressed { // else the ranges hold all samples, or are refused
+		side := func(n int64) int64 { return min(max(n, 0), math.MaxInt32) }
+		span.Memory = min(side(s.Width)*side(s.Height), maxNumber) * s.Samples * ((s.Bits + 7) / 8)
+	}
+	return span
 }

@@ -19,6 +19,8 @@ type writer struct {
 	order binary.AppendByteOrder
 	word  int
 	link  int // where the next directory's offset goes
+
+	tables []byte // the value of a field for JPEG tables
 }
 
 func newWriter(rng *rand.Rand, big bool) *writer {
@@ -57,10 +59,14 @@ func (w *writer) directory(fields map[int][]int) {
 			kind, width = 4, 4
 		}
 		value := w.numbers(nil, width, fields[tag]...)
+		count := len(fields[tag])
+		if tag == tagJPEGTables {
+			kind, value, count = 7, w.tables, len(w.tables)
+		}
 		if len(value) > w.word {
 			value, w.b = w.numbers(nil, w.word, len(w.b)), append(w.b, value...)
 		}
-		entries = w.numbers(w.numbers(entries, 2, tag, kind), w.word, len(fields[tag]))
+		entries = w.numbers(w.numbers(entries, 2, tag, kind), w.word, count)
 		entries = append(append(entries, value...), make([]byte, w.word-len(value))...)
 	}
 	copy(w.b[w.link:], w.numbers(nil, w.word, len(w.b)))
