@@ -28,7 +28,8 @@ var Format container.Format = &nest.Shell{
 	Empty:   errors.New("the FITS file holds no image of 8 or 16 bits"),
 }
 
-// Find is the nest.Finder for FITS. The planes of a cube lie one below the other.
+// Find is the nest.Finder for FITS. The planes of a cube lie one below the other,
+// unless there are three, which are taken for colours.
 func Find(file *io.SectionReader, _ *container.Allowance) (found nest.Found, _ error) {
 	for at := int64(0); len(found.Spans) < container.MaxRasters; {
 		h, data := readHeader(file, at)
@@ -41,6 +42,9 @@ func Find(file *io.SectionReader, _ *container.Allowance) (found nest.Found, _ e
 			strip := tiff.Strip{
 				Width: width, Height: size / (width * bits / 8), Samples: 1, Bits: bits,
 				Signed: bits == 16, Mosaic: h["BAYERPAT"] != "",
+			}
+			if h.number("NAXIS", 0) == 3 && h.number("NAXIS3", 0) == 3 {
+				strip.Planar, strip.Samples, strip.Height = true, 3, strip.Height/3
 			}
 			found.Spans = append(found.Spans, strip.Span(nest.Piece{Offset: data, Size: size}))
 		}

@@ -62,6 +62,17 @@ func TestAColourCamerasMosaicBecomesFourChannels(t *testing.T) {
 	}
 }
 
+func TestThreePlanesBecomeChannels(t *testing.T) {
+	var planes []byte
+	for _, colour := range []string{"r", "g", "b"} {
+		planes = append(planes, strings.Repeat(colour, 400)...)
+	}
+	file := appendUnit(nil, planes, "SIMPLE=T", "BITPIX=8", "NAXIS=3", "NAXIS1=20", "NAXIS2=20", "NAXIS3=3")
+	if r := ct.Exact(t, format, file).Rasters[0]; string(r.Pix8) != strings.Repeat("rgb", 400) || r.Channels != 3 {
+		t.Errorf("the raster is %+v", r.Shape)
+	}
+}
+
 func TestHuge(t *testing.T) {
 	for _, side := range []string{"30000", "2147483647", "-1"} {
 		ct.Huge(t, format, appendUnit(nil, make([]byte, 5000), "SIMPLE=T", "BITPIX=16", "NAXIS=3", "NAXIS1="+side, "NAXIS2="+side, "NAXIS3="+side))

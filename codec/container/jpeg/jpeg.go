@@ -127,7 +127,7 @@ func (s *splitter) cut(p *picture, at int, spectrum *container.Spectrum) error {
 	if err != nil {
 		return err
 	}
-	c := cut{at: at, stacked: p.stacked}
+	c := cut{at: at, stacked: p.stacked, shifted: p.shifted}
 	var rasters []*container.Raster
 	if !p.apart() {
 		rasters, c.floors = p.dcRasters()
@@ -193,7 +193,7 @@ func (j *joiner) restore(c cut, spectrum *container.Spectrum, mem *container.All
 	if err != nil {
 		return rest.ErrMismatch
 	}
-	if p.spectrum, p.stacked = spectrum, c.stacked; len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
+	if p.spectrum, p.stacked, p.shifted = spectrum, c.stacked, c.shifted; len(p.scans) != len(c.scans) || p.stripCount() != len(c.streams) {
 		return rest.ErrMismatch
 	}
 	end, grown := len(j.data), len(j.data)

@@ -46,6 +46,7 @@ type picture struct {
 	cols, rows    int // in MCUs
 	scans         []*scan
 	stacked       bool // its restart intervals are frames
+	shifted       bool // it is modelled without the low bits that its scans lack
 
 	spectrum *container.Spectrum // where its coefficients are copied to or taken from, if anywhere
 }

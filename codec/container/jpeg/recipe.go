@@ -27,7 +27,8 @@ type cut struct {
 	floors  [4]int16 // the least DC of each component
 	streams []int    // the length in Parts.Coded of each strip
 	scans   []quirks
-	stacked bool
+
+	stacked, shifted bool // as in picture
 }
 
 // breakBytes is the memory that one of a scan's breaks takes.
@@ -63,7 +64,7 @@ func (r *recipe) marshal(mem *container.Allowance) ([]byte, error) {
 			}
 		}
 		if r.version2 {
-			put(oneIf(c.stacked), len(c.scans[0].patches))
+			put(oneIf(c.stacked), oneIf(c.shifted), len(c.scans[0].patches))
 			var last int32
 			for _, p := range c.scans[0].patches {
 				put(int(p.at-last), int(p.skip))
@@ -110,7 +111,7 @@ func unmarshal(data []byte, mem *container.Allowance) (*recipe, error) {
 			c.scans = append(c.scans, q)
 		}
 		if r.version2 && len(c.scans) > 0 {
-			c.stacked = get(1) == 1
+			c.stacked, c.shifted = get(1) == 1, get(1) == 1
 			count := in.Int(in.Len())
 			if err := mem.Take(count * patchBytes); err != nil {
 				return nil, fmt.Errorf("rebuilding the JPEG: %w", err)

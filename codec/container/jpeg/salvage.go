@@ -53,11 +53,26 @@ func (s *splitter) salvage(at int, err error, spectrum *container.Spectrum) erro
 		s.mem.Release(start)
 		scans = bad.index
 		if p, err = parse(s.data, at, scans); err == nil {
+			p.shifted = true
 			err = s.cut(p, at, spectrum)
 		}
 	}
 	return err
 }
+
+// shift drops the low bits that the scans of a picture lack, or brings them back as zeros.
+func (pl *plane) shift(b block, back bool) block {
+	for k := 1; k < 64; k++ {
+		if back {
+			b.coef[k] <<= pl.lacking(k)
+		} else {
+			b.coef[k] >>= pl.lacking(k)
+		}
+	}
+	return b
+}
+
+func (c *component) lacking(k int) byte { return max(c.known[k], 1) - 1 }
 
 // survey finds the patches of the picture's only scan, and where it ends.
 func (p *picture) survey(file []byte, mem *container.Allowance) error {

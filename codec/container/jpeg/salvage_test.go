@@ -58,8 +58,8 @@ func TestAPictureOfSeveralScansKeepsThoseBeforeTheFault(t *testing.T) {
 	for fault := range faults {
 		for seed := range uint64(6) {
 			file := sloppy(t, seeded(seed), design{width: 90, height: 70, sampling: colour, depth: 6, progressive: true}, fault)
-			if p := ct.Exact(t, Format{}, file); len(p.Rest) > len(file)*3/4 {
-				t.Errorf("%s, seed %d: %d of %d bytes are carried", fault, seed, len(p.Rest), len(file))
+			if p := ct.Exact(t, Format{}, file); len(p.Rest) > len(file)*3/4 || len(p.Rest)+len(p.Coded) > len(file) {
+				t.Errorf("%s, seed %d: of %d bytes, %d are carried and %d coded", fault, seed, len(file), len(p.Rest), len(p.Coded))
 			}
 		}
 	}

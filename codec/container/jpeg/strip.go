@@ -12,7 +12,8 @@ var codingPace = pace{first: 64, last: 32, skip: 15}
 type strip struct {
 	coder
 	pace
-	planes []*plane
+	planes  []*plane
+	shifted bool
 }
 
 // A plane is one component's share of a strip.
@@ -32,7 +33,7 @@ type plane struct {
 
 // newStrip starts the MCU columns from one up to another with the given priors.
 func newStrip(p *picture, from, to int, priors *priorSet) *strip {
-	s := &strip{pace: codingPace}
+	s := &strip{pace: codingPace, shifted: p.shifted}
 	var guide *plane
 	for i, c := range p.components {
 		pl := &plane{component: c, from: from * c.h, width: (to - from) * c.h, guide: guide}
@@ -42,6 +43,9 @@ func newStrip(p *picture, from, to int, priors *priorSet) *strip {
 			pl.cells = append(pl.cells, make([]cell, 1+pl.width))
 		}
 		for k, q := range c.quant {
+			if p.shifted && k > 0 {
+				q = min(q<<c.lacking(k), 1<<16-1)
+			}
 			pl.step[k] = max(q, 1)
 			pl.inverse[k] = 1 << 16 / pl.step[k]
 			pl.stepLevel[k] = uint8(coarse(q) >> 1)
@@ -76,6 +80,7 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 		guides = g.cellRow(y * g.v / pl.v)
 	}
 	n := surroundings{guide: &cells[0]}
+	var shifted block
 	for x := range blocks {
 		n.here, n.left, n.above = &cells[1+x], &cells[x], &above[1+x]
 		if guides != nil {
@@ -83,13 +88,20 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 		}
 		n.learns = (x+y)&s.skip == 0
 		n.start(&dc, pl.from+x, pl.step[0])
+		src := &blocks[x]
+		if s.shifted {
+			shifted = pl.shift(*src, false)
+			src = &shifted
+		}
 		if pl.history.rows > 0 {
-			s.codeOrRepeat(pl, &n, &blocks[x], x, y)
+			s.codeOrRepeat(pl, &n, src, x, y)
 		} else {
-			s.codeBlock(pl, &n, &blocks[x])
+			s.codeBlock(pl, &n, src)
 		}
 		if s.decoder != nil {
-			blocks[x] = n.here.block
+			if blocks[x] = n.here.block; s.shifted {
+				blocks[x] = pl.shift(blocks[x], true)
+			}
 		}
 	}
 }

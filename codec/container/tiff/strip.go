@@ -35,6 +35,7 @@ type Strip struct {
 	LittleEndian, Signed bool
 	Differenced          bool // by the horizontal predictor
 	Mosaic               bool // of colour filters
+	Planar               bool // three uncompressed planes follow each other
 }
 
 // Span makes a TIFF of the strip, which lies in some ranges of a file.
@@ -49,13 +50,15 @@ func (s Strip) Span(ranges ...nest.Piece) nest.Span {
 		}
 		return no
 	}
-	const count = 11
+	const count = 12
+	const end = 8 + 2 + 12*count + 4 // of the directory
+	planes := either(s.Planar, 3, 1)
 	fields := [count][2]int64{
 		{tagWidth, s.Width}, {tagHeight, s.Height}, {tagBits, s.Bits},
 		{tagCompression, int64(max(s.Compression&0xffff, Uncompressed))},
 		{tagPhotometric, either(s.Mosaic, colourFilters, either(s.Bits == 1, whiteIsZero, blackIsZero))},
-		{tagStripOffsets, 8 + 2 + 12*count + 4}, {tagSamples, s.Samples}, {tagStripSizes, size},
-		{tagGroup3Options, int64(s.Compression >> 16)},
+		{tagStripOffsets, end}, {tagSamples, s.Samples}, {tagStripSizes, size},
+		{tagPlanar, either(s.Planar, 2, 1)}, {tagGroup3Options, int64(s.Compression >> 16)},
 		{tagPredictor, either(s.Differenced, 2, 1)}, {tagSampleFormat, either(s.Signed, 2, 1)},
 	}
 	head, order := []byte("MM"), binary.AppendByteOrder(binary.BigEndian)
@@ -65,11 +68,15 @@ func (s Strip) Span(ranges ...nest.Piece) nest.Span {
 	head = order.AppendUint16(order.AppendUint32(order.AppendUint16(head, 42), 8), count)
 	for _, f := range fields {
 		const long = 4
-		head = order.AppendUint32(order.AppendUint16(order.AppendUint16(head, uint16(f[0])), long), 1)
+		head = order.AppendUint32(order.AppendUint16(order.AppendUint16(head, uint16(f[0])), long), uint32(either(f[0] == tagStripOffsets, planes, 1)))
 		head = order.AppendUint32(head, uint32(min(max(f[1], 0), math.MaxUint32)))
 	}
+	head = order.AppendUint32(head, 0)
+	for i := int64(0); s.Planar && i < planes; i++ {
+		head = order.AppendUint32(head, uint32(end+4*planes+i*size/planes))
+	}
 	pieces := slices.Clone(ranges)
-	pieces[0].Prefix = order.AppendUint32(head, 0)
+	pieces[0].Prefix = head
 	span := nest.Span{Format: Format{}, Pieces: pieces}
 	if s.Compression > Uncompressed { // else the ranges hold all samples, or are refused
 		side := func(n int64) int64 { return min(max(n, 0), math.MaxInt32) }
