@@ -150,7 +150,9 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		}
 		return release()
 	})
-	if err == nil && size <= maxHeld && size > asBytes/10*9 {
+	// The guess at asBytes misses what repeats across a file, such as whole frames.
+	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1)
+	if err == nil && size <= maxHeld && (unsure || size > asBytes/10*9) {
 		err = beatBytes(ctx, file, size)
 	}
 	if err != nil {

@@ -32,6 +32,21 @@ var golden = []struct {
 	{"progressive.jpg", "jpeg", codec.Exact},
 	{"signed.dcm", "dicom", codec.Exact},
 	{"readings.txt", codec.RouteBytes, codec.Exact},
+
+	// These need version 2. libjpeg, libtiff, DCMTK, FFmpeg and img2pdf coded most of them.
+	{"cut-progressive.jpg", "jpeg", codec.Exact},
+	{"sloppy.jpg", "jpeg", codec.Exact},
+	{"thermal.jpg", "jpeg", codec.Exact},
+	{"movie.mkv", "mjpeg", codec.Exact},
+	{"scan.pdf", "pdf", codec.Exact},
+	{"sky.fits", "fits", codec.Exact},
+	{"rle.dcm", "dicom", codec.Exact},
+	{"lossless.dcm", "dicom", codec.Exact},
+	{"group3.tif", "tiff", codec.Exact},
+	{"jpeg-strips.tif", "tiff", codec.Exact},
+	{"packbits.tif", "tiff", codec.Exact},
+	{"mosaic.dng", "tiff", codec.Exact},
+	{"no-data.tif", "tiff", codec.Bounded},
 }
 
 func TestGoldenStreams(t *testing.T) {

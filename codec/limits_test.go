@@ -8,6 +8,7 @@ import (
 	"image"
 	"io"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -149,6 +150,13 @@ func seedStreams(t testing.TB) (streams [][]byte) {
 			frames, _ := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: fidelity, MaxError: 2}})
 			streams = append(streams, flatten(frames))
 		}
+	}
+	for _, name := range []string{"no-data.tif.bounded", "scan.pdf.exact", "thermal.jpg.exact"} {
+		stream, err := os.ReadFile("testdata/golden/" + name + ".stream")
+		if err != nil {
+			t.Fatal(err)
+		}
+		streams = append(streams, stream)
 	}
 	return streams
 }

@@ -35,7 +35,7 @@ func encapsulate(syntax string, s container.Shape, isSigned, most int, frames ..
 
 func rleFrame(rng *rand.Rand, r *container.Raster) []byte {
 	plain, count := slices.Concat(ct.Rows(rng, r)...), r.Channels*r.Depth/8
-	frame := make([]byte, rleHeader)
+	frame := slices.Repeat([]byte{0}, rleHeader)
 	frame[0] = byte(count)
 	for i := range count {
 		var segment []byte

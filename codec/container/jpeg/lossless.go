@@ -154,7 +154,7 @@ func (l Lossless) scan(frame *parser, body []byte, precision, start int, mem *co
 	// Encoders do not always keep to the precision that they state.
 	p.shape = container.Shape{Width: frame.width, Height: frame.height, Channels: count, Depth: (depth + 7) &^ 7}
 	samples := frame.width * count
-	if w := l.MosaicWidth; w > 0 && w%2 == 0 && samples%w == 0 && samples/w*p.rows%2 == 0 {
+	if w := l.MosaicWidth; w > 0 && w%2 == 0 && samples%w == 0 && samples/w <= 4 && samples/w*p.rows%2 == 0 {
 		p.mosaicWidth, p.shape = w, pack.MosaicShape(w, samples/w*p.rows, p.shape.Depth)
 	}
 	if err := errors.Join(p.shape.Check(), mem.Take(int64(samples)*(3*2+2*4)+scanBytes)); err != nil {

@@ -26,6 +26,7 @@ type joiner struct {
 
 	pieces       int64 // of this span, not yet begun
 	prefix, size int64 // what is to come of this piece
+	credit       int64 // how many made-up bytes may follow
 }
 
 func (f *format) joinSpans(w io.Writer, p *container.Parts, mem *container.Allowance) error {
@@ -49,6 +50,7 @@ func (f *format) joinSpans(w io.Writer, p *container.Parts, mem *container.Allow
 			return rest.ErrMismatch
 		}
 		start := mem.Taken()
+		j.credit = maxPrefix
 		if err := f.inner(f.set.Formats[i]).Join(j, parts, mem); err != nil {
 			return err
 		}
@@ -101,8 +103,8 @@ func (j *joiner) nextPiece() error {
 	if j.pieces--; j.pieces < 0 {
 		return rest.ErrMismatch
 	}
-	prefix, gap, size := j.in.Int(maxPrefix), j.in.Int(maxMemory), j.in.Int(maxMemory)
-	j.prefix, j.size = prefix, size
+	prefix, gap, size := j.in.Int(j.credit), j.in.Int(maxMemory), j.in.Int(maxMemory)
+	j.prefix, j.size, j.credit = prefix, size, j.credit-prefix+size
 	_, err := io.CopyN(j.out, j.between, gap)
 	return cmp.Or(j.in.Err(), err)
 }

@@ -12,7 +12,8 @@ import (
 const (
 	// minStored is the size below which a picture costs less as its bytes.
 	minStored = 1 << 10
-	// maxPrefix is the most made-up bytes in a piece.
+	// maxPrefix is how far a span's made-up bytes may outnumber the real ones
+	// before them. Without it a forged stream could make work and write nothing.
 	maxPrefix = 1 << 12
 	// pieceMemory is about what a piece takes, with its entries in lists.
 	pieceMemory = 96
@@ -148,11 +149,14 @@ func usable(spans []Span, size int64) []Span {
 	var end int64
 	kept := spans[:0]
 	for _, s := range spans {
-		at := end
-		fits := !slices.ContainsFunc(s.Pieces, func(p Piece) bool { return len(p.Prefix) > maxPrefix || len(p.Prefix) == 0 && p.Size == 0 })
-		for _, p := range ranges(s) {
-			fits = fits && p.Offset >= at && p.Size > 0 && p.Size <= size-p.Offset
-			at = p.end()
+		at, credit, fits := end, int64(maxPrefix), true
+		for _, p := range s.Pieces {
+			if credit -= int64(len(p.Prefix)); p.Size == 0 {
+				fits = fits && credit >= 0 && len(p.Prefix) > 0
+				continue
+			}
+			fits = fits && credit >= 0 && p.Offset >= at && p.Size > 0 && p.Size <= size-p.Offset
+			at, credit = p.end(), credit+p.Size
 		}
 		if fits && len(kept) < container.MaxRasters {
 			kept, end = append(kept, s), at

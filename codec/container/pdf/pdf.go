@@ -86,12 +86,16 @@ func (d *document) appendImage(spans []nest.Span, dict dictionary, data nest.Pie
 
 	// A colour space can hide in a compressed object, so the samples of a pixel
 	// are counted from the data. The least that they take bounds that work.
-	if err := mem.Take(s.Width * s.Height * s.Bits / 8); err != nil {
+	least := s.Width * s.Height * s.Bits / 8
+	if err := mem.Take(least); err != nil {
 		return nil, err
 	}
 	predictor := d.number(params["Predictor"], 1)
 	row := func(samples int64) int64 { return (s.Width*samples*s.Bits+7)/8 + min(predictor/10, 1) }
 	size, _ := io.CopyN(io.Discard, plain, s.Height*row(4))
+	if err := mem.Take(max(size-least, 0)); err != nil {
+		return nil, err
+	}
 	for s.Samples < 4 && size >= s.Height*row(s.Samples+1) && row(s.Samples+1) > row(s.Samples) {
 		s.Samples++
 	}

@@ -159,7 +159,7 @@ func jpegStrips(w *writer, heights ...int) []byte {
 	for _, height := range heights {
 		strip := ct.JPEG(w.rng, 96, height)
 		frame := bytes.Index(strip, []byte{0xff, 0xc0})
-		w.tables = append(strip[:frame:frame], 0xff, 0xd9)
+		w.tables = slices.Concat(strip[:frame], []byte{0xff, 0xd9})
 		fields[tagStripOffsets], fields[tagStripSizes] = append(fields[tagStripOffsets], len(w.b)), append(fields[tagStripSizes], 2+len(strip)-frame)
 		w.b = append(append(w.b, strip[:2]...), strip[frame:]...)
 	}

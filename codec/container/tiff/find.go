@@ -23,7 +23,7 @@ const maxTables = 3 << 10
 func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) {
 	src, first := openSource(file, mem)
 	list := frames.NewList(file, mem)
-	var jpegs, others int64
+	var jpegs, otherPixels int64
 	err := src.walk(first, true, func(d directory, _ bool) error {
 		add := func(tables []byte, offset, size int64) error {
 			jpegs += size
@@ -43,15 +43,15 @@ func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) 
 		}
 		offsets, sizes := d.segmentTags()
 		compression := d.number(tagCompression, 1)
+		if compression != oldJPEG && compression != newJPEG && compression != lossyDNG {
+			otherPixels = min(otherPixels+int64(d.number(tagWidth, 0))*int64(d.number(tagHeight, 0)), maxNumber)
+			return err
+		}
 		for i := int64(0); i < d.count(offsets) && err == nil && d.err == nil; i++ {
-			if compression == oldJPEG || compression == newJPEG || compression == lossyDNG {
-				err = add(tables, d.at(offsets, i, 0), d.at(sizes, i, 0))
-			} else {
-				others = min(others+d.at(sizes, i, 0), maxNumber)
-			}
+			err = add(tables, d.at(offsets, i, 0), d.at(sizes, i, 0))
 		}
 		return err
 	})
 	// Splitting the rest takes memory for the whole file, which a thumbnail is not worth.
-	return nest.Found{Spans: list.Spans(), Outer: others > jpegs/64}, err
+	return nest.Found{Spans: list.Spans(), Outer: otherPixels > jpegs/64}, err
 }
