@@ -151,7 +151,8 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.watcher, err = watch.Open(watch.Options{
-		DB: n.db, Peers: n.peers, Queue: n.queue, Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, Log: opt.Log,
+		DB: n.db, Peers: n.peers, Queue: n.queue, Inbox: n.inbox, Health: n.health,
+		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, Log: opt.Log,
 	})
 	return err
 }

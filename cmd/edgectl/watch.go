@@ -46,20 +46,45 @@ func (a *app) watchAddCommand() *cobra.Command {
 func (a *app) watchListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
-		Short: "List the watched folders",
+		Short: "List the watched folders, and their files that are failing, settling or skipped",
 		Args:  cobra.NoArgs,
 		RunE: a.call(func(ctx context.Context, c client, _ []string) error {
 			res, err := c.ListWatches(ctx, &adminv1.ListWatchesRequest{})
 			if err != nil {
 				return err
 			}
-			return printList(a, res.Watches, `No folder is watched. Add one with "edgectl watch add DIR --to NAME".`,
+			err = printList(a, res.Watches, `No folder is watched. Add one with "edgectl watch add DIR --to NAME".`,
 				[]string{"FOLDER", "TO", "FIDELITY", "DELETE", "STATE"},
 				func(w *adminv1.Watch) []string {
 					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
 				})
+			if err != nil || a.json {
+				return err
+			}
+			for _, w := range res.Watches {
+				if err := printWatchedFiles(w); err != nil {
+					return err
+				}
+			}
+			return nil
 		}),
 	}
+}
+
+// printWatchedFiles says what a folder has not sent or deleted, if anything.
+func printWatchedFiles(w *adminv1.Watch) error {
+	if w.Waiting == 0 && len(w.Files) == 0 {
+		return nil
+	}
+	fmt.Printf("\n%s: %d waiting, %d failing, %d settling, %d skipped\n", printable(w.Dir), w.Waiting, w.Failing, w.Settling, w.Skipped)
+	var rows [][]string
+	for _, file := range w.Files {
+		rows = append(rows, []string{"  " + file.State, file.Name, file.Reason})
+	}
+	if more := int(w.Failing+w.Settling+w.Skipped) - len(w.Files); more > 0 {
+		rows = append(rows, []string{fmt.Sprintf("  and %d more", more)})
+	}
+	return printTable(rows)
 }
 
 func (a *app) watchRemoveCommand() *cobra.Command {

@@ -39,6 +39,10 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Error: text(w.Problem)}
+	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
+	for _, file := range w.Files {
+		out.Files = append(out.Files, &adminv1.WatchedFile{Name: text(file.Name), State: file.State.String(), Reason: text(file.Reason)})
+	}
 	if w.HasBound() {
 		out.MaxError = new(uint32(w.MaxError))
 	}

@@ -1,14 +1,14 @@
 package watch
 
 import (
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/edged/edged/node/queue"
 )
 
 // asidePrefix hides a file from its writer while it is checked and deleted.
@@ -17,51 +17,70 @@ const asidePrefix = ".edged-aside."
 // maxName leaves room in a file's name for asidePrefix, or for a number.
 const maxName = 255 - len(asidePrefix)
 
-// deleteSource deletes a delivered file, and then returns errOver. It moves the
-// file aside first: else a camera could write a new picture between the
-// comparison and the deletion.
-func (f *folder) deleteSource(ctx context.Context, file *file) error {
-	if err := ctx.Err(); err != nil {
-		return err
+// collectReceipts lets go of the jobs that are delivered, and counts the rest.
+func (f *folder) collectReceipts() {
+	clear(f.awaited)
+	now := f.clock.now()
+	var changed []*file
+	for _, file := range f.files {
+		before := len(file.jobs)
+		file.jobs = slices.DeleteFunc(file.jobs, func(job *queue.Job) bool {
+			s := job.Status()
+			if s.State == queue.Delivered {
+				file.owed = without(file.owed, s.Peer)
+			} else {
+				f.awaited[s.Peer]++
+			}
+			return s.State == queue.Delivered
+		})
+		// The receipts for a file that is deleted next need not be stored.
+		if len(file.jobs) < before && (len(file.owed) > 0 || f.deleteAt(file) > now) {
+			changed = append(changed, file)
+		}
 	}
-	if stamp, err := stampOf(f.path(file.rel)); err != nil {
-		return err
-	} else if stamp != file.stamp {
-		return errOver
+	for batch := range slices.Chunk(changed, batchSize) {
+		_ = f.save(batch)
 	}
+}
+
+// deleteSource deletes a file that every peer has signed for. It moves the file
+// aside first: else a camera could write a new picture between the comparison
+// and the deletion.
+func (f *folder) deleteSource(file *file) error {
 	disk := f.opt.DB.FS()
 	dir, name := filepath.Split(file.rel)
 	aside := filepath.Join(dir, asidePrefix+tail(name))
-	if err := disk.RenameNew(f.path(file.rel), f.path(aside)); err != nil {
+	if err := disk.RenameNew(f.path(file.rel), f.path(aside)); isGone(err) {
+		return errOver
+	} else if err != nil {
 		return fmt.Errorf("delivered, but not deleted: %w", err)
 	}
-	err := compare(f.path(aside), file)
+	err := compare(f.path(aside), file.hash)
 	if err == nil {
 		if err = disk.Remove(f.path(aside)); err == nil {
-			return errOver
+			file.deleted, file.dirty = true, file.stored
+			return nil
 		}
 	}
-	_, backErr := f.putBack(aside, name) // if this fails, the next scan does it
-	return errors.Join(err, backErr)
+	file.stale = true
+	if _, backErr := f.putBack(aside, name); backErr != nil { // then the next scan does it
+		return backErr
+	}
+	return err
 }
 
-// compare returns errOver unless the file at path is what each peer signed for.
-func compare(path string, file *file) error {
+// compare returns errOver unless the file at path has the content that was signed for.
+func compare(path string, signed contentHash) error {
 	src, err := openSource(path)
 	if err != nil {
 		return err
 	}
 	defer src.file.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, src); err != nil {
-		return err
+	found, err := src.hash()
+	if err == nil && found != signed {
+		return errOver
 	}
-	for _, job := range file.jobs {
-		if job.Status().SHA256 != [sha256.Size]byte(sum.Sum(nil)) {
-			return errOver
-		}
-	}
-	return nil
+	return err
 }
 
 // putBack gives a file that was moved aside its name again, or a numbered one

@@ -3,191 +3,230 @@ package watch
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/storage/db"
 )
 
-const (
-	batchSize = 256 // files between two looks at the events
-	workers   = 16  // files at once, so that they share syncs
-)
+const never = time.Duration(math.MaxInt64)
 
-// A folder is one watched folder at work. All but stop and status belongs to its goroutine.
+// A folder is one watched folder at work.
 type folder struct {
 	Folder
-	opt    Options
-	data   string // the data folder, whose keys must never be sent
-	prefix []byte // of its keys in takenBucket
+	opt        Options
+	data       string // the data folder, whose keys must never be sent
+	prefix     digest // of its keys in recordsBucket
+	forwarding *atomic.Bool
 
-	stop   func()
-	status atomic.Pointer[Status]
+	stop      func()
+	status    atomic.Pointer[Status]
+	slowPages atomic.Bool // a document here has grown after it was taken
 
-	root    string // Path without links, as of the last scan
-	events  *fsnotify.Watcher
-	files   map[string]*file // by path within root
-	problem error            // with the folder as a whole
-}
+	// The rest belongs to the folder's goroutine.
+	clock    clock
+	root     string // Path without links, as of the last scan
+	events   *fsnotify.Watcher
+	watched  map[string]bool // the folders that events come from, by path within root
+	skipped  skipList
+	problem  error // with the folder as a whole
+	warned   map[string]bool
+	troubled bool // as last reported
 
-// A file is one version of a file on which there is work to do.
-type file struct {
-	rel   string
-	stamp stamp
-	seen  time.Time // when it was first found like this; only its monotonic reading is used
-	due   time.Time // when to work on it next
+	files   map[string]*file // the window, by path within root
+	limit   int              // of the window
+	backlog backlog
+	ready   []*file             // those that are due, in order
+	awaited map[identity.ID]int // jobs that files hold
 
-	unqueued []identity.ID // the peers for which it is not queued yet
-	jobs     []*queue.Job  // for the others
-	failures int
-	err      error
+	roomAt     time.Duration // when to offer the files again that there was no room for
+	fullRounds int           // batches that met a full disk since room was last freed
+
+	planAt, scanAt time.Duration
+	restUntil      time.Duration // scans that are not regular wait until then
 }
 
 func (w *Watcher) start(settings Folder) *folder {
-	f := &folder{Folder: settings, opt: w.opt, data: w.data, prefix: digest(settings.Path), files: map[string]*file{}}
+	f := &folder{
+		Folder: settings, opt: w.opt, data: w.data, prefix: digestOf(settings.Path), forwarding: &w.forwarding,
+		root: resolved(settings.Path), watched: map[string]bool{}, warned: map[string]bool{},
+		files: map[string]*file{}, limit: minWindow, awaited: map[identity.ID]int{},
+	}
 	f.opt.Log = w.opt.Log.With("folder", f.Path)
 	f.status.Store(&Status{Folder: settings})
+	if within(f.root, filepath.Join(f.data, "inbox")) {
+		w.forwarding.Store(true)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
+	var wg sync.WaitGroup
 	f.stop = func() {
 		cancel()
-		<-done
+		wg.Wait()
 	}
-	go func() {
-		defer close(done)
-		f.run(ctx)
-	}()
+	ended, transfers := wake.New(), f.opt.Queue.Subscribe()
+	wg.Go(func() { followTransfers(ctx, transfers, ended) })
+	wg.Go(func() { f.run(ctx, ended) })
 	return f
 }
 
-func (f *folder) run(ctx context.Context) {
+// followTransfers raises ended whenever a transfer ends or begins to wait.
+func followTransfers(ctx context.Context, transfers *queue.Subscription, ended wake.Signal) {
+	defer transfers.Close()
+	for {
+		changes, err := transfers.Next(ctx)
+		if err != nil {
+			return
+		}
+		if slices.ContainsFunc(changes, func(s queue.Status) bool { return s.State.Final() || s.State == queue.Waiting }) {
+			ended.Raise()
+		}
+	}
+}
+
+func (f *folder) run(ctx context.Context, ended wake.Signal) {
+	// A clock that cannot be read starts again, which only makes waits longer.
+	_ = f.opt.DB.View(func(tx *db.Tx) error {
+		base := time.Duration(tx.Number(clocksBucket, f.prefix[:]))
+		f.clock = clock{base: base, saved: base}
+		return nil
+	})
+	f.clock.started = time.Now()
+
 	var events <-chan fsnotify.Event
-	var lost <-chan error
+	var overflow <-chan error
 	var err error
 	if f.events, err = fsnotify.NewWatcher(); err != nil {
 		f.opt.Log.Warn("new files will be found by rescans alone", "err", err)
 	} else {
 		defer f.events.Close()
-		events, lost = f.events.Events, f.events.Errors
+		events, overflow = f.events.Events, f.events.Errors
 	}
-	rescan := time.NewTimer(0)
-	defer rescan.Stop()
-	var work <-chan time.Time // nil while there is none, so that an idle gateway sleeps
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for {
 		select {
 		case <-ctx.Done():
+			if len(f.files) > 0 {
+				_ = f.save(nil)
+			}
 			return
 		case event := <-events:
-			f.notice(ctx, event.Name)
-		case <-lost:
-			rescan.Reset(0)
-		case <-rescan.C:
-			f.scan(ctx)
-			f.report()
-			rescan.Reset(f.opt.Rescan)
-		case <-work:
-			work = nil
-			if more := f.work(ctx); more {
-				work = time.After(0)
+			f.handle(ctx, event)
+			f.planAt = min(f.planAt, f.clock.now()+f.opt.Settle/5)
+		case <-overflow:
+			f.unwatch(".") // a rename may be among the lost events
+			f.scanSoon()
+		case <-ended:
+			if len(f.files) > 0 {
+				f.roomFreed()
+				f.planAt = min(f.planAt, f.clock.now()+f.planPause())
 			}
+		case <-timer.C:
+			f.advance(ctx)
+		}
+		if len(f.ready) > 0 {
+			timer.Reset(0)
+		} else {
+			timer.Reset(min(f.planAt, f.scanAt) - f.clock.now())
+		}
+	}
+}
+
+// advance does one short piece of whatever is due.
+func (f *folder) advance(ctx context.Context) {
+	switch start := f.clock.now(); {
+	case len(f.ready) > 0:
+		f.work(ctx)
+		f.planAt = min(f.planAt, f.clock.now()+f.planPause())
+	case start >= f.scanAt:
+		f.scan(ctx)
+		end := f.clock.now()
+		f.restUntil = end + 2*(end-start)
+		f.scanAt = max(end+f.opt.Rescan, f.restUntil)
+		fallthrough
+	case start >= f.planAt:
+		if ctx.Err() == nil {
+			f.plan()
 			f.report()
 		}
-		if work == nil && len(f.files) > 0 {
-			work = time.After(f.opt.Settle / 5)
-		}
 	}
 }
 
-// work advances a batch of the files that are due, oldest first, and reports whether more are.
-func (f *folder) work(ctx context.Context) (more bool) {
-	var due []*file
-	now := time.Now()
+func (f *folder) scanSoon() { f.scanAt = min(f.scanAt, f.restUntil) }
+
+// planPause keeps planning, which goes through the whole window, to a small share of the time.
+func (f *folder) planPause() time.Duration {
+	return time.Millisecond + time.Duration(len(f.files))*20*time.Microsecond
+}
+
+// plan lists the files that are due, and decides when to plan and scan next.
+func (f *folder) plan() {
+	f.collectReceipts()
+	now, next := f.clock.now(), never
+	var due, full []ranked
+	var unqueued backlog
+	waitsLong := false
 	for _, file := range f.files {
-		if !file.due.After(now) && (len(file.unqueued) > 0 || file.delivered()) {
-			due = append(due, file)
+		rank, at := f.rank(file, now), file.due
+		if len(file.jobs) == 0 {
+			unqueued.add(rank)
+		}
+		signed := file.isTaken() && len(file.owed) == 0
+		waitsLong = waitsLong || signed || file.deferred && isSettling(file.err)
+		switch {
+		case signed:
+			at = max(at, f.deleteAt(file))
+		case len(file.jobs) > 0 && len(file.jobs) == len(file.owed), f.Delete && len(f.takers(file)) == 0:
+			continue // until a transfer ends
+		case isFull(file.err):
+			at = f.roomAt
+		}
+		switch {
+		case at > now:
+			next = min(next, at)
+		case isFull(file.err):
+			full = append(full, ranked{file, rank})
+		default:
+			due = append(due, ranked{file, rank})
 		}
 	}
-	slices.SortFunc(due, func(a, b *file) int {
-		return cmp.Or(cmp.Compare(a.failures, b.failures), cmp.Compare(a.stamp.Modified, b.stamp.Modified), cmp.Compare(a.rel, b.rel))
-	})
-	more, due = len(due) > batchSize, due[:min(len(due), batchSize)]
-
-	errs := make([]error, len(due))
-	var group errgroup.Group
-	group.SetLimit(workers)
-	for i, file := range due {
-		group.Go(func() error {
-			if len(file.unqueued) > 0 {
-				errs[i] = f.offer(ctx, file)
-			} else {
-				errs[i] = f.deleteSource(ctx, file)
-			}
-			return nil
-		})
+	slices.SortFunc(due, inOrder)
+	// A small file needs the least room, and frees some the soonest.
+	slices.SortFunc(full, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.current.Size, b.current.Size), inOrder(a, b)) })
+	for _, file := range append(due, full...) {
+		f.ready = append(f.ready, file.file)
 	}
-	_ = group.Wait() // the errors are in errs
 
-	var taken []*file
-	for i, file := range due {
-		if f.conclude(ctx, file, errs[i]) {
-			taken = append(taken, file)
+	if f.backlog.ready > 0 && unqueued.ready == 0 || f.backlog.all > 0 && unqueued.all == 0 {
+		f.scanSoon()
+	}
+	if waitsLong {
+		if now >= f.clock.saveDue(f.opt.Settle) {
+			_ = f.save(nil)
 		}
+		next = min(next, f.clock.saveDue(f.opt.Settle))
 	}
-	if err := f.markTaken(taken); err != nil {
-		// The next scan offers them again, and the queue knows them.
-		f.opt.Log.Warn("cannot record which files were queued", "err", err)
-	}
-	return more
+	f.planAt = max(next, now+f.planPause())
 }
 
-// conclude decides what follows a step that ended with err, and reports whether the file is done with.
-func (f *folder) conclude(ctx context.Context, file *file, err error) (taken bool) {
-	switch {
-	case err == nil:
-		file.failures, file.err = 0, nil
-		if !f.Delete {
-			delete(f.files, file.rel)
-		}
-		return !f.Delete
-	case errors.Is(err, errOver):
-		delete(f.files, file.rel)
-		f.notice(ctx, f.path(file.rel))
-	case isUnfinished(err):
-		file.due, file.err = time.Now().Add(f.opt.Settle), err
-	default:
-		file.failures++
-		file.due, file.err = time.Now().Add(backoff.Delay(file.failures, f.opt.Settle, max(f.opt.Settle, f.opt.Rescan))), err
-	}
-	return false
-}
-
-// report updates the status, and logs when trouble begins.
-func (f *folder) report() {
-	s := &Status{Folder: f.Folder, Waiting: len(f.files)}
-	var first *file
-	for _, file := range f.files {
-		if file.err != nil && (first == nil || file.rel < first.rel) {
-			first = file
-		}
-	}
-	switch {
-	case f.problem != nil:
-		s.Problem = f.problem.Error()
-	case first != nil:
-		s.Problem = fmt.Sprintf("%s: %v", first.rel, first.err)
-	}
-	if old := f.status.Swap(s); old.Problem == "" && s.Problem != "" && (f.problem != nil || first.failures > 0) {
-		f.opt.Log.Warn("a watched folder is held up", "problem", s.Problem)
+// warnOnce logs a message the first time that it applies to this folder in this run.
+func (f *folder) warnOnce(message string, args ...any) {
+	if !f.warned[message] {
+		f.warned[message] = true
+		f.opt.Log.Warn(message, args...)
 	}
 }
 
 func (f *folder) path(rel string) string { return filepath.Join(f.root, rel) }
+
+// name returns the name that a file is sent under.
+func (f *folder) name(rel string) string { return filepath.Join(filepath.Base(f.Path), rel) }

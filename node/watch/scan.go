@@ -1,15 +1,21 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/edged/edged/internal/durable"
 )
 
 // temporarySuffixes end the names that programs write under before they rename.
@@ -22,97 +28,141 @@ func ignored(name string) bool {
 		slices.ContainsFunc(temporarySuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-// scan looks at every file, and forgets those that have gone.
+// scan looks at every file, refills the window, and forgets the files that have gone.
 func (f *folder) scan(ctx context.Context) {
-	f.root = resolved(f.Path)
-	present := map[takenKey]bool{}
-	f.problem = f.walk(ctx, ".", func(rel string) { present[f.key(rel)] = true })
-	if f.problem != nil {
-		return // what could not be read may still be there
+	if root := resolved(f.Path); root != f.root {
+		f.unwatch(".")
+		f.root = root
 	}
-	for rel := range f.files {
-		if !present[f.key(rel)] {
-			delete(f.files, rel)
-		}
-	}
-	// An empty folder may be a card that is not mounted just now.
-	if len(present) > 0 {
-		f.problem = f.forgetAllBut(present)
-	}
-}
-
-// walk observes the files in and below dir, and passes their paths to found.
-// It goes on after an error, and returns the first.
-func (f *folder) walk(ctx context.Context, dir string, found func(rel string)) (first error) {
-	if f.path(dir) == f.data || ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if f.events != nil {
-		// Before reading, so that no file falls between. Without events, a rescan finds them.
-		_ = f.events.Add(f.path(dir))
-	}
-	entries, first := os.ReadDir(f.path(dir))
-	if errors.Is(first, fs.ErrNotExist) {
-		if dir != "." {
-			return nil
-		}
-		return fmt.Errorf("%s is missing; it is watched again as soon as it is back", f.Path)
-	}
-	for _, entry := range entries {
-		rel := filepath.Join(dir, entry.Name())
-		var err error
-		switch {
-		case f.Delete && strings.HasPrefix(entry.Name(), asidePrefix):
-			// A crash left it there.
-			if rel, err = f.putBack(rel, strings.TrimPrefix(entry.Name(), asidePrefix)); err == nil {
-				found(rel)
-				err = f.observe(rel)
-			}
-		case ignored(entry.Name()):
-		case entry.IsDir():
-			err = f.walk(ctx, rel, found)
-		case entry.Type().IsRegular():
-			found(rel)
-			err = f.observe(rel)
-		}
-		if first == nil {
-			first = err
-		}
-	}
-	return first
-}
-
-// notice follows a hint that something happened to path. What goes wrong here, a scan reports.
-func (f *folder) notice(ctx context.Context, path string) {
-	rel, err := filepath.Rel(f.root, path)
-	if err != nil || !filepath.IsLocal(rel) || ignored(filepath.Base(rel)) {
-		return
-	}
-	if info, err := os.Lstat(path); err == nil && info.IsDir() {
-		_ = f.walk(ctx, rel, func(string) {})
-	} else {
-		_ = f.observe(rel)
-	}
-}
-
-// observe starts the wait of a file that is new or has changed.
-func (f *folder) observe(rel string) error {
-	stamp, err := stampOf(f.path(rel))
-	if known := f.files[rel]; err == nil && known != nil && known.stamp == stamp {
-		return nil
-	}
-	delete(f.files, rel)
-	if err != nil {
-		if errors.Is(err, errOver) {
-			return nil
+	f.skipped, f.ready = skipList{}, nil
+	window, chosen := map[string]*file{}, selection{limit: f.limit}
+	var present []uint64
+	mounted, volumes := map[uint32]bool{}, volumes{}
+	f.problem = f.walk(ctx, ".", func(rel string, current stamp) error {
+		present = append(present, f.key(rel).short())
+		mounted[f.volume(volumes, filepath.Dir(rel))] = true
+		file, err := f.observe(rel, current)
+		if file != nil && len(file.jobs) > 0 {
+			window[rel] = file
+		} else if file != nil {
+			chosen.add(ranked{file, f.rank(file, f.clock.now())})
 		}
 		return err
+	})
+	chosen.trim()
+	for _, file := range chosen.files {
+		window[file.rel] = file.file
 	}
-	now := time.Now()
-	file := &file{rel: rel, stamp: stamp, seen: now, due: now.Add(f.opt.Settle), unqueued: f.To}
-	taken, err := f.wasTaken(file)
-	if err == nil && !taken {
-		f.files[rel] = file
+	f.files, f.backlog, f.limit = window, chosen.leftOut, max(minWindow, len(present)/maxRefills)
+	if f.problem == nil { // else what could not be read may still be there
+		f.problem = f.forgetAllBut(present, mounted)
 	}
-	return err
+}
+
+// walk passes the regular files in and below dir to found. It goes on after an error, and returns the first.
+func (f *folder) walk(ctx context.Context, dir string, found func(rel string, current stamp) error) (first error) {
+	if f.path(dir) == f.data {
+		f.skip(dir, skipData)
+		return nil
+	}
+	f.watch(dir) // before reading, so that no file falls between
+	handle, err := os.OpenFile(f.path(dir), os.O_RDONLY|unix.O_DIRECTORY, 0)
+	switch {
+	case isGone(err) && dir == ".":
+		return fmt.Errorf("%s is missing; it is watched again as soon as it is back", f.Path)
+	case isGone(err):
+		return nil
+	case err != nil:
+		return err
+	}
+	defer handle.Close()
+	for ctx.Err() == nil {
+		names, err := handle.Readdirnames(256)
+		for _, name := range names {
+			rel := filepath.Join(dir, name)
+			if original, aside := strings.CutPrefix(name, asidePrefix); aside && f.Delete { // a crash left it there
+				var err error
+				if rel, err = f.putBack(rel, original); err != nil {
+					first = cmp.Or(first, err)
+					continue
+				}
+			}
+			first = cmp.Or(first, f.visit(ctx, rel, found))
+		}
+		if errors.Is(err, io.EOF) || isGone(err) {
+			return first
+		} else if err != nil {
+			return cmp.Or(first, err)
+		}
+	}
+	return ctx.Err()
+}
+
+// visit is walk for one name, which may be of any kind.
+func (f *folder) visit(ctx context.Context, rel string, found func(rel string, current stamp) error) error {
+	switch node, err := lstat(f.path(rel)); {
+	case isGone(err):
+	case ignored(filepath.Base(rel)):
+		f.skip(rel, skipName)
+	case err != nil:
+		return &fs.PathError{Op: "stat", Path: f.path(rel), Err: err}
+	case node.kind == unix.S_IFREG:
+		return found(rel, node.stamp)
+	case node.kind == unix.S_IFDIR:
+		return f.walk(ctx, rel, found)
+	case node.kind == unix.S_IFLNK:
+		f.skip(rel, skipLink)
+	default:
+		f.skip(rel, skipSpecial)
+	}
+	return nil
+}
+
+// observe returns the state of a file that has this stamp, or nil if it needs no work.
+func (f *folder) observe(rel string, current stamp) (*file, error) {
+	now := f.clock.now()
+	if known := f.files[rel]; known != nil {
+		if known.current != current {
+			known.change(current, now, f.opt.Settle)
+		}
+		return known, nil
+	}
+	r, stored, err := f.loadRecord(rel)
+	if err != nil {
+		return nil, err
+	}
+	found := file{
+		rel: rel, current: current, changed: now, since: now, due: now + f.opt.Settle,
+		stale: r.unhashed || r.stamp != current.digest(), record: r, stored: stored, rewritten: stored && !r.unhashed,
+	}
+	if !found.stale {
+		found.changed, found.due = min(r.seen, now), now
+	}
+	if !f.isDone(&found) {
+		return new(found), nil
+	}
+	if r.looped {
+		f.skip(rel, skipLoop)
+	}
+	return nil, nil
+}
+
+// volumes remembers answers of folder.volume.
+type volumes map[string]uint32
+
+// volume stands for the mount point that dir lies under. It is 0 for the watched folder's own file system.
+func (f *folder) volume(known volumes, dir string) uint32 {
+	volume, ok := known[dir]
+	if ok || dir == "." {
+		return volume
+	}
+	self, selfErr := os.Lstat(f.path(dir))
+	above, aboveErr := os.Lstat(f.path(filepath.Dir(dir)))
+	if selfErr == nil && aboveErr == nil && !durable.SameDisk(self, above) {
+		volume = crc32.ChecksumIEEE([]byte(dir))
+	} else {
+		volume = f.volume(known, filepath.Dir(dir))
+	}
+	known[dir] = volume
+	return volume
 }

@@ -1,47 +1,57 @@
 package watch
 
 import (
-	"bytes"
+	"crypto/sha256"
 	"errors"
+	"hash"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-var (
-	errOver      = errors.New("this version of the file is no longer there")
-	errOpen      = errors.New("a program still has it open for writing")
-	errTruncated = errors.New("the image is not complete yet")
-)
+var errOver = errors.New("this version of the file is no longer there")
 
-func isUnfinished(err error) bool { return errors.Is(err, errOpen) || errors.Is(err, errTruncated) }
-
-// A stamp tells versions of a file apart. Its times are only ever compared for
-// equality, never with a clock. Changed moves even if a writer puts Modified back.
+// A stamp tells versions of a file apart. Its times are never compared with a
+// clock. Changed moves even if a writer puts Modified back.
 type stamp struct{ Size, Modified, Changed int64 }
 
-func newStamp(st *unix.Stat_t, err error) (stamp, error) {
-	if isGone(err) || err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
-		return stamp{}, errOver
-	}
-	return stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, err
+// An inode is what stat says of a file.
+type inode struct {
+	stamp
+	kind     uint32 // the S_IFMT bits of its mode
+	modTime  time.Time
+	unlinked bool
 }
 
 func isGone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
-func stampOf(path string) (stamp, error) {
+// plainStat describes path without following a link, or fd if path is empty. On 32 bits its times end in 2038.
+func plainStat(fd int, path string) (inode, error) {
 	var st unix.Stat_t
-	return newStamp(&st, unix.Lstat(path, &st))
+	var err error
+	if path == "" {
+		err = unix.Fstat(fd, &st)
+	} else {
+		err = unix.Lstat(path, &st)
+	}
+	kind := uint32(st.Mode) & unix.S_IFMT //nolint:unconvert // The types differ between systems.
+	return inode{stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, kind, time.Unix(st.Mtim.Unix()), st.Nlink == 0}, err
 }
+
+func lstat(path string) (inode, error) { return stat(unix.AT_FDCWD, path) }
 
 // A source is one version of a file. Reading it to its end fails if it has changed meanwhile.
 type source struct {
-	file  *os.File
-	stamp stamp
+	inode
+	file *os.File
+	read int64
+	sum  hash.Hash // of what was read
 }
 
 // openSource opens a regular file that nobody is known to be writing.
@@ -53,47 +63,54 @@ func openSource(path string) (*source, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &source{file: file}
-	if s.stamp, err = s.now(); err == nil && hasWriter(file) {
+	s := &source{file: file, sum: sha256.New()}
+	switch s.inode, err = stat(int(file.Fd()), ""); {
+	case err != nil:
+	case s.kind != unix.S_IFREG:
+		err = errOver
+	case hasWriter(file):
 		err = errOpen
+	default:
+		return s, nil
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return s, nil
-}
-
-func (s *source) now() (stamp, error) {
-	var st unix.Stat_t
-	return newStamp(&st, unix.Fstat(int(s.file.Fd()), &st))
+	file.Close()
+	return nil, err
 }
 
 func (s *source) Read(p []byte) (int, error) {
-	n, err := s.file.Read(p)
+	n, err := s.file.ReadAt(p, s.read)
+	s.read += int64(n)
+	s.sum.Write(p[:n])
 	if errors.Is(err, io.EOF) {
-		if now, statErr := s.now(); statErr != nil || now != s.stamp {
+		now, statErr := stat(int(s.file.Fd()), "")
+		if now.unlinked { // another file was renamed over it, which leaves its content as it was
+			now.Changed = s.Changed
+		}
+		if statErr != nil || now.stamp != s.stamp {
 			return n, errOver
 		}
 	}
 	return n, err
 }
 
-// endMarks are how formats that mark their end begin and end.
-var endMarks = map[string]string{
-	"\xff\xd8\xff":      "\xff\xd9",
-	"\x89PNG\r\n\x1a\n": "IEND\xaeB`\x82",
+// hash reads the rest of the file, returns the hash of all of it, and goes back to its start.
+func (s *source) hash() (contentHash, error) {
+	_, err := io.Copy(io.Discard, s)
+	sum := contentHash(s.sum.Sum(nil))
+	s.read = 0
+	s.sum.Reset()
+	return sum, err
 }
 
-// looksTruncated reports whether the file begins as an image and lacks its end.
-func (s *source) looksTruncated() bool {
-	head, tail := make([]byte, 8), make([]byte, min(s.stamp.Size, 1024))
-	// A failed read shows again when the file is copied.
-	_, _ = s.file.ReadAt(head, 0)
-	_, _ = s.file.ReadAt(tail, s.stamp.Size-int64(len(tail)))
-	for begin, end := range endMarks {
-		if bytes.HasPrefix(head, []byte(begin)) {
-			return !bytes.Contains(tail, []byte(end))
-		}
-	}
-	return false
+// checksumBefore returns a checksum of the last few bytes before end.
+func (s *source) checksumBefore(end int64) uint32 {
+	b := make([]byte, min(end, 256))
+	n, _ := s.file.ReadAt(b, end-int64(len(b))) // a failed read shows again when the file is copied
+	return crc32.ChecksumIEEE(b[:n])
+}
+
+func (s *source) isJPEG() bool {
+	var head [2]byte
+	_, err := s.file.ReadAt(head[:], 0)
+	return err == nil && head == [2]byte{0xff, 0xd8}
 }

@@ -14,6 +14,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -21,9 +22,11 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // Errors that callers may want to tell apart.
@@ -32,7 +35,10 @@ var (
 	ErrNotFound = errors.New("no such watched folder")
 )
 
-var foldersBucket = db.Vital("watch.folders") // Path → Folder
+// foldersBucket holds each Folder under its Path.
+var foldersBucket = db.Guarded("watch.folders", func(path, _ []byte) ([]byte, string) {
+	return nil, fmt.Sprintf("the watch on %q may have been removed or changed, so it is off: add it again", path)
+})
 
 // A Folder is a folder to watch. Its files are sent under its name, as `send` would.
 type Folder struct {
@@ -42,18 +48,13 @@ type Folder struct {
 	Delete bool `json:"delete,omitzero"` // each file, once all of To have it
 }
 
-// A Status says how a watched folder is doing.
-type Status struct {
-	Folder
-	Waiting int    // files not yet queued, or not yet deleted
-	Problem string // one thing that is in the way, if any is
-}
-
 // Options are what a Watcher is made from. All must be set.
 type Options struct {
 	DB     *db.DB
 	Peers  *peers.Store
 	Queue  *queue.Queue
+	Inbox  *inbox.Inbox
+	Health *health.Tracker
 	Settle time.Duration // how long a file must stay unchanged
 	Rescan time.Duration // between looks at every file, for changes that raised no event
 	Log    *slog.Logger
@@ -63,6 +64,8 @@ type Options struct {
 type Watcher struct {
 	opt  Options
 	data string // the data folder, free of links
+
+	forwarding atomic.Bool // a folder in the inbox is or was watched
 
 	mu      sync.Mutex
 	folders map[string]*folder // nil after Close
@@ -187,8 +190,9 @@ func (w *Watcher) Remove(path string) error {
 	f.stop()
 	err := w.opt.DB.Update(func(tx *db.Tx) error {
 		tx.Delete(foldersBucket, []byte(f.Path))
-		for key := range tx.Scan(takenBucket, f.prefix) {
-			tx.Delete(takenBucket, key)
+		tx.Delete(clocksBucket, f.prefix[:])
+		for key := range tx.Scan(recordsBucket, f.prefix[:]) {
+			tx.Delete(recordsBucket, key)
 		}
 		return nil
 	})
@@ -197,6 +201,7 @@ func (w *Watcher) Remove(path string) error {
 		return err
 	}
 	delete(w.folders, f.Path)
+	w.opt.Health.Clear(f.healthKey())
 	return nil
 }
 
@@ -206,7 +211,7 @@ func (w *Watcher) List() []Status {
 	defer w.mu.Unlock()
 	var list []Status
 	for _, path := range slices.Sorted(maps.Keys(w.folders)) {
-		list = append(list, *w.folders[path].status.Load())
+		list = append(list, w.folders[path].describe())
 	}
 	return list
 }

@@ -135,10 +135,9 @@ func TestTakesOldAndNewFilesButNoTemporaryOnes(t *testing.T) {
 	s.watch()
 	s.arrive(0, "old")
 	s.write("new/deep/caf\xe9.jpg", "new")
-	s.write("empty", "")
 	s.write("b.jpg.part", "renamed")
 	check(t, os.Rename(s.path("b.jpg.part"), s.path("b.jpg")))
-	if got := s.arrive(0, "old", "new", "", "renamed"); got["cam/photos/old/a.jpg"] != "old" {
+	if got := s.arrive(0, "old", "new", "renamed"); got["cam/photos/old/a.jpg"] != "old" {
 		t.Errorf("stored as %q", got)
 	}
 }
@@ -186,20 +185,6 @@ func TestFileThatIsStillOpenIsLeftAlone(t *testing.T) {
 	_, err = file.WriteString("second half")
 	check(t, errors.Join(err, file.Close()))
 	s.arrive(0, "first half,second half")
-}
-
-func TestImageWithoutItsEndWaitsLongerButIsSent(t *testing.T) {
-	s := newSite(t, "hub")
-	s.watch()
-	var want []string
-	for _, content := range []string{"\xff\xd8\xff\xe0 cut", "\x89PNG\r\n\x1a\n cut"} {
-		start := time.Now()
-		s.write("image", content)
-		want = append(want, content)
-		if s.arrive(0, want...); time.Since(start) < 12*settle {
-			t.Errorf("%q was sent after only %v", content, time.Since(start))
-		}
-	}
 }
 
 // meddle restarts the node so that f runs just before its first change of a kind to a path.

@@ -3,6 +3,7 @@ package watch
 import (
 	"errors"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,4 +23,15 @@ func hasWriter(file *os.File) bool {
 	// Network file systems refuse whenever their server has granted no lease.
 	kind := uint32(disk.Type)
 	return kind != unix.NFS_SUPER_MAGIC && kind != unix.CIFS_SUPER_MAGIC && kind != unix.SMB2_SUPER_MAGIC
+}
+
+// stat is plainStat with times of 64 bits on every processor.
+func stat(fd int, path string) (inode, error) {
+	var st unix.Statx_t
+	err := unix.Statx(fd, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS, &st)
+	if errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) { // Linux before 4.11, or an old container's filter
+		return plainStat(fd, path)
+	}
+	modified, changed := time.Unix(st.Mtime.Sec, int64(st.Mtime.Nsec)), time.Unix(st.Ctime.Sec, int64(st.Ctime.Nsec))
+	return inode{stamp{int64(st.Size), modified.UnixNano(), changed.UnixNano()}, uint32(st.Mode) & unix.S_IFMT, modified, st.Nlink == 0}, err
 }

@@ -4,3 +4,5 @@ import "os"
 
 // hasWriter cannot tell on macOS, which has no leases for other programs' files.
 func hasWriter(*os.File) bool { return false }
+
+func stat(fd int, path string) (inode, error) { return plainStat(fd, path) }

@@ -1,0 +1,72 @@
+package watch
+
+import (
+	"context"
+	"path/filepath"
+	"strings"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// watch asks for the events of one folder. Without them, a rescan finds its files.
+func (f *folder) watch(dir string) {
+	if f.events == nil {
+		return
+	}
+	if err := f.events.Add(f.path(dir)); err == nil {
+		f.watched[dir] = true
+	} else if !isGone(err) {
+		f.warnOnce("new files in some folders will be found by rescans alone", "err", err)
+	}
+}
+
+// unwatch ends the events of dir and all below it. A watch follows its folder
+// through a rename, and would go on reporting under the old path.
+func (f *folder) unwatch(dir string) {
+	for rel := range f.watched {
+		if dir == "." || rel == dir || strings.HasPrefix(rel, dir+"/") {
+			_ = f.events.Remove(f.path(rel)) // it may have ended by itself
+			delete(f.watched, rel)
+		}
+	}
+}
+
+// handle follows an event, which is only a hint of where to look.
+func (f *folder) handle(ctx context.Context, event fsnotify.Event) {
+	rel, err := filepath.Rel(f.root, event.Name)
+	if err != nil || !filepath.IsLocal(rel) || strings.HasPrefix(filepath.Base(rel), asidePrefix) {
+		return
+	}
+	switch {
+	case !f.watched[rel]:
+	case event.Has(fsnotify.Rename):
+		f.unwatch(rel)
+	case event.Has(fsnotify.Remove):
+		delete(f.watched, rel)
+	}
+	if rel == "." {
+		f.scanSoon()
+	} else {
+		f.notice(ctx, rel)
+	}
+}
+
+// notice looks at one name, and below it. What goes wrong here, a scan reports.
+func (f *folder) notice(ctx context.Context, rel string) {
+	delete(f.skipped.reasons, rel)
+	present := false
+	_ = f.visit(ctx, rel, func(found string, current stamp) error {
+		present = present || found == rel
+		switch file, _ := f.observe(found, current); {
+		case file == nil, f.files[found] != nil:
+		case len(f.files) < f.limit+maxJobs:
+			f.files[found] = file
+		default:
+			f.backlog.add(f.rank(file, f.clock.now()))
+		}
+		return nil
+	})
+	if !present {
+		delete(f.files, rel)
+	}
+}

@@ -1,0 +1,222 @@
+package watch
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/watch/structure"
+	"github.com/edged/edged/storage/db"
+)
+
+var (
+	// recordsBucket holds a record for each file that was taken and is still in its
+	// folder, or that has to wait long. It is vital, since losing it would send
+	// every file again, and holds digests, since those are short.
+	recordsBucket = db.Vital("watch.taken")
+	clocksBucket  = db.Vital("watch.clocks") // a folder's digest → its clock's last reading
+)
+
+type (
+	digest      [8]byte
+	contentHash [16]byte // the start of a SHA-256
+	// A recordKey is the digest of a folder's path, and a longer one of a file's path in it.
+	recordKey [len(digest{}) + 12]byte
+)
+
+func digestOf(s string) digest {
+	sum := sha256.Sum256([]byte(s))
+	return digest(sum[:])
+}
+
+func (s stamp) digest() digest { return digestOf(fmt.Sprint(s.Size, s.Modified, s.Changed)) }
+
+func (f *folder) key(rel string) (key recordKey) {
+	sum := sha256.Sum256([]byte(rel))
+	copy(key[copy(key[:], f.prefix[:]):], sum[:])
+	return key
+}
+
+// A record describes the version of a file that was last examined.
+type record struct {
+	stamp digest
+	seen  time.Duration // when it was first found, by the folder's clock
+	size  int64
+	shape structure.Shape // its Extent is that of the last whole version
+	tail  uint32          // the checksum of the last bytes that were written
+	trend trend
+
+	hash contentHash   // once it is taken
+	owed []identity.ID // once it is taken: the peers that it is not queued for or, under Delete, that have not signed
+
+	taken    bool
+	unhashed bool // taken, but only stamp and owed are known
+	wasWhole bool // it or a recent version was whole
+	arrived  bool // it is in the inbox as a peer sent it
+	looped   bool // every peer has had it, so it is neither sent nor deleted
+	deferred bool // it waits long or has failed, so that other files go first
+
+	volume uint32 // see folder.volume
+}
+
+// recordVersion is the first byte of a record. Version 1 had none, and was the stamp alone.
+const recordVersion = 2
+
+func (r *record) flags() []*bool {
+	return []*bool{&r.taken, &r.unhashed, &r.wasWhole, &r.arrived, &r.looped, &r.deferred}
+}
+
+func (r *record) encode() []byte {
+	var flags byte
+	for i, flag := range r.flags() {
+		if *flag {
+			flags |= 1 << i
+		}
+	}
+	b := slices.Concat([]byte{recordVersion, flags, byte(r.shape.Kind)<<4 | byte(r.trend)}, r.stamp[:], r.hash[:])
+	for _, n := range []int64{r.seen.Milliseconds(), r.size, r.size - r.shape.Written, r.shape.Extent, int64(r.tail), int64(r.volume)} {
+		b = binary.AppendUvarint(b, uint64(n))
+	}
+	for _, peer := range r.owed {
+		b = append(b, peer[:]...)
+	}
+	return b
+}
+
+// decodeRecord returns the zero record for what it cannot read, so that the file is taken again.
+func decodeRecord(b []byte) (r record) {
+	const fixed = 3 + len(r.stamp) + len(r.hash)
+	if len(b) == len(r.stamp) {
+		return record{stamp: digest(b), taken: true, unhashed: true}
+	}
+	if len(b) < fixed || b[0] != recordVersion {
+		return record{}
+	}
+	for i, flag := range r.flags() {
+		*flag = b[1]>>i&1 == 1
+	}
+	r.shape.Kind, r.trend = structure.Kind(b[2]>>4), trend(b[2]&15)
+	r.stamp, r.hash, b = digest(b[3:]), contentHash(b[3+len(r.stamp):]), b[fixed:]
+	var numbers [6]int64
+	for i := range numbers {
+		n, length := binary.Uvarint(b)
+		if length <= 0 {
+			return record{}
+		}
+		numbers[i], b = int64(n), b[length:]
+	}
+	r.seen, r.size, r.shape.Written = time.Duration(numbers[0])*time.Millisecond, numbers[1], numbers[1]-numbers[2]
+	r.shape.Extent, r.tail, r.volume = numbers[3], uint32(numbers[4]), uint32(numbers[5])
+	for ; len(b) >= len(identity.ID{}); b = b[len(identity.ID{}):] {
+		r.owed = append(r.owed, identity.ID(b))
+	}
+	return r
+}
+
+// holds reports whether the version that was taken may have this SHA-256.
+func (r *record) holds(sum [sha256.Size]byte) bool {
+	return r.taken && (r.unhashed || r.hash == contentHash(sum[:]))
+}
+
+func (f *folder) loadRecord(rel string) (r record, stored bool, err error) {
+	key := f.key(rel)
+	err = f.opt.DB.View(func(tx *db.Tx) error {
+		value := tx.Get(recordsBucket, key[:])
+		r, stored = decodeRecord(value), value != nil
+		return nil
+	})
+	return r, stored, err
+}
+
+// save stores the records of some files, and the clock that their times refer to.
+func (f *folder) save(files []*file) error {
+	volumes := volumes{}
+	for _, file := range files {
+		if !file.deleted {
+			file.volume = f.volume(volumes, filepath.Dir(file.rel))
+		}
+	}
+	now := f.clock.now()
+	f.clock.saved = now
+	err := f.opt.DB.Update(func(tx *db.Tx) error {
+		tx.PutNumber(clocksBucket, f.prefix[:], uint64(now))
+		for _, file := range files {
+			if key := f.key(file.rel); file.deleted {
+				tx.Delete(recordsBucket, key[:])
+			} else {
+				tx.Put(recordsBucket, key[:], file.encode())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		// The files are offered again later, and the queue knows them.
+		f.warnOnce("cannot record which files were taken", "err", err)
+		return err
+	}
+	for _, file := range files {
+		file.stored = true
+	}
+	return nil
+}
+
+// short is as much of a key as a scan needs to tell which files are still there.
+func (k recordKey) short() uint64 { return binary.BigEndian.Uint64(k[len(digest{}):]) }
+
+// forgetAllBut deletes the records of files that have gone. It spares those of
+// a volume that shows no file at all, which may be a card that is not mounted.
+func (f *folder) forgetAllBut(present []uint64, mounted map[uint32]bool) error {
+	const perCommit = 1024
+	slices.Sort(present)
+	for from := f.prefix[:]; from != nil; {
+		var gone [][]byte
+		err := f.opt.DB.View(func(tx *db.Tx) error {
+			start := from
+			from = nil
+			for key, value := range tx.From(recordsBucket, start) {
+				if digest(key) != f.prefix {
+					break
+				}
+				if len(gone) == perCommit {
+					from = key
+					break
+				}
+				if _, found := slices.BinarySearch(present, recordKey(key).short()); !found && mounted[decodeRecord(value).volume] {
+					gone = append(gone, key)
+				}
+			}
+			return nil
+		})
+		if err == nil && len(gone) > 0 {
+			err = f.opt.DB.Update(func(tx *db.Tx) error {
+				for _, key := range gone {
+					tx.Delete(recordsBucket, key)
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A clock measures how long a folder has been watched, over all runs of the
+// daemon, so that long waits end on a gateway that is only ever up for a minute.
+// It never runs ahead of real time, whatever the date is set to.
+type clock struct {
+	started     time.Time // only its monotonic reading is used
+	base, saved time.Duration
+}
+
+func (c *clock) now() time.Duration { return c.base + time.Since(c.started) }
+
+// saveDue spaces the saves so that a power cut loses at most half of a run.
+func (c *clock) saveDue(settle time.Duration) time.Duration {
+	return c.saved + max(c.saved-c.base, 2*settle)
+}

@@ -1,0 +1,55 @@
+package watch_test
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"testing"
+
+	"github.com/edged/edged/node/peers"
+)
+
+func (s *site) writePhotos(n int) (all []string) {
+	for i := range n {
+		all = append(all, photo(fmt.Sprint(i)))
+		s.write(fmt.Sprintf("%d/%d.jpg", i%3, i), all[i])
+	}
+	return all
+}
+
+// move gives a hub an address; without one it is away.
+func (s *site) move(hub int, address string) {
+	check(s.T, s.Peers().Update(s.hubs[hub].ID(), func(p *peers.Peer) { p.Address = address }))
+}
+
+func TestBacklogLargerThanTheWindowGoesPastFilesThatWait(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells whether a file is open")
+	}
+	s := newSite(t, "hub")
+	for i := range 40 {
+		open, err := os.Create(s.path(fmt.Sprint("open", i)))
+		check(t, err)
+		t.Cleanup(func() { open.Close() })
+	}
+	want := s.writePhotos(60)
+	s.watch()
+	s.arrive(0, want...)
+}
+
+func TestPeerThatIsAwayHoldsFewJobsAndNoOtherPeerUp(t *testing.T) {
+	s := newSite(t, "hub", "away")
+	s.move(1, "")
+	s.folder.Delete = true
+	want := s.writePhotos(80)
+	s.watch()
+	s.arrive(0, want...)
+	s.eventually("only a few are queued", func() bool { return len(s.Queue().List()) <= 16 })
+	if left := len(contents(s.folder.Path)); left != len(want) {
+		t.Fatalf("%d files are left", left)
+	}
+	s.move(1, s.hubs[1].Addr().String())
+	s.emptied()
+	s.arrive(0, want...)
+	s.arrive(1, want...)
+}
