@@ -138,7 +138,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
-		DB: n.db, Peers: n.peers, Notices: n.notices, Config: cfg, Log: opt.Log, Dial: n.links.Dial, Serve: n.Serve,
+		DB: n.db, Health: n.health, Peers: n.peers, Notices: n.notices, Config: cfg, Log: opt.Log, Dial: n.links.Dial, Serve: n.Serve,
 		Direct: func(id identity.ID) bool { return n.links.State(id).Connected },
 	})
 	if err != nil {

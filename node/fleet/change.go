@@ -111,7 +111,7 @@ func (f *Fleet) ServerFiles() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return o.authority.ServerFiles(o.dialer.Servers, o.revokedLogins())
+	return o.authority.ServerFiles(o.dialer.Servers, o.account())
 }
 
 // A Change says what came of a change to the roster.

@@ -22,6 +22,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -41,19 +42,25 @@ var (
 var (
 	stateBucket  = db.Vital("fleet")
 	recordBucket = db.Vital("fleet roster")  // signed records, by their keys
-	inviteBucket = db.Vital("fleet invites") // the owner's unused ones, by number
 	noticeBucket = db.Plain("fleet notices") // signed notices, by signer
-	cursorBucket = db.Plain("fleet cursor")
-	quotaBucket  = db.Plain("fleet quotas") // of the mailboxes as the owner last made them
+	cursorBucket = db.Derived("fleet cursor")
+	quotaBucket  = db.Derived("fleet quotas") // of the mailboxes as the owner last made them
+	// The owner's unused invitations, by number.
+	inviteBucket = db.Guarded("fleet invites", func(_, _ []byte) ([]byte, string) {
+		return nil, "an invitation may have been used, so it is void: make a new one"
+	})
 
 	membershipKey = []byte("membership v1")
 	epochKey      = []byte("epoch") // of the database, when the owner last signed a record
 	cursorKey     = []byte("roster")
+
+	limitKey, limitChangesKey = []byte("server limit"), []byte("server limit changes")
 )
 
 // Options are what a Fleet is made from. All must be set.
 type Options struct {
 	DB      *db.DB
+	Health  *health.Tracker
 	Peers   *peers.Store
 	Notices *notice.Store
 	Config  config.Config
@@ -217,7 +224,7 @@ func (f *Fleet) Reaches(peer identity.ID) bool {
 	if m == nil {
 		return false
 	}
-	connected, _ := m.health()
+	connected, _ := m.state()
 	return connected && m.current().Active(peer)
 }
 
@@ -290,7 +297,7 @@ func (f *Fleet) Status() (Status, error) {
 		BytesIn: f.traffic.In.Load(), BytesOut: f.traffic.Out.Load(),
 		Roster: m.current(), Accusers: map[identity.ID][]identity.ID{},
 	}
-	s.Connected, s.Problem = m.health()
+	s.Connected, s.Problem = m.state()
 	notices, err := m.notices()
 	for _, n := range notices {
 		for _, a := range n.Accusations {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -41,6 +42,12 @@ type world struct {
 
 func newWorld(t *testing.T, servers int) *world {
 	t.Helper()
+	return newWorldOf(t, servers, "")
+}
+
+// newWorldOf adds a line to the servers' JetStream settings.
+func newWorldOf(t *testing.T, servers int, setting string) *world {
+	t.Helper()
 	t.Parallel()
 	w := &world{t: t, config: config.Default()}
 	w.config.RetryMin, w.config.RetryMax, w.config.ProgressTimeout = 50*time.Millisecond, 2*time.Second, 5*time.Second
@@ -49,6 +56,9 @@ func newWorld(t *testing.T, servers int) *world {
 	must(t, err)
 	files, err := w.owner.Fleet().ServerFiles()
 	must(t, err)
+	for name, text := range files {
+		files[name] = strings.Replace(text, "jetstream {", "jetstream {\n"+setting, 1)
+	}
 	w.servers = fleettest.Start(t, files, servers)
 	return w
 }
@@ -306,4 +316,15 @@ func sized(light, full int) int {
 		return full
 	}
 	return light
+}
+
+// reports waits until the gateway's health tracker has a problem with text in it.
+func (g *gateway) reports(text string) {
+	g.t.Helper()
+	eventually(g.t, g.name+" reports "+text, func() bool { return strings.Contains(fmt.Sprint(g.Health().List()), text) })
+}
+
+func (g *gateway) recovers() {
+	g.t.Helper()
+	eventually(g.t, g.name+" has no problem", func() bool { return len(g.Health().List()) == 0 })
 }

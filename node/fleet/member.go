@@ -56,7 +56,7 @@ type member struct {
 	roster    *roster.Roster
 	changed   wake.Broadcast // raised when the roster is replaced
 	connected bool
-	problems  map[string]error // by task
+	problems  map[string]*failure // by task
 }
 
 // derive returns an independent seed for each purpose.
@@ -95,11 +95,11 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
 		announce: wake.New(), relist: wake.New(), redial: wake.New(),
-		problems: map[string]error{},
+		problems: map[string]*failure{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
 	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {
-		m.owner = newOwner(m, identity.FromSeed(broker.Seed(seed)))
+		m.owner = newOwner(m, identity.FromSeed(broker.Seed(seed)), tx)
 		var err error
 		if m.login, err = m.owner.authority.Owner(); err != nil {
 			return nil, err
@@ -109,7 +109,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
-		Roster: m.watch, Serve: f.opt.Serve, Direct: f.opt.Direct,
+		Roster: m.watch, Report: m.report, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }
@@ -189,6 +189,7 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 	if o := m.owner; o != nil {
 		start("publishing the roster", o.publishRoster)
 		start("revoking logins", o.revokeLogins)
+		start("asking the servers", o.watchServers)
 		start("making mailboxes", o.provideMailboxes)
 		start("admitting gateways", o.answerJoins)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -22,11 +23,13 @@ type owner struct {
 	key       *identity.Key
 	authority broker.Authority
 
-	publish, revoke, provide wake.Signal // each wakes a task
+	publish, revoke, provide, inspect wake.Signal // each wakes a task
+
+	limit atomic.Pointer[serverLimit]
 
 	bucketMu sync.Mutex
 	bucket   map[string]stored // what the broker has, by key
-	sent     chan struct{}     // closed when bucket changes
+	sent     wake.Broadcast    // raised when bucket changes
 }
 
 type stored struct{ seq, version uint64 }
@@ -35,12 +38,14 @@ func authorityOf(key *identity.Key) broker.Authority {
 	return func(purpose string) broker.Seed { return derive(key, purpose) }
 }
 
-func newOwner(m *member, key *identity.Key) *owner {
-	return &owner{
+func newOwner(m *member, key *identity.Key, tx *db.Tx) *owner {
+	o := &owner{
 		member: m, key: key, authority: authorityOf(key),
-		publish: wake.New(), revoke: wake.New(), provide: wake.New(),
-		bucket: map[string]stored{}, sent: make(chan struct{}),
+		publish: wake.New(), revoke: wake.New(), provide: wake.New(), inspect: wake.New(),
+		bucket: map[string]stored{},
 	}
+	o.limit.Store(&serverLimit{int64(tx.Number(stateBucket, limitKey)), tx.Number(stateBucket, limitChangesKey)})
+	return o
 }
 
 // membership returns what all members of a fleet are given.
@@ -91,8 +96,7 @@ func (o *owner) saw(key string, seq, version uint64) {
 	defer o.bucketMu.Unlock()
 	if seq >= o.bucket[key].seq {
 		o.bucket[key] = stored{seq, version}
-		close(o.sent)
-		o.sent = make(chan struct{})
+		o.sent.Raise()
 	}
 }
 
@@ -107,7 +111,7 @@ func (o *owner) forgetBucket() {
 func (o *owner) published(key string, version uint64) (bool, <-chan struct{}) {
 	o.bucketMu.Lock()
 	defer o.bucketMu.Unlock()
-	return o.bucket[key].version >= version, o.sent
+	return o.bucket[key].version >= version, o.sent.Next()
 }
 
 // publishRoster puts each record that the broker lacks, oldest first.
@@ -128,38 +132,18 @@ func (o *owner) publishRoster(ctx context.Context, c *broker.Conn, succeeded fun
 		})
 		slices.SortFunc(missing, func(a, b roster.Record) int { return cmp.Compare(a.Version, b.Version) })
 		for _, rec := range missing {
-			seq, err := c.Put(ctx, broker.Roster, rec.Key(), o.secret.Wrap(entryLabel(rec.Key()), rec.Signed))
+			err := o.withRoom(ctx, c, func() error {
+				seq, err := c.Put(ctx, broker.Roster, rec.Key(), o.secret.Wrap(entryLabel(rec.Key()), rec.Signed))
+				if err == nil {
+					o.saw(rec.Key(), seq, rec.Version)
+				}
+				return err
+			})
 			if err != nil {
 				return err
 			}
-			o.saw(rec.Key(), seq, rec.Version)
 		}
 		return err
-	})
-}
-
-func (o *owner) revokedLogins() (logins []identity.PublicKey) {
-	for m := range o.current().Members() {
-		if m.Revoked {
-			logins = append(logins, m.Login)
-		}
-	}
-	slices.SortFunc(logins, func(a, b identity.PublicKey) int { return slices.Compare(a[:], b[:]) })
-	return logins
-}
-
-// revokeLogins has the broker refuse the revoked. Members do not rely on that: it
-// keeps a stolen gateway from filling mailboxes and from reading the roster.
-func (o *owner) revokeLogins(ctx context.Context, _ *broker.Conn, succeeded func()) error {
-	var told []identity.PublicKey
-	first := true
-	return repeat(ctx, o.revoke, succeeded, func() error {
-		logins := o.revokedLogins()
-		if !first && slices.Equal(logins, told) {
-			return nil
-		}
-		first, told = false, logins
-		return o.authority.Revoke(ctx, o.dialer, logins)
 	})
 }
 
@@ -186,14 +170,15 @@ func (o *owner) provideMailbox(ctx context.Context, c *broker.Conn, m *roster.Me
 		delete(exists, m.ID)
 		return c.RemoveMailbox(ctx, m.ID)
 	}
+	quota := o.limit.Load().mailbox(m.Quota)
 	var made uint64 // asking the broker for thousands of quotas would cost megabytes
 	err := o.opt.DB.View(func(tx *db.Tx) error { made = tx.Number(quotaBucket, m.ID[:]); return nil })
-	if err != nil || exists[m.ID] && made == uint64(m.Quota) {
+	if err != nil || exists[m.ID] && made == uint64(quota) {
 		return err
 	}
-	if err := c.MakeMailbox(ctx, m.ID, m.Quota); err != nil {
+	if err := c.MakeMailbox(ctx, m.ID, quota); err != nil {
 		return err
 	}
 	exists[m.ID] = true
-	return o.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(quotaBucket, m.ID[:], uint64(m.Quota)); return nil })
+	return o.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(quotaBucket, m.ID[:], uint64(quota)); return nil })
 }

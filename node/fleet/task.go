@@ -1,11 +1,13 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edged/edged/node/fleet/broker"
@@ -46,25 +48,50 @@ func (m *member) supervise(ctx context.Context, name string, hurry <-chan struct
 	}
 }
 
+// A failure is why a task is held up.
+type failure struct {
+	err   error
+	lasts *time.Timer // tells the health tracker, unless the failure passes first
+}
+
 // report records how a task is doing.
 func (m *member) report(name string, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err == nil {
+	key := "fleet:" + name
+	switch f := m.problems[name]; {
+	case err == nil && f != nil:
+		f.lasts.Stop()
 		delete(m.problems, name)
-	} else {
-		m.problems[name] = err
+		m.opt.Health.Clear(key)
+	case f != nil:
+		f.err = err
+	case err != nil:
+		f = &failure{err: err}
+		m.problems[name] = f
+		f.lasts = time.AfterFunc(m.opt.Config.RetryMax, func() {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			if m.problems[name] == f {
+				text, advice, _ := strings.Cut(f.err.Error(), "; ")
+				m.opt.Health.Set(key, name+": "+text, cmp.Or(advice, "see `edgectl fleet status`"))
+			}
+		})
 	}
 }
 
-func (m *member) health() (connected bool, problem error) {
+// state reports whether the broker is connected, and one thing that is held up, if any is.
+func (m *member) state() (connected bool, problem error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.problems[connecting]; err != nil || len(m.problems) == 0 {
-		return m.connected, err
+	if f := m.problems[connecting]; f != nil {
+		return m.connected, f.err
+	}
+	if len(m.problems) == 0 {
+		return m.connected, nil
 	}
 	name := slices.Min(slices.Collect(maps.Keys(m.problems)))
-	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name])
+	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name].err)
 }
 
 // repeat does work now and after each signal, until it fails.

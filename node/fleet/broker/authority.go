@@ -1,8 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
 	"math"
+	"strconv"
+	"strings"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
@@ -12,6 +17,14 @@ import (
 
 // maxJoinRequest is the most bytes that someone who is not yet a member may send at once.
 const maxJoinRequest = 4 << 10
+
+// MaxRevocations is how many logins the servers can refuse. They are listed in
+// the account's JWT, which NATS limits to 1 MiB.
+const MaxRevocations = 11_000
+
+// afterAnyClock, plus the account's version, is its time of issue. A
+// server that starts, or meets another, keeps the account with the later time.
+const afterAnyClock = 1 << 33
 
 // A Seed is the secret of an Ed25519 key.
 type Seed = [ed25519.SeedSize]byte
@@ -95,10 +108,10 @@ func (d JoinKey) Login() (Login, error) {
 }
 
 // accountJWT describes the fleet's account, in which nothing expires.
-func (a Authority) accountJWT(revoked []identity.PublicKey) (string, error) {
+func (a Authority) accountJWT(account Account) (string, error) {
 	claims := jwt.NewAccountClaims(a.account().public)
 	claims.Name = "edged"
-	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{DiskStorage: jwt.NoLimit, Streams: jwt.NoLimit, Consumer: jwt.NoLimit}
+	claims.Limits.JetStreamLimits = jwt.JetStreamLimits{DiskStorage: cmp.Or(account.Storage, jwt.NoLimit), Streams: jwt.NoLimit, Consumer: jwt.NoLimit}
 
 	members := jwt.NewUserScope()
 	members.Key, members.Role = a.enroller().public, "member"
@@ -114,8 +127,25 @@ func (a Authority) accountJWT(revoked []identity.PublicKey) (string, error) {
 	claims.SigningKeys.AddScopedSigner(visitors)
 
 	claims.Revocations = jwt.RevocationList{}
-	for _, login := range revoked {
+	for _, login := range account.Revoked[:min(len(account.Revoked), MaxRevocations)] {
 		claims.Revocations[publicNkey(nkeys.PrefixByteUser, login)] = math.MaxUint32 // whenever it was issued
 	}
-	return claims.Encode(a.operator())
+	return encodeAt(claims, a.operator(), afterAnyClock+int64(account.Version))
+}
+
+// encodeAt is claims.Encode, but for the time of issue, which that takes from the clock.
+func encodeAt(claims *jwt.AccountClaims, key nkey, issued int64) (string, error) {
+	token, err := claims.Encode(key) // which also completes the claims
+	if err != nil {
+		return "", err
+	}
+	claims.IssuedAt, claims.ID = issued, strconv.FormatInt(issued, 10)
+	payload, err := json.Marshal(claims)
+	if err != nil {
+		return "", err
+	}
+	header, _, _ := strings.Cut(token, ".")
+	signed := header + "." + base64.RawURLEncoding.EncodeToString(payload)
+	signature, err := key.Sign([]byte(signed))
+	return signed + "." + base64.RawURLEncoding.EncodeToString(signature), err
 }

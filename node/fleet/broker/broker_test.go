@@ -67,7 +67,7 @@ func newSite(t testing.TB, servers int) *site {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
 	}
-	files, err := s.authority.ServerFiles(s.dialer.Servers, nil)
+	files, err := s.authority.ServerFiles(s.dialer.Servers, broker.Account{})
 	must(t, err)
 	s.servers = fleettest.Start(t, files, servers)
 	login, err := s.authority.Owner()
@@ -140,6 +140,7 @@ func TestLoginsReachOnlyTheirOwnSubjects(t *testing.T) {
 	names := strings.NewReplacer("ME", id.String(), "OTHER", other.String())
 	publish := []string{
 		intake + "mail.ME.OTHER.f", intake + "mail.OTHER.ME.another", intake + "$KV.keys.OTHER",
+		intake + "$KV.health.OTHER", "$JS.API.DIRECT.GET.KV_health", "$JS.API.DIRECT.GET.KV_health.$KV.health.OTHER",
 		intake + "$KV.roster.notice.OTHER", intake + "$KV.roster.member.ME", intake + "$KV.roster.policy",
 		"$JS.API.DIRECT.GET.mail_OTHER", "$JS.API.STREAM.PURGE.mail_OTHER", "$JS.API.STREAM.INFO.mail_OTHER", "$JS.API.STREAM.UPDATE.mail_ME",
 		"$JS.API.STREAM.PURGE.KV_roster", "$JS.API.STREAM.DELETE.KV_roster", "$JS.API.CONSUMER.CREATE.mail_OTHER", "$JS.API.STREAM.CREATE.mine",

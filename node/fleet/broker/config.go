@@ -20,8 +20,6 @@ import (
 	"time"
 
 	"github.com/nats-io/jwt/v2"
-
-	"github.com/edged/edged/crypto/identity"
 )
 
 // ClusterOffset is how far above its client port a server listens for the other servers.
@@ -77,7 +75,7 @@ func parseServers(servers []string) (list []endpoint, err error) {
 }
 
 // ServerFiles returns the contents of the files that the servers need, by name.
-func (a Authority) ServerFiles(servers []string, revoked []identity.PublicKey) (map[string]string, error) {
+func (a Authority) ServerFiles(servers []string, account Account) (map[string]string, error) {
 	endpoints, err := parseServers(servers)
 	if err != nil {
 		return nil, err
@@ -86,7 +84,7 @@ func (a Authority) ServerFiles(servers []string, revoked []identity.PublicKey) (
 	operator.Name, operator.SystemAccount = "edged", a.system().public
 	operatorJWT, operatorErr := operator.Encode(a.operator())
 	systemJWT, systemErr := jwt.NewAccountClaims(a.system().public).Encode(a.operator())
-	accountJWT, accountErr := a.accountJWT(revoked)
+	accountJWT, accountErr := a.accountJWT(account)
 	config, templateErr := template.New("").Parse(configTemplate)
 	files, certificateErr := a.certificate(endpoints)
 	if err := errors.Join(operatorErr, systemErr, accountErr, templateErr, certificateErr); err != nil {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,12 +25,17 @@ const (
 	apiTimeout = 10 * time.Second
 )
 
+// JetStream's codes for a write that a limit on storage refuses.
+const accountFull, serverFull = 10002, 10023
+
 // Errors that callers tell apart.
 var (
 	// ErrRefused says that a server was reached, and that it or we broke off the handshake.
 	ErrRefused = errors.New("no connection to the broker")
 	// ErrFull says that a mailbox, or a class in it, holds all that it may.
 	ErrFull = errors.New("the relay is full for this peer, until the peer collects what waits there")
+	// ErrNoRoom says that the broker has used all its storage.
+	ErrNoRoom = errors.New("the broker's storage is full; start the members that files wait for, or give it a larger disk")
 	// ErrNoOwner says that nobody answers a request to join.
 	ErrNoOwner = errors.New("the owner's edged is not connected to the broker; start it and try again, with the same token")
 )
@@ -50,6 +56,8 @@ type Conn struct {
 	nats   *nats.Conn
 	js     jetstream.JetStream
 	ctx    context.Context
+
+	accountFull atomic.Bool // the last envelope was refused for that
 }
 
 // dialFunc adapts a function to nats.CustomDialer.
@@ -166,9 +174,23 @@ func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uin
 
 // Post leaves an envelope in a member's mailbox. One that fails may have been stored all the same.
 func (c *Conn) Post(ctx context.Context, from, to identity.ID, class Class, envelope []byte) error {
+	// The account's limit refuses a large envelope and takes an empty one, so only asking saves the bytes.
+	if class == Files && c.accountFull.Load() {
+		info, err := c.js.AccountInfo(ctx)
+		if err != nil {
+			return explain(err)
+		}
+		if limit := info.Limits.MaxStore; limit > 0 && int64(info.Store) > limit-limit/16 {
+			return ErrNoRoom
+		}
+		c.accountFull.Store(false)
+	}
 	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), class), envelope, jetstream.WithRetryAttempts(0))
-	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && strings.HasPrefix(refused.Description, "maximum messages") {
-		return ErrFull
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
+		if strings.HasPrefix(refused.Description, "maximum messages") {
+			return ErrFull
+		}
+		c.accountFull.Store(refused.ErrorCode == accountFull)
 	}
 	return explain(err)
 }
@@ -191,11 +213,14 @@ func (c *Conn) Discard(ctx context.Context, id identity.ID, before uint64) error
 
 // explain says what a missing stream or answer means to an operator.
 func explain(err error) error {
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && (refused.ErrorCode == serverFull || refused.ErrorCode == accountFull) {
+		return ErrNoRoom
+	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrNoResponders) {
 		return errors.New("the broker has no such stream now: too few of its servers are up, or the owner's edged has yet to connect and make it")
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("the broker did not answer, as when most servers of a cluster are down: %w", err)
+		return fmt.Errorf("the broker did not answer (%w); see that most of its servers are up, and restart any whose disk has been full", err)
 	}
 	return err
 }

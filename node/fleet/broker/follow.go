@@ -28,6 +28,7 @@ type Entry struct {
 	Seq   uint64
 	Key   string
 	Value []byte
+	Time  time.Time // when it was stored, by the server's clock
 }
 
 // A Cursor is a place in a stream. The zero Cursor is before the start of any.
@@ -159,7 +160,8 @@ func (c *Conn) read(ctx context.Context, s Source, after uint64) (entries []Entr
 		if seq <= max(after, previous) || number(m, nats.JSLastSequence) != previous {
 			return entries, errors.New("the broker left out a message")
 		}
-		entries = append(entries, Entry{seq, strings.TrimPrefix(header(m, nats.JSSubject), s.prefix), m.Data})
+		stored, _ := time.Parse(time.RFC3339Nano, header(m, nats.JSTimeStamp))
+		entries = append(entries, Entry{seq, strings.TrimPrefix(header(m, nats.JSSubject), s.prefix), m.Data, stored})
 		previous, size = seq, size+len(m.Data)
 	}
 	return entries, nil

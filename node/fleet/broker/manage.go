@@ -16,6 +16,9 @@ import (
 
 // The methods in this file need the owner's login.
 
+// Copies is how many servers of a cluster hold each stream.
+const Copies = 3
+
 // Capacity returns how many envelopes a mailbox with a quota of so many bytes takes.
 // Envelopes are counted because the servers would set a limit in bytes aside on
 // their disks, for every mailbox, and nearly all are empty.
@@ -27,7 +30,7 @@ func (c *Conn) stream(s Source) jetstream.StreamConfig {
 	return jetstream.StreamConfig{
 		Name: s.stream, Subjects: []string{intake + s.prefix + ">"},
 		SubjectTransform: &jetstream.SubjectTransformConfig{Source: intake + s.prefix + ">", Destination: s.prefix + ">"},
-		Replicas:         min(3, len(c.dialer.Servers)), MaxMsgSize: MaxMessage,
+		Replicas:         min(Copies, len(c.dialer.Servers)), MaxMsgSize: MaxMessage,
 		Discard: jetstream.DiscardNew, DenyDelete: true, AllowDirect: true, Duplicates: time.Second,
 		RePublish: &jetstream.RePublish{Source: s.prefix + ">", Destination: newsSubject(s.stream), HeadersOnly: true},
 	}
@@ -35,7 +38,7 @@ func (c *Conn) stream(s Source) jetstream.StreamConfig {
 
 // MakeBuckets creates the buckets, unless they exist.
 func (c *Conn) MakeBuckets(ctx context.Context) error {
-	for _, b := range []Bucket{Roster, Keys} {
+	for _, b := range []Bucket{Roster, Keys, Health} {
 		cfg := c.stream(b.Source())
 		cfg.MaxMsgsPerSubject = 1
 		if _, err := c.js.CreateStream(ctx, cfg); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
@@ -59,6 +62,24 @@ func (c *Conn) RemoveMailbox(ctx context.Context, id identity.ID) error {
 		return err
 	}
 	return nil
+}
+
+// DropFiles deletes the files among the n oldest envelopes of the mailbox that holds most.
+func (c *Conn) DropFiles(ctx context.Context, n uint64) error {
+	listing, cancel := c.patiently(ctx)
+	defer cancel()
+	var fullest *jetstream.StreamInfo
+	streams := c.js.ListStreams(listing)
+	for s := range streams.Info() {
+		if strings.HasPrefix(s.Config.Name, mailbox("")) && (fullest == nil || s.State.Bytes > fullest.State.Bytes) {
+			fullest = s
+		}
+	}
+	if streams.Err() != nil || fullest == nil {
+		return explain(streams.Err())
+	}
+	request := fmt.Appendf(nil, `{"seq":%d,"filter":%q}`, fullest.State.FirstSeq+n, mailSubject("*", "*", Files))
+	return c.call(ctx, "$JS.API.STREAM.PURGE."+fullest.Config.Name, request)
 }
 
 // Mailboxes returns the members that have one.
@@ -97,21 +118,6 @@ func (c *Conn) AnswerJoins(ctx context.Context, answer func(request []byte) []by
 			return context.Cause(ctx)
 		}
 	}
-}
-
-// Revoke has the servers refuse these logins, and no others, and close their connections.
-func (a Authority) Revoke(ctx context.Context, d Dialer, logins []identity.PublicKey) error {
-	account, accountErr := a.accountJWT(logins)
-	system, systemErr := a.user("system", a.system())
-	if err := errors.Join(accountErr, systemErr); err != nil {
-		return err
-	}
-	c, err := d.Connect(ctx, system)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	return c.call(ctx, "$SYS.REQ.CLAIMS.UPDATE", []byte(account))
 }
 
 // call makes a request of a server's API, whose answer matters only if it is an error.

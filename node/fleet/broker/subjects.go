@@ -23,6 +23,7 @@ type Bucket string
 const (
 	Roster Bucket = "roster" // the owner's records, and each member's eviction notice
 	Keys   Bucket = "keys"   // each member's sealing key, under its ID
+	Health Bucket = "health" // each member's latest report, under its ID; only the owner reads it
 )
 
 // NoticePrefix and a member's ID make the key of its notice in Roster.
@@ -89,9 +90,12 @@ func memberRights(id string) (publish, subscribe []string) {
 		intake + mailSubject("*", id, Files),
 		intake + mailSubject("*", id, Answers),
 		intake + Keys.subject(id),
+		intake + Health.subject(id),
+		directGet + Health.stream() + "." + Health.subject(id),
 		intake + Roster.subject(NoticePrefix+id),
 		directGet + Keys.stream() + ".>",
 		directGet + Roster.stream() + ".>",
+		"$JS.API.INFO",
 		"$JS.API.STREAM.PURGE." + mailbox(id),
 	}
 	subscribe = []string{inboxPrefix(id) + ".>"}

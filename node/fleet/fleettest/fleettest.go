@@ -75,11 +75,7 @@ type Server struct {
 func Start(t testing.TB, files map[string]string, n int) (servers []*Server) {
 	t.Helper()
 	dir := t.TempDir()
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
+	(&Server{t: t, dir: dir}).Write(files)
 	for i := range n {
 		s := &Server{t: t, dir: dir, number: i}
 		s.Start()
@@ -87,6 +83,16 @@ func Start(t testing.TB, files map[string]string, n int) (servers []*Server) {
 		servers = append(servers, s)
 	}
 	return servers
+}
+
+// Write puts files in the folder that the server shares with the others.
+func (s *Server) Write(files map[string]string) {
+	s.t.Helper()
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600); err != nil {
+			s.t.Fatal(err)
+		}
+	}
 }
 
 // Command returns a command that runs a server in a folder, until the caller's process ends.

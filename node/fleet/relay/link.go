@@ -18,6 +18,7 @@ import (
 type link struct {
 	r        *Relay
 	peer     identity.ID
+	task     string // its name in reports
 	ctx      context.Context
 	cancel   context.CancelFunc
 	messages chan *peerv1.Message // see deliver
@@ -35,6 +36,8 @@ func newLinkLocked(r *Relay, peer identity.ID) *link {
 		r: r, peer: peer, messages: make(chan *peerv1.Message),
 		attempts: map[uint64]*fleetv1.Envelope{}, unsent: map[uint64]bool{},
 	}
+	p, _ := r.opt.Peers.Get(peer)
+	l.task = "relaying to " + p.Name
 	l.ctx, l.cancel = context.WithCancel(r.ctx)
 	l.idle = time.AfterFunc(r.opt.Config.IdleTimeout, func() {
 		r.mu.Lock()
@@ -117,13 +120,18 @@ func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
 	// An answer that cannot be posted is given up, or two full mailboxes would
 	// wait for each other. The sender asks again, and gets the stored receipt.
 	if err == nil || ctx.Err() == nil {
-		if m.GetReply() != nil {
-			l.r.mailbox.end(attemptID{l.peer, m.GetReply().GetAttempt()})
-		} else if m.GetAbort().GetTransfer() != nil {
-			l.r.mailbox.end(attemptID{l.peer, m.GetAbort().GetAttempt()})
-		}
+		l.endAnswered(m)
 	}
 	return err
+}
+
+// endAnswered lets the envelopes go that m is the answer to, if it is one.
+func (l *link) endAnswered(m *peerv1.Message) {
+	if m.GetReply() != nil {
+		l.r.mailbox.end(attemptID{l.peer, m.GetReply().GetAttempt()})
+	} else if m.GetAbort().GetTransfer() != nil {
+		l.r.mailbox.end(attemptID{l.peer, m.GetAbort().GetAttempt()})
+	}
 }
 
 // fetchKey answers a request for the peer's key from the bucket, since the peer may be off.

@@ -28,8 +28,9 @@ type attemptID struct {
 
 // An attempt is a file of a peer's that has been opened and not yet answered.
 type attempt struct {
-	first uint64 // the place of its opening in the mailbox
-	next  uint64 // the index of the parcel that must come next
+	first uint64    // the place of its opening in the mailbox; 0 once it may be discarded
+	next  uint64    // the index of the parcel that must come next
+	moved time.Time // when the last one came
 }
 
 // A mailbox reads this member's envelopes, and knows which may be discarded. An
@@ -74,7 +75,7 @@ func (b *mailbox) Reset() {
 	b.read, b.discarded = 0, 0
 	clear(b.answers)
 	for _, a := range b.open {
-		a.first = 1
+		a.first = min(a.first, 1)
 	}
 }
 
@@ -180,6 +181,7 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Env
 	inTurn := a != nil && index == a.next
 	if inTurn {
 		a.next++
+		a.moved = time.Now()
 	}
 	b.mu.Unlock()
 	switch {

@@ -37,7 +37,14 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 	for tries, sends := 1, 0; ; tries++ {
 		c, reconnected := l.r.connection()
 		sent, err := l.offer(ctx, c, parcel != nil, sealed, timeout)
-		full := errors.Is(err, broker.ErrFull)
+		if c != nil && ctx.Err() == nil && l.ctx.Err() == nil {
+			opt.Report(l.task, err)
+		}
+		noRoom := errors.Is(err, broker.ErrNoRoom)
+		if noRoom && tries == 1 {
+			l.endAnswered(envelope.GetMessage()) // the file makes room for its receipt
+		}
+		full := errors.Is(err, broker.ErrFull) || noRoom && parcel != nil
 		if sent && !full {
 			sends++
 		}

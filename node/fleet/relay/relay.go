@@ -33,6 +33,8 @@ type Options struct {
 
 	// Roster returns the roster in force, and a channel that is closed when another is.
 	Roster func() (*roster.Roster, <-chan struct{})
+	// Report is told why the broker takes nothing for a peer, and nil when that is over.
+	Report func(task string, err error)
 	// Serve uses a link until it ends.
 	Serve func(delivery.Link)
 	// Direct reports whether there is a direct link to a peer.
@@ -147,6 +149,7 @@ func (r *Relay) linkLocked(peer identity.ID) *link {
 	r.wg.Go(func() {
 		r.opt.Serve(l)
 		l.Close()
+		r.opt.Report(l.task, nil)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		l.idle.Stop()

@@ -13,7 +13,7 @@ import (
 func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identity.ID) bool, succeeded func()) error {
 	b := r.mailbox
 	for {
-		done, retained := b.done(auditing)
+		done, wait := b.done(auditing)
 		b.mu.Lock()
 		news := done > b.discarded
 		b.mu.Unlock()
@@ -27,8 +27,8 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 		}
 		succeeded()
 		var again <-chan time.Time
-		if retained {
-			again = time.After(r.opt.Config.RetryMin)
+		if wait > 0 {
+			again = time.After(wait)
 		}
 		select {
 		case <-b.moved:
@@ -39,9 +39,9 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 	}
 }
 
-// done returns the place up to which no envelope is needed any more, and whether
-// an audit may be what keeps that back.
-func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, retained bool) {
+// done returns the place up to which no envelope is needed any more, and how
+// soon that may move with no other news.
+func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, wait time.Duration) {
 	members, _ := b.r.opt.Roster()
 	var window uint64
 	if self := members.Member(b.r.opt.Self); self != nil {
@@ -58,14 +58,21 @@ func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, retained 
 		}
 	}
 	for _, a := range b.open {
-		retain(a.first)
+		// A sender that has stalled may be waiting for room, since the broker can have less than the quota.
+		if wait = b.r.opt.Config.ProgressTimeout; time.Since(a.moved) > 4*wait {
+			a.first = 0
+		}
+		if a.first > 0 {
+			retain(a.first)
+		}
 	}
 	for peer, first := range b.answers {
 		if auditing(peer) {
 			retain(first)
+			wait = b.r.opt.Config.RetryMin
 		} else {
 			delete(b.answers, peer)
 		}
 	}
-	return place, len(b.answers) > 0
+	return place, wait
 }
