@@ -26,6 +26,8 @@ var ErrInternal = errors.New("internal fault")
 var (
 	// ErrUnknownModel asks for the file to be coded with the embedded model.
 	ErrUnknownModel = errors.New("the file was coded with a model that this node does not have")
+	// ErrUnknownReference asks for the file to be coded without a reference.
+	ErrUnknownReference = errors.New("the file was coded against a reference that this node cannot use")
 	// ErrTooLarge asks for the file to be sent as its own bytes.
 	ErrTooLarge = errors.New("the file is too large to rebuild here")
 	// ErrCorrupt says that no encoder of this version made the stream.

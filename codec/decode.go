@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +17,10 @@ import (
 type DecodeOptions struct {
 	// Models finds a model other than the embedded one, or returns nil.
 	Models func(ModelID) *Model
-	Budget *Budget
+	// References finds the reference that a stream names, or returns nil.
+	References func(ReferenceID) *Reference
+	Learn      bool // asks for Result.Next
+	Budget     *Budget
 	// Starting is as in EncodeOptions.
 	Starting func(need int64) error
 	// MaxSize is the most bytes that the file may have, or 0 for no limit.
@@ -91,7 +93,11 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	if need+worker > memory.limit {
 		return fmt.Errorf("%w: %w", ErrTooLarge, &container.TooLargeError{Need: need + worker, Limit: memory.limit})
 	}
-	if err := memory.await(ctx, need+worker); err != nil {
+	lesson, err := newArrival(h, opt, memory.limit-need-worker)
+	if err != nil {
+		return err
+	}
+	if err := memory.await(ctx, need+worker+lesson.memory); err != nil {
 		return err
 	}
 
@@ -107,19 +113,18 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		}
 		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
 	}
-	if opt.Preview != nil && len(result.pages) > 0 {
+	if opt.Preview != nil && len(result.pages) > 0 && h.citation == nil {
 		opt.Preview(result.mainPage().Preview(h.showsRGB()))
 	}
 	if err := readTiles(ctx, r, result, memory.workers(worker)); err != nil {
 		return err
 	}
-	memory.shrink(need)
+	memory.shrink(need + lesson.memory)
 
-	rest := bytes.NewBuffer(make([]byte, 0, h.rest))
-	if err := readBytes(ctx, rest, r, h.rest); err != nil {
+	if err := lesson.read(ctx, r, h, parts, memory); err != nil {
 		return err
 	}
-	parts.Rest, parts.Coded = rest.Bytes(), r.read(KindBytes, make([]byte, 0, h.coded), h.coded)
+	parts.Coded = r.read(KindBytes, make([]byte, 0, h.coded), h.coded)
 	if r.err != nil {
 		return r.err
 	}
@@ -134,6 +139,9 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	memory.compute(func() { err = join(format, out, parts, container.NewAllowance(h.joinMemory)) })
 	if err != nil && out.err == nil {
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	if out.err == nil {
+		lesson.finish(h, parts, result)
 	}
 	return out.err
 }

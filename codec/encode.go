@@ -18,6 +18,10 @@ type EncodeOptions struct {
 	Raw     bool   // neither split nor compress it
 	Version int    // the newest stream version that the receiver reads; 0 for Version
 	Budget  *Budget
+	// Reference, if set, is what an exact image is coded against, for a receiver
+	// of version 2 or later and if there is the memory.
+	Reference *Reference
+	Learn     bool // asks for Result.Next
 	// Starting, if set, is called once, when the call has come to hold more than
 	// LargeImage bytes and before it uses them. Its error ends the call.
 	Starting func(need int64) error
@@ -93,7 +97,7 @@ func EncodeBytes(ctx context.Context, file *io.SectionReader, compress bool, emi
 func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, emit func(Frame) error) (_ *Result, err error) {
 	defer survive(&err)
 	asBytes := sync.OnceValue(func() int64 { return estimateBytes(file) })
-	img, err := takeApart(ctx, file, opt, memory, asBytes)
+	img, err := prepare(ctx, file, opt, memory, asBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +119,9 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	} else {
 		err = img.writeIfShorter(ctx, workers, file, asBytes(), emit)
 	}
-	memory.shrink(kept)
+	if memory.shrink(kept); err == nil {
+		img.finish()
+	}
 	return img.result, err
 }
 

@@ -5,16 +5,25 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
+	"github.com/edged/edged/codec/internal/scene"
 )
 
 // mostMemory bounds the sizes in a head, so that their sum cannot overflow.
 const mostMemory = 1 << 40
+
+// A stream that uses a reference has this in the place of its route, which follows the citation.
+const (
+	routeReferenced  = "ref"
+	referenceVersion = 2
+)
 
 // A head opens a stream. On the bytes route it ends after the route.
 type head struct {
 	version int   // the oldest that holds all that the stream uses
 	size    int64 // of the sender's file
 	route   string
+
+	citation *citation // nil unless the stream uses a reference
 
 	fidelity    Fidelity
 	maxError    int
@@ -27,6 +36,13 @@ type head struct {
 func (h *head) write(w *frameWriter) {
 	w.number(KindHead, int64(h.version))
 	w.number(KindHead, h.size)
+	if c := h.citation; c != nil {
+		w.block(KindHead, []byte(routeReferenced))
+		w.write(KindHead, c.id[:])
+		for _, n := range []int64{int64(c.view), int64(c.match), int64(c.way), int64(c.raster), c.numbers} {
+			w.number(KindHead, n)
+		}
+	}
 	w.block(KindHead, []byte(h.route))
 	if h.route == RouteBytes {
 		return
@@ -48,11 +64,22 @@ func readHead(r *frameReader) *head {
 		r.corrupt("it has version %d, and this edged reads versions 1 to %d", v, Version)
 	}
 	h := &head{version: int(v), size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
+	small := func(most int64) int { return int(r.number(KindHead, most)) }
+	if h.route == routeReferenced && h.version >= referenceVersion {
+		c := new(citation)
+		copy(c.id[:], r.read(KindHead, nil, int64(len(c.id))))
+		c.view, c.match, c.way = small(maxViews-1), match(small(int64(same))), scene.Way(small(int64(scene.Drawn)))
+		c.raster, c.numbers = small(container.MaxRasters), r.number(KindHead, scene.MaxSize)
+		if h.route = string(r.block(KindHead, 16)); h.route == RouteBytes {
+			r.corrupt("it has a reference, and is no image")
+		} else if r.err == nil {
+			h.citation = c
+		}
+	}
 	if h.route == RouteBytes {
 		return h
 	}
 	copy(h.model[:], r.read(KindHead, nil, int64(len(h.model))))
-	small := func(most int64) int { return int(r.number(KindHead, most)) }
 	h.fidelity, h.maxError = Fidelity(small(int64(Latent))), small(MaxMaxError)
 	h.joinMemory, h.rest, h.coded = r.number(KindHead, mostMemory), r.number(KindHead, mostMemory), r.number(KindHead, mostMemory)
 	for range small(container.MaxRasters) {

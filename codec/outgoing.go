@@ -19,11 +19,12 @@ type outgoing struct {
 	settings page.Settings
 	worker   int64 // the memory of one goroutine
 	result   *Result
+	referral *referral // nil unless it uses a reference or makes one
 }
 
 // takeApart splits file, and leaves memory holding what it takes to code it
-// with one goroutine.
-func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64) (*outgoing, error) {
+// with one goroutine. ref may be nil.
+func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64, ref *referral) (*outgoing, error) {
 	format, err := formatOf(file)
 	if err != nil {
 		return nil, &NotImageError{err}
@@ -44,7 +45,7 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		mem := container.NewAllowance(memory.limit)
 		mem.Grow = func(total int64) bool { return total <= memory.held || memory.grow(max(total, expected)) }
 		var img *outgoing
-		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes) })
+		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes, ref, memory.limit) })
 		if err := cmp.Or(memory.err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -61,7 +62,7 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 	}
 }
 
-func splitWithin(ctx context.Context, format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance, asBytes func() int64) (*outgoing, error) {
+func splitWithin(ctx context.Context, format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance, asBytes func() int64, ref *referral, limit int64) (*outgoing, error) {
 	// What coding will add to each raster is set aside at once, so that a long
 	// split is not done for nothing.
 	var pages, worker int64
@@ -75,6 +76,11 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 		return worthwhile(ctx, rasters, new(head).settings(opt.Model), asBytes)
 	}}
 	route := format.Name()
+	var err error
+	if asked.Spectrum, err = ref.spectrum(format, file.Size(), mem); err != nil {
+		return nil, err
+	}
+	aside := mem.Taken()
 	parts, err := split(format, file, asked, mem)
 	if err != nil {
 		return nil, err
@@ -86,7 +92,7 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 		h.shapes = append(h.shapes, r.Shape)
 	}
 	samples := sampleBytes(parts.Rasters)
-	h.joinMemory = max(mem.Taken()-samples, 0)
+	h.joinMemory = max(mem.Taken()-aside-samples, 0)
 	image, worker := h.memory()
 	if parts.Lossy {
 		// The audit needs the original beside what the receiver will have.
@@ -99,6 +105,7 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 		img.result.Reason = "this kind of " + route + " file is always sent exact"
 	}
 	mem.Settle()
+	mem.Release(mem.Taken() - aside)
 	if err := mem.Take(image + worker + min(file.Size(), maxHeld) - mem.Taken()); err != nil {
 		return nil, err
 	}
@@ -116,12 +123,17 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 		}
 		img.result.pages = append(img.result.pages, page.New(r, img.settings))
 	}
-	return img, nil
+	if ref == nil || parts.Lossy {
+		return img, nil
+	}
+	return img, ref.plan(img, asked.Spectrum, mem, limit)
 }
 
 // analyse returns about how many bytes the stream will take.
 func (img *outgoing) analyse(ctx context.Context, workers int) (estimate int64, err error) {
-	estimate = img.head.rest + img.head.coded
+	if estimate = img.head.rest + img.head.coded; img.referral != nil {
+		estimate += totalSize(img.referral.streams)
+	}
 	for i := 0; i < len(img.result.pages) && err == nil; i++ {
 		var n int64
 		n, err = img.result.pages[i].Analyse(ctx, workers)
@@ -141,7 +153,13 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 	if err := writeTiles(ctx, w, img.result, workers); err != nil {
 		return err
 	}
-	if err := writeBytes(ctx, w, container.InMemory(img.parts.Rest), true); err != nil {
+	var err error
+	if img.result.Referenced {
+		err = img.writeReferenced(ctx, w)
+	} else {
+		err = writeBytes(ctx, w, container.InMemory(img.parts.Rest), true)
+	}
+	if err != nil {
 		return err
 	}
 	w.write(KindBytes, img.parts.Coded)

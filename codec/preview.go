@@ -8,6 +8,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
+	"github.com/edged/edged/codec/internal/scene"
 )
 
 // The ways in which Preview declines a sound stream.
@@ -31,7 +32,7 @@ func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions)
 	if r.err != nil {
 		return nil, r.err
 	}
-	if len(h.shapes) == 0 {
+	if len(h.shapes) == 0 || h.citation != nil && h.citation.way != scene.Alone {
 		return nil, ErrNoPreview
 	}
 	model, err := opt.model(h.model)

@@ -19,6 +19,11 @@ type Result struct {
 	Route    string   // the container's name, or RouteBytes
 	Reason   string   // why the file went as bytes, or exact against the sender's wish
 	Fidelity Fidelity // what was really used
+	// Referenced says that the stream uses a reference. Its samples are then bytes of the file.
+	Referenced bool
+	// Next is the reference that follows from the stream, if Learn asked for one
+	// and there is one. Both ends get the same. It outlasts Close.
+	Next *Reference
 
 	version   int // of the stream
 	sender    bool

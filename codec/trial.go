@@ -72,7 +72,12 @@ func projectCrop(ctx context.Context, rasters []*container.Raster, settings page
 	y := min(int(at/(r.Bytes()/int64(r.Height))), r.Height-height)
 	part := crop(r, image.Rect(x, y, x+width, y+height))
 
-	p := page.New(part, settings)
+	size, err := codedSize(ctx, page.New(part, settings))
+	return samples * (1024 * size / part.Bytes()) / 1024, err
+}
+
+// codedSize codes a page to count its bytes.
+func codedSize(ctx context.Context, p *page.Page) (int64, error) {
 	if _, err := p.Analyse(ctx, 1); err != nil {
 		return 0, err
 	}
@@ -80,7 +85,7 @@ func projectCrop(ctx context.Context, rasters []*container.Raster, settings page
 	for _, area := range p.Tiles() {
 		size += len(p.EncodeTile(area))
 	}
-	return samples * (1024 * int64(size) / part.Bytes()) / 1024, nil
+	return int64(size), nil
 }
 
 func crop(r *container.Raster, area image.Rectangle) *container.Raster {

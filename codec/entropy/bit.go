@@ -78,15 +78,30 @@ func (e *BitEncoder) EncodeBits(v uint32, n int) {
 // shift writes the top word of the window, after any carry out of it.
 func (e *BitEncoder) shift() {
 	if e.low>>windowBits != 0 {
-		for i := len(e.out) - 1; i >= 0; i-- {
-			if e.out[i]++; e.out[i] != 0 {
-				break
-			}
-		}
+		carry(e.out)
 	}
 	e.out = binary.BigEndian.AppendUint32(e.out, uint32(e.low>>narrowBits))
 	e.low = e.low & (1<<narrowBits - 1) << 32
 	e.width <<= 32
+}
+
+// carry adds 1 to a big-endian number.
+func carry(out []byte) {
+	for i := len(out) - 1; i >= 0; i-- {
+		if out[i]++; out[i] != 0 {
+			return
+		}
+	}
+}
+
+// roundest returns the number in an interval that ends in the most zeros. A
+// decoder reads zeros past the end, so that one is the shortest.
+func roundest(low, width uint64, window int) uint64 {
+	spare := uint64(1)<<window - 1
+	for -low&spare >= width {
+		spare >>= 1
+	}
+	return low + -low&spare
 }
 
 // Len counts the bytes written so far. Finish adds up to eight more.
@@ -95,13 +110,7 @@ func (e *BitEncoder) Len() int { return len(e.out) }
 // Finish ends the stream and returns it. The stream does not mark its own end,
 // so the decoder must be given exactly these bytes.
 func (e *BitEncoder) Finish() []byte {
-	// The decoder reads zeros past the end, so the roundest number in the
-	// interval is the shortest.
-	spare := uint64(1)<<windowBits - 1
-	for (e.low+spare)&^spare >= e.low+e.width {
-		spare >>= 1
-	}
-	e.low = (e.low + spare) &^ spare
+	e.low = roundest(e.low, e.width, windowBits)
 	e.shift()
 	e.shift()
 	for len(e.out) > 0 && e.out[len(e.out)-1] == 0 {

@@ -58,6 +58,11 @@ func (c Coder) Number(s *Size, v int) int {
 	return top | c.Plain(v&(top-1), length-1)
 }
 
+// Large codes a value from 0 to 1<<30 - 1.
+func (c Coder) Large(s *[2]Size, v int) int {
+	return c.Number(&s[0], v>>15)&(1<<15-1)<<15 | c.Number(&s[1], v&(1<<15-1))&(1<<15-1)
+}
+
 // Signed codes a value whose magnitude Number can code.
 func (c Coder) Signed(s *Size, v int) int {
 	size := c.Number(s, max(v, -v))

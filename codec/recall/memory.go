@@ -35,6 +35,8 @@ func (s *slot) learn(v pixel) {
 type memory struct {
 	slots []slot
 	bits  int
+	// largest is the number of the slot that find gave for the largest pattern.
+	largest int
 }
 
 func slotBits(pixels int) int { return min(max(bits.Len(uint(pixels))-4, 10), 16) }
@@ -56,7 +58,7 @@ func (m *memory) find(rows *[reach + 1][]pixel, x int) (slots [patterns]*slot) {
 	h = mix(mix(mix(h, r1[1], r1[5]), r0[0], r3[3]), r2[1], r2[5])
 	slots[1] = m.slot(1, h)
 	h = mix(mix(mix(mix(mix(h, r1[0], r1[6]), r2[0], r2[6]), r3[0], r3[1]), r3[2], r3[4]), r3[5], r3[6])
-	slots[0] = m.slot(0, h)
+	slots[0], m.largest = m.slot(0, h), int(h>>(64-m.bits))
 	return slots
 }
 

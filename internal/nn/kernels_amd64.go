@@ -37,3 +37,21 @@ func headAVX2(forecasts *uint16, contexts *uint16, outputs *int16, guesses *int1
 
 //go:noescape
 func denseVNNI(dst *int16, src *int16, weights *int16, bias *int32, blocks int, in int, out int, shift int, floor int)
+
+//go:noescape
+func differencesAVX2(dst *int16, field *int16, taps *int32, at int, vecs int, count int, stride int)
+
+//go:noescape
+func logsAVX2(rows *int16, n int, floor int, less int)
+
+//go:noescape
+func weighAVX2(sums *int32, terms *int16, weights *int16, blocks int, count int, stride int)
+
+//go:noescape
+func clampAVX2(rows *int16, limit *int16, n int)
+
+//go:noescape
+func gateAVX2(slopes *int16, values *int16, n int)
+
+//go:noescape
+func outerAVX2(sums *int32, slopes *int16, values *int16, blocks int, in int, out int)

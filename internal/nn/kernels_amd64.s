@@ -1222,3 +1222,229 @@ inputs1:
 done1:
 	VZEROUPPER
 	RET
+
+// func differencesAVX2(dst *int16, field *int16, taps *int32, at int, vecs int, count int, stride int)
+// Requires: AVX, AVX2
+TEXT ·differencesAVX2(SB), NOSPLIT, $0-56
+	MOVQ dst+0(FP), AX
+	MOVQ field+8(FP), CX
+	MOVQ at+24(FP), DX
+	MOVQ stride+48(FP), BX
+	SHLQ $0x05, BX
+	MOVQ vecs+32(FP), SI
+
+vec:
+	MOVQ taps+16(FP), DI
+	MOVQ AX, R8
+	MOVQ count+40(FP), R9
+
+tap:
+	MOVLQSX (DI), R10
+	MOVLQSX 4(DI), R11
+	MOVLQSX 8(DI), R12
+	ADDQ    DX, R10
+	ANDQ    DX, R12
+	ADDQ    R12, R11
+	VMOVDQU (CX)(R10*2), Y0
+	VMOVDQU (CX)(R11*2), Y1
+	VPSUBSW Y1, Y0, Y0
+	VMOVDQU Y0, (R8)
+	ADDQ    $0x0c, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x01, R9
+	JG      tap
+	ADDQ    BX, AX
+	ADDQ    $0x10, DX
+	SUBQ    $0x01, SI
+	JG      vec
+	VZEROUPPER
+	RET
+
+// func logsAVX2(rows *int16, n int, floor int, less int)
+// Requires: AVX, AVX2
+TEXT ·logsAVX2(SB), NOSPLIT, $0-32
+	MOVQ         rows+0(FP), AX
+	VPXOR        Y0, Y0, Y0
+	MOVQ         floor+16(FP), CX
+	VMOVQ        CX, X1
+	VPBROADCASTW X1, Y1
+	MOVQ         less+24(FP), CX
+	VMOVQ        CX, X2
+	VPBROADCASTW X2, Y2
+	MOVQ         $+16256, CX
+	VMOVQ        CX, X3
+	VPBROADCASTW X3, Y3
+	VPADDW       Y3, Y2, Y2
+	MOVQ         n+8(FP), CX
+
+row:
+	VPABSW     (AX), Y3
+	VPADDW     Y1, Y3, Y3
+	VPUNPCKLWD Y0, Y3, Y4
+	VPUNPCKHWD Y0, Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VPSRLD     $0x10, Y4, Y4
+	VCVTDQ2PS  Y3, Y3
+	VPSRLD     $0x10, Y3, Y3
+	VPACKSSDW  Y3, Y4, Y3
+	VPSUBW     Y2, Y3, Y3
+	VMOVDQU    Y3, (AX)
+	ADDQ       $0x20, AX
+	SUBQ       $0x01, CX
+	JG         row
+	VZEROUPPER
+	RET
+
+// func weighAVX2(sums *int32, terms *int16, weights *int16, blocks int, count int, stride int)
+// Requires: AVX, AVX2
+TEXT ·weighAVX2(SB), NOSPLIT, $0-48
+	MOVQ sums+0(FP), AX
+	MOVQ terms+8(FP), CX
+	MOVQ weights+16(FP), DX
+	MOVQ stride+40(FP), BX
+	SHLQ $0x05, BX
+	MOVQ blocks+24(FP), SI
+
+block:
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	MOVQ  DX, DI
+	MOVQ  count+32(FP), R8
+
+pair:
+	VMOVDQU    (CX), Y2
+	VMOVDQU    32(CX), Y3
+	VPUNPCKLWD Y3, Y2, Y4
+	VPUNPCKHWD Y3, Y2, Y2
+	VMOVDQU    (DI), Y3
+	VMOVDQU    32(DI), Y5
+	VPUNPCKLWD Y5, Y3, Y6
+	VPUNPCKHWD Y5, Y3, Y3
+	VPMADDWD   Y4, Y6, Y6
+	VPADDD     Y6, Y0, Y0
+	VPMADDWD   Y2, Y3, Y3
+	VPADDD     Y3, Y1, Y1
+	ADDQ       $0x40, CX
+	ADDQ       $0x40, DI
+	SUBQ       $0x02, R8
+	JG         pair
+	VPERM2I128 $0x20, Y1, Y0, Y2
+	VMOVDQU    Y2, (AX)
+	VPERM2I128 $0x31, Y1, Y0, Y0
+	VMOVDQU    Y0, 32(AX)
+	ADDQ       $0x40, AX
+	ADDQ       BX, DX
+	SUBQ       $0x01, SI
+	JG         block
+	VZEROUPPER
+	RET
+
+// func clampAVX2(rows *int16, limit *int16, n int)
+// Requires: AVX, AVX2
+TEXT ·clampAVX2(SB), NOSPLIT, $0-24
+	MOVQ    rows+0(FP), AX
+	MOVQ    limit+8(FP), CX
+	VMOVDQU (CX), Y0
+	VPXOR   Y1, Y1, Y1
+	VPSUBW  Y0, Y1, Y1
+	MOVQ    n+16(FP), CX
+
+row:
+	VPMAXSW (AX), Y1, Y2
+	VPMINSW Y0, Y2, Y2
+	VMOVDQU Y2, (AX)
+	ADDQ    $0x20, AX
+	SUBQ    $0x01, CX
+	JG      row
+	VZEROUPPER
+	RET
+
+// func gateAVX2(slopes *int16, values *int16, n int)
+// Requires: AVX, AVX2
+TEXT ·gateAVX2(SB), NOSPLIT, $0-24
+	MOVQ  slopes+0(FP), AX
+	MOVQ  values+8(FP), CX
+	VPXOR Y0, Y0, Y0
+	MOVQ  n+16(FP), DX
+
+row:
+	VMOVDQU  (CX), Y1
+	VPCMPGTW Y0, Y1, Y1
+	VPAND    (AX), Y1, Y1
+	VMOVDQU  Y1, (AX)
+	ADDQ     $0x20, AX
+	ADDQ     $0x20, CX
+	SUBQ     $0x01, DX
+	JG       row
+	VZEROUPPER
+	RET
+
+// func outerAVX2(sums *int32, slopes *int16, values *int16, blocks int, in int, out int)
+// Requires: AVX, AVX2
+TEXT ·outerAVX2(SB), NOSPLIT, $0-48
+	MOVQ sums+0(FP), AX
+	MOVQ slopes+8(FP), CX
+	MOVQ in+32(FP), DX
+	SHLQ $0x05, DX
+	MOVQ out+40(FP), BX
+	SHLQ $0x05, BX
+	MOVQ out+40(FP), SI
+
+output:
+	MOVQ values+16(FP), DI
+	MOVQ in+32(FP), R8
+
+inputs:
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	VPXOR Y2, Y2, Y2
+	VPXOR Y3, Y3, Y3
+	VPXOR Y4, Y4, Y4
+	VPXOR Y5, Y5, Y5
+	VPXOR Y6, Y6, Y6
+	VPXOR Y7, Y7, Y7
+	MOVQ  CX, R9
+	MOVQ  DI, R10
+	MOVQ  blocks+24(FP), R11
+
+block:
+	VMOVDQU    (R9), Y8
+	VPMADDWD   (R10), Y8, Y9
+	VPADDD     Y9, Y0, Y0
+	VPMADDWD   32(R10), Y8, Y9
+	VPADDD     Y9, Y1, Y1
+	VPMADDWD   64(R10), Y8, Y9
+	VPADDD     Y9, Y2, Y2
+	VPMADDWD   96(R10), Y8, Y9
+	VPADDD     Y9, Y3, Y3
+	VPMADDWD   128(R10), Y8, Y9
+	VPADDD     Y9, Y4, Y4
+	VPMADDWD   160(R10), Y8, Y9
+	VPADDD     Y9, Y5, Y5
+	VPMADDWD   192(R10), Y8, Y9
+	VPADDD     Y9, Y6, Y6
+	VPMADDWD   224(R10), Y8, Y8
+	VPADDD     Y8, Y7, Y7
+	ADDQ       BX, R9
+	ADDQ       DX, R10
+	SUBQ       $0x01, R11
+	JG         block
+	VPHADDD    Y1, Y0, Y0
+	VPHADDD    Y3, Y2, Y2
+	VPHADDD    Y5, Y4, Y4
+	VPHADDD    Y7, Y6, Y6
+	VPHADDD    Y2, Y0, Y0
+	VPHADDD    Y6, Y4, Y4
+	VPERM2I128 $0x20, Y4, Y0, Y1
+	VPERM2I128 $0x31, Y4, Y0, Y2
+	VPADDD     Y1, Y2, Y2
+	VMOVDQU    Y2, (AX)
+	ADDQ       $0x20, AX
+	ADDQ       $0x00000100, DI
+	SUBQ       $0x08, R8
+	JG         inputs
+	ADDQ       $0x20, CX
+	SUBQ       $0x01, SI
+	JG         output
+	VZEROUPPER
+	RET

@@ -10,6 +10,7 @@
 #define SMIN_H(d, n, m) OP3(0x4e606c00, d, n, m)
 #define CMGT_H(d, n, m) OP3(0x4e603400, d, n, m)
 #define SQABS_H(d, n) OP2(0x4e607800, d, n)
+#define ABS_H(d, n) OP2(0x4e60b800, d, n)
 
 #define SMAX_S(d, n, m) OP3(0x4ea06400, d, n, m)
 #define SMIN_S(d, n, m) OP3(0x4ea06c00, d, n, m)

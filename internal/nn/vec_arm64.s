@@ -435,3 +435,181 @@ quad:
 	ADD  $96, R2
 	CBNZ R6, quad
 	RET
+
+// func differencesNEON(dst, field *int16, taps *int32, at, vecs, count, stride int)
+TEXT ·differencesNEON(SB), NOSPLIT, $0-56
+	MOVD dst+0(FP), R0
+	MOVD field+8(FP), R1
+	MOVD at+24(FP), R4
+	MOVD vecs+32(FP), R5
+	MOVD stride+48(FP), R6
+
+vec:
+	MOVD taps+16(FP), R9
+	MOVD count+40(FP), R7
+	MOVD R0, R2
+
+tap:
+	TAP
+	VST1.P [V1.H8, V2.H8], 32(R2)
+	SUBS   $1, R7
+	BGT    tap
+
+	ADD  R6<<5, R0
+	ADD  $16, R4
+	SUBS $1, R5
+	BGT  vec
+	RET
+
+// func logsNEON(rows *int16, n, floor, less int)
+TEXT ·logsNEON(SB), NOSPLIT, $0-32
+	MOVD rows+0(FP), R0
+	MOVD n+8(FP), R1
+	LSL  $1, R1
+	MOVD floor+16(FP), R2
+	VDUP R2, V6.H8
+	MOVD less+24(FP), R2
+	ADD  $(127<<7), R2   // a float's exponent bias
+	VDUP R2, V7.H8
+
+half:
+	VLD1   (R0), [V0.H8]
+	ABS_H(0, 0)
+	VADD   V6.H8, V0.H8, V0.H8
+	VUXTL  V0.H4, V1.S4
+	VUXTL2 V0.H8, V2.S4
+	SCVTF_S(1, 1)
+	SCVTF_S(2, 2)
+	VUZP2  V2.H8, V1.H8, V0.H8
+	VSUB   V7.H8, V0.H8, V0.H8
+	VST1.P [V0.H8], 16(R0)
+	SUBS   $1, R1
+	BGT    half
+	RET
+
+#define CLEAR4 \
+	VEOR V16.B16, V16.B16, V16.B16; \
+	VEOR V17.B16, V17.B16, V17.B16; \
+	VEOR V18.B16, V18.B16, V18.B16; \
+	VEOR V19.B16, V19.B16, V19.B16
+
+// func weighNEON(sums *int32, terms, weights *int16, blocks, count, stride int)
+TEXT ·weighNEON(SB), NOSPLIT, $0-48
+	MOVD sums+0(FP), R0
+	MOVD terms+8(FP), R1
+	MOVD weights+16(FP), R2
+	MOVD blocks+24(FP), R3
+	MOVD stride+40(FP), R6
+
+block:
+	CLEAR4
+	MOVD count+32(FP), R4
+	MOVD R2, R5
+
+term:
+	VLD1.P 32(R1), [V0.H8, V1.H8]
+	VLD1.P 32(R5), [V2.H8, V3.H8]
+	SMLAL(16, 0, 2)
+	SMLAL2(17, 0, 2)
+	SMLAL(18, 1, 3)
+	SMLAL2(19, 1, 3)
+	SUBS   $1, R4
+	BGT    term
+
+	VST1.P [V16.S4, V17.S4, V18.S4, V19.S4], 64(R0)
+	ADD    R6<<5, R2
+	SUBS   $1, R3
+	BGT    block
+	RET
+
+// func clampNEON(rows, limit *int16, n int)
+TEXT ·clampNEON(SB), NOSPLIT, $0-24
+	MOVD rows+0(FP), R0
+	MOVD limit+8(FP), R1
+	MOVD n+16(FP), R2
+	VLD1 (R1), [V4.H8, V5.H8]
+	VEOR V7.B16, V7.B16, V7.B16
+	VSUB V4.H8, V7.H8, V6.H8
+	VSUB V5.H8, V7.H8, V7.H8
+
+row:
+	VLD1   (R0), [V0.H8, V1.H8]
+	SMAX_H(0, 0, 6)
+	SMAX_H(1, 1, 7)
+	SMIN_H(0, 0, 4)
+	SMIN_H(1, 1, 5)
+	VST1.P [V0.H8, V1.H8], 32(R0)
+	SUBS   $1, R2
+	BGT    row
+	RET
+
+// func gateNEON(slopes, values *int16, n int)
+TEXT ·gateNEON(SB), NOSPLIT, $0-24
+	MOVD slopes+0(FP), R0
+	MOVD values+8(FP), R1
+	MOVD n+16(FP), R2
+	VEOR V7.B16, V7.B16, V7.B16
+
+row:
+	VLD1   (R0), [V0.H8, V1.H8]
+	VLD1.P 32(R1), [V2.H8, V3.H8]
+	CMGT_H(2, 2, 7)
+	CMGT_H(3, 3, 7)
+	VAND   V2.B16, V0.B16, V0.B16
+	VAND   V3.B16, V1.B16, V1.B16
+	VST1.P [V0.H8, V1.H8], 32(R0)
+	SUBS   $1, R2
+	BGT    row
+	RET
+
+// PRODUCTS adds the products of the Vecs from V0 and from x to sum.
+#define PRODUCTS(sum, x) \
+	SMLAL(sum, 0, x);   \
+	SMLAL2(sum, 0, x);  \
+	SMLAL(sum, 1, x+1); \
+	SMLAL2(sum, 1, x+1)
+
+// func outerNEON(sums *int32, slopes, values *int16, blocks, in, out int)
+TEXT ·outerNEON(SB), NOSPLIT, $0-48
+	MOVD sums+0(FP), R0
+	MOVD slopes+8(FP), R1
+	MOVD in+32(FP), R10
+	MOVD out+40(FP), R11
+	MOVD R11, R3
+
+output:
+	MOVD values+16(FP), R2
+	MOVD R10, R4
+
+inputs:
+	CLEAR4
+	MOVD blocks+24(FP), R5
+	MOVD R1, R6
+	MOVD R2, R7
+
+block:
+	VLD1 (R6), [V0.H8, V1.H8]
+	VLD1 (R7), [V20.H8, V21.H8, V22.H8, V23.H8]
+	ADD  $64, R7, R8
+	VLD1 (R8), [V24.H8, V25.H8, V26.H8, V27.H8]
+	PRODUCTS(16, 20)
+	PRODUCTS(17, 22)
+	PRODUCTS(18, 24)
+	PRODUCTS(19, 26)
+	ADD  R11<<5, R6
+	ADD  R10<<5, R7
+	SUBS $1, R5
+	BGT  block
+
+	VADDP  V17.S4, V16.S4, V16.S4
+	VADDP  V19.S4, V18.S4, V18.S4
+	VADDP  V18.S4, V16.S4, V16.S4
+	VST1.P [V16.S4], 16(R0)
+	ADD    $128, R2
+	SUBS   $4, R4
+	BGT    inputs
+
+	ADD  $32, R1
+	SUBS $1, R3
+	BGT  output
+	RET

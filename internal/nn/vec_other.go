@@ -10,4 +10,11 @@ var (
 	head     = headTwin
 
 	ransDecode = ransDecodeTwin
+
+	differences = differencesTwin
+	logs        = logsTwin
+	weigh       = weighTwin
+	clamp       = clampTwin
+	gate        = gateTwin
+	outer       = outerTwin
 )

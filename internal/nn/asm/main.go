@@ -8,5 +8,6 @@ func main() {
 	build.ConstraintExpr("amd64,!noasm")
 	gemmTiles()
 	integerKernels()
+	rowKernels()
 	build.Generate()
 }

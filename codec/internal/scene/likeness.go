@@ -1,0 +1,63 @@
+package scene
+
+// A Sketch is a picture's brightness on a coarse grid, by which the scenes of
+// several cameras, or of day and night, are told apart.
+type Sketch [sketchSide * sketchSide]uint8
+
+const sketchSide = 24
+
+// Sketch averages some samples of each cell of the grid.
+func (p Picture) Sketch() (s Sketch) {
+	const probes = 6 // across and down a cell
+	var width, height int
+	var at func(x, y int) int
+	if r := p.Raster; r != nil {
+		width, height = r.Width, r.Height
+		at = func(x, y int) int { return int(r.At(r.Index(x, y, r.Channels/3))) }
+	} else {
+		c := &p.Spectrum[0]
+		width, height = c.Cols, c.Rows
+		at = func(x, y int) int { return int(c.DC[y*c.Cols+x])*int(c.Steps[0]) + 1<<11 }
+	}
+	var sums [len(s)]int
+	const side = sketchSide * probes
+	var columns [side]int
+	for x := range columns {
+		columns[x] = share(width, 2*x+1, 2*side)
+	}
+	for y := range side {
+		row := share(height, 2*y+1, 2*side)
+		for x, column := range columns {
+			sums[y/probes*sketchSide+x/probes] += at(column, row)
+		}
+	}
+	least, most := sums[0], sums[0]
+	for _, sum := range sums {
+		least, most = min(least, sum), max(most, sum)
+	}
+	for i, sum := range sums {
+		s[i] = uint8(255 * (sum - least) / max(most-least, 1))
+	}
+	return s
+}
+
+// Likeness is 100 for sketches whose steps from cell to cell are in proportion,
+// and near 0 for those of unrelated pictures. It is their squared correlation,
+// after large steps are toned down so that no single edge decides.
+func (s *Sketch) Likeness(t *Sketch) int {
+	tone := func(a, b uint8) int64 {
+		d := int64(a) - int64(b)
+		return 64 * d / (max(d, -d) + 16)
+	}
+	var both, first, second int64
+	for i := sketchSide; i < len(s); i++ {
+		for _, back := range [...]int{1, sketchSide} {
+			a, b := tone(s[i], s[i-back]), tone(t[i], t[i-back])
+			both, first, second = both+a*b, first+a*a, second+b*b
+		}
+	}
+	if first == 0 || second == 0 {
+		return 100 * int(oneIf(first == second))
+	}
+	return int(100 * max(both, 0) * both / (first * second))
+}

@@ -1,0 +1,273 @@
+// Package scene codes a picture against what earlier pictures of the same scene
+// have shown. For each sample, or each coefficient of a JPEG, a scene holds the
+// last value, a running mean and the usual miss. It also holds the nets that
+// weigh those against the picture's own neighbours, which go on learning.
+package scene
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/mixture"
+	"github.com/edged/edged/internal/nn"
+)
+
+// A Picture is a raster or the coefficients of a JPEG.
+type Picture struct {
+	Raster   *container.Raster
+	Spectrum []container.Component
+}
+
+// A Layout is what the pictures of a scene have in common: a shape or grids.
+type Layout struct {
+	Shape container.Shape
+	Grids [4]container.Grid
+}
+
+// Layout returns the picture's layout.
+func (p Picture) Layout() (l Layout) {
+	if p.Raster != nil {
+		l.Shape = p.Raster.Shape
+	}
+	for i := range p.Spectrum {
+		l.Grids[i] = p.Spectrum[i].Grid
+	}
+	return l
+}
+
+// IsSpectrum tells the layout of a JPEG from that of a raster.
+func (l *Layout) IsSpectrum() bool { return l.Grids[0].Cols > 0 }
+
+func (l *Layout) grids() (grids []container.Grid) {
+	for _, g := range l.Grids {
+		if g.Cols > 0 {
+			grids = append(grids, g)
+		}
+	}
+	return grids
+}
+
+// Numbers counts the numbers in a spectrum's AC rows, which its memory goes by.
+func (p Picture) Numbers() (n int64) {
+	for i := range p.Spectrum {
+		for _, row := range p.Spectrum[i].AC {
+			n += int64(len(row))
+		}
+	}
+	return n
+}
+
+// Codable reports whether a scene can hold the picture.
+func (p Picture) Codable() bool {
+	if p.Raster != nil {
+		return fits(p.Raster.Shape)
+	}
+	l := p.Layout()
+	return p.Spectrum != nil && l.FirstSize(p.Numbers()) <= MaxSize && inRange(p.Spectrum)
+}
+
+// A Way is how a picture is coded.
+type Way uint8
+
+// The ways.
+const (
+	Alone     Way = iota // not by this package
+	Predicted            // as a camera's picture
+	Drawn                // as a program's
+)
+
+// Allows reports whether the scene can code a picture in some way.
+func (s *Scene) Allows(way Way) bool { return way == Predicted || way == Drawn && !s.IsSpectrum() }
+
+// maxAge is where a scene stops counting its pictures.
+const maxAge = 32
+
+// A Scene never changes. Coding a picture gives the next one.
+type Scene struct {
+	Layout
+	form    Way
+	age     int
+	steps   [4][64]uint16 // of a JPEG's quantisers
+	weights []int16
+	pieces  [][]byte
+}
+
+// First returns a scene that has seen only p, which must be Codable. A JPEG's
+// starts from the nets of like, if that is a JPEG's too.
+func First(p Picture, like *Scene) *Scene {
+	s := &Scene{Layout: p.Layout(), age: 1}
+	if p.Raster != nil {
+		s.pieces = [][]byte{slices.Clone(bytesOf(p.Raster))}
+		return s
+	}
+	s.form, s.weights, s.pieces = Predicted, s.priorsIn(priors()), firstSpectrum(p.Spectrum)
+	if like != nil && like.IsSpectrum() {
+		s.weights = like.weights
+	}
+	for i := range p.Spectrum {
+		s.steps[i] = p.Spectrum[i].Steps
+	}
+	return s
+}
+
+// A picture is cut into bands of rows, which are coded independently. Each has
+// to follow the picture on its own, so it must be large.
+const (
+	maxBands       = 4
+	minBandBlocks  = 60_000
+	minBandSamples = 500_000
+)
+
+// bands returns how many bands there are, and how many rows of samples or of MCUs they share.
+func (l *Layout) bands() (bands, rows int) {
+	room, rows := l.Shape.Samples()/minBandSamples, l.Shape.Height
+	if l.IsSpectrum() {
+		room, rows = l.blocks()/minBandBlocks, l.Grids[0].Rows/l.Grids[0].V
+	}
+	for bands = 1; bands < maxBands && int64(2*bands) <= room && 2*bands <= rows; {
+		bands *= 2
+	}
+	return bands, rows
+}
+
+func (l *Layout) blocks() (n int64) {
+	for _, g := range l.Grids {
+		n += int64(g.Cols) * int64(g.Rows)
+	}
+	return n
+}
+
+// Streams is how many streams a picture is coded as. A predicted one has one for
+// its plan, and one for each band.
+func (s *Scene) Streams(way Way) int {
+	if way == Drawn {
+		return 1
+	}
+	bands, _ := s.bands()
+	return 1 + bands
+}
+
+// Each calls work for each number below n, perhaps concurrently, and waits for all.
+type Each func(n int, work func(i int))
+
+// A job is the coding of one picture, in either direction.
+type job struct {
+	Picture
+	old, next *Scene
+	nets      []net
+	decoding  bool
+	streams   [][]byte
+	dcMisses  [][]int16
+}
+
+// Encode codes p, which must be Codable and have the scene's layout, in a way that the scene Allows.
+func (s *Scene) Encode(p Picture, way Way, each Each) (streams [][]byte, next *Scene) {
+	if s = s.in(way); way == Drawn {
+		enc := entropy.NewBitEncoder()
+		next = s.draw(entropy.Writing(enc), bytesOf(p.Raster))
+		return [][]byte{enc.Finish()}, next
+	}
+	j := &job{Picture: p, old: s, nets: s.nets(), streams: make([][]byte, s.Streams(way))}
+	j.run(p.Numbers(), each)
+	return j.streams, j.next
+}
+
+// Decode is the inverse of Encode, given what Numbers said. The streams may be forged.
+func (s *Scene) Decode(streams [][]byte, way Way, numbers int64, each Each) (Picture, *Scene, error) {
+	if s = s.in(way); way == Drawn {
+		next := s.draw(entropy.Reading(streams[0]), nil)
+		return Picture{Raster: rasterOf(s.Shape, next.last())}, next, nil
+	}
+	j := &job{old: s, nets: s.nets(), decoding: true, streams: streams}
+	if !s.IsSpectrum() {
+		j.Raster = newRaster(s.Shape)
+	}
+	for _, g := range s.grids() {
+		j.Spectrum = append(j.Spectrum, container.Component{Grid: g, DC: make([]int16, g.Cols*g.Rows), AC: make([][]int16, g.Rows)})
+	}
+	if j.run(numbers, each) != 0 {
+		return Picture{}, nil, errors.New("the picture has another number of coefficients than it says")
+	}
+	return j.Picture, j.next, nil
+}
+
+// run returns how many of the numbers are left.
+func (j *job) run(numbers int64, each Each) int64 {
+	j.next = &Scene{Layout: j.old.Layout, form: Predicted, age: min(j.old.age+1, maxAge)}
+	enc := entropy.NewBitEncoder()
+	plan := entropy.Writing(enc)
+	if j.decoding {
+		plan = entropy.Reading(j.streams[0])
+	}
+	var left atomic.Int64
+	left.Store(numbers)
+	var codeBand func(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int)
+	if j.Raster != nil {
+		planes, moved := planesOf(j.Raster, j.decoding), newMotion(j.Raster.Width, j.Raster.Height)
+		for i, p := range planes {
+			p.old, p.next = j.old.pieces[i], make([]byte, len(j.old.pieces[i]))
+			j.next.pieces = append(j.next.pieces, p.next)
+		}
+		if !j.decoding {
+			moved.search(planes[0])
+		}
+		moved.code(plan)
+		codeBand = func(_ *entropy.RangeCoder, m []*mixture.Model, top, bottom int) {
+			codePlanes(planes, []*mixture.Model{m[0], m[1], m[1], m[1]}, top, bottom, j.old.age, moved)
+		}
+	} else {
+		j.codeSteps(plan)
+		for _, g := range j.old.grids() {
+			j.dcMisses = append(j.dcMisses, make([]int16, g.Cols*g.Rows))
+			j.next.pieces = append(append(j.next.pieces, make([]byte, g.Cols*g.Rows*recordBytes)), make([][]byte, g.Rows)...)
+		}
+		codeBand = func(coder *entropy.RangeCoder, m []*mixture.Model, top, bottom int) {
+			j.codeSpectrum(coder, m, top, bottom, &left)
+		}
+	}
+	if !j.decoding {
+		j.streams[0] = enc.Finish()
+	}
+	j.codeBands(each, codeBand)
+	return left.Load()
+}
+
+// codeBands gives each band a coder and nets of its own. The next scene's nets are their mean.
+func (j *job) codeBands(each Each, code func(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int)) {
+	bands, rows := j.old.bands()
+	learnt := make([][]int16, bands)
+	each(bands, func(band int) {
+		coder := entropy.NewRangeEncoder()
+		if j.decoding {
+			coder = entropy.NewRangeDecoder(j.streams[1+band])
+		}
+		var models []*mixture.Model
+		weights := j.old.weights
+		for _, n := range j.nets {
+			models, weights = append(models, mixture.New(coder, n.widths, weights, n.pace)), weights[nn.Weights(n.widths):]
+		}
+		code(coder, models, share(rows, band, bands), share(rows, band+1, bands))
+		for _, m := range models {
+			learnt[band] = append(learnt[band], m.Weights()...)
+		}
+		if !j.decoding {
+			j.streams[1+band] = coder.Finish()
+		}
+	})
+	j.next.weights = meanOf(learnt)
+}
+
+func meanOf(sets [][]int16) []int16 {
+	mean := make([]int16, len(sets[0]))
+	for i := range mean {
+		sum := 0
+		for _, set := range sets {
+			sum += int(set[i]) + 1<<15
+		}
+		mean[i] = int16((sum+len(sets)/2)/len(sets) - 1<<15)
+	}
+	return mean
+}
