@@ -27,6 +27,7 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/sessions"
 )
 
 // Options are what a Node is made from. Only Dir and Config are needed.
@@ -126,7 +127,8 @@ func (n *Node) open() (err error) {
 		Bulletin: func(from identity.ID, b *peerv1.Bulletin) { n.notices.Take(from, b) },
 	})
 	n.links, err = link.New(link.Options{
-		Key: n.db.Identity(), Peers: n.peers, Config: cfg, Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Log: opt.Log,
+		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
+		Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Log: opt.Log,
 	})
 	if err != nil {
 		return err

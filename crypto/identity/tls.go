@@ -60,15 +60,17 @@ func (k *Key) pinnedTLS(allow func(ID) error) (*tls.Config, error) {
 		return nil, fmt.Errorf("making the node's certificate: %w", err)
 	}
 	return &tls.Config{
-		Certificates:     []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: k.private()}},
-		MinVersion:       tls.VersionTLS13,
-		CurvePreferences: []tls.CurveID{tls.X25519MLKEM768},
-		ClientAuth:       tls.RequireAnyClientCert,
-		// A ticket costs about as many bytes as resuming saves.
-		SessionTicketsDisabled:      true,
+		Certificates:                []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: k.private()}},
+		MinVersion:                  tls.VersionTLS13,
+		CurvePreferences:            []tls.CurveID{tls.X25519MLKEM768},
+		ClientAuth:                  tls.RequireAnyClientCert,
+		SessionTicketsDisabled:      true, // the default tickets would all open under one key
 		DynamicRecordSizingDisabled: true,
 		InsecureSkipVerify:          true, //nolint:gosec // VerifyConnection pins the key instead.
 		VerifyConnection: func(state tls.ConnectionState) error {
+			if !state.DidResume && state.CurveID != tls.X25519MLKEM768 {
+				return errors.New("a full handshake needs the hybrid key exchange")
+			}
 			key, err := PeerKey(state)
 			if err != nil {
 				return err

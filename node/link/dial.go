@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/node/internal/resume"
 	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -143,6 +145,15 @@ func (m *Manager) connect(p peers.Peer) (*Conn, *grpc.ClientConn, error) {
 		return nil, nil, err
 	}
 	cfg.NextProtos = []string{alpn}
+	session := resume.NewClient(m.opt.Sessions, p.ID, cfg)
+	c, client, err := m.dial(p, session)
+	if _, unanswered := errors.AsType[*dialError](err); err != nil && !unanswered && session.Resuming() {
+		return m.dial(p, session.Full(cfg))
+	}
+	return c, client, err
+}
+
+func (m *Manager) dial(p peers.Peer, session *resume.Client) (*Conn, *grpc.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 	defer cancel()
 	raw, err := m.opt.Dial(ctx, p.Address)
@@ -155,7 +166,7 @@ func (m *Manager) connect(p peers.Peer) (*Conn, *grpc.ClientConn, error) {
 		return nil, nil, err
 	}
 	defer context.AfterFunc(ctx, func() { s.fail(errStalled) })()
-	c, client, err := m.open(s, cfg)
+	c, client, err := m.open(s, session)
 	if err != nil {
 		err = m.handshakeError(p.Address, s, err)
 		s.Close()
@@ -165,8 +176,8 @@ func (m *Manager) connect(p peers.Peer) (*Conn, *grpc.ClientConn, error) {
 
 // open makes the TLS handshake and begins the exchange. Under TLS 1.3 only the
 // peer's hello tells a client that it was accepted.
-func (m *Manager) open(s *socket, cfg *tls.Config) (_ *Conn, _ *grpc.ClientConn, err error) {
-	secured := tls.Client(s, cfg)
+func (m *Manager) open(s *socket, session *resume.Client) (_ *Conn, _ *grpc.ClientConn, err error) {
+	secured := tls.Client(s, session.Config)
 	if err := secured.Handshake(); err != nil {
 		return nil, nil, err
 	}
@@ -192,7 +203,7 @@ func (m *Manager) open(s *socket, cfg *tls.Config) (_ *Conn, _ *grpc.ClientConn,
 			return response.GetMessage(), err
 		})
 	c.dialled = true
-	return c, client, m.greet(c)
+	return c, client, cmp.Or(m.greet(c), session.Check())
 }
 
 // newClient returns a gRPC client that uses t and no other connection.

@@ -6,17 +6,20 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim/wire"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/sessions"
 )
 
 // simulate runs a test in simulated time, on a network in memory.
@@ -39,16 +42,17 @@ type host struct {
 	arrived chan *peerv1.Message         // the first few that are not Key messages
 
 	bulkBytes atomic.Int64 // in Key messages
+	readOnly  atomic.Bool  // its disk takes no writes
 
 	mu   sync.Mutex
 	last *Conn
 }
 
 func newHost(t *testing.T, network *wire.Network, name string, key *identity.Key) *host {
-	d, err := db.Open(t.TempDir(), db.Options{})
+	h := &host{t: t, name: name, arrived: make(chan *peerv1.Message, 8)}
+	d, err := db.Open(t.TempDir(), db.Options{FS: &durable.FS{Fault: h.fault}})
 	must(t, err)
 	t.Cleanup(func() { d.Close() })
-	h := &host{t: t, name: name, arrived: make(chan *peerv1.Message, 8)}
 	store, err := peers.Open(d, time.Now, func(before, after peers.Peer) {
 		if h.Manager != nil {
 			h.Reset(before.ID)
@@ -56,7 +60,7 @@ func newHost(t *testing.T, network *wire.Network, name string, key *identity.Key
 	})
 	must(t, err)
 	h.opt = Options{
-		Key: key, Peers: store, Config: config.Default(), Log: slog.New(slog.DiscardHandler),
+		Key: key, Peers: store, Sessions: sessions.New(d), Config: config.Default(), Log: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) { return network.Dial(ctx, name, address) },
 	}
 	return h
@@ -101,6 +105,18 @@ func (h *host) start() {
 	must(h.t, err)
 	h.t.Cleanup(h.Close)
 	h.Start(h.serve, func(identity.ID, error) {}, func(identity.ID) *peerv1.Introduction { return nil })
+}
+
+func (h *host) restart() {
+	h.Close()
+	h.start()
+}
+
+func (h *host) fault(durable.Op, string) error {
+	if h.readOnly.Load() {
+		return syscall.EROFS
+	}
+	return nil
 }
 
 func (h *host) serve(c *Conn) {

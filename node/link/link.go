@@ -23,6 +23,7 @@ import (
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/sessions"
 )
 
 // Limits on the other end of a connection.
@@ -53,6 +54,7 @@ const (
 type Options struct {
 	Key      *identity.Key
 	Peers    *peers.Store
+	Sessions *sessions.Store
 	Config   config.Config
 	Listener net.Listener
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
@@ -160,6 +162,11 @@ func (m *Manager) Close() {
 // Reset closes a peer's connections and starts afresh from what the peer store
 // now says of it. That is how eviction and a change of address take effect.
 func (m *Manager) Reset(id identity.ID) {
+	if _, err := m.opt.Peers.Trusted(id); err != nil {
+		if err := m.opt.Sessions.Forget(id); err != nil {
+			m.opt.Log.Warn("cannot erase a peer's sessions", "peer", id.Short(), "err", err)
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.remoteLocked(id)

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/resume"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -31,6 +32,7 @@ func (m *Manager) newServer() (*grpc.Server, error) {
 		return nil, err
 	}
 	cfg.NextProtos = []string{alpn}
+	resume.Serve(cfg, m.opt.Sessions)
 	server := grpc.NewServer(
 		grpc.Creds(&serverCredentials{credentials.NewTLS(cfg), m, cfg, &rate.Sometimes{First: 5, Interval: time.Minute}}),
 		// With gRPC's keepalive on, the kernel would end a connection whose data
@@ -70,7 +72,9 @@ func (sc *serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credential
 	t, err := sc.handshake(s)
 	if err != nil {
 		s.Close()
-		sc.refusals.Do(func() { sc.m.opt.Log.Warn("refused a connection", "from", raw.RemoteAddr(), "err", err) })
+		if !errors.Is(err, resume.ErrUnknownTicket) {
+			sc.refusals.Do(func() { sc.m.opt.Log.Warn("refused a connection", "from", raw.RemoteAddr(), "err", err) })
+		}
 		return nil, nil, err
 	}
 	return t, admitted{conn: t}, nil
