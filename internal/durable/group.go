@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"runtime"
 	"sync"
 )
 
@@ -40,13 +41,15 @@ func (g *GroupCommit[T]) Join(key string, item T, work func([]T) error) error {
 		return r.err
 	}
 	r := &batch[T]{items: []T{item}, done: make(chan struct{})}
-	if earlier := l.running; earlier != nil {
-		l.next = r
-		g.mu.Unlock()
+	earlier := l.running
+	l.next = r
+	g.mu.Unlock()
+	if earlier != nil {
 		<-earlier.done
-		g.mu.Lock()
-		l.next = nil
 	}
+	runtime.Gosched() // let those who are about to call join, as the last batch's callers often are
+	g.mu.Lock()
+	l.next = nil
 	l.running = r
 	g.mu.Unlock()
 
