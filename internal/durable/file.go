@@ -23,27 +23,31 @@ func (f *FS) Create(path string, perm fs.FileMode) (*File, error) {
 func (f *FS) Append(path string) (*File, error) { return f.open(path, 0, 0) }
 
 func (f *FS) open(path string, flag int, perm fs.FileMode) (*File, error) {
-	if err := f.fault(Create, path); err != nil {
-		return nil, markFull(err)
-	}
-	file, err := os.OpenFile(path, flag|os.O_RDWR|os.O_APPEND, perm)
+	c := &Change{Op: Create, Path: path}
+	err := f.do(c, func() (err error) {
+		c.File, err = os.OpenFile(path, flag|os.O_RDWR|os.O_APPEND, perm)
+		return err
+	})
 	if err != nil {
-		return nil, markFull(err)
+		return nil, err
 	}
-	return &File{fs: f, file: file}, nil
+	return &File{fs: f, file: c.File}, nil
 }
+
+func (f *File) change(op Op) *Change { return &Change{Op: op, Path: f.Name(), File: f.file} }
 
 // Name returns the path that the file was opened by.
 func (f *File) Name() string { return f.file.Name() }
 
 // Write appends p.
-func (f *File) Write(p []byte) (int, error) {
-	if err := f.fs.fault(Write, f.Name()); err != nil {
-		n, _ := f.file.Write(p[:len(p)/2])
-		return n, markFull(err)
-	}
-	n, err := f.file.Write(p)
-	return n, markFull(err)
+func (f *File) Write(p []byte) (n int, err error) {
+	c := f.change(Write)
+	c.Data = p
+	err = f.fs.do(c, func() (err error) {
+		n, err = f.file.Write(c.Data)
+		return err
+	})
+	return n, err
 }
 
 // Limited returns a writer that appends to f only while the disk has Room.
@@ -63,13 +67,13 @@ func (f *File) ReadAt(p []byte, off int64) (int, error) { return f.file.ReadAt(p
 
 // Truncate cuts the file to size.
 func (f *File) Truncate(size int64) error {
-	return f.fs.do(Truncate, f.Name(), func() error { return f.file.Truncate(size) })
+	return f.fs.do(f.change(Truncate), func() error { return f.file.Truncate(size) })
 }
 
 // Discard gives the disk back the room of a range that will not be read again,
 // where the file system can punch holes. The file keeps its size.
 func (f *File) Discard(offset, length int64) error {
-	err := f.fs.do(Discard, f.Name(), func() error {
+	err := f.fs.do(f.change(Discard), func() error {
 		if length <= 0 {
 			return nil
 		}
@@ -82,7 +86,7 @@ func (f *File) Discard(offset, length int64) error {
 }
 
 // Sync makes the content last. A new file's name lasts once its folder is synced.
-func (f *File) Sync() error { return f.fs.do(Sync, f.Name(), f.file.Sync) }
+func (f *File) Sync() error { return f.fs.do(f.change(Sync), f.file.Sync) }
 
 // Close closes the file without syncing it.
 func (f *File) Close() error { return f.file.Close() }

@@ -28,7 +28,18 @@ const (
 	Discard  Op = "discard"
 	SetTime  Op = "set time"
 	SetMode  Op = "set mode"
+	Commit   Op = "commit"
 )
+
+// A Change is one step that an FS is about to take.
+type Change struct {
+	Op   Op
+	Path string
+	From string // of a Rename
+	// File is the open file, if the change is made through one. A Create has it once it is applied.
+	File *os.File
+	Data []byte // what a Write stores
+}
 
 // An FS is the machine's file system. The zero value is ready for use.
 type FS struct {
@@ -36,39 +47,41 @@ type FS struct {
 	// record the deliveries that empty the disk.
 	MinFree int64
 
+	// Intercept, if set, is called for each change, from any goroutine, and its
+	// result is the change's. The change is made only if it calls apply.
+	Intercept func(c *Change, apply func() error) error
+
 	// Fault, if set, is asked before each change, from any goroutine. An error
-	// from it is returned in place of the change; a failed Write stores half of its bytes.
+	// from it is returned in place of the change.
 	Fault func(op Op, path string) error
 
 	dirSyncs GroupCommit[struct{}]
 }
 
-// do makes a change unless Fault forbids it.
-func (f *FS) do(op Op, path string, change func() error) error {
-	err := f.fault(op, path)
-	if err == nil {
-		err = change()
+func (f *FS) do(c *Change, apply func() error) error {
+	if f.Fault != nil {
+		op := c.Op
+		if op == Commit {
+			op = Write
+		}
+		if err := f.Fault(op, c.Path); err != nil {
+			return markFull(&fs.PathError{Op: string(op), Path: c.Path, Err: err})
+		}
 	}
-	return markFull(err)
+	if f.Intercept != nil {
+		return markFull(f.Intercept(c, apply))
+	}
+	return markFull(apply())
 }
 
 // Commit calls a library that writes and syncs path by itself. As when a sync
 // fails, the change may have been made in spite of an error.
 func (f *FS) Commit(path string, commit func() error) error {
-	if err := f.do(Write, path, commit); err != nil {
-		return err
+	err := f.do(&Change{Op: Commit, Path: path}, commit)
+	if err == nil && f.Fault != nil {
+		err = f.do(&Change{Op: Sync, Path: path}, func() error { return nil })
 	}
-	return markFull(f.fault(Sync, path))
-}
-
-func (f *FS) fault(op Op, path string) error {
-	if f.Fault == nil {
-		return nil
-	}
-	if err := f.Fault(op, path); err != nil {
-		return &fs.PathError{Op: string(op), Path: path, Err: err}
-	}
-	return nil
+	return err
 }
 
 // MkdirAll makes a folder and its missing parents, and syncs their entries.
@@ -92,14 +105,14 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 
 // Mkdir makes a folder. It lasts once its parent is synced.
 func (f *FS) Mkdir(path string, perm fs.FileMode) error {
-	return f.do(Mkdir, path, func() error { return os.Mkdir(path, perm) })
+	return f.do(&Change{Op: Mkdir, Path: path}, func() error { return os.Mkdir(path, perm) })
 }
 
 // SyncDir makes all changes to a folder's entries so far last. Concurrent
 // callers share one sync.
 func (f *FS) SyncDir(path string) error {
 	return f.dirSyncs.Join(path, struct{}{}, func([]struct{}) error {
-		return f.do(SyncDir, path, func() error {
+		return f.do(&Change{Op: SyncDir, Path: path}, func() error {
 			dir, err := os.Open(path)
 			if err != nil {
 				return err
@@ -111,7 +124,7 @@ func (f *FS) SyncDir(path string) error {
 
 // Remove removes a file or an empty folder, if it is there.
 func (f *FS) Remove(path string) error {
-	err := f.do(Remove, path, func() error { return os.Remove(path) })
+	err := f.do(&Change{Op: Remove, Path: path}, func() error { return os.Remove(path) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -120,12 +133,12 @@ func (f *FS) Remove(path string) error {
 
 // Rename moves a file, in place of any that has the new name.
 func (f *FS) Rename(from, to string) error {
-	return f.do(Rename, to, func() error { return os.Rename(from, to) })
+	return f.do(&Change{Op: Rename, Path: to, From: from}, func() error { return os.Rename(from, to) })
 }
 
 // RenameNew moves a file, or returns fs.ErrExist if the new name is taken.
 func (f *FS) RenameNew(from, to string) error {
-	return f.do(Rename, to, func() error {
+	return f.do(&Change{Op: Rename, Path: to, From: from}, func() error {
 		err := renameExclusive(from, to)
 		if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 			// NFS and FUSE cannot do it in one step.
@@ -144,12 +157,12 @@ func (f *FS) RenameNew(from, to string) error {
 
 // SetModTime sets a file's modification time.
 func (f *FS) SetModTime(path string, t time.Time) error {
-	return f.do(SetTime, path, func() error { return setModTime(path, t) })
+	return f.do(&Change{Op: SetTime, Path: path}, func() error { return setModTime(path, t) })
 }
 
 // SetMode sets a file's permissions.
 func (f *FS) SetMode(path string, mode fs.FileMode) error {
-	return f.do(SetMode, path, func() error { return os.Chmod(path, mode) })
+	return f.do(&Change{Op: SetMode, Path: path}, func() error { return os.Chmod(path, mode) })
 }
 
 // TempSuffix ends the name of a file that is not whole yet.

@@ -1,14 +1,51 @@
-// Package faults makes a durable.FS fail at each of its changes in turn, for tests.
+// Package faults makes a durable.FS fail, for tests: at a chosen change, at each
+// in turn, or by a power cut.
 package faults
 
 import (
 	"fmt"
+	"io/fs"
 	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/edged/edged/internal/durable"
 )
+
+// New returns a file system that asks fault before each change, from any
+// goroutine. An error from it is returned in place of the change, but a failed
+// Write stores half of its bytes. A Commit is asked about as a Write before it
+// is made, and as a Sync after.
+func New(fault func(op durable.Op, path string) error) *durable.FS {
+	return &durable.FS{Intercept: func(c *durable.Change, apply func() error) error {
+		if c.Op != durable.Commit {
+			if err := fault(c.Op, c.Path); err != nil {
+				return fail(c, apply, err)
+			}
+			return apply()
+		}
+		err := fault(durable.Write, c.Path)
+		if err == nil {
+			if err := apply(); err != nil {
+				return err
+			}
+			err = fault(durable.Sync, c.Path)
+		}
+		if err != nil {
+			return fail(c, apply, err)
+		}
+		return nil
+	}}
+}
+
+// fail returns err for a change, after making half of a Write.
+func fail(c *durable.Change, apply func() error, err error) error {
+	if c.Op == durable.Write {
+		c.Data = c.Data[:len(c.Data)/2]
+		_ = apply()
+	}
+	return &fs.PathError{Op: string(c.Op), Path: c.Path, Err: err}
+}
 
 // A Plan fails the nth change after Arm.
 type Plan struct {
@@ -31,7 +68,7 @@ func Each(t *testing.T, scenario func(*testing.T, *Plan)) {
 	for _, lasting := range []bool{false, true} {
 		for n := 1; ; n++ {
 			p := &Plan{Lasting: lasting, left: n}
-			p.FS = &durable.FS{Fault: p.fault}
+			p.FS = New(p.fault)
 			if !t.Run(fmt.Sprintf("lasting=%v/%d", lasting, n), func(t *testing.T) { scenario(t, p) }) {
 				t.Fatalf("after a failure at %q", p.Hit())
 			}
