@@ -45,6 +45,8 @@ type Options struct {
 	Wrap func(delivery.Link) delivery.Link
 	// FS makes all changes to the data folder. The default keeps Config.MinFree free.
 	FS *durable.FS
+	// RescanOnly watches folders without the system's events, for which simulated time cannot wait.
+	RescanOnly bool
 	// Now is the wall clock. It dates things for people, and decides nothing.
 	Now func() time.Time
 	Log *slog.Logger
@@ -154,7 +156,7 @@ func (n *Node) open() (err error) {
 	}
 	n.watcher, err = watch.Open(watch.Options{
 		DB: n.db, Peers: n.peers, Queue: n.queue, Inbox: n.inbox, Health: n.health,
-		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, Log: opt.Log,
+		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 	})
 	return err
 }

@@ -104,9 +104,12 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 	var events <-chan fsnotify.Event
 	var overflow <-chan error
 	var err error
-	if f.events, err = fsnotify.NewWatcher(); err != nil {
+	if !f.opt.RescanOnly {
+		f.events, err = fsnotify.NewWatcher()
+	}
+	if err != nil {
 		f.opt.Log.Warn("new files will be found by rescans alone", "err", err)
-	} else {
+	} else if f.events != nil {
 		defer f.events.Close()
 		events, overflow = f.events.Events, f.events.Errors
 	}

@@ -58,6 +58,8 @@ type Options struct {
 	Settle time.Duration // how long a file must stay unchanged
 	Rescan time.Duration // between looks at every file, for changes that raised no event
 	Log    *slog.Logger
+
+	RescanOnly bool // ask for no events; may be left unset
 }
 
 // A Watcher is the watched folders of one node. It is safe for concurrent use.
