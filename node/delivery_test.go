@@ -98,6 +98,8 @@ func TestTamperedFramesNeverReachTheInbox(t *testing.T) {
 					}
 					return out
 				}, nil))
+				meddling(nil, nil)(a)
+				a.restart()
 				content := noise(1, 9*codec.MaxFrame+100)
 				job := a.send(b, "f", content)
 				synctest.Wait()

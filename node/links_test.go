@@ -29,6 +29,9 @@ func meddling(in func(*peerv1.Message) []*peerv1.Message, out func(*peerv1.Messa
 	}
 }
 
+// Batch keeps the parcels of a file the same from run to run.
+func (l *meddler) Batch() int { return 160 << 10 }
+
 func (l *meddler) Receive() (*peerv1.Message, error) {
 	for len(l.pending) == 0 {
 		m, err := l.Link.Receive()
@@ -82,10 +85,11 @@ func (r *relay) box(id identity.ID) chan *peerv1.Message {
 // attach gives g a link to peer, until g stops.
 func (r *relay) attach(g, peer *gateway) {
 	closed := make(chan struct{})
-	go g.Serve(&relayLink{peer.id, r.box(g.id), r.box(peer.id), closed, sync.OnceFunc(func() { close(closed) })})
+	go g.Serve(&relayLink{delivery.StoreAndForward{}, peer.id, r.box(g.id), r.box(peer.id), closed, sync.OnceFunc(func() { close(closed) })})
 }
 
 type relayLink struct {
+	delivery.StoreAndForward
 	peer    identity.ID
 	in, out chan *peerv1.Message
 	closed  chan struct{}
@@ -93,7 +97,6 @@ type relayLink struct {
 }
 
 func (l *relayLink) Peer() identity.ID          { return l.peer }
-func (l *relayLink) Relayed() bool              { return true }
 func (l *relayLink) Cost(m *peerv1.Message) int { return proto.Size(m) }
 func (l *relayLink) Hold() func()               { return func() {} }
 func (l *relayLink) Close()                     { l.close() }

@@ -24,10 +24,10 @@ import (
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch"
-	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/sessions"
+	"github.com/edged/edged/storage/spool"
 )
 
 // Options are what a Node is made from. Only Dir and Config are needed.
@@ -92,41 +92,59 @@ func New(opt Options) (*Node, error) {
 		if opt.Listener != nil {
 			opt.Listener.Close()
 		}
+		if n.queue != nil {
+			n.queue.Close()
+		}
 		if n.db != nil {
 			n.db.Close()
 		}
 		return nil, err
 	}
-	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
-	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, func(identity.ID) *peerv1.Introduction { return nil })
-	n.queue.Start()
-	n.fleet.Start(n.queue.Auditing)
+	n.start()
 	n.reportRepair()
 	n.wg.Go(n.saveStats)
 	return n, nil
 }
 
+// start tells the parts of those that were built after them, and sets them going.
+func (n *Node) start() {
+	n.peers.OnChange(n.peerChanged)
+	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.notices.Take})
+	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
+	n.queue.Start()
+	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, n.exchange.Introduce)
+	n.fleet.Start(n.queue.Auditing)
+}
+
+func (n *Node) linked(s *delivery.Session) {
+	n.queue.Linked(s)
+	n.notices.Linked(s.Peer())
+}
+
+// open builds each part from parts that exist.
 func (n *Node) open() (err error) {
 	opt, cfg := n.opt, n.opt.Config
 	if n.db, err = db.Open(opt.Dir, db.Options{FS: opt.FS, Passphrase: opt.Passphrase, Log: opt.Log}); err != nil {
 		return err
 	}
-	if n.peers, err = peers.Open(n.db, opt.Now, n.peerChanged); err != nil {
+	if n.peers, err = peers.Open(n.db, opt.Now); err != nil {
 		return err
 	}
 	n.inbox, err = inbox.Open(n.db, inbox.Options{
 		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
-		GroupAccess: cfg.GroupAccess, Now: opt.Now, Log: opt.Log,
+		GroupAccess: cfg.GroupAccess, Proofs: cfg.HistoryLimit, Shared: func() bool { return n.peers.Len() > 1 },
+		Now: opt.Now, Log: opt.Log,
 	})
+	if err != nil {
+		return err
+	}
+	outgoing, err := spool.Open(n.db, opt.Log)
 	if err != nil {
 		return err
 	}
 	n.models = models.New(n.db)
 	n.exchange = delivery.New(delivery.Options{
-		DB: n.db, Peers: n.peers, Inbox: n.inbox, Models: n.models, Config: cfg, Log: opt.Log,
-		Linked:   func(s *delivery.Session) { n.queue.Linked(s); n.notices.Linked(s.Peer()) },
-		Late:     func(l *delivery.Late) { n.queue.Late(l) },
-		Bulletin: func(from identity.ID, b *peerv1.Bulletin) { n.notices.Take(from, b) },
+		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Config: cfg, Log: opt.Log,
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
@@ -149,7 +167,8 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.queue, err = queue.Open(queue.Options{
-		DB: n.db, Peers: n.peers, Exchange: n.exchange, Config: cfg, Now: opt.Now, Log: opt.Log, Want: n.links.Want, Relay: n.fleet,
+		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
+		Want: n.links.Want, Relay: n.fleet,
 	})
 	if err != nil {
 		return err
@@ -284,7 +303,10 @@ func (n *Node) RemovePeer(id identity.ID, force bool) error {
 	if p, _ := n.peers.Get(id); p.Listing.Paired {
 		return fmt.Errorf("%w: %s comes from the fleet's roster; evict it here, or have the owner change the roster", peers.ErrInvalid, p.Name)
 	}
-	for _, s := range n.queue.List() {
+	for s, err := range n.queue.All() {
+		if err != nil {
+			return err
+		}
 		if s.Peer != id {
 			continue
 		}

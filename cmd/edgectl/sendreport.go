@@ -153,6 +153,7 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		text = withReason("failed", t.Error)
 	case t.Skipped:
 		r.skipped++
+		t.Id = cmp.Or(t.EarlierId, t.Id) // under which its receipt is
 		text = "already delivered; --again sends it anyway"
 	case t.Status == admin.Delivered:
 		r.delivered++
@@ -160,6 +161,9 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		r.wireBytes += t.WireBytes
 		text = fmt.Sprintf("delivered, %s, %s, error %.2f (threshold %.2f), %s",
 			saving(t.Bytes, t.WireBytes), t.Fidelity, t.ReconstructionError, t.Threshold, withReason("route "+t.Route, t.Reason))
+		if t.StoredAs != t.Name {
+			text += ", stored as " + t.StoredAs
+		}
 	default:
 		r.queued++
 		t.Status = admin.Queued

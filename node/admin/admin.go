@@ -65,6 +65,7 @@ var errorCodes = []struct {
 	{node.ErrQueued, codes.FailedPrecondition},
 	{queue.ErrNotFound, codes.NotFound},
 	{queue.ErrInvalid, codes.InvalidArgument},
+	{queue.ErrLost, codes.FailedPrecondition},
 	{queue.ErrTooLarge, codes.InvalidArgument},
 	{queue.ErrClosed, codes.Unavailable},
 	{watch.ErrInvalid, codes.InvalidArgument},
@@ -120,9 +121,9 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 		res.DeliveredBytes += p.DeliveredBytes
 		res.DeliveredWireBytes += p.DeliveredWireBytes
 	}
-	for _, job := range n.Queue().List() {
-		res.QueuedFiles++
-		res.QueuedBytes += job.Size
+	for _, t := range n.Queue().Totals() {
+		res.QueuedFiles += t.Files
+		res.QueuedBytes += t.Bytes
 	}
 	res.InboxFiles, res.InboxBytes, err = n.Inbox().Totals()
 	return res, err

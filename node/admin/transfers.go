@@ -32,7 +32,7 @@ func Transfer(s queue.Status) *adminv1.Transfer {
 		Skipped: s.Skipped, Progress: s.Progress, Attempts: int64(s.Attempts),
 		Bytes: s.Size, Sha256: hex.EncodeToString(s.SHA256[:]), Time: timestamppb.New(s.Time),
 		Route: s.Route, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
-		ReconstructionError: s.Error, Threshold: s.Threshold,
+		ReconstructionError: s.Error, Threshold: s.Threshold, StoredAs: text(s.StoredAs), EarlierId: s.Earlier,
 	}
 }
 
@@ -61,19 +61,24 @@ func (s *Service) FollowTransfers(_ *adminv1.FollowTransfersRequest, stream grpc
 }
 
 // ListTransfers returns the queue, or else the latest deliveries.
-func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.ServerStreamingServer[adminv1.ListTransfersResponse]) (err error) {
-	var list []queue.Status
+func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.ServerStreamingServer[adminv1.ListTransfersResponse]) error {
+	send := func(s queue.Status) error { return stream.Send(&adminv1.ListTransfersResponse{Transfer: Transfer(s)}) }
 	if req.History == 0 {
-		list = s.Node.Queue().List()
-	} else if list, err = s.Node.Queue().History(int(min(req.History, 1<<30))); err != nil {
-		return err
-	}
-	for _, status := range list {
-		if err := stream.Send(&adminv1.ListTransfersResponse{Transfer: Transfer(status)}); err != nil {
-			return err
+		for status, err := range s.Node.Queue().All() {
+			if err == nil {
+				err = send(status)
+			}
+			if err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
+	list, err := s.Node.Queue().History(int(min(req.History, 1<<30)))
+	for i := 0; i < len(list) && err == nil; i++ {
+		err = send(list[i])
+	}
+	return err
 }
 
 // RetryTransfer tries a transfer again now.

@@ -2,10 +2,12 @@ package delivery
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"image"
 	"slices"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 )
 
@@ -14,9 +16,11 @@ type Arriving struct {
 	Key      string // the same for all attempts at one transfer
 	Peer     identity.ID
 	Name     string
-	Size     int64       // of the original
-	Received int64       // bytes of frames, which are fewer if the file is coded
-	Preview  image.Image // nil until the latents are in, and for most unsplit files
+	Size     int64 // of the original
+	Received int64 // bytes of frames, which are fewer if the file is coded
+	// Preview draws the autoencoder's picture. It is nil until the latents are
+	// in, and fails for most unsplit files.
+	Preview func(context.Context) (image.Image, error)
 }
 
 // Arriving lists the files being received.
@@ -24,17 +28,26 @@ func (x *Exchange) Arriving() []Arriving {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	var list []Arriving
-	for scope, in := range x.claims {
-		a := Arriving{
-			Key:  fmt.Sprintf("%s-%x", scope.From, scope.Transfer.bytes()),
-			Peer: scope.From, Name: string(in.Header.GetName()),
-			Size: int64(in.Header.GetSize()), Received: in.received.Load(),
+	for _, claims := range x.claims {
+		for _, in := range claims {
+			list = append(list, in.describe())
 		}
-		if p := in.preview.Load(); p != nil {
-			a.Preview = *p
-		}
-		list = append(list, a)
 	}
 	slices.SortFunc(list, func(a, b Arriving) int { return cmp.Compare(a.Key, b.Key) })
 	return list
+}
+
+func (in *incoming) describe() Arriving {
+	x := in.s.x
+	a := Arriving{
+		Key:  fmt.Sprintf("%s-%x", in.Scope.From, in.Scope.Transfer.bytes()),
+		Peer: in.Scope.From, Name: string(in.Header.GetName()),
+		Size: int64(in.Header.GetSize()), Received: in.frames.size.Load(),
+	}
+	if in.frames.pastLatents.Load() {
+		a.Preview = func(ctx context.Context) (image.Image, error) {
+			return codec.Preview(ctx, in.frames.read(false), codec.DecodeOptions{Models: x.opt.Models.Get, Budget: x.receiveBudget})
+		}
+	}
+	return a
 }

@@ -2,13 +2,13 @@ package delivery
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"errors"
 	"fmt"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -25,71 +25,91 @@ func (x *Exchange) scope(t *Transfer) Scope {
 	return Scope{From: x.key.ID(), To: t.Peer, Transfer: t.ID}
 }
 
-// encode codes the file and measures it. It keeps none of the codec's memory.
-func (x *Exchange) encode(ctx context.Context, a *Attempt, c Coding, emit func(codec.Frame) error) (*expectation, error) {
-	opt := codec.EncodeOptions{Quality: a.Quality, AsBytes: c.AsBytes, Raw: c.Raw, Budget: x.sendBudget}
-	if c.Model != (codec.ModelID{}) {
-		opt.Model = x.opt.Models.Get(c.Model) // if it is gone, the subject will differ or not matter
+// expect measures a coded file, and closes the result.
+func (o *Outgoing) expect(ctx context.Context, c Coding, result *codec.Result, challenge []byte) (*expectation, error) {
+	defer result.Close()
+	m, err := measureFile(result, o.file.SectionReader, challenge)
+	if err != nil {
+		return nil, codingError(ctx, err)
 	}
-	var emitErr error
-	result, err := codec.Encode(ctx, a.File, opt, func(f codec.Frame) error {
-		emitErr = emit(f)
-		return emitErr
-	})
-	want := &expectation{coding: c}
-	if err == nil {
-		defer result.Close()
-		want.measure, err = measureFile(result, a.File, a.challenge())
-	}
-	switch {
-	case emitErr != nil:
-		return nil, emitErr
-	case err != nil && ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case errors.Is(err, seal.ErrOpen):
-		return nil, ErrOwnCopy
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", ErrCoding, err)
-	case result.Fidelity == codec.Exact && !bytes.Equal(want.digest, a.SHA256[:]):
+	if result.Fidelity == codec.Exact && !bytes.Equal(m.digest, o.SHA256[:]) {
 		return nil, ErrOwnCopy
 	}
-	want.trailer = &peerv1.Trailer{Digest: want.digest, Challenge: a.challenge()}
-	want.outcome = Outcome{Route: result.Route, Reason: result.Reason, Fidelity: result.Fidelity}
-	return want, nil
+	return &expectation{
+		measure: m, coding: c, trailer: &peerv1.Trailer{Digest: m.digest, Challenge: challenge},
+		outcome: Outcome{Route: result.Route, Reason: result.Reason, Fidelity: result.Fidelity},
+	}, nil
 }
 
-// Conclude ends a transfer from an answer that came after its attempt, as all
-// answers over a relay do. It needs no link.
-func (x *Exchange) Conclude(ctx context.Context, a *Attempt, l *Late) (*Outcome, error) {
-	answer, err := l.open(&a.Transfer)
-	if err != nil {
+// expectAfresh codes the file again, only to measure it.
+func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte) (*expectation, error) {
+	o.dropFrames()
+	opt, ended := o.encodeOptions(c)
+	defer ended()
+	result, err := codec.Encode(ctx, o.file.SectionReader, opt, func(codec.Frame) error { return nil })
+	if errors.Is(err, errDeadly) && o.Fidelity == codec.Exact {
+		return o.expectAfresh(ctx, Coding{Raw: true}, challenge) // the proof is the same
+	} else if err != nil {
+		return nil, codingError(ctx, err)
+	}
+	return o.expect(ctx, c, result, challenge)
+}
+
+// Conclude ends the transfer from a reply that came after its attempt, as all
+// over a relay do. It needs no link. A receipt counts from any attempt, and a
+// refusal only from the one that is waiting in a relay.
+func (o *Outgoing) Conclude(ctx context.Context, r *Reply, relayed uint64) (*Outcome, error) {
+	answer, err := o.open(r)
+	_, refused := errors.AsType[*RefusalError](err)
+	switch {
+	case answer.GetReceipt() != nil:
+		return o.audit(ctx, answer, nil)
+	case relayed != 0 && r.attempt == relayed && (refused || errors.Is(err, errAborted)):
 		return nil, err
 	}
-	return x.audit(ctx, a, answer.GetReceipt(), nil)
+	return nil, ErrStale
 }
 
 // audit compares a receipt with what it should say. want may be nil, or be for
 // another coding than the receipt answers.
-func (x *Exchange) audit(ctx context.Context, a *Attempt, signed *peerv1.Signed, want *expectation) (*Outcome, error) {
-	key := x.opt.Peers.Key(a.Peer)
+func (o *Outgoing) audit(ctx context.Context, answer *peerv1.Answer, want *expectation) (out *Outcome, err error) {
+	key := o.x.opt.Peers.Key(o.Peer)
 	if key == nil {
 		return nil, errNoKey
 	}
-	signer, scope, r := key.Owner(), x.scope(&a.Transfer), new(peerv1.Receipt)
-	if err := verify(signer, receiptLabel, scope.bytes(), signed, r); err != nil {
+	signer, scope, r := key.Owner(), o.x.scope(&o.Transfer), new(peerv1.Receipt)
+	if err := verify(signer, receiptLabel, scope.bytes(), answer.GetReceipt(), r); err != nil {
 		return nil, err
 	}
+	if r.GetEarlierChallenge() != nil {
+		want, out, err = o.auditEarlier(ctx, r)
+	} else {
+		want, out, err = o.auditFresh(ctx, r, want)
+	}
+	if err != nil || !out.Evidence.Proven {
+		return out, err
+	}
+	out.Mark, out.StoredAs = mark(answer.GetMark()), answer.GetStoredAs()
+	if out.StoredAs == "" || len(out.StoredAs) > MaxName {
+		out.StoredAs = o.Name
+	}
+	out.Receipt = marshal(&peerv1.ExportedReceipt{
+		Version: exportVersion, Sender: scope.From[:], ReceiverIdentity: signer[:], Transfer: o.ID.proto(),
+		Name: []byte(o.Name), Size: uint64(o.file.Size()), Trailer: want.trailer, Receipt: answer.GetReceipt(),
+	})
+	return out, nil
+}
+
+func (o *Outgoing) auditFresh(ctx context.Context, r *peerv1.Receipt, want *expectation) (_ *expectation, _ *Outcome, err error) {
 	// Before a proof is called wrong, the file is checked and measured afresh:
 	// the fault might be in our own card or memory.
 	if c := coding(r.GetCoding()); want == nil || want.coding != c || !hmac.Equal(want.proof, r.GetProof()) {
-		var err error
-		if want, err = x.encode(ctx, a, c, func(codec.Frame) error { return nil }); err != nil {
-			return nil, err
+		if want, err = o.expectAfresh(ctx, c, o.challenge()); err != nil {
+			return nil, nil, err
 		}
 	}
-	name, size := []byte(a.Name), uint64(a.File.Size())
-	if !bytes.Equal(r.GetSubject(), subject(name, size, want.trailer)) {
-		return nil, ErrOtherTransfer
+	if !o.answers(r, want) {
+		return nil, nil, ErrOtherTransfer
 	}
 	out, s := want.outcome, want.samples
 	out.Evidence = trust.Evidence{
@@ -98,21 +118,37 @@ func (x *Exchange) audit(ctx context.Context, a *Attempt, signed *peerv1.Signed,
 		Honest: trust.Error(s.Values, s.Original, s.Max),
 	}
 	if !out.Evidence.Proven {
-		return &out, a.checkOwnCopy()
+		err = o.checkOwnCopy()
 	}
-	out.Receipt = marshal(&peerv1.ExportedReceipt{
-		Version: exportVersion, Sender: scope.From[:], ReceiverIdentity: signer[:], Transfer: a.ID.proto(),
-		Name: name, Size: size, Trailer: want.trailer, Receipt: signed,
-	})
-	return &out, nil
+	return want, &out, err
 }
 
-func (a *Attempt) checkOwnCopy() error {
-	sum, err := hashFile(a.File)
+// auditEarlier checks a proof from an earlier transfer. A wrong one is no
+// evidence, since this node no longer knows what it asked then.
+func (o *Outgoing) auditEarlier(ctx context.Context, r *peerv1.Receipt) (*expectation, *Outcome, error) {
+	challenge, c := r.GetEarlierChallenge(), coding(r.GetCoding())
+	if len(challenge) != challengeSize || !hmac.Equal(challenge, o.tagged(challenge[:challengeSize/2])) {
+		return nil, nil, ErrOtherFile
+	}
+	c.Raw = c.Raw || o.Fidelity == codec.Exact // which has the same proof however it was coded
+	want, err := o.expectAfresh(ctx, c, challenge)
+	if err != nil || !o.answers(r, want) || !hmac.Equal(want.proof, r.GetProof()) {
+		return nil, nil, cmp.Or(err, ErrOtherFile)
+	}
+	return want, &Outcome{Fidelity: want.outcome.Fidelity, Evidence: trust.Evidence{Proven: true}, Earlier: true}, nil
+}
+
+// answers reports whether a receipt is about this file and this challenge.
+func (o *Outgoing) answers(r *peerv1.Receipt, want *expectation) bool {
+	return bytes.Equal(r.GetSubject(), subject([]byte(o.Name), uint64(o.file.Size()), want.trailer))
+}
+
+func (o *Outgoing) checkOwnCopy() error {
+	sum, err := hashFile(o.file.SectionReader)
 	if err != nil {
 		return fmt.Errorf("reading the queued copy: %w", err)
 	}
-	if sum != a.SHA256 {
+	if sum != o.SHA256 {
 		return ErrOwnCopy
 	}
 	return nil

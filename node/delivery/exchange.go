@@ -1,7 +1,7 @@
 // Package delivery carries out transfers: the sender's half, which codes, seals
 // and audits, and the receiver's, which opens, rebuilds and signs. It works over
-// any Link that moves messages, and keeps no state on the sender's side beyond
-// one attempt. docs/protocol.md describes what it says.
+// any Link that moves messages, and leaves it to its caller what to send
+// when. docs/protocol.md describes what it says.
 package delivery
 
 import (
@@ -20,6 +20,7 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/spool"
 )
 
 // A Link moves messages to and from one peer. It need not be trusted: one that
@@ -41,23 +42,55 @@ type Link interface {
 	Hold() (release func())
 	// Close ends the link, and with it Receive and Send.
 	Close()
+
+	// Batch is how many bytes a message should hold now.
+	Batch() int
+	// Unsent is how many bytes Send has taken that have not left.
+	Unsent() int64
+	// Introduction is what the peer said of itself on connecting, or nil.
+	Introduction() *peerv1.Introduction
+	// Cloned reports whether the peer's ID may be in use by two nodes at once.
+	Cloned() bool
 }
+
+// StoreAndForward gives a Link the methods that all relays have in common.
+type StoreAndForward struct{}
+
+// Relayed reports true.
+func (StoreAndForward) Relayed() bool { return true }
+
+// Batch does not change, since a stored message is not lost to a cut.
+func (StoreAndForward) Batch() int { return parcelFill }
+
+// Unsent returns 0, since Send waits until a message is stored.
+func (StoreAndForward) Unsent() int64 { return 0 }
+
+// Introduction returns nil, since the peer may be away.
+func (StoreAndForward) Introduction() *peerv1.Introduction { return nil }
+
+// Cloned reports false, since only a connection can show that.
+func (StoreAndForward) Cloned() bool { return false }
+
+// frameMemory is what the frames of small files may take, each way.
+const frameMemory = 4 << 20
 
 // Options are what an Exchange is made from. All must be set.
 type Options struct {
 	DB     *db.DB // for the node's keys
 	Peers  *peers.Store
 	Inbox  *inbox.Inbox
+	Spool  *spool.Spool
 	Models *models.Store
 	Config config.Config
 	Log    *slog.Logger
+}
 
-	// The functions below are called by a link's reader, which waits for them.
-
+// Handlers are called by a link's reader, which waits for them.
+type Handlers struct {
 	// Linked is told when a session has begun.
 	Linked func(*Session)
-	// Late is given the answers that no attempt is waiting for.
-	Late func(*Late)
+	// Reply is given the replies that no attempt is waiting for.
+	Reply func(*Reply)
 	// Bulletin is given the peers' bulletins.
 	Bulletin func(from identity.ID, b *peerv1.Bulletin)
 }
@@ -65,37 +98,42 @@ type Options struct {
 // An Exchange is one node's end of all its links.
 type Exchange struct {
 	opt Options
+	on  Handlers
 	key *identity.Key
 
 	// With a single budget, two nodes sending to each other could deadlock.
-	sendBudget, receiveBudget *codec.Budget
-	frameMemory               *semaphore.Weighted
+	sendBudget, receiveBudget           *codec.Budget
+	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
 
 	ctx  context.Context
 	stop context.CancelFunc
 	wg   sync.WaitGroup
 
 	mu       sync.Mutex
-	sessions map[identity.ID][]*Session // oldest first
-	open     map[identity.ID]int        // attempts being received
-	claims   map[Scope]*incoming        // the one attempt that may work on a transfer
+	sessions map[identity.ID][]*Session  // oldest first
+	open     map[identity.ID]int         // attempts being received
+	claims   map[identity.ID][]*incoming // those that may work on their transfers
 }
 
 // New returns an Exchange without links.
 func New(opt Options) *Exchange {
 	x := &Exchange{
-		opt:           opt,
-		key:           opt.DB.Identity(),
-		sendBudget:    codec.NewBudget(opt.Config.SendMemory),
-		receiveBudget: codec.NewBudget(opt.Config.ReceiveMemory),
-		frameMemory:   semaphore.NewWeighted(frameMemory),
-		sessions:      map[identity.ID][]*Session{},
-		open:          map[identity.ID]int{},
-		claims:        map[Scope]*incoming{},
+		opt:                opt,
+		key:                opt.DB.Identity(),
+		sendBudget:         codec.NewBudget(opt.Config.SendMemory),
+		receiveBudget:      codec.NewBudget(opt.Config.ReceiveMemory),
+		sendFrameMemory:    semaphore.NewWeighted(frameMemory),
+		receiveFrameMemory: semaphore.NewWeighted(frameMemory),
+		sessions:           map[identity.ID][]*Session{},
+		open:               map[identity.ID]int{},
+		claims:             map[identity.ID][]*incoming{},
 	}
 	x.ctx, x.stop = context.WithCancel(context.Background())
 	return x
 }
+
+// Start must come before Serve.
+func (x *Exchange) Start(on Handlers) { x.on = on }
 
 // Close closes all links, and waits for the files being received to be
 // committed or set aside.
@@ -110,6 +148,9 @@ func (x *Exchange) Close() {
 func (x *Exchange) Serve(l Link) {
 	defer l.Close()
 	s := newSession(x, l)
+	if !l.Relayed() {
+		x.learnAbilities(s.peer, l.Introduction().GetAbilities())
+	}
 	x.mu.Lock()
 	if x.ctx.Err() != nil {
 		x.mu.Unlock()
@@ -122,7 +163,7 @@ func (x *Exchange) Serve(l Link) {
 	defer context.AfterFunc(x.ctx, l.Close)()
 
 	x.wg.Go(s.sendOutbox)
-	x.opt.Linked(s)
+	x.on.Linked(s)
 	err := s.read()
 
 	x.mu.Lock()

@@ -3,7 +3,6 @@ package delivery
 import (
 	"context"
 	"errors"
-	"image"
 	"sync/atomic"
 	"time"
 
@@ -13,10 +12,7 @@ import (
 	"github.com/edged/edged/storage/inbox"
 )
 
-var (
-	errCutOff     = errors.New("the attempt was cut off")
-	errSuperseded = errors.New("a later attempt took over")
-)
+var errCutOff = errors.New("the attempt was cut off")
 
 // incoming is the receiver's side of one attempt.
 type incoming struct {
@@ -33,10 +29,9 @@ type incoming struct {
 	ctx    context.Context // outlives the link, so that a whole file is not dropped
 	cancel context.CancelCauseFunc
 
-	whole    atomic.Bool // the trailer has come
-	cost     atomic.Int64
-	received atomic.Int64
-	preview  atomic.Pointer[image.Image]
+	whole  atomic.Bool // the trailer has come
+	cost   atomic.Int64
+	frames storedFrames
 }
 
 // takeParcel passes a parcel to its attempt, which an opening begins.
@@ -118,9 +113,9 @@ func (in *incoming) run() *peerv1.Message {
 		x.opt.Log.Debug("cannot open a header", "peer", in.s.peer.Short(), "err", err)
 		return giveUp(in.number, in.opening, x.opt.DB.SealKey().Public().Bytes())
 	}
-	receipt, err := in.receive()
+	answer, err := in.receive()
 	if err == nil {
-		return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: receipt}})
+		return in.reply(answer)
 	}
 	switch {
 	case errors.Is(err, errCutOff), x.ctx.Err() != nil:
@@ -153,6 +148,9 @@ func refusalFor(err error) *RefusalError {
 }
 
 func (in *incoming) reply(a *peerv1.Answer) *peerv1.Message {
+	if in.s.Relayed() {
+		a.Abilities = abilities
+	}
 	return SealAnswer(in.ReplyKey, in.Scope.Transfer, in.number, a)
 }
 
@@ -201,35 +199,4 @@ func (in *incoming) nextPart(timeout <-chan time.Time) (*peerv1.Part, error) {
 		return nil, err
 	}
 	return in.Next(sealed)
-}
-
-// claim makes this the only attempt at its transfer. An earlier one, as on a
-// link that died unnoticed, is stopped. If that one has the whole file and our
-// sender is waiting anyway, it may finish.
-func (in *incoming) claim() (release func(), err error) {
-	x := in.s.x
-	for {
-		x.mu.Lock()
-		earlier := x.claims[in.Scope]
-		if earlier == nil {
-			x.claims[in.Scope] = in
-		}
-		x.mu.Unlock()
-		if earlier == nil {
-			return func() {
-				x.mu.Lock()
-				defer x.mu.Unlock()
-				delete(x.claims, in.Scope)
-				close(in.done)
-			}, nil
-		}
-		if !earlier.whole.Load() || !in.Header.GetAsk() {
-			earlier.cancel(errSuperseded)
-		}
-		select {
-		case <-earlier.done:
-		case <-in.ctx.Done():
-			return nil, context.Cause(in.ctx)
-		}
-	}
 }

@@ -3,12 +3,14 @@ package delivery
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
-	"image"
 	"io"
 	"math"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +18,6 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/internal/wake"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -28,8 +29,8 @@ func (in *incoming) transfer() inbox.Transfer {
 }
 
 // receive puts the file into the inbox, unless it has been there before, and
-// returns its receipt.
-func (in *incoming) receive() (*peerv1.Signed, error) {
+// returns the answer with its receipt.
+func (in *incoming) receive() (*peerv1.Answer, error) {
 	x := in.s.x
 	release, err := in.claim()
 	if err != nil {
@@ -38,31 +39,59 @@ func (in *incoming) receive() (*peerv1.Signed, error) {
 	defer release()
 
 	// This comes before any refusal, so that one means "I do not have it".
-	if stored, err := x.opt.Inbox.Receipt(in.transfer()); err != nil {
-		return nil, err
-	} else if stored != nil {
-		receipt := new(peerv1.Signed)
-		return receipt, proto.Unmarshal(stored, receipt)
+	if answer, err := in.answerRepeat(); answer != nil || err != nil {
+		return answer, err
 	}
 	if err := in.admit(); err != nil {
 		return nil, err
 	}
-	staged, err := x.opt.Inbox.Stage(in.transfer(), in.rebuiltLimit(), int64(in.Header.GetSize()))
+	staged, err := x.opt.Inbox.Stage(in.transfer(), int64(in.Header.GetSize()), in.rebuiltLimit())
 	if err != nil {
 		return nil, err
 	}
 	defer staged.Close()
-	log, closeLog, err := in.openLog()
+	closeFrames, err := in.openFrames()
 	if err != nil {
 		return nil, err
 	}
-	receipt, err := in.rebuild(log, staged)
+	answer, err := in.rebuild(staged)
 	_, useless := errors.AsType[*RefusalError](err)
-	closeLog(err == nil || useless)
+	closeFrames(err == nil || useless)
 	if _, unpaired := x.opt.Peers.Get(in.s.peer); unpaired != nil { // meanwhile, so nobody will resume it
 		x.opt.Inbox.DropPartials(in.s.peer)
 	}
-	return receipt, err
+	return answer, err
+}
+
+// answerRepeat returns nil for a file that has not come before. A sender that
+// was put back from a copy asks again for what it has settled, or under a new ID.
+func (in *incoming) answerRepeat() (*peerv1.Answer, error) {
+	x := in.s.x
+	stored, storedErr := x.opt.Inbox.Receipt(in.transfer())
+	if stored != nil {
+		signed := new(peerv1.Signed)
+		return in.answer(signed, stored), proto.Unmarshal(stored.Body, signed)
+	}
+	if in.Header.GetFingerprint() == nil {
+		return nil, storedErr
+	}
+	earlier, err := x.opt.Inbox.Earlier(in.s.peer, in.Header.GetFingerprint())
+	if earlier == nil {
+		return nil, cmp.Or(err, storedErr)
+	}
+	r := new(peerv1.Receipt)
+	if err := proto.Unmarshal(earlier.Body, r); err != nil {
+		return nil, err
+	}
+	return in.answer(SignReceipt(x.key, in.Scope, r), earlier), nil
+}
+
+func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1.Answer {
+	a := &peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: signed}, Mark: markProto(stored.Mark)}
+	if stored.Path != string(in.Header.GetName()) {
+		a.StoredAs = strings.ToValidUTF8(stored.Path, "\ufffd")
+	}
+	return a
 }
 
 func (in *incoming) admit() error {
@@ -79,7 +108,7 @@ func (in *incoming) admit() error {
 	return nil
 }
 
-// rebuiltLimit is the room set aside for the file. A lossy image can compress
+// rebuiltLimit is the most that the file may take. A lossy image can compress
 // worse than its original did; past the limit it is sent exactly instead.
 func (in *incoming) rebuiltLimit() int64 {
 	size := int64(in.Header.GetSize())
@@ -89,52 +118,42 @@ func (in *incoming) rebuiltLimit() int64 {
 	return size
 }
 
-func (in *incoming) openLog() (log *frameLog, closeLog func(remove bool), err error) {
-	x, size := in.s.x, int64(in.Header.GetSize())
-	log = &frameLog{limit: codedLimit(size), grown: wake.New()}
-	if size <= smallFile && x.frameMemory.TryAcquire(log.limit) {
-		return log, func(bool) { x.frameMemory.Release(log.limit) }, nil
+func (in *incoming) openFrames() (closeFrames func(remove bool), err error) {
+	x, frames, size := in.s.x, &in.frames, int64(in.Header.GetSize())
+	frames.limit = codedLimit(size)
+	// A sender that asks has been cut off before, and may be again.
+	if size <= smallFile && !in.Header.GetAsk() && x.receiveFrameMemory.TryAcquire(frames.limit) {
+		return func(bool) { x.receiveFrameMemory.Release(frames.limit) }, nil
 	}
-	if log.file, err = x.opt.Inbox.Partial(in.transfer()); err != nil {
-		return nil, nil, err
+	if frames.file, err = x.opt.Inbox.Partial(in.transfer()); err != nil {
+		return nil, err
 	}
-	return log, func(remove bool) {
+	return func(remove bool) {
 		if remove {
-			_ = log.file.Remove() // else it goes when the sender's floor passes it
+			_ = frames.file.Remove() // else it goes when the sender's floor passes it
 		} else {
-			log.file.Close()
+			frames.file.Close()
 		}
 	}, nil
 }
 
-// rebuild decodes the frames as they come, and commits the result.
-func (in *incoming) rebuild(log *frameLog, staged *inbox.Staged) (*peerv1.Signed, error) {
-	if err := in.agreeOnStart(log); err != nil {
+// rebuild stores all the frames, decodes them, and commits the result.
+func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
+	if err := in.agreeOnStart(); err != nil {
 		return nil, err
 	}
-	var result *codec.Result
-	decoded := make(chan struct{})
-	go func() {
-		defer close(decoded)
-		var err error
-		if result, err = in.decode(log, staged); err != nil {
-			in.cancel(err)
-		}
-	}()
-	trailer, err := in.readFrames(log)
+	trailer, err := in.readFrames(staged)
 	in.stopListening()
 	if err != nil {
-		in.cancel(err)
+		return nil, err
 	}
-	<-decoded
-	if result == nil {
-		return nil, context.Cause(in.ctx)
+	starting, ended := in.s.x.guard(in.Scope)
+	defer ended()
+	result, err := in.decode(staged, starting)
+	if err != nil {
+		return nil, err
 	}
-	var file *io.SectionReader
-	var m measure
-	if err == nil {
-		file, m, err = check(result, staged, trailer)
-	}
+	file, m, err := check(result, staged, trailer)
 	arrival := inbox.Arrival{Route: result.Route, Fidelity: result.Fidelity.String()}
 	exact := result.Fidelity == codec.Exact
 	result.Close() // others can decode while the disk works
@@ -149,11 +168,11 @@ func (in *incoming) rebuild(log *frameLog, staged *inbox.Staged) (*peerv1.Signed
 	return in.commit(staged, arrival, m, trailer)
 }
 
-func (in *incoming) agreeOnStart(log *frameLog) error {
+func (in *incoming) agreeOnStart() error {
 	if !in.Header.GetAsk() {
-		return log.begin(false)
+		return in.frames.begin(false)
 	}
-	in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: log.scan()}}))
+	in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: in.frames.scan()}}))
 	part, err := in.nextPart(nil) // the sender may have other files to finish first
 	if err != nil {
 		return err
@@ -161,48 +180,48 @@ func (in *incoming) agreeOnStart(log *frameLog) error {
 	if part.GetStart() == nil {
 		return errPartOrder
 	}
-	return log.begin(part.GetStart().GetResume())
+	return in.frames.begin(part.GetStart().GetResume())
 }
 
-// readFrames fills the log, up to the trailer.
-func (in *incoming) readFrames(log *frameLog) (*peerv1.Trailer, error) {
-	// The decoder holds memory that other peers need, so a sender may not dawdle.
+// readFrames stores the frames, up to the trailer.
+func (in *incoming) readFrames(staged *inbox.Staged) (*peerv1.Trailer, error) {
+	// The file has room set aside that other peers need, so a sender may not dawdle.
 	patience := 10 * in.s.x.opt.Config.ProgressTimeout
 	timeout := time.NewTimer(patience)
 	defer timeout.Stop()
 	for {
-		in.received.Store(log.length())
 		part, err := in.nextPart(timeout.C)
 		if err != nil {
 			return nil, err
 		}
 		if signed := part.GetTrailer(); signed != nil {
-			log.finish()
 			in.whole.Store(true)
 			return in.Trailer(signed)
 		}
 		f := part.GetFrame()
-		if f == nil || f.GetKind() > math.MaxUint8 || len(f.GetData()) > codec.MaxFrame {
+		if len(f.GetData()) == 0 || f.GetKind() > math.MaxUint8 || len(f.GetData()) > codec.MaxFrame {
 			return nil, errPartOrder
 		}
-		if err := log.append(codec.Frame{Kind: codec.Kind(f.GetKind()), Data: f.GetData()}); err != nil {
+		if err := in.frames.append(codec.Frame{Kind: codec.Kind(f.GetKind()), Data: f.GetData()}); err != nil {
 			return nil, err
 		}
+		staged.Spend(int64(len(f.GetData())))
 		timeout.Reset(patience)
 	}
 }
 
 var stagedWriters = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 64<<10) }}
 
-func (in *incoming) decode(log *frameLog, staged io.Writer) (*codec.Result, error) {
+func (in *incoming) decode(staged *inbox.Staged, starting func(int64) error) (*codec.Result, error) {
 	x, w := in.s.x, stagedWriters.Get().(*bufio.Writer)
 	w.Reset(staged)
 	defer stagedWriters.Put(w)
-	result, err := codec.Decode(in.ctx, w, func() (codec.Frame, error) { return log.next(in.ctx) }, codec.DecodeOptions{
-		Models:  x.opt.Models.Get,
-		Budget:  x.receiveBudget,
-		MaxSize: max(1, in.rebuiltLimit(), int64(in.Header.GetSize())),
-		Preview: func(picture image.Image) { in.preview.Store(&picture) },
+	next := in.frames.read(in.frames.file != nil && staged.Tight())
+	result, err := codec.Decode(in.ctx, w, next, codec.DecodeOptions{
+		Models:   x.opt.Models.Get,
+		Budget:   x.receiveBudget,
+		MaxSize:  max(1, in.rebuiltLimit()),
+		Starting: starting,
 	})
 	switch {
 	case errors.Is(err, codec.ErrUnknownModel):
@@ -212,7 +231,7 @@ func (in *incoming) decode(log *frameLog, staged io.Writer) (*codec.Result, erro
 	case errors.Is(err, codec.ErrCorrupt):
 		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, "it could not decode the file")
 	case err != nil:
-		return nil, err
+		return nil, cmp.Or(context.Cause(in.ctx), err)
 	}
 	if err := w.Flush(); err != nil {
 		result.Close()
@@ -244,23 +263,41 @@ func check(result *codec.Result, staged *inbox.Staged, trailer *peerv1.Trailer) 
 }
 
 // commit signs the receipt, and stores it with the file.
-func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, m measure, trailer *peerv1.Trailer) (*peerv1.Signed, error) {
+func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, m measure, trailer *peerv1.Trailer) (*peerv1.Answer, error) {
 	x, h := in.s.x, in.Header
 	p, err := x.opt.Peers.Trusted(in.s.peer) // it may have been evicted meanwhile
 	if err != nil {
 		return nil, err
 	}
 	arrival.PeerName, arrival.Name, arrival.WireBytes = p.Name, string(h.GetName()), in.cost.Load()
-	if h.GetModified() != 0 {
+	if h.Modified != nil {
 		arrival.ModTime = time.Unix(0, h.GetModified())
 	}
 	r := &peerv1.Receipt{Subject: subject(h.GetName(), h.GetSize(), trailer), Proof: m.proof, Coding: h.GetCoding()}
+	proof := marshal(&peerv1.Receipt{Subject: r.Subject, Proof: r.Proof, Coding: r.Coding, EarlierChallenge: trailer.GetChallenge()})
 	SetSamples(r, m.samples.Values)
-	receipt := SignReceipt(x.key, in.Scope, r)
-	if _, err := staged.Commit(arrival, marshal(receipt), in.Scope.Transfer.Counter-h.GetAboveFloor()); err != nil {
+	signed := SignReceipt(x.key, in.Scope, r)
+	stored, err := staged.Commit(inbox.Delivery{
+		Arrival: arrival, Receipt: marshal(signed), Settled: in.settled(),
+		Fingerprint: h.GetFingerprint(), Proof: proof, Once: h.GetFingerprint() != nil && !h.GetAgain(),
+	})
+	if err != nil {
 		return nil, err
 	}
-	return receipt, nil
+	return in.answer(signed, stored), nil
+}
+
+// settled returns the counters that the header says its sender is done with.
+func (in *incoming) settled() []inbox.Range {
+	counter := in.Scope.Transfer.Counter
+	floor := counter - in.Header.GetAboveFloor()
+	ranges := []inbox.Range{{From: 0, To: floor}}
+	for pair := range slices.Chunk(in.Header.GetSettled(), 2) {
+		if r := (inbox.Range{From: floor + pair[0], To: floor + pair[0] + pair[1]}); counter < r.From || r.To <= counter {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
 }
 
 func hashFile(file *io.SectionReader) ([sha256.Size]byte, error) {

@@ -1,11 +1,10 @@
 package delivery
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -14,230 +13,250 @@ import (
 )
 
 var (
-	errSilent     = errors.New("the peer did not answer in time")
-	errOutOfTurn  = errors.New("the peer answered out of turn")
-	errOtherStart = errors.New("the frames that the peer holds are of another coding")
+	errSilent    = errors.New("the peer did not answer in time")
+	errOutOfTurn = errors.New("the peer answered out of turn")
+	errAnswered  = errors.New("the receipt has come")
 )
 
-// outgoing is the sender's side of one attempt. One goroutine runs it, as the
+// sending is the sender's side of one attempt. One goroutine runs it, as the
 // HPKE context requires.
-type outgoing struct {
+type sending struct {
+	*Outgoing
 	*Attempt
 	s       *Session
 	number  uint64
-	answers chan *Late
+	replies chan *Reply
 
 	context *seal.Sender
 	binding binding
 	parcel  *peerv1.Parcel // being filled
 	filled  int
-	coded   int64
+	given   int64 // bytes of frames that the peer holds or has been sent
+	cost    int64
 
-	receipt *peerv1.Signed // once it has come, nothing more is sent
+	answer *peerv1.Answer // with the receipt; once it has come, nothing more is sent
 }
 
-// Send makes one attempt at a transfer, and audits the receipt.
-func (s *Session) Send(ctx context.Context, a *Attempt) (*Outcome, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+// Send makes one attempt at the transfer, and audits the receipt.
+func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (*Outcome, error) {
+	linked, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
 	defer s.link.Hold()()
 
-	o := &outgoing{Attempt: a, s: s, number: rand.Uint64() | 1}
+	t := &sending{Outgoing: o, Attempt: a, s: s, number: rand.Uint64() | 1}
 	if !s.Relayed() {
-		o.answers = make(chan *Late, 2) // what is held, then the receipt
-		s.mu.Lock()
-		s.waiting[o.number] = o.answers
-		s.mu.Unlock()
-		defer func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.waiting, o.number)
-		}()
+		t.replies = make(chan *Reply, 2) // what is held, then the receipt
+		defer s.expectReplies(t.number, t.replies)()
 	}
-	want, err := o.run(ctx)
-	if err != nil {
-		if o.parcel != nil && o.parcel.Opening == nil {
-			s.post(abortMessage(&peerv1.Abort{Attempt: o.number}))
-		}
-		return nil, err
+	want, err := t.run(linked)
+	switch {
+	case t.answer != nil:
+		return o.audit(ctx, t.answer, want)
+	case err == nil:
+		return &Outcome{Relayed: t.number}, nil
+	case s.Ended():
+		a.Progress(-int(s.takeUnsent(t.cost)), t.given)
+	case t.parcel != nil && t.parcel.Opening == nil:
+		s.post(abortMessage(&peerv1.Abort{Attempt: t.number}))
 	}
-	if o.receipt == nil {
-		return &Outcome{Relayed: o.number}, nil
-	}
-	return s.x.audit(ctx, a, o.receipt, want)
+	return nil, err
 }
 
-// run ends with the receipt in o, unless the link is a relay. It returns what
+// run ends with the receipt in t, unless the link is a relay. It returns what
 // the receipt should say, if it had to work that out on the way.
-func (o *outgoing) run(ctx context.Context) (*expectation, error) {
-	key, err := o.s.peerKey(ctx)
+func (t *sending) run(ctx context.Context) (*expectation, error) {
+	key, err := t.s.peerKey(ctx)
 	if err != nil {
+		return nil, err
+	}
+	ask := t.Repeat && !t.s.Relayed()
+	if err := t.begin(key, t.prepare(t.Coding), ask); err != nil {
 		return nil, err
 	}
 	var held *peerv1.Held
-	if o.Repeat && !o.s.Relayed() {
-		if held, err = o.ask(ctx, key); held == nil {
+	if ask {
+		if held, err = t.exchange(ctx, func() {}); held == nil {
 			return nil, err
 		}
 	}
-	release, err := o.s.takeLane(ctx, o.File.Size())
+	want, err := t.sendFrames(ctx, held)
+	if errors.Is(err, errOtherStart) {
+		want, err = t.sendFrames(ctx, &peerv1.Held{})
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer release()
-	if held == nil {
-		if err := o.open(key, false); err != nil {
-			return nil, err
-		}
+	if t.coded.memory > 0 {
+		t.dropFrames() // many small files wait for their receipts, and each is soon coded again
 	}
-	want, err := o.sendFrames(ctx, held)
-	if errors.Is(err, errOtherStart) {
-		want, err = o.sendFrames(ctx, &peerv1.Held{})
-	}
-	if err != nil || o.receipt != nil {
-		return want, err
-	}
-	trailer := sign(o.s.x.key, trailerLabel, o.binding, want.trailer)
-	if err := o.add(&peerv1.Part{Body: &peerv1.Part_Trailer{Trailer: trailer}}); err != nil {
+	trailer := sign(t.x.key, trailerLabel, t.binding, want.trailer)
+	if err := t.add(&peerv1.Part{Body: &peerv1.Part_Trailer{Trailer: trailer}}); err != nil {
 		return nil, err
 	}
-	if err := o.flush(ctx); err != nil || o.s.Relayed() {
-		return nil, err
+	if t.s.Relayed() {
+		return nil, t.flush(ctx)
 	}
-	release()
-	if held, err = o.await(ctx); held != nil {
+	if held, err = t.exchange(ctx, t.Written); held != nil {
 		err = errOutOfTurn
 	}
 	return want, err
 }
 
-// open begins the first parcel, with the header.
-func (o *outgoing) open(key *seal.PublicKey, ask bool) error {
-	me := o.s.x.key
-	encapsulation, context, err := seal.NewSender(key, me.ID(), o.ID.bytes())
+// begin starts the first parcel, with the header.
+func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) error {
+	me := t.x.key
+	encapsulation, context, err := seal.NewSender(key, me.ID(), t.ID.bytes())
 	if err != nil {
 		return err
 	}
-	o.context = context
-	o.parcel = &peerv1.Parcel{Attempt: o.number, Opening: &peerv1.Opening{
-		Transfer: o.ID.proto(), KeyCounter: key.Counter(), Encapsulation: encapsulation,
+	t.context = context
+	t.parcel = &peerv1.Parcel{Attempt: t.number, Opening: &peerv1.Opening{
+		Transfer: t.ID.proto(), KeyCounter: key.Counter(), Encapsulation: encapsulation,
 	}}
-	identity, replyKey := me.Public(), o.replyKey().Reveal()
+	identity, replyKey := me.Public(), t.replyKey().Reveal()
 	header := &peerv1.Header{
 		Identity: identity[:], ReplyKey: replyKey[:],
-		Name: []byte(o.Name), Size: uint64(o.File.Size()), AboveFloor: o.ID.Counter - o.Floor,
-		Ask: ask, Coding: o.Coding.proto(), Lossy: o.Fidelity != codec.Exact,
+		Name: []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
+		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact,
+		Fingerprint: t.Fingerprint, Again: t.Again,
 	}
-	if !o.ModTime.IsZero() {
-		header.Modified = new(o.ModTime.UnixNano())
+	if !t.ModTime.IsZero() {
+		header.Modified = new(t.ModTime.UnixNano())
 	}
-	o.binding = o.s.x.scope(&o.Transfer).bind(encapsulation)
-	signed := sign(me, headerLabel, o.binding, header)
-	o.binding = o.binding.with(signed.GetBody())
-	return o.add(&peerv1.Part{Body: &peerv1.Part_Header{Header: signed}})
+	for _, r := range t.Settled {
+		header.Settled = append(header.Settled, r.From-t.Floor, r.To-r.From)
+	}
+	t.binding = t.x.scope(&t.Transfer).bind(encapsulation)
+	signed := sign(me, headerLabel, t.binding, header)
+	t.binding = t.binding.with(signed.GetBody())
+	return t.add(&peerv1.Part{Body: &peerv1.Part_Header{Header: signed}})
 }
 
-// ask returns what the peer holds, or nil if it answers with the receipt.
-func (o *outgoing) ask(ctx context.Context, key *seal.PublicKey) (*peerv1.Held, error) {
-	if err := o.open(key, true); err != nil {
-		return nil, err
-	}
-	if err := o.flush(ctx); err != nil {
-		return nil, err
-	}
-	return o.await(ctx)
-}
-
-// sendFrames codes the file and sends the frames beyond those held. held is
-// nil if the header did not ask.
-func (o *outgoing) sendFrames(ctx context.Context, held *peerv1.Held) (*expectation, error) {
+// sendFrames sends the frames beyond those held. held is nil if the header did not ask.
+func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectation, error) {
 	start := func(resume bool) error {
-		return o.add(&peerv1.Part{Body: &peerv1.Part_Start{Start: &peerv1.Start{Resume: resume}}})
+		return t.add(&peerv1.Part{Body: &peerv1.Part_Start{Start: &peerv1.Start{Resume: resume}}})
 	}
-	skip, skipped := held.GetFrames(), sha256.New()
-	if held != nil && skip == 0 {
+	prefix := newPrefix(held)
+	if held != nil && !prefix.pending() {
 		if err := start(false); err != nil {
 			return nil, err
 		}
 	}
-	o.coded = 0
-	want, err := o.s.x.encode(ctx, o.Attempt, o.Coding, func(f codec.Frame) error {
-		o.coded += int64(len(f.Data))
-		if skip == 0 {
-			return o.sendFrame(ctx, f)
+	t.given = 0
+	want, err := t.eachFrame(ctx, func(f codec.Frame) error {
+		if prefix.pending() {
+			n, err := prefix.skip(f)
+			if f.Data, t.given = f.Data[n:], t.given+int64(n); err != nil || prefix.pending() {
+				return err
+			}
+			if err := start(true); err != nil {
+				return err
+			}
 		}
-		skipped.Write(frameHeader(f))
-		skipped.Write(f.Data)
-		if skip--; skip > 0 {
-			return nil
-		}
-		if !bytes.Equal(skipped.Sum(nil), held.GetDigest()) {
-			return errOtherStart
-		}
-		return start(true)
+		return t.sendFrame(ctx, f)
 	})
-	if err == nil && skip > 0 {
+	if err == nil && prefix.pending() {
 		return nil, errOtherStart
 	}
 	return want, err
 }
 
-func (o *outgoing) sendFrame(ctx context.Context, f codec.Frame) error {
-	select {
-	case l := <-o.answers:
-		if held, err := o.take(l); held != nil {
-			return errOutOfTurn
-		} else if err != nil {
+// sendFrame sends parcels as they fill. A cut loses a whole parcel, and a file
+// that comes later waits for it, so on a slow link frames are cut into pieces.
+func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
+	fill, piece := t.s.link.Batch(), codec.MaxFrame
+	if !t.Repeat {
+		fill = max(fill, leanParcel)
+	}
+	if f.Kind != codec.KindBytes {
+		fill = min(fill, parcelFill) // a preview may be waiting
+	}
+	if fill < parcelFill && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_RESUME_BY_BYTES) {
+		piece = fill
+	}
+	for data := range slices.Chunk(f.Data, piece) {
+		if t.filled >= fill {
+			if err := t.poll(); err != nil {
+				return err
+			}
+			if err := t.flush(ctx); err != nil {
+				return err
+			}
+		}
+		if f.Kind == codec.KindLatent {
+			data = slices.Clone(data) // a later attempt needs it as it was
+			t.context.Scramble(data)
+		}
+		if err := t.add(&peerv1.Part{Body: &peerv1.Part_Frame{Frame: &peerv1.Frame{Kind: uint32(f.Kind), Data: data}}}); err != nil {
 			return err
 		}
-	default:
+		t.given += int64(len(data))
 	}
-	if o.receipt != nil {
-		return nil // the coding must still run to its end, for the audit
-	}
-	if f.Kind == codec.KindLatent {
-		o.context.Scramble(f.Data)
-	}
-	if err := o.add(&peerv1.Part{Body: &peerv1.Part_Frame{Frame: &peerv1.Frame{Kind: uint32(f.Kind), Data: f.Data}}}); err != nil {
-		return err
-	}
-	if o.filled < parcelFill || o.filled < bulkFill && f.Kind == codec.KindBytes && !o.Repeat && !o.s.Relayed() {
-		return nil
-	}
-	return o.flush(ctx)
+	return nil
 }
 
-func (o *outgoing) add(part *peerv1.Part) error {
-	sealed, err := o.context.Seal(marshal(part))
+func (t *sending) add(part *peerv1.Part) error {
+	sealed, err := t.context.Seal(marshal(part))
 	if err != nil {
 		return err
 	}
-	o.parcel.Parts = append(o.parcel.Parts, sealed)
-	o.filled += len(sealed)
+	t.parcel.Parts = append(t.parcel.Parts, sealed)
+	t.filled += len(sealed)
 	return nil
 }
 
-func (o *outgoing) flush(ctx context.Context) error {
-	m := &peerv1.Message{Body: &peerv1.Message_Parcel{Parcel: o.parcel}}
-	o.parcel, o.filled = &peerv1.Parcel{Attempt: o.number}, 0
-	if err := o.s.link.Send(ctx, m); err != nil {
+func (t *sending) flush(ctx context.Context) error {
+	if err := t.Turn(ctx); err != nil {
 		return err
 	}
-	o.Progress(o.s.link.Cost(m), o.coded)
+	m := &peerv1.Message{Body: &peerv1.Message_Parcel{Parcel: t.parcel}}
+	t.parcel, t.filled = &peerv1.Parcel{Attempt: t.number}, 0
+	if err := t.s.link.Send(ctx, m); err != nil {
+		return err
+	}
+	t.spend(t.s.link.Cost(m))
 	return nil
 }
 
-// await waits for an answer. The link notices its own death; this limit is for
-// a peer that is alive but silent, and leaves a slow one time to rebuild the
-// file. Erring short costs little, since the next attempt asks first.
-func (o *outgoing) await(ctx context.Context) (*peerv1.Held, error) {
+func (t *sending) spend(cost int) {
+	t.cost += int64(cost)
+	t.Progress(cost, t.given)
+}
+
+// poll returns an error if the peer has answered before the trailer.
+func (t *sending) poll() error {
+	select {
+	case r := <-t.replies:
+		held, err := t.take(r)
+		switch {
+		case held != nil:
+			return errOutOfTurn
+		case err == nil:
+			return errAnswered
+		}
+		return err
+	default:
+		return nil
+	}
+}
+
+// exchange sends the parcel, calls sent, and waits for an answer. The link
+// notices its own death; this limit is for a peer that is alive but silent, and
+// leaves a slow one time to rebuild the file. Erring short costs little, since
+// the next attempt asks first.
+func (t *sending) exchange(ctx context.Context, sent func()) (*peerv1.Held, error) {
+	if err := t.flush(ctx); err != nil {
+		return nil, err
+	}
+	sent()
 	const slowestRebuild = 256 << 10 // bytes a second
-	timeout := time.NewTimer(4*o.s.x.opt.Config.ProgressTimeout + time.Duration(o.File.Size()/slowestRebuild)*time.Second)
+	timeout := time.NewTimer(4*t.x.opt.Config.ProgressTimeout + time.Duration(t.file.Size()/slowestRebuild)*time.Second)
 	defer timeout.Stop()
 	select {
-	case l := <-o.answers:
-		return o.take(l)
+	case r := <-t.replies:
+		return t.take(r)
 	case <-timeout.C:
 		return nil, errSilent
 	case <-ctx.Done():
@@ -246,15 +265,16 @@ func (o *outgoing) await(ctx context.Context) (*peerv1.Held, error) {
 }
 
 // take returns what the peer holds, or keeps its receipt.
-func (o *outgoing) take(l *Late) (*peerv1.Held, error) {
-	o.Progress(l.Cost, o.coded)
-	a, err := l.open(&o.Transfer)
-	if err != nil {
+func (t *sending) take(r *Reply) (*peerv1.Held, error) {
+	t.Progress(r.Cost, t.given)
+	a, err := t.open(r)
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if a.GetReceipt() == nil && a.GetHeld() == nil {
+	case a.GetReceipt() != nil:
+		t.answer = a
+	case a.GetHeld() == nil:
 		return nil, errOutOfTurn
 	}
-	o.receipt = a.GetReceipt()
 	return a.GetHeld(), nil
 }

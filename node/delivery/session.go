@@ -10,16 +10,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
-)
-
-const (
-	// LargeFile is the size from which a file takes the lanes for large files.
-	LargeFile = 256 << 10
-
-	// Attempts that may be coding and writing at once; the others wait for a
-	// lane or for their receipt, and hold next to no memory. Two keep the link
-	// busy while one of them codes, and small files never wait for large ones.
-	smallLanes, largeLanes = 4, 2
+	"github.com/edged/edged/storage/inbox"
 )
 
 var errNoKey = errors.New("the peer has not sent its sealing key yet")
@@ -33,23 +24,21 @@ type Session struct {
 	ctx    context.Context // ends with the link, and holds the cause
 	cancel context.CancelCauseFunc
 
-	small, large chan struct{}        // lanes
-	outbox       chan *peerv1.Message // for those who must not wait for the link
-	keyTold      atomic.Uint64        // the last of our keys that we sent unasked
+	outbox  chan *peerv1.Message // for those who must not wait for the link
+	keyTold atomic.Uint64        // the last of our keys that we sent unasked
 
 	mu        sync.Mutex
-	waiting   map[uint64]chan *Late // our attempts
-	receiving map[uint64]*incoming  // the peer's attempts
-	keyWanted chan struct{}         // closed by the next key; nil if none was asked for
+	waiting   map[uint64]chan *Reply // our attempts
+	receiving map[uint64]*incoming   // the peer's attempts
+	unsent    int64                  // of the link's, what attempts have taken off their cost
+	keyWanted chan struct{}          // closed by the next key; nil if none was asked for
 }
 
 func newSession(x *Exchange, l Link) *Session {
 	s := &Session{
 		x: x, link: l, peer: l.Peer(),
-		small:     make(chan struct{}, smallLanes),
-		large:     make(chan struct{}, largeLanes),
 		outbox:    make(chan *peerv1.Message, 2*MaxInFlight),
-		waiting:   map[uint64]chan *Late{},
+		waiting:   map[uint64]chan *Reply{},
 		receiving: map[uint64]*incoming{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(x.ctx)
@@ -64,6 +53,18 @@ func (s *Session) Relayed() bool { return s.link.Relayed() }
 
 // Ended reports whether the session's link has ended.
 func (s *Session) Ended() bool { return s.ctx.Err() != nil }
+
+// Done is closed when the session's link has ended.
+func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
+
+// Cloned reports whether the peer's ID may be in use by two nodes at once.
+func (s *Session) Cloned() bool { return s.link.Cloned() }
+
+// Received returns how many files the peer had from us when the session began, if it said.
+func (s *Session) Received() (m inbox.Mark, ok bool) {
+	received := s.link.Introduction().GetReceived()
+	return mark(received), received != nil
+}
 
 // Tell sends a bulletin. Nothing acknowledges it.
 func (s *Session) Tell(ctx context.Context, b *peerv1.Bulletin) error {
@@ -85,9 +86,9 @@ func (s *Session) read() error {
 		case *peerv1.Message_Parcel:
 			s.takeParcel(body.Parcel, s.link.Cost(m))
 		case *peerv1.Message_Reply:
-			s.takeAnswer(&Late{
+			s.takeReply(&Reply{
 				Peer: s.peer, Transfer: transferID(body.Reply.GetTransfer()), Cost: s.link.Cost(m),
-				attempt: body.Reply.GetAttempt(), reply: body.Reply,
+				attempt: body.Reply.GetAttempt(), sealed: body.Reply,
 			})
 		case *peerv1.Message_Abort:
 			s.takeAbort(body.Abort, s.link.Cost(m))
@@ -96,7 +97,7 @@ func (s *Session) read() error {
 		case *peerv1.Message_Key:
 			s.takeKey(body.Key)
 		case *peerv1.Message_Bulletin:
-			s.x.opt.Bulletin(s.peer, body.Bulletin)
+			s.x.on.Bulletin(s.peer, body.Bulletin)
 		}
 	}
 }
@@ -111,15 +112,37 @@ func (s *Session) end(cause error) {
 	}
 }
 
-func (s *Session) takeAnswer(l *Late) {
+// expectReplies sends an attempt's replies to a channel, until stop is called.
+func (s *Session) expectReplies(attempt uint64, replies chan *Reply) (stop func()) {
 	s.mu.Lock()
-	answers := s.waiting[l.attempt]
+	defer s.mu.Unlock()
+	s.waiting[attempt] = replies
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.waiting, attempt)
+	}
+}
+
+func (s *Session) takeReply(r *Reply) {
+	r.relayed = s.Relayed()
+	s.mu.Lock()
+	replies := s.waiting[r.attempt]
 	s.mu.Unlock()
 	select {
-	case answers <- l:
+	case replies <- r:
 	default:
-		s.x.opt.Late(l)
+		s.x.on.Reply(r)
 	}
+}
+
+// takeUnsent returns up to most of the bytes that an ended link took and never wrote.
+func (s *Session) takeUnsent(most int64) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	n := max(0, min(most, s.link.Unsent()-s.unsent))
+	s.unsent += n
+	return n
 }
 
 func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
@@ -136,7 +159,7 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 	if a.GetKey() != nil {
 		s.takeKey(a.GetKey())
 	}
-	s.takeAnswer(&Late{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
+	s.takeReply(&Reply{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
 }
 
 // post sends m without waiting. If the link is that far behind, m is dropped
@@ -204,18 +227,4 @@ func (s *Session) peerKey(ctx context.Context) (*seal.PublicKey, error) {
 		return key, nil
 	}
 	return nil, errNoKey
-}
-
-// takeLane waits for a lane. release may be called more than once.
-func (s *Session) takeLane(ctx context.Context, size int64) (release func(), err error) {
-	lanes := s.small
-	if size >= LargeFile {
-		lanes = s.large
-	}
-	select {
-	case lanes <- struct{}{}:
-		return sync.OnceFunc(func() { <-lanes }), nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 }

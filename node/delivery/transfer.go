@@ -1,12 +1,11 @@
 package delivery
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"errors"
-	"fmt"
-	"io"
-	"strconv"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -14,6 +13,8 @@ import (
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/spool"
 )
 
 // Errors of an attempt that call for more than another try.
@@ -21,11 +22,16 @@ var (
 	// ErrOtherTransfer says that the peer has signed for something else under
 	// this transfer ID. That is no evidence, but only a new ID can get past it.
 	ErrOtherTransfer = errors.New("the peer's receipt is for another transfer")
+	// ErrOtherFile says the same of the fingerprint.
+	ErrOtherFile = errors.New("the peer's earlier proof is for another file")
 	// ErrCoding says that the codec failed here. The file can still go as bytes.
 	ErrCoding = errors.New("coding failed")
 	// ErrOwnCopy says that the sender's copy is no longer the file that was queued.
 	ErrOwnCopy = errors.New("the queued copy is damaged; send the file again")
 )
+
+// FingerprintSize is the length of a Transfer's Fingerprint.
+const FingerprintSize = 12
 
 // A Transfer is a file on its way to one peer.
 type Transfer struct {
@@ -34,6 +40,10 @@ type Transfer struct {
 	// Secret is random, and lasts as long as the queued file. The challenge and
 	// the reply key come from it, so an answer can be read after a restart.
 	Secret seal.Secret
+	// Fingerprint, if set, lets a receiver that has had the file prove it again.
+	Fingerprint []byte
+	// Again asks for a copy even if the same bytes lie under the name.
+	Again bool
 
 	Name    string
 	ModTime time.Time
@@ -41,19 +51,46 @@ type Transfer struct {
 	codec.Quality
 }
 
+// An Outgoing is a transfer with its open original. It keeps the coded frames
+// from one attempt to the next. One goroutine at a time may use it.
+type Outgoing struct {
+	Transfer
+	x    *Exchange
+	file *spool.Reader
+
+	coded     *coded // nil until an attempt needs frames
+	noScratch bool   // the disk has refused its frames
+}
+
+// NewOutgoing takes over file. The caller closes the result.
+func (x *Exchange) NewOutgoing(t Transfer, file *spool.Reader) *Outgoing {
+	return &Outgoing{Transfer: t, x: x, file: file}
+}
+
+// Close stops the coder, and gives back its memory and its room on disk.
+func (o *Outgoing) Close() {
+	o.dropFrames()
+	o.file.Close()
+}
+
 // An Attempt is one try at a transfer.
 type Attempt struct {
-	Transfer
-	File   *io.SectionReader
 	Coding Coding
-	// Floor is the lowest unsettled counter for this peer in the transfer's epoch.
-	Floor uint64
+	// Floor is the lowest unsettled counter for this peer in the transfer's
+	// epoch. Settled are ranges above it.
+	Floor   uint64
+	Settled []inbox.Range
 	// Repeat says that the peer may hold some or all of the file, which is
 	// worth a round trip to find out.
 	Repeat bool
+
+	// Turn waits until the attempt may write its next message.
+	Turn func(context.Context) error
 	// Progress is told of each message: its cost on the wire, and how many
 	// bytes of frames the peer has been given so far.
 	Progress func(cost int, coded int64)
+	// Written is called when only the receipt is left to wait for.
+	Written func()
 }
 
 // Coding is what may change from one attempt at a transfer to the next.
@@ -61,33 +98,24 @@ type Coding struct {
 	Model   codec.ModelID // zero for the embedded model
 	AsBytes bool
 	Raw     bool
+
+	laterVersion uint32 // of the stream, past the first
 }
 
 // An Outcome is how an attempt ended, unless it failed.
 type Outcome struct {
 	// Relayed is the attempt's number, never zero, if it went to a relay. The
-	// answer will then come as a Late, and nothing below is set.
+	// answer will then come as a Reply, and nothing below is set.
 	Relayed uint64
 
 	Route, Reason string // as in codec.Result
 	Fidelity      codec.Fidelity
 	Evidence      trust.Evidence
 	Receipt       []byte // for VerifyReceipt
-}
 
-// A RefusalError is a receiver's reason for not taking a file.
-type RefusalError struct {
-	Reason peerv1.Reason
-	Detail string
-}
-
-func (r *RefusalError) Error() string {
-	quoted := strconv.Quote(r.Detail[:min(len(r.Detail), 200)]) // the peer wrote it
-	return "the peer refused: " + quoted[1:len(quoted)-1]
-}
-
-func refuse(reason peerv1.Reason, format string, args ...any) *RefusalError {
-	return &RefusalError{reason, fmt.Sprintf(format, args...)}
+	Earlier  bool       // the file had come in an earlier transfer
+	Mark     inbox.Mark // zero if the peer gives none
+	StoredAs string     // in the sender's folder of the peer's inbox
 }
 
 func (t *Transfer) derive(purpose string) [32]byte {
@@ -101,16 +129,26 @@ func (t *Transfer) derive(purpose string) [32]byte {
 
 func (t *Transfer) replyKey() seal.Secret { return seal.SecretFrom(t.derive("reply key")) }
 
-func (t *Transfer) challenge() []byte {
-	c := t.derive("challenge")
-	return c[:]
+func (o *Outgoing) challenge() []byte {
+	c := o.derive("challenge")
+	if o.Fingerprint == nil {
+		return c[:]
+	}
+	return o.tagged(c[:challengeSize/2])
+}
+
+// tagged completes a challenge so that this node can later tell that it gave it
+// to this peer. A proof that was made by another peer is then of no use to it.
+func (o *Outgoing) tagged(half []byte) []byte {
+	tag := o.x.opt.DB.StoreKey().MAC("challenge v1", o.Peer[:], half)
+	return slices.Concat(half, tag[:challengeSize/2])
 }
 
 func (c Coding) proto() *peerv1.Coding {
 	if c == (Coding{}) {
 		return nil
 	}
-	m := &peerv1.Coding{AsBytes: c.AsBytes, Raw: c.Raw}
+	m := &peerv1.Coding{AsBytes: c.AsBytes, Raw: c.Raw, LaterVersion: c.laterVersion}
 	if c.Model != (codec.ModelID{}) {
 		m.Model = c.Model[:]
 	}
@@ -118,45 +156,7 @@ func (c Coding) proto() *peerv1.Coding {
 }
 
 func coding(m *peerv1.Coding) Coding {
-	c := Coding{AsBytes: m.GetAsBytes(), Raw: m.GetRaw()}
+	c := Coding{AsBytes: m.GetAsBytes(), Raw: m.GetRaw(), laterVersion: min(m.GetLaterVersion(), codec.Version-1)}
 	copy(c.Model[:], m.GetModel())
 	return c
-}
-
-var errAborted = errors.New("the peer gave up the attempt")
-
-// A Late is a receiver's answer, or its word that it gave up an attempt.
-type Late struct {
-	Peer     identity.ID
-	Transfer TransferID
-	Cost     int // on the wire
-
-	attempt uint64
-	reply   *peerv1.Reply // nil if the attempt was given up
-}
-
-// Concerns reports whether l is worth passing to Conclude: it is a receipt for
-// t from any attempt, or it ends the attempt that is waiting in a relay.
-func (l *Late) Concerns(t *Transfer, relayed uint64) bool {
-	a, err := l.open(t)
-	if a.GetReceipt() != nil {
-		return true
-	}
-	_, refused := errors.AsType[*RefusalError](err)
-	return relayed != 0 && l.attempt == relayed && (refused || errors.Is(err, errAborted))
-}
-
-// open returns a receipt or a list of frames held. All else is an error.
-func (l *Late) open(t *Transfer) (*peerv1.Answer, error) {
-	if l.reply == nil {
-		return nil, errAborted
-	}
-	a, err := OpenAnswer(t.replyKey(), l.reply)
-	if err != nil {
-		return nil, err
-	}
-	if r := a.GetRefusal(); r != nil {
-		return nil, &RefusalError{r.GetReason(), r.GetDetail()}
-	}
-	return a, nil
 }

@@ -23,15 +23,16 @@ const (
 	MaxInFlight = 64
 	// MaxName is the most bytes in a file's name, with its folders.
 	MaxName = 4096
+	// MaxSettled is the most ranges of settled counters in a header.
+	MaxSettled = 4
+	// LargeFile is the size from which a file's frames wait on disk, not in memory.
+	LargeFile = 256 << 10
 
 	// parcelFill is the size from which a parcel leaves without waiting for
-	// more parts. A small file travels whole in one.
+	// more parts, unless the link asks for another. A relay takes none larger.
 	parcelFill = 48 << 10
-	// bulkFill is the same for a file's own bytes, where no preview is waiting
-	// and framing is all the overhead there is. A cut loses a whole parcel, so
-	// an attempt that follows a failed one does not use it. Nor does a relayed
-	// one, since a relay takes no message that large.
-	bulkFill = 160 << 10
+	// leanParcel keeps framing under 1%. Only an attempt that follows a failed one goes below it.
+	leanParcel = 16 << 10
 )
 
 const (
@@ -139,7 +140,8 @@ func Open(key *seal.PrivateKey, from identity.ID, opening *peerv1.Opening, seale
 	o.binding = o.binding.with(signed.GetBody())
 	h := o.Header
 	if len(h.GetReplyKey()) != seal.SecretSize || len(h.GetName()) > MaxName ||
-		h.GetAboveFloor() > o.Scope.Transfer.Counter || proto.Size(h.GetCoding()) > 64 {
+		h.GetAboveFloor() > o.Scope.Transfer.Counter || proto.Size(h.GetCoding()) > 64 ||
+		h.GetFingerprint() != nil && len(h.GetFingerprint()) != FingerprintSize || len(h.GetSettled())%2 != 0 || len(h.GetSettled()) > 2*MaxSettled {
 		return nil, errors.New("the header is malformed")
 	}
 	o.ReplyKey = seal.SecretFrom([seal.SecretSize]byte(h.GetReplyKey()))

@@ -53,12 +53,13 @@ func newHost(t *testing.T, network *wire.Network, name string, key *identity.Key
 	d, err := db.Open(t.TempDir(), db.Options{FS: &durable.FS{Fault: h.fault}})
 	must(t, err)
 	t.Cleanup(func() { d.Close() })
-	store, err := peers.Open(d, time.Now, func(before, after peers.Peer) {
+	store, err := peers.Open(d, time.Now)
+	must(t, err)
+	store.OnChange(func(before, after peers.Peer) {
 		if h.Manager != nil {
 			h.Reset(before.ID)
 		}
 	})
-	must(t, err)
 	h.opt = Options{
 		Key: key, Peers: store, Sessions: sessions.New(d), Config: config.Default(), Log: slog.New(slog.DiscardHandler),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) { return network.Dial(ctx, name, address) },

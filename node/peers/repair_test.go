@@ -22,7 +22,7 @@ func openOn(t *testing.T, dir string, fsys *durable.FS) *Store {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { d.Close() })
-	s, err := Open(d, time.Now, func(_, _ Peer) {})
+	s, err := Open(d, time.Now)
 	if err != nil {
 		t.Fatal(err)
 	}

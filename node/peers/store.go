@@ -37,20 +37,19 @@ type Store struct {
 }
 
 type entry struct {
-	peer  Peer
-	key   *seal.PublicKey // nil until first needed
-	stats Stats
-	meter Meter
+	peer      Peer
+	abilities uint64
+	key       *seal.PublicKey // nil until first needed
+	stats     Stats
+	meter     Meter
 
-	unsaved      bool  // the stats has changed
+	unsaved      bool  // the stats have changed
 	savedTraffic int64 // the meter's sum at the last save
 }
 
-// Open reads the peers. changed is called after each change to a peer, with the
-// zero Peer for one that was not there before or is not there after. now only
-// dates audits for people to read.
-func Open(d *db.DB, now func() time.Time, changed func(before, after Peer)) (*Store, error) {
-	s := &Store{db: d, now: now, changed: changed, entries: map[identity.ID]*entry{}}
+// Open reads the peers. now only dates audits for people to read.
+func Open(d *db.DB, now func() time.Time) (*Store, error) {
+	s := &Store{db: d, now: now, changed: func(_, _ Peer) {}, entries: map[identity.ID]*entry{}}
 	err := d.View(func(tx *db.Tx) error {
 		for id, record := range tx.Scan(peerBucket, nil) {
 			e := new(entry)
@@ -60,6 +59,7 @@ func Open(d *db.DB, now func() time.Time, changed func(before, after Peer)) (*St
 			if err := e.loadStats(tx.Get(statsBucket, id)); err != nil {
 				return err
 			}
+			e.abilities = tx.Number(abilityBucket, id)
 			s.entries[e.peer.ID] = e
 		}
 		return nil
@@ -69,6 +69,10 @@ func Open(d *db.DB, now func() time.Time, changed func(before, after Peer)) (*St
 	}
 	return s, nil
 }
+
+// OnChange has changed called after each change to a peer, with the zero Peer
+// for one that was not there before or is not there after. Call it before any.
+func (s *Store) OnChange(changed func(before, after Peer)) { s.changed = changed }
 
 // List returns all peers, by name.
 func (s *Store) List() []Peer {
@@ -220,7 +224,7 @@ func (s *Store) store(id identity.ID, p Peer, with func(*db.Tx)) error {
 			tx.Put(peerBucket, id[:], record)
 			return nil
 		}
-		for _, bucket := range []db.Bucket{peerBucket, keyBucket, statsBucket} {
+		for _, bucket := range []db.Bucket{peerBucket, keyBucket, abilityBucket, statsBucket} {
 			tx.Delete(bucket, id[:])
 		}
 		return nil

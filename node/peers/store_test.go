@@ -25,7 +25,7 @@ func newStore(t *testing.T) (open func() *peers.Store, self identity.ID, peer *i
 	must(t, err)
 	t.Cleanup(func() { d.Close() })
 	open = func() *peers.Store {
-		b, err := peers.Open(d, time.Now, func(_, _ peers.Peer) {})
+		b, err := peers.Open(d, time.Now)
 		must(t, err)
 		return b
 	}

@@ -5,10 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -16,8 +16,13 @@ import (
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/spool"
 )
+
+// maxBorrowed is how many files for a peer may take their room out of min_free.
+// That is how a full card empties itself.
+const maxBorrowed = 4
 
 // A Request asks for a file to be sent.
 type Request struct {
@@ -34,6 +39,13 @@ type Request struct {
 	// Latest compares the file only with the last version of its name, so that
 	// a camera's snapshot that changes and changes back is sent each time.
 	Latest bool
+	// Move says that the caller will delete the source once it is delivered. Only
+	// a new receipt then counts, and the copy may go below min_free.
+	Move bool
+
+	Priority Priority
+	// NewestFirst sends the file before the earlier ones of its priority.
+	NewestFirst bool
 }
 
 // Add copies a file into the spool, and returns a job for each peer in r.To once
@@ -46,12 +58,18 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 		return nil, err
 	}
 	defer q.wg.Done()
-	if err := q.check(r); err != nil {
+	senders, err := q.check(r)
+	if err != nil {
 		return nil, err
 	}
+	borrow, done, err := q.makeRoom(r, senders)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	sum := sha256.New()
 	body := io.LimitReader(&interruptible{r.Body, ctx, q.ctx}, q.opt.Config.MaxFileSize+1)
-	draft, err := q.spool.Create(io.TeeReader(body, sum))
+	draft, err := q.opt.Spool.Create(io.TeeReader(body, sum), borrow)
 	if err != nil {
 		return nil, err
 	}
@@ -59,35 +77,23 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	if err := q.checkSize(draft.Size); err != nil {
 		return nil, err
 	}
-	rec := record{
+	rec := &record{
 		Version: recordVersion, Name: []byte(r.Name), Queued: q.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: r.Normal(), Secret: make([]byte, seal.SecretSize),
+		Priority: r.Priority, NewestFirst: r.NewestFirst, Borrowed: borrow,
 	}
 	rand.Read(rec.Secret)
-	if !r.ModTime.IsZero() {
-		rec.Modified = r.ModTime.UnixNano()
+	if modified := r.ModTime.UnixNano(); r.ModTime.Equal(time.Unix(0, modified)) { // else none is given, or it does not fit
+		rec.Modified = &modified
 	}
-
-	jobs := map[identity.ID]*Job{}
-	var refusals []error
-	for _, peer := range r.To {
-		if _, seen := jobs[peer]; seen {
-			continue
-		}
-		if jobs[peer], err = q.route(&rec, draft.Size, peer, r); err != nil {
-			refusals = append(refusals, err)
-			s := q.newStatus(peer, &rec, draft.Size)
-			s.State, s.Err = Failed, err.Error()
-			jobs[peer] = q.finished(s)
-		}
+	unlock, err := q.adding.lockName(ctx, r.Name)
+	if err != nil {
+		return nil, err
 	}
-	if len(refusals) == len(jobs) {
-		return nil, errors.Join(refusals...)
-	}
-	if len(rec.To) > 0 {
-		if err := q.commit(draft, rec, jobs); err != nil {
-			return nil, err
-		}
+	defer unlock()
+	jobs, err := q.addTo(senders, draft, rec, r)
+	if err != nil {
+		return nil, err
 	}
 	list := make([]*Job, len(r.To))
 	for i, peer := range r.To {
@@ -96,50 +102,46 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	return list, nil
 }
 
-// enter makes Close wait until q.wg.Done is called.
-func (q *Queue) enter() error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.ctx.Err() != nil {
-		return ErrClosed
-	}
-	q.wg.Add(1)
-	return nil
-}
-
-func (q *Queue) check(r Request) error {
+// check returns the senders of a request that is worth copying.
+func (q *Queue) check(r Request) (senders []*sender, err error) {
 	switch {
 	case len(r.To) == 0:
-		return fmt.Errorf("%w: name a peer to send it to", ErrInvalid)
+		return nil, fmt.Errorf("%w: name a peer to send it to", ErrInvalid)
 	case r.Name == "" || len(r.Name) > delivery.MaxName:
-		return fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
+		return nil, fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
+	case r.Priority < Low || r.Priority > Urgent:
+		return nil, fmt.Errorf("%w: there is no priority %d", ErrInvalid, r.Priority)
 	}
 	if err := r.Check(); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	for _, peer := range r.To {
 		if _, err := q.opt.Peers.Get(peer); err != nil {
-			return err
+			return nil, err
+		}
+		s, err := q.sender(peer)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(senders, s) {
+			senders = append(senders, s)
 		}
 	}
 	if err := q.checkSize(r.Size); err != nil {
-		return err
+		return nil, err
 	}
-	if err := q.opt.DB.FS().Room(q.opt.DB.Dir(), r.Size); err != nil {
-		return err
-	}
-	return q.checkTakers(r)
+	return senders, q.checkTakers(r, senders)
 }
 
 // checkTakers spares the card a copy that every peer would refuse.
-func (q *Queue) checkTakers(r Request) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+func (q *Queue) checkTakers(r Request, senders []*sender) error {
 	var refusals []error
-	for _, peer := range r.To {
-		err := q.maySend(peer)
-		if l := q.line(peer); err == nil && l.latest[r.Name] == nil { // a duplicate takes no room
-			err = q.checkQuota(l, r.Size)
+	for _, s := range senders {
+		err := q.maySend(s.peer)
+		if err == nil {
+			if err = s.checkQuota(s.totals(), r.Size); err != nil && q.hasName(s.peer, r.Name) {
+				err = nil // a duplicate takes no room
+			}
 		}
 		if err == nil {
 			return nil
@@ -149,9 +151,16 @@ func (q *Queue) checkTakers(r Request) error {
 	return errors.Join(refusals...)
 }
 
-// checkQuota needs q.mu.
-func (q *Queue) checkQuota(l *line, size int64) error {
-	if quota := q.opt.Config.SpoolQuota; quota > 0 && l.spooled+size > quota {
+func (q *Queue) hasName(peer identity.ID, name string) (has bool) {
+	_ = q.opt.DB.View(func(tx *db.Tx) error { // after an error, the file is refused
+		has = tx.Get(nameBucket, q.index.nameKey(peer, []byte(name), nil)) != nil
+		return nil
+	})
+	return has
+}
+
+func (s *sender) checkQuota(queued Totals, size int64) error {
+	if quota := s.q.opt.Config.SpoolQuota; quota > 0 && queued.Bytes+size > quota {
 		return fmt.Errorf("%w: the files queued for this peer would exceed the spool quota of %d bytes; wait, or cancel some with `edgectl queue`", durable.ErrFull, quota)
 	}
 	return nil
@@ -164,60 +173,132 @@ func (q *Queue) checkSize(size int64) error {
 	return nil
 }
 
-// route returns the job that makes sending to peer needless, or else adds the
-// peer to r's destinations, with room and a transfer ID set aside for it.
-func (q *Queue) route(r *record, size int64, peer identity.ID, req Request) (*Job, error) {
-	if err := q.maySend(peer); err != nil {
-		return nil, err
+// makeRoom reports whether the copy must borrow its room. Those that do are made
+// one at a time, until done is called.
+func (q *Queue) makeRoom(r Request, senders []*sender) (borrow bool, done func(), err error) {
+	const trailer = 8 << 10
+	full := q.opt.Spool.Room(r.Size+trailer, false)
+	if full == nil || !r.Move {
+		return false, func() {}, full
 	}
-	if !req.Again {
-		if j := q.duplicate(r, peer, req.Latest); j != nil {
-			return j, nil
-		}
+	if done, err = q.adding.lockName(q.ctx, ""); err != nil {
+		return false, nil, ErrClosed
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l := q.line(peer)
-	if err := q.checkQuota(l, size); err != nil {
-		return nil, err
+	if slices.ContainsFunc(senders, func(s *sender) bool { return s.totals().borrowed >= maxBorrowed }) || q.opt.Spool.Room(r.Size+trailer, true) != nil {
+		done()
+		return false, nil, full
 	}
-	l.spooled += size
-	r.To = append(r.To, destination{peer, q.newTransfer(l)})
-	return nil, nil
+	return true, done, nil
 }
 
-// commit makes the draft an entry, and puts its jobs in jobs.
-func (q *Queue) commit(draft *spool.Draft, r record, jobs map[identity.ID]*Job) error {
-	var spooled *spool.Entry
-	encoded, err := json.Marshal(r)
-	if err == nil {
-		spooled, err = draft.Commit(encoded, r.peers())
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	e := &entry{record: r, spooled: spooled}
-	if err == nil {
-		// Its other entries count from now, though their jobs may be yet to come.
-		if q.files[spooled.File] == nil {
-			q.files[spooled.File] = &spoolFile{name: spooled.File, unsettled: spooled.Entries * len(r.To)}
+// addTo finds or makes a job for each sender.
+func (q *Queue) addTo(senders []*sender, draft *spool.Draft, rec *record, r Request) (map[identity.ID]*Job, error) {
+	jobs := map[identity.ID]*Job{}
+	counted := &row{At: spool.Location{End: 1}, Size: draft.Size, Borrowed: rec.Borrowed}
+	var plans []*plan
+	var refusals []error
+	for _, s := range senders {
+		p, err := q.plan(s, rec, r)
+		if err = cmp.Or(q.maySend(s.peer), err); err == nil && p.job == nil {
+			err = s.reserve(counted)
 		}
-		e.file = q.files[spooled.File]
+		switch {
+		case err != nil:
+			refusals = append(refusals, err)
+			failed := &row{Peer: s.peer, Name: rec.Name, Size: draft.Size, SHA256: rec.SHA256, Queued: rec.Queued, Quality: rec.Quality}
+			failed.State.Failure = err.Error()
+			jobs[s.peer] = q.newJob(nil, failed.status())
+		case p.job != nil:
+			jobs[s.peer] = q.hurry(p.job, r.Priority)
+		default:
+			p.to.Transfer = s.ids.issue()
+			defer s.ids.release(p.to.Transfer)
+			plans, rec.To = append(plans, p), append(rec.To, p.to)
+		}
 	}
-	for i, d := range r.To {
-		l := q.line(d.Peer)
+	if len(refusals) == len(senders) {
+		return nil, errors.Join(refusals...)
+	}
+	if len(plans) == 0 {
+		return jobs, nil
+	}
+	err := q.store(draft, rec, plans)
+	for _, p := range plans {
 		if err != nil {
-			l.spooled -= draft.Size
-			l.settle(d.Transfer)
-			continue
+			p.sender.count(counted, -1)
+		} else if jobs[p.to.Peer] = p.job; p.lost != "" {
+			_ = q.Cancel(p.lost) // else it shows until it is dismissed
 		}
-		j := q.admit(e, i, jobState{Transfer: d.Transfer})
-		jobs[d.Peer] = j
-		q.publish(j)
-		l.push(j, fresh)
-		l.asked = false // new work is a reason to dial sooner
-		q.dispatch(l)
+	}
+	return jobs, err
+}
+
+// reserve counts a file against the peer's quota.
+func (s *sender) reserve(r *row) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.checkQuota(s.sum, r.Size)
+	if err == nil {
+		s.sum.add(r, +1)
 	}
 	return err
+}
+
+// hurry acts on a second request for a queued file. Whoever sends a stuck one
+// again has probably mended the cause. If that fails, the job shows why it is stuck.
+func (q *Queue) hurry(j *Job, p Priority) *Job {
+	s := j.Status()
+	if s.State != Delivered && p > s.Priority {
+		_ = q.SetPriority(s.ID, p)
+	}
+	if s.State == Failed || s.State == Waiting {
+		_ = q.Retry(s.ID)
+	}
+	return j
+}
+
+// store makes the draft an entry, and gives each plan its job.
+func (q *Queue) store(draft *spool.Draft, rec *record, plans []*plan) error {
+	e, err := draft.Commit(mustJSON(rec), rec.peers())
+	if err != nil {
+		return err
+	}
+	leave := q.adding.enter(e.File, e.Entries)
+	rows := make([]*row, len(plans))
+	q.handles.mu.Lock()
+	for i, p := range plans {
+		rows[i] = newRow(e, rec, i)
+		p.job = q.jobLocked(p.sender, rows[i])
+		p.job.exempt = p.sender.delay.Load()
+	}
+	q.handles.mu.Unlock()
+	err = q.commit(func(tx *db.Tx) {
+		for _, r := range rows {
+			q.index.put(tx, r)
+		}
+	})
+	leave()
+	if err != nil {
+		q.unstore(e, rows)
+		return err
+	}
+	for i, p := range plans {
+		p.job.update(func(*Status) {})
+		post(q.ctx, p.sender.added, &slot{job: p.job, row: rows[i]})
+	}
+	return nil
+}
+
+// unstore undoes what it can of a store that failed. What it cannot, the next run sends.
+func (q *Queue) unstore(e *spool.Entry, rows []*row) {
+	err := q.commit(func(tx *db.Tx) {
+		for _, r := range rows {
+			q.index.delete(tx, r.ID)
+		}
+	})
+	if err == nil && e.Entries == 1 {
+		_ = q.opt.Spool.Remove(e.File)
+	}
 }
 
 // interruptible stops a long copy when the caller or the queue gives up.

@@ -2,193 +2,197 @@ package queue
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"time"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/spool"
 )
 
-const (
-	// quietFailures is how many attempts may fail before a job is called Waiting.
-	quietFailures = 3
-	// A peer that lacked a model is offered it again after this long.
-	modelRetry = time.Hour
-)
+var errFalseReceipt = errors.New("the peer signed a false receipt")
 
-var (
-	errFalseReceipt = errors.New("the peer signed a false receipt")
-	errRelayed      = errors.New("the relay has it; the peer's receipt has yet to come")
-)
+// A task is one piece of work on a job: an attempt, an audit or a command. It
+// runs in a goroutine of its own, and nothing else changes the job meanwhile.
+type task struct {
+	sender *sender
+	slot   *slot // for the sender alone to look at
+	job    *Job
 
-// prepare needs q.mu.
-func (q *Queue) prepare(j *Job) *delivery.Attempt {
-	l := j.line
-	p, _ := q.opt.Peers.Get(l.peer)
-	a := &delivery.Attempt{
-		Transfer: j.transfer(),
-		Coding:   delivery.Coding{Model: p.Model, AsBytes: j.saved.AsBytes, Raw: p.Raw},
-		Floor:    l.floor(j.saved.Transfer),
-		Repeat:   j.tried || l.strikes > maxStrikes, // asking is the cheapest way to be refused
-		Progress: func(cost int, coded int64) { q.progress(j, cost, coded) },
-	}
-	if p.Model == l.lacks && time.Since(l.lacksSince) < modelRetry {
-		a.Coding.Model = codec.ModelID{}
-	}
-	j.tried = true
-	return a
+	session *delivery.Session
+	attempt delivery.Attempt
+	reply   *delivery.Reply
+	command *command
+
+	// These go back to the sender.
+	row          row
+	outgoing     *delivery.Outgoing
+	furthest     int64
+	gone         bool // the job has left the queue
+	stillRelayed bool
+	lacksModel   bool
+	err          error
 }
 
-func (q *Queue) progress(j *Job, cost int, coded int64) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j.status.WireBytes += int64(cost)
-	j.status.Progress = min(0.99, float64(coded)/float64(j.status.Size+1))
-	if coded > j.furthest {
-		j.furthest, j.failures = coded, 0 // a link that keeps breaking still gets there
+// send makes an attempt, and stores what came of it. It returns nil if the file
+// was delivered or relayed.
+func (t *task) send(ctx context.Context) error {
+	s, a, id := t.sender, &t.attempt, t.row.State.Transfer
+	t.job.update(func(s *Status) { s.State, s.Err, s.Attempts = Sending, "", s.Attempts+1 })
+	if t.row.Had == hadIfKept && s.checked.Load() == t.session {
+		if earlier := s.q.lastDelivery(sentKey(s.peer, t.row.Name, t.row.SHA256)); earlier.meets(t.row.Quality) {
+			return t.skip(earlier)
+		}
 	}
-	q.publish(j)
+	if t.session.Relayed() && t.row.State.Relayed != 0 && s.q.opt.Relay.Holds(ctx, s.peer) {
+		t.stillRelayed = true // the peer has yet to collect it, and a second copy would not help
+		return nil
+	}
+	if err := errors.Join(t.open(), s.ids.describe(id, a)); err != nil {
+		return t.learn(err)
+	}
+	a.Turn = func(ctx context.Context) error { return s.awaitTurn(ctx, t.row.priority()) }
+	a.Written = func() { post(s.q.ctx, s.written, t.slot) }
+	a.Progress = func(cost int, coded int64) {
+		t.furthest = max(t.furthest, coded)
+		t.job.update(func(s *Status) {
+			s.WireBytes += int64(cost)
+			s.Progress = min(0.99, float64(coded)/float64(s.Size+1))
+		})
+	}
+	out, err := t.outgoing.Send(ctx, t.session, a)
+	if err == nil && !out.Earlier {
+		s.ids.reported(id.Epoch, a)
+	}
+	return t.conclude(out, err)
 }
 
-// attempt sends a busy job over s, or concludes it from a late answer, and
-// stores what came of it. It returns nil if the file was delivered or relayed.
-func (q *Queue) attempt(ctx context.Context, j *Job, a *delivery.Attempt, s *delivery.Session, late *delivery.Late) error {
-	if s != nil && s.Relayed() && j.saved.Relayed != 0 && q.opt.Relay.Holds(ctx, a.Peer) {
-		return nil // the peer has yet to collect it, and a second copy would not help
+// audit concludes the job from a reply that came without an attempt.
+func (t *task) audit(ctx context.Context) error {
+	if t.sender.q.maySend(t.sender.peer) != nil {
+		return delivery.ErrStale // the peer is asked again if it is reinstated
 	}
-	file, err := q.spool.Read(j.entry.spooled)
-	if errors.Is(err, fs.ErrNotExist) {
-		return q.fail(j, delivery.ErrOwnCopy)
+	if err := t.open(); err != nil {
+		return t.learn(err)
+	}
+	out, err := t.outgoing.Conclude(ctx, t.reply, t.row.State.Relayed)
+	if errors.Is(err, delivery.ErrStale) || err != nil && ctx.Err() != nil {
+		return delivery.ErrStale
+	}
+	t.job.update(func(s *Status) { s.WireBytes += int64(t.reply.Cost) })
+	return t.conclude(out, err)
+}
+
+// open reads the job's spool entry, unless an earlier attempt left it open.
+func (t *task) open() error {
+	if t.outgoing != nil {
+		return nil
+	}
+	opt := t.sender.q.opt
+	file, encoded, err := opt.Spool.Read(t.row.At)
+	if spool.IsDamage(err) {
+		return delivery.ErrOwnCopy
 	} else if err != nil {
 		return err
 	}
-	a.File = file.SectionReader
-	var out *delivery.Outcome
-	if s != nil {
-		out, err = s.Send(ctx, a)
-	} else {
-		out, err = q.opt.Exchange.Conclude(ctx, a, late)
+	rec, err := parseRecord(encoded)
+	if err != nil {
+		return errors.Join(err, file.Close())
 	}
-	file.Close()
+	t.outgoing = opt.Exchange.NewOutgoing(rec.transfer(t.row.Destination, t.row.State), file)
+	return nil
+}
+
+// release closes the file, unless its frames are worth keeping for another attempt.
+func (t *task) release() {
+	if t.gone || t.row.lane() >= relayedLane || !t.row.large() {
+		t.close()
+	}
+}
+
+func (t *task) close() {
+	if t.outgoing != nil {
+		t.outgoing.Close()
+		t.outgoing = nil
+	}
+}
+
+func (t *task) conclude(out *delivery.Outcome, err error) error {
 	switch {
 	case err != nil:
-		return q.learn(j, a, err)
+		return t.learn(err)
 	case out.Relayed != 0:
-		next := j.saved
+		next := t.row.State
 		next.Relayed = out.Relayed
-		return q.save(j, next)
+		return t.save(next, t.sender.q.commit)
+	case out.Evidence.Proven:
+		return t.deliver(out)
 	}
-	return q.judge(j, out)
+	return t.accuse(out)
 }
 
 // learn changes what the next attempt will do, as cause calls for, and returns it.
-func (q *Queue) learn(j *Job, a *delivery.Attempt, cause error) error {
+func (t *task) learn(cause error) error {
 	var reason peerv1.Reason
 	if r, ok := errors.AsType[*delivery.RefusalError](cause); ok {
 		reason = r.Reason
 	}
-	next := j.saved
+	next, commit := t.row.State, t.sender.q.commit
 	next.Relayed = 0
 	switch {
 	case reason == peerv1.Reason_REASON_NOT_ACCEPTED, reason == peerv1.Reason_REASON_TOO_LARGE, errors.Is(cause, delivery.ErrOwnCopy):
-		return q.fail(j, cause)
+		// The file stays in the spool until the operator decides.
+		next.Failure, next.Lost = cause.Error(), errors.Is(cause, delivery.ErrOwnCopy)
 	case reason == peerv1.Reason_REASON_SETTLED, errors.Is(cause, delivery.ErrOtherTransfer):
-		q.mu.Lock()
-		j.line.leaveEpoch(a.ID)
-		q.mu.Unlock()
-		return errors.Join(cause, q.renew(j, next, q.saveState))
+		t.sender.ids.leaveEpoch(next.Transfer)
+		return errors.Join(cause, t.renew(next, commit))
+	case errors.Is(cause, delivery.ErrOtherFile):
+		next.Fingerprint = randomFingerprint()
+		return errors.Join(cause, t.renew(next, commit))
 	case reason == peerv1.Reason_REASON_UNDECODABLE, errors.Is(cause, delivery.ErrCoding):
 		next.AsBytes = true
-	case reason == peerv1.Reason_REASON_UNKNOWN_MODEL && a.Coding.Model == codec.ModelID{}:
+	case reason == peerv1.Reason_REASON_UNKNOWN_MODEL && t.attempt.Coding.Model == codec.ModelID{}:
 		next.AsBytes = true // its version embeds another model than ours
 	case reason == peerv1.Reason_REASON_UNKNOWN_MODEL:
-		q.mu.Lock()
-		j.line.lacks, j.line.lacksSince = a.Coding.Model, time.Now()
-		q.mu.Unlock()
+		t.lacksModel = true
 	}
-	if next == j.saved {
+	if old := t.row.State; next.Relayed == old.Relayed && next.AsBytes == old.AsBytes && next.Failure == "" {
 		return cause
 	}
-	return errors.Join(cause, q.save(j, next))
+	return errors.Join(cause, t.save(next, commit))
 }
 
-// fail gives a job up. The file stays in the spool until the operator decides.
-func (q *Queue) fail(j *Job, cause error) error {
-	next := j.saved
-	next.Failure, next.Relayed = cause.Error(), 0
-	if err := q.save(j, next); err != nil {
-		return errors.Join(cause, err)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j.line.settle(next.Transfer)
-	return cause
+func randomFingerprint() []byte {
+	b := make([]byte, delivery.FingerprintSize)
+	rand.Read(b)
+	return b
 }
 
-// judge has the peer store give its verdict on a receipt, and acts on it.
-func (q *Queue) judge(j *Job, out *delivery.Outcome) error {
-	s := j.Status()
-	c := peers.Case{Name: s.Name, Size: s.Size, WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}
-	if out.Evidence.Proven {
-		return q.deliver(j, c, out)
-	}
+func (t *task) auditCase(out *delivery.Outcome) peers.Case {
+	s := t.job.Status()
+	return peers.Case{Name: s.Name, Size: s.Size, WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}
+}
+
+// accuse counts a false receipt against the peer. The file then goes as a new
+// one, since the peer has stored a wrong proof of it.
+func (t *task) accuse(out *delivery.Outcome) error {
+	q := t.sender.q
 	var v trust.Verdict
-	next := j.saved
-	next.Relayed = 0
-	err := q.renew(j, next, func(j *Job, next jobState) (err error) {
-		v, err = q.opt.Peers.Judge(s.Peer, c, func(tx *db.Tx, _ trust.Verdict) { putState(tx, s.ID, next) })
+	next := t.row.State
+	next.Relayed, next.Fingerprint = 0, randomFingerprint()
+	err := t.renew(next, func(write func(*db.Tx)) (err error) {
+		v, err = q.opt.Peers.Judge(t.row.Peer, t.auditCase(out), func(tx *db.Tx, _ trust.Verdict) { write(tx) })
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	q.opt.Log.Warn("false receipt", "peer", s.PeerName, "name", s.Name, "error", v.Error, "threshold", v.Threshold, "points", v.Points)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j.status.Error, j.status.Threshold = v.Error, v.Threshold
+	q.opt.Log.Warn("false receipt", "peer", t.job.Status().PeerName, "name", string(t.row.Name), "error", v.Error, "threshold", v.Threshold, "points", v.Points)
+	t.job.update(func(s *Status) { s.Error, s.Threshold = v.Error, v.Threshold })
 	return fmt.Errorf("%w (error %.2f, threshold %.2f)", errFalseReceipt, v.Error, v.Threshold)
-}
-
-// reschedule decides what follows an attempt that ended with err. It needs q.mu.
-func (q *Queue) reschedule(j *Job, err error) {
-	cfg := q.opt.Config
-	switch {
-	case q.jobs[j.status.ID] == nil || q.ctx.Err() != nil:
-		return
-	case j.saved.Failure != "":
-		q.opt.Log.Error("gave up a transfer", "peer", j.status.PeerName, "name", j.status.Name, "err", err)
-		q.report(j, Failed, err)
-		return
-	case err == nil:
-		q.awaitRelay(j)
-	default:
-		j.failures++
-		state := Queued
-		stuck := j.failures > quietFailures || j.line.strikes > maxStrikes
-		if stuck && !errors.Is(err, errFalseReceipt) { // those end in eviction soon
-			state = Waiting
-		}
-		q.opt.Log.Debug("an attempt failed", "peer", j.status.PeerName, "name", j.status.Name, "err", err)
-		q.report(j, state, err)
-		q.sleep(j, backoff.Delay(j.failures, cfg.RetryMin, cfg.RetryMax))
-	}
-	if j.hasAnswer() {
-		j.line.push(j, answered)
-	}
-}
-
-// awaitRelay gives a relayed file a long time, since the peer may be off for
-// days and sending again costs the whole file. It needs q.mu.
-func (q *Queue) awaitRelay(j *Job) {
-	j.failures++
-	q.report(j, Relayed, errRelayed)
-	first := 30 * q.opt.Config.RetryMax
-	q.sleep(j, backoff.Delay(j.failures, first, 64*first))
 }

@@ -1,39 +1,140 @@
 package queue
 
 import (
-	"slices"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"sync"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/storage/db"
 )
 
-// duplicate finds a transfer to a peer, queued or past, that is as good as r.
-func (q *Queue) duplicate(r *record, peer identity.ID, latestOnly bool) *Job {
-	q.mu.Lock()
-	j := q.line(peer).latest[string(r.Name)]
-	q.mu.Unlock()
-	if j != nil && r.metBy(j.entry.SHA256, j.entry.Fidelity, j.entry.MaxError) {
-		// Whoever sends a stuck file again has probably mended the cause.
-		if s := j.Status(); (s.State == Failed || s.State == Waiting) && q.Retry(s.ID) != nil {
-			return nil
-		}
-		return j
-	}
-	key := sentKey(peer, r.Name, r.SHA256)
-	if latestOnly {
-		if j != nil {
-			return nil
-		}
-		key = sentKey(peer, r.Name, nil)
-	}
-	if d := q.lastDelivery(key); d != nil && r.metBy(d.SHA256, d.Fidelity, d.MaxError) {
-		s := d.status()
-		s.Name, s.Skipped, s.Attempts, s.WireBytes = string(r.Name), true, 0, 0
-		return q.finished(s)
-	}
-	return nil
+// adding is what calls of Add have under way.
+type adding struct {
+	mu    sync.Mutex
+	names map[string]chan struct{} // closed when the name is free
+	files map[string]int           // entries of a spool file that are not yet in the index
 }
 
-func (r *record) metBy(sha []byte, f codec.Fidelity, maxError int) bool {
-	return slices.Equal(r.SHA256, sha) && (f == codec.Exact || f == r.Fidelity && maxError == r.MaxError)
+// lockName lets one Add at a time decide whether a name's file is a duplicate.
+func (a *adding) lockName(ctx context.Context, name string) (unlock func(), err error) {
+	for {
+		a.mu.Lock()
+		taken, busy := a.names[name]
+		if !busy {
+			taken = make(chan struct{})
+			a.names[name] = taken
+		}
+		a.mu.Unlock()
+		if !busy {
+			return func() {
+				a.mu.Lock()
+				defer a.mu.Unlock()
+				delete(a.names, name)
+				close(taken)
+			}, nil
+		}
+		select {
+		case <-taken:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// enter keeps a spool file until each of its entries has entered and left.
+func (a *adding) enter(file string, entries int) (leave func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.files[file] == 0 {
+		a.files[file] = entries
+	}
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.files[file]--; a.files[file] == 0 {
+			delete(a.files, file)
+		}
+	}
+}
+
+func (a *adding) holds(file string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.files[file] > 0
+}
+
+// A plan is what to do about one peer of a request.
+type plan struct {
+	sender *sender
+	job    *Job // one that makes sending needless
+	to     destination
+	lost   string // the ID of a lost file that this one replaces
+}
+
+// plan looks for a transfer to a peer, queued or past, that is as good as a new one.
+func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
+	p := &plan{sender: s, to: destination{Peer: s.peer, Again: req.Again}}
+	var queued, newest *row
+	var earlier, last *past
+	err := s.view(func(tx *db.Tx) {
+		key, sent := q.index.nameKey(s.peer, rec.Name, rec.SHA256), sentKey(s.peer, rec.Name, rec.SHA256)
+		queued, earlier = q.index.find(tx, nameBucket, key), findDelivery(tx, sent)
+		if queued != nil && queued.State.Lost {
+			p.lost, queued = queued.ID, nil
+		}
+		if req.Latest {
+			newest, last = q.index.find(tx, nameBucket, key[:nameKeySize]), findDelivery(tx, sent[:nameKeySize])
+			changed := newest != nil && !bytes.Equal(newest.SHA256, rec.SHA256) || newest == nil && last != nil && !bytes.Equal(last.SHA256, rec.SHA256)
+			p.to.Again = p.to.Again || changed && (queued != nil || earlier != nil)
+		}
+		if !p.to.Again && queued != nil && meets(queued.Quality, rec.Quality) && (!req.Move || queued.Had != hadIfKept) {
+			p.job = q.jobLocked(s, queued)
+		}
+	})
+	if err != nil || p.job != nil {
+		return p, err
+	}
+	p.to.Fingerprint = q.fingerprint(rec, req.Latest)
+	switch {
+	case p.to.Again:
+		p.to.Fingerprint = randomFingerprint()
+	case !earlier.meets(rec.Quality):
+	case req.Move:
+		if p.to.Had = hadIfProved; earlier.Fingerprint != nil {
+			p.to.Fingerprint = earlier.Fingerprint
+		}
+	case s.isChecked():
+		p.job = q.newJob(nil, earlier.skipped(rec.Name))
+	default:
+		p.to.Had = hadIfKept
+	}
+	return p, nil
+}
+
+// isChecked reports whether the peer is linked, and has shown what it has.
+func (s *sender) isChecked() bool {
+	session := s.checked.Load()
+	return session != nil && !session.Ended()
+}
+
+// meets reports whether the same content at one quality is as good as at another.
+func meets(have, want codec.Quality) bool { return have.Fidelity == codec.Exact || have == want }
+
+// meets reports false for no delivery.
+func (p *past) meets(want codec.Quality) bool {
+	return p != nil && meets(codec.Quality{Fidelity: p.Fidelity, MaxError: p.MaxError}, want)
+}
+
+// fingerprint is the same whenever this node sends the same file under the same
+// name, even if it has forgotten doing so. Of a version, the time counts too.
+func (q *Queue) fingerprint(r *record, version bool) []byte {
+	detail := []byte{byte(r.Fidelity), byte(r.MaxError)}
+	if version && r.Modified != nil {
+		detail = binary.BigEndian.AppendUint64(detail, uint64(*r.Modified))
+	}
+	sum := q.index.key.MAC("fingerprint v1", r.Name, r.SHA256, detail)
+	return sum[:delivery.FingerprintSize]
 }

@@ -2,9 +2,18 @@ package queue
 
 import (
 	"context"
+	"slices"
+	"sync"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
 )
+
+// subscribers are all open subscriptions. mu guards what is in them too.
+type subscribers struct {
+	mu   sync.Mutex
+	list []*Subscription
+}
 
 // A Subscription follows all transfers. It never holds the queue up and never
 // misses how one ended: a slow reader gets only the latest status of each.
@@ -12,28 +21,33 @@ type Subscription struct {
 	q       *Queue
 	news    wake.Signal
 	pending []Status
-	index   map[*Job]int // into pending
+	index   map[string]int // into pending, by ID
+	// delayed has the peers whose jobs after an ID all have news. They are read
+	// from the disk as the subscriber gets to them.
+	delayed map[identity.ID]string
 }
 
 // Subscribe starts following changes. The caller closes the result.
 func (q *Queue) Subscribe() *Subscription {
-	s := &Subscription{q: q, news: wake.New(), index: map[*Job]int{}}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.subscribers[s] = struct{}{}
+	s := &Subscription{q: q, news: wake.New(), index: map[string]int{}, delayed: map[identity.ID]string{}}
+	q.subscribers.mu.Lock()
+	defer q.subscribers.mu.Unlock()
+	q.subscribers.list = append(q.subscribers.list, s)
 	return s
 }
 
-// Next waits for changes, and returns all since the last call.
+// Next waits for changes, and returns some.
 func (s *Subscription) Next(ctx context.Context) ([]Status, error) {
 	for {
-		s.q.mu.Lock()
-		changes := s.pending
-		s.pending = nil
-		clear(s.index)
-		s.q.mu.Unlock()
-		if len(changes) > 0 {
+		if changes := s.take(); len(changes) > 0 {
 			return changes, nil
+		}
+		changes, more, err := s.takeDelayed()
+		if err != nil || len(changes) > 0 {
+			return changes, err
+		}
+		if more {
+			continue
 		}
 		select {
 		case <-s.news:
@@ -45,37 +59,77 @@ func (s *Subscription) Next(ctx context.Context) ([]Status, error) {
 	}
 }
 
+func (s *Subscription) take() []Status {
+	s.q.subscribers.mu.Lock()
+	defer s.q.subscribers.mu.Unlock()
+	changes := s.pending
+	s.pending = nil
+	clear(s.index)
+	return changes
+}
+
+// takeDelayed reads a page of the jobs of one delayed peer.
+func (s *Subscription) takeDelayed() (changes []Status, more bool, err error) {
+	var peer identity.ID
+	var after string
+	s.q.subscribers.mu.Lock()
+	for peer, after = range s.delayed {
+		more = true
+		delete(s.delayed, peer)
+		break
+	}
+	s.q.subscribers.mu.Unlock()
+	if !more {
+		return nil, false, nil
+	}
+	page, err := s.q.page(after)
+	for _, r := range page {
+		if status, ok := s.q.statusOf(r); ok && r.Peer == peer && status.State == Waiting {
+			changes = append(changes, status)
+		}
+	}
+	if len(page) == pageSize {
+		s.q.subscribers.mu.Lock()
+		defer s.q.subscribers.mu.Unlock()
+		s.delayLocked(peer, page[pageSize-1].ID)
+	}
+	return changes, true, err
+}
+
+func (s *Subscription) delayLocked(peer identity.ID, after string) {
+	if earlier, ok := s.delayed[peer]; !ok || after < earlier {
+		s.delayed[peer] = after
+	}
+	s.news.Raise()
+}
+
 // Close ends the subscription.
 func (s *Subscription) Close() {
-	s.q.mu.Lock()
-	defer s.q.mu.Unlock()
-	delete(s.q.subscribers, s)
+	all := &s.q.subscribers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.list = slices.DeleteFunc(all.list, func(other *Subscription) bool { return other == s })
 }
 
-// report sets a job's state and its cause, and publishes them. It needs q.mu.
-func (q *Queue) report(j *Job, state State, cause error) {
-	switch was := j.status.State.Final(); {
-	case state.Final() && !was:
-		close(j.final)
-	case was && !state.Final():
-		j.final = make(chan struct{})
-	}
-	j.status.State, j.status.Err = state, ""
-	if cause != nil {
-		j.status.Err = cause.Error()
-	}
-	q.publish(j)
-}
-
-// publish needs q.mu.
-func (q *Queue) publish(j *Job) {
-	for s := range q.subscribers {
-		if i, ok := s.index[j]; ok {
-			s.pending[i] = j.status
+func (all *subscribers) publish(status Status) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.list {
+		if i, ok := s.index[status.ID]; ok {
+			s.pending[i] = status
 			continue
 		}
-		s.index[j] = len(s.pending)
-		s.pending = append(s.pending, j.status)
+		s.index[status.ID] = len(s.pending)
+		s.pending = append(s.pending, status)
 		s.news.Raise()
+	}
+}
+
+// publishDelay says that a peer's jobs after an ID have begun to wait.
+func (all *subscribers) publishDelay(peer identity.ID, after string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.list {
+		s.delayLocked(peer, after)
 	}
 }

@@ -2,23 +2,26 @@ package queue
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
 )
 
 var (
 	// historyBucket holds each delivery by its number: its key in
 	// sentBucket, its JSON, a newline, and its receipt.
-	historyBucket = db.Plain("history")
+	historyBucket = db.Kept("history")
 	// sentBucket holds the number of the last delivery to each peer of each
 	// name, and of each name with each content.
-	sentBucket = db.Plain("sent")
+	sentBucket = db.Kept("sent")
 )
 
 // A key with a content begins with that of its name alone, so that a delivery
@@ -31,20 +34,44 @@ const (
 // A past is a delivery as the history keeps it.
 type past struct {
 	Status
-	SHA256   []byte `json:"sha256"`
-	MaxError int    `json:"max_error,omitzero"`
-	receipt  []byte
+	RawName     []byte     `json:"raw_name,omitzero"` // if it is not UTF-8
+	SHA256      []byte     `json:"sha256"`
+	MaxError    int        `json:"max_error,omitzero"`
+	Fingerprint []byte     `json:"fingerprint,omitzero"`
+	Mark        inbox.Mark `json:"mark,omitzero"`
+	Lost        bool       `json:"lost,omitzero"` // by the peer, since
+
+	number  uint64
+	receipt []byte
+}
+
+func (p *past) name() []byte {
+	if p.RawName != nil {
+		return p.RawName
+	}
+	return []byte(p.Name)
 }
 
 func (p *past) status() Status {
 	s := p.Status
-	s.State, s.Progress = Delivered, 1
+	s.State, s.Progress, s.StoredAs = Delivered, 1, cmp.Or(s.StoredAs, s.Name)
 	copy(s.SHA256[:], p.SHA256)
 	return s
 }
 
+// skipped is the status of a request that the delivery has met already.
+func (p *past) skipped(name []byte) Status {
+	s := p.status()
+	s.Name, s.Skipped, s.Attempts, s.WireBytes = string(name), true, 0, 0
+	return s
+}
+
+func (p *past) encode() []byte {
+	return slices.Concat(sentKey(p.Peer, p.name(), p.SHA256), mustJSON(p), []byte("\n"), p.receipt)
+}
+
 func parsePast(value []byte) (*past, error) {
-	text, receipt, _ := bytes.Cut(value[sentKeySize:], []byte("\n"))
+	text, receipt, _ := bytes.Cut(value[min(len(value), sentKeySize):], []byte("\n"))
 	p := &past{receipt: receipt}
 	return p, json.Unmarshal(text, p)
 }
@@ -59,12 +86,17 @@ func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 // remember adds a delivery to the history, and drops the oldest. History is
 // limited by count, because a gateway's clock says nothing about age.
-func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
-	s.Time = s.Time.UTC()
-	n := tx.NextSequence(historyBucket)
-	sent := sentKey(s.Peer, []byte(s.Name), s.SHA256[:])
-	text := mustJSON(past{Status: s, SHA256: s.SHA256[:], MaxError: maxError})
-	tx.Put(historyBucket, numberKey(n), slices.Concat(sent, text, []byte("\n"), receipt))
+func (q *Queue) remember(tx *db.Tx, p *past) {
+	p.Time, p.SHA256 = p.Time.UTC(), p.Status.SHA256[:]
+	if !utf8.ValidString(p.Name) {
+		p.RawName = []byte(p.Name)
+	}
+	if p.StoredAs == p.Name {
+		p.StoredAs = ""
+	}
+	n, value := tx.NextSequence(historyBucket), p.encode()
+	sent := value[:sentKeySize]
+	tx.Put(historyBucket, numberKey(n), value)
 	tx.PutNumber(sentBucket, sent, n)
 	tx.PutNumber(sentBucket, sent[:nameKeySize], n)
 
@@ -76,23 +108,30 @@ func (q *Queue) remember(tx *db.Tx, s Status, maxError int, receipt []byte) {
 			break
 		}
 		tx.Delete(historyBucket, key)
-		for _, sent := range [][]byte{value[:sentKeySize], value[:nameKeySize]} {
-			if tx.Number(sentBucket, sent) == old {
-				tx.Delete(sentBucket, sent)
-			}
+		forgetSent(tx, value, old)
+	}
+}
+
+// forgetSent removes what leads to the delivery with a value and a number.
+func forgetSent(tx *db.Tx, value []byte, n uint64) {
+	for _, sent := range [][]byte{value[:sentKeySize], value[:nameKeySize]} {
+		if tx.Number(sentBucket, sent) == n {
+			tx.Delete(sentBucket, sent)
 		}
 	}
 }
 
-// lastDelivery returns nil if it finds none, for then the file is sent.
+// findDelivery returns nil if it finds none, for then the file is sent.
+func findDelivery(tx *db.Tx, sent []byte) *past {
+	value := tx.Get(historyBucket, numberKey(tx.Number(sentBucket, sent)))
+	if p, err := parsePast(value); err == nil && bytes.HasPrefix(value, sent) && !p.Lost {
+		return p
+	}
+	return nil
+}
+
 func (q *Queue) lastDelivery(sent []byte) (p *past) {
-	err := q.opt.DB.View(func(tx *db.Tx) (err error) {
-		if value := tx.Get(historyBucket, numberKey(tx.Number(sentBucket, sent))); value != nil {
-			p, err = parsePast(value)
-		}
-		return err
-	})
-	if err != nil {
+	if q.opt.DB.View(func(tx *db.Tx) error { p = findDelivery(tx, sent); return nil }) != nil {
 		return nil
 	}
 	return p

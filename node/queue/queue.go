@@ -1,22 +1,25 @@
-// Package queue sees each accepted file through to its receipt. It decides what
-// to send when, backs off after failures, and settles transfers in an order that
-// a crash cannot turn into a lost file or a second copy.
+// Package queue sees each accepted file through to its receipt. The backlog is
+// on disk. One goroutine for each peer holds a window of it, and decides what to
+// send when. Transfers are settled in an order that a crash cannot turn into a
+// lost file or a second copy.
 package queue
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/spool"
@@ -27,14 +30,19 @@ var (
 	ErrClosed   = errors.New("the node is shutting down")
 	ErrNotFound = errors.New("no such transfer")
 	ErrTooLarge = errors.New("the file is too large")
+	ErrLost     = errors.New("the file is lost")
 	ErrInvalid  = errors.New("the file cannot be sent")
 )
+
+var errNotLoaded = fmt.Errorf("%w: the queue cannot start until the disk has room", durable.ErrFull)
 
 // Options are what a Queue is made from. All must be set.
 type Options struct {
 	DB       *db.DB
+	Spool    *spool.Spool
 	Peers    *peers.Store
 	Exchange *delivery.Exchange
+	Health   *health.Tracker
 	Config   config.Config
 	Now      func() time.Time // dates statuses, and decides nothing
 	Log      *slog.Logger
@@ -57,149 +65,177 @@ type Relay interface {
 // A Queue is the outgoing files of one node. It is safe for concurrent use.
 type Queue struct {
 	opt   Options
-	spool *spool.Spool
+	index index
 
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
+	ctx     context.Context
+	stop    context.CancelFunc
+	wg      sync.WaitGroup
+	started chan struct{}
 
-	// mu guards what follows, and all jobs, entries and lines. It is never held
-	// while the disk or the network works.
-	mu          sync.Mutex
-	jobs        map[string]*Job
-	files       map[string]*spoolFile
-	lines       map[identity.ID]*line
-	subscribers map[*Subscription]struct{}
-	order       uint64 // of the last job made
+	handles     handles
+	subscribers subscribers
+	adding      adding
+	lost        wake.Broadcast
+
+	mu      sync.Mutex
+	senders map[identity.ID]*sender // nil until the spool has been read
 }
 
 // Open reads the spool. Nothing is sent until Start.
 func Open(opt Options) (*Queue, error) {
-	s, entries, err := spool.Open(opt.DB, opt.Log)
-	if err != nil {
-		return nil, err
-	}
-	q := &Queue{
-		opt: opt, spool: s,
-		jobs:        map[string]*Job{},
-		files:       map[string]*spoolFile{},
-		lines:       map[identity.ID]*line{},
-		subscribers: map[*Subscription]struct{}{},
-	}
+	q := &Queue{opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
+	q.handles.jobs = map[string]weak.Pointer[Job]{}
+	q.adding.names, q.adding.files = map[string]chan struct{}{}, map[string]int{}
 	q.ctx, q.stop = context.WithCancel(context.Background())
-	if err := q.load(entries); err != nil {
+	switch err := q.open(); {
+	case errors.Is(err, durable.ErrFull):
+		opt.Log.Warn("the queue waits for room on the disk", "err", err)
+		q.wg.Go(func() { q.retry(q.open) })
+	case err != nil:
 		q.Close()
 		return nil, fmt.Errorf("reading the queue: %w", err)
 	}
 	return q, nil
 }
 
-// Start sends what an earlier run left.
-func (q *Queue) Start() {
+func (q *Queue) open() error {
+	totals, err := q.load()
+	if err != nil {
+		return err
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, l := range q.lines {
-		q.dispatch(l)
+	q.senders = map[identity.ID]*sender{}
+	for peer, t := range totals {
+		q.startSenderLocked(peer, t)
+	}
+	return nil
+}
+
+// retry calls try after ever longer pauses, until it succeeds or the queue closes.
+func (q *Queue) retry(try func() error) {
+	for failures := 1; ; failures++ {
+		select {
+		case <-time.After(backoff.Delay(failures, q.opt.Config.RetryMin, q.opt.Config.RetryMax)):
+			if try() == nil {
+				return
+			}
+		case <-q.ctx.Done():
+			return
+		}
 	}
 }
+
+// Start lets the senders run.
+func (q *Queue) Start() { close(q.started) }
 
 // Close stops all attempts and waits for them. What is unsettled stays in the spool.
 func (q *Queue) Close() {
 	q.mu.Lock()
 	q.stop()
-	for _, j := range q.jobs {
-		j.unschedule()
-	}
-	for _, l := range q.lines {
-		l.stopProbing()
-	}
 	q.mu.Unlock()
 	q.wg.Wait()
 }
 
-// List returns the transfers in the queue, oldest first. Those that failed stay
-// there until they are retried or cancelled.
-func (q *Queue) List() []Status {
+// enter makes Close wait until q.wg.Done is called.
+func (q *Queue) enter() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	jobs := slices.SortedFunc(maps.Values(q.jobs), func(a, b *Job) int { return cmp.Compare(a.order, b.order) })
-	list := make([]Status, len(jobs))
-	for i, j := range jobs {
-		list[i] = j.status
-	}
-	return list
-}
-
-// Retry tries a transfer again now, whether it is waiting or has failed.
-func (q *Queue) Retry(id string) error {
-	j, err := q.seize(id, false)
-	if j == nil {
+	if err := q.usableLocked(); err != nil {
 		return err
 	}
-	if j.saved.Failure != "" {
-		next := j.saved
-		next.Failure = ""
-		err = q.renew(j, next, q.saveState)
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	j.failures, j.line.strikes = 0, 0
-	if err == nil {
-		q.report(j, Queued, nil)
-	}
-	q.release(j)
-	q.opt.Want(j.line.peer)
-	return err
+	q.wg.Add(1)
+	return nil
 }
 
-// Cancel takes a transfer out of the queue. The peer may have the file already.
-func (q *Queue) Cancel(id string) error {
-	j, err := q.seize(id, true)
-	if err != nil {
-		return err
-	}
-	if err := q.withdraw(j); err != nil {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.release(j)
-		return fmt.Errorf("cancelling the transfer: %w", err)
+func (q *Queue) usableLocked() error {
+	switch {
+	case q.ctx.Err() != nil:
+		return ErrClosed
+	case q.senders == nil:
+		return errNotLoaded
 	}
 	return nil
 }
 
-// seize takes a job out of the schedule, for the caller alone to work on until
-// release. If another is working on it, seize interrupts that, or returns nil.
-func (q *Queue) seize(id string, interrupt bool) (*Job, error) {
+// sender returns a peer's sender, which it starts if need be.
+func (q *Queue) sender(peer identity.ID) (*sender, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for {
-		j := q.jobs[id]
-		switch {
-		case q.ctx.Err() != nil:
-			return nil, ErrClosed
-		case j == nil:
-			return nil, fmt.Errorf("%w in the queue: %q; see `edgectl queue`", ErrNotFound, id)
-		case j.busy == nil:
-			j.unschedule()
-			j.busy, j.interrupt = make(chan struct{}), func() {}
-			return j, nil
-		case !interrupt:
-			return nil, nil
-		}
-		busy := j.busy
-		j.interrupt()
-		q.mu.Unlock()
-		<-busy
-		q.mu.Lock()
+	if s := q.senders[peer]; s != nil {
+		return s, nil
+	}
+	if err := q.usableLocked(); err != nil {
+		return nil, err
+	}
+	return q.startSenderLocked(peer, Totals{}), nil
+}
+
+// running returns a peer's sender, or nil.
+func (q *Queue) running(peer identity.ID) *sender {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.senders[peer]
+}
+
+func (q *Queue) startSenderLocked(peer identity.ID, t Totals) *sender {
+	s := newSender(q, peer, t)
+	q.senders[peer] = s
+	q.wg.Go(s.run)
+	return s
+}
+
+// Linked tells the queue that a session has begun.
+func (q *Queue) Linked(session *delivery.Session) {
+	if s, err := q.sender(session.Peer()); err == nil {
+		s.changed.Raise()
 	}
 }
 
-// release gives back a seized job, to be tried at once unless it has failed.
-// It needs q.mu.
-func (q *Queue) release(j *Job) {
-	j.idle()
-	if j.saved.Failure == "" {
-		j.line.push(j, fresh)
-		q.dispatch(j.line)
+// Unreachable tells the queue that no direct link to a peer could be made.
+func (q *Queue) Unreachable(peer identity.ID, cause error) {
+	if s := q.running(peer); s != nil {
+		post(q.ctx, s.unreached, cause)
+	}
+}
+
+// PeerChanged tells the queue that the peer store has news of a peer.
+func (q *Queue) PeerChanged(peer identity.ID) {
+	if s := q.running(peer); s != nil {
+		s.peerChanged.Raise()
+	}
+}
+
+// TakeReply takes a reply that no attempt was waiting for.
+func (q *Queue) TakeReply(r *delivery.Reply) {
+	if s := q.running(r.Peer); s != nil {
+		s.auditing.Add(1)
+		post(q.ctx, s.replies, r)
+	}
+}
+
+// Auditing reports whether any of a peer's replies has yet to be acted on.
+func (q *Queue) Auditing(peer identity.ID) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	s := q.senders[peer]
+	return q.usableLocked() != nil || s != nil && s.auditing.Load() > 0
+}
+
+func (q *Queue) maySend(peer identity.ID) error {
+	p, err := q.opt.Peers.Trusted(peer)
+	if err == nil && !p.Direction.Sends() {
+		return fmt.Errorf("%w: this node is set only to receive from %s", ErrInvalid, p.Name)
+	}
+	return err
+}
+
+// post sends v, and reports false if ctx ends first.
+func post[T any](ctx context.Context, to chan<- T, v T) bool {
+	select {
+	case to <- v:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

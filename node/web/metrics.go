@@ -28,9 +28,8 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 	}
 
 	queuedFiles, queuedBytes := map[string]int64{}, map[string]int64{}
-	for _, job := range service.Node.Queue().List() {
-		queuedFiles[job.PeerName]++
-		queuedBytes[job.PeerName] += job.Size
+	for peer, t := range service.Node.Queue().Totals() {
+		queuedFiles[peer.String()], queuedBytes[peer.String()] = t.Files, t.Bytes
 	}
 	if files, bytes, err := service.Node.Inbox().Totals(); err == nil {
 		emit(gauge, "inbox_files", files, "Files in the inbox.")
@@ -51,8 +50,8 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 		emit(gauge, "peer_connected", is[p.State == admin.Connected || p.State == admin.Cloned], "Whether a connection to the peer is open.")
 		emit(gauge, "peer_evicted", is[p.State == admin.Evicted], "Whether the peer is evicted.")
 		emit(gauge, "peer_points", p.Points, "Points for false receipts; six evict.")
-		emit(gauge, "queued_files", queuedFiles[p.Name], "Files that wait for the peer.")
-		emit(gauge, "queued_bytes", queuedBytes[p.Name], "Size of the files that wait for the peer.")
+		emit(gauge, "queued_files", queuedFiles[p.Id], "Files that wait for the peer.")
+		emit(gauge, "queued_bytes", queuedBytes[p.Id], "Size of the files that wait for the peer.")
 		emit(counter, "received_bytes_total", p.BytesIn, "Bytes read from the peer's connections.")
 		emit(counter, "sent_bytes_total", p.BytesOut, "Bytes written to the peer's connections.")
 		emit(counter, "delivered_files_total", p.DeliveredFiles, "Files whose receipt passed the audit.")

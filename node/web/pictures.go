@@ -21,8 +21,11 @@ import (
 func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
 	var picture []byte
 	for _, a := range s.service.Node.Previews() {
-		if a.Key == r.PathValue("key") {
-			picture = encode(a.Preview)
+		if a.Key != r.PathValue("key") || a.Preview == nil {
+			continue
+		}
+		if preview, err := a.Preview(r.Context()); err == nil {
+			picture = encode(preview)
 		}
 	}
 	servePicture(w, picture)

@@ -65,7 +65,13 @@ func (s *Site) peers(ctx context.Context) []map[string]any {
 
 // queue puts first the files that have come furthest.
 func (s *Site) queue() []map[string]any {
-	all := s.service.Node.Queue().List()
+	var all []queue.Status
+	for status, err := range s.service.Node.Queue().All() {
+		if err != nil || len(all) == 16*shownTransfers { // a backlog can be very long
+			break
+		}
+		all = append(all, status)
+	}
 	slices.SortStableFunc(all, func(a, b queue.Status) int { return cmp.Compare(b.Progress, a.Progress) })
 	shown := []map[string]any{}
 	for _, status := range all[:min(len(all), shownTransfers)] {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -34,9 +35,12 @@ func (t Transfer) series() []byte { return binary.BigEndian.AppendUint64(t.Peer[
 
 func (t Transfer) key() []byte { return binary.BigEndian.AppendUint64(t.series(), t.Counter) }
 
-// below reports whether t is of floor's series and comes before it.
-func (t Transfer) below(floor Transfer) bool {
-	return t.Peer == floor.Peer && t.Epoch == floor.Epoch && t.Counter < floor.Counter
+// with returns the transfer of t's series that has a counter.
+func (t Transfer) with(counter uint64) Transfer { return Transfer{t.Peer, t.Epoch, counter} }
+
+// within reports whether t is of the series of another, and in r.
+func (t Transfer) within(series Transfer, r Range) bool {
+	return t == series.with(t.Counter) && r.From <= t.Counter && t.Counter < r.To
 }
 
 // fileName names t's staged and partial files.
@@ -57,9 +61,12 @@ type Options struct {
 	PartialQuota int64 // bytes of unfinished transfers from each peer
 	MaxBytes     int64 // bytes in the inbox beyond which the oldest files are deleted
 	GroupAccess  bool  // the folder's group may read the inbox
+	Proofs       int   // how many files Earlier knows of
 
-	Now func() time.Time // dates arrivals, and decides nothing
-	Log *slog.Logger
+	// Shared reports whether several peers may send, so that none may fill the disk.
+	Shared func() bool
+	Now    func() time.Time // dates arrivals, and decides nothing
+	Log    *slog.Logger
 }
 
 // An Inbox is safe for concurrent use, by one goroutine for each Transfer.
@@ -69,6 +76,7 @@ type Inbox struct {
 	opts    Options
 	dir     string
 	staging string
+	run     uint32 // of Marks
 
 	partials  *partials
 	unwritten atomic.Int64 // disk space that the transfers under way may still take
@@ -83,7 +91,7 @@ type Inbox struct {
 
 	mu      sync.Mutex
 	staged  map[identity.ID]int64 // bytes promised to files that are being staged
-	owed    map[Transfer]*landing // those whose landing failed and is to be tried again
+	owed    map[Transfer]*landing // those being landed: nil while a try is under way
 	claimed map[string]bool       // paths that are being filled or emptied
 	lastSeq uint64
 	landing map[uint64]bool // sequence numbers of arrivals that may not be in place yet
@@ -99,7 +107,7 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
 	in := &Inbox{
-		db: d, fs: d.FS(), opts: opts,
+		db: d, fs: d.FS(), opts: opts, run: rand.Uint32(),
 		dir:     filepath.Join(d.Dir(), "inbox"),
 		staging: filepath.Join(d.Dir(), "staging"),
 		staged:  map[identity.ID]int64{},

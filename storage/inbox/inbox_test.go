@@ -59,10 +59,10 @@ func restart(t *testing.T, in *Inbox, loseDatabase bool) *Inbox {
 func receive(in *Inbox, counter, floor uint64, name, content string) error {
 	t := Transfer{Peer: cam, Epoch: 9, Counter: counter}
 	want := fmt.Sprint("receipt ", counter)
-	if receipt, err := in.Receipt(t); err != nil || string(receipt) == want {
+	if receipt, err := in.Receipt(t); err != nil || receipt != nil && string(receipt.Body) == want {
 		return err
 	}
-	s, err := in.Stage(t, int64(len(content)), 0)
+	s, err := in.Stage(t, int64(len(content)), int64(len(content)))
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func receive(in *Inbox, counter, floor uint64, name, content string) error {
 	if _, err := s.Finish(); err != nil {
 		return err
 	}
-	_, err = s.Commit(Arrival{PeerName: "cam", Name: name, ModTime: taken}, []byte(want), floor)
+	_, err = s.Commit(Delivery{Arrival: Arrival{PeerName: "cam", Name: name, ModTime: taken}, Receipt: []byte(want), Settled: []Range{{0, floor}}})
 	return err
 }
 
@@ -216,7 +216,7 @@ func TestFloorPrunesAndRefuses(t *testing.T) {
 		return nil
 	}))
 	if receipt, err := in.Receipt(Transfer{cam, 10, 1}); receipt != nil || err != nil {
-		t.Errorf("another epoch: %q, %v", receipt, err)
+		t.Errorf("another epoch: %v, %v", receipt, err)
 	}
 }
 
@@ -303,12 +303,12 @@ func TestQuotaFreesUpWhenFilesLeave(t *testing.T) {
 	if err := receive(in, 2, 1, "b", "12345"); !errors.Is(err, durable.ErrFull) {
 		t.Fatalf("over the quota: %v", err)
 	}
-	other, err := in.Stage(Transfer{Peer: identity.ID{2}}, 10, 0)
+	other, err := in.Stage(Transfer{Peer: identity.ID{2}}, 10, 10)
 	check(t, err)
 	if _, err := other.Write(make([]byte, 11)); err == nil {
 		t.Error("wrote more than announced")
 	}
-	if _, err := in.Stage(Transfer{Peer: identity.ID{2}, Counter: 1}, 1, 0); !errors.Is(err, durable.ErrFull) {
+	if _, err := in.Stage(Transfer{Peer: identity.ID{2}, Counter: 1}, 1, 1); !errors.Is(err, durable.ErrFull) {
 		t.Errorf("staged files must count: %v", err)
 	}
 	check(t, errors.Join(other.Close(), os.RemoveAll(in.dir)))
@@ -322,13 +322,13 @@ func TestTransfersThatCannotAllFinishAreNotAllBegun(t *testing.T) {
 	var disk syscall.Statfs_t
 	check(t, syscall.Statfs(in.dir, &disk))
 	third := int64(disk.Bavail) * int64(disk.Bsize) / 3 //nolint:unconvert // The types differ between systems.
-	first, err := in.Stage(Transfer{Peer: cam}, third, third)
+	first, err := in.Stage(Transfer{Peer: cam}, 2*third, 2*third)
 	check(t, err)
-	if _, err := in.Stage(Transfer{Peer: identity.ID{2}}, third, third); !errors.Is(err, durable.ErrFull) {
+	if _, err := in.Stage(Transfer{Peer: identity.ID{2}}, 2*third, 2*third); !errors.Is(err, durable.ErrFull) {
 		t.Errorf("four thirds of the disk: %v", err)
 	}
 	check(t, first.Close())
-	second, err := in.Stage(Transfer{Peer: identity.ID{2}}, third, third)
+	second, err := in.Stage(Transfer{Peer: identity.ID{2}}, 2*third, 2*third)
 	check(t, err)
 	check(t, second.Close())
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/edged/edged/storage/db"
@@ -15,9 +17,10 @@ import (
 // A landing is a staged file on its way into the inbox.
 type landing struct {
 	receiptRecord
-	transfer Transfer
-	floor    uint64
-	moved    bool // only the folder's sync is left to do
+	transfer           Transfer
+	settled            []Range
+	fingerprint, proof []byte
+	moved              bool // only the folder's sync is left to do
 }
 
 // maxTries bounds the names tried in one landing.
@@ -26,6 +29,7 @@ const maxTries = 8
 // land commits the receipt, moves the file and syncs its folder. If it fails,
 // the file stays owed, whether or not the commit was made.
 func (in *Inbox) land(l *landing) error {
+	in.setOwed(l.transfer, nil)
 	err := in.move(l)
 	if err == nil {
 		err = in.fs.SyncDir(filepath.Dir(in.path(l.Arrival.Path)))
@@ -34,20 +38,61 @@ func (in *Inbox) land(l *landing) error {
 		}
 	}
 	if err != nil {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		in.owed[l.transfer] = l
+		in.setOwed(l.transfer, l)
 		return fmt.Errorf("moving a file into the inbox: %w", err)
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	delete(in.owed, l.transfer)
+	return nil
+}
+
+// recordAlone commits the receipt of a file that is in the inbox already.
+func (in *Inbox) recordAlone(l *landing) error {
+	return in.db.Update(func(tx *db.Tx) error { return in.record(tx, l) })
+}
+
+func (in *Inbox) setOwed(t Transfer, l *landing) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.owed[t] = l
+}
+
+// isLanding reports whether t may have a receipt, though its file is not in place.
+func (in *Inbox) isLanding(t Transfer) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	_, ok := in.owed[t]
+	return ok
+}
+
+// landIfOwed tries a landing again, if t's has failed.
+func (in *Inbox) landIfOwed(t Transfer) error {
+	in.mu.Lock()
+	l, landing := in.owed[t]
+	if landing {
+		in.owed[t] = nil
+	}
+	in.mu.Unlock()
+	switch {
+	case l != nil:
+		return in.land(l)
+	case landing:
+		return errors.New("the file is being moved into the inbox")
 	}
 	return nil
 }
 
-func (in *Inbox) takeOwed(t Transfer) *landing {
+// landOwed tries the failed landings again that their sender will not ask about.
+func (in *Inbox) landOwed(series Transfer, r Range) {
 	in.mu.Lock()
-	defer in.mu.Unlock()
-	l := in.owed[t]
-	delete(in.owed, t)
-	return l
+	owed := slices.Collect(maps.Keys(in.owed))
+	in.mu.Unlock()
+	for _, t := range owed {
+		if t.within(series, r) {
+			_ = in.landIfOwed(t) // it stays owed
+		}
+	}
 }
 
 func (in *Inbox) move(l *landing) (err error) {
@@ -106,9 +151,7 @@ func (in *Inbox) moveAs(l *landing, parts []string) error {
 	earlier := l.Arrival.Seq
 	l.Arrival.Seq, l.Arrival.Path = seq, rel
 	err = in.db.Update(func(tx *db.Tx) error {
-		t := l.transfer
-		raiseFloor(tx, Transfer{t.Peer, t.Epoch, l.floor})
-		return errors.Join(putJSON(tx, receipts, t.key(), l.receiptRecord), forget(tx, earlier), index(tx, l.Arrival))
+		return errors.Join(in.record(tx, l), forget(tx, earlier), index(tx, l.Arrival))
 	})
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ type Partial struct {
 	// These change under all.mu.
 	file *durable.File // nil while closed
 	size int64
+	age  int // files of another epoch that have come from its sender since it was closed
 }
 
 func openPartials(fsys *durable.FS, dir string, quota int64) (*partials, error) {
@@ -48,7 +49,7 @@ func openPartials(fsys *durable.FS, dir string, quota int64) (*partials, error) 
 		info, err := entry.Info()
 		if t, ok := parseFileName(entry.Name()); ok && err == nil {
 			p := &Partial{all: ps, transfer: t}
-			p.resize(info.Size())
+			p.resizeLocked(info.Size())
 			ps.files[t] = p
 		}
 	}
@@ -78,9 +79,9 @@ func (in *Inbox) Partial(t Transfer) (*Partial, error) {
 		return nil, errors.Join(err, p.file.Close())
 	}
 	if old != nil {
-		old.resize(0)
+		old.resizeLocked(0)
 	}
-	p.resize(info.Size())
+	p.resizeLocked(info.Size())
 	ps.files[t] = p
 	return p, nil
 }
@@ -97,7 +98,7 @@ func (ps *partials) size(t Transfer) int64 {
 
 func (p *Partial) path() string { return filepath.Join(p.all.dir, p.transfer.fileName()) }
 
-func (p *Partial) resize(size int64) {
+func (p *Partial) resizeLocked(size int64) {
 	p.all.used[p.transfer.Peer] += size - p.size
 	p.size = size
 }
@@ -120,7 +121,7 @@ func (p *Partial) open(more int64) (*durable.File, error) {
 	over := func() bool { return more > 0 && ps.quota > 0 && ps.used[peer]+more > ps.quota }
 	if over() {
 		// Transfers that wait can start again; one under way could never end.
-		ps.dropClosed(func(t Transfer) bool { return t.Peer == peer && over() })
+		ps.dropClosedLocked(func(t Transfer) bool { return t.Peer == peer && over() })
 	}
 	if over() {
 		return nil, fmt.Errorf("%w: the sender's unfinished files fill its quota of %d bytes; raise it if one file needs more", durable.ErrFull, ps.quota)
@@ -139,7 +140,7 @@ func (p *Partial) Append(b []byte) error {
 	}
 	p.all.mu.Lock()
 	defer p.all.mu.Unlock()
-	p.resize(p.size + int64(len(b)))
+	p.resizeLocked(p.size + int64(len(b)))
 	return nil
 }
 
@@ -150,6 +151,15 @@ func (p *Partial) ReadAt(b []byte, off int64) (int, error) {
 		return 0, err
 	}
 	return file.ReadAt(b, off)
+}
+
+// Discard gives the room of the first n bytes back to the disk. They then read as zeros.
+func (p *Partial) Discard(n int64) error {
+	file, err := p.open(0)
+	if err != nil {
+		return err
+	}
+	return file.Discard(0, n)
 }
 
 // Truncate cuts the file to size.
@@ -163,7 +173,7 @@ func (p *Partial) Truncate(size int64) error {
 	}
 	p.all.mu.Lock()
 	defer p.all.mu.Unlock()
-	p.resize(size)
+	p.resizeLocked(size)
 	return nil
 }
 
@@ -172,19 +182,19 @@ func (p *Partial) Close() error {
 	p.all.mu.Lock()
 	defer p.all.mu.Unlock()
 	if p.size == 0 {
-		return p.remove()
+		return p.removeLocked()
 	}
-	return p.close()
+	return p.closeLocked()
 }
 
 // Remove closes and deletes the file.
 func (p *Partial) Remove() error {
 	p.all.mu.Lock()
 	defer p.all.mu.Unlock()
-	return p.remove()
+	return p.removeLocked()
 }
 
-func (p *Partial) close() (err error) {
+func (p *Partial) closeLocked() (err error) {
 	if p.file != nil {
 		err = p.file.Close()
 		p.file = nil
@@ -192,33 +202,55 @@ func (p *Partial) close() (err error) {
 	return err
 }
 
-func (p *Partial) remove() error {
+func (p *Partial) removeLocked() error {
 	if p.all.files[p.transfer] != p {
 		return nil
 	}
-	if err := errors.Join(p.close(), p.all.fs.Remove(p.path())); err != nil {
+	if err := errors.Join(p.closeLocked(), p.all.fs.Remove(p.path())); err != nil {
 		return err
 	}
-	p.resize(0)
+	p.resizeLocked(0)
 	delete(p.all.files, p.transfer)
 	return nil
 }
 
-// dropClosed removes the closed files that unwanted picks. The caller holds mu.
-func (ps *partials) dropClosed(unwanted func(Transfer) bool) {
+// dropClosedLocked removes the closed files that unwanted picks.
+func (ps *partials) dropClosedLocked(unwanted func(Transfer) bool) {
 	for t, p := range ps.files {
 		if p.file == nil && unwanted(t) {
-			_ = p.remove() // it stays listed, for the next time
+			_ = p.removeLocked() // it stays listed, for the next time
 		}
 	}
 }
 
-// dropBelow removes the files below a sender's floor. Those of its other epochs
-// go too, since no floor may ever come for them.
-func (ps *partials) dropBelow(floor Transfer) {
+// dropSettled removes the files of transfers that their sender has given up.
+func (ps *partials) dropSettled(series Transfer, r Range) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	ps.dropClosed(func(t Transfer) bool { return t.below(floor) || t.Peer == floor.Peer && t.Epoch != floor.Epoch })
+	ps.dropClosedLocked(func(t Transfer) bool { return t.within(series, r) })
+}
+
+// maxAge is how long a file of another epoch is kept. Nothing may ever settle
+// it, but its sender, or a clone of that, may also come back for it.
+const maxAge = 64
+
+// age counts an arrival against its sender's files of other epochs.
+func (ps *partials) age(arrived Transfer) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.dropClosedLocked(func(t Transfer) bool {
+		if t.Peer == arrived.Peer && t.Epoch != arrived.Epoch {
+			ps.files[t].age++
+		}
+		return ps.files[t].age > maxAge
+	})
+}
+
+// usedBy returns how much a peer's files hold.
+func (ps *partials) usedBy(peer identity.ID) int64 {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	return ps.used[peer]
 }
 
 // DropPartials removes a peer's unfinished transfers, but for those under way.
@@ -226,5 +258,5 @@ func (in *Inbox) DropPartials(peer identity.ID) {
 	ps := in.partials
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	ps.dropClosed(func(t Transfer) bool { return t.Peer == peer })
+	ps.dropClosedLocked(func(t Transfer) bool { return t.Peer == peer })
 }

@@ -1,13 +1,15 @@
 package inbox
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path"
 	"time"
 	"unicode"
 
-	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 )
 
@@ -27,70 +29,40 @@ type Staged struct {
 	synced, committed, closed bool
 }
 
-// Stage starts the file of a transfer for which Receipt returned nil. It may
-// take up to size bytes, and its Partial about frames. A full disk or quota
-// gives durable.ErrFull.
-func (in *Inbox) Stage(t Transfer, size, frames int64) (*Staged, error) {
-	if size < 0 || size > maxSize || frames < 0 || frames > maxSize {
+// Stage starts the file of a transfer for which Receipt returned nil. It is
+// expected to take size bytes, and may take limit. A full disk or quota gives
+// durable.ErrFull.
+func (in *Inbox) Stage(t Transfer, size, limit int64) (*Staged, error) {
+	if size < 0 || limit < size || limit > maxSize {
 		return nil, fmt.Errorf("a file cannot have %d bytes", size)
 	}
-	in.mu.Lock()
-	owed := in.owed[t] != nil
-	in.mu.Unlock()
-	if owed {
+	if in.isLanding(t) {
 		return nil, errors.New("the transfer's file is already staged")
 	}
-	if err := in.reserve(t.Peer, size); err != nil {
+	// Frames make way for the file as they are decoded, so it needs room only
+	// once, and for the piece at hand.
+	s := &Staged{in: in, transfer: t, limit: limit, unwritten: max(0, size-in.partials.size(t)) + min(size, 2<<20)}
+	err := in.reserve(t.Peer, s.limit, s.unwritten)
+	if err != nil {
 		return nil, err
 	}
-	// Only what can be finished is begun. Else the partial files of several
-	// transfers could fill the disk between them, and none would ever end.
-	s := &Staged{in: in, transfer: t, limit: size, unwritten: size + max(0, frames-in.partials.size(t))}
-	err := in.fs.Room(in.staging, in.unwritten.Add(s.unwritten))
-	if err == nil {
-		s.file, err = in.fs.Create(in.stagedPath(t), fileMode)
-	}
-	if err != nil {
-		s.release()
+	if s.file, err = in.fs.Create(in.stagedPath(t), fileMode); err != nil {
+		in.unreserve(t.Peer, s.limit, s.unwritten)
 		return nil, err
 	}
 	return s, nil
 }
 
-// release gives back what was set aside for the file.
-func (s *Staged) release() {
-	s.in.promise(s.transfer.Peer, -s.limit)
-	s.in.unwritten.Add(-s.unwritten)
+// Spend says that the transfer has used n bytes of the room set aside for it.
+func (s *Staged) Spend(n int64) {
+	n = min(n, s.unwritten)
+	s.unwritten -= n
+	s.in.unwritten.Add(-n)
 }
 
-// promise adds to the bytes promised to a peer's staged files, and returns their sum.
-func (in *Inbox) promise(peer identity.ID, size int64) int64 {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.staged[peer] += size
-	return in.staged[peer]
-}
-
-func (in *Inbox) reserve(peer identity.ID, size int64) error {
-	staged := in.promise(peer, size)
-	if in.opts.Quota == 0 {
-		return nil
-	}
-	used, err := in.used(peer)
-	if err == nil && used+staged > in.opts.Quota {
-		// Other programs take files away without telling.
-		if err = in.sweepUnlessFresh(); err == nil {
-			used, err = in.used(peer)
-		}
-	}
-	if err == nil && used+staged > in.opts.Quota {
-		err = fmt.Errorf("%w: the sender's files take %d bytes of its inbox quota of %d, and this one needs %d; remove some or raise the quota",
-			durable.ErrFull, used+staged-size, in.opts.Quota, size)
-	}
-	if err != nil {
-		in.promise(peer, -size)
-	}
-	return err
+// Tight reports whether the disk lacks room for the whole file beside its frames.
+func (s *Staged) Tight() bool {
+	return s.in.fs.Room(s.in.staging, s.in.unwritten.Load()-s.unwritten+s.limit) != nil
 }
 
 // Write appends to the file.
@@ -100,8 +72,7 @@ func (s *Staged) Write(p []byte) (int, error) {
 	}
 	n, err := s.file.Limited().Write(p)
 	s.size += int64(n)
-	s.unwritten -= int64(n)
-	s.in.unwritten.Add(-int64(n))
+	s.Spend(int64(n))
 	s.synced = false
 	return n, err
 }
@@ -115,28 +86,69 @@ func (s *Staged) Finish() (*io.SectionReader, error) {
 	return io.NewSectionReader(s.file, 0, s.size), nil
 }
 
-// Commit stores the receipt and moves the file into the inbox. It returns a with
-// its Seq, Peer, Path, Size and Time filled in. floor is the lowest counter that
-// the sender has not settled. After an error, ask Receipt before staging again.
-func (s *Staged) Commit(a Arrival, receipt []byte, floor uint64) (Arrival, error) {
-	in, t := s.in, s.transfer
+// A Delivery is what is stored with a file.
+type Delivery struct {
+	Arrival Arrival // without its Seq, Peer, Path, Size and Time
+	Receipt []byte
+	// Settled are counters in the transfer's epoch that the sender is done with.
+	Settled []Range
+	// Proof is kept for Earlier, if there is a Fingerprint.
+	Fingerprint, Proof []byte
+	// Once makes no second copy of a file that lies under its name already.
+	Once bool
+}
+
+// Commit stores the receipt and moves the file into the inbox. After an error,
+// ask Receipt before staging again.
+func (s *Staged) Commit(d Delivery) (*Receipt, error) {
+	in, t, a := s.in, s.transfer, d.Arrival
 	if !s.synced || s.committed {
-		return Arrival{}, errors.New("inbox: Commit must follow Finish, once")
+		return nil, errors.New("inbox: Commit must follow Finish, once")
 	}
-	// A receipt must never outlast its file.
-	if err := in.fs.SyncDir(in.staging); err != nil {
-		return Arrival{}, err
-	}
-	s.committed = true
 	a.Seq, a.Peer, a.Size, a.Time = 0, t.Peer, s.size, plausible(in.opts.Now())
 	a.Name, a.ModTime = escape(a.Name, unicode.IsControl), plausible(a.ModTime)
-	l := &landing{transfer: t, floor: min(floor, t.Counter), receiptRecord: receiptRecord{Receipt: receipt, Arrival: a}}
-	if err := in.land(l); err != nil {
-		return Arrival{}, err
+	a.Path = path.Join(safePath(a.PeerName, a.Name, false)...)
+	l := &landing{
+		transfer: t, settled: d.Settled, fingerprint: d.Fingerprint, proof: d.Proof,
+		receiptRecord: receiptRecord{Receipt: d.Receipt, Arrival: a},
 	}
-	in.dropBelow(Transfer{t.Peer, t.Epoch, l.floor})
+	finish := in.land
+	if d.Once && in.holds(a) {
+		if err := in.fs.Remove(s.file.Name()); err != nil {
+			return nil, err
+		}
+		finish = in.recordAlone
+	}
+	// After a power cut, the receipt says that the staged file is to be moved in.
+	if err := in.fs.SyncDir(in.staging); err != nil {
+		return nil, err
+	}
+	s.committed = true
+	if err := finish(l); err != nil {
+		return nil, err
+	}
+	for _, r := range d.Settled {
+		in.partials.dropSettled(t, r)
+		in.landOwed(t, r)
+	}
+	in.partials.age(t)
 	in.tidy()
-	return l.Arrival, nil
+	return l.receipt(), nil
+}
+
+// holds reports whether the file at a's path has a's content.
+func (in *Inbox) holds(a Arrival) bool {
+	if in.gone(a) {
+		return false
+	}
+	file, err := os.Open(in.path(a.Path))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	sum := sha256.New()
+	_, err = io.Copy(sum, file)
+	return err == nil && Hash(sum.Sum(nil)) == a.SHA256
 }
 
 // plausible returns t, or the zero time if t is one that cannot be stored.
@@ -153,23 +165,10 @@ func (s *Staged) Close() error {
 		return nil
 	}
 	s.closed = true
-	s.release()
+	s.in.unreserve(s.transfer.Peer, s.limit, s.unwritten)
 	err := s.file.Close()
 	if !s.committed {
 		err = errors.Join(err, s.in.fs.Remove(s.file.Name()))
 	}
 	return err
-}
-
-// dropBelow removes the files of transfers that their sender has given up.
-func (in *Inbox) dropBelow(floor Transfer) {
-	in.partials.dropBelow(floor)
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for t := range in.owed {
-		if t.below(floor) {
-			delete(in.owed, t)
-			_ = in.fs.Remove(in.stagedPath(t)) // or else the next Open does
-		}
-	}
 }

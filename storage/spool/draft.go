@@ -19,15 +19,28 @@ const maxHeld = 64 << 10
 type Draft struct {
 	Entry
 
-	spool *Spool
-	held  []byte        // what is sealed and not yet written
-	file  *durable.File // nil for a small draft, and after Commit or Abort
+	spool  *Spool
+	borrow bool
+	held   []byte        // what is sealed and not yet written
+	file   *durable.File // nil for a small draft, and after Commit or Abort
+}
+
+// lastReserve is what a draft that borrows leaves for the database.
+const lastReserve = 1 << 20
+
+// Room returns durable.ErrFull unless the disk can spare size bytes. To borrow
+// is to take them from the space that is kept free.
+func (s *Spool) Room(size int64, borrow bool) error {
+	if borrow {
+		size -= max(0, s.fs.MinFree-lastReserve)
+	}
+	return s.fs.Room(s.dir, size)
 }
 
 // Create copies body into the spool. The caller must Commit or Abort the result.
-// A disk that is nearly full gives durable.ErrFull, here or from Commit.
-func (s *Spool) Create(body io.Reader) (d *Draft, err error) {
-	d = &Draft{Entry: Entry{key: seal.NewSecret()}, spool: s}
+// A disk without Room gives durable.ErrFull, here or from Commit.
+func (s *Spool) Create(body io.Reader, borrow bool) (d *Draft, err error) {
+	d = &Draft{Entry: Entry{key: seal.NewSecret()}, spool: s, borrow: borrow}
 	if d.Size, err = seal.Encrypt(draftWriter{d}, body, d.key); err != nil {
 		d.Abort()
 		return nil, err
@@ -46,18 +59,31 @@ func (d draftWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	if d.held != nil {
-		if _, err := d.file.Limited().Write(d.held); err != nil {
+		if _, err := d.write(d.held); err != nil {
 			return 0, err
 		}
 		d.held = nil
 	}
-	return d.file.Limited().Write(p)
+	return d.write(p)
+}
+
+func (d *Draft) write(p []byte) (int, error) {
+	if err := d.spool.Room(int64(len(p)), d.borrow); err != nil {
+		return 0, err
+	}
+	return d.file.Write(p)
+}
+
+// newName sorts after the earlier ones, so that the queue's index grows at one
+// end. Its random part keeps it unique in a folder that was put back.
+func (s *Spool) newName() string {
+	return fmt.Sprintf("%014x%s", s.named.Add(1), strings.ToLower(rand.Text()[:12]))
 }
 
 // open gives the draft a file, unless it has one.
 func (d *Draft) open() (err error) {
 	if d.file == nil {
-		d.File = strings.ToLower(rand.Text())
+		d.File = d.spool.newName()
 		d.file, err = d.spool.fs.Create(d.spool.path(d.File+durable.TempSuffix), 0o600)
 	}
 	return err
@@ -72,7 +98,7 @@ func (d *Draft) Commit(record []byte, group string) (_ *Entry, err error) {
 		return nil, fmt.Errorf("the queue record has %d bytes, and the limit is %d", len(record), maxRecord)
 	}
 	d.Record = record
-	if d.file != nil {
+	if d.file != nil || d.borrow {
 		err = d.spool.commit([]*Draft{d})
 	} else {
 		err = d.spool.small.Join(group, d, d.spool.commit)
@@ -94,9 +120,10 @@ func (s *Spool) commit(drafts []*Draft) error {
 	for _, d := range drafts {
 		d.File, d.Entries, d.offset = first.File, len(drafts), offset
 		trailer := s.trailer(&d.Entry)
-		parts, offset = append(parts, d.held, trailer), offset+int64(len(d.held)+len(trailer))
+		parts, offset = append(parts, d.held, trailer), offset+seal.EncryptedSize(d.Size)+int64(len(trailer))
+		d.End = offset
 	}
-	if _, err := first.file.Limited().Write(slices.Concat(parts...)); err != nil {
+	if _, err := first.write(slices.Concat(parts...)); err != nil {
 		return err
 	}
 	if err := first.file.Sync(); err != nil {

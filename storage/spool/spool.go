@@ -5,12 +5,15 @@
 package spool
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/internal/durable"
@@ -25,14 +28,22 @@ type Spool struct {
 	dir string
 	fs  *durable.FS
 	key seal.Secret
+	log *slog.Logger
 
+	named atomic.Uint64 // the number in the last file's name
 	small durable.GroupCommit[*Draft]
+}
+
+// A Location is where an entry lies.
+type Location struct {
+	File string `json:"file"` // its name in the spool
+	End  int64  `json:"end"`
 }
 
 // An Entry is an original that is safely in the spool.
 type Entry struct {
-	File    string // its name in the spool
-	Entries int    // how many the file holds
+	Location
+	Entries int    // how many the file holds, if it comes from Commit or Scan
 	Size    int64  // of the original
 	Record  []byte // as given to Commit
 
@@ -48,48 +59,69 @@ func (e *Entry) ID() string {
 	return fmt.Sprintf("%s.%x", e.File, e.offset)
 }
 
-// Open returns the spool in d's folder, and its entries in no particular order.
-// It removes unfinished entries, and reports and sets aside damaged ones.
-func Open(d *db.DB, log *slog.Logger) (*Spool, []*Entry, error) {
-	s := &Spool{dir: filepath.Join(d.Dir(), "spool"), fs: d.FS(), key: d.StoreKey()}
+// Open returns the spool in d's folder. Scan it before adding to it.
+func Open(d *db.DB, log *slog.Logger) (*Spool, error) {
+	s := &Spool{dir: filepath.Join(d.Dir(), "spool"), fs: d.FS(), key: d.StoreKey(), log: log}
+	s.named.Store(d.Run() << 32)
 	if err := s.fs.MkdirAll(s.dir, 0o700); err != nil {
-		return nil, nil, fmt.Errorf("making the spool: %w", err)
+		return nil, fmt.Errorf("making the spool: %w", err)
 	}
-	files, err := os.ReadDir(s.dir)
+	return s, nil
+}
+
+// Scan calls found with the intact entries of each file, in no particular
+// order. It removes unfinished files, and sets aside those with nothing intact.
+func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
+	// The last run may have died between a rename and its sync.
+	if err := s.fs.SyncDir(s.dir); err != nil {
+		return err
+	}
+	dir, err := os.Open(s.dir)
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading the spool: %w", err)
+		return err
 	}
-	var entries []*Entry
-	for _, file := range files {
-		name := file.Name()
-		switch {
-		case !file.Type().IsRegular() || strings.HasSuffix(name, damagedSuffix):
-		case strings.HasSuffix(name, durable.TempSuffix):
-			err = s.fs.Remove(s.path(name))
-		default:
-			var found []*Entry
-			found, err = s.load(name)
-			entries = append(entries, found...)
-			if isDamage(err) {
-				err = s.setAside(name, found, err, log)
+	defer dir.Close()
+	for {
+		files, err := dir.ReadDir(1024) // a backlog's names alone would take megabytes
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		for i := 0; i < len(files) && err == nil; i++ {
+			if files[i].Type().IsRegular() {
+				err = s.scanFile(files[i].Name(), found)
 			}
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("reading the spool: %w", err)
+			return err
 		}
 	}
-	// The last run may have died between a rename and its sync.
-	return s, entries, s.fs.SyncDir(s.dir)
+}
+
+func (s *Spool) scanFile(name string, found func(string, []*Entry) error) error {
+	switch {
+	case strings.HasSuffix(name, damagedSuffix):
+		return nil
+	case strings.HasSuffix(name, durable.TempSuffix):
+		return s.fs.Remove(s.path(name))
+	}
+	intact, damage := s.load(name)
+	if damage != nil && !IsDamage(damage) {
+		return damage
+	}
+	if err := found(name, intact); err != nil || damage == nil {
+		return err
+	}
+	return s.setAside(name, intact, damage)
 }
 
 // setAside reports a damaged file, and renames it unless some of it can still be sent.
-func (s *Spool) setAside(name string, intact []*Entry, damage error, log *slog.Logger) error {
+func (s *Spool) setAside(name string, intact []*Entry, damage error) error {
 	const message = "a queued file is damaged and cannot be sent"
 	if len(intact) > 0 {
-		log.Error(message, "error", damage, "file", s.path(name), "intact_beside_it", len(intact))
+		s.log.Error(message, "error", damage, "file", s.path(name), "intact_beside_it", len(intact))
 		return nil
 	}
-	log.Error(message, "error", damage, "set_aside", s.path(name+damagedSuffix))
+	s.log.Error(message, "error", damage, "set_aside", s.path(name+damagedSuffix))
 	return s.fs.Rename(s.path(name), s.path(name+damagedSuffix))
 }
 
@@ -101,14 +133,24 @@ type Reader struct {
 	io.Closer
 }
 
-// Read opens an entry.
-func (s *Spool) Read(e *Entry) (*Reader, error) {
-	file, err := os.Open(s.path(e.File))
+// Read opens an entry, and returns its record. IsDamage tells whether an error will last.
+func (s *Spool) Read(at Location) (*Reader, []byte, error) {
+	file, err := os.Open(s.path(at.File))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
+	}
+	e, err := s.entryBefore(file, at.File, at.End)
+	if err != nil {
+		return nil, nil, errors.Join(err, file.Close())
 	}
 	sealed := io.NewSectionReader(file, e.offset, seal.EncryptedSize(e.Size))
-	return &Reader{io.NewSectionReader(seal.NewDecrypter(sealed, e.Size, e.key), 0, e.Size), file}, nil
+	return &Reader{io.NewSectionReader(seal.NewDecrypter(sealed, e.Size, e.key), 0, e.Size), file}, e.Record, nil
+}
+
+// Holds reports whether a file may be in the spool.
+func (s *Spool) Holds(file string) bool {
+	_, err := os.Lstat(s.path(file))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Remove removes a file, with all its entries, for good. Concurrent calls share a sync.

@@ -36,10 +36,20 @@ func openDB(t *testing.T, fsys *durable.FS) *db.DB {
 	return d
 }
 
+func scan(d *db.DB) (s *Spool, entries []*Entry, err error) {
+	if s, err = Open(d, slog.New(slog.DiscardHandler)); err == nil {
+		err = s.Scan(func(_ string, intact []*Entry) error {
+			entries = append(entries, intact...)
+			return nil
+		})
+	}
+	return s, entries, err
+}
+
 // reopen returns the spool and its originals by their records.
 func reopen(t *testing.T, d *db.DB) (*Spool, map[string]string) {
 	t.Helper()
-	s, entries, err := Open(d, slog.New(slog.DiscardHandler))
+	s, entries, err := scan(d)
 	check(t, err)
 	originals := map[string]string{}
 	for _, e := range entries {
@@ -51,7 +61,7 @@ func reopen(t *testing.T, d *db.DB) (*Spool, map[string]string) {
 }
 
 func readAll(s *Spool, e *Entry) ([]byte, error) {
-	r, err := s.Read(e)
+	r, _, err := s.Read(e.Location)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +70,7 @@ func readAll(s *Spool, e *Entry) ([]byte, error) {
 }
 
 func add(s *Spool, record, body string) (*Entry, error) {
-	draft, err := s.Create(strings.NewReader(body))
+	draft, err := s.Create(strings.NewReader(body), false)
 	if err != nil {
 		return nil, err
 	}
@@ -149,7 +159,7 @@ func TestDamagedEntryHoldsUpNoOther(t *testing.T) {
 	check(t, err)
 	for name, content := range map[string][]byte{"empty": nil, "cut": stored[:1000], "copied": stored, "footer": stored[len(stored)-footerSize:]} {
 		check(t, os.WriteFile(s.path(name), content, 0o600))
-		_, entries, err := Open(d, slog.New(slog.DiscardHandler))
+		_, entries, err := scan(d)
 		if _, statErr := os.Stat(s.path(name + damagedSuffix)); err != nil || statErr != nil || len(entries) != 1 {
 			t.Errorf("%s: %d entries, %v, %v", name, len(entries), err, statErr)
 		}
@@ -177,7 +187,7 @@ func burst(t *testing.T, groups ...string) (d *db.DB, entries []*Entry) {
 	var wg sync.WaitGroup
 	for i, group := range groups {
 		wg.Go(func() {
-			draft, err := s.Create(strings.NewReader(body[:100*i]))
+			draft, err := s.Create(strings.NewReader(body[:100*i]), false)
 			if err == nil {
 				entries[i], err = draft.Commit(fmt.Append(nil, i), group)
 			}
@@ -206,7 +216,7 @@ func TestSmallEntriesOfOneGroupShareAFile(t *testing.T) {
 				t.Errorf("entry %d is not its original, now or after a restart: %v", i, err)
 			}
 		}
-		_, loaded, err := Open(d, slog.New(slog.DiscardHandler))
+		_, loaded, err := scan(d)
 		check(t, err)
 		for _, e := range loaded {
 			delete(ids, e.ID())
@@ -241,4 +251,27 @@ func TestDamageInASharedFileCostsOneEntry(t *testing.T) {
 			t.Errorf("%d entries after a restart, want the first file's and two of the second's", len(got))
 		}
 	})
+}
+
+func TestScratchIsEncryptedAndLeavesNoFile(t *testing.T) {
+	s, _ := reopen(t, openDB(t, nil))
+	scratch, err := s.NewScratch()
+	check(t, err)
+	defer scratch.Close()
+	blocks := []string{body, "", "plain"}
+	for _, block := range blocks {
+		check(t, scratch.Append([]byte(block)))
+	}
+	for i, want := range slices.Backward(blocks) {
+		if got, err := scratch.Block(i); err != nil || string(got) != want {
+			t.Errorf("block %d has %d bytes: %v", i, len(got), err)
+		}
+	}
+	stored, err := io.ReadAll(io.NewSectionReader(scratch.file, 0, math.MaxInt64))
+	if err != nil || len(stored) < len(body) || bytes.Contains(stored, []byte("plain")) {
+		t.Errorf("the file has %d bytes, or shows its content: %v", len(stored), err)
+	}
+	if files, _ := os.ReadDir(s.dir); len(files) > 0 {
+		t.Errorf("left %v", files)
+	}
 }

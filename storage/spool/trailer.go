@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"syscall"
@@ -27,8 +28,9 @@ const (
 
 var errNoTrailer = errors.New("the entry is cut short, or is of an unknown version")
 
-func isDamage(err error) bool {
-	return errors.Is(err, errNoTrailer) || errors.Is(err, seal.ErrOpen) || errors.Is(err, syscall.EIO)
+// IsDamage reports whether err says that an entry is damaged or gone.
+func IsDamage(err error) bool {
+	return slices.ContainsFunc([]error{errNoTrailer, seal.ErrOpen, syscall.EIO, io.EOF, fs.ErrNotExist}, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // label ties a trailer to its file's name, so that a stray copy is not sent too.
@@ -58,7 +60,7 @@ func (s *Spool) load(name string) (entries []*Entry, damage error) {
 		switch e, err := s.entryBefore(file, name, end); {
 		case err == nil:
 			entries, end = append(entries, e), e.offset
-		case isDamage(err):
+		case IsDamage(err):
 			damage, end = err, earlierEnd(file, end)
 		default:
 			return nil, err
@@ -87,6 +89,7 @@ func earlierEnd(file io.ReaderAt, end int64) int64 {
 
 // entryBefore reads the entry that ends at an offset.
 func (s *Spool) entryBefore(file io.ReaderAt, name string, end int64) (*Entry, error) {
+	at := Location{name, end}
 	if end -= int64(footerSize); end < 0 {
 		return nil, errNoTrailer
 	}
@@ -107,10 +110,10 @@ func (s *Spool) entryBefore(file io.ReaderAt, name string, end int64) (*Entry, e
 		return nil, fmt.Errorf("opening the entry's record: %w", err)
 	}
 	e := &Entry{
-		File:   name,
-		Size:   int64(binary.BigEndian.Uint64(plain[seal.SecretSize:])),
-		Record: plain[fixedSize:],
-		key:    seal.SecretFrom([seal.SecretSize]byte(plain)),
+		Location: at,
+		Size:     int64(binary.BigEndian.Uint64(plain[seal.SecretSize:])),
+		Record:   plain[fixedSize:],
+		key:      seal.SecretFrom([seal.SecretSize]byte(plain)),
 	}
 	if e.offset = end - length - seal.EncryptedSize(e.Size); e.offset < 0 {
 		return nil, errNoTrailer

@@ -9,6 +9,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -16,6 +17,7 @@ import (
 
 // A link is a delivery.Link to one peer.
 type link struct {
+	delivery.StoreAndForward
 	r        *Relay
 	peer     identity.ID
 	task     string // its name in reports
@@ -50,8 +52,6 @@ func newLinkLocked(r *Relay, peer identity.ID) *link {
 }
 
 func (l *link) Peer() identity.ID { return l.peer }
-
-func (l *link) Relayed() bool { return true }
 
 func (l *link) Close() { l.cancel() }
 

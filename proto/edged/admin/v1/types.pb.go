@@ -365,8 +365,13 @@ type Transfer struct {
 	// As in Audit.
 	ReconstructionError float64 `protobuf:"fixed64,16,opt,name=reconstruction_error,json=reconstructionError,proto3" json:"reconstruction_error,omitempty"`
 	Threshold           float64 `protobuf:"fixed64,17,opt,name=threshold,proto3" json:"threshold,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Once delivered: its path in this node's folder of the peer's inbox. It differs from
+	// the name if that was taken or unsafe.
+	StoredAs string `protobuf:"bytes,18,opt,name=stored_as,json=storedAs,proto3" json:"stored_as,omitempty"`
+	// If it was skipped after it had been queued: the delivery that has its receipt.
+	EarlierId     string `protobuf:"bytes,19,opt,name=earlier_id,json=earlierId,proto3" json:"earlier_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transfer) Reset() {
@@ -516,6 +521,20 @@ func (x *Transfer) GetThreshold() float64 {
 		return x.Threshold
 	}
 	return 0
+}
+
+func (x *Transfer) GetStoredAs() string {
+	if x != nil {
+		return x.StoredAs
+	}
+	return ""
+}
+
+func (x *Transfer) GetEarlierId() string {
+	if x != nil {
+		return x.EarlierId
+	}
+	return ""
 }
 
 // Arrival is a file that a peer has delivered.
@@ -996,7 +1015,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"Accusation\x12\x18\n" +
 	"\aaccuser\x18\x01 \x01(\tR\aaccuser\x12\x16\n" +
 	"\x06counts\x18\x02 \x01(\bR\x06counts\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xda\x03\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x96\x04\n" +
 	"\bTransfer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1016,7 +1035,10 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\n" +
 	"wire_bytes\x18\x0f \x01(\x03R\twireBytes\x121\n" +
 	"\x14reconstruction_error\x18\x10 \x01(\x01R\x13reconstructionError\x12\x1c\n" +
-	"\tthreshold\x18\x11 \x01(\x01R\tthreshold\"\x86\x02\n" +
+	"\tthreshold\x18\x11 \x01(\x01R\tthreshold\x12\x1b\n" +
+	"\tstored_as\x18\x12 \x01(\tR\bstoredAs\x12\x1d\n" +
+	"\n" +
+	"earlier_id\x18\x13 \x01(\tR\tearlierId\"\x86\x02\n" +
 	"\aArrival\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +

@@ -1,0 +1,29 @@
+package delivery
+
+import (
+	"github.com/edged/edged/crypto/identity"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// abilities are this node's.
+const abilities = uint64(peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES)
+
+// Introduce returns what a peer is told at the start of a connection.
+func (x *Exchange) Introduce(peer identity.ID) *peerv1.Introduction {
+	intro := &peerv1.Introduction{Abilities: abilities}
+	if m, err := x.opt.Inbox.Mark(peer); err == nil {
+		intro.Received = markProto(m)
+	}
+	return intro
+}
+
+func (x *Exchange) learnAbilities(peer identity.ID, theirs uint64) {
+	if err := x.opt.Peers.LearnAbilities(peer, theirs); err != nil {
+		x.opt.Log.Warn("cannot store what a peer can take", "peer", peer.Short(), "err", err)
+	}
+}
+
+func mark(m *peerv1.Mark) inbox.Mark { return inbox.Mark{Run: m.GetRun(), Count: m.GetCount()} }
+
+func markProto(m inbox.Mark) *peerv1.Mark { return &peerv1.Mark{Run: m.Run, Count: m.Count} }

@@ -1,0 +1,83 @@
+package queue
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+)
+
+// State is how far a transfer has come.
+type State uint8
+
+// The states of a transfer.
+const (
+	Queued    State = iota // its turn will come soon
+	Sending                // an attempt is under way
+	Waiting                // the peer is unreachable, evicted or keeps failing; Err says which
+	Relayed                // a relay holds it for the peer
+	Delivered              // the peer's receipt has passed the audit
+	Failed                 // given up, lost or cancelled; Err says why
+)
+
+func (s State) String() string {
+	return [...]string{"queued", "sending", "waiting", "relayed", "delivered", "failed"}[s]
+}
+
+// Final reports whether nothing more will happen unless someone asks.
+func (s State) Final() bool { return s == Delivered || s == Failed }
+
+// Priority orders the files for one peer. A higher one interrupts a lower.
+type Priority int8
+
+// The priorities.
+const (
+	Low Priority = iota - 1
+	Normal
+	Urgent
+)
+
+var priorityNames = []string{"low", "normal", "urgent"}
+
+func (p Priority) String() string { return priorityNames[p-Low] }
+
+// ParsePriority is the inverse of String.
+func ParsePriority(name string) (Priority, error) {
+	i := slices.Index(priorityNames, name)
+	if i < 0 {
+		return Normal, fmt.Errorf("unknown priority %q: choose urgent, normal or low", name)
+	}
+	return Low + Priority(i), nil
+}
+
+// A Status describes the transfer of one file to one peer.
+type Status struct {
+	ID       string            `json:"id"`
+	Peer     identity.ID       `json:"peer"`
+	PeerName string            `json:"peer_name"`
+	Name     string            `json:"name"`
+	Size     int64             `json:"size"`
+	SHA256   [sha256.Size]byte `json:"-"`
+	Time     time.Time         `json:"time"` // when it was queued, or delivered
+	Priority Priority          `json:"priority,omitzero"`
+
+	State    State   `json:"-"`
+	Err      string  `json:"-"` // why the last attempt failed, or none is made
+	Progress float64 `json:"-"` // from 0 to 1; it jumps at the end by as much as coding saved
+	Skipped  bool    `json:"-"` // the peer had the file, and the rest describes that delivery
+	Earlier  string  `json:"-"` // the ID of that delivery, if it is not ID
+	Attempts int     `json:"attempts"`
+	// WireBytes is what all attempts cost on the connection, both ways, with
+	// the framing of gRPC and TLS. Opening the connection is not included.
+	WireBytes int64 `json:"wire_bytes"`
+
+	StoredAs  string         `json:"stored_as,omitzero"` // in our folder of the peer's inbox
+	Fidelity  codec.Fidelity `json:"fidelity,omitzero"`  // as asked for, until delivered; then as used
+	Route     string         `json:"route"`
+	Reason    string         `json:"reason,omitzero"` // why it went as bytes, or exact
+	Error     float64        `json:"error,omitzero"`  // the reconstruction error in the last receipt
+	Threshold float64        `json:"threshold,omitzero"`
+}

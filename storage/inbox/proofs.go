@@ -1,0 +1,100 @@
+package inbox
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/storage/db"
+)
+
+// A receipt goes as soon as its sender has settled the transfer. A proof stays
+// for much longer, for a sender that has forgotten the delivery.
+var (
+	proofs     = db.Plain("inbox.proofs")      // a peer's ID and a fingerprint → proofHead, path, proof
+	proofOrder = db.Plain("inbox.proof order") // a rising number → a key of proofs
+	counts     = db.Vital("inbox.counts")      // a peer's ID → the files that have come from it
+)
+
+// A Mark is a place in the files that have come from one peer.
+type Mark struct {
+	Run   uint32 `json:"run"` // random, and new at each start
+	Count uint64 `json:"count"`
+}
+
+type proofHead struct {
+	Mark           Mark
+	Epoch, Counter uint64
+	PathLength     uint16
+}
+
+// Mark returns how many files have come from a peer. It goes back only if the
+// data folder does.
+func (in *Inbox) Mark(peer identity.ID) (Mark, error) {
+	m := Mark{Run: in.run}
+	err := in.db.View(func(tx *db.Tx) error {
+		m.Count = tx.Number(counts, peer[:])
+		return nil
+	})
+	return m, err
+}
+
+// Earlier returns the proof, as its Body, of a file that came from a peer with a
+// fingerprint, or nil. The file may have left the inbox since.
+func (in *Inbox) Earlier(peer identity.ID, fingerprint []byte) (*Receipt, error) {
+	var value []byte
+	err := in.db.View(func(tx *db.Tx) error {
+		value = tx.Get(proofs, slices.Concat(peer[:], fingerprint))
+		return nil
+	})
+	if value == nil {
+		return nil, err
+	}
+	var head proofHead
+	n, err := binary.Decode(value, binary.BigEndian, &head)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.landIfOwed(Transfer{peer, head.Epoch, head.Counter}); err != nil {
+		return nil, err
+	}
+	path, proof := value[n:][:head.PathLength], value[n:][head.PathLength:]
+	return &Receipt{Body: proof, Mark: head.Mark, Path: string(path)}, nil
+}
+
+// record stores all that a delivery leaves in the database, but for the index.
+func (in *Inbox) record(tx *db.Tx, l *landing) error {
+	t := l.transfer
+	count := tx.Number(counts, t.Peer[:])
+	if l.Mark == (Mark{}) {
+		l.Mark = Mark{in.run, count + 1}
+	}
+	tx.PutNumber(counts, t.Peer[:], max(count, l.Mark.Count))
+	for _, r := range l.settled {
+		in.settle(tx, t, r)
+	}
+	if l.fingerprint != nil {
+		path := l.receipt().Path
+		value, err := binary.Append(nil, binary.BigEndian, proofHead{l.Mark, t.Epoch, t.Counter, uint16(len(path))})
+		if err != nil {
+			return err
+		}
+		in.putProof(tx, slices.Concat(t.Peer[:], l.fingerprint), slices.Concat(value, []byte(path), l.proof))
+	}
+	return putJSON(tx, receipts, t.key(), l.receiptRecord)
+}
+
+// putProof also drops the oldest, a few at a time to keep commits small.
+func (in *Inbox) putProof(tx *db.Tx, key, value []byte) {
+	n := tx.NextSequence(proofOrder)
+	tx.Put(proofs, key, value)
+	tx.Put(proofOrder, seqKey(n), key)
+	dropped := 0
+	for seq, old := range tx.Scan(proofOrder, nil) {
+		if dropped++; n-binary.BigEndian.Uint64(seq) < uint64(in.opts.Proofs) || dropped > 16 {
+			break
+		}
+		tx.Delete(proofOrder, seq)
+		tx.Delete(proofs, old)
+	}
+}
