@@ -25,11 +25,14 @@ func info(from, to identity.ID, transfer []byte) []byte {
 
 // A Sender seals the frames of one attempt at one transfer. It belongs to one goroutine.
 type Sender struct {
-	context *hpke.Sender
+	context interface {
+		Seal(aad, plain []byte) ([]byte, error)
+	}
 	twister *Twister
 }
 
-// NewSender starts an attempt. The receiver needs enc, the encapsulation.
+// NewSender starts an attempt with a key exchange of its own; a Chain shares one.
+// The receiver needs enc, the encapsulation.
 // ChaCha20 is used because many gateways have no AES instructions.
 func NewSender(to *PublicKey, from identity.ID, transfer []byte) (enc []byte, s *Sender, err error) {
 	enc, context, err := hpke.NewSender(to.key, hpke.HKDFSHA256(), hpke.ChaCha20Poly1305(), info(from, to.owner.ID(), transfer))
@@ -51,7 +54,9 @@ func (s *Sender) Scramble(latents []byte) { s.twister.Scramble(latents) }
 
 // A Receiver opens one Sender's frames, in their order. It belongs to one goroutine.
 type Receiver struct {
-	context *hpke.Recipient
+	context interface {
+		Open(aad, sealed []byte) ([]byte, error)
+	}
 	twister *Twister
 }
 

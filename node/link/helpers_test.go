@@ -108,11 +108,6 @@ func (h *host) start() {
 	h.Start(h.serve, func(identity.ID, error) {}, func(identity.ID) *peerv1.Introduction { return nil })
 }
 
-func (h *host) restart() {
-	h.Close()
-	h.start()
-}
-
 func (h *host) fault(durable.Op, string) error {
 	if h.readOnly.Load() {
 		return syscall.EROFS
