@@ -39,6 +39,18 @@ func NewBudget(bytes int64) *Budget {
 	return &Budget{limit: images - reserve, reserve: reserve}
 }
 
+// Lend waits for so many bytes, or for the most that one call may hold, and
+// calls use with their number. It is for other work on images.
+func (b *Budget) Lend(ctx context.Context, bytes int64, use func(bytes int64)) error {
+	s := newShare(b)
+	defer s.shrink(0)
+	if err := s.await(ctx, bytes); err != nil {
+		return err
+	}
+	use(s.held)
+	return nil
+}
+
 // A share is what one call holds of a budget. Only that call changes held.
 type share struct {
 	*Budget

@@ -185,21 +185,6 @@ func TestFramesDoNotDependOnTheCores(t *testing.T) {
 	}
 }
 
-func TestThePreviewComesBeforeTheResidual(t *testing.T) {
-	rng := rand.New(rand.NewPCG(5, 5))
-	file := netpbm(colourPage, func(_, _, c int) int { return 200 - 70*c + rng.IntN(11) })
-	frames, _ := encode(t, file, codec.EncodeOptions{})
-	var preview image.Image
-	early := slices.DeleteFunc(frames, func(f codec.Frame) bool { return f.Kind > codec.KindLatent })
-	if _, _, err := tryDecode(t, early, codec.DecodeOptions{Preview: func(m image.Image) { preview = m }}); err == nil || preview == nil {
-		t.Fatalf("got the preview %v and the error %v, want both", preview, err)
-	}
-	c := color.RGBAModel.Convert(preview.At(100, 75)).(color.RGBA)
-	if preview.Bounds().Dx() != 200 || c.R < 200 || c.G/10 != 13 || c.B > 70 {
-		t.Errorf("the preview is %v with the colour %v", preview.Bounds(), c)
-	}
-}
-
 func TestSettingsSendTheFileAsBytes(t *testing.T) {
 	file := scan(colourPage)
 	raw, result := encode(t, file, codec.EncodeOptions{Raw: true})

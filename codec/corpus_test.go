@@ -2,7 +2,6 @@ package codec_test
 
 import (
 	"bytes"
-	"image"
 	"image/jpeg"
 	"os"
 	"path/filepath"
@@ -45,8 +44,11 @@ func TestCorpusPreviewShowsThePhotoAndNotItsThumbnail(t *testing.T) {
 			t.Fatal(err)
 		}
 		frames, sent := encode(t, file, codec.EncodeOptions{})
-		var preview image.Rectangle
-		_, _, _ = tryDecode(t, frames[:2], codec.DecodeOptions{Preview: func(m image.Image) { preview = m.Bounds() }})
+		picture, err := codec.Preview(t.Context(), from(frames[:2]), codec.DecodeOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		preview := picture.Bounds()
 		if want := config.Width / 8; preview.Dx() < want || sent.TextMask().Bounds().Dx() < want {
 			t.Errorf("the preview is %v and the mask %v, for a width of %d blocks", preview, sent.TextMask().Bounds(), want)
 		}
@@ -81,14 +83,17 @@ func TestCorpusPreviewAndLatentsResembleTheImage(t *testing.T) {
 	containertest.Corpus(t, "bench/bossbase", func(t *testing.T, _ string, file []byte) {
 		original := rasterOf(t, file).Pix8
 		frames, _ := encode(t, file, codec.EncodeOptions{})
-		got, _, err := tryDecode(t, frames, codec.DecodeOptions{Preview: func(m image.Image) {
-			preview := make([]uint8, len(original))
-			for i := range preview {
-				_, green, _, _ := m.At(i%m.Bounds().Dx(), i/m.Bounds().Dx()).RGBA()
-				preview[i] = uint8(green >> 8)
-			}
-			previewDB += measure.PSNR(original, preview)
-		}})
+		m, err := codec.Preview(t.Context(), from(frames), codec.DecodeOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		preview := make([]uint8, len(original))
+		for i := range preview {
+			_, green, _, _ := m.At(i%m.Bounds().Dx(), i/m.Bounds().Dx()).RGBA()
+			preview[i] = uint8(green >> 8)
+		}
+		previewDB += measure.PSNR(original, preview)
+		got, _, err := tryDecode(t, frames, codec.DecodeOptions{})
 		if err != nil || !bytes.Equal(got, file) {
 			t.Fatalf("the file does not arrive whole: %v", err)
 		}

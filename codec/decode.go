@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
 	"io"
 
 	"golang.org/x/sync/errgroup"
@@ -25,9 +24,6 @@ type DecodeOptions struct {
 	Starting func(need int64) error
 	// MaxSize is the most bytes that the file may have, or 0 for no limit.
 	MaxSize int64
-	// Preview, if set, is shown the autoencoder's picture of the largest page
-	// before the residual is read. Nothing has verified it.
-	Preview func(image.Image)
 }
 
 func (opt DecodeOptions) model(id ModelID) (*Model, error) {
@@ -112,9 +108,6 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 			return r.err
 		}
 		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
-	}
-	if opt.Preview != nil && len(result.pages) > 0 && h.citation == nil {
-		opt.Preview(result.mainPage().Preview(h.showsRGB()))
 	}
 	if err := readTiles(ctx, r, result, memory.workers(worker)); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"image"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -163,7 +162,10 @@ func seedStreams(t testing.TB) (streams [][]byte) {
 
 // decodeForged lets a stream be refused or taken, and goes on as a receiver would.
 func decodeForged(t *testing.T, flat []byte) (refused bool) {
-	opt := codec.DecodeOptions{Budget: codec.NewBudget(5 << 20), MaxSize: 1 << 20, Preview: func(m image.Image) { m.At(0, 0) }}
+	opt := codec.DecodeOptions{Budget: codec.NewBudget(5 << 20), MaxSize: 1 << 20}
+	if _, err := codec.Preview(t.Context(), from(unflatten(flat)), opt); errors.Is(err, codec.ErrInternal) {
+		t.Fatal(err)
+	}
 	file, result, err := tryDecode(t, unflatten(flat), opt)
 	if err != nil && strings.Contains(err.Error(), "internal fault") {
 		t.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"image"
-	"image/draw"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
@@ -65,8 +64,5 @@ func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions)
 	if err := errors.Join(r.err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	lazy := p.Preview(h.showsRGB())
-	picture := image.NewRGBA(lazy.Bounds())
-	draw.Draw(picture, picture.Rect, lazy, image.Point{}, draw.Src)
-	return picture, nil
+	return p.Preview(h.showsRGB()), nil
 }

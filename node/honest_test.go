@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -131,7 +132,7 @@ func TestFileThatFailsItsHashGoesAsBytes(t *testing.T) {
 		// The receiver's card spoils the first file that it syncs.
 		var armed atomic.Bool
 		a, b := w.pair(func(g *gateway) {
-			g.opt.FS = &durable.FS{Fault: func(op durable.Op, path string) error {
+			g.opt.FS = faults.New(func(op durable.Op, path string) error {
 				if op != durable.Sync || !strings.Contains(path, "staging") || !armed.Swap(false) {
 					return nil
 				}
@@ -141,7 +142,7 @@ func TestFileThatFailsItsHashGoesAsBytes(t *testing.T) {
 				}
 				stored[len(stored)-1] ^= 1
 				return os.WriteFile(path, stored, 0o600)
-			}}
+			})
 		})
 		armed.Store(true)
 		content := picture(1, 96, 64)

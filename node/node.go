@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/config"
@@ -277,6 +278,9 @@ func (n *Node) Models() *models.Store { return n.models }
 
 // Previews lists the files that are still arriving.
 func (n *Node) Previews() []delivery.Arriving { return n.exchange.Arriving() }
+
+// ReceiveBudget returns the memory for working on received images.
+func (n *Node) ReceiveBudget() *codec.Budget { return n.exchange.ReceiveBudget() }
 
 // Link says whether a peer is connected, or why not.
 func (n *Node) Link(id identity.ID) link.State { return n.links.State(id) }

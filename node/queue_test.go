@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/queue"
@@ -83,12 +84,12 @@ func TestFilesThatShareASpoolFileSettleEachByItself(t *testing.T) {
 		var hold atomic.Bool
 		proceed := make(chan struct{})
 		a := w.gateway("a", func(g *gateway) {
-			g.opt.FS = &durable.FS{Fault: func(op durable.Op, path string) error {
+			g.opt.FS = faults.New(func(op durable.Op, path string) error {
 				if op == durable.Sync && strings.Contains(path, "/spool/") && hold.Load() {
 					<-proceed
 				}
 				return nil
-			}}
+			})
 		})
 		b := w.gateway("b", setting(func(c *config.Config) { c.InboxQuota = 1000 }))
 		pair(a, b)
@@ -276,12 +277,12 @@ func TestFullReceiverIsProbedCheaplyAndLosesNothing(t *testing.T) {
 		const files = 40
 		var full atomic.Bool
 		a, b := w.pair(func(g *gateway) {
-			g.opt.FS = &durable.FS{Fault: func(op durable.Op, _ string) error {
+			g.opt.FS = faults.New(func(op durable.Op, _ string) error {
 				if full.Load() && (op == durable.Create || op == durable.Write) {
 					return syscall.ENOSPC
 				}
 				return nil
-			}}
+			})
 		})
 		full.Store(true)
 		want := map[string][]byte{}

@@ -57,11 +57,11 @@ func TestCallersDuringASyncShareTheNextOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var syncs, returned atomic.Int32
 		proceed := make(chan struct{})
-		f := &durable.FS{Fault: func(durable.Op, string) error {
+		f := faults.New(func(durable.Op, string) error {
 			syncs.Add(1)
 			<-proceed
 			return nil
-		}}
+		})
 		var wg sync.WaitGroup
 		for range 10 {
 			wg.Go(func() {

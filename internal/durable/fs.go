@@ -51,23 +51,10 @@ type FS struct {
 	// result is the change's. The change is made only if it calls apply.
 	Intercept func(c *Change, apply func() error) error
 
-	// Fault, if set, is asked before each change, from any goroutine. An error
-	// from it is returned in place of the change.
-	Fault func(op Op, path string) error
-
 	dirSyncs GroupCommit[struct{}]
 }
 
 func (f *FS) do(c *Change, apply func() error) error {
-	if f.Fault != nil {
-		op := c.Op
-		if op == Commit {
-			op = Write
-		}
-		if err := f.Fault(op, c.Path); err != nil {
-			return markFull(&fs.PathError{Op: string(op), Path: c.Path, Err: err})
-		}
-	}
 	if f.Intercept != nil {
 		return markFull(f.Intercept(c, apply))
 	}
@@ -77,11 +64,7 @@ func (f *FS) do(c *Change, apply func() error) error {
 // Commit calls a library that writes and syncs path by itself. As when a sync
 // fails, the change may have been made in spite of an error.
 func (f *FS) Commit(path string, commit func() error) error {
-	err := f.do(&Change{Op: Commit, Path: path}, commit)
-	if err == nil && f.Fault != nil {
-		err = f.do(&Change{Op: Sync, Path: path}, func() error { return nil })
-	}
-	return err
+	return f.do(&Change{Op: Commit, Path: path}, commit)
 }
 
 // MkdirAll makes a folder and its missing parents, and syncs their entries.

@@ -23,6 +23,9 @@ type Arriving struct {
 	Preview func(context.Context) (image.Image, error)
 }
 
+// ReceiveBudget returns the memory for working on received images.
+func (x *Exchange) ReceiveBudget() *codec.Budget { return x.receiveBudget }
+
 // Arriving lists the files being received.
 func (x *Exchange) Arriving() []Arriving {
 	x.mu.Lock()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/fleet/broker"
@@ -333,14 +334,14 @@ func TestReceiptStaysUntilItIsRecorded(t *testing.T) {
 	var armed atomic.Bool
 	reached, goOn := make(chan struct{}), make(chan struct{})
 	reach := sync.OnceFunc(func() { close(reached) })
-	a.opt.FS = &durable.FS{Fault: func(durable.Op, string) error {
+	a.opt.FS = faults.New(func(durable.Op, string) error {
 		if !armed.Load() || !a.Queue().Auditing(b.id) {
 			return nil
 		}
 		reach()
 		<-goOn
 		return nil
-	}}
+	})
 	a.offline(func() { armed.Store(true) })
 	<-reached
 	time.Sleep(4 * w.config.RetryMin)

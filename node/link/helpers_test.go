@@ -13,6 +13,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
@@ -50,7 +51,7 @@ type host struct {
 
 func newHost(t *testing.T, network *wire.Network, name string, key *identity.Key) *host {
 	h := &host{t: t, name: name, arrived: make(chan *peerv1.Message, 8)}
-	d, err := db.Open(t.TempDir(), db.Options{FS: &durable.FS{Fault: h.fault}})
+	d, err := db.Open(t.TempDir(), db.Options{FS: faults.New(h.fault)})
 	must(t, err)
 	t.Cleanup(func() { d.Close() })
 	store, err := peers.Open(d, time.Now)

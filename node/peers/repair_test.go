@@ -12,6 +12,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -53,12 +54,12 @@ func TestLostEvictionLeavesThePeerUntrusted(t *testing.T) {
 
 func TestFailedSaveOfCountersIsRepeated(t *testing.T) {
 	dir, id, full := t.TempDir(), identity.ID{1}, false
-	s := openOn(t, dir, &durable.FS{Fault: func(durable.Op, string) error {
+	s := openOn(t, dir, faults.New(func(durable.Op, string) error {
 		if full {
 			return syscall.ENOSPC
 		}
 		return nil
-	}})
+	}))
 	if err := s.Add(Peer{Name: "a", ID: id}); err != nil {
 		t.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/peers"
@@ -190,12 +191,12 @@ func TestFileThatIsStillOpenIsLeftAlone(t *testing.T) {
 // meddle restarts the node so that f runs just before its first change of a kind to a path.
 func (s *site) meddle(op durable.Op, within string, f func()) {
 	var once sync.Once
-	s.opt.FS = &durable.FS{Fault: func(got durable.Op, path string) error {
+	s.opt.FS = faults.New(func(got durable.Op, path string) error {
 		if got == op && strings.Contains(path, within) {
 			once.Do(f)
 		}
 		return nil
-	}}
+	})
 	s.restart()
 }
 

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -36,7 +37,7 @@ func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request) {
 	in := s.service.Node.Inbox()
 	seq, _ := strconv.ParseUint(r.PathValue("seq"), 10, 64)
 	if a, err := in.Get(seq); err == nil {
-		picture = s.thumbnails.get(r.Context(), in.Dir(), a)
+		picture = s.thumbnails.get(r.Context(), s.service.Node.ReceiveBudget(), in.Dir(), a)
 	}
 	servePicture(w, picture)
 }
@@ -68,21 +69,24 @@ func newThumbnails() *thumbnails {
 	return &thumbnails{newest: map[uint64][]byte{}}
 }
 
-func (t *thumbnails) get(ctx context.Context, dir string, a inbox.Arrival) []byte {
+func (t *thumbnails) get(ctx context.Context, budget *codec.Budget, dir string, a inbox.Arrival) []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if picture, ok := t.newest[a.Seq]; ok {
 		return picture
-	}
-	if ctx.Err() != nil { // the browser left while this waited its turn
-		return nil
 	}
 	file, err := os.OpenInRoot(dir, a.Path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	picture := encode(thumbnail(io.NewSectionReader(file, 0, a.Size)))
+	var picture []byte
+	err = budget.Lend(ctx, thumbnailMemory, func(memory int64) {
+		picture = encode(thumbnail(io.NewSectionReader(file, 0, a.Size), memory))
+	})
+	if err != nil { // the browser left while this waited its turn
+		return nil
+	}
 	if len(t.newest) >= 2*shownFiles {
 		delete(t.newest, slices.Min(slices.Collect(maps.Keys(t.newest))))
 	}

@@ -15,20 +15,20 @@ import (
 const (
 	thumbnailSide = 320
 	// thumbnailMemory is about the most that the samples behind a thumbnail may take.
-	thumbnailMemory = 64 << 20
+	thumbnailMemory = 128 << 20
 )
 
 // thumbnail returns a small picture of a file, or nil if it is no image or too large.
 // The standard library gives JPEG and PNG their true colours; the codec reads the rest.
-func thumbnail(file *io.SectionReader) image.Image {
+func thumbnail(file *io.SectionReader, memory int64) image.Image {
 	var head bytes.Buffer
 	if c, _, err := image.DecodeConfig(io.TeeReader(io.LimitReader(file, 1<<20), &head)); err == nil &&
-		int64(c.Width)*int64(c.Height) <= thumbnailMemory/8 {
+		int64(c.Width)*int64(c.Height) <= memory/16 { // as a progressive JPEG takes
 		if full, _, err := image.Decode(io.MultiReader(&head, file)); err == nil && !full.Bounds().Empty() {
 			return shrink(full.Bounds().Dx(), full.Bounds().Dy(), full.At)
 		}
 	}
-	route, parts, err := codec.Split(file, true, container.NewAllowance(thumbnailMemory))
+	route, parts, err := codec.Split(file, true, container.NewAllowance(memory))
 	if err != nil || len(parts.Rasters) == 0 {
 		return nil
 	}

@@ -27,7 +27,7 @@ func TestThumbnail(t *testing.T) {
 		"huge":         {file: "P5 1000000 1000000 255\n"},
 		"empty":        {},
 	} {
-		got := thumbnail(io.NewSectionReader(strings.NewReader(c.file), 0, int64(len(c.file))))
+		got := thumbnail(io.NewSectionReader(strings.NewReader(c.file), 0, int64(len(c.file))), thumbnailMemory)
 		switch {
 		case (got == nil) != (c.size == image.Point{}):
 			t.Errorf("%s: got a thumbnail: %v", name, got != nil)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	"io"
 	"math"
 
 	"github.com/dustin/go-humanize"
@@ -45,9 +46,16 @@ func drawPanels(ctx context.Context, p sim.Parcel, r recording, arrived []byte) 
 		}
 	}
 	// A stream that was recorded twice or in part still gives what preview it has.
-	_, _ = sim.Rebuild(ctx, r.frames, codec.DecodeOptions{Preview: func(m image.Image) {
+	unread := r.frames
+	if m, err := codec.Preview(ctx, func() (f codec.Frame, _ error) {
+		if len(unread) == 0 {
+			return f, io.ErrUnexpectedEOF
+		}
+		f, unread = unread[0], unread[1:]
+		return f, nil
+	}, codec.DecodeOptions{}); err == nil {
 		preview = panel{fit(m), fmt.Sprintf("after the first %.1f%% of the bytes", 100*float64(sketch)/float64(all))}
-	}})
+	}
 
 	a, b := pages.Pixels(p.Data), pages.Pixels(arrived)
 	original, copied := panel{caption: size(len(p.Data))}, panel{caption: "the same bytes"}

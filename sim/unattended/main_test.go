@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
@@ -106,7 +107,7 @@ func serveRigged(dir string) error {
 		seconds, _ := strconv.ParseInt(string(text), 10, 64)
 		return time.Unix(seconds, 0)
 	}
-	n, err := node.New(node.Options{Dir: dir, Config: settings, Listener: listener, FS: &durable.FS{Fault: fault}, Now: now, Log: log})
+	n, err := node.New(node.Options{Dir: dir, Config: settings, Listener: listener, FS: faults.New(fault), Now: now, Log: log})
 	if err != nil {
 		return err
 	}

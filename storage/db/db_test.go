@@ -131,12 +131,12 @@ func TestWaitingUpdatesShareACommitButNotAFailure(t *testing.T) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		var commits atomic.Int32
-		d := open(t, dir, Options{FS: &durable.FS{Fault: func(op durable.Op, path string) error {
+		d := open(t, dir, Options{FS: faults.New(func(op durable.Op, path string) error {
 			if op == durable.Sync && filepath.Base(path) == dbFile {
 				commits.Add(1)
 			}
 			return nil
-		}}})
+		})})
 		commits.Store(0)
 		var wg sync.WaitGroup
 		proceed := make(chan struct{})

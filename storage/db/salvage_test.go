@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 )
 
 var (
@@ -86,12 +87,12 @@ func TestRepairSalvagesFromBothFiles(t *testing.T) {
 
 func TestCopyThatMissedAnEvictionIsNotTrusted(t *testing.T) {
 	full := false
-	d := open(t, t.TempDir(), Options{FS: &durable.FS{Fault: func(op durable.Op, path string) error {
+	d := open(t, t.TempDir(), Options{FS: faults.New(func(op durable.Op, path string) error {
 		if full && op == durable.Write && strings.HasPrefix(filepath.Base(path), copyFile) {
 			return syscall.ENOSPC
 		}
 		return nil
-	}}})
+	})})
 	check(t, put(d, grants, "a", "trusted"))
 	full = true
 	check(t, errors.Join(put(d, grants, "a", "evicted"), d.Close(), os.Remove(d.path(dbFile))))
@@ -206,14 +207,14 @@ func TestRepairWithoutRoomKeepsTheVitalRecords(t *testing.T) {
 	old := evicting(t)
 	spoil(t, old.path(dbFile), "first delivery")
 	tries := 0
-	d := open(t, old.dir, Options{FS: &durable.FS{Fault: func(op durable.Op, path string) error {
+	d := open(t, old.dir, Options{FS: faults.New(func(op durable.Op, path string) error {
 		if op == durable.Write && filepath.Base(path) == dbFile+durable.TempSuffix {
 			if tries++; tries == 1 {
 				return syscall.ENOSPC
 			}
 		}
 		return nil
-	}}})
+	})})
 	if contents(t, d, grants)["a"] != "evicted" || !d.Incomplete(history) || !strings.Contains(d.Repaired(), "no room") {
 		t.Errorf("the report is %q", d.Repaired())
 	}

@@ -140,12 +140,12 @@ func TestFailureAtEachWriteDeliversOnce(t *testing.T) {
 func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
 	dir := t.TempDir()
 	var steps []string
-	in := open(t, dir, &durable.FS{Fault: func(op durable.Op, path string) error {
+	in := open(t, dir, faults.New(func(op durable.Op, path string) error {
 		if op == durable.Sync || op == durable.SyncDir || op == durable.Rename {
 			steps = append(steps, string(op)+" "+strings.TrimPrefix(path, dir+"/"))
 		}
 		return nil
-	}}, Options{})
+	}), Options{})
 	steps = nil
 	check(t, receive(in, 1, 1, "a", "a"))
 	want := []string{
@@ -162,12 +162,12 @@ func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
 func TestAgainstModel(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	failing := false
-	in := open(t, t.TempDir(), &durable.FS{Fault: func(durable.Op, string) error {
+	in := open(t, t.TempDir(), faults.New(func(durable.Op, string) error {
 		if failing && random.IntN(15) == 0 {
 			return syscall.EIO
 		}
 		return nil
-	}}, Options{})
+	}), Options{})
 	var unsettled []uint64
 	seen := map[string]int{}
 	const total = 80
@@ -250,12 +250,12 @@ func TestAwkwardNamesStayInsideAndOverwriteNothing(t *testing.T) {
 }
 
 func TestNameThatTheDiskRefuses(t *testing.T) {
-	in := open(t, t.TempDir(), &durable.FS{Fault: func(_ durable.Op, path string) error {
+	in := open(t, t.TempDir(), faults.New(func(_ durable.Op, path string) error {
 		if strings.ContainsAny(path, ":?") { // as FAT does
 			return syscall.EINVAL
 		}
 		return nil
-	}}, Options{})
+	}), Options{})
 	check(t, errors.Join(receive(in, 1, 1, "12:30.jpg", "1"), receive(in, 2, 1, "why?/a.jpg", "2")))
 	holds(t, in, "1", "2")
 	if got := files(t, in.dir); got["cam/12%3A30.jpg"] != "1" || got["cam/why%3F/a.jpg"] != "2" {

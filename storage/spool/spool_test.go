@@ -125,10 +125,10 @@ func TestFailureAtEachWrite(t *testing.T) {
 // No kill can show a missing sync, so their order is held here.
 func TestEachStepIsSyncedBeforeTheNextReliesOnIt(t *testing.T) {
 	var steps []durable.Op
-	s, _ := reopen(t, openDB(t, &durable.FS{Fault: func(op durable.Op, _ string) error {
+	s, _ := reopen(t, openDB(t, faults.New(func(op durable.Op, _ string) error {
 		steps = append(steps, op)
 		return nil
-	}}))
+	})))
 	steps = nil
 	e, err := add(s, "a", "a")
 	check(t, err)
@@ -175,12 +175,12 @@ func TestDamagedEntryHoldsUpNoOther(t *testing.T) {
 func burst(t *testing.T, groups ...string) (d *db.DB, entries []*Entry) {
 	var hold atomic.Bool
 	proceed := make(chan struct{})
-	d = openDB(t, &durable.FS{Fault: func(op durable.Op, _ string) error {
+	d = openDB(t, faults.New(func(op durable.Op, _ string) error {
 		if op == durable.Sync && hold.Load() {
 			<-proceed
 		}
 		return nil
-	}})
+	}))
 	s, _ := reopen(t, d)
 	hold.Store(true)
 	entries = make([]*Entry, len(groups))

@@ -2,8 +2,6 @@ package page
 
 import (
 	"image"
-	"image/color"
-	"sync"
 
 	"github.com/edged/edged/codec/fuzzy"
 )
@@ -11,30 +9,12 @@ import (
 // previewSide is the greatest width and height of a preview.
 const previewSide = 512
 
-// A preview is drawn when it is first looked at, since most never are.
-type preview struct {
-	bounds image.Rectangle
-	drawn  func() *image.RGBA
-}
-
-func (v preview) ColorModel() color.Model { return color.RGBAModel }
-func (v preview) Bounds() image.Rectangle { return v.bounds }
-func (v preview) At(x, y int) color.Color { return v.drawn().At(x, y) }
-
 // Preview returns the picture that the sketch gives. rgb says that the first
 // three channels, if there are so many, are red, green and blue.
-func (p *Page) Preview(rgb bool) image.Image {
+func (p *Page) Preview(rgb bool) *image.RGBA {
 	shrink := ceil(max(p.Raster.Width, p.Raster.Height), previewSide)
 	bounds := image.Rect(0, 0, ceil(p.Raster.Width, shrink), ceil(p.Raster.Height, shrink))
-	// The preview may outlive the transfer, and must not keep its samples alive.
-	sketch := *p
-	sketch.Forget()
-	return preview{bounds, sync.OnceValue(func() *image.RGBA {
-		return sketch.draw(bounds, shrink, rgb && sketch.Raster.Channels >= 3)
-	})}
-}
-
-func (p *Page) draw(bounds image.Rectangle, shrink int, rgb bool) *image.RGBA {
+	rgb = rgb && p.Raster.Channels >= 3
 	width, height, w := p.Raster.Width, p.Raster.Height, new(workspace)
 	sums := make([][3]int, bounds.Dx()*bounds.Dy())
 	shades := make(map[*channel]*[256][3]int)
