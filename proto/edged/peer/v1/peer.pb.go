@@ -33,6 +33,8 @@ const (
 	Ability_ABILITY_STREAM_V2 Ability = 1
 	// Its Held counts bytes, so frames may be cut anywhere.
 	Ability_ABILITY_RESUME_BY_BYTES Ability = 2
+	// It opens attempts under a shared context.
+	Ability_ABILITY_SHARED_CONTEXT Ability = 4
 )
 
 // Enum value maps for Ability.
@@ -41,11 +43,13 @@ var (
 		0: "ABILITY_UNSPECIFIED",
 		1: "ABILITY_STREAM_V2",
 		2: "ABILITY_RESUME_BY_BYTES",
+		4: "ABILITY_SHARED_CONTEXT",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
 		"ABILITY_STREAM_V2":       1,
 		"ABILITY_RESUME_BY_BYTES": 2,
+		"ABILITY_SHARED_CONTEXT":  4,
 	}
 )
 
@@ -831,7 +835,8 @@ type Parcel struct {
 	Attempt uint64 `protobuf:"fixed64,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Set in the first parcel of an attempt, and in no other.
 	Opening *Opening `protobuf:"bytes,2,opt,name=opening,proto3" json:"opening,omitempty"`
-	// Each is a Part, sealed by the attempt's HPKE context in this order.
+	// Sealed under the attempt's key, in this order. Each is a Parts under a
+	// shared context, and otherwise a Part.
 	Parts         [][]byte `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -888,14 +893,21 @@ func (x *Parcel) GetParts() [][]byte {
 	return nil
 }
 
-// Opening lets the receiver set up the attempt's HPKE context.
+// Opening lets the receiver derive the attempt's key.
 type Opening struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Transfer *TransferID            `protobuf:"bytes,1,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	// The counter of the receiver's key that was used.
 	KeyCounter uint64 `protobuf:"varint,2,opt,name=key_counter,json=keyCounter,proto3" json:"key_counter,omitempty"`
-	// HPKE's encapsulated key, 1,120 bytes.
+	// HPKE's encapsulated key, 1,120 bytes. Under a shared context it is sent
+	// only while the receiver may lack it.
 	Encapsulation []byte `protobuf:"bytes,3,opt,name=encapsulation,proto3" json:"encapsulation,omitempty"`
+	// Names a shared context in place of its encapsulation.
+	Context uint64 `protobuf:"fixed64,4,opt,name=context,proto3" json:"context,omitempty"`
+	// The attempt's place in the shared context's chain of keys, below 256.
+	Index uint32 `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	// 12 random bytes under a shared context, and otherwise empty.
+	Salt          []byte `protobuf:"bytes,6,opt,name=salt,proto3" json:"salt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -951,7 +963,73 @@ func (x *Opening) GetEncapsulation() []byte {
 	return nil
 }
 
-// Part is the plaintext of one sealed unit. An attempt is a header, a start if
+func (x *Opening) GetContext() uint64 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
+func (x *Opening) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Opening) GetSalt() []byte {
+	if x != nil {
+		return x.Salt
+	}
+	return nil
+}
+
+// Parts are those of one parcel, sealed together.
+type Parts struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parts         []*Part                `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parts) Reset() {
+	*x = Parts{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parts) ProtoMessage() {}
+
+func (x *Parts) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parts.ProtoReflect.Descriptor instead.
+func (*Parts) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Parts) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// Part is a piece of an attempt. An attempt is a header, a start if
 // the header asked, the frames, and a trailer.
 type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -968,7 +1046,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1058,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1071,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -1044,7 +1122,7 @@ type isPart_Body interface {
 }
 
 type Part_Header struct {
-	// The body is a Header.
+	// The body is a Header. It is signed only beside an encapsulation.
 	Header *Signed `protobuf:"bytes,1,opt,name=header,proto3,oneof"`
 }
 
@@ -1072,7 +1150,7 @@ func (*Part_Trailer) isPart_Body() {}
 // Header describes the file.
 type Header struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The sender's Ed25519 public key, whose hash is its ID.
+	// The sender's Ed25519 public key, whose hash is its ID. Set if the header is signed.
 	Identity []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
 	// The 32-byte key under which answers are to be sealed. It is the same in
 	// all attempts at a transfer.
@@ -1105,7 +1183,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1195,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,7 +1208,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -1236,7 +1314,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1326,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1339,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1303,7 +1381,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1393,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1406,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Start) GetResume() bool {
@@ -1351,7 +1429,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1441,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1454,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1407,7 +1485,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1497,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1510,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1462,7 +1540,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1552,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1565,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1526,14 +1604,16 @@ type Answer struct {
 	// is not the one that it was sent under.
 	StoredAs string `protobuf:"bytes,5,opt,name=stored_as,json=storedAs,proto3" json:"stored_as,omitempty"`
 	// Over a relay, where there is no hello: as in Introduction.
-	Abilities     uint64 `protobuf:"varint,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	Abilities uint64 `protobuf:"varint,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	// The shared context that the attempt brought, if the receiver has stored it.
+	Context       uint64 `protobuf:"fixed64,7,opt,name=context,proto3" json:"context,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1625,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1638,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1616,12 +1696,21 @@ func (x *Answer) GetAbilities() uint64 {
 	return 0
 }
 
+func (x *Answer) GetContext() uint64 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
 type isAnswer_Body interface {
 	isAnswer_Body()
 }
 
 type Answer_Receipt struct {
-	// The file is in the inbox. The body is a Receipt.
+	// The file is in the inbox. The body is a Receipt. To an attempt under a
+	// shared context it may lack fields 1 to 4, which the sender puts back in
+	// front before it verifies the signature.
 	Receipt *Signed `protobuf:"bytes,1,opt,name=receipt,proto3,oneof"`
 }
 
@@ -1661,7 +1750,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1762,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1775,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -1747,7 +1836,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1848,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1861,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -1815,7 +1904,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +1916,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +1929,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -1866,14 +1955,17 @@ type Abort struct {
 	// Set when the receiver speaks.
 	Transfer *TransferID `protobuf:"bytes,2,opt,name=transfer,proto3" json:"transfer,omitempty"`
 	// The receiver's current key, if it could not open the header.
-	Key           []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Key []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// The attempt's shared context, if the receiver lacks it or could not open
+	// the header. The sender makes a new one.
+	Context       uint64 `protobuf:"fixed64,4,opt,name=context,proto3" json:"context,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1977,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1990,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -1922,6 +2014,13 @@ func (x *Abort) GetKey() []byte {
 	return nil
 }
 
+func (x *Abort) GetContext() uint64 {
+	if x != nil {
+		return x.Context
+	}
+	return 0
+}
+
 // Bulletin carries news that belongs to no transfer, such as an eviction notice.
 type Bulletin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1934,7 +2033,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1946,7 +2045,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1959,7 +2058,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -1997,7 +2096,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2108,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2121,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -2129,12 +2228,17 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x06Parcel\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x120\n" +
 	"\aopening\x18\x02 \x01(\v2\x16.edged.peer.v1.OpeningR\aopening\x12\x14\n" +
-	"\x05parts\x18\x03 \x03(\fR\x05parts\"\x87\x01\n" +
+	"\x05parts\x18\x03 \x03(\fR\x05parts\"\xcb\x01\n" +
 	"\aOpening\x125\n" +
 	"\btransfer\x18\x01 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x1f\n" +
 	"\vkey_counter\x18\x02 \x01(\x04R\n" +
 	"keyCounter\x12$\n" +
-	"\rencapsulation\x18\x03 \x01(\fR\rencapsulation\"\xce\x01\n" +
+	"\rencapsulation\x18\x03 \x01(\fR\rencapsulation\x12\x18\n" +
+	"\acontext\x18\x04 \x01(\x06R\acontext\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\rR\x05index\x12\x12\n" +
+	"\x04salt\x18\x06 \x01(\fR\x04salt\"2\n" +
+	"\x05Parts\x12)\n" +
+	"\x05parts\x18\x01 \x03(\v2\x13.edged.peer.v1.PartR\x05parts\"\xce\x01\n" +
 	"\x04Part\x12/\n" +
 	"\x06header\x18\x01 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\x06header\x12,\n" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
@@ -2173,14 +2277,15 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05Reply\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x16\n" +
-	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\x86\x02\n" +
+	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\xa0\x02\n" +
 	"\x06Answer\x121\n" +
 	"\areceipt\x18\x01 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\areceipt\x12)\n" +
 	"\x04held\x18\x02 \x01(\v2\x13.edged.peer.v1.HeldH\x00R\x04held\x122\n" +
 	"\arefusal\x18\x03 \x01(\v2\x16.edged.peer.v1.RefusalH\x00R\arefusal\x12'\n" +
 	"\x04mark\x18\x04 \x01(\v2\x13.edged.peer.v1.MarkR\x04mark\x12\x1b\n" +
 	"\tstored_as\x18\x05 \x01(\tR\bstoredAs\x12\x1c\n" +
-	"\tabilities\x18\x06 \x01(\x04R\tabilitiesB\x06\n" +
+	"\tabilities\x18\x06 \x01(\x04R\tabilities\x12\x18\n" +
+	"\acontext\x18\a \x01(\x06R\acontextB\x06\n" +
 	"\x04body\"\xc3\x01\n" +
 	"\aReceipt\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\fR\asubject\x12\x14\n" +
@@ -2196,11 +2301,12 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigest\"P\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\"j\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x84\x01\n" +
 	"\x05Abort\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\fR\x03key\"4\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x18\n" +
+	"\acontext\x18\x04 \x01(\x06R\acontext\"4\n" +
 	"\bBulletin\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\"\xb2\x02\n" +
@@ -2212,11 +2318,12 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04name\x18\x05 \x01(\fR\x04name\x12\x12\n" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
-	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*V\n" +
+	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*r\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
-	"\x17ABILITY_RESUME_BY_BYTES\x10\x02*\xa6\x01\n" +
+	"\x17ABILITY_RESUME_BY_BYTES\x10\x02\x12\x1a\n" +
+	"\x16ABILITY_SHARED_CONTEXT\x10\x04*\xa6\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vREASON_FULL\x10\x01\x12\x17\n" +
@@ -2241,7 +2348,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
 	(Reason)(0),              // 1: edged.peer.v1.Reason
@@ -2257,20 +2364,21 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*TransferID)(nil),       // 11: edged.peer.v1.TransferID
 	(*Parcel)(nil),           // 12: edged.peer.v1.Parcel
 	(*Opening)(nil),          // 13: edged.peer.v1.Opening
-	(*Part)(nil),             // 14: edged.peer.v1.Part
-	(*Header)(nil),           // 15: edged.peer.v1.Header
-	(*Coding)(nil),           // 16: edged.peer.v1.Coding
-	(*Start)(nil),            // 17: edged.peer.v1.Start
-	(*Frame)(nil),            // 18: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 19: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 20: edged.peer.v1.Reply
-	(*Answer)(nil),           // 21: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 22: edged.peer.v1.Receipt
-	(*Held)(nil),             // 23: edged.peer.v1.Held
-	(*Refusal)(nil),          // 24: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 25: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 26: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 27: edged.peer.v1.ExportedReceipt
+	(*Parts)(nil),            // 14: edged.peer.v1.Parts
+	(*Part)(nil),             // 15: edged.peer.v1.Part
+	(*Header)(nil),           // 16: edged.peer.v1.Header
+	(*Coding)(nil),           // 17: edged.peer.v1.Coding
+	(*Start)(nil),            // 18: edged.peer.v1.Start
+	(*Frame)(nil),            // 19: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 20: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 21: edged.peer.v1.Reply
+	(*Answer)(nil),           // 22: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 23: edged.peer.v1.Receipt
+	(*Held)(nil),             // 24: edged.peer.v1.Held
+	(*Refusal)(nil),          // 25: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 26: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 27: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 28: edged.peer.v1.ExportedReceipt
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	4,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
@@ -2279,36 +2387,37 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	8,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
 	9,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
 	12, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	20, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	25, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	26, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	21, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	26, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	27, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
 	6,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
 	7,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
 	13, // 11: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
 	11, // 12: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	10, // 13: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	17, // 14: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	18, // 15: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	10, // 16: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	16, // 17: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	11, // 18: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	10, // 19: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	23, // 20: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	24, // 21: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	7,  // 22: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	16, // 23: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	1,  // 24: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	11, // 25: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	11, // 26: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	19, // 27: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	10, // 28: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	2,  // 29: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	3,  // 30: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	30, // [30:31] is the sub-list for method output_type
-	29, // [29:30] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	15, // 13: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
+	10, // 14: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	18, // 15: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	19, // 16: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	10, // 17: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	17, // 18: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	11, // 19: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	10, // 20: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	24, // 21: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	25, // 22: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	7,  // 23: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	17, // 24: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	1,  // 25: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	11, // 26: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	11, // 27: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	20, // 28: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	10, // 29: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	2,  // 30: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	3,  // 31: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	31, // [31:32] is the sub-list for method output_type
+	30, // [30:31] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2326,14 +2435,14 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[12].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[13].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[13].OneofWrappers = []any{}
-	file_edged_peer_v1_peer_proto_msgTypes[19].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[14].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
@@ -2344,7 +2453,7 @@ func file_edged_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
