@@ -20,7 +20,9 @@ import (
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/link"
+	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/models"
+	"github.com/edged/edged/node/monitor"
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -65,6 +67,9 @@ type Node struct {
 	exchange *delivery.Exchange
 	links    *link.Manager
 	queue    *queue.Queue
+	contacts *monitor.Contacts
+	messages *message.Service
+	monitor  *monitor.Monitor
 	notices  *notice.Store
 	fleet    *fleet.Fleet
 	watcher  *watch.Watcher
@@ -103,6 +108,7 @@ func New(opt Options) (*Node, error) {
 	}
 	n.start()
 	n.reportRepair()
+	n.monitor.Start()
 	n.wg.Go(n.saveStats)
 	return n, nil
 }
@@ -110,7 +116,7 @@ func New(opt Options) (*Node, error) {
 // start tells the parts of those that were built after them, and sets them going.
 func (n *Node) start() {
 	n.peers.OnChange(n.peerChanged)
-	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.notices.Take})
+	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
 	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, n.exchange.Introduce)
@@ -119,7 +125,7 @@ func (n *Node) start() {
 
 func (n *Node) linked(s *delivery.Session) {
 	n.queue.Linked(s)
-	n.notices.Linked(s.Peer())
+	n.messages.Linked(s.Peer())
 }
 
 // open builds each part from parts that exist.
@@ -129,6 +135,9 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	if n.peers, err = peers.Open(n.db, opt.Now); err != nil {
+		return err
+	}
+	if n.contacts, err = monitor.OpenContacts(n.db, opt.Now, cfg.RetryMax); err != nil {
 		return err
 	}
 	n.inbox, err = inbox.Open(n.db, inbox.Options{
@@ -154,15 +163,16 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.notices, err = notice.Open(notice.Options{
+	n.messages = message.New(message.Options{
 		DB: n.db, Peers: n.peers, Exchange: n.exchange, Want: n.links.Want, Retry: cfg.ProgressTimeout, Log: opt.Log,
 	})
+	n.notices, err = notice.Open(notice.Options{DB: n.db, Peers: n.peers, Messages: n.messages, Retry: cfg.ProgressTimeout, Log: opt.Log})
 	if err != nil {
 		return err
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
-		DB: n.db, Health: n.health, Peers: n.peers, Notices: n.notices, Config: cfg, Log: opt.Log, Dial: n.links.Dial, Serve: n.Serve,
-		Direct: func(id identity.ID) bool { return n.links.State(id).Connected },
+		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log,
+		Dial: n.links.Dial, Serve: n.Serve, Direct: n.connected,
 	})
 	if err != nil {
 		return err
@@ -178,7 +188,10 @@ func (n *Node) open() (err error) {
 		DB: n.db, Peers: n.peers, Queue: n.queue, Inbox: n.inbox, Health: n.health,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return n.openManagement()
 }
 
 // Close stops the node. Unfinished transfers go on at its next start.
@@ -186,10 +199,12 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	close(n.closing)
+	n.monitor.Close()
 	n.watcher.Close()
 	// The queue may be stuck on a link, so they stop together.
 	n.wg.Go(n.queue.Close)
 	n.wg.Go(n.notices.Close)
+	n.wg.Go(n.messages.Close)
 	n.wg.Go(n.fleet.Close)
 	n.wg.Go(n.exchange.Close)
 	n.links.Close()
@@ -200,6 +215,9 @@ func (n *Node) shutDown() error {
 // Serve sends and receives over a link until it ends. The node's own
 // connections come here, and so may a relay.
 func (n *Node) Serve(l delivery.Link) {
+	if !l.Relayed() {
+		n.contacts.Saw(l.Peer())
+	}
 	if n.opt.Wrap != nil {
 		l = n.opt.Wrap(l)
 	}

@@ -35,6 +35,7 @@ func (a *app) fleetCommand() *cobra.Command {
 		a.fleetLeaveCommand(),
 		a.fleetStatusCommand(),
 		a.fleetListCommand(),
+		a.fleetHealthCommand(),
 	)
 	cmd.AddCommand(a.rosterCommands()...)
 	return cmd

@@ -102,9 +102,9 @@ func (a *app) peerListCommand() *cobra.Command {
 				return err
 			}
 			return printList(a, res.Peers, `No peers yet. Add one with "edgectl peer add NAME ID [HOST:PORT]".`,
-				[]string{"NAME", "STATE", "ADDRESS", "POINTS", "IN", "OUT", "ID"},
+				[]string{"NAME", "STATE", "ADDRESS", "POINTS", "IN", "OUT", "ID", "LAST SEEN"},
 				func(p *adminv1.Peer) []string {
-					return []string{p.Name, p.State, orDash(p.Address), fmt.Sprint(p.Points), size(p.BytesIn), size(p.BytesOut), p.Id}
+					return []string{p.Name, p.State, orDash(p.Address), fmt.Sprint(p.Points), size(p.BytesIn), size(p.BytesOut), p.Id, ago(p.LastSeen)}
 				})
 		}),
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"syscall"
 )
 
@@ -17,18 +18,25 @@ func markFull(err error) error {
 	return err
 }
 
-// Room returns ErrFull unless the disk that holds dir can spare size bytes.
-func (f *FS) Room(dir string, size int64) error {
+// Free returns how many bytes are left on the disk that holds dir.
+func Free(dir string) (int64, error) {
 	var st syscall.Statfs_t
 	if err := syscall.Statfs(dir, &st); err != nil {
-		return &fs.PathError{Op: "statfs", Path: dir, Err: err}
+		return 0, &fs.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	free := int64(st.Bavail) * int64(st.Bsize) //nolint:unconvert // The types differ between systems.
-	// A file system that does not know its size reports no blocks at all.
-	if st.Blocks > 0 && free-f.MinFree < size {
+	if st.Blocks == 0 { // a file system that does not know its size
+		return math.MaxInt64, nil
+	}
+	return int64(st.Bavail) * int64(st.Bsize), nil //nolint:unconvert // The types differ between systems.
+}
+
+// Room returns ErrFull unless the disk that holds dir can spare size bytes.
+func (f *FS) Room(dir string, size int64) error {
+	free, err := Free(dir)
+	if err == nil && free-f.MinFree < size {
 		return fmt.Errorf("%w: the disk that holds %s has %d MiB left; free some of it", ErrFull, dir, free>>20)
 	}
-	return nil
+	return err
 }
 
 // SameDisk reports whether two files are on one file system, as a rename requires.

@@ -1,6 +1,11 @@
 package admin
 
 import (
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/edged/edged/node/health"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -10,4 +15,47 @@ func problems(list []health.Problem) (out []*adminv1.Problem) {
 		out = append(out, &adminv1.Problem{Key: p.Key, Text: p.Text, Advice: p.Advice})
 	}
 	return out
+}
+
+// ifKnown leaves out a time that is zero, or that protobuf cannot hold.
+func ifKnown(t time.Time) *timestamppb.Timestamp {
+	if stamp := timestamppb.New(t); !t.IsZero() && stamp.IsValid() {
+		return stamp
+	}
+	return nil
+}
+
+// The states of a gateway's health.
+const (
+	Quiet      = "quiet"
+	HasProblem = "problem"
+	Unreported = "unknown"
+	Healthy    = "ok"
+)
+
+func (s fleetService) ListHealth(_ *adminv1.ListHealthRequest, stream grpc.ServerStreamingServer[adminv1.ListHealthResponse]) error {
+	for _, g := range s.node.Monitor().Gateways() {
+		r := g.Report
+		out := &adminv1.GatewayHealth{
+			Name: g.Name, Id: g.ID.String(), State: Healthy, Version: r.GetVersion(),
+			LastSeen: ifKnown(g.Seen), LastPicture: ifKnown(g.Picture), Reported: ifKnown(g.Reported), UsualSilenceSeconds: int64(g.Usual.Seconds()),
+			QueuedFiles: r.GetQueuedFiles(), QueuedBytes: r.GetQueuedBytes(), FreeBytes: r.GetFreeBytes(),
+			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(),
+		}
+		for _, p := range r.GetProblems() {
+			out.Problems = append(out.Problems, &adminv1.Problem{Key: p.GetKey(), Text: p.GetText(), Advice: p.GetAdvice()})
+		}
+		switch {
+		case g.Quiet:
+			out.State = Quiet
+		case len(out.Problems) > 0:
+			out.State = HasProblem
+		case r == nil:
+			out.State = Unreported
+		}
+		if err := stream.Send(&adminv1.ListHealthResponse{Gateway: out}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

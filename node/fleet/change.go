@@ -75,7 +75,7 @@ func (f *Fleet) Init(name string, servers []string, s Settings) (identity.ID, er
 		return identity.ID{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	key := identity.Generate()
-	self, err := s.applyTo(roster.Member{ID: f.opt.DB.Identity().ID(), Name: name})
+	self, err := s.applyTo(roster.Member{ID: f.opt.DB.Identity().ID(), Name: name, Owner: true})
 	if err != nil {
 		return identity.ID{}, err
 	}

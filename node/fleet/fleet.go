@@ -18,11 +18,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/roster"
 	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -59,12 +61,13 @@ var (
 
 // Options are what a Fleet is made from. All must be set.
 type Options struct {
-	DB      *db.DB
-	Health  *health.Tracker
-	Peers   *peers.Store
-	Notices *notice.Store
-	Config  config.Config
-	Log     *slog.Logger
+	DB       *db.DB
+	Health   *health.Tracker
+	Peers    *peers.Store
+	Messages *message.Service
+	Notices  *notice.Store
+	Config   config.Config
+	Log      *slog.Logger
 
 	// Dial connects to a server, and counts the connection's bytes.
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
@@ -85,6 +88,8 @@ type Fleet struct {
 
 	change sync.Mutex             // held while joining or leaving
 	member atomic.Pointer[member] // nil outside a fleet
+
+	changed wake.Broadcast // raised when the roster is replaced
 }
 
 // Open reads what is stored of the node's fleet. Nothing connects until Start.
@@ -95,6 +100,7 @@ func Open(opt Options) (*Fleet, error) {
 		f.stop()
 		return nil, fmt.Errorf("reading the fleet: %w", err)
 	}
+	opt.Messages.SetRelay(f)
 	return f, nil
 }
 
@@ -114,6 +120,7 @@ func (f *Fleet) load() error {
 		}
 		m, err := newMember(f, ms, tx)
 		f.member.Store(m)
+		f.changed.Raise()
 		return err
 	})
 }
@@ -192,6 +199,7 @@ func (f *Fleet) Leave(force bool) error {
 		return fmt.Errorf("leaving the fleet: %w; run the command again", err)
 	}
 	f.member.Store(nil)
+	f.changed.Raise()
 	return nil
 }
 
@@ -238,6 +246,16 @@ func (f *Fleet) Want(peer identity.ID) bool {
 func (f *Fleet) Holds(ctx context.Context, peer identity.ID) bool {
 	m := f.member.Load()
 	return m != nil && m.relay.Holds(ctx, peer)
+}
+
+// Roster returns the roster in force, which is empty outside a fleet, and a
+// channel that is closed when another is.
+func (f *Fleet) Roster() (*roster.Roster, <-chan struct{}) {
+	changed := f.changed.Next()
+	if m := f.member.Load(); m != nil {
+		return m.current(), changed
+	}
+	return new(roster.Roster), changed
 }
 
 // Witness reports whether the roster names this node as a witness.

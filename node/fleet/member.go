@@ -54,7 +54,7 @@ type member struct {
 
 	mu        sync.Mutex
 	roster    *roster.Roster
-	changed   wake.Broadcast // raised when the roster is replaced
+	changed   *wake.Broadcast // the Fleet's
 	connected bool
 	problems  map[string]*failure // by task
 }
@@ -95,7 +95,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
 		announce: wake.New(), relist: wake.New(), redial: wake.New(),
-		problems: map[string]*failure{},
+		changed: &f.changed, problems: map[string]*failure{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
 	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {
@@ -109,7 +109,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
-		Roster: m.watch, Report: m.report, Serve: f.opt.Serve, Direct: f.opt.Direct,
+		Roster: m.watch, Report: m.report, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }
@@ -181,6 +181,7 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 		return context.Cause(ctx)
 	}
 	m.relay.Use(c)
+	m.opt.Messages.RelayConnected()
 	start("publishing this node's key", m.publishOwn)
 	start("collecting relayed files", m.relay.Collect)
 	start("clearing the mailbox", func(ctx context.Context, c *broker.Conn, succeeded func()) error {
@@ -190,6 +191,7 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 		start("publishing the roster", o.publishRoster)
 		start("revoking logins", o.revokeLogins)
 		start("asking the servers", o.watchServers)
+		start("reading the members' health", o.readReports)
 		start("making mailboxes", o.provideMailboxes)
 		start("admitting gateways", o.answerJoins)
 	}

@@ -25,7 +25,8 @@ type owner struct {
 
 	publish, revoke, provide, inspect wake.Signal // each wakes a task
 
-	limit atomic.Pointer[serverLimit]
+	reports broker.Cursor // belongs to readReports
+	limit   atomic.Pointer[serverLimit]
 
 	bucketMu sync.Mutex
 	bucket   map[string]stored // what the broker has, by key

@@ -157,9 +157,9 @@ func (m *member) handOver() error {
 	notices, err := m.notices()
 	for _, n := range notices {
 		if n.Accuser == m.self {
-			m.opt.Notices.Take(m.self, &peerv1.Bulletin{Topic: notice.TopicHeld, Body: n.Signed})
+			m.opt.Messages.Take(m.self, &peerv1.Bulletin{Topic: notice.Topic.Held(), Body: n.Signed})
 		} else if _, err := m.opt.Peers.Trusted(n.Accuser); err == nil {
-			m.opt.Notices.Take(n.Accuser, &peerv1.Bulletin{Topic: notice.Topic, Body: n.Signed})
+			m.opt.Messages.Take(n.Accuser, &peerv1.Bulletin{Topic: notice.Topic.Bulletin(), Body: n.Signed})
 		}
 	}
 	return err

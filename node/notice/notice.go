@@ -7,24 +7,17 @@
 package notice
 
 import (
-	"errors"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/message"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// The topics of the bulletins. The body of either is a signed notice.
-const (
-	Topic     = "notice v1"      // the speaker's own
-	TopicHeld = "notice held v1" // the listener's, as the speaker holds it
-)
+// Topic is the notices' among the small messages.
+const Topic message.Topic = "notice"
 
 const (
-	label identity.Label = "notice v1"
-
 	// Together these keep a notice within one message.
 	maxAccusations = 512
 	maxReason      = 200
@@ -45,41 +38,39 @@ type Notice struct {
 	Signed      []byte // all of the above, as it travels
 }
 
-// Sign makes a notice.
-func Sign(key *identity.Key, serial uint64, accusations []Accusation) (Notice, error) {
-	public := key.Public()
-	m := &peerv1.Notice{Identity: public[:], Serial: serial}
+func content(accusations []Accusation) *peerv1.Notice {
+	m := new(peerv1.Notice)
 	for _, a := range accusations {
 		m.Accusations = append(m.Accusations, &peerv1.Accusation{Accused: a.Accused[:], Reason: a.Reason})
 	}
-	body, err := proto.Marshal(m)
-	if err != nil {
-		return Notice{}, err
-	}
-	signed, err := proto.Marshal(&peerv1.Signed{Body: body, Signature: key.Sign(label, body)})
-	return Notice{key.ID(), serial, accusations, signed}, err
+	return m
 }
 
-var errMalformed = errors.New("the notice is malformed")
+// Sign makes a notice.
+func Sign(key *identity.Key, serial uint64, accusations []Accusation) (Notice, error) {
+	m, err := Topic.Sign(key, identity.ID{}, serial, content(accusations))
+	return Notice{m.From, serial, accusations, m.Signed}, err
+}
 
 // Parse reads a notice, and checks that accuser signed it.
 func Parse(data []byte, accuser identity.ID) (Notice, error) {
-	signed, m := new(peerv1.Signed), new(peerv1.Notice)
-	if proto.Unmarshal(data, signed) != nil || proto.Unmarshal(signed.GetBody(), m) != nil || len(m.GetAccusations()) > maxAccusations {
-		return Notice{}, errMalformed
-	}
-	key, err := identity.ParsePublicKey(m.GetIdentity())
-	if err != nil || key.ID() != accuser {
-		return Notice{}, errors.New("the notice is another node's")
-	}
-	if err := key.Verify(label, signed.GetBody(), signed.GetSignature()); err != nil {
+	m, err := Topic.Parse(data, accuser, identity.ID{})
+	if err != nil {
 		return Notice{}, err
 	}
-	n := Notice{Accuser: accuser, Serial: m.GetSerial(), Signed: data}
+	return decode(m)
+}
+
+func decode(signed message.Message) (Notice, error) {
+	m := new(peerv1.Notice)
+	if signed.Decode(m) != nil || len(m.GetAccusations()) > maxAccusations {
+		return Notice{}, message.ErrMalformed
+	}
+	n := Notice{Accuser: signed.From, Serial: signed.Serial, Signed: signed.Signed}
 	for _, a := range m.GetAccusations() {
 		accused, err := identity.IDFromBytes(a.GetAccused())
 		if err != nil || len(a.GetReason()) > maxReason {
-			return Notice{}, errMalformed
+			return Notice{}, message.ErrMalformed
 		}
 		n.Accusations = append(n.Accusations, Accusation{accused, a.GetReason()})
 	}

@@ -1,8 +1,8 @@
 package notice
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
-	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
 	"github.com/edged/edged/storage/db"
@@ -24,9 +24,8 @@ var bucket = db.Vital("notices")
 type Options struct {
 	DB       *db.DB
 	Peers    *peers.Store
-	Exchange *delivery.Exchange
-	Want     func(identity.ID) // asks for a link to a peer
-	Retry    time.Duration     // the first wait before something that failed is tried again
+	Messages *message.Service
+	Retry    time.Duration // the wait before something that failed is tried again
 	Log      *slog.Logger
 }
 
@@ -41,40 +40,21 @@ type Store struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	wg      sync.WaitGroup
-	changed wake.Signal // the peer store has news
+	changed wake.Signal // the peer store has news, or a notice has come
 
-	// work is held while notices are stored or weighed, so that mu need not be
-	// held while the disk works.
-	work sync.Mutex
-
-	mu      sync.Mutex
-	notices map[identity.ID]Notice
-	pending map[identity.ID]*pending
+	box  *message.Box
+	work sync.Mutex // held while notices are weighed
 }
 
 // Open reads the stored notices. Nothing is done about them until Start.
-func Open(opt Options) (*Store, error) {
-	s := &Store{
-		opt: opt, self: opt.DB.Identity().ID(), changed: wake.New(),
-		notices: map[identity.ID]Notice{}, pending: map[identity.ID]*pending{},
-	}
-	err := opt.DB.View(func(tx *db.Tx) error {
-		for key, signed := range tx.Scan(bucket, nil) {
-			id, err := identity.IDFromBytes(key)
-			if err == nil {
-				s.notices[id], err = Parse(signed, id)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the eviction notices: %w", err)
-	}
+func Open(opt Options) (s *Store, err error) {
+	s = &Store{opt: opt, self: opt.DB.Identity().ID(), changed: wake.New()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	return s, nil
+	s.box, err = opt.Messages.Open(message.Spec{
+		Topic: Topic, Mode: message.Public, Bucket: bucket,
+		Check: s.check, Taken: s.take, Signed: func() { s.published() },
+	})
+	return s, err
 }
 
 // Start finishes what a crash left undone, and follows the peer store. It must
@@ -98,11 +78,9 @@ func (s *Store) Start(published func(), witness func() bool) {
 	})
 }
 
-// Close stops the Store. Peers that have not confirmed are told after the next Start.
+// Close stops the Store.
 func (s *Store) Close() {
-	s.mu.Lock()
 	s.stop()
-	s.mu.Unlock()
 	s.wg.Wait()
 }
 
@@ -123,11 +101,11 @@ func (s *Store) review() error {
 	defer s.work.Unlock()
 	own := s.notice(s.self)
 	if caught := s.caught(own.Accusations); !slices.Equal(caught, own.Accusations) {
-		if err := s.publishLocked(own.Serial+1, caught); err != nil {
+		if err := s.box.Send(identity.ID{}, content(caught)); err != nil {
 			return err
 		}
 	}
-	if err := s.forgetUnpaired(); err != nil {
+	if err := s.box.Prune(s.paired); err != nil {
 		return err
 	}
 	return s.weighLocked()
@@ -162,68 +140,30 @@ func (s *Store) paired(id identity.ID) bool {
 	return err == nil
 }
 
-// publishLocked replaces this node's notice, and has every peer told.
-func (s *Store) publishLocked(serial uint64, accusations []Accusation) error {
-	own, err := Sign(s.opt.DB.Identity(), serial, accusations)
-	if err == nil {
-		err = s.store(own)
-	}
-	if err != nil {
-		return err
-	}
-	s.published()
-	for _, p := range s.opt.Peers.List() {
-		s.Linked(p.ID)
-	}
-	return nil
+func (s *Store) check(m message.Message) error {
+	_, untrusted := s.opt.Peers.Trusted(m.From)
+	_, malformed := decode(m)
+	return cmp.Or(untrusted, malformed)
 }
 
-func (s *Store) forgetUnpaired() error {
-	for _, n := range s.all() {
-		if n.Accuser != s.self && !s.paired(n.Accuser) {
-			if err := s.store(Notice{Accuser: n.Accuser}); err != nil {
-				return err
-			}
+func (s *Store) take(old, m message.Message, _ time.Time) {
+	before, _ := decode(old) // both have passed check
+	after, _ := decode(m)
+	accuser, _ := s.opt.Peers.Get(after.Accuser)
+	for _, a := range after.Accusations {
+		_, known := before.against(a.Accused)
+		if p, err := s.opt.Peers.Get(a.Accused); err == nil && !known {
+			s.opt.Log.Warn("a peer is accused", "peer", p.Name, "by", accuser.Name, "reason", a.Reason)
 		}
 	}
-	return nil
-}
-
-// store keeps n as its signer's latest, or forgets the signer if n is not signed.
-func (s *Store) store(n Notice) error {
-	err := s.opt.DB.Update(func(tx *db.Tx) error {
-		if n.Signed == nil {
-			tx.Delete(bucket, n.Accuser[:])
-		} else {
-			tx.Put(bucket, n.Accuser[:], n.Signed)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.notices[n.Accuser] = n; n.Signed == nil {
-		delete(s.notices, n.Accuser)
-	}
-	return nil
+	s.changed.Raise()
 }
 
 // Own returns this node's notice as it travels, or nil.
-func (s *Store) Own() []byte { return s.notice(s.self).Signed }
+func (s *Store) Own() []byte { return s.box.Held(s.self).Signed }
 
+// notice returns a node's latest notice, which may be none.
 func (s *Store) notice(accuser identity.ID) Notice {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.notices[accuser]
-}
-
-func (s *Store) all() (list []Notice) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, n := range s.notices {
-		list = append(list, n)
-	}
-	return list
+	n, _ := decode(s.box.Held(accuser)) // it has passed check
+	return n
 }

@@ -46,8 +46,8 @@ func (s *Store) Against(id identity.ID) (c Case) {
 // weighLocked evicts each peer against which there is a quorum.
 func (s *Store) weighLocked() error {
 	accused := map[identity.ID]bool{}
-	for _, n := range s.all() {
-		for _, a := range n.Accusations {
+	for _, m := range s.box.All() {
+		for _, a := range s.notice(m.From).Accusations {
 			accused[a.Accused] = true
 		}
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"iter"
 	"maps"
+	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
@@ -138,4 +139,22 @@ func (q *Queue) page(after string) (page []*row, err error) {
 		return nil
 	})
 	return page, err
+}
+
+// LastAdded returns when the newest file in the queue was added or the last
+// was delivered, whichever is later. It is zero if there is neither.
+func (q *Queue) LastAdded() (last time.Time) {
+	if past, _ := q.History(1); len(past) > 0 { // it is only shown
+		last = past[0].Time
+	}
+	_ = q.opt.DB.View(func(tx *db.Tx) error { // likewise
+		for id, wrapped := range tx.Backward(rowBucket) {
+			if r := q.index.parse(string(id), wrapped); r != nil && time.Unix(0, r.Queued).After(last) {
+				last = time.Unix(0, r.Queued)
+			}
+			break
+		}
+		return nil
+	})
+	return last
 }

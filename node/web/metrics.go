@@ -45,6 +45,25 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 		emit(gauge, "problem", n, "Problems of one kind.")
 	}
 	is := map[bool]int64{true: 1}
+	for _, g := range service.Node.Monitor().Gateways() {
+		labels = prometheus.Labels{"gateway": g.Name, "id": g.ID.Short()}
+		emit(gauge, "gateway_quiet", is[g.Quiet], "Whether the gateway has been silent for much longer than is usual for it.")
+		if !g.Seen.IsZero() {
+			emit(gauge, "gateway_last_seen_timestamp_seconds", g.Seen.Unix(), "When any node last heard from the gateway.")
+		}
+		if !g.Picture.IsZero() {
+			emit(gauge, "gateway_last_picture_timestamp_seconds", g.Picture.Unix(), "When the gateway last had a file to send.")
+		}
+		if r := g.Report; r != nil && g.ID != service.Node.ID() {
+			emit(gauge, "gateway_problems", int64(len(r.Problems)), "Problems that the gateway has reported; edgectl fleet health lists them.")
+			emit(gauge, "gateway_queued_files", r.QueuedFiles, "Files that wait at the gateway.")
+			emit(gauge, "gateway_free_bytes", r.FreeBytes, "Room on the gateway's disk.")
+			if r.Allowance > 0 {
+				emit(gauge, "gateway_allowance_bytes", r.Allowance, "The gateway's allowance.")
+				emit(gauge, "gateway_allowance_spent_bytes", r.Spent, "How much of its allowance the gateway has spent.")
+			}
+		}
+	}
 	for _, p := range service.Peers() {
 		labels = prometheus.Labels{"peer": p.Name}
 		emit(gauge, "peer_connected", is[p.State == admin.Connected || p.State == admin.Cloned], "Whether a connection to the peer is open.")

@@ -39,7 +39,7 @@ type Accuser struct{ Victim identity.ID }
 func (a Accuser) Wrap(n *node.Node, l delivery.Link) delivery.Link {
 	slander, err := notice.Sign(n.DB().Identity(), 1, []notice.Accusation{{Accused: a.Victim, Reason: "6 points for false receipts"}})
 	if err == nil {
-		bulletin := &peerv1.Bulletin{Topic: notice.Topic, Body: slander.Signed}
+		bulletin := &peerv1.Bulletin{Topic: notice.Topic.Bulletin(), Body: slander.Signed}
 		err = l.Send(context.Background(), &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: bulletin}})
 	}
 	if err != nil {

@@ -195,11 +195,11 @@ func (c *Conn) Post(ctx context.Context, from, to identity.ID, class Class, enve
 	return explain(err)
 }
 
-// Holds reports whether any of one member's files still wait in another's mailbox.
+// Holds reports whether any of one member's envelopes of a class still wait in another's mailbox.
 // A writer cannot look into it. But it can post on a condition that never holds,
 // and the refusal gives the number of its last envelope there.
-func (c *Conn) Holds(ctx context.Context, from, to identity.ID) (bool, error) {
-	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), Files), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
+func (c *Conn) Holds(ctx context.Context, from, to identity.ID, class Class) (bool, error) {
+	_, err := c.js.Publish(ctx, intake+mailSubject(to.String(), from.String(), class), nil, jetstream.WithExpectLastSequencePerSubject(1<<62))
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return !strings.HasSuffix(refused.Description, "sequence: 0"), nil
 	}

@@ -91,7 +91,6 @@ func memberRights(id string) (publish, subscribe []string) {
 		intake + mailSubject("*", id, Answers),
 		intake + Keys.subject(id),
 		intake + Health.subject(id),
-		directGet + Health.stream() + "." + Health.subject(id),
 		intake + Roster.subject(NoticePrefix+id),
 		directGet + Keys.stream() + ".>",
 		directGet + Roster.stream() + ".>",

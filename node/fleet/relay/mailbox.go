@@ -88,7 +88,7 @@ func (b *mailbox) CaughtUp() error {
 // Take implements broker.Reader.
 func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	if from, envelope := b.unseal(e); envelope != nil {
-		if err := b.take(ctx, from, envelope, e.Seq); err != nil {
+		if err := b.take(ctx, from, envelope, e); err != nil {
 			return err
 		}
 	}
@@ -118,9 +118,13 @@ func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Envelope) {
 	return from, envelope
 }
 
-func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, place uint64) error {
+func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, e broker.Entry) error {
 	if err := b.awaitRoster(ctx, from, envelope.GetRoster()); err != nil {
 		return err
+	}
+	if bulletin := envelope.GetMessage().GetBulletin(); bulletin != nil { // whose writer need not be a peer
+		b.r.opt.Bulletin(from, bulletin, e.Time)
+		return nil
 	}
 	if _, err := b.r.opt.Peers.Trusted(from); err != nil {
 		b.endAll(from)
@@ -135,11 +139,11 @@ func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.
 	m := envelope.GetMessage()
 	switch {
 	case m.GetParcel() != nil:
-		return b.takeParcel(ctx, l, envelope, place)
+		return b.takeParcel(ctx, l, envelope, e.Seq)
 	case m.GetAbort() != nil && m.GetAbort().GetTransfer() == nil:
 		b.end(attemptID{from, m.GetAbort().GetAttempt()})
 	case m.GetReply() != nil, m.GetAbort() != nil:
-		defer b.retainAnswer(from, place) // after delivery, when the queue counts it as being audited
+		defer b.retainAnswer(from, e.Seq) // after delivery, when the queue counts it as being audited
 	}
 	return l.deliver(m)
 }

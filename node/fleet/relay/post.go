@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/internal/backoff"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -20,19 +21,23 @@ var (
 	errDirect  = errors.New("a direct link has taken over from the relay")
 )
 
+func (r *Relay) seal(to identity.ID, envelope *fleetv1.Envelope) ([]byte, error) {
+	members, _ := r.opt.Roster()
+	envelope.Roster = members.Version()
+	plain, err := proto.Marshal(envelope)
+	return r.opt.Secret.Wrap(envelopeLabel(r.opt.Self, to), plain), err
+}
+
 // post leaves an envelope with the broker, and reports whether that may have it,
 // even after an error. The opening of an attempt is offered once, so that its file
 // shows as waiting. A later parcel waits as long as it takes, because an attempt
 // that fails is paid for again from its start.
 func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool, err error) {
 	opt := &l.r.opt
-	members, _ := opt.Roster()
-	envelope.Roster = members.Version()
-	plain, err := proto.Marshal(envelope)
+	sealed, err := l.r.seal(l.peer, envelope)
 	if err != nil {
 		return false, err
 	}
-	sealed := opt.Secret.Wrap(envelopeLabel(opt.Self, l.peer), plain)
 	parcel, timeout := envelope.GetMessage().GetParcel(), opt.Config.ProgressTimeout
 	for tries, sends := 1, 0; ; tries++ {
 		c, reconnected := l.r.connection()

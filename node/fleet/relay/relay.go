@@ -21,6 +21,7 @@ import (
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/roster"
 	"github.com/edged/edged/node/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
 // Options are what a Relay is made from. All must be set.
@@ -35,6 +36,8 @@ type Options struct {
 	Roster func() (*roster.Roster, <-chan struct{})
 	// Report is told why the broker takes nothing for a peer, and nil when that is over.
 	Report func(task string, err error)
+	// Bulletin is given the members' bulletins, and when the broker stored each.
+	Bulletin func(from identity.ID, b *peerv1.Bulletin, stored time.Time)
 	// Serve uses a link until it ends.
 	Serve func(delivery.Link)
 	// Direct reports whether there is a direct link to a peer.
@@ -127,7 +130,7 @@ func (r *Relay) Holds(ctx context.Context, peer identity.ID) bool {
 	if c == nil {
 		return true
 	}
-	if holds, err := c.Holds(ctx, r.opt.Self, peer); holds || err != nil {
+	if holds, err := c.Holds(ctx, r.opt.Self, peer, broker.Files); holds || err != nil {
 		return true
 	}
 	r.mu.Lock()

@@ -24,6 +24,7 @@ type Member struct {
 	Groups  []string
 	Quota   int64 // the most bytes that the relay holds for it
 
+	Owner   bool // it is the owner's own node
 	Revoked bool
 	Pardons uint32 // how often it has been reinstated
 
@@ -51,6 +52,7 @@ type Roster struct {
 	sum     uint64 // of the versions held
 
 	members       map[identity.ID]entry
+	owner         identity.ID
 	policy        Policy
 	policyVersion uint64
 }
@@ -100,6 +102,9 @@ func (r *Roster) With(records iter.Seq[Record]) (next *Roster, whole bool) {
 		}
 		if rec.Member != nil {
 			n.members[rec.Member.ID] = entry{rec.Member, rec.Version}
+			if rec.Member.Owner {
+				n.owner = rec.Member.ID
+			}
 		} else {
 			n.policy, n.policyVersion = *rec.Policy, rec.Version
 		}
@@ -118,6 +123,9 @@ func (r *Roster) Sign(owner *identity.Key, rec Record) (Record, error) {
 
 // Member returns a member, be it revoked or removed, or nil.
 func (r *Roster) Member(id identity.ID) *Member { return r.members[id].Member }
+
+// Owner returns the ID of the owner's node. It is zero while that runs edged 0.1.
+func (r *Roster) Owner() identity.ID { return r.owner }
 
 // Active reports whether id is a member in good standing.
 func (r *Roster) Active(id identity.ID) bool {

@@ -9,6 +9,7 @@ package adminv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -1245,11 +1246,253 @@ func (x *ChangeRosterResponse) GetPublished() bool {
 	return false
 }
 
+type ListHealthRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHealthRequest) Reset() {
+	*x = ListHealthRequest{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHealthRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHealthRequest) ProtoMessage() {}
+
+func (x *ListHealthRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHealthRequest.ProtoReflect.Descriptor instead.
+func (*ListHealthRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{21}
+}
+
+type ListHealthResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gateway       *GatewayHealth         `protobuf:"bytes,1,opt,name=gateway,proto3" json:"gateway,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHealthResponse) Reset() {
+	*x = ListHealthResponse{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHealthResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHealthResponse) ProtoMessage() {}
+
+func (x *ListHealthResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHealthResponse.ProtoReflect.Descriptor instead.
+func (*ListHealthResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListHealthResponse) GetGateway() *GatewayHealth {
+	if x != nil {
+		return x.Gateway
+	}
+	return nil
+}
+
+// GatewayHealth is what is known of one node. Its figures are as of its last report.
+type GatewayHealth struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id    string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// "quiet" (silent for much longer than is usual for it), "problem", "unknown" (no report has
+	// come, as from edged 0.1) or "ok". The first two need a person.
+	State    string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Problems []*Problem             `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
+	LastSeen *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	// The longest silence that is usual for it; 0 if that is not known yet.
+	UsualSilenceSeconds int64                  `protobuf:"varint,6,opt,name=usual_silence_seconds,json=usualSilenceSeconds,proto3" json:"usual_silence_seconds,omitempty"`
+	LastPicture         *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_picture,json=lastPicture,proto3" json:"last_picture,omitempty"`
+	Reported            *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=reported,proto3" json:"reported,omitempty"`
+	Version             string                 `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
+	QueuedFiles         int64                  `protobuf:"varint,10,opt,name=queued_files,json=queuedFiles,proto3" json:"queued_files,omitempty"`
+	QueuedBytes         int64                  `protobuf:"varint,11,opt,name=queued_bytes,json=queuedBytes,proto3" json:"queued_bytes,omitempty"`
+	FreeBytes           int64                  `protobuf:"varint,12,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
+	// 0 if it has none.
+	Allowance      int64 `protobuf:"varint,13,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	AllowanceSpent int64 `protobuf:"varint,14,opt,name=allowance_spent,json=allowanceSpent,proto3" json:"allowance_spent,omitempty"`
+	// On the owner, if it has given the member settings: "pending", "applied" or "refused".
+	Settings      string `protobuf:"bytes,15,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GatewayHealth) Reset() {
+	*x = GatewayHealth{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GatewayHealth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GatewayHealth) ProtoMessage() {}
+
+func (x *GatewayHealth) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GatewayHealth.ProtoReflect.Descriptor instead.
+func (*GatewayHealth) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GatewayHealth) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GatewayHealth) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *GatewayHealth) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *GatewayHealth) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *GatewayHealth) GetLastSeen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastSeen
+	}
+	return nil
+}
+
+func (x *GatewayHealth) GetUsualSilenceSeconds() int64 {
+	if x != nil {
+		return x.UsualSilenceSeconds
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetLastPicture() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastPicture
+	}
+	return nil
+}
+
+func (x *GatewayHealth) GetReported() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Reported
+	}
+	return nil
+}
+
+func (x *GatewayHealth) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GatewayHealth) GetQueuedFiles() int64 {
+	if x != nil {
+		return x.QueuedFiles
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetQueuedBytes() int64 {
+	if x != nil {
+		return x.QueuedBytes
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetFreeBytes() int64 {
+	if x != nil {
+		return x.FreeBytes
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetAllowance() int64 {
+	if x != nil {
+		return x.Allowance
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetAllowanceSpent() int64 {
+	if x != nil {
+		return x.AllowanceSpent
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetSettings() string {
+	if x != nil {
+		return x.Settings
+	}
+	return ""
+}
+
 var File_edged_admin_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedged/admin/v1/fleet.proto\x12\x0eedged.admin.v1\"\x11\n" +
+	"\x1aedged/admin/v1/fleet.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x11\n" +
 	"\x0fGetFleetRequest\"\xc3\x02\n" +
 	"\x10GetFleetResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -1327,7 +1570,28 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\amembers\x18\x01 \x03(\tR\amembers\"[\n" +
 	"\x14ChangeRosterResponse\x12%\n" +
 	"\x0eroster_version\x18\x01 \x01(\x04R\rrosterVersion\x12\x1c\n" +
-	"\tpublished\x18\x02 \x01(\bR\tpublished2\xb3\x05\n" +
+	"\tpublished\x18\x02 \x01(\bR\tpublished\"\x13\n" +
+	"\x11ListHealthRequest\"M\n" +
+	"\x12ListHealthResponse\x127\n" +
+	"\agateway\x18\x01 \x01(\v2\x1d.edged.admin.v1.GatewayHealthR\agateway\"\xc4\x04\n" +
+	"\rGatewayHealth\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x123\n" +
+	"\bproblems\x18\x04 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\x127\n" +
+	"\tlast_seen\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\x122\n" +
+	"\x15usual_silence_seconds\x18\x06 \x01(\x03R\x13usualSilenceSeconds\x12=\n" +
+	"\flast_picture\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vlastPicture\x126\n" +
+	"\breported\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\breported\x12\x18\n" +
+	"\aversion\x18\t \x01(\tR\aversion\x12!\n" +
+	"\fqueued_files\x18\n" +
+	" \x01(\x03R\vqueuedFiles\x12!\n" +
+	"\fqueued_bytes\x18\v \x01(\x03R\vqueuedBytes\x12\x1d\n" +
+	"\n" +
+	"free_bytes\x18\f \x01(\x03R\tfreeBytes\x12\x1c\n" +
+	"\tallowance\x18\r \x01(\x03R\tallowance\x12'\n" +
+	"\x0fallowance_spent\x18\x0e \x01(\x03R\x0eallowanceSpent\x12\x1a\n" +
+	"\bsettings\x18\x0f \x01(\tR\bsettings2\x8a\x06\n" +
 	"\fFleetService\x12M\n" +
 	"\bGetFleet\x12\x1f.edged.admin.v1.GetFleetRequest\x1a .edged.admin.v1.GetFleetResponse\x12V\n" +
 	"\vListMembers\x12\".edged.admin.v1.ListMembersRequest\x1a#.edged.admin.v1.ListMembersResponse\x12P\n" +
@@ -1337,7 +1601,9 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\tJoinFleet\x12 .edged.admin.v1.JoinFleetRequest\x1a!.edged.admin.v1.JoinFleetResponse\x12S\n" +
 	"\n" +
 	"LeaveFleet\x12!.edged.admin.v1.LeaveFleetRequest\x1a\".edged.admin.v1.LeaveFleetResponse\x12Y\n" +
-	"\fChangeRoster\x12#.edged.admin.v1.ChangeRosterRequest\x1a$.edged.admin.v1.ChangeRosterResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\fChangeRoster\x12#.edged.admin.v1.ChangeRosterRequest\x1a$.edged.admin.v1.ChangeRosterResponse\x12U\n" +
+	"\n" +
+	"ListHealth\x12!.edged.admin.v1.ListHealthRequest\x1a\".edged.admin.v1.ListHealthResponse0\x01B=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_fleet_proto_rawDescOnce sync.Once
@@ -1351,7 +1617,7 @@ func file_edged_admin_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_fleet_proto_rawDescData
 }
 
-var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*GetFleetRequest)(nil),        // 0: edged.admin.v1.GetFleetRequest
 	(*GetFleetResponse)(nil),       // 1: edged.admin.v1.GetFleetResponse
@@ -1374,40 +1640,52 @@ var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*MemberChange)(nil),           // 18: edged.admin.v1.MemberChange
 	(*Witnesses)(nil),              // 19: edged.admin.v1.Witnesses
 	(*ChangeRosterResponse)(nil),   // 20: edged.admin.v1.ChangeRosterResponse
-	nil,                            // 21: edged.admin.v1.GetServerFilesResponse.FilesEntry
+	(*ListHealthRequest)(nil),      // 21: edged.admin.v1.ListHealthRequest
+	(*ListHealthResponse)(nil),     // 22: edged.admin.v1.ListHealthResponse
+	(*GatewayHealth)(nil),          // 23: edged.admin.v1.GatewayHealth
+	nil,                            // 24: edged.admin.v1.GetServerFilesResponse.FilesEntry
+	(*Problem)(nil),                // 25: edged.admin.v1.Problem
+	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_fleet_proto_depIdxs = []int32{
 	2,  // 0: edged.admin.v1.GetFleetResponse.rules:type_name -> edged.admin.v1.Rule
 	5,  // 1: edged.admin.v1.ListMembersResponse.members:type_name -> edged.admin.v1.Member
 	6,  // 2: edged.admin.v1.InitFleetRequest.settings:type_name -> edged.admin.v1.MemberSettings
-	21, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
+	24, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
 	6,  // 4: edged.admin.v1.InviteRequest.settings:type_name -> edged.admin.v1.MemberSettings
 	18, // 5: edged.admin.v1.ChangeRosterRequest.set:type_name -> edged.admin.v1.MemberChange
 	2,  // 6: edged.admin.v1.ChangeRosterRequest.allow:type_name -> edged.admin.v1.Rule
 	2,  // 7: edged.admin.v1.ChangeRosterRequest.deny:type_name -> edged.admin.v1.Rule
 	19, // 8: edged.admin.v1.ChangeRosterRequest.witnesses:type_name -> edged.admin.v1.Witnesses
 	6,  // 9: edged.admin.v1.MemberChange.settings:type_name -> edged.admin.v1.MemberSettings
-	0,  // 10: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
-	3,  // 11: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
-	7,  // 12: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
-	9,  // 13: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
-	11, // 14: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
-	13, // 15: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
-	15, // 16: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
-	17, // 17: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
-	1,  // 18: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
-	4,  // 19: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
-	8,  // 20: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
-	10, // 21: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
-	12, // 22: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
-	14, // 23: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
-	16, // 24: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
-	20, // 25: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
-	18, // [18:26] is the sub-list for method output_type
-	10, // [10:18] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	23, // 10: edged.admin.v1.ListHealthResponse.gateway:type_name -> edged.admin.v1.GatewayHealth
+	25, // 11: edged.admin.v1.GatewayHealth.problems:type_name -> edged.admin.v1.Problem
+	26, // 12: edged.admin.v1.GatewayHealth.last_seen:type_name -> google.protobuf.Timestamp
+	26, // 13: edged.admin.v1.GatewayHealth.last_picture:type_name -> google.protobuf.Timestamp
+	26, // 14: edged.admin.v1.GatewayHealth.reported:type_name -> google.protobuf.Timestamp
+	0,  // 15: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
+	3,  // 16: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
+	7,  // 17: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
+	9,  // 18: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
+	11, // 19: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
+	13, // 20: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
+	15, // 21: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
+	17, // 22: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
+	21, // 23: edged.admin.v1.FleetService.ListHealth:input_type -> edged.admin.v1.ListHealthRequest
+	1,  // 24: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
+	4,  // 25: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
+	8,  // 26: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
+	10, // 27: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
+	12, // 28: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
+	14, // 29: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
+	16, // 30: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
+	20, // 31: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
+	22, // 32: edged.admin.v1.FleetService.ListHealth:output_type -> edged.admin.v1.ListHealthResponse
+	24, // [24:33] is the sub-list for method output_type
+	15, // [15:24] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_fleet_proto_init() }
@@ -1415,6 +1693,7 @@ func file_edged_admin_v1_fleet_proto_init() {
 	if File_edged_admin_v1_fleet_proto != nil {
 		return
 	}
+	file_edged_admin_v1_types_proto_init()
 	file_edged_admin_v1_fleet_proto_msgTypes[6].OneofWrappers = []any{}
 	file_edged_admin_v1_fleet_proto_msgTypes[17].OneofWrappers = []any{
 		(*ChangeRosterRequest_Revoke)(nil),
@@ -1431,7 +1710,7 @@ func file_edged_admin_v1_fleet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_fleet_proto_rawDesc), len(file_edged_admin_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,7 @@ const (
 	FleetService_JoinFleet_FullMethodName      = "/edged.admin.v1.FleetService/JoinFleet"
 	FleetService_LeaveFleet_FullMethodName     = "/edged.admin.v1.FleetService/LeaveFleet"
 	FleetService_ChangeRoster_FullMethodName   = "/edged.admin.v1.FleetService/ChangeRoster"
+	FleetService_ListHealth_FullMethodName     = "/edged.admin.v1.FleetService/ListHealth"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -53,6 +54,9 @@ type FleetServiceClient interface {
 	LeaveFleet(ctx context.Context, in *LeaveFleetRequest, opts ...grpc.CallOption) (*LeaveFleetResponse, error)
 	// ChangeRoster makes one change to the roster.
 	ChangeRoster(ctx context.Context, in *ChangeRosterRequest, opts ...grpc.CallOption) (*ChangeRosterResponse, error)
+	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
+	// The owner lists every member that is not revoked. It also works outside a fleet.
+	ListHealth(ctx context.Context, in *ListHealthRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListHealthResponse], error)
 }
 
 type fleetServiceClient struct {
@@ -143,6 +147,25 @@ func (c *fleetServiceClient) ChangeRoster(ctx context.Context, in *ChangeRosterR
 	return out, nil
 }
 
+func (c *fleetServiceClient) ListHealth(ctx context.Context, in *ListHealthRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListHealthResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FleetService_ServiceDesc.Streams[0], FleetService_ListHealth_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListHealthRequest, ListHealthResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FleetService_ListHealthClient = grpc.ServerStreamingClient[ListHealthResponse]
+
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
 // for forward compatibility.
@@ -167,6 +190,9 @@ type FleetServiceServer interface {
 	LeaveFleet(context.Context, *LeaveFleetRequest) (*LeaveFleetResponse, error)
 	// ChangeRoster makes one change to the roster.
 	ChangeRoster(context.Context, *ChangeRosterRequest) (*ChangeRosterResponse, error)
+	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
+	// The owner lists every member that is not revoked. It also works outside a fleet.
+	ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -200,6 +226,9 @@ func (UnimplementedFleetServiceServer) LeaveFleet(context.Context, *LeaveFleetRe
 }
 func (UnimplementedFleetServiceServer) ChangeRoster(context.Context, *ChangeRosterRequest) (*ChangeRosterResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ChangeRoster not implemented")
+}
+func (UnimplementedFleetServiceServer) ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListHealth not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -366,6 +395,17 @@ func _FleetService_ChangeRoster_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FleetService_ListHealth_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListHealthRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(FleetServiceServer).ListHealth(m, &grpc.GenericServerStream[ListHealthRequest, ListHealthResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FleetService_ListHealthServer = grpc.ServerStreamingServer[ListHealthResponse]
+
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -406,6 +446,12 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _FleetService_ChangeRoster_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ListHealth",
+			Handler:       _FleetService_ListHealth_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "edged/admin/v1/fleet.proto",
 }

@@ -46,8 +46,10 @@ type Peer struct {
 	DeliveredFiles     int64 `protobuf:"varint,13,opt,name=delivered_files,json=deliveredFiles,proto3" json:"delivered_files,omitempty"`
 	DeliveredBytes     int64 `protobuf:"varint,14,opt,name=delivered_bytes,json=deliveredBytes,proto3" json:"delivered_bytes,omitempty"`
 	DeliveredWireBytes int64 `protobuf:"varint,15,opt,name=delivered_wire_bytes,json=deliveredWireBytes,proto3" json:"delivered_wire_bytes,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// When it was last heard from, by any route; absent if never.
+	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Peer) Reset() {
@@ -183,6 +185,13 @@ func (x *Peer) GetDeliveredWireBytes() int64 {
 		return x.DeliveredWireBytes
 	}
 	return 0
+}
+
+func (x *Peer) GetLastSeen() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastSeen
+	}
+	return nil
 }
 
 // Audit is the check of one receipt.
@@ -986,7 +995,7 @@ var File_edged_admin_v1_types_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x03\n" +
+	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x03\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -1003,7 +1012,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\tbytes_out\x18\f \x01(\x03R\bbytesOut\x12'\n" +
 	"\x0fdelivered_files\x18\r \x01(\x03R\x0edeliveredFiles\x12'\n" +
 	"\x0fdelivered_bytes\x18\x0e \x01(\x03R\x0edeliveredBytes\x120\n" +
-	"\x14delivered_wire_bytes\x18\x0f \x01(\x03R\x12deliveredWireBytes\"\xd0\x01\n" +
+	"\x14delivered_wire_bytes\x18\x0f \x01(\x03R\x12deliveredWireBytes\x127\n" +
+	"\tlast_seen\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\"\xd0\x01\n" +
 	"\x05Audit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -1106,15 +1116,16 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	9, // 0: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	9, // 1: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	9, // 2: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	6, // 3: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	9, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
+	9, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	9, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	9, // 3: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	6, // 4: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }

@@ -145,7 +145,9 @@ type Member struct {
 	// The invitation that it used.
 	Invite uint64 `protobuf:"fixed64,8,opt,name=invite,proto3" json:"invite,omitempty"`
 	// The Ed25519 public key with which it logs in to the broker.
-	Login         []byte `protobuf:"bytes,9,opt,name=login,proto3" json:"login,omitempty"`
+	Login []byte `protobuf:"bytes,9,opt,name=login,proto3" json:"login,omitempty"`
+	// It is the owner's own node, which takes health and signs settings. Not set by edged 0.1.
+	Owner         bool `protobuf:"varint,10,opt,name=owner,proto3" json:"owner,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +243,13 @@ func (x *Member) GetLogin() []byte {
 		return x.Login
 	}
 	return nil
+}
+
+func (x *Member) GetOwner() bool {
+	if x != nil {
+		return x.Owner
+	}
+	return false
 }
 
 // Policy is what holds for the whole fleet.
@@ -806,7 +815,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x120\n" +
 	"\x06member\x18\x03 \x01(\v2\x16.edged.fleet.v1.MemberH\x00R\x06member\x120\n" +
 	"\x06policy\x18\x04 \x01(\v2\x16.edged.fleet.v1.PolicyH\x00R\x06policyB\x06\n" +
-	"\x04body\"\xd6\x01\n" +
+	"\x04body\"\xec\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -816,7 +825,9 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\apardons\x18\x06 \x01(\rR\apardons\x12\x14\n" +
 	"\x05quota\x18\a \x01(\x03R\x05quota\x12\x16\n" +
 	"\x06invite\x18\b \x01(\x06R\x06invite\x12\x14\n" +
-	"\x05login\x18\t \x01(\fR\x05login\"R\n" +
+	"\x05login\x18\t \x01(\fR\x05login\x12\x14\n" +
+	"\x05owner\x18\n" +
+	" \x01(\bR\x05owner\"R\n" +
 	"\x06Policy\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.edged.fleet.v1.RuleR\x05rules\x12\x1c\n" +
 	"\twitnesses\x18\x02 \x03(\fR\twitnesses\"*\n" +

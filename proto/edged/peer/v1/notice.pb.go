@@ -24,17 +24,10 @@ const (
 )
 
 // Notice lists the peers that its signer has evicted by its own audits. It is
-// the body of a Signed, under the label "notice v1", and that is the body of a
-// Bulletin with the topic "notice v1". The listener answers with the topic
-// "notice held v1" and the latest notice that it holds of that signer.
+// a small message with the topic "notice v1"; see message.proto.
 type Notice struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The signer's Ed25519 public key, whose hash is its ID.
-	Identity []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
-	// A notice replaces all of its signer's with lower serials, so leaving an
-	// accusation out withdraws it.
-	Serial uint64 `protobuf:"varint,2,opt,name=serial,proto3" json:"serial,omitempty"`
-	// At most 512.
+	// At most 512. Leaving an accusation out of a later notice withdraws it.
 	Accusations   []*Accusation `protobuf:"bytes,3,rep,name=accusations,proto3" json:"accusations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -68,20 +61,6 @@ func (x *Notice) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Notice.ProtoReflect.Descriptor instead.
 func (*Notice) Descriptor() ([]byte, []int) {
 	return file_edged_peer_v1_notice_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Notice) GetIdentity() []byte {
-	if x != nil {
-		return x.Identity
-	}
-	return nil
-}
-
-func (x *Notice) GetSerial() uint64 {
-	if x != nil {
-		return x.Serial
-	}
-	return 0
 }
 
 func (x *Notice) GetAccusations() []*Accusation {
@@ -150,11 +129,9 @@ var File_edged_peer_v1_notice_proto protoreflect.FileDescriptor
 
 const file_edged_peer_v1_notice_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedged/peer/v1/notice.proto\x12\redged.peer.v1\"y\n" +
-	"\x06Notice\x12\x1a\n" +
-	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
-	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12;\n" +
-	"\vaccusations\x18\x03 \x03(\v2\x19.edged.peer.v1.AccusationR\vaccusations\">\n" +
+	"\x1aedged/peer/v1/notice.proto\x12\redged.peer.v1\"Q\n" +
+	"\x06Notice\x12;\n" +
+	"\vaccusations\x18\x03 \x03(\v2\x19.edged.peer.v1.AccusationR\vaccusationsJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\">\n" +
 	"\n" +
 	"Accusation\x12\x18\n" +
 	"\aaccused\x18\x01 \x01(\fR\aaccused\x12\x16\n" +

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+func (a *app) fleetHealthCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "health",
+		Short: "List the gateways' health, the worst first, and fail if any needs a person",
+		Long: `List the gateways' health, the worst first, and fail if any needs a person.
+
+The owner lists every member. Any other node lists itself and the peers that send
+to it, also outside a fleet. Figures are as of each gateway's last report.`,
+		Args: cobra.NoArgs,
+		RunE: a.callFleet(func(ctx context.Context, c fleetClient, _ []string) error {
+			gateways, err := listHealth(ctx, c)
+			if err != nil {
+				return err
+			}
+			header := []string{"NAME", "STATE", "LAST SEEN", "LAST PICTURE", "QUEUED", "FREE", "ALLOWANCE", "SETTINGS", "VERSION"}
+			if err := printList(a, gateways, "", header, healthRow); err != nil {
+				return err
+			}
+			troubled, details := 0, [][]string{{}}
+			for _, g := range gateways {
+				if g.State == admin.Quiet || g.State == admin.HasProblem {
+					troubled++
+					details = append(details, troubleRows(g)...)
+				}
+			}
+			if troubled == 0 {
+				return nil
+			}
+			if !a.json {
+				err = printTable(details)
+			}
+			return errors.Join(err, fmt.Errorf("attention is needed at %d of %s", troubled, plural(len(gateways), "gateway")))
+		}),
+	}
+}
+
+func listHealth(ctx context.Context, c fleetClient) (gateways []*adminv1.GatewayHealth, err error) {
+	stream, err := c.ListHealth(ctx, &adminv1.ListHealthRequest{})
+	for err == nil {
+		var res *adminv1.ListHealthResponse
+		if res, err = stream.Recv(); err == nil {
+			gateways = append(gateways, res.Gateway)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return gateways, err
+}
+
+func healthRow(g *adminv1.GatewayHealth) []string {
+	queued, free, allowance := "-", "-", "-"
+	if g.Version != "" {
+		queued, free = fmt.Sprint(g.QueuedFiles), size(g.FreeBytes)
+	}
+	if g.Allowance > 0 {
+		allowance = size(g.AllowanceSpent) + " of " + size(g.Allowance)
+	}
+	return []string{g.Name, g.State, ago(g.LastSeen), ago(g.LastPicture), queued, free, allowance, orDash(g.Settings), orDash(g.Version)}
+}
+
+func troubleRows(g *adminv1.GatewayHealth) (rows [][]string) {
+	if g.State == admin.Quiet {
+		text := "last seen " + ago(g.LastSeen)
+		if g.UsualSilenceSeconds > 0 {
+			text += fmt.Sprintf(", and usually silent for at most %v", time.Duration(g.UsualSilenceSeconds)*time.Second)
+		}
+		rows = append(rows, []string{g.Name, text}, []string{"", "check its power, its link and its camera"})
+	}
+	for _, p := range g.Problems {
+		rows = append(rows, []string{g.Name, p.Text}, []string{"", p.Advice})
+	}
+	return rows
+}
+
+func ago(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "-"
+	}
+	return humanize.Time(t.AsTime())
+}

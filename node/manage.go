@@ -1,0 +1,28 @@
+package node
+
+import (
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/monitor"
+)
+
+// openManagement builds the parts through which a node is run from afar.
+func (n *Node) openManagement() (err error) {
+	n.monitor, err = monitor.Open(monitor.Options{
+		DB: n.db, Health: n.health, Peers: n.peers, Contacts: n.contacts, Inbox: n.inbox, Messages: n.messages, Fleet: n.fleet,
+		Config: n.opt.Config, Log: n.opt.Log, Connected: n.connected, Work: n.work,
+	})
+	return err
+}
+
+func (n *Node) connected(id identity.ID) bool { return n.links.State(id).Connected }
+
+func (n *Node) work() (w monitor.Work) {
+	for _, t := range n.queue.Totals() {
+		w.Files, w.Bytes = w.Files+t.Files, w.Bytes+t.Bytes
+	}
+	w.Picture = n.queue.LastAdded()
+	return w
+}
+
+// Monitor returns what is known of the health of other nodes.
+func (n *Node) Monitor() *monitor.Monitor { return n.monitor }

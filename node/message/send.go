@@ -1,0 +1,160 @@
+package message
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/internal/backoff"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// passiveTries bounds what a Passive message costs with a peer that never confirms it.
+const passiveTries = 2
+
+// pending is what is left to send to one node. Each has a goroutine, so that a
+// stuck link holds up no other. Service.mu guards it.
+type pending struct {
+	tell        bool   // our message is to be sent now
+	unconfirmed bool   // and again later, until the node confirms it
+	confirm     []byte // to be sent in answer to the node's message
+	viaRelay    bool   // as that came
+	news        wake.Signal
+}
+
+// resume has a node sent our message, unless it has confirmed it. A Public one is
+// always sent, because the peer may have lost it with a restore. A node calls all
+// its peers when it starts, so who has confirmed that one need not be stored.
+func (b *Box) resume(to identity.ID) {
+	if out := b.outgoing(to); out.Signed != nil && out.tries != done {
+		b.assign(to, func(p *pending) { p.tell, p.unconfirmed = true, true })
+	}
+}
+
+// assign changes what is pending for a node, and sees that it is sent.
+func (b *Box) assign(to identity.ID, change func(*pending)) {
+	s := b.s
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	p := b.pending[to]
+	if p == nil {
+		p = &pending{news: wake.New()}
+		b.pending[to] = p
+		s.wg.Go(func() { b.run(to, p) })
+	}
+	change(p)
+	p.news.Raise()
+}
+
+func (b *Box) run(to identity.ID, p *pending) {
+	s := b.s
+	var retry <-chan time.Time
+	for tries := 0; ; {
+		overdue := false
+		select {
+		case <-p.news:
+		case <-retry:
+			overdue = true
+		case <-s.ctx.Done():
+			return
+		}
+		_, err := s.opt.Peers.Trusted(to)
+		known := err == nil || b.Mode != Public && (to == s.self || s.relay.Member(to))
+		s.mu.Lock()
+		left := *p
+		p.tell, p.confirm = false, nil
+		finished := !known || !left.unconfirmed
+		if finished {
+			delete(b.pending, to)
+		}
+		s.mu.Unlock()
+
+		if known && left.confirm != nil {
+			confirmation := &peerv1.Bulletin{Topic: b.Topic.Held(), Body: left.confirm}
+			if left.viaRelay {
+				s.send(to, confirmation, func() error { return s.relay.Post(s.ctx, to, confirmation, false) })
+			} else {
+				s.send(to, confirmation, nil)
+			}
+		}
+		if finished {
+			return
+		}
+		if left.tell || overdue {
+			if r := b.tell(to); err == nil && (r == nowhere && b.Mode == Addressed || r != direct && b.Mode == Public) {
+				s.opt.Want(to)
+			}
+			tries++
+			retry = time.After(backoff.Delay(tries, s.opt.Retry, 256*s.opt.Retry))
+		}
+	}
+}
+
+// A route is what has taken a bulletin.
+type route uint8
+
+const (
+	nowhere route = iota
+	direct
+	relayed
+)
+
+// send offers a bulletin to a direct link, then to post if that is set, and then to a relayed link.
+func (s *Service) send(to identity.ID, b *peerv1.Bulletin, post func() error) route {
+	if to == s.self {
+		s.Take(to, b)
+		return direct
+	}
+	session := s.opt.Exchange.Session(to)
+	switch {
+	case session != nil && !session.Relayed() && session.Tell(s.ctx, b) == nil:
+		return direct
+	case post != nil && post() == nil:
+		return relayed
+	case session != nil && session.Relayed() && session.Tell(s.ctx, b) == nil:
+		return relayed
+	}
+	return nowhere
+}
+
+// tell sends a node our message once.
+func (b *Box) tell(to identity.ID) route {
+	s, out := b.s, b.outgoing(to)
+	if out.Signed == nil || out.tries == done {
+		b.assign(to, func(p *pending) { p.unconfirmed = p.tell })
+		return direct
+	}
+	bulletin := &peerv1.Bulletin{Topic: b.Topic.Bulletin(), Body: out.Signed}
+	var post func() error // a Public message reaches a whole fleet through the roster's bucket
+	switch b.Mode {
+	case Addressed:
+		post = func() error { return s.relay.Post(s.ctx, to, bulletin, out.tries > 0) }
+	case Passive:
+		post = func() error { return s.relay.Replace(s.ctx, to, bulletin) }
+	case Public:
+	}
+	r := s.send(to, bulletin, post)
+	if r != nowhere && b.Mode != Public {
+		b.countTry(out.Message, r)
+	}
+	return r
+}
+
+func (b *Box) countTry(m Message, r route) {
+	b.write.Lock()
+	defer b.write.Unlock()
+	out := b.outgoing(m.To)
+	switch {
+	case !bytes.Equal(out.Signed, m.Signed) || out.tries == done || b.Mode == Addressed && out.tries > 0:
+		return
+	case b.Mode == Passive && (r == relayed || out.tries+1 == passiveTries):
+		out.tries = done
+	default:
+		out.tries++
+	}
+	_ = b.storeLocked(out) // else it is only sent once more
+}

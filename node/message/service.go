@@ -1,0 +1,107 @@
+package message
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+)
+
+// Options are what a Service is made from. All must be set.
+type Options struct {
+	DB       *db.DB
+	Peers    *peers.Store
+	Exchange *delivery.Exchange
+	Want     func(identity.ID) // asks for a link to a peer
+	Retry    time.Duration     // the first wait before a message is sent again
+	Log      *slog.Logger
+}
+
+// A Relay stores bulletins for nodes that have no link with this one, and need not be its peers.
+type Relay interface {
+	// Member reports whether the relay serves a node.
+	Member(id identity.ID) bool
+	// Post leaves a bulletin for a node. A repeat is left out while the first may still be there.
+	Post(ctx context.Context, to identity.ID, b *peerv1.Bulletin, repeat bool) error
+	// Replace leaves a bulletin in place of the last one, if the relay has such a place for that node.
+	Replace(ctx context.Context, to identity.ID, b *peerv1.Bulletin) error
+}
+
+// A Service sends and receives the messages of all topics. Call Open and
+// SetRelay before any link is served. The rest is safe for concurrent use.
+type Service struct {
+	opt   Options
+	self  identity.ID
+	boxes []*Box
+	relay Relay
+
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+	mu   sync.Mutex // guards the maps of all boxes
+}
+
+// New returns a Service without topics.
+func New(opt Options) *Service {
+	s := &Service{opt: opt, self: opt.DB.Identity().ID()}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s
+}
+
+// SetRelay names the route to take where there is no direct link. It must be called.
+func (s *Service) SetRelay(r Relay) { s.relay = r }
+
+// Close stops sending. What is not confirmed is sent after the next start.
+func (s *Service) Close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.wg.Wait()
+}
+
+// Linked sends a peer what waits for it, now that there is a link.
+func (s *Service) Linked(peer identity.ID) {
+	for _, b := range s.boxes {
+		b.resume(peer)
+	}
+}
+
+// RelayConnected sends what waits for any node, now that the relay is there.
+func (s *Service) RelayConnected() {
+	for _, b := range s.boxes {
+		if b.Mode != Public {
+			for _, to := range b.listeners() {
+				b.resume(to)
+			}
+		}
+	}
+}
+
+// Take acts on a bulletin from a direct link.
+func (s *Service) Take(from identity.ID, b *peerv1.Bulletin) { s.take(from, b, time.Time{}) }
+
+// TakeRelayed acts on a bulletin that the relay stored at some time, by its own clock.
+func (s *Service) TakeRelayed(from identity.ID, b *peerv1.Bulletin, stored time.Time) {
+	s.take(from, b, stored)
+}
+
+func (s *Service) take(from identity.ID, bulletin *peerv1.Bulletin, stored time.Time) {
+	for _, b := range s.boxes {
+		var err error
+		switch bulletin.GetTopic() {
+		case b.Topic.Bulletin():
+			err = b.take(from, bulletin.GetBody(), stored)
+		case b.Topic.Held():
+			err = b.takeConfirmation(from, bulletin.GetBody())
+		}
+		if err != nil {
+			s.opt.Log.Warn("refused a message", "topic", b.Topic, "peer", from.Short(), "err", err)
+		}
+	}
+}

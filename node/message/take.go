@@ -1,0 +1,63 @@
+package message
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+)
+
+func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
+	m, err := b.Topic.Parse(signed, from, b.listener(b.s.self))
+	if err == nil {
+		err = b.Check(m)
+	}
+	if err != nil {
+		return err
+	}
+	b.write.Lock()
+	before := b.Held(from)
+	later := m.Serial > before.Serial
+	if later {
+		err = b.holdLocked(m)
+	}
+	b.write.Unlock()
+	if err != nil {
+		return err
+	}
+	if later && b.Taken != nil {
+		b.Taken(before, m, relayed)
+	}
+	// A signer that is shown a message which it has forgotten signs its own again, with a higher serial.
+	switch {
+	case b.Mode == Public || !later && !bytes.Equal(signed, before.Signed):
+		b.assign(from, func(p *pending) { p.confirm, p.viaRelay = b.held[from].Signed, !relayed.IsZero() })
+	case b.Mode != Passive || relayed.IsZero():
+		b.assign(from, func(p *pending) { p.confirm, p.viaRelay = m.digest(), !relayed.IsZero() })
+	}
+	return nil
+}
+
+// takeConfirmation takes the digest of the message that a node holds of ours, or the whole of it.
+func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
+	b.write.Lock()
+	defer b.write.Unlock()
+	own := b.outgoing(from)
+	switch {
+	case own.Signed == nil && b.Mode != Public:
+		return nil
+	case bytes.Equal(body, own.digest()) || bytes.Equal(body, own.Signed):
+		b.assign(from, func(p *pending) { p.unconfirmed = false })
+		if b.Mode == Public || own.tries == done {
+			return nil
+		}
+		return b.storeLocked(outgoing{own.Message, done})
+	case len(body) == digestSize:
+		return nil // of an earlier message
+	}
+	held, err := b.Topic.Parse(body, b.s.self, b.listener(from))
+	if err != nil || held.Serial < own.Serial {
+		return err
+	}
+	return b.sendLocked(from, held.Serial+1, own.content()) // this node was restored from a backup
+}

@@ -1,0 +1,157 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/storage/db"
+)
+
+var contactBucket = db.Plain("contacts v1") // ID → contact
+
+// keptDays is enough to hold two weekends.
+const keptDays = 15
+
+// A rhythm is how often something has been happening.
+type rhythm struct {
+	Last time.Time       `json:"last,omitzero"`
+	Day  time.Time       `json:"day,omitzero"`  // when the last of Gaps was begun
+	Gaps []time.Duration `json:"gaps,omitzero"` // the longest of each day
+}
+
+func (r *rhythm) addGap(now time.Time, gap time.Duration) {
+	if len(r.Gaps) == 0 || now.Sub(r.Day).Abs() >= 24*time.Hour {
+		r.Day, r.Gaps = now, append(r.Gaps[max(0, len(r.Gaps)-keptDays+1):], 0)
+	}
+	last := &r.Gaps[len(r.Gaps)-1]
+	*last = max(*last, gap)
+}
+
+// usual returns the longest gap that is no surprise, or 0 if none is known. Nights
+// and weekends recur and so count, while one outage does not.
+func (r rhythm) usual() time.Duration {
+	gaps := slices.Sorted(slices.Values(r.Gaps))
+	switch n := len(gaps); {
+	case n == 0:
+		return 0
+	case n < 3:
+		return gaps[n-1]
+	default:
+		return gaps[n-2]
+	}
+}
+
+// A contact is when this node has heard from another.
+type contact struct {
+	Seen    rhythm    `json:"seen,omitzero"`    // on a connection, or by a file
+	Reports rhythm    `json:"reports,omitzero"` // by the relay's clock, if they came through it
+	Picture time.Time `json:"picture,omitzero"` // its last file
+
+	seenThisRun, unsaved bool
+}
+
+// Contacts records when other nodes were heard from. It is safe for concurrent use.
+type Contacts struct {
+	db      *db.DB
+	now     func() time.Time
+	started time.Time
+	minGap  time.Duration // anything closer is one contact
+
+	mu  sync.Mutex
+	all map[identity.ID]*contact
+}
+
+// OpenContacts reads what earlier runs recorded.
+func OpenContacts(d *db.DB, now func() time.Time, retryMax time.Duration) (*Contacts, error) {
+	c := &Contacts{db: d, now: now, started: now(), minGap: timesOf(retryMax).look / 2, all: map[identity.ID]*contact{}}
+	err := d.View(func(tx *db.Tx) error {
+		for key, value := range tx.Scan(contactBucket, nil) {
+			id, err := identity.IDFromBytes(key)
+			if err != nil {
+				return err
+			}
+			c.all[id] = new(contact)
+			if err := json.Unmarshal(value, c.all[id]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading when peers were seen: %w", err)
+	}
+	return c, nil
+}
+
+func (c *Contacts) edit(id identity.ID, change func(*contact)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.all[id] == nil {
+		c.all[id] = new(contact)
+	}
+	change(c.all[id])
+	c.all[id].unsaved = true
+}
+
+func (c *Contacts) get(id identity.ID) (found contact) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if k := c.all[id]; k != nil {
+		found = *k
+		found.Seen.Gaps, found.Reports.Gaps = slices.Clone(k.Seen.Gaps), slices.Clone(k.Reports.Gaps)
+	}
+	return found
+}
+
+// Saw records that a peer is there now.
+func (c *Contacts) Saw(id identity.ID) {
+	now := c.now()
+	c.edit(id, func(k *contact) {
+		// A gap in which this node was off says nothing about the peer.
+		if gap := now.Sub(k.Seen.Last); k.seenThisRun && gap >= c.minGap {
+			k.Seen.addGap(now, gap)
+		}
+		k.Seen.Last, k.seenThisRun = now, true
+	})
+}
+
+// silence returns for how long this node has been running without seeing a peer.
+func (c *Contacts) silence(k contact) time.Duration {
+	if k.seenThisRun {
+		return c.now().Sub(k.Seen.Last)
+	}
+	return c.now().Sub(c.started)
+}
+
+// save stores what has changed, and forgets the nodes of which keep reports false.
+func (c *Contacts) save(keep func(identity.ID) bool) error {
+	records := map[identity.ID][]byte{}
+	c.mu.Lock()
+	for id, k := range c.all {
+		if !keep(id) {
+			records[id] = nil
+			delete(c.all, id)
+		} else if k.unsaved {
+			records[id], _ = json.Marshal(k) // a year past 9999 fails, and drops the record
+			k.unsaved = false
+		}
+	}
+	c.mu.Unlock()
+	if len(records) == 0 {
+		return nil
+	}
+	return c.db.Update(func(tx *db.Tx) error {
+		for id, record := range records {
+			if record == nil {
+				tx.Delete(contactBucket, id[:])
+			} else {
+				tx.Put(contactBucket, id[:], record)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,161 @@
+package monitor
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// A Gateway is what is known of one node's health.
+type Gateway struct {
+	ID   identity.ID
+	Name string
+
+	Report   *peerv1.Health // nil if none has come, as from edged 0.1
+	Reported time.Time
+
+	Seen, Picture time.Time     // by any node; zero if never
+	Usual         time.Duration // the longest silence that is usual for it; 0 if that is not known
+	Quiet         bool          // it has been silent for much longer
+}
+
+// A sighting is what one observer knows of a gateway.
+type sighting struct {
+	last, picture time.Time
+	usual         time.Duration
+	quiet         bool
+}
+
+// tooLong returns the silence from which a gateway counts as quiet.
+func (t times) tooLong(usual time.Duration) time.Duration {
+	return max(2*cmp.Or(usual, t.unknown), t.patience)
+}
+
+func (m *Monitor) sighting(k contact) sighting {
+	usual := k.Seen.usual()
+	return sighting{k.Seen.Last, k.Picture, usual, m.opt.Contacts.silence(k) > m.times.tooLong(usual)}
+}
+
+// combine takes the word of an observer that a gateway is quiet, unless another
+// has seen it since it was next due. So a camera may change hubs.
+func (t times) combine(g *Gateway, sightings []sighting) {
+	for _, s := range sightings {
+		if s.last.After(g.Seen) {
+			g.Seen = s.last
+		}
+		if s.picture.After(g.Picture) {
+			g.Picture = s.picture
+		}
+	}
+	for _, s := range sightings {
+		if g.Seen.Sub(s.last) <= t.tooLong(s.usual)/2 {
+			g.Quiet = g.Quiet || s.quiet
+			if s.usual > 0 {
+				g.Usual = min(cmp.Or(g.Usual, s.usual), s.usual)
+			}
+		}
+	}
+}
+
+// Report returns the latest report of a node, or nil.
+func (m *Monitor) Report(id identity.ID) *peerv1.Health {
+	if id == m.self {
+		return m.own()
+	}
+	return decode(m.box.Held(id))
+}
+
+// LastSeen returns when this node last heard from a peer, or zero.
+func (m *Monitor) LastSeen(id identity.ID) time.Time {
+	if m.opt.Connected(id) {
+		return m.opt.Contacts.now()
+	}
+	k := m.opt.Contacts.get(id)
+	heard := []time.Time{k.Seen.Last, k.Reports.Last}
+	if audits := m.opt.Peers.Stats(id).Audits; len(audits) > 0 {
+		heard = append(heard, audits[len(audits)-1].Time) // of a receipt, which may have been relayed
+	}
+	return slices.MaxFunc(heard, time.Time.Compare)
+}
+
+// Gateways describes this node and the peers that send to it, and on a fleet's
+// owner every member in good standing. The worst come first.
+func (m *Monitor) Gateways() []Gateway {
+	members, _ := m.opt.Fleet.Roster()
+	owns, now := members.Owner() == m.self, m.opt.Contacts.now()
+	all := map[identity.ID]*Gateway{}
+	for _, p := range m.opt.Peers.List() {
+		if k := m.opt.Contacts.get(p.ID); !p.Evicted && p.Direction.Receives() && (!k.Picture.IsZero() || !k.Reports.Last.IsZero()) {
+			all[p.ID] = &Gateway{ID: p.ID, Name: p.Name}
+		}
+	}
+	all[m.self] = &Gateway{ID: m.self, Name: "this node"}
+	for member := range members.Members() {
+		if !member.Revoked && (owns || member.ID == m.self) {
+			all[member.ID] = &Gateway{ID: member.ID, Name: member.Name}
+		}
+	}
+
+	byPrefix, sightings := map[uint64]identity.ID{}, map[identity.ID][]sighting{}
+	for id := range all {
+		byPrefix[prefix(id)] = id
+	}
+	for id, g := range all {
+		k := m.opt.Contacts.get(id)
+		if g.Report, g.Reported = m.Report(id), k.Reports.Last; id == m.self {
+			g.Reported = now
+		} else if !k.Picture.IsZero() || !owns && !k.Seen.Last.IsZero() {
+			sightings[id] = append(sightings[id], m.sighting(k))
+		}
+		if m.opt.Connected(id) {
+			sightings[id] = append(sightings[id], sighting{last: now})
+		}
+		if g.Report == nil {
+			continue
+		}
+		own := sighting{last: g.Reported}
+		if g.Report.PictureAge != nil {
+			own.picture = g.Reported.Add(-duration(g.Report.GetPictureAge()))
+		}
+		if owns && members.Active(id) && id != m.self { // only the owner is sent reports without news
+			if own.usual = k.Reports.usual(); own.usual > 0 {
+				own.usual = max(own.usual, m.times.heartbeat)
+			}
+			own.quiet = now.Sub(own.last) > m.times.tooLong(own.usual)
+		}
+		sightings[id] = append(sightings[id], own)
+		for _, s := range g.Report.GetSightings() {
+			other := byPrefix[s.GetPeer()]
+			if members.Active(id) && members.Active(other) && members.Allows(members.Member(other), members.Member(id)) {
+				sightings[other] = append(sightings[other], sighting{
+					g.Reported.Add(-duration(s.GetAge())), g.Reported.Add(-duration(s.GetPictureAge())), duration(s.GetUsual()), s.GetQuiet(),
+				})
+			}
+		}
+	}
+
+	var list []Gateway
+	for id, g := range all {
+		m.times.combine(g, sightings[id])
+		list = append(list, *g)
+	}
+	slices.SortFunc(list, func(a, b Gateway) int {
+		return cmp.Or(b.rank()-a.rank(), cmp.Compare(b.Report.GetQueuedFiles(), a.Report.GetQueuedFiles()), strings.Compare(a.Name, b.Name))
+	})
+	return list
+}
+
+func (g Gateway) rank() int {
+	rank := 2 * min(len(g.Report.GetProblems()), maxProblems)
+	if g.Report == nil {
+		rank = 1
+	}
+	if g.Quiet {
+		rank += 4 * maxProblems
+	}
+	return rank
+}
