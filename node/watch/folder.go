@@ -72,8 +72,11 @@ func (w *Watcher) start(settings Folder) *folder {
 		cancel()
 		wg.Wait()
 	}
-	ended, transfers := wake.New(), f.opt.Queue.Subscribe()
-	wg.Go(func() { followTransfers(ctx, transfers, ended) })
+	ended := wake.New()
+	if f.Delete {
+		transfers := f.opt.Queue.Subscribe()
+		wg.Go(func() { followTransfers(ctx, transfers, ended) })
+	}
 	wg.Go(func() { f.run(ctx, ended) })
 	return f
 }
@@ -113,6 +116,8 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 		defer f.events.Close()
 		events, overflow = f.events.Events, f.events.Errors
 	}
+	lost := f.opt.Queue.LostChanged()
+	f.retakeLost()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -128,6 +133,9 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 		case <-overflow:
 			f.unwatch(".") // a rename may be among the lost events
 			f.scanSoon()
+		case <-lost:
+			lost = f.opt.Queue.LostChanged()
+			f.retakeLost()
 		case <-ended:
 			if len(f.files) > 0 {
 				f.roomFreed()

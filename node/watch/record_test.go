@@ -105,12 +105,17 @@ func TestRecordsOfTheFirstReleaseGainTheirHashes(t *testing.T) {
 }
 
 func TestModificationTimesAreKept(t *testing.T) {
-	s := newSite(t, "hub")
-	times := map[string]time.Time{"1970": time.Unix(1, 0), "2040": time.Date(2040, 1, 2, 3, 4, 5, 0, time.UTC)}
+	// os.Chtimes ends in 2038 on 32 bits. touch runs before the test turns parallel,
+	// since a forked process holds every node's lock for a moment.
+	dir := filepath.Join(t.TempDir(), "photos")
+	check(t, os.Mkdir(dir, 0o700))
+	times := map[string]time.Time{"1970": time.Unix(0, 0), "2040": time.Date(2040, 1, 2, 3, 4, 5, 0, time.UTC)}
 	for name, when := range times {
-		s.write(name, name)
-		setModTime(t, s.path(name), when)
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600))
+		check(t, exec.Command("touch", "-d", when.UTC().Format(time.RFC3339), filepath.Join(dir, name)).Run())
 	}
+	s := newSite(t, "hub")
+	s.folder.Path = dir
 	s.watch()
 	s.arrive(0, "1970", "2040")
 	for a, err := range s.hubs[0].Inbox().Arrivals(0) {
@@ -118,9 +123,4 @@ func TestModificationTimesAreKept(t *testing.T) {
 			t.Errorf("%s has the time %v, want %v (%v)", a.Name, a.ModTime, want, err)
 		}
 	}
-}
-
-// setModTime uses touch, since os.Chtimes ends in 2038 on 32 bits.
-func setModTime(t *testing.T, path string, when time.Time) {
-	check(t, exec.Command("touch", "-d", when.UTC().Format("2006-01-02T15:04:05Z"), path).Run())
 }

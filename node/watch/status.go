@@ -44,7 +44,7 @@ type FileStatus struct {
 
 const (
 	maxListed  = 10   // files of each state in a Status
-	maxCounted = 1000 // skipped names that are kept, and troubled transfers that are asked for
+	maxCounted = 1000 // skipped names that are kept
 )
 
 // add counts a file, and lists it if it is among the first by name.
@@ -104,7 +104,7 @@ func (f *folder) report() {
 	for rel, reason := range f.skipped.reasons {
 		s.add(FileStatus{rel, Skipped, reason})
 	}
-	now, draining := f.clock.now(), len(f.awaited) > 0
+	now, draining := f.clock.now(), len(f.awaited) > 0 || f.fullRounds < 3
 	var held, unfinished *file // the first, by name, of each
 	earlier := func(first, file *file) *file {
 		if first == nil || file.rel < first.rel {
@@ -164,15 +164,15 @@ func (f *folder) describe() Status {
 	s := *f.status.Load()
 	s.Files = slices.Clone(s.Files)
 	if !f.Delete { // else the folder holds the jobs, and has reported them
-		listed := map[string]bool{}
-		for _, transfer := range f.opt.Queue.List() {
-			reason := trouble(transfer)
-			if reason == "" || listed[transfer.Name] {
+		last := "" // a file's transfers follow one another
+		for transfer, err := range f.opt.Queue.All() {
+			rel, ok := f.relOf(transfer)
+			if err != nil || !ok || rel == last || trouble(transfer) == "" {
 				continue
 			}
-			if rel, ok := f.owns(transfer); ok {
-				listed[transfer.Name] = true
-				s.add(FileStatus{rel, Failing, reason})
+			if r, _, _ := f.loadRecord(rel); r.holds(transfer.SHA256) {
+				last = rel
+				s.add(FileStatus{rel, Failing, trouble(transfer)})
 			}
 		}
 	}
@@ -180,14 +180,4 @@ func (f *folder) describe() Status {
 		s.Problem = s.Files[0].Name + ": " + s.Files[0].Reason
 	}
 	return s
-}
-
-// owns reports whether a transfer is of a file that was taken from this folder, and returns its path.
-func (f *folder) owns(transfer queue.Status) (rel string, ok bool) {
-	rel, ok = strings.CutPrefix(transfer.Name, f.name("")+"/")
-	if !ok || !slices.Contains(f.To, transfer.Peer) {
-		return "", false
-	}
-	r, _, _ := f.loadRecord(rel)
-	return rel, r.holds(transfer.SHA256)
 }

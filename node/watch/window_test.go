@@ -5,8 +5,6 @@ import (
 	"os"
 	"runtime"
 	"testing"
-
-	"github.com/edged/edged/node/peers"
 )
 
 func (s *site) writePhotos(n int) (all []string) {
@@ -15,11 +13,6 @@ func (s *site) writePhotos(n int) (all []string) {
 		s.write(fmt.Sprintf("%d/%d.jpg", i%3, i), all[i])
 	}
 	return all
-}
-
-// move gives a hub an address; without one it is away.
-func (s *site) move(hub int, address string) {
-	check(s.T, s.Peers().Update(s.hubs[hub].ID(), func(p *peers.Peer) { p.Address = address }))
 }
 
 func TestBacklogLargerThanTheWindowGoesPastFilesThatWait(t *testing.T) {
@@ -39,7 +32,7 @@ func TestBacklogLargerThanTheWindowGoesPastFilesThatWait(t *testing.T) {
 
 func TestPeerThatIsAwayHoldsFewJobsAndNoOtherPeerUp(t *testing.T) {
 	s := newSite(t, "hub", "away")
-	s.move(1, "")
+	check(t, s.hubs[1].Close())
 	s.folder.Delete = true
 	want := s.writePhotos(80)
 	s.watch()
@@ -48,7 +41,7 @@ func TestPeerThatIsAwayHoldsFewJobsAndNoOtherPeerUp(t *testing.T) {
 	if left := len(contents(s.folder.Path)); left != len(want) {
 		t.Fatalf("%d files are left", left)
 	}
-	s.move(1, s.hubs[1].Addr().String())
+	s.startHub(1, s.hubs[1].DB().Dir())
 	s.emptied()
 	s.arrive(0, want...)
 	s.arrive(1, want...)

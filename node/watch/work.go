@@ -69,7 +69,7 @@ func (f *folder) work(ctx context.Context) {
 		if isFull(t.result) && isFull(t.err) {
 			f.ready = nil // the rest are larger, and will not fit either
 		}
-		if t.deleted {
+		if t.deleted || isFull(t.err) && t.result == nil {
 			f.roomFreed()
 		}
 		if f.conclude(t); t.dirty {
@@ -151,7 +151,7 @@ func (f *folder) conclude(t *task) {
 	now, settle := f.clock.now(), f.opt.Settle
 	switch t.err = t.result; {
 	case t.err == nil:
-		t.failures = 0
+		t.failures, t.due = 0, min(t.due, now)
 		return
 	case errors.Is(t.err, context.Canceled):
 		t.err = nil
@@ -209,7 +209,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	}
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
-		To: to, Quality: f.Quality, Latest: t.rewritten || f.Delete,
+		To: to, Quality: f.Quality, Latest: t.rewritten || f.Delete, Move: f.Delete,
 	})
 	if err != nil {
 		return err
