@@ -52,7 +52,7 @@ func TestWildClocksExpireNothing(t *testing.T) {
 		hub.kill()
 		set(cam, year)
 		l.accept(cam.ctl("send", "--no-wait", "--to", "hub", l.put(dir, l.picture(48)).path))
-		l.put(watched, l.noise(100)).accepted = true
+		l.put(watched, fmt.Appendf(nil, "\xff\xd8\xff\xd9%s", make([]byte, i))).accepted = true
 		set(cam, years[(i+1)%len(years)])
 		set(hub, years[(i+2)%len(years)])
 		if i%2 == 0 {
