@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/edged/edged/node/health"
-	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/watch"
 )
 
@@ -43,7 +42,7 @@ func TestListsTransfersThatFailOrAreStuck(t *testing.T) {
 	for name, remove := range map[string]bool{"keep": false, "delete": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, "hub")
-			check(t, errors.Join(s.Peers().Remove(s.hubs[0].ID()), s.Peers().Add(peers.Peer{Name: "hub", ID: s.hubs[0].ID()})))
+			check(t, s.hubs[0].Close())
 			s.folder.Delete = remove
 			s.write("a.jpg", photo("a"))
 			s.watch()
