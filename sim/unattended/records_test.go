@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/edged/edged/codec"
 )
@@ -209,7 +210,21 @@ func TestRepairKeepsWhatIsIntactAndSaysWhatIsNot(t *testing.T) {
 	}
 }
 
-func TestHangupIsLoggedAndOddNameIsKept(t *testing.T) {
+func TestBackupHoldsReceiptsAndModels(t *testing.T) {
+	t.Parallel()
+	old, _ := furnished(t, filepath.Join(t.TempDir(), "a.pgm"), t.TempDir())
+	backup, want, receipt := filepath.Join(t.TempDir(), "backup"), old.records(), old.exportsReceipt()
+	old.ctl("backup", backup)
+	old.kill()
+	d := newDaemon(t, "cam")
+	d.ctl("restore", backup)
+	d.start()
+	if d.shows(want, "inbox"); !bytes.Equal(d.exportsReceipt(), receipt) {
+		t.Error("the receipt differs")
+	}
+}
+
+func TestHangupIsLoggedAndOddNameAndTimeAreKept(t *testing.T) {
 	t.Parallel()
 	cam, hub := newPair(t)
 	check(t, cam.process.Signal(syscall.SIGHUP))
@@ -222,6 +237,10 @@ func TestHangupIsLoggedAndOddNameIsKept(t *testing.T) {
 	if err := os.WriteFile(file, []byte("x"), 0o600); err != nil {
 		t.Skip("this file system takes only UTF-8:", err)
 	}
+	check(t, os.Chtimes(file, time.Time{}, time.Unix(0, 0)))
 	cam.ctl("send", "--wait", "--to", "hub", file)
-	read(t, hub.path("inbox/cam/caf%E9.jpg"))
+	info, err := os.Stat(hub.path("inbox/cam/caf%E9.jpg"))
+	if check(t, err); info.ModTime().Unix() != 0 {
+		t.Errorf("a modification time of 0 became %v", info.ModTime())
+	}
 }
