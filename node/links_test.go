@@ -64,6 +64,25 @@ func losingReplies(lose *atomic.Bool) option {
 	})
 }
 
+// A replayer records the parcels that a node gets, and gives it them all once more when told to.
+type replayer struct {
+	again atomic.Bool
+	seen  []*peerv1.Message
+}
+
+func (r *replayer) option() option {
+	return meddling(func(m *peerv1.Message) []*peerv1.Message {
+		if m.GetParcel() == nil {
+			return []*peerv1.Message{m}
+		}
+		if r.again.Swap(false) {
+			return append([]*peerv1.Message{m}, r.seen...)
+		}
+		r.seen = append(r.seen, proto.CloneOf(m))
+		return []*peerv1.Message{m}
+	}, nil)
+}
+
 // A relay keeps each node's messages until it takes them.
 type relay struct {
 	mu    sync.Mutex

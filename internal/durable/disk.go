@@ -33,6 +33,9 @@ func Free(dir string) (int64, error) {
 // Room returns ErrFull unless the disk that holds dir can spare size bytes.
 func (f *FS) Room(dir string, size int64) error {
 	free, err := Free(dir)
+	if f.Free != nil {
+		free = f.Free()
+	}
 	if err == nil && free-f.MinFree < size {
 		return fmt.Errorf("%w: the disk that holds %s has %d MiB left; free some of it", ErrFull, dir, free>>20)
 	}

@@ -46,6 +46,8 @@ type FS struct {
 	// MinFree is the space that Room keeps back, so that the database can still
 	// record the deliveries that empty the disk.
 	MinFree int64
+	// Free, if set, stands in for the free space of the disk.
+	Free func() int64
 
 	// Intercept, if set, is called for each change, from any goroutine, and its
 	// result is the change's. The change is made only if it calls apply.

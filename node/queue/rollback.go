@@ -48,7 +48,6 @@ func (s *sender) check(session *delivery.Session) {
 			s.q.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
 			return
 		}
-		s.review = true
 	}
 	s.checked.Store(session)
 }
@@ -60,11 +59,7 @@ func (s *sender) checkReceipt(m inbox.Mark) error {
 		return nil
 	}
 	return s.rollBack(inbox.Mark{Run: m.Run, Count: m.Count - 1}, func(later []*past) bool {
-		twice := slices.ContainsFunc(later, func(p *past) bool { return p.Mark.Count == m.Count })
-		if twice {
-			defer s.peerChanged.Raise()
-		}
-		return twice
+		return slices.ContainsFunc(later, func(p *past) bool { return p.Mark.Count == m.Count })
 	})
 }
 
@@ -84,6 +79,7 @@ func (s *sender) rollBack(has inbox.Mark, sure func(later []*past) bool) error {
 	}
 	q.opt.Log.Warn("a peer was put back from a copy, and has lost files", "peer", s.peer.Short(), "files", len(later))
 	defer q.lost.Raise()
+	defer s.review.Raise()
 	for page := range slices.Chunk(later, pageSize) {
 		err := q.commit(func(tx *db.Tx) {
 			for _, p := range page {

@@ -43,6 +43,7 @@ type sender struct {
 	unreached   chan error
 	changed     wake.Signal // the route or the index
 	peerChanged wake.Signal
+	review      wake.Signal // the health report may be out of date
 
 	// The goroutine publishes these.
 	delay    atomic.Pointer[delay]
@@ -67,7 +68,6 @@ type sender struct {
 	lacksUntil time.Time
 
 	lastAdded, lastDelayed string // job IDs
-	review                 bool   // the health report may be out of date
 }
 
 // A delay is why a peer's jobs wait. It is replaced whenever it is found anew.
@@ -78,8 +78,9 @@ func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 		q: q, peer: peer, ids: newTransferIDs(q.opt.DB, peer), sum: t,
 		added: make(chan *slot), commands: make(chan *command), written: make(chan *slot), results: make(chan *task),
 		replies: make(chan *delivery.Reply), unreached: make(chan error), changed: wake.New(), peerChanged: wake.New(),
-		window: window{byID: map[string]*slot{}}, review: true,
+		window: window{byID: map[string]*slot{}}, review: wake.New(),
 	}
+	s.review.Raise()
 	for l := range relayedLane {
 		s.cursors[l].more = t.Files > 0
 	}
@@ -127,7 +128,10 @@ func (s *sender) run() {
 		case cause := <-s.unreached:
 			s.unreachable, s.foundAnew = cause, true
 		case <-s.peerChanged:
-			s.asked, s.review = false, true
+			s.asked = false
+			s.reportHealth()
+		case <-s.review:
+			s.reportHealth()
 		case <-s.changed:
 		case <-s.sessionEnded():
 		case <-timer.C:
@@ -197,7 +201,6 @@ func (s *sender) advance() (wake time.Time) {
 		cause = cmp.Or(cause, s.lastError)
 	}
 	s.showDelay(cause)
-	s.reportHealth()
 	return earliest(wake, earliest(s.rewindAt, s.resendAt))
 }
 
@@ -305,7 +308,9 @@ func (s *sender) finish(t *task) {
 	wasParked, wasLane := slot.parked, slot.row.lane()
 	slot.stage, slot.outgoing = idle, t.outgoing
 	slot.setRow(&t.row)
-	s.review = s.review || wasLane >= failedLane || t.row.lane() >= failedLane
+	if max(wasLane, t.row.lane()) >= failedLane {
+		s.review.Raise()
+	}
 	switch {
 	case t.command != nil:
 		s.commandDone(t)
@@ -374,7 +379,8 @@ func (s *sender) judgeAttempt(t *task) {
 			slot.failures = 0 // a link that keeps breaking still gets there
 		}
 		slot.failures++
-		if slot.notBefore = time.Now().Add(backoff.Delay(slot.failures, cfg.RetryMin, cfg.RetryMax)); cut && further {
+		if slot.notBefore = time.Now().Add(backoff.Delay(slot.failures, cfg.RetryMin, cfg.RetryMax)); cut && slot.failures <= quietFailures {
+			// Redialling has a back-off of its own, and this keeps the jobs in order.
 			slot.notBefore = time.Time{}
 		}
 		state := Queued
@@ -402,10 +408,6 @@ func (s *sender) awaitTurn(ctx context.Context, p Priority) error {
 
 // reportHealth says whether files for the peer need a person.
 func (s *sender) reportHealth() {
-	if !s.review {
-		return
-	}
-	s.review = false
 	name := "a peer that is not known"
 	if p, err := s.q.opt.Peers.Get(s.peer); err == nil {
 		name = p.Name
