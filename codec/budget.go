@@ -23,6 +23,7 @@ const LargeImage = 24 << 20
 type Budget struct {
 	limit   int64 // the most that one call, or all outside the reserve, may hold
 	reserve int64
+	cache   func(most int64) (freed int64)
 
 	mu      sync.Mutex
 	tickets uint64
@@ -37,6 +38,21 @@ func NewBudget(bytes int64) *Budget {
 	images := bytes - min(bytes/4, 12<<20+bytes/32)
 	reserve := min(images/8, LargeImage)
 	return &Budget{limit: images - reserve, reserve: reserve}
+}
+
+// SetCache lets a cache use the memory that is Free. Before a call uses more,
+// shrink is told how much the cache may keep. Set it before any call.
+func (b *Budget) SetCache(shrink func(most int64) (freed int64)) { b.cache = shrink }
+
+// Free returns how many bytes no call holds.
+func (b *Budget) Free() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	free := b.limit + b.reserve
+	for _, s := range b.shares {
+		free -= s.held
+	}
+	return free
 }
 
 // Lend waits for so many bytes, or for the most that one call may hold, and
@@ -182,6 +198,11 @@ func (s *share) mayHoldLocked(n int64) bool {
 func (s *share) prepare(more int64) error {
 	if s.starting != nil && s.held > LargeImage {
 		s.err, s.starting = s.starting(s.held), nil
+	}
+	if s.cache != nil {
+		if freed := s.cache(s.Free()); freed > 0 {
+			s.change(func() { s.garbage += freed })
+		}
 	}
 	s.collect(more)
 	return s.err
