@@ -110,6 +110,7 @@ func New(opt Options) (*Node, error) {
 	n.reportRepair()
 	n.monitor.Start()
 	n.wg.Go(n.saveStats)
+	n.wg.Go(n.rotateByUse)
 	return n, nil
 }
 
@@ -234,6 +235,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	}
 	if after.ID.IsZero() {
 		n.inbox.DropPartials(id)
+		n.exchange.Forget(id)
 	}
 	n.queue.PeerChanged(id)
 	n.notices.PeerChanged()
@@ -302,20 +304,6 @@ func (n *Node) ReceiveBudget() *codec.Budget { return n.exchange.ReceiveBudget()
 
 // Link says whether a peer is connected, or why not.
 func (n *Node) Link(id identity.ID) link.State { return n.links.State(id) }
-
-// KeyCounter returns the number of the current sealing key.
-func (n *Node) KeyCounter() uint64 { return n.db.SealKey().Public().Counter() }
-
-// RotateKey makes a new sealing key, and returns its number. Files sealed to
-// the key before it still open, and their senders are given the new one.
-func (n *Node) RotateKey() (uint64, error) {
-	key, err := n.db.Rotate()
-	if err != nil {
-		return 0, err
-	}
-	n.fleet.Announce()
-	return key.Public().Counter(), nil
-}
 
 // ErrQueued says that a peer was not removed because files wait for it.
 var ErrQueued = errors.New("files are still queued for the peer")

@@ -7,7 +7,7 @@ import (
 )
 
 // abilities are this node's.
-const abilities = uint64(peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES)
+const abilities = uint64(peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT)
 
 // Introduce returns what a peer is told at the start of a connection.
 func (x *Exchange) Introduce(peer identity.ID) *peerv1.Introduction {

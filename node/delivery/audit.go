@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -78,7 +80,11 @@ func (o *Outgoing) audit(ctx context.Context, answer *peerv1.Answer, want *expec
 		return nil, errNoKey
 	}
 	signer, scope, r := key.Owner(), o.x.scope(&o.Transfer), new(peerv1.Receipt)
-	if err := verify(signer, receiptLabel, scope.bytes(), answer.GetReceipt(), r); err != nil {
+	signed, want, err := o.unabridged(ctx, answer.GetReceipt(), want)
+	if err != nil {
+		return nil, err
+	}
+	if err := verify(signer, receiptLabel, scope.bytes(), signed, r); err != nil {
 		return nil, err
 	}
 	if r.GetEarlierChallenge() != nil {
@@ -95,9 +101,26 @@ func (o *Outgoing) audit(ctx context.Context, answer *peerv1.Answer, want *expec
 	}
 	out.Receipt = marshal(&peerv1.ExportedReceipt{
 		Version: exportVersion, Sender: scope.From[:], ReceiverIdentity: signer[:], Transfer: o.ID.proto(),
-		Name: []byte(o.Name), Size: uint64(o.file.Size()), Trailer: want.trailer, Receipt: answer.GetReceipt(),
+		Name: []byte(o.Name), Size: uint64(o.file.Size()), Trailer: want.trailer, Receipt: signed,
 	})
 	return out, nil
+}
+
+// unabridged puts back what an honest receiver leaves out of a receipt. If it
+// signed anything else the signature fails, and the next attempt gets the whole receipt.
+func (o *Outgoing) unabridged(ctx context.Context, signed *peerv1.Signed, want *expectation) (_ *peerv1.Signed, _ *expectation, err error) {
+	r := new(peerv1.Receipt)
+	if err := proto.Unmarshal(signed.GetBody(), r); err != nil || r.GetSubject() != nil {
+		return signed, want, err
+	}
+	if c := coding(r.GetCoding()); want == nil || want.coding != c {
+		if want, err = o.expectAfresh(ctx, c, o.challenge()); err != nil {
+			return nil, nil, err
+		}
+	}
+	r.Subject, r.Proof = subject([]byte(o.Name), uint64(o.file.Size()), want.trailer), want.proof
+	SetSamples(r, want.samples.Values)
+	return &peerv1.Signed{Body: append(measured(r), signed.GetBody()...), Signature: signed.GetSignature()}, want, nil
 }
 
 func (o *Outgoing) auditFresh(ctx context.Context, r *peerv1.Receipt, want *expectation) (_ *expectation, _ *Outcome, err error) {

@@ -20,6 +20,7 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/sessions"
 	"github.com/edged/edged/storage/spool"
 )
 
@@ -101,6 +102,9 @@ type Exchange struct {
 	on  Handlers
 	key *identity.Key
 
+	chains   *chains
+	contexts *Contexts
+
 	// With a single budget, two nodes sending to each other could deadlock.
 	sendBudget, receiveBudget           *codec.Budget
 	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
@@ -120,6 +124,8 @@ func New(opt Options) *Exchange {
 	x := &Exchange{
 		opt:                opt,
 		key:                opt.DB.Identity(),
+		chains:             newChains(opt.DB.Identity().ID(), sessions.New(opt.DB)),
+		contexts:           NewContexts(opt.DB),
 		sendBudget:         codec.NewBudget(opt.Config.SendMemory),
 		receiveBudget:      codec.NewBudget(opt.Config.ReceiveMemory),
 		sendFrameMemory:    semaphore.NewWeighted(frameMemory),

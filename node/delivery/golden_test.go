@@ -91,13 +91,13 @@ func sealWhole(v vectors, sender *identity.Key, to *seal.PublicKey, file []byte)
 
 func openWhole(v vectors, from identity.ID, key *seal.PrivateKey, parcel *peerv1.Parcel) (file []byte, route string) {
 	parts := parcel.GetParts()
-	o, err := Open(key, from, parcel.GetOpening(), parts[0])
+	o, err := openSingle(key, from, parcel.GetOpening(), parts[0])
 	v.must(err)
 	next := func() *peerv1.Part {
 		parts = parts[1:]
 		part, err := o.Next(parts[0])
 		v.must(err)
-		return part
+		return part[0]
 	}
 	var out bytes.Buffer
 	result, err := codec.Decode(v.t.Context(), &out, func() (codec.Frame, error) {

@@ -16,15 +16,16 @@ var errCutOff = errors.New("the attempt was cut off")
 
 // incoming is the receiver's side of one attempt.
 type incoming struct {
-	*Opener // nil until the header is verified
+	*Opener
 	s       *Session
 	number  uint64
 	opening *peerv1.Opening
 
-	parcels chan [][]byte // sent on and closed by the session's reader
-	parts   [][]byte      // the rest of the parcel at hand
-	deaf    chan struct{} // closed when no more parcels are wanted
-	done    chan struct{} // closed when the claim is given up
+	parcels chan [][]byte  // sent on and closed by the session's reader
+	sealed  [][]byte       // the rest of the parcel at hand
+	parts   []*peerv1.Part // what has been opened of it and not yet used
+	deaf    chan struct{}  // closed when no more parcels are wanted
+	done    chan struct{}  // closed when the claim is given up
 
 	ctx    context.Context // outlives the link, so that a whole file is not dropped
 	cancel context.CancelCauseFunc
@@ -39,11 +40,11 @@ func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
 	s.mu.Lock()
 	in := s.receiving[p.GetAttempt()]
 	s.mu.Unlock()
-	if in == nil && p.GetOpening() != nil {
-		in = s.begin(p)
-	}
 	if in == nil {
-		return // the tail of an attempt that has had its answer
+		if p.GetOpening() != nil { // or else it is the tail of an attempt that has had its answer
+			s.begin(p, cost)
+		}
+		return
 	}
 	in.cost.Add(int64(cost))
 	select {
@@ -52,16 +53,34 @@ func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
 	}
 }
 
-func (s *Session) begin(p *peerv1.Parcel) *incoming {
+// begin opens the header before the session reads on, since it may bring the next attempt's context.
+func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	x := s.x
-	if !x.countAttempt(s.peer, 1) {
-		s.post(giveUp(p.GetAttempt(), p.GetOpening(), nil))
-		return nil
+	if len(p.GetParts()) == 0 || !x.countAttempt(s.peer, 1) {
+		s.post(abortMessage(giveUp(p.GetAttempt(), p.GetOpening())))
+		return
+	}
+	opener, parts, err := x.contexts.Open(s.peer, p.GetOpening(), p.GetParts()[0])
+	current := x.opt.DB.SealKey().Public()
+	if err != nil {
+		x.countAttempt(s.peer, -1)
+		x.opt.Log.Debug("cannot open a header", "peer", s.peer.Short(), "err", err)
+		abort := giveUp(p.GetAttempt(), p.GetOpening())
+		abort.Context = uint64(contextID(p.GetOpening()))
+		if !errors.Is(err, errUnknownContext) {
+			abort.Key = current.Bytes()
+		}
+		s.post(abortMessage(abort))
+		return
+	}
+	if n := current.Counter(); n != p.GetOpening().GetKeyCounter() && s.keyTold.Swap(n) != n {
+		s.postKey()
 	}
 	in := &incoming{
-		s: s, number: p.GetAttempt(), opening: p.GetOpening(),
+		Opener: opener, s: s, number: p.GetAttempt(), opening: p.GetOpening(), sealed: p.GetParts()[1:], parts: parts,
 		parcels: make(chan [][]byte, 1), deaf: make(chan struct{}), done: make(chan struct{}),
 	}
+	in.cost.Store(int64(cost))
 	in.ctx, in.cancel = context.WithCancelCause(x.ctx)
 	s.mu.Lock()
 	s.receiving[in.number] = in
@@ -77,7 +96,6 @@ func (s *Session) begin(p *peerv1.Parcel) *incoming {
 			_ = s.link.Send(s.ctx, last) // if it is lost, the sender asks again
 		}
 	})
-	return in
 }
 
 // countAttempt changes the number of a peer's open attempts, unless that would
@@ -109,10 +127,6 @@ func (in *incoming) stopListening() {
 // run returns the message that ends the attempt, if there is anything to say.
 func (in *incoming) run() *peerv1.Message {
 	x := in.s.x
-	if err := in.openHeader(); err != nil {
-		x.opt.Log.Debug("cannot open a header", "peer", in.s.peer.Short(), "err", err)
-		return giveUp(in.number, in.opening, x.opt.DB.SealKey().Public().Bytes())
-	}
 	answer, err := in.receive()
 	if err == nil {
 		return in.reply(answer)
@@ -121,7 +135,7 @@ func (in *incoming) run() *peerv1.Message {
 	case errors.Is(err, errCutOff), x.ctx.Err() != nil:
 		return nil
 	case errors.Is(err, errSuperseded):
-		return giveUp(in.number, in.opening, nil)
+		return abortMessage(giveUp(in.number, in.opening))
 	}
 	x.opt.Log.Warn("refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
 	r := refusalFor(err)
@@ -129,8 +143,8 @@ func (in *incoming) run() *peerv1.Message {
 }
 
 // giveUp makes a receiver's Abort.
-func giveUp(attempt uint64, o *peerv1.Opening, key []byte) *peerv1.Message {
-	return abortMessage(&peerv1.Abort{Attempt: attempt, Transfer: transferID(o.GetTransfer()).proto(), Key: key})
+func giveUp(attempt uint64, o *peerv1.Opening) *peerv1.Abort {
+	return &peerv1.Abort{Attempt: attempt, Transfer: transferID(o.GetTransfer()).proto()}
 }
 
 // refusalFor tells the sender what it needs, and nothing of this machine.
@@ -151,34 +165,16 @@ func (in *incoming) reply(a *peerv1.Answer) *peerv1.Message {
 	if in.s.Relayed() {
 		a.Abilities = abilities
 	}
+	a.Context = uint64(in.storedContext)
 	return SealAnswer(in.ReplyKey, in.Scope.Transfer, in.number, a)
 }
 
-func (in *incoming) openHeader() error {
-	keys := in.s.x.opt.DB
-	key := keys.SealKeyFor(in.opening.GetKeyCounter())
-	if key == nil {
-		return errors.New("it is sealed to a key that this node no longer has")
-	}
-	sealed, err := in.nextSealed(nil)
-	if err != nil {
-		return err
-	}
-	if in.Opener, err = Open(key, in.s.peer, in.opening, sealed); err != nil {
-		return err
-	}
-	if current := keys.SealKey().Public().Counter(); current != key.Public().Counter() && in.s.keyTold.Swap(current) != current {
-		in.s.postKey()
-	}
-	return nil
-}
-
-// nextSealed waits for the next part, for at most as long as timeout says.
-func (in *incoming) nextSealed(timeout <-chan time.Time) ([]byte, error) {
-	for len(in.parts) == 0 {
+// nextPart waits for the next part, for at most as long as timeout says.
+func (in *incoming) nextPart(timeout <-chan time.Time) (_ *peerv1.Part, err error) {
+	for len(in.parts) == 0 && len(in.sealed) == 0 {
 		var ok bool
 		select {
-		case in.parts, ok = <-in.parcels:
+		case in.sealed, ok = <-in.parcels:
 			if !ok {
 				return nil, errCutOff
 			}
@@ -188,15 +184,13 @@ func (in *incoming) nextSealed(timeout <-chan time.Time) ([]byte, error) {
 			return nil, context.Cause(in.ctx)
 		}
 	}
-	sealed := in.parts[0]
-	in.parts = in.parts[1:]
-	return sealed, nil
-}
-
-func (in *incoming) nextPart(timeout <-chan time.Time) (*peerv1.Part, error) {
-	sealed, err := in.nextSealed(timeout)
-	if err != nil {
-		return nil, err
+	if len(in.parts) == 0 {
+		if in.parts, err = in.Next(in.sealed[0]); err != nil {
+			return nil, err
+		}
+		in.sealed = in.sealed[1:]
 	}
-	return in.Next(sealed)
+	part := in.parts[0]
+	in.parts[0], in.parts = nil, in.parts[1:]
+	return part, nil
 }

@@ -51,6 +51,17 @@ func SignReceipt(key *identity.Key, s Scope, r *peerv1.Receipt) *peerv1.Signed {
 	return sign(key, receiptLabel, s.bytes(), r)
 }
 
+// measured returns the start of a receipt's body: what both ends work out from their copies of the file.
+func measured(r *peerv1.Receipt) []byte {
+	return marshal(&peerv1.Receipt{Subject: r.GetSubject(), Proof: r.GetProof(), Samples: r.GetSamples(), Wide: r.GetWide()})
+}
+
+// abridge leaves out of a signed receipt what the sender can put back. The
+// signature still covers it, so it holds only if both ends measured the same.
+func abridge(signed *peerv1.Signed, r *peerv1.Receipt) *peerv1.Signed {
+	return &peerv1.Signed{Body: bytes.TrimPrefix(signed.GetBody(), measured(r)), Signature: signed.GetSignature()}
+}
+
 // SetSamples stores values in a receipt, in as few bytes as they need.
 func SetSamples(r *peerv1.Receipt, values []uint16) {
 	r.Wide = slices.ContainsFunc(values, func(v uint16) bool { return v > 0xff })

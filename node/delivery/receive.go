@@ -284,6 +284,9 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, m measur
 	if err != nil {
 		return nil, err
 	}
+	if in.shared {
+		signed = abridge(signed, r)
+	}
 	return in.answer(signed, stored), nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -51,6 +52,9 @@ func (o *Outgoing) open(r *Reply) (*peerv1.Answer, error) {
 	}
 	if r.relayed {
 		o.x.learnAbilities(o.Peer, a.GetAbilities())
+	}
+	if a.GetContext() != 0 {
+		o.x.chains.confirm(o.Peer, seal.ContextID(a.GetContext()))
 	}
 	if refusal := a.GetRefusal(); refusal != nil {
 		return nil, &RefusalError{refusal.GetReason(), refusal.GetDetail()}

@@ -18,8 +18,7 @@ var (
 	errAnswered  = errors.New("the receipt has come")
 )
 
-// sending is the sender's side of one attempt. One goroutine runs it, as the
-// HPKE context requires.
+// sending is the sender's side of one attempt. One goroutine runs it.
 type sending struct {
 	*Outgoing
 	*Attempt
@@ -27,12 +26,9 @@ type sending struct {
 	number  uint64
 	replies chan *Reply
 
-	context *seal.Sender
-	binding binding
-	parcel  *peerv1.Parcel // being filled
-	filled  int
-	given   int64 // bytes of frames that the peer holds or has been sent
-	cost    int64
+	sealer *sealer
+	given  int64 // bytes of frames that the peer holds or has been sent
+	cost   int64
 
 	answer *peerv1.Answer // with the receipt; once it has come, nothing more is sent
 }
@@ -50,6 +46,9 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (*Outcome, 
 		defer s.expectReplies(t.number, t.replies)()
 	}
 	want, err := t.run(linked)
+	if err != nil && t.sealer != nil {
+		s.brought.CompareAndSwap(t.sealer.shared, nil) // the context may have been lost with this attempt
+	}
 	switch {
 	case t.answer != nil:
 		return o.audit(ctx, t.answer, want)
@@ -57,7 +56,7 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (*Outcome, 
 		return &Outcome{Relayed: t.number}, nil
 	case s.Ended():
 		a.Progress(-int(s.takeUnsent(t.cost)), t.given)
-	case t.parcel != nil && t.parcel.Opening == nil:
+	case t.sealer != nil && t.sealer.opened():
 		s.post(abortMessage(&peerv1.Abort{Attempt: t.number}))
 	}
 	return nil, err
@@ -90,10 +89,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if t.coded.memory > 0 {
 		t.dropFrames() // many small files wait for their receipts, and each is soon coded again
 	}
-	trailer := sign(t.x.key, trailerLabel, t.binding, want.trailer)
-	if err := t.add(&peerv1.Part{Body: &peerv1.Part_Trailer{Trailer: trailer}}); err != nil {
-		return nil, err
-	}
+	t.sealer.trailer = want.trailer
 	if t.s.Relayed() {
 		return nil, t.flush(ctx)
 	}
@@ -104,20 +100,11 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 }
 
 // begin starts the first parcel, with the header.
-func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) error {
-	me := t.x.key
-	encapsulation, context, err := seal.NewSender(key, me.ID(), t.ID.bytes())
-	if err != nil {
-		return err
-	}
-	t.context = context
-	t.parcel = &peerv1.Parcel{Attempt: t.number, Opening: &peerv1.Opening{
-		Transfer: t.ID.proto(), KeyCounter: key.Counter(), Encapsulation: encapsulation,
-	}}
-	identity, replyKey := me.Public(), t.replyKey().Reveal()
+func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
+	replyKey := t.replyKey().Reveal()
 	header := &peerv1.Header{
-		Identity: identity[:], ReplyKey: replyKey[:],
-		Name: []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
+		ReplyKey: replyKey[:],
+		Name:     []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
 		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact,
 		Fingerprint: t.Fingerprint, Again: t.Again,
 	}
@@ -127,22 +114,15 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) error {
 	for _, r := range t.Settled {
 		header.Settled = append(header.Settled, r.From-t.Floor, r.To-r.From)
 	}
-	t.binding = t.x.scope(&t.Transfer).bind(encapsulation)
-	signed := sign(me, headerLabel, t.binding, header)
-	t.binding = t.binding.with(signed.GetBody())
-	return t.add(&peerv1.Part{Body: &peerv1.Part_Header{Header: signed}})
+	t.sealer, err = t.x.newSealer(key, t.x.scope(&t.Transfer), t.number, header)
+	return err
 }
 
 // sendFrames sends the frames beyond those held. held is nil if the header did not ask.
 func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectation, error) {
-	start := func(resume bool) error {
-		return t.add(&peerv1.Part{Body: &peerv1.Part_Start{Start: &peerv1.Start{Resume: resume}}})
-	}
 	prefix := newPrefix(held)
 	if held != nil && !prefix.pending() {
-		if err := start(false); err != nil {
-			return nil, err
-		}
+		t.sealer.addStart(false)
 	}
 	t.given = 0
 	want, err := t.eachFrame(ctx, func(f codec.Frame) error {
@@ -151,9 +131,7 @@ func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectati
 			if f.Data, t.given = f.Data[n:], t.given+int64(n); err != nil || prefix.pending() {
 				return err
 			}
-			if err := start(true); err != nil {
-				return err
-			}
+			t.sealer.addStart(true)
 		}
 		return t.sendFrame(ctx, f)
 	})
@@ -177,7 +155,7 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 		piece = fill
 	}
 	for data := range slices.Chunk(f.Data, piece) {
-		if t.filled >= fill {
+		if t.sealer.filled >= fill {
 			if err := t.poll(); err != nil {
 				return err
 			}
@@ -187,23 +165,10 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 		}
 		if f.Kind == codec.KindLatent {
 			data = slices.Clone(data) // a later attempt needs it as it was
-			t.context.Scramble(data)
 		}
-		if err := t.add(&peerv1.Part{Body: &peerv1.Part_Frame{Frame: &peerv1.Frame{Kind: uint32(f.Kind), Data: data}}}); err != nil {
-			return err
-		}
+		t.sealer.addFrame(codec.Frame{Kind: f.Kind, Data: data})
 		t.given += int64(len(data))
 	}
-	return nil
-}
-
-func (t *sending) add(part *peerv1.Part) error {
-	sealed, err := t.context.Seal(marshal(part))
-	if err != nil {
-		return err
-	}
-	t.parcel.Parts = append(t.parcel.Parts, sealed)
-	t.filled += len(sealed)
 	return nil
 }
 
@@ -211,12 +176,11 @@ func (t *sending) flush(ctx context.Context) error {
 	if err := t.Turn(ctx); err != nil {
 		return err
 	}
-	m := &peerv1.Message{Body: &peerv1.Message_Parcel{Parcel: t.parcel}}
-	t.parcel, t.filled = &peerv1.Parcel{Attempt: t.number}, 0
-	if err := t.s.link.Send(ctx, m); err != nil {
+	cost, err := t.s.sendParcel(ctx, t.sealer)
+	if err != nil {
 		return err
 	}
-	t.spend(t.s.link.Cost(m))
+	t.spend(cost)
 	return nil
 }
 

@@ -27,6 +27,9 @@ type Session struct {
 	outbox  chan *peerv1.Message // for those who must not wait for the link
 	keyTold atomic.Uint64        // the last of our keys that we sent unasked
 
+	bringing chan struct{}                 // held while an attempt brings the peer a shared context
+	brought  atomic.Pointer[sharedContext] // the last that one has brought
+
 	mu        sync.Mutex
 	waiting   map[uint64]chan *Reply // our attempts
 	receiving map[uint64]*incoming   // the peer's attempts
@@ -38,6 +41,7 @@ func newSession(x *Exchange, l Link) *Session {
 	s := &Session{
 		x: x, link: l, peer: l.Peer(),
 		outbox:    make(chan *peerv1.Message, 2*MaxInFlight),
+		bringing:  make(chan struct{}, 1),
 		waiting:   map[uint64]chan *Reply{},
 		receiving: map[uint64]*incoming{},
 	}
@@ -158,6 +162,12 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 	}
 	if a.GetKey() != nil {
 		s.takeKey(a.GetKey())
+	}
+	s.brought.Store(nil) // the attempt may have been the one that brought the context
+	if a.GetContext() != 0 {
+		s.x.chains.drop(s.peer, seal.ContextID(a.GetContext()))
+	} else if a.GetKey() != nil && s.Relayed() {
+		s.x.learnAbilities(s.peer, 0) // it may have been downgraded; its next answer says
 	}
 	s.takeReply(&Reply{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
 }

@@ -76,14 +76,14 @@ func TestVectorsMatchThisPackage(t *testing.T) {
 	v.is("signed_key_sha256", keySum[:])
 	opening := &peerv1.Opening{Transfer: TransferID{0x0102030405060708, 9}.proto(), Encapsulation: v.get("encapsulation")}
 
-	o, err := Open(key, from, opening, v.get("sealed_header"))
+	o, err := openSingle(key, from, opening, v.get("sealed_header"))
 	v.must(err)
 	frame, err := o.Next(v.get("sealed_frame"))
 	v.must(err)
-	v.is("frame_data", frame.GetFrame().GetData())
+	v.is("frame_data", frame[0].GetFrame().GetData())
 	last, err := o.Next(v.get("sealed_trailer"))
 	v.must(err)
-	trailer, err := o.Trailer(last.GetTrailer())
+	trailer, err := o.Trailer(last[0].GetTrailer())
 	v.must(err)
 
 	r := &peerv1.Receipt{Subject: subject(o.Header.GetName(), o.Header.GetSize(), trailer), Proof: v.get("proof")}
@@ -97,7 +97,7 @@ func TestVectorsMatchThisPackage(t *testing.T) {
 		t.Error("the answer holds another receipt")
 	}
 
-	if _, err := Open(key, me.ID(), opening, v.get("sealed_header")); err == nil {
+	if _, err := openSingle(key, me.ID(), opening, v.get("sealed_header")); err == nil {
 		t.Error("the header opens as another sender's")
 	}
 	if _, err := OpenAnswer(o.ReplyKey, &peerv1.Reply{Attempt: 8, Sealed: v.get("sealed_answer")}); err == nil {
@@ -122,7 +122,7 @@ func TestHeaderNeedsTheSendersSignature(t *testing.T) {
 		header := sign(c.signer, headerLabel, scope.bind(encapsulation), &peerv1.Header{Identity: public[:], ReplyKey: make([]byte, 32)})
 		sealed, err := context.Seal(marshal(&peerv1.Part{Body: &peerv1.Part_Header{Header: header}}))
 		v.must(err)
-		if _, err := Open(key, peer.ID(), &peerv1.Opening{Encapsulation: encapsulation}, sealed); (err == nil) != c.opens {
+		if _, err := openSingle(key, peer.ID(), &peerv1.Opening{Encapsulation: encapsulation}, sealed); (err == nil) != c.opens {
 			t.Errorf("want it to open: %v; got %v", c.opens, err)
 		}
 	}

@@ -4,13 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -75,9 +73,16 @@ func (s Scope) bind(encapsulation []byte) binding {
 	return binding(s.bytes()).with(encapsulation)
 }
 
-func (b binding) with(data []byte) binding {
+// bindShared is bind for an attempt under a shared context.
+func (s Scope) bindShared(encapsulationHash []byte, index uint32, salt []byte) binding {
+	return s.bind(slices.Concat(encapsulationHash, binary.BigEndian.AppendUint32(nil, index), salt))
+}
+
+func (b binding) with(data []byte) binding { return slices.Concat(b, sum256(data)) }
+
+func sum256(data []byte) []byte {
 	sum := sha256.Sum256(data)
-	return slices.Concat(b, sum[:])
+	return sum[:]
 }
 
 func sign(key *identity.Key, label identity.Label, context []byte, m proto.Message) *peerv1.Signed {
@@ -98,82 +103,6 @@ func marshal(m proto.Message) []byte {
 		panic(err) // only for a string that is not UTF-8, and ours are constants
 	}
 	return b
-}
-
-// An Opener reads the parts of one attempt, in order.
-type Opener struct {
-	Scope    Scope
-	Header   *peerv1.Header
-	ReplyKey seal.Secret
-
-	context *seal.Receiver
-	sender  identity.PublicKey
-	binding binding
-}
-
-// Open joins the attempt that opening begins, and verifies its header, the
-// first sealed part.
-func Open(key *seal.PrivateKey, from identity.ID, opening *peerv1.Opening, sealedHeader []byte) (*Opener, error) {
-	o := &Opener{
-		Scope:  Scope{From: from, To: key.Public().Owner().ID(), Transfer: transferID(opening.GetTransfer())},
-		Header: new(peerv1.Header),
-	}
-	var err error
-	if o.context, err = seal.NewReceiver(key, from, o.Scope.Transfer.bytes(), opening.GetEncapsulation()); err != nil {
-		return nil, err
-	}
-	part, err := o.Next(sealedHeader)
-	if err != nil {
-		return nil, err
-	}
-	signed := part.GetHeader()
-	if err := proto.Unmarshal(signed.GetBody(), o.Header); err != nil {
-		return nil, err
-	}
-	if o.sender, err = identity.ParsePublicKey(o.Header.GetIdentity()); err != nil || o.sender.ID() != from {
-		return nil, errors.New("the header is not by the sender")
-	}
-	o.binding = o.Scope.bind(opening.GetEncapsulation())
-	if err := verify(o.sender, headerLabel, o.binding, signed, o.Header); err != nil {
-		return nil, err
-	}
-	o.binding = o.binding.with(signed.GetBody())
-	h := o.Header
-	if len(h.GetReplyKey()) != seal.SecretSize || len(h.GetName()) > MaxName ||
-		h.GetAboveFloor() > o.Scope.Transfer.Counter || proto.Size(h.GetCoding()) > 64 ||
-		h.GetFingerprint() != nil && len(h.GetFingerprint()) != FingerprintSize || len(h.GetSettled())%2 != 0 || len(h.GetSettled()) > 2*MaxSettled {
-		return nil, errors.New("the header is malformed")
-	}
-	o.ReplyKey = seal.SecretFrom([seal.SecretSize]byte(h.GetReplyKey()))
-	return o, nil
-}
-
-// Next opens the next part, and unscrambles it if it is a latent frame.
-func (o *Opener) Next(sealed []byte) (*peerv1.Part, error) {
-	plain, err := o.context.Open(sealed)
-	if err != nil {
-		return nil, err
-	}
-	part := new(peerv1.Part)
-	if err := proto.Unmarshal(plain, part); err != nil {
-		return nil, err
-	}
-	if f := part.GetFrame(); f.GetKind() == uint32(codec.KindLatent) {
-		o.context.Unscramble(f.GetData())
-	}
-	return part, nil
-}
-
-// Trailer verifies the attempt's last part.
-func (o *Opener) Trailer(signed *peerv1.Signed) (*peerv1.Trailer, error) {
-	t := new(peerv1.Trailer)
-	if err := verify(o.sender, trailerLabel, o.binding, signed, t); err != nil {
-		return nil, err
-	}
-	if len(t.GetDigest()) != sha256.Size || len(t.GetChallenge()) != challengeSize {
-		return nil, errors.New("the trailer is malformed")
-	}
-	return t, nil
 }
 
 // SealAnswer makes the reply to an attempt.

@@ -258,6 +258,12 @@ func (f *Fleet) Roster() (*roster.Roster, <-chan struct{}) {
 	return new(roster.Roster), changed
 }
 
+// Collected reports whether nothing waits for this node at a broker, as far as it can see now.
+func (f *Fleet) Collected() bool {
+	m := f.member.Load()
+	return m == nil || m.relay.Collected()
+}
+
 // Witness reports whether the roster names this node as a witness.
 func (f *Fleet) Witness() bool {
 	m := f.member.Load()

@@ -3,6 +3,7 @@ package cheat
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -94,8 +95,8 @@ func (l *Liar) sign(n *node.Node, o *delivery.Opener, signed *peerv1.Signed) (*p
 	if before := l.signed[o.Scope]; before != nil {
 		return before, nil
 	}
-	truth := new(peerv1.Receipt)
-	if err := proto.Unmarshal(signed.GetBody(), truth); err != nil {
+	truth, err := wholeReceipt(n.Inbox(), o.Scope, signed)
+	if err != nil {
 		return nil, err
 	}
 	arrival, file, err := arrived(n.Inbox(), o)
@@ -124,6 +125,20 @@ func (l *Liar) sign(n *node.Node, o *delivery.Opener, signed *peerv1.Signed) (*p
 	delivery.SetSamples(r, f.samples)
 	l.signed[o.Scope] = delivery.SignReceipt(n.DB().Identity(), o.Scope, r)
 	return l.signed[o.Scope], nil
+}
+
+// wholeReceipt reads a receipt that may be abridged, in which case the inbox has all of it.
+func wholeReceipt(in *inbox.Inbox, s delivery.Scope, signed *peerv1.Signed) (*peerv1.Receipt, error) {
+	r := new(peerv1.Receipt)
+	if err := proto.Unmarshal(signed.GetBody(), r); err != nil || r.GetSubject() != nil {
+		return r, err
+	}
+	stored, err := in.Receipt(inbox.Transfer{Peer: s.From, Epoch: s.Transfer.Epoch, Counter: s.Transfer.Counter})
+	if stored == nil {
+		return nil, errors.Join(errors.New("the inbox has no receipt"), err)
+	}
+	whole := new(peerv1.Signed)
+	return r, errors.Join(proto.Unmarshal(stored.Body, whole), proto.Unmarshal(whole.GetBody(), r))
 }
 
 // arrived returns the file that an attempt has just delivered.

@@ -13,8 +13,9 @@ import (
 // A Reader follows the attempts that arrive on one link, with the keys of the
 // node that receives them.
 type Reader struct {
-	node *node.Node
-	peer identity.ID
+	node     *node.Node
+	peer     identity.ID
+	contexts *delivery.Contexts
 
 	mu       sync.Mutex
 	attempts map[uint64]*delivery.Opener
@@ -22,7 +23,7 @@ type Reader struct {
 
 // NewReader returns a Reader for a link of n.
 func NewReader(n *node.Node, l delivery.Link) *Reader {
-	return &Reader{node: n, peer: l.Peer(), attempts: map[uint64]*delivery.Opener{}}
+	return &Reader{node: n, peer: l.Peer(), contexts: delivery.NewContexts(n.DB()), attempts: map[uint64]*delivery.Opener{}}
 }
 
 // Contents are what one parcel holds.
@@ -36,20 +37,29 @@ type Contents struct {
 func (r *Reader) Open(p *peerv1.Parcel) (c Contents, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	parts := p.GetParts()
-	if opening := p.GetOpening(); opening != nil && len(parts) > 0 {
-		if key := r.node.DB().SealKeyFor(opening.GetKeyCounter()); key != nil {
-			r.attempts[p.GetAttempt()], _ = delivery.Open(key, r.peer, opening, parts[0]) // nil on failure
+	var parts []*peerv1.Part
+	units := p.GetParts()
+	if opening := p.GetOpening(); opening != nil && len(units) > 0 {
+		o, first, err := r.contexts.Open(r.peer, opening, units[0])
+		if err != nil {
+			return c, false
 		}
-		parts = parts[1:]
+		r.attempts[p.GetAttempt()], parts, units = o, first, units[1:]
 	}
 	o := r.attempts[p.GetAttempt()]
 	if o == nil {
 		return c, false
 	}
 	c.Scope = o.Scope
-	for _, sealed := range parts {
-		part, err := o.Next(sealed)
+	for _, sealed := range units {
+		more, err := o.Next(sealed)
+		if err != nil {
+			return c, false
+		}
+		parts = append(parts, more...)
+	}
+	for _, part := range parts {
+		var err error
 		if f := part.GetFrame(); f != nil {
 			c.Frames = append(c.Frames, codec.Frame{Kind: codec.Kind(f.GetKind()), Data: f.GetData()})
 		} else if signed := part.GetTrailer(); signed != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -40,6 +41,7 @@ type mailbox struct {
 	r     *Relay
 	ended wake.Signal // an attempt has ended, so there is room for another
 	moved wake.Signal // more may be discardable
+	empty atomic.Bool // it is being followed, and all of it has been read
 
 	// These belong to the one goroutine that collects.
 	caughtUp func()
@@ -65,8 +67,12 @@ func newMailbox(r *Relay) *mailbox {
 // It calls succeeded whenever it has read them all.
 func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) error {
 	r.mailbox.caughtUp = succeeded
+	defer r.mailbox.empty.Store(false)
 	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &r.mailbox.cursor, r.mailbox)
 }
+
+// Collected reports whether the broker is there, and all envelopes have been read.
+func (r *Relay) Collected() bool { return r.mailbox.empty.Load() }
 
 // Reset implements broker.Reader.
 func (b *mailbox) Reset() {
@@ -81,12 +87,14 @@ func (b *mailbox) Reset() {
 
 // CaughtUp implements broker.Reader.
 func (b *mailbox) CaughtUp() error {
+	b.empty.Store(true)
 	b.caughtUp()
 	return nil
 }
 
 // Take implements broker.Reader.
 func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
+	b.empty.Store(false)
 	if from, envelope := b.unseal(e); envelope != nil {
 		if err := b.take(ctx, from, envelope, e); err != nil {
 			return err
