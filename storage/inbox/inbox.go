@@ -81,7 +81,8 @@ type Inbox struct {
 	partials  *partials
 	unwritten atomic.Int64 // disk space that the transfers under way may still take
 
-	folders sync.Mutex // held while a folder in the inbox is made or removed
+	folders sync.Mutex      // held while a folder in the inbox is made or removed
+	lasting map[string]bool // folders whose names this run has synced
 
 	tidying   sync.Mutex // held through a sweep
 	lastSweep time.Time
@@ -112,6 +113,7 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 		staging: filepath.Join(d.Dir(), "staging"),
 		staged:  map[identity.ID]int64{},
 		owed:    map[Transfer]*landing{},
+		lasting: map[string]bool{},
 		claimed: map[string]bool{},
 		landing: map[uint64]bool{},
 	}

@@ -159,6 +159,9 @@ func (in *Inbox) moveAs(l *landing, parts []string) error {
 	return in.fs.RenameNew(in.stagedPath(l.transfer), in.path(rel))
 }
 
+// maxLasting bounds Inbox.lasting.
+const maxLasting = 4096
+
 // makePath makes nested folders in the inbox and returns the innermost. It goes
 // round a file or a link that has a folder's name, always the same way.
 func (in *Inbox) makePath(names []string) (rel string, err error) {
@@ -177,16 +180,23 @@ func (in *Inbox) makePath(names []string) (rel string, err error) {
 			rel = path.Join(parent, numbered(name, n))
 			info, err = os.Lstat(in.path(rel))
 		}
-		if err == nil {
+		if err == nil && in.lasting[rel] {
 			continue
 		}
-		if err := in.fs.Mkdir(in.path(rel), folderMode); err != nil {
-			return "", err
+		// A folder that is there may be from a run that died before its sync.
+		if err != nil {
+			delete(in.lasting, rel)
+			if err := in.fs.Mkdir(in.path(rel), folderMode); err != nil {
+				return "", err
+			}
 		}
 		if err := in.fs.SyncDir(in.path(parent)); err != nil {
-			// Others would take a folder that is there for one that lasts.
-			return "", errors.Join(err, in.fs.Remove(in.path(rel)))
+			return "", err
 		}
+		if len(in.lasting) == maxLasting {
+			clear(in.lasting)
+		}
+		in.lasting[rel] = true
 	}
 	return rel, nil
 }

@@ -66,7 +66,14 @@ func (d *Disk) SetRoom(bytes int) { d.locked(func() { d.room = bytes }) }
 
 // PowerCut drops or tears each change that is not synced, or leaves it. No file may be open.
 func (d *Disk) PowerCut() (err error) {
-	d.locked(func() { err = d.journal.lose(d.rng) })
+	// Some cuts lose nearly all, and some nearly nothing.
+	d.locked(func() { err = d.journal.lose(d.rng, d.rng.Float64()) })
+	return err
+}
+
+// LoseAll is a PowerCut that spares no change to a folder.
+func (d *Disk) LoseAll() (err error) {
+	d.locked(func() { err = d.journal.lose(d.rng, 1) })
 	return err
 }
 

@@ -155,11 +155,9 @@ func (j *journal) keepAll() {
 	clear(j.files)
 }
 
-// lose leaves the files as a power cut may.
-func (j *journal) lose(rng *rand.Rand) (err error) {
+// lose leaves the files as a power cut may that hits a share of the changes.
+func (j *journal) lose(rng *rand.Rand, share float64) (err error) {
 	defer j.keepAll()
-	// Some cuts lose nearly all, and some nearly nothing.
-	share := rng.Float64()
 	lost := func() bool { return rng.Float64() < share }
 	for _, f := range slices.SortedFunc(maps.Values(j.files), func(a, b *content) int { return strings.Compare(a.path, b.path) }) {
 		if f.dirty && lost() {
