@@ -77,6 +77,7 @@ type plan struct {
 // plan looks for a transfer to a peer, queued or past, that is as good as a new one.
 func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 	p := &plan{sender: s, to: destination{Peer: s.peer, Again: req.Again}}
+	p.to.Fingerprint = q.fingerprint(rec, req.Latest)
 	var queued, newest *row
 	var earlier, last *past
 	err := s.view(func(tx *db.Tx) {
@@ -88,7 +89,9 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 		if req.Latest {
 			newest, last = q.index.find(tx, nameBucket, key[:nameKeySize]), findDelivery(tx, sent[:nameKeySize])
 			changed := newest != nil && !bytes.Equal(newest.SHA256, rec.SHA256) || newest == nil && last != nil && !bytes.Equal(last.SHA256, rec.SHA256)
-			p.to.Again = p.to.Again || changed && (queued != nil || earlier != nil)
+			// The very same version is offered again after a crash, and two folders can have one name.
+			same := queued != nil && bytes.Equal(queued.Fingerprint, p.to.Fingerprint) || earlier != nil && bytes.Equal(earlier.Fingerprint, p.to.Fingerprint)
+			p.to.Again = p.to.Again || changed && (!same || rec.Modified == nil) && (queued != nil || earlier != nil)
 		}
 		if !p.to.Again && queued != nil && meets(queued.Quality, rec.Quality) && (!req.Move || queued.Had != hadIfKept) {
 			p.job = q.jobLocked(s, queued)
@@ -97,11 +100,10 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 	if err != nil || p.job != nil {
 		return p, err
 	}
-	p.to.Fingerprint = q.fingerprint(rec, req.Latest)
 	switch {
-	case p.to.Again:
+	case req.Again, p.to.Again && rec.Modified == nil:
 		p.to.Fingerprint = randomFingerprint()
-	case !earlier.meets(rec.Quality):
+	case p.to.Again, !earlier.meets(rec.Quality):
 	case req.Move:
 		if p.to.Had = hadIfProved; earlier.Fingerprint != nil {
 			p.to.Fingerprint = earlier.Fingerprint

@@ -1,0 +1,31 @@
+package node_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/edged/edged/node/queue"
+)
+
+// A watch offers its files again after a crash, and two folders may share a name.
+func TestAVersionThatIsOfferedAgainArrivesOnce(t *testing.T) {
+	for _, wait := range []bool{false, true} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.pair()
+			offer := func(content string, modified int64) *queue.Job {
+				r := request(b, "DCIM/latest.jpg", []byte(content))
+				r.Latest, r.ModTime = true, time.Unix(modified, 0)
+				return a.add(r)
+			}
+			// Left, right, left again, a new picture like left, and that one again.
+			for i, content := range []string{"left", "right", "left", "left", "right", "left"} {
+				if job := offer(content, []int64{1, 2, 1, 3, 2, 3}[i]); wait {
+					delivered(t, job)
+				}
+			}
+			if a.drain(); len(b.files()) != 3 {
+				t.Errorf("%d files arrived, want 3", len(b.files()))
+			}
+		})
+	}
+}
