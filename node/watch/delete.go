@@ -1,10 +1,12 @@
 package watch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -83,17 +85,30 @@ func compare(path string, signed contentHash) error {
 	return err
 }
 
-// putBack gives a file that was moved aside its name again, or a numbered one
-// if a newer file has taken it, and returns its path.
-func (f *folder) putBack(aside, name string) (rel string, err error) {
-	rel = filepath.Join(filepath.Dir(aside), name)
-	for n := 1; ; n++ {
+// putBack gives a file that was moved aside its name again, or a keptName if a
+// newer file has taken it, and returns its path.
+func (f *folder) putBack(aside, name string) (string, error) {
+	own := filepath.Join(filepath.Dir(aside), name)
+	for n, rel := 1, own; ; n, rel = n+1, keptName(own, n) {
 		if err := f.opt.DB.FS().RenameNew(f.path(aside), f.path(rel)); !errors.Is(err, fs.ErrExist) {
 			return rel, err
 		}
-		extension := filepath.Ext(name)
-		rel = filepath.Join(filepath.Dir(aside), tail(fmt.Sprintf("%s~%d%s", strings.TrimSuffix(name, extension), n, extension)))
 	}
+}
+
+// keptName is the nth other name for a file. It is still sent under its own,
+// by which a peer that has it already will know it.
+func keptName(rel string, n int) string {
+	dir, name := filepath.Split(rel)
+	return fmt.Sprintf("%sedged~%d.%s", dir, n, tail(name))
+}
+
+var keptMark = regexp.MustCompile(`^(edged~\d+\.)+`)
+
+// ownName is the inverse of keptName, and leaves other names as they are.
+func ownName(rel string) string {
+	dir, name := filepath.Split(rel)
+	return dir + cmp.Or(keptMark.ReplaceAllString(name, ""), name)
 }
 
 // tail shortens a very long name, keeping its extension.

@@ -240,4 +240,4 @@ func (f *folder) warnOnce(message string, args ...any) {
 func (f *folder) path(rel string) string { return filepath.Join(f.root, rel) }
 
 // name returns the name that a file is sent under.
-func (f *folder) name(rel string) string { return filepath.Join(filepath.Base(f.Path), rel) }
+func (f *folder) name(rel string) string { return filepath.Join(filepath.Base(f.Path), ownName(rel)) }

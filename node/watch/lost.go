@@ -24,6 +24,9 @@ func (f *folder) retakeLost() {
 			if !ok {
 				continue
 			}
+			if kept := f.files[keptName(rel, 1)]; kept != nil && kept.holds(transfer.SHA256) {
+				rel = kept.rel
+			}
 			known := cmp.Or(changed[rel], f.files[rel])
 			if known == nil {
 				known = &file{rel: rel}
