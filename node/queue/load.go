@@ -21,6 +21,7 @@ type loader struct {
 	files   []spoolFile // waiting for a transaction
 	entries int         // in those
 	spooled int         // jobs found so far that are neither settled nor lost
+	anyLost bool
 }
 
 type spoolFile struct {
@@ -49,6 +50,9 @@ func (q *Queue) load() (map[identity.ID]Totals, error) {
 		if err = l.sweep(rowBucket, l.markIfLost); err == nil {
 			totals, _, err = l.count()
 		}
+	}
+	if err == nil && l.anyLost {
+		err = l.sweep(rowBucket, l.reindexIfLost)
 	}
 	if err != nil {
 		return nil, err
@@ -132,6 +136,7 @@ func (l *loader) count() (totals map[identity.ID]Totals, spooled int, err error)
 		if totals[r.Peer] = t; !r.State.Lost {
 			spooled++
 		}
+		l.anyLost = l.anyLost || r.State.Lost
 	}
 	return totals, spooled, nil
 }
@@ -147,6 +152,13 @@ func (l *loader) markIfLost(tx *db.Tx, id, wrapped []byte) {
 	} else if spool.IsDamage(err) {
 		l.opt.Log.Error("a queued file is lost", "name", string(r.Name), "err", err)
 		r.State.Lost, r.State.Failure, r.State.Relayed = true, delivery.ErrOwnCopy.Error(), 0
+		l.index.put(tx, r)
+	}
+}
+
+// reindexIfLost puts back keys that a repair may have dropped. Those of other rows come from the spool.
+func (l *loader) reindexIfLost(tx *db.Tx, id, wrapped []byte) {
+	if r := l.index.parse(string(id), wrapped); r != nil && r.State.Lost {
 		l.index.put(tx, r)
 	}
 }

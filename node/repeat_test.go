@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/storage/db"
 )
 
 // A watch offers its files again after a crash, and two folders may share a name.
@@ -28,4 +29,27 @@ func TestAVersionThatIsOfferedAgainArrivesOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALostFileIsStillNamedAfterARepairDropsItsKeys(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		b.stop()
+		putBack := b.copyFolder()
+		b.start()
+		delivered(t, a.send(b, "lost", []byte{1}))
+		putBack()
+		b.start()
+		delivered(t, a.send(b, "later", []byte{2}))
+		a.hasLost("lost")
+		must(t, a.DB().Update(func(tx *db.Tx) error {
+			lanes := db.Plain("queue lanes")
+			for key := range tx.Scan(lanes, nil) {
+				tx.Delete(lanes, key)
+			}
+			return nil
+		}))
+		a.restart()
+		a.hasLost("lost")
+	})
 }
