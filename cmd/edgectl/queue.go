@@ -19,19 +19,20 @@ func (a *app) queueCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, transfers, "The queue is empty.", []string{"ID", "PEER", "FILE", "SIZE", "ATTEMPTS", "STATUS"},
+		return printList(a, transfers, "The queue is empty.", []string{"ID", "PEER", "FILE", "SIZE", "PRIORITY", "ATTEMPTS", "STATUS"},
 			func(t *adminv1.Transfer) []string {
 				state := withReason(t.Status, t.Error)
 				if t.Status == admin.Sending {
 					state = fmt.Sprintf("sending, %.0f%%", 100*t.Progress)
 				}
-				return []string{t.Id, t.Peer, t.Name, size(t.Bytes), fmt.Sprint(t.Attempts), state}
+				return []string{t.Id, t.Peer, t.Name, size(t.Bytes), t.Priority, fmt.Sprint(t.Attempts), state}
 			})
 	})
-	cmd := &cobra.Command{Use: "queue", Short: "List, retry and cancel what waits to be delivered", RunE: list}
+	cmd := &cobra.Command{Use: "queue", Short: "List, retry, reorder and cancel what waits to be delivered", RunE: list}
 	cmd.AddCommand(
 		&cobra.Command{Use: "list", Short: "List what waits to be delivered", Args: cobra.NoArgs, RunE: list},
 		a.queueHistoryCommand(),
+		a.queuePriorityCommand(),
 		a.queueChangeCommand("retry", "Try again now, without waiting for the back-off", "Retrying",
 			func(ctx context.Context, c client, id string) error {
 				_, err := c.RetryTransfer(ctx, &adminv1.RetryTransferRequest{Id: id})
@@ -59,6 +60,19 @@ func (a *app) queueHistoryCommand() *cobra.Command {
 				return []string{t.Id, localTime(t.Time), t.Peer, t.Name, size(t.Bytes), size(t.WireBytes), t.Route}
 			})
 	})
+	return cmd
+}
+
+func (a *app) queuePriorityCommand() *cobra.Command {
+	var priority string
+	cmd := a.queueChangeCommand("set", "Change the priority of files that are queued", "Changed",
+		func(ctx context.Context, c client, id string) error {
+			_, err := c.SetTransferPriority(ctx, &adminv1.SetTransferPriorityRequest{Id: id, Priority: priority})
+			return err
+		})
+	cmd.Example = "  edgectl queue set ID --priority urgent"
+	cmd.Flags().StringVar(&priority, "priority", "", "the `level`: urgent, normal or low")
+	_ = cmd.MarkFlagRequired("priority") // fails only for an unknown flag
 	return cmd
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/queue"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -19,6 +20,7 @@ type sendFlags struct {
 	to       []string
 	fidelity string
 	maxError *uint32 // nil for the default
+	priority string
 }
 
 func (f *sendFlags) declare(cmd *cobra.Command) {
@@ -27,9 +29,13 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.fidelity, "fidelity", "exact",
 		"the `mode`: exact (the same bytes), text (text exact, the rest bounded), bounded, or latent (a preview)")
 	maxError := flags.Uint32("max-error", codec.DefaultMaxError, "the most that a sample may change under text and bounded")
+	flags.StringVar(&f.priority, "priority", "normal", "the `level`: urgent, normal or low; a file interrupts those of a lower one")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if len(f.to) == 0 {
 			return usageError(cmd, errors.New(`say where to with --to NAME; "edgectl peer list" shows the names`))
+		}
+		if _, err := queue.ParsePriority(f.priority); err != nil {
+			return err
 		}
 		fidelity, err := codec.ParseFidelity(f.fidelity)
 		if err != nil {

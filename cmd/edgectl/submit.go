@@ -70,7 +70,7 @@ func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.T
 	// When Send fails, CloseAndRecv tells why.
 	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: &adminv1.SubmitHeader{
 		Name: inbox.ValidName(src.name), Bytes: new(before.Size()), Modified: timestamppb.New(durable.ModTime(src.path, before)),
-		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again,
+		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again, Priority: s.priority,
 	}}})
 	for left := before.Size(); left > 0 && sendErr == nil; left -= chunkSize {
 		chunk := make([]byte, min(left, chunkSize))

@@ -27,6 +27,7 @@ func (a *app) watchAddCommand() *cobra.Command {
 	var flags sendFlags
 	flags.declare(cmd)
 	remove := cmd.Flags().Bool("delete", false, "delete each file once every peer's receipt has passed; needs exact fidelity")
+	newestFirst := cmd.Flags().Bool("newest-first", false, "send the latest file first when several wait, as after an outage")
 	cmd.RunE = a.call(func(ctx context.Context, c client, args []string) error {
 		dir, err := filepath.Abs(args[0])
 		if err != nil {
@@ -34,6 +35,7 @@ func (a *app) watchAddCommand() *cobra.Command {
 		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
+			Priority: flags.priority, NewestFirst: *newestFirst,
 		}})
 		if err != nil {
 			return err
@@ -54,9 +56,13 @@ func (a *app) watchListCommand() *cobra.Command {
 				return err
 			}
 			err = printList(a, res.Watches, `No folder is watched. Add one with "edgectl watch add DIR --to NAME".`,
-				[]string{"FOLDER", "TO", "FIDELITY", "DELETE", "STATE"},
+				[]string{"FOLDER", "TO", "FIDELITY", "PRIORITY", "DELETE", "STATE"},
 				func(w *adminv1.Watch) []string {
-					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
+					order := w.Priority
+					if w.NewestFirst {
+						order += ", newest first"
+					}
+					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, order, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
 				})
 			if err != nil || a.json {
 				return err

@@ -35,6 +35,9 @@ func (s *Service) Submit(stream submitStream) error {
 	if req.Quality, err = quality(h.Fidelity, h.MaxError); err != nil {
 		return err
 	}
+	if req.Priority, err = priority(h.Priority); err != nil {
+		return err
+	}
 	if h.Modified != nil {
 		req.ModTime = h.Modified.AsTime()
 	}
@@ -90,6 +93,14 @@ func quality(fidelity string, maxError *uint32) (q codec.Quality, err error) {
 		return q, invalid("%v", err)
 	}
 	return q.Normal(), nil
+}
+
+func priority(name string) (queue.Priority, error) {
+	p, err := queue.ParsePriority(cmp.Or(name, queue.Normal.String()))
+	if err != nil {
+		return p, invalid("%v", err)
+	}
+	return p, nil
 }
 
 // upload reads the chunks of a submitted file. It ends with io.EOF only if the file is whole.

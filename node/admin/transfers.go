@@ -29,7 +29,7 @@ const batch = 128
 func Transfer(s queue.Status) *adminv1.Transfer {
 	return &adminv1.Transfer{
 		Id: s.ID, Name: text(s.Name), Peer: s.PeerName, Status: s.State.String(), Error: text(s.Err),
-		Skipped: s.Skipped, Progress: s.Progress, Attempts: int64(s.Attempts),
+		Skipped: s.Skipped, Progress: s.Progress, Attempts: int64(s.Attempts), Priority: s.Priority.String(),
 		Bytes: s.Size, Sha256: hex.EncodeToString(s.SHA256[:]), Time: timestamppb.New(s.Time),
 		Route: s.Route, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
 		ReconstructionError: s.Error, Threshold: s.Threshold, StoredAs: text(s.StoredAs), EarlierId: s.Earlier,
@@ -84,6 +84,15 @@ func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.S
 // RetryTransfer tries a transfer again now.
 func (s *Service) RetryTransfer(_ context.Context, req *adminv1.RetryTransferRequest) (*adminv1.RetryTransferResponse, error) {
 	return new(adminv1.RetryTransferResponse), s.Node.Queue().Retry(req.Id)
+}
+
+// SetTransferPriority changes the priority of a queued transfer.
+func (s *Service) SetTransferPriority(_ context.Context, req *adminv1.SetTransferPriorityRequest) (*adminv1.SetTransferPriorityResponse, error) {
+	p, err := priority(req.Priority)
+	if err != nil {
+		return nil, err
+	}
+	return new(adminv1.SetTransferPriorityResponse), s.Node.Queue().SetPriority(req.Id, p)
 }
 
 // CancelTransfer takes a transfer out of the queue.

@@ -13,11 +13,14 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if w == nil {
 		return nil, invalid("say which folder to watch")
 	}
-	folder := watch.Folder{Path: w.Dir, Delete: w.Delete}
+	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst}
 	if folder.To, err = s.recipients(w.To); err != nil {
 		return nil, err
 	}
 	if folder.Quality, err = quality(w.Fidelity, w.MaxError); err != nil {
+		return nil, err
+	}
+	if folder.Priority, err = priority(w.Priority); err != nil {
 		return nil, err
 	}
 	return &adminv1.AddWatchResponse{Watch: s.watch(watch.Status{Folder: folder})}, s.Node.Watcher().Add(folder)
@@ -39,6 +42,7 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Error: text(w.Problem)}
+	out.Priority, out.NewestFirst = w.Priority.String(), w.NewestFirst
 	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
 	for _, file := range w.Files {
 		out.Files = append(out.Files, &adminv1.WatchedFile{Name: text(file.Name), State: file.State.String(), Reason: text(file.Reason)})

@@ -173,9 +173,12 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 }
 
 func (t *sending) flush(ctx context.Context) error {
-	if err := t.Turn(ctx); err != nil {
+	const framing = 2 << 10 // with a header and a key exchange
+	done, err := t.Turn(ctx, t.sealer.filled+framing)
+	if err != nil {
 		return err
 	}
+	defer done()
 	cost, err := t.s.sendParcel(ctx, t.sealer)
 	if err != nil {
 		return err

@@ -84,8 +84,9 @@ type Attempt struct {
 	// worth a round trip to find out.
 	Repeat bool
 
-	// Turn waits until the attempt may write its next message.
-	Turn func(context.Context) error
+	// Turn waits until the attempt may write a message of about that cost. done is
+	// called when the link has taken or refused it.
+	Turn func(ctx context.Context, cost int) (done func(), err error)
 	// Progress is told of each message: its cost on the wire, and how many
 	// bytes of frames the peer has been given so far.
 	Progress func(cost int, coded int64)

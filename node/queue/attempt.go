@@ -25,6 +25,7 @@ type task struct {
 	job    *Job
 
 	session *delivery.Session
+	writing *writeLimits // of that session
 	attempt delivery.Attempt
 	reply   *delivery.Reply
 	command *command
@@ -56,7 +57,7 @@ func (t *task) send(ctx context.Context) error {
 	if err := errors.Join(t.open(), s.ids.describe(id, a)); err != nil {
 		return t.learn(err)
 	}
-	a.Turn = func(ctx context.Context) error { return s.awaitTurn(ctx, t.row.priority()) }
+	a.Turn = t.awaitTurn
 	a.Written = func() { post(s.q.ctx, s.written, t.slot) }
 	a.Progress = func(cost int, coded int64) {
 		t.furthest = max(t.furthest, coded)

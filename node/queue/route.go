@@ -17,6 +17,7 @@ var errCloned = errors.New("two nodes may be using the peer's ID, so nothing is 
 // route is what a sender knows of the ways to its peer.
 type route struct {
 	session     *delivery.Session // the best one, or nil
+	writing     *writeLimits      // of that session
 	asked       bool              // a direct link has been asked for
 	unreachable error             // and could not be had
 	foundAnew   bool              // the cause of a delay has just shown again
@@ -45,6 +46,9 @@ func (s *sender) followRoute(now time.Time) {
 	if direct && session != s.session {
 		s.failures, s.lacks = 0, codec.ModelID{}
 		s.resend(math.MaxUint64)
+	}
+	if session != s.session {
+		s.writing = newWriteLimits()
 	}
 	if s.session = session; direct {
 		s.asked, s.unreachable = false, nil

@@ -31,9 +31,10 @@ const (
 
 // A candidate is a job as the scheduler sees it.
 type candidate struct {
-	priority Priority
-	large    bool
-	rank     uint64
+	priority    Priority
+	large       bool
+	rank        uint64
+	newestFirst bool
 
 	stage     stage
 	parked    bool      // it has failed or is with a relay, so no attempt is wanted
@@ -76,10 +77,14 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 	var count [changing + 1]int
 	var flying [2]int
 	var writers [Urgent - Low + 1][2]int // of that priority or higher
+	var foremost *candidate              // of the writers
 	for _, c := range jobs {
 		count[c.stage]++
 		if c.stage == writing || c.stage == awaiting {
 			flying[c.size()]++
+		}
+		if c.stage == writing && (foremost == nil || before(c, foremost, false)) {
+			foremost = c
 		}
 		for p := Low; c.stage == writing && p <= c.priority; p++ {
 			writers[p-Low][c.size()]++
@@ -98,6 +103,7 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 		case flying[0]+flying[1] == delivery.MaxInFlight:
 		case c.priority < Urgent && flying[size] >= [2]int{maxSmall, maxLarge}[size]:
 		case writers[c.priority-Low][size] >= [2]int{smallWriters, largeWriters}[size]:
+		case c.newestFirst && foremost != nil && before(foremost, c, false): // the newest has the link to itself
 		case c.due(at).After(at.now):
 			wake = earliest(wake, c.due(at))
 		case pick < 0 || before(c, jobs[pick], at.throttled):

@@ -273,6 +273,7 @@ func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
 		}
 		// Asking is the cheapest way to be refused.
 		t.session, t.attempt = session, delivery.Attempt{Repeat: slot.repeat || s.failures > maxFailures}
+		t.writing = s.writing
 		work, slot.repeat, slot.fresh = t.send, true, false
 	case auditing:
 		t.reply, slot.replies = slot.replies[0], slot.replies[1:]
@@ -388,21 +389,6 @@ func (s *sender) judgeAttempt(t *task) {
 			state = Waiting
 		}
 		t.job.report(state, t.err)
-	}
-}
-
-// awaitTurn returns when attempts of a priority may write.
-func (s *sender) awaitTurn(ctx context.Context, p Priority) error {
-	for {
-		changed := s.turn.Next()
-		if int32(p) >= s.mayWrite.Load() {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
 	}
 }
 

@@ -46,6 +46,9 @@ type Folder struct {
 	To   []identity.ID `json:"to"`
 	codec.Quality
 	Delete bool `json:"delete,omitzero"` // each file, once all of To have it
+
+	Priority    queue.Priority `json:"priority,omitzero"`
+	NewestFirst bool           `json:"newest_first,omitzero"`
 }
 
 // Options are what a Watcher is made from. All must be set.

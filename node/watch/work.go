@@ -51,6 +51,9 @@ func (f *folder) work(ctx context.Context) {
 	}
 	var group errgroup.Group
 	group.SetLimit(workers)
+	if f.NewestFirst {
+		group.SetLimit(1) // the queue takes the last that it is given for the newest
+	}
 	for _, t := range batch {
 		group.Go(func() error {
 			t.result = f.step(ctx, t)
@@ -209,7 +212,8 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	}
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
-		To: to, Quality: f.Quality, Latest: t.rewritten || f.Delete, Move: f.Delete,
+		To: to, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
+		Latest: t.rewritten || f.Delete, Move: f.Delete,
 	})
 	if err != nil {
 		return err

@@ -1131,7 +1131,9 @@ type SubmitHeader struct {
 	// The modification time that the file gets in the inbox; now, if absent.
 	Modified *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=modified,proto3" json:"modified,omitempty"`
 	// If present, a file past the size limit is refused at once, and so are chunks that add up to another size.
-	Bytes         *int64 `protobuf:"varint,7,opt,name=bytes,proto3,oneof" json:"bytes,omitempty"`
+	Bytes *int64 `protobuf:"varint,7,opt,name=bytes,proto3,oneof" json:"bytes,omitempty"`
+	// "urgent", "normal" (the default) or "low". A file interrupts those of a lower priority for the same peer.
+	Priority      string `protobuf:"bytes,8,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1213,6 +1215,13 @@ func (x *SubmitHeader) GetBytes() int64 {
 		return *x.Bytes
 	}
 	return 0
+}
+
+func (x *SubmitHeader) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
 }
 
 type SubmitResponse struct {
@@ -1509,6 +1518,95 @@ func (*RetryTransferResponse) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
+type SetTransferPriorityRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// As in SubmitHeader.
+	Priority      string `protobuf:"bytes,2,opt,name=priority,proto3" json:"priority,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTransferPriorityRequest) Reset() {
+	*x = SetTransferPriorityRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTransferPriorityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTransferPriorityRequest) ProtoMessage() {}
+
+func (x *SetTransferPriorityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTransferPriorityRequest.ProtoReflect.Descriptor instead.
+func (*SetTransferPriorityRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *SetTransferPriorityRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SetTransferPriorityRequest) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
+type SetTransferPriorityResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTransferPriorityResponse) Reset() {
+	*x = SetTransferPriorityResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTransferPriorityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTransferPriorityResponse) ProtoMessage() {}
+
+func (x *SetTransferPriorityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTransferPriorityResponse.ProtoReflect.Descriptor instead.
+func (*SetTransferPriorityResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
+}
+
 type CancelTransferRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1518,7 +1616,7 @@ type CancelTransferRequest struct {
 
 func (x *CancelTransferRequest) Reset() {
 	*x = CancelTransferRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1628,7 @@ func (x *CancelTransferRequest) String() string {
 func (*CancelTransferRequest) ProtoMessage() {}
 
 func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1641,7 @@ func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferRequest.ProtoReflect.Descriptor instead.
 func (*CancelTransferRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CancelTransferRequest) GetId() string {
@@ -1561,7 +1659,7 @@ type CancelTransferResponse struct {
 
 func (x *CancelTransferResponse) Reset() {
 	*x = CancelTransferResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1671,7 @@ func (x *CancelTransferResponse) String() string {
 func (*CancelTransferResponse) ProtoMessage() {}
 
 func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1684,7 @@ func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferResponse.ProtoReflect.Descriptor instead.
 func (*CancelTransferResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 type GetReceiptRequest struct {
@@ -1599,7 +1697,7 @@ type GetReceiptRequest struct {
 
 func (x *GetReceiptRequest) Reset() {
 	*x = GetReceiptRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1709,7 @@ func (x *GetReceiptRequest) String() string {
 func (*GetReceiptRequest) ProtoMessage() {}
 
 func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1722,7 @@ func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
 func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetReceiptRequest) GetId() string {
@@ -1644,7 +1742,7 @@ type GetReceiptResponse struct {
 
 func (x *GetReceiptResponse) Reset() {
 	*x = GetReceiptResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1754,7 @@ func (x *GetReceiptResponse) String() string {
 func (*GetReceiptResponse) ProtoMessage() {}
 
 func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1767,7 @@ func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
 func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetReceiptResponse) GetReceipt() []byte {
@@ -1691,7 +1789,7 @@ type ListArrivalsRequest struct {
 
 func (x *ListArrivalsRequest) Reset() {
 	*x = ListArrivalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1703,7 +1801,7 @@ func (x *ListArrivalsRequest) String() string {
 func (*ListArrivalsRequest) ProtoMessage() {}
 
 func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1716,7 +1814,7 @@ func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsRequest.ProtoReflect.Descriptor instead.
 func (*ListArrivalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListArrivalsRequest) GetSince() uint64 {
@@ -1742,7 +1840,7 @@ type ListArrivalsResponse struct {
 
 func (x *ListArrivalsResponse) Reset() {
 	*x = ListArrivalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1852,7 @@ func (x *ListArrivalsResponse) String() string {
 func (*ListArrivalsResponse) ProtoMessage() {}
 
 func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1865,7 @@ func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsResponse.ProtoReflect.Descriptor instead.
 func (*ListArrivalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListArrivalsResponse) GetArrival() *Arrival {
@@ -1790,7 +1888,7 @@ type RemoveArrivalRequest struct {
 
 func (x *RemoveArrivalRequest) Reset() {
 	*x = RemoveArrivalRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1900,7 @@ func (x *RemoveArrivalRequest) String() string {
 func (*RemoveArrivalRequest) ProtoMessage() {}
 
 func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1913,7 @@ func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalRequest.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RemoveArrivalRequest) GetTarget() isRemoveArrivalRequest_Target {
@@ -1870,7 +1968,7 @@ type RemoveArrivalResponse struct {
 
 func (x *RemoveArrivalResponse) Reset() {
 	*x = RemoveArrivalResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +1980,7 @@ func (x *RemoveArrivalResponse) String() string {
 func (*RemoveArrivalResponse) ProtoMessage() {}
 
 func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +1993,7 @@ func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalResponse.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RemoveArrivalResponse) GetFiles() int64 {
@@ -1914,7 +2012,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1926,7 +2024,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1939,7 +2037,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -1958,7 +2056,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2068,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2081,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2001,7 +2099,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2111,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2124,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 type ListWatchesResponse struct {
@@ -2038,7 +2136,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2148,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2161,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2082,7 +2180,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2192,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2205,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2125,7 +2223,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2137,7 +2235,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2150,7 +2248,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 type AddModelRequest struct {
@@ -2163,7 +2261,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2175,7 +2273,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2188,7 +2286,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -2207,7 +2305,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2219,7 +2317,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2232,7 +2330,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -2250,7 +2348,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2262,7 +2360,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2275,7 +2373,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 type ListModelsResponse struct {
@@ -2287,7 +2385,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2299,7 +2397,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2312,7 +2410,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2330,7 +2428,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2342,7 +2440,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2355,7 +2453,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 type RotateKeyResponse struct {
@@ -2367,7 +2465,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +2477,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +2490,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -2410,7 +2508,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2520,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2533,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 type BackupResponse struct {
@@ -2447,7 +2545,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2459,7 +2557,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2472,7 +2570,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -2490,7 +2588,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2600,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2613,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 type DismissRepairResponse struct {
@@ -2526,7 +2624,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2538,7 +2636,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2551,7 +2649,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -2639,7 +2737,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rSubmitRequest\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.edged.admin.v1.SubmitHeaderH\x00R\x06header\x12\x16\n" +
 	"\x05chunk\x18\x02 \x01(\fH\x00R\x05chunkB\x06\n" +
-	"\x04part\"\xf1\x01\n" +
+	"\x04part\"\x8d\x02\n" +
 	"\fSubmitHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -2647,7 +2745,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\tmax_error\x18\x04 \x01(\rH\x00R\bmaxError\x88\x01\x01\x12\x14\n" +
 	"\x05again\x18\x05 \x01(\bR\x05again\x126\n" +
 	"\bmodified\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x19\n" +
-	"\x05bytes\x18\a \x01(\x03H\x01R\x05bytes\x88\x01\x01B\f\n" +
+	"\x05bytes\x18\a \x01(\x03H\x01R\x05bytes\x88\x01\x01\x12\x1a\n" +
+	"\bpriority\x18\b \x01(\tR\bpriorityB\f\n" +
 	"\n" +
 	"_max_errorB\b\n" +
 	"\x06_bytes\"H\n" +
@@ -2662,7 +2761,11 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\btransfer\x18\x01 \x01(\v2\x18.edged.admin.v1.TransferR\btransfer\"&\n" +
 	"\x14RetryTransferRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x17\n" +
-	"\x15RetryTransferResponse\"'\n" +
+	"\x15RetryTransferResponse\"H\n" +
+	"\x1aSetTransferPriorityRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bpriority\x18\x02 \x01(\tR\bpriority\"\x1d\n" +
+	"\x1bSetTransferPriorityResponse\"'\n" +
 	"\x15CancelTransferRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
 	"\x16CancelTransferResponse\"#\n" +
@@ -2706,7 +2809,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\xa2\x10\n" +
+	"\x15DismissRepairResponse2\x92\x11\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12J\n" +
 	"\aAddPeer\x12\x1e.edged.admin.v1.AddPeerRequest\x1a\x1f.edged.admin.v1.AddPeerResponse\x12S\n" +
@@ -2721,7 +2824,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x06Submit\x12\x1d.edged.admin.v1.SubmitRequest\x1a\x1e.edged.admin.v1.SubmitResponse(\x01\x12d\n" +
 	"\x0fFollowTransfers\x12&.edged.admin.v1.FollowTransfersRequest\x1a'.edged.admin.v1.FollowTransfersResponse0\x01\x12^\n" +
 	"\rListTransfers\x12$.edged.admin.v1.ListTransfersRequest\x1a%.edged.admin.v1.ListTransfersResponse0\x01\x12\\\n" +
-	"\rRetryTransfer\x12$.edged.admin.v1.RetryTransferRequest\x1a%.edged.admin.v1.RetryTransferResponse\x12_\n" +
+	"\rRetryTransfer\x12$.edged.admin.v1.RetryTransferRequest\x1a%.edged.admin.v1.RetryTransferResponse\x12n\n" +
+	"\x13SetTransferPriority\x12*.edged.admin.v1.SetTransferPriorityRequest\x1a+.edged.admin.v1.SetTransferPriorityResponse\x12_\n" +
 	"\x0eCancelTransfer\x12%.edged.admin.v1.CancelTransferRequest\x1a&.edged.admin.v1.CancelTransferResponse\x12S\n" +
 	"\n" +
 	"GetReceipt\x12!.edged.admin.v1.GetReceiptRequest\x1a\".edged.admin.v1.GetReceiptResponse\x12[\n" +
@@ -2749,91 +2853,93 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 50)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
-	(*GetStatusRequest)(nil),        // 0: edged.admin.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),       // 1: edged.admin.v1.GetStatusResponse
-	(*PeerSettings)(nil),            // 2: edged.admin.v1.PeerSettings
-	(*AddPeerRequest)(nil),          // 3: edged.admin.v1.AddPeerRequest
-	(*AddPeerResponse)(nil),         // 4: edged.admin.v1.AddPeerResponse
-	(*UpdatePeerRequest)(nil),       // 5: edged.admin.v1.UpdatePeerRequest
-	(*UpdatePeerResponse)(nil),      // 6: edged.admin.v1.UpdatePeerResponse
-	(*GetPeerRequest)(nil),          // 7: edged.admin.v1.GetPeerRequest
-	(*GetPeerResponse)(nil),         // 8: edged.admin.v1.GetPeerResponse
-	(*ListPeersRequest)(nil),        // 9: edged.admin.v1.ListPeersRequest
-	(*ListPeersResponse)(nil),       // 10: edged.admin.v1.ListPeersResponse
-	(*RemovePeerRequest)(nil),       // 11: edged.admin.v1.RemovePeerRequest
-	(*RemovePeerResponse)(nil),      // 12: edged.admin.v1.RemovePeerResponse
-	(*EvictPeerRequest)(nil),        // 13: edged.admin.v1.EvictPeerRequest
-	(*EvictPeerResponse)(nil),       // 14: edged.admin.v1.EvictPeerResponse
-	(*ReinstatePeerRequest)(nil),    // 15: edged.admin.v1.ReinstatePeerRequest
-	(*ReinstatePeerResponse)(nil),   // 16: edged.admin.v1.ReinstatePeerResponse
-	(*SubmitRequest)(nil),           // 17: edged.admin.v1.SubmitRequest
-	(*SubmitHeader)(nil),            // 18: edged.admin.v1.SubmitHeader
-	(*SubmitResponse)(nil),          // 19: edged.admin.v1.SubmitResponse
-	(*FollowTransfersRequest)(nil),  // 20: edged.admin.v1.FollowTransfersRequest
-	(*FollowTransfersResponse)(nil), // 21: edged.admin.v1.FollowTransfersResponse
-	(*ListTransfersRequest)(nil),    // 22: edged.admin.v1.ListTransfersRequest
-	(*ListTransfersResponse)(nil),   // 23: edged.admin.v1.ListTransfersResponse
-	(*RetryTransferRequest)(nil),    // 24: edged.admin.v1.RetryTransferRequest
-	(*RetryTransferResponse)(nil),   // 25: edged.admin.v1.RetryTransferResponse
-	(*CancelTransferRequest)(nil),   // 26: edged.admin.v1.CancelTransferRequest
-	(*CancelTransferResponse)(nil),  // 27: edged.admin.v1.CancelTransferResponse
-	(*GetReceiptRequest)(nil),       // 28: edged.admin.v1.GetReceiptRequest
-	(*GetReceiptResponse)(nil),      // 29: edged.admin.v1.GetReceiptResponse
-	(*ListArrivalsRequest)(nil),     // 30: edged.admin.v1.ListArrivalsRequest
-	(*ListArrivalsResponse)(nil),    // 31: edged.admin.v1.ListArrivalsResponse
-	(*RemoveArrivalRequest)(nil),    // 32: edged.admin.v1.RemoveArrivalRequest
-	(*RemoveArrivalResponse)(nil),   // 33: edged.admin.v1.RemoveArrivalResponse
-	(*AddWatchRequest)(nil),         // 34: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),        // 35: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),      // 36: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),     // 37: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),      // 38: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),     // 39: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),         // 40: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),        // 41: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),       // 42: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),      // 43: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),        // 44: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),       // 45: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),           // 46: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),          // 47: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),    // 48: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),   // 49: edged.admin.v1.DismissRepairResponse
-	(*Problem)(nil),                 // 50: edged.admin.v1.Problem
-	(*Peer)(nil),                    // 51: edged.admin.v1.Peer
-	(*Audit)(nil),                   // 52: edged.admin.v1.Audit
-	(*Accusation)(nil),              // 53: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),   // 54: google.protobuf.Timestamp
-	(*Transfer)(nil),                // 55: edged.admin.v1.Transfer
-	(*Arrival)(nil),                 // 56: edged.admin.v1.Arrival
-	(*Watch)(nil),                   // 57: edged.admin.v1.Watch
-	(*Model)(nil),                   // 58: edged.admin.v1.Model
+	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
+	(*PeerSettings)(nil),                // 2: edged.admin.v1.PeerSettings
+	(*AddPeerRequest)(nil),              // 3: edged.admin.v1.AddPeerRequest
+	(*AddPeerResponse)(nil),             // 4: edged.admin.v1.AddPeerResponse
+	(*UpdatePeerRequest)(nil),           // 5: edged.admin.v1.UpdatePeerRequest
+	(*UpdatePeerResponse)(nil),          // 6: edged.admin.v1.UpdatePeerResponse
+	(*GetPeerRequest)(nil),              // 7: edged.admin.v1.GetPeerRequest
+	(*GetPeerResponse)(nil),             // 8: edged.admin.v1.GetPeerResponse
+	(*ListPeersRequest)(nil),            // 9: edged.admin.v1.ListPeersRequest
+	(*ListPeersResponse)(nil),           // 10: edged.admin.v1.ListPeersResponse
+	(*RemovePeerRequest)(nil),           // 11: edged.admin.v1.RemovePeerRequest
+	(*RemovePeerResponse)(nil),          // 12: edged.admin.v1.RemovePeerResponse
+	(*EvictPeerRequest)(nil),            // 13: edged.admin.v1.EvictPeerRequest
+	(*EvictPeerResponse)(nil),           // 14: edged.admin.v1.EvictPeerResponse
+	(*ReinstatePeerRequest)(nil),        // 15: edged.admin.v1.ReinstatePeerRequest
+	(*ReinstatePeerResponse)(nil),       // 16: edged.admin.v1.ReinstatePeerResponse
+	(*SubmitRequest)(nil),               // 17: edged.admin.v1.SubmitRequest
+	(*SubmitHeader)(nil),                // 18: edged.admin.v1.SubmitHeader
+	(*SubmitResponse)(nil),              // 19: edged.admin.v1.SubmitResponse
+	(*FollowTransfersRequest)(nil),      // 20: edged.admin.v1.FollowTransfersRequest
+	(*FollowTransfersResponse)(nil),     // 21: edged.admin.v1.FollowTransfersResponse
+	(*ListTransfersRequest)(nil),        // 22: edged.admin.v1.ListTransfersRequest
+	(*ListTransfersResponse)(nil),       // 23: edged.admin.v1.ListTransfersResponse
+	(*RetryTransferRequest)(nil),        // 24: edged.admin.v1.RetryTransferRequest
+	(*RetryTransferResponse)(nil),       // 25: edged.admin.v1.RetryTransferResponse
+	(*SetTransferPriorityRequest)(nil),  // 26: edged.admin.v1.SetTransferPriorityRequest
+	(*SetTransferPriorityResponse)(nil), // 27: edged.admin.v1.SetTransferPriorityResponse
+	(*CancelTransferRequest)(nil),       // 28: edged.admin.v1.CancelTransferRequest
+	(*CancelTransferResponse)(nil),      // 29: edged.admin.v1.CancelTransferResponse
+	(*GetReceiptRequest)(nil),           // 30: edged.admin.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),          // 31: edged.admin.v1.GetReceiptResponse
+	(*ListArrivalsRequest)(nil),         // 32: edged.admin.v1.ListArrivalsRequest
+	(*ListArrivalsResponse)(nil),        // 33: edged.admin.v1.ListArrivalsResponse
+	(*RemoveArrivalRequest)(nil),        // 34: edged.admin.v1.RemoveArrivalRequest
+	(*RemoveArrivalResponse)(nil),       // 35: edged.admin.v1.RemoveArrivalResponse
+	(*AddWatchRequest)(nil),             // 36: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 37: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 38: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 39: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 40: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 41: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 42: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 43: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 44: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 45: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 46: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 47: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 48: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 49: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 50: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 51: edged.admin.v1.DismissRepairResponse
+	(*Problem)(nil),                     // 52: edged.admin.v1.Problem
+	(*Peer)(nil),                        // 53: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 54: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 55: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 56: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 57: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 58: edged.admin.v1.Arrival
+	(*Watch)(nil),                       // 59: edged.admin.v1.Watch
+	(*Model)(nil),                       // 60: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	50, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	52, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
 	2,  // 1: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	51, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	53, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	2,  // 3: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	51, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	51, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	52, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	53, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	51, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	51, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	51, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	51, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	53, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	53, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	54, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	55, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	53, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	53, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	53, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	53, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	18, // 12: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	54, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	55, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	55, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	55, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	56, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	57, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	57, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	57, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	58, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	56, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	57, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	57, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	57, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	58, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	59, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	59, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	59, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	60, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
 	0,  // 22: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
 	3,  // 23: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
 	5,  // 24: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
@@ -2846,44 +2952,46 @@ var file_edged_admin_v1_admin_proto_depIdxs = []int32{
 	20, // 31: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
 	22, // 32: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
 	24, // 33: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	26, // 34: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	28, // 35: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	30, // 36: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	32, // 37: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	34, // 38: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	36, // 39: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	38, // 40: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	40, // 41: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	42, // 42: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	44, // 43: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	46, // 44: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	48, // 45: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 46: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	4,  // 47: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	6,  // 48: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	8,  // 49: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	10, // 50: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	12, // 51: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	14, // 52: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	16, // 53: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	19, // 54: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	21, // 55: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	23, // 56: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	25, // 57: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	27, // 58: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	29, // 59: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	31, // 60: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	33, // 61: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	35, // 62: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	37, // 63: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	39, // 64: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	41, // 65: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	43, // 66: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	45, // 67: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	47, // 68: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	49, // 69: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	46, // [46:70] is the sub-list for method output_type
-	22, // [22:46] is the sub-list for method input_type
+	26, // 34: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	28, // 35: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	30, // 36: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	32, // 37: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	34, // 38: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	36, // 39: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	38, // 40: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	40, // 41: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	42, // 42: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	44, // 43: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	46, // 44: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	48, // 45: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	50, // 46: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 47: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	4,  // 48: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	6,  // 49: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	8,  // 50: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	10, // 51: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	12, // 52: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	14, // 53: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	16, // 54: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	19, // 55: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	21, // 56: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	23, // 57: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	25, // 58: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	27, // 59: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	29, // 60: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	31, // 61: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	33, // 62: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	35, // 63: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	37, // 64: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	39, // 65: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	41, // 66: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	43, // 67: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	45, // 68: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	47, // 69: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	49, // 70: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	51, // 71: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	47, // [47:72] is the sub-list for method output_type
+	22, // [22:47] is the sub-list for method input_type
 	22, // [22:22] is the sub-list for extension type_name
 	22, // [22:22] is the sub-list for extension extendee
 	0,  // [0:22] is the sub-list for field type_name
@@ -2901,7 +3009,7 @@ func file_edged_admin_v1_admin_proto_init() {
 		(*SubmitRequest_Chunk)(nil),
 	}
 	file_edged_admin_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[32].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[34].OneofWrappers = []any{
 		(*RemoveArrivalRequest_Seq)(nil),
 		(*RemoveArrivalRequest_Path)(nil),
 	}
@@ -2911,7 +3019,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   50,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

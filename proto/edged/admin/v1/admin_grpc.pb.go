@@ -28,30 +28,31 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_GetStatus_FullMethodName       = "/edged.admin.v1.AdminService/GetStatus"
-	AdminService_AddPeer_FullMethodName         = "/edged.admin.v1.AdminService/AddPeer"
-	AdminService_UpdatePeer_FullMethodName      = "/edged.admin.v1.AdminService/UpdatePeer"
-	AdminService_GetPeer_FullMethodName         = "/edged.admin.v1.AdminService/GetPeer"
-	AdminService_ListPeers_FullMethodName       = "/edged.admin.v1.AdminService/ListPeers"
-	AdminService_RemovePeer_FullMethodName      = "/edged.admin.v1.AdminService/RemovePeer"
-	AdminService_EvictPeer_FullMethodName       = "/edged.admin.v1.AdminService/EvictPeer"
-	AdminService_ReinstatePeer_FullMethodName   = "/edged.admin.v1.AdminService/ReinstatePeer"
-	AdminService_Submit_FullMethodName          = "/edged.admin.v1.AdminService/Submit"
-	AdminService_FollowTransfers_FullMethodName = "/edged.admin.v1.AdminService/FollowTransfers"
-	AdminService_ListTransfers_FullMethodName   = "/edged.admin.v1.AdminService/ListTransfers"
-	AdminService_RetryTransfer_FullMethodName   = "/edged.admin.v1.AdminService/RetryTransfer"
-	AdminService_CancelTransfer_FullMethodName  = "/edged.admin.v1.AdminService/CancelTransfer"
-	AdminService_GetReceipt_FullMethodName      = "/edged.admin.v1.AdminService/GetReceipt"
-	AdminService_ListArrivals_FullMethodName    = "/edged.admin.v1.AdminService/ListArrivals"
-	AdminService_RemoveArrival_FullMethodName   = "/edged.admin.v1.AdminService/RemoveArrival"
-	AdminService_AddWatch_FullMethodName        = "/edged.admin.v1.AdminService/AddWatch"
-	AdminService_ListWatches_FullMethodName     = "/edged.admin.v1.AdminService/ListWatches"
-	AdminService_RemoveWatch_FullMethodName     = "/edged.admin.v1.AdminService/RemoveWatch"
-	AdminService_AddModel_FullMethodName        = "/edged.admin.v1.AdminService/AddModel"
-	AdminService_ListModels_FullMethodName      = "/edged.admin.v1.AdminService/ListModels"
-	AdminService_RotateKey_FullMethodName       = "/edged.admin.v1.AdminService/RotateKey"
-	AdminService_Backup_FullMethodName          = "/edged.admin.v1.AdminService/Backup"
-	AdminService_DismissRepair_FullMethodName   = "/edged.admin.v1.AdminService/DismissRepair"
+	AdminService_GetStatus_FullMethodName           = "/edged.admin.v1.AdminService/GetStatus"
+	AdminService_AddPeer_FullMethodName             = "/edged.admin.v1.AdminService/AddPeer"
+	AdminService_UpdatePeer_FullMethodName          = "/edged.admin.v1.AdminService/UpdatePeer"
+	AdminService_GetPeer_FullMethodName             = "/edged.admin.v1.AdminService/GetPeer"
+	AdminService_ListPeers_FullMethodName           = "/edged.admin.v1.AdminService/ListPeers"
+	AdminService_RemovePeer_FullMethodName          = "/edged.admin.v1.AdminService/RemovePeer"
+	AdminService_EvictPeer_FullMethodName           = "/edged.admin.v1.AdminService/EvictPeer"
+	AdminService_ReinstatePeer_FullMethodName       = "/edged.admin.v1.AdminService/ReinstatePeer"
+	AdminService_Submit_FullMethodName              = "/edged.admin.v1.AdminService/Submit"
+	AdminService_FollowTransfers_FullMethodName     = "/edged.admin.v1.AdminService/FollowTransfers"
+	AdminService_ListTransfers_FullMethodName       = "/edged.admin.v1.AdminService/ListTransfers"
+	AdminService_RetryTransfer_FullMethodName       = "/edged.admin.v1.AdminService/RetryTransfer"
+	AdminService_SetTransferPriority_FullMethodName = "/edged.admin.v1.AdminService/SetTransferPriority"
+	AdminService_CancelTransfer_FullMethodName      = "/edged.admin.v1.AdminService/CancelTransfer"
+	AdminService_GetReceipt_FullMethodName          = "/edged.admin.v1.AdminService/GetReceipt"
+	AdminService_ListArrivals_FullMethodName        = "/edged.admin.v1.AdminService/ListArrivals"
+	AdminService_RemoveArrival_FullMethodName       = "/edged.admin.v1.AdminService/RemoveArrival"
+	AdminService_AddWatch_FullMethodName            = "/edged.admin.v1.AdminService/AddWatch"
+	AdminService_ListWatches_FullMethodName         = "/edged.admin.v1.AdminService/ListWatches"
+	AdminService_RemoveWatch_FullMethodName         = "/edged.admin.v1.AdminService/RemoveWatch"
+	AdminService_AddModel_FullMethodName            = "/edged.admin.v1.AdminService/AddModel"
+	AdminService_ListModels_FullMethodName          = "/edged.admin.v1.AdminService/ListModels"
+	AdminService_RotateKey_FullMethodName           = "/edged.admin.v1.AdminService/RotateKey"
+	AdminService_Backup_FullMethodName              = "/edged.admin.v1.AdminService/Backup"
+	AdminService_DismissRepair_FullMethodName       = "/edged.admin.v1.AdminService/DismissRepair"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -87,6 +88,8 @@ type AdminServiceClient interface {
 	ListTransfers(ctx context.Context, in *ListTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTransfersResponse], error)
 	// RetryTransfer tries a transfer again now, whether it is waiting or has failed.
 	RetryTransfer(ctx context.Context, in *RetryTransferRequest, opts ...grpc.CallOption) (*RetryTransferResponse, error)
+	// SetTransferPriority changes the priority of a queued transfer. If it is under way, it resumes.
+	SetTransferPriority(ctx context.Context, in *SetTransferPriorityRequest, opts ...grpc.CallOption) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(ctx context.Context, in *CancelTransferRequest, opts ...grpc.CallOption) (*CancelTransferResponse, error)
 	// GetReceipt exports the receiver's signed receipt for a delivered file.
@@ -256,6 +259,16 @@ func (c *adminServiceClient) RetryTransfer(ctx context.Context, in *RetryTransfe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RetryTransferResponse)
 	err := c.cc.Invoke(ctx, AdminService_RetryTransfer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetTransferPriority(ctx context.Context, in *SetTransferPriorityRequest, opts ...grpc.CallOption) (*SetTransferPriorityResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetTransferPriorityResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetTransferPriority_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -433,6 +446,8 @@ type AdminServiceServer interface {
 	ListTransfers(*ListTransfersRequest, grpc.ServerStreamingServer[ListTransfersResponse]) error
 	// RetryTransfer tries a transfer again now, whether it is waiting or has failed.
 	RetryTransfer(context.Context, *RetryTransferRequest) (*RetryTransferResponse, error)
+	// SetTransferPriority changes the priority of a queued transfer. If it is under way, it resumes.
+	SetTransferPriority(context.Context, *SetTransferPriorityRequest) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error)
 	// GetReceipt exports the receiver's signed receipt for a delivered file.
@@ -502,6 +517,9 @@ func (UnimplementedAdminServiceServer) ListTransfers(*ListTransfersRequest, grpc
 }
 func (UnimplementedAdminServiceServer) RetryTransfer(context.Context, *RetryTransferRequest) (*RetryTransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RetryTransfer not implemented")
+}
+func (UnimplementedAdminServiceServer) SetTransferPriority(context.Context, *SetTransferPriorityRequest) (*SetTransferPriorityResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetTransferPriority not implemented")
 }
 func (UnimplementedAdminServiceServer) CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelTransfer not implemented")
@@ -751,6 +769,24 @@ func _AdminService_RetryTransfer_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_SetTransferPriority_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetTransferPriorityRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetTransferPriority(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetTransferPriority_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetTransferPriority(ctx, req.(*SetTransferPriorityRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_CancelTransfer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CancelTransferRequest)
 	if err := dec(in); err != nil {
@@ -995,6 +1031,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RetryTransfer",
 			Handler:    _AdminService_RetryTransfer_Handler,
+		},
+		{
+			MethodName: "SetTransferPriority",
+			Handler:    _AdminService_SetTransferPriority_Handler,
 		},
 		{
 			MethodName: "CancelTransfer",

@@ -378,7 +378,9 @@ type Transfer struct {
 	// the name if that was taken or unsafe.
 	StoredAs string `protobuf:"bytes,18,opt,name=stored_as,json=storedAs,proto3" json:"stored_as,omitempty"`
 	// If it was skipped after it had been queued: the delivery that has its receipt.
-	EarlierId     string `protobuf:"bytes,19,opt,name=earlier_id,json=earlierId,proto3" json:"earlier_id,omitempty"`
+	EarlierId string `protobuf:"bytes,19,opt,name=earlier_id,json=earlierId,proto3" json:"earlier_id,omitempty"`
+	// "urgent", "normal" or "low".
+	Priority      string `protobuf:"bytes,20,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,6 +548,13 @@ func (x *Transfer) GetEarlierId() string {
 	return ""
 }
 
+func (x *Transfer) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
 // Arrival is a file that a peer has delivered.
 type Arrival struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -689,7 +698,11 @@ type Watch struct {
 	Settling uint32 `protobuf:"varint,9,opt,name=settling,proto3" json:"settling,omitempty"`
 	Skipped  uint32 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	// In answers: up to ten files of each state.
-	Files         []*WatchedFile `protobuf:"bytes,11,rep,name=files,proto3" json:"files,omitempty"`
+	Files []*WatchedFile `protobuf:"bytes,11,rep,name=files,proto3" json:"files,omitempty"`
+	// As in SubmitHeader.
+	Priority string `protobuf:"bytes,12,opt,name=priority,proto3" json:"priority,omitempty"`
+	// Send the latest file first when several wait.
+	NewestFirst   bool `protobuf:"varint,13,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -799,6 +812,20 @@ func (x *Watch) GetFiles() []*WatchedFile {
 		return x.Files
 	}
 	return nil
+}
+
+func (x *Watch) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
+func (x *Watch) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
 }
 
 // WatchedFile is a file that a watch has not sent or deleted.
@@ -1025,7 +1052,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"Accusation\x12\x18\n" +
 	"\aaccuser\x18\x01 \x01(\tR\aaccuser\x12\x16\n" +
 	"\x06counts\x18\x02 \x01(\bR\x06counts\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x96\x04\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xb2\x04\n" +
 	"\bTransfer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1048,7 +1075,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\tthreshold\x18\x11 \x01(\x01R\tthreshold\x12\x1b\n" +
 	"\tstored_as\x18\x12 \x01(\tR\bstoredAs\x12\x1d\n" +
 	"\n" +
-	"earlier_id\x18\x13 \x01(\tR\tearlierId\"\x86\x02\n" +
+	"earlier_id\x18\x13 \x01(\tR\tearlierId\x12\x1a\n" +
+	"\bpriority\x18\x14 \x01(\tR\bpriority\"\x86\x02\n" +
 	"\aArrival\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +
@@ -1061,7 +1089,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bfidelity\x18\t \x01(\tR\bfidelity\x12\x1d\n" +
 	"\n" +
 	"wire_bytes\x18\n" +
-	" \x01(\x03R\twireBytes\"\xc0\x02\n" +
+	" \x01(\x03R\twireBytes\"\xff\x02\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1074,7 +1102,9 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bsettling\x18\t \x01(\rR\bsettling\x12\x18\n" +
 	"\askipped\x18\n" +
 	" \x01(\rR\askipped\x121\n" +
-	"\x05files\x18\v \x03(\v2\x1b.edged.admin.v1.WatchedFileR\x05filesB\f\n" +
+	"\x05files\x18\v \x03(\v2\x1b.edged.admin.v1.WatchedFileR\x05files\x12\x1a\n" +
+	"\bpriority\x18\f \x01(\tR\bpriority\x12!\n" +
+	"\fnewest_first\x18\r \x01(\bR\vnewestFirstB\f\n" +
 	"\n" +
 	"_max_error\"O\n" +
 	"\vWatchedFile\x12\x12\n" +
