@@ -99,6 +99,9 @@ func lossy(t testing.TB, f container.Format, file []byte, limit int64) (*contain
 		disturb(r)
 	}
 	joined := join(t, f, p, mem.Taken())
+	if n, is := f.(nested); is {
+		f = n.outer // a receiver looks for no pictures inside a lossy file
+	}
 	again, err := Split(f, joined, true)
 	if err != nil {
 		t.Fatalf("Split of the joined file: %v", err)

@@ -14,7 +14,12 @@ import (
 
 // Nested returns f with a finder for pictures of some inner formats.
 func Nested(f container.Format, find nest.Finder, inner ...container.Format) container.Format {
-	return (&nest.Set{Formats: inner, Finders: map[string][]nest.Finder{f.Name(): {find}}}).Wrap(f)
+	return nested{(&nest.Set{Formats: inner, Finders: map[string][]nest.Finder{f.Name(): {find}}}).Wrap(f), f}
+}
+
+type nested struct {
+	container.Format
+	outer container.Format
 }
 
 // Grain returns a raster with so much noise that it takes many bytes in any
