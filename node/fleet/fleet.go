@@ -29,6 +29,7 @@ import (
 	"github.com/edged/edged/node/peers"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/sessions"
 )
 
 // Errors that callers may want to tell apart.
@@ -55,6 +56,7 @@ var (
 	membershipKey = []byte("membership v1")
 	epochKey      = []byte("epoch") // of the database, when the owner last signed a record
 	cursorKey     = []byte("roster")
+	publishedKey  = []byte("published key") // in cursorBucket
 
 	limitKey, limitChangesKey = []byte("server limit"), []byte("server limit changes")
 )
@@ -205,7 +207,7 @@ func (f *Fleet) Leave(force bool) error {
 
 func (f *Fleet) dialer(servers []string, serverID identity.ID) broker.Dialer {
 	return broker.Dialer{
-		Servers: servers, ServerID: serverID, Config: f.opt.Config, Log: f.opt.Log,
+		Servers: servers, ServerID: serverID, Sessions: sessions.New(f.opt.DB), Config: f.opt.Config, Log: f.opt.Log,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return f.opt.Dial(ctx, address, &f.traffic)
 		},

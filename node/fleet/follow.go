@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -21,6 +22,7 @@ var errIncomplete = errors.New("the broker lacks a record of the roster, or has 
 type follower struct {
 	m        *member
 	cursor   broker.Cursor
+	created  atomic.Int64 // the cursor's when last caught up, for other goroutines
 	caughtUp func(problem error)
 
 	// What has been read and is not yet stored.
@@ -107,6 +109,7 @@ func (f *follower) takeNotice(signer string, signed []byte) error {
 // CaughtUp implements broker.Reader. It puts what has been read into force.
 func (f *follower) CaughtUp() error {
 	m := f.m
+	f.created.Store(f.cursor.Created)
 	if m.owner != nil {
 		defer m.owner.wake()
 	}

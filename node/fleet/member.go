@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/hkdf"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"sync"
@@ -202,17 +203,14 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 // publishOwn sees that the broker has this node's sealing key and its notice.
 func (m *member) publishOwn(ctx context.Context, c *broker.Conn, succeeded func()) error {
 	return repeat(ctx, m.announce, succeeded, func() error {
-		key := m.opt.DB.SealKey().Public().Bytes()
-		held, err := c.Get(ctx, broker.Keys, m.self.String())
-		if err == nil && !bytes.Equal(held, key) {
-			_, err = c.Put(ctx, broker.Keys, m.self.String(), key)
-		}
+		err := m.publishKey(ctx, c)
 		own := m.opt.Notices.Own()
 		if err != nil || own == nil {
 			return err
 		}
 		name := broker.NoticePrefix + m.self.String()
-		if held, err = c.Get(ctx, broker.Roster, name); err != nil {
+		held, err := c.Get(ctx, broker.Roster, name)
+		if err != nil {
 			return err
 		}
 		if held, _ = m.secret.Unwrap(entryLabel(name), held); !bytes.Equal(held, own) {
@@ -220,6 +218,22 @@ func (m *member) publishOwn(ctx context.Context, c *broker.Conn, succeeded func(
 		}
 		return err
 	})
+}
+
+// publishKey gives the broker this node's sealing key. It does not ask first,
+// which would cost as much at every connection. It remembers what it gave, and to
+// which roster's stream, since a broker that loses one bucket loses them all.
+func (m *member) publishKey(ctx context.Context, c *broker.Conn) error {
+	key := m.opt.DB.SealKey().Public().Bytes()
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(bytes.Clone(key), uint64(m.follower.created.Load())))
+	var given []byte
+	if err := m.opt.DB.View(func(tx *db.Tx) error { given = tx.Get(cursorBucket, publishedKey); return nil }); err != nil || bytes.Equal(given, sum[:]) {
+		return err
+	}
+	if _, err := c.Put(ctx, broker.Keys, m.self.String(), key); err != nil {
+		return err
+	}
+	return m.opt.DB.Update(func(tx *db.Tx) error { tx.Put(cursorBucket, publishedKey, sum[:]); return nil })
 }
 
 // entryLabel is what an entry of the roster's bucket is sealed under.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/resume"
+	"github.com/edged/edged/storage/sessions"
 )
 
 const (
@@ -40,10 +43,13 @@ var (
 	ErrNoOwner = errors.New("the owner's edged is not connected to the broker; start it and try again, with the same token")
 )
 
+var errUnreachable = errors.New("cannot reach the broker")
+
 // A Dialer connects to the servers of one fleet.
 type Dialer struct {
 	Servers  []string
 	ServerID identity.ID
+	Sessions *sessions.Store // nil if connections are not to be resumed
 	Config   config.Config
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
 	Log      *slog.Logger
@@ -71,6 +77,25 @@ func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	session := resume.NewClient(d.Sessions, d.ServerID, pinned)
+	if !session.Resuming() {
+		return d.connect(ctx, login, d.Servers, session)
+	}
+	servers, last := d.Servers, session.Address()
+	if i := slices.Index(servers, last); i >= 0 {
+		c, err := d.connect(ctx, login, []string{last}, session)
+		if errors.Is(err, errUnreachable) {
+			servers = slices.Delete(slices.Clone(servers), i, i+1)
+		}
+		if session.Check() == nil || len(servers) == 0 { // a full handshake would fare no better
+			return c, err
+		}
+	}
+	return d.connect(ctx, login, servers, session.Full(pinned))
+}
+
+// connect tries the servers in a random order.
+func (d Dialer) connect(ctx context.Context, login Login, servers []string, session *resume.Client) (*Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var dialErr error
 	reached := false
@@ -80,27 +105,31 @@ func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
 		conn, err := d.Dial(attempt, address)
 		if dialErr = err; err == nil {
 			reached = true
+			session.SetAddress(address)
 			context.AfterFunc(ctx, func() { conn.Close() })
 		}
 		return conn, err
 	})
 	key := newNkey(nkeys.PrefixByteUser, login.Seed)
-	nc, err := nats.Connect(strings.Join(d.Servers, ","),
+	nc, err := nats.Connect(strings.Join(servers, ","),
 		nats.SetCustomDialer(dial), nats.SkipHostLookup(), nats.IgnoreDiscoveredServers(), nats.NoReconnect(),
-		nats.Secure(pinned), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
+		nats.Secure(session.Config), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
 		nats.UserJWT(func() (string, error) { return login.JWT, nil }, key.Sign),
 		nats.CustomInboxPrefix(inboxPrefix(login.Name)),
 		nats.PingInterval(d.Config.Keepalive), nats.FlusherTimeout(4*d.Config.ProgressTimeout),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { d.Log.Debug("the broker complains", "err", err) }),
 		nats.ClosedHandler(func(*nats.Conn) { cancel(errors.New("the connection to the broker broke")) }))
+	if err == nil {
+		context.AfterFunc(ctx, nc.Close)
+		err = session.Check()
+	}
 	if err != nil {
 		cancel(err)
 		if !reached {
-			return nil, fmt.Errorf("cannot reach the broker: %w; see that nats-server runs there", dialErr)
+			return nil, fmt.Errorf("%w: %w; see that nats-server runs there", errUnreachable, dialErr)
 		}
 		return nil, refusal(err)
 	}
-	context.AfterFunc(ctx, nc.Close)
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(min(apiTimeout, d.Config.ProgressTimeout)))
 	return &Conn{dialer: d, nats: nc, js: js, ctx: ctx}, err
 }

@@ -102,6 +102,9 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.read == 0 {
+		b.discarded = e.Seq - 1 // nothing comes before the first
+	}
 	b.read = e.Seq
 	b.moved.Raise()
 	return nil

@@ -77,8 +77,12 @@ type Client struct {
 }
 
 // NewClient prepares to resume the last connection to server if it can, and
-// otherwise for a full handshake. base pins the server.
+// otherwise for a full handshake. base pins the server. With a nil store, no
+// ticket is asked for.
 func NewClient(store *sessions.Store, server identity.ID, base *tls.Config) *Client {
+	if store == nil {
+		return &Client{Config: base}
+	}
 	t, state := load(store, server, sessions.ClientTicket)
 	c := newClient(store, server, base, t)
 	if state == nil || t.Chain >= maxChain || t.Misses >= maxMisses && t.Misses%retryEvery != 0 {
