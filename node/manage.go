@@ -3,6 +3,8 @@ package node
 import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/monitor"
+	"github.com/edged/edged/node/settings"
+	"github.com/edged/edged/node/target"
 )
 
 // openManagement builds the parts through which a node is run from afar.
@@ -10,6 +12,13 @@ func (n *Node) openManagement() (err error) {
 	n.monitor, err = monitor.Open(monitor.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Contacts: n.contacts, Inbox: n.inbox, Messages: n.messages, Fleet: n.fleet,
 		Config: n.opt.Config, Log: n.opt.Log, Connected: n.connected, Work: n.work,
+	})
+	if err != nil {
+		return err
+	}
+	n.settings, err = settings.Open(settings.Options{
+		DB: n.db, Health: n.health, Links: n.links, Messages: n.messages, Fleet: n.fleet, Watcher: n.watcher, Monitor: n.monitor,
+		Config: n.opt.Config, Log: n.opt.Log,
 	})
 	return err
 }
@@ -26,3 +35,9 @@ func (n *Node) work() (w monitor.Work) {
 
 // Monitor returns what is known of the health of other nodes.
 func (n *Node) Monitor() *monitor.Monitor { return n.monitor }
+
+// Settings returns what a fleet's owner sets on its members.
+func (n *Node) Settings() *settings.Store { return n.settings }
+
+// Targets returns what turns names and groups into peers.
+func (n *Node) Targets() *target.Resolver { return n.targets }

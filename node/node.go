@@ -26,6 +26,8 @@ import (
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/settings"
+	"github.com/edged/edged/node/target"
 	"github.com/edged/edged/node/watch"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
@@ -69,6 +71,8 @@ type Node struct {
 	queue    *queue.Queue
 	contacts *monitor.Contacts
 	messages *message.Service
+	targets  *target.Resolver
+	settings *settings.Store
 	monitor  *monitor.Monitor
 	notices  *notice.Store
 	fleet    *fleet.Fleet
@@ -122,6 +126,8 @@ func (n *Node) start() {
 	n.queue.Start()
 	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, n.exchange.Introduce)
 	n.fleet.Start(n.queue.Auditing)
+	n.targets.Start(n.queue)
+	n.settings.Start()
 }
 
 func (n *Node) linked(s *delivery.Session) {
@@ -178,15 +184,19 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
+	n.targets, err = target.Open(target.Options{DB: n.db, Health: n.health, Peers: n.peers, Links: n.links, Fleet: n.fleet, Config: cfg, Log: opt.Log})
+	if err != nil {
+		return err
+	}
 	n.queue, err = queue.Open(queue.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
-		Want: n.links.Want, Relay: n.fleet,
+		Want: n.links.Want, Relay: n.targets,
 	})
 	if err != nil {
 		return err
 	}
 	n.watcher, err = watch.Open(watch.Options{
-		DB: n.db, Peers: n.peers, Queue: n.queue, Inbox: n.inbox, Health: n.health,
+		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 	})
 	if err != nil {
@@ -200,10 +210,12 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
 	close(n.closing)
+	n.settings.Close()
 	n.monitor.Close()
 	n.watcher.Close()
 	// The queue may be stuck on a link, so they stop together.
 	n.wg.Go(n.queue.Close)
+	n.wg.Go(n.targets.Close)
 	n.wg.Go(n.notices.Close)
 	n.wg.Go(n.messages.Close)
 	n.wg.Go(n.fleet.Close)
@@ -239,6 +251,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	}
 	n.queue.PeerChanged(id)
 	n.notices.PeerChanged()
+	n.targets.PeerChanged()
 	n.fleet.PeerChanged(before, after)
 }
 

@@ -25,7 +25,7 @@ type sendFlags struct {
 
 func (f *sendFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.to, "to", nil, "the `peer`, or a fleet's @group, to send to; repeat it for several")
+	flags.StringSliceVar(&f.to, "to", nil, "the `peer`, a fleet's @group, or any@group for one of its members, to send to; repeat it for several")
 	flags.StringVar(&f.fidelity, "fidelity", "exact",
 		"the `mode`: exact (the same bytes), text (text exact, the rest bounded), bounded, or latent (a preview)")
 	maxError := flags.Uint32("max-error", codec.DefaultMaxError, "the most that a sample may change under text and bounded")

@@ -19,6 +19,7 @@ import (
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/settings"
 	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -76,6 +77,7 @@ var errorCodes = []struct {
 	{fleet.ErrRefused, codes.PermissionDenied},
 	{fleet.ErrUnknown, codes.NotFound},
 	{fleet.ErrInvalid, codes.InvalidArgument},
+	{settings.ErrInvalid, codes.InvalidArgument},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 

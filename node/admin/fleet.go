@@ -75,6 +75,19 @@ func (s fleetService) ListMembers(context.Context, *adminv1.ListMembersRequest) 
 	return &adminv1.ListMembersResponse{Members: list}, err
 }
 
+func (s fleetService) Configure(_ context.Context, req *adminv1.ConfigureRequest) (*adminv1.ConfigureResponse, error) {
+	return &adminv1.ConfigureResponse{}, s.node.Settings().Configure(req.Target, []byte(req.Toml))
+}
+
+func (s fleetService) GetSettings(_ context.Context, req *adminv1.GetSettingsRequest) (*adminv1.GetSettingsResponse, error) {
+	file, members, err := s.node.Settings().Show(req.Target)
+	res := &adminv1.GetSettingsResponse{Toml: string(file)}
+	for _, m := range members {
+		res.Members = append(res.Members, &adminv1.SettingsState{Name: m.Name, State: string(m.State), Refusal: m.Refusal})
+	}
+	return res, err
+}
+
 func memberSettings(s *adminv1.MemberSettings) fleet.Settings {
 	if s == nil {
 		return fleet.Settings{}

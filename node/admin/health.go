@@ -40,7 +40,7 @@ func (s fleetService) ListHealth(_ *adminv1.ListHealthRequest, stream grpc.Serve
 			Name: g.Name, Id: g.ID.String(), State: Healthy, Version: r.GetVersion(),
 			LastSeen: ifKnown(g.Seen), LastPicture: ifKnown(g.Picture), Reported: ifKnown(g.Reported), UsualSilenceSeconds: int64(g.Usual.Seconds()),
 			QueuedFiles: r.GetQueuedFiles(), QueuedBytes: r.GetQueuedBytes(), FreeBytes: r.GetFreeBytes(),
-			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(),
+			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(), Settings: string(s.node.Settings().State(g.ID)),
 		}
 		for _, p := range r.GetProblems() {
 			out.Problems = append(out.Problems, &adminv1.Problem{Key: p.GetKey(), Text: p.GetText(), Advice: p.GetAdvice()})

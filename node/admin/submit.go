@@ -5,14 +5,12 @@ import (
 	"errors"
 	"io"
 	"math"
-	"slices"
-	"strings"
 
 	"google.golang.org/grpc"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/target"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -29,9 +27,11 @@ func (s *Service) Submit(stream submitStream) error {
 		return invalid("the first message must be the header")
 	}
 	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Body: &upload{stream: stream, declared: h.Bytes}}
-	if req.To, err = s.recipients(h.To); err != nil {
+	to, err := s.recipients(h.To)
+	if err != nil {
 		return err
 	}
+	req.To, req.Via = to.To, to.Via
 	if req.Quality, err = quality(h.Fidelity, h.MaxError); err != nil {
 		return err
 	}
@@ -53,31 +53,11 @@ func (s *Service) Submit(stream submitStream) error {
 }
 
 // recipients returns the peers that names stand for, each once.
-func (s *Service) recipients(names []string) (ids []identity.ID, err error) {
+func (s *Service) recipients(names []string) (target.Set, error) {
 	if len(names) == 0 {
-		return nil, invalid("name at least one peer to send to")
+		return target.Set{}, invalid("name at least one peer to send to")
 	}
-	for _, name := range names {
-		found, err := s.resolve(name)
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range found {
-			if !slices.Contains(ids, id) {
-				ids = append(ids, id)
-			}
-		}
-	}
-	return ids, nil
-}
-
-// resolve returns the peer with a name, or the members of a fleet's @group.
-func (s *Service) resolve(name string) ([]identity.ID, error) {
-	if group, ok := strings.CutPrefix(name, "@"); ok {
-		return s.Node.Fleet().Group(group)
-	}
-	p, err := s.Node.Peers().Find(name)
-	return []identity.ID{p.ID}, err
+	return s.Node.Targets().ResolveAll(names)
 }
 
 // quality fills in the API's defaults.

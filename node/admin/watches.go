@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 
 	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -14,8 +15,15 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 		return nil, invalid("say which folder to watch")
 	}
 	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst}
-	if folder.To, err = s.recipients(w.To); err != nil {
+	if _, err := s.recipients(w.To); err != nil {
 		return nil, err
+	}
+	for _, name := range w.To {
+		if p, err := s.Node.Peers().Find(name); err != nil { // a group, whose members may change
+			folder.Targets = append(folder.Targets, name)
+		} else if !slices.Contains(folder.To, p.ID) {
+			folder.To = append(folder.To, p.ID)
+		}
 	}
 	if folder.Quality, err = quality(w.Fidelity, w.MaxError); err != nil {
 		return nil, err
@@ -41,7 +49,7 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 }
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
-	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Error: text(w.Problem)}
+	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Managed: w.Managed, Error: text(w.Problem)}
 	out.Priority, out.NewestFirst = w.Priority.String(), w.NewestFirst
 	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
 	for _, file := range w.Files {
@@ -50,12 +58,8 @@ func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	if w.HasBound() {
 		out.MaxError = new(uint32(w.MaxError))
 	}
-	for _, id := range w.To {
-		name := id.String() // of a peer that has since been removed
-		if p, err := s.Node.Peers().Get(id); err == nil {
-			name = p.Name
-		}
-		out.To = append(out.To, name)
+	for _, name := range w.Named() {
+		out.To = append(out.To, s.Node.Targets().Describe(name))
 	}
 	return out
 }

@@ -39,6 +39,8 @@ type Config struct {
 	RetryMin        time.Duration // the first back-off
 	RetryMax        time.Duration // the longest
 
+	Managed []string // the folders inside which a fleet's owner may watch
+
 	WatchSettle time.Duration // a watched file must stay unchanged this long
 	WatchRescan time.Duration
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ idle_timeout = "1m 30s"
 		"UTF-16":          utf16,
 		"no last newline": strings.TrimSpace(clean),
 	} {
-		if got, err := load(t, content); err != nil || got != want {
+		if got, err := load(t, content); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -93,8 +94,9 @@ func TestPassphraseFileIsRelativeToTheConfigFile(t *testing.T) {
 
 func TestPrintedSettingsLoadAgain(t *testing.T) {
 	want := Default()
+	want.Managed = []string{"/srv/camera", "/media/a, b"}
 	want.Listen, want.PassphraseFile, want.BandwidthLimit = "", `/it's "here"`, 125_001
-	if got, err := load(t, want.String()); err != nil || got != want {
+	if got, err := load(t, want.String()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -107,7 +109,7 @@ func TestPackagedFileShowsEveryDefault(t *testing.T) {
 	uncommented := regexp.MustCompile(`(?m)^#(\w)`).ReplaceAllString(string(data), "$1")
 	want := Default()
 	want.GroupAccess = true
-	if got, err := load(t, uncommented); err != nil || got != want {
+	if got, err := load(t, uncommented); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for name := range want.settings() {

@@ -36,6 +36,7 @@ func (c *Config) settings() map[string]setting {
 		"keepalive":        duration(&c.Keepalive, 10*time.Second),
 		"retry_min":        duration(&c.RetryMin, 10*time.Millisecond),
 		"retry_max":        duration(&c.RetryMax, time.Second),
+		"managed":          folders(&c.Managed),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),
 	}
@@ -102,6 +103,14 @@ func (c *Config) parse(data []byte) (line int, err error) {
 			return line, fmt.Errorf("the file has no sections; remove the heading %q", name)
 		}
 		value := expr.Value()
+		if value.Kind == unstable.Array && c.settings()[name].list {
+			for items := value.Children(); items.Next(); {
+				if err := c.Set(name, string(items.Node().Data)); err != nil {
+					return line, err
+				}
+			}
+			continue
+		}
 		if value.Kind == unstable.Array || value.Kind == unstable.InlineTable {
 			return line, fmt.Errorf("%q takes a single value, not a list", name)
 		}

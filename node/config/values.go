@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,13 +19,24 @@ import (
 
 // A setting is one field of a Config.
 type setting struct {
-	set func(value string) error // parses a value into the field, or says how to write it
-	get func() any               // the field as the file would give it
+	set  func(value string) error // parses a value into the field, or says how to write it
+	get  func() any               // the field as the file would give it
+	list bool                     // set adds an item
 }
 
 func text(to *string) setting {
 	return setting{get: func() any { return *to }, set: func(value string) error {
 		*to = value
+		return nil
+	}}
+}
+
+func folders(to *[]string) setting {
+	return setting{list: true, get: func() any { return append([]string{}, *to...) }, set: func(value string) error {
+		if !filepath.IsAbs(value) {
+			return errors.New(`write a list of absolute paths, such as ["/srv/camera"]`)
+		}
+		*to = append(slices.Clip(*to), filepath.Clean(value))
 		return nil
 	}}
 }

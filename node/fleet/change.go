@@ -105,6 +105,18 @@ func (f *Fleet) owner() (*owner, error) {
 	}
 }
 
+// Owned returns the ID of the fleet that this node owns.
+func (f *Fleet) Owned() (identity.ID, error) {
+	switch m := f.member.Load(); {
+	case m == nil:
+		return identity.ID{}, ErrNoFleet
+	case m.owner == nil:
+		return identity.ID{}, ErrNotOwner
+	default:
+		return m.ownerKey.ID(), nil
+	}
+}
+
 // ServerFiles returns the contents of the files that the fleet's servers need, by name.
 func (f *Fleet) ServerFiles() (map[string]string, error) {
 	o, err := f.owner()

@@ -12,9 +12,9 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 
 	"github.com/edged/edged/crypto/identity"
@@ -67,7 +67,7 @@ type Manager struct {
 	opt      Options
 	instance uint64 // tells this run of the node from any other
 	server   *grpc.Server
-	up, down *rate.Limiter // nil without a bandwidth cap
+	limits   atomic.Pointer[limits] // nil without a bandwidth cap
 
 	// Start sets these.
 	onConn        func(*Conn)
@@ -106,10 +106,9 @@ func New(opt Options) (*Manager, error) {
 	m := &Manager{
 		opt:      opt,
 		instance: rand.Uint64() | 1,
-		up:       newLimiter(opt.Config.BandwidthLimit),
-		down:     newLimiter(opt.Config.BandwidthLimit),
 		remotes:  map[identity.ID]*remote{},
 	}
+	m.SetBandwidth(opt.Config.BandwidthLimit)
 	if opt.Listener != nil {
 		var err error
 		if m.server, err = m.newServer(); err != nil {

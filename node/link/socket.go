@@ -21,9 +21,9 @@ const maxUnsent = 16 << 10
 // A socket is the connection underneath TLS. It counts, and paces, every byte.
 type socket struct {
 	net.Conn
-	tcp      syscall.RawConn // nil for any other kind of connection
-	up, down *rate.Limiter
-	peer     identity.ID // set once the handshake has proved it
+	tcp    syscall.RawConn         // nil for any other kind of connection
+	limits *atomic.Pointer[limits] // the Manager's
+	peer   identity.ID             // set once the handshake has proved it
 
 	ctx    context.Context // ends with the socket, and holds the cause
 	cancel context.CancelCauseFunc
@@ -39,7 +39,7 @@ type socket struct {
 }
 
 func (m *Manager) newSocket(c net.Conn) *socket {
-	s := &socket{Conn: c, up: m.up, down: m.down, born: time.Now()}
+	s := &socket{Conn: c, limits: &m.limits, born: time.Now()}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		// The connection works without these options, so their errors are ignored.
 		_ = tcp.SetKeepAlive(false) // our own keepalives cost a twentieth of the bytes
@@ -77,8 +77,9 @@ func (s *socket) age() time.Duration { return time.Since(s.born) }
 func (s *socket) silence() time.Duration { return s.age() - time.Duration(s.lastRead.Load()) }
 
 func (s *socket) Read(p []byte) (int, error) {
-	if s.down != nil {
-		p = p[:min(len(p), s.down.Burst())]
+	limits := s.limits.Load()
+	if limits != nil {
+		p = p[:min(len(p), limits.down.Burst())]
 	}
 	n, err := s.Conn.Read(p)
 	if err != nil {
@@ -90,8 +91,8 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.meter.Load().In.Add(int64(n))
 	s.received.Add(int64(n))
 	s.lastRead.Store(int64(s.age()))
-	if s.down != nil && err == nil {
-		err = s.down.WaitN(s.ctx, n)
+	if limits != nil && err == nil {
+		err = limits.down.WaitN(s.ctx, n)
 	}
 	return n, err
 }
@@ -99,9 +100,9 @@ func (s *socket) Read(p []byte) (int, error) {
 func (s *socket) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		piece := p[written:]
-		if s.up != nil {
-			piece = piece[:min(len(piece), s.up.Burst())]
-			if err := s.up.WaitN(s.ctx, len(piece)); err != nil {
+		if limits := s.limits.Load(); limits != nil {
+			piece = piece[:min(len(piece), limits.up.Burst())]
+			if err := limits.up.WaitN(s.ctx, len(piece)); err != nil {
 				return written, err
 			}
 		}
@@ -142,10 +143,15 @@ func (s *socket) fail(cause error) {
 
 func (s *socket) closed() bool { return s.ctx.Err() != nil }
 
-// newLimiter paces bytes in pieces small enough that peers take turns.
-func newLimiter(bytesPerSecond int64) *rate.Limiter {
+// limits pace bytes in pieces small enough that peers take turns.
+type limits struct{ up, down *rate.Limiter }
+
+// SetBandwidth caps the bytes a second each way, of all connections together. 0 is no cap.
+func (m *Manager) SetBandwidth(bytesPerSecond int64) {
 	if bytesPerSecond <= 0 {
-		return nil
+		m.limits.Store(nil)
+		return
 	}
-	return rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 1400), 1<<20)))
+	limit, burst := rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 1400), 1<<20))
+	m.limits.Store(&limits{rate.NewLimiter(limit, burst), rate.NewLimiter(limit, burst)})
 }

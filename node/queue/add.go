@@ -31,6 +31,7 @@ type Request struct {
 	Body    io.Reader
 	Size    int64 // if known, so that a file past a limit is refused unread
 	To      []identity.ID
+	Via     map[identity.ID]Via // for those of To that were named as members of a group
 
 	codec.Quality
 	// Again sends the file even to a peer that got, or is about to get, the

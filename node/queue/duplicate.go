@@ -76,8 +76,12 @@ type plan struct {
 
 // plan looks for a transfer to a peer, queued or past, that is as good as a new one.
 func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
-	p := &plan{sender: s, to: destination{Peer: s.peer, Again: req.Again}}
+	p := &plan{sender: s, to: destination{Peer: s.peer, Again: req.Again, Via: req.Via[s.peer]}}
 	p.to.Fingerprint = q.fingerprint(rec, req.Latest)
+	var others []*sender
+	if p.to.Via.ToAny() {
+		others = q.allSenders()
+	}
 	var queued, newest *row
 	var earlier, last *past
 	err := s.view(func(tx *db.Tx) {
@@ -95,6 +99,8 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 		}
 		if !p.to.Again && queued != nil && meets(queued.Quality, rec.Quality) && (!req.Move || queued.Had != hadIfKept) {
 			p.job = q.jobLocked(s, queued)
+		} else if other, r := q.elsewhere(tx, others, rec, p.to.Via); r != nil && !p.to.Again {
+			p.job = q.jobLocked(other, r)
 		}
 	})
 	if err != nil || p.job != nil {

@@ -51,6 +51,7 @@ type row struct {
 	Priority    Priority `json:"p,omitzero"`
 	Had         had      `json:"had,omitzero"`
 
+	Via   Via      `json:"via,omitzero"`
 	State jobState `json:"state"`
 }
 
@@ -60,7 +61,7 @@ func newRow(e *spool.Entry, r *record, destination int) *row {
 		ID: fmt.Sprintf("%s-%d", e.ID(), destination), At: e.Location, Destination: destination,
 		Shared: e.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Peer: d.Peer, Name: r.Name, Size: e.Size, SHA256: r.SHA256, Queued: r.Queued, Quality: r.Quality,
-		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Fingerprint: d.Fingerprint,
+		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Fingerprint: d.Fingerprint, Via: d.Via,
 		State: jobState{Transfer: d.Transfer},
 	}
 }
@@ -85,7 +86,7 @@ func (r *row) rank() uint64 {
 func (r *row) status() Status {
 	s := Status{
 		ID: r.ID, Peer: r.Peer, PeerName: r.Peer.String(), Name: string(r.Name), Size: r.Size, SHA256: [sha256.Size]byte(r.SHA256),
-		Time: time.Unix(0, r.Queued), Priority: r.priority(), Fidelity: r.Fidelity, WireBytes: r.State.WireBytes,
+		Time: time.Unix(0, r.Queued), Priority: r.priority(), Fidelity: r.Fidelity, WireBytes: r.State.WireBytes, Via: r.Via,
 	}
 	switch {
 	case r.State.Failure != "":

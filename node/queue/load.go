@@ -99,7 +99,7 @@ func (l *loader) restore(tx *db.Tx, e *spool.Entry) error {
 				return err
 			}
 		}
-		if r.State.Settled {
+		if r.followMove(); r.State.Settled {
 			l.index.delete(tx, r.ID)
 			continue
 		}

@@ -42,6 +42,7 @@ type destination struct {
 	Fingerprint []byte              `json:"fingerprint,omitzero"`
 	Again       bool                `json:"again,omitzero"`
 	Had         had                 `json:"had,omitzero"`
+	Via         Via                 `json:"via,omitzero"`
 }
 
 // had says what to do about a file that the history shows as delivered.
@@ -81,6 +82,9 @@ func (r *record) transfer(destination int, state jobState) delivery.Transfer {
 		Fingerprint: d.Fingerprint, Again: d.Again,
 		Name: string(r.Name), SHA256: [sha256.Size]byte(r.SHA256), Quality: r.Quality,
 	}
+	if state.Moved != nil {
+		t.Peer = state.Moved.Peer
+	}
 	if state.Fingerprint != nil {
 		t.Fingerprint = state.Fingerprint
 	}
@@ -94,6 +98,7 @@ type jobState struct {
 	Transfer    delivery.TransferID `json:"transfer"`
 	Fingerprint []byte              `json:"fingerprint,omitzero"` // in place of the record's
 	Priority    *Priority           `json:"priority,omitzero"`    // likewise
+	Moved       *move               `json:"moved,omitzero"`       // likewise
 	AsBytes     bool                `json:"as_bytes,omitzero"`
 	Relayed     uint64              `json:"relayed,omitzero"` // the attempt that a relay holds
 	Failure     string              `json:"failure,omitzero"`

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -53,6 +54,20 @@ func ParsePriority(name string) (Priority, error) {
 	return Low + Priority(i), nil
 }
 
+// Via is the "@group" or "any@group" by which a file came to be queued for a peer, or empty.
+type Via string
+
+// ToAny reports whether one member of the group is enough.
+func (v Via) ToAny() bool { return strings.HasPrefix(string(v), "any@") }
+
+// Group returns the group's name.
+func (v Via) Group() string {
+	if v.ToAny() {
+		return string(v[len("any@"):])
+	}
+	return strings.TrimPrefix(string(v), "@")
+}
+
 // A Status describes the transfer of one file to one peer.
 type Status struct {
 	ID       string            `json:"id"`
@@ -64,6 +79,7 @@ type Status struct {
 	Time     time.Time         `json:"time"` // when it was queued, or delivered
 	Priority Priority          `json:"priority,omitzero"`
 
+	Via      Via     `json:"-"`
 	State    State   `json:"-"`
 	Err      string  `json:"-"` // why the last attempt failed, or none is made
 	Progress float64 `json:"-"` // from 0 to 1; it jumps at the end by as much as coding saved

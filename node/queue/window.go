@@ -219,7 +219,7 @@ func (s *sender) open(r *row) *slot {
 // lookUp returns the slot of the job that a row is found for, or nil.
 func (s *sender) lookUp(find func(*db.Tx) *row) (found *slot, err error) {
 	err = s.view(func(tx *db.Tx) {
-		if r := find(tx); r != nil {
+		if r := find(tx); r != nil && r.Peer == s.peer { // else it has just been moved
 			if found = s.byID[r.ID]; found == nil {
 				found = s.open(r)
 			}

@@ -26,12 +26,12 @@ func (f *folder) collectReceipts() {
 	var changed []*file
 	for _, file := range f.files {
 		before := len(file.jobs)
-		file.jobs = slices.DeleteFunc(file.jobs, func(job *queue.Job) bool {
+		file.jobs = slices.DeleteFunc(file.jobs, func(job awaited) bool {
 			s := job.Status()
 			if s.State == queue.Delivered {
-				file.owed = without(file.owed, s.Peer)
+				file.owed = without(file.owed, job.peer)
 			} else {
-				f.awaited[s.Peer]++
+				f.awaited[job.peer]++
 			}
 			return s.State == queue.Delivered
 		})

@@ -22,7 +22,9 @@ const never = time.Duration(math.MaxInt64)
 
 // A folder is one watched folder at work.
 type folder struct {
-	Folder
+	Folder     // with To as it is now
+	given      Folder
+	recipients recipients
 	opt        Options
 	data       string // the data folder, whose keys must never be sent
 	prefix     digest // of its keys in recordsBucket
@@ -61,6 +63,8 @@ func (w *Watcher) start(settings Folder) *folder {
 		root: resolved(settings.Path), watched: map[string]bool{}, warned: map[string]bool{},
 		files: map[string]*file{}, limit: minWindow, awaited: map[identity.ID]int{},
 	}
+	f.given, f.recipients = settings, w.resolve(settings)
+	f.To = f.recipients.To
 	f.opt.Log = w.opt.Log.With("folder", f.Path)
 	f.status.Store(&Status{Folder: settings})
 	if within(f.root, filepath.Join(f.data, "inbox")) {

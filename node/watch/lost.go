@@ -35,7 +35,7 @@ func (f *folder) retakeLost() {
 			if !known.holds(transfer.SHA256) {
 				continue // another version, or a file of another folder with this name
 			}
-			known.jobs = slices.DeleteFunc(known.jobs, func(job *queue.Job) bool {
+			known.jobs = slices.DeleteFunc(known.jobs, func(job awaited) bool {
 				s := job.Status()
 				return s.Peer == transfer.Peer && s.State.Final()
 			})

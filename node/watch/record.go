@@ -127,6 +127,7 @@ func (f *folder) loadRecord(rel string) (r record, stored bool, err error) {
 	err = f.opt.DB.View(func(tx *db.Tx) error {
 		value := tx.Get(recordsBucket, key[:])
 		r, stored = decodeRecord(value), value != nil
+		r.owed = f.follow(r.owed)
 		return nil
 	})
 	return r, stored, err

@@ -35,6 +35,13 @@ func (f *folder) scan(ctx context.Context) {
 		f.root = root
 	}
 	f.skipped, f.ready = skipList{}, nil
+	if f.Managed { // not even the names of files outside may be shown
+		if f.problem = confine(f.opt.Managed, f.data, f.root); f.problem != nil {
+			f.unwatch(".")
+			f.files, f.backlog = map[string]*file{}, backlog{}
+			return
+		}
+	}
 	window, chosen := map[string]*file{}, selection{limit: f.limit}
 	var present []uint64
 	mounted, volumes := map[uint32]bool{}, volumes{}

@@ -100,7 +100,7 @@ func trouble(s queue.Status) string {
 
 // report publishes the status, and tells the health tracker and the log of trouble.
 func (f *folder) report() {
-	s := &Status{Folder: f.Folder, Waiting: len(f.files) + f.backlog.all, Skipped: f.skipped.more}
+	s := &Status{Folder: f.given, Waiting: len(f.files) + f.backlog.all, Skipped: f.skipped.more}
 	for rel, reason := range f.skipped.reasons {
 		s.add(FileStatus{rel, Skipped, reason})
 	}

@@ -4,6 +4,7 @@ package watch
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,6 +26,7 @@ import (
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/target"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -44,6 +46,9 @@ var foldersBucket = db.Guarded("watch.folders", func(path, _ []byte) ([]byte, st
 type Folder struct {
 	Path string        `json:"path"` // absolute
 	To   []identity.ID `json:"to"`
+	// Targets are more to send to, in the forms of package target, and follow the roster.
+	Targets []string `json:"targets,omitzero"`
+	Managed bool     `json:"-"` // by a fleet's owner; see SetManaged
 	codec.Quality
 	Delete bool `json:"delete,omitzero"` // each file, once all of To have it
 
@@ -53,16 +58,18 @@ type Folder struct {
 
 // Options are what a Watcher is made from. All must be set.
 type Options struct {
-	DB     *db.DB
-	Peers  *peers.Store
-	Queue  *queue.Queue
-	Inbox  *inbox.Inbox
-	Health *health.Tracker
-	Settle time.Duration // how long a file must stay unchanged
-	Rescan time.Duration // between looks at every file, for changes that raised no event
-	Log    *slog.Logger
+	DB      *db.DB
+	Peers   *peers.Store
+	Queue   *queue.Queue
+	Targets *target.Resolver
+	Inbox   *inbox.Inbox
+	Health  *health.Tracker
+	Settle  time.Duration // how long a file must stay unchanged
+	Rescan  time.Duration // between looks at every file, for changes that raised no event
+	Log     *slog.Logger
 
-	RescanOnly bool // ask for no events; may be left unset
+	Managed    []string // the folders inside which a fleet's owner may watch
+	RescanOnly bool     // ask for no events; may be left unset
 }
 
 // A Watcher is the watched folders of one node. It is safe for concurrent use.
@@ -71,6 +78,8 @@ type Watcher struct {
 	data string // the data folder, free of links
 
 	forwarding atomic.Bool // a folder in the inbox is or was watched
+
+	stop func() // ends followTargets
 
 	mu      sync.Mutex
 	folders map[string]*folder // nil after Close
@@ -96,11 +105,19 @@ func Open(opt Options) (*Watcher, error) {
 	for _, f := range stored {
 		w.folders[f.Path] = w.start(f)
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() { w.followTargets(ctx) })
+	w.stop = func() {
+		cancel()
+		wg.Wait()
+	}
 	return w, nil
 }
 
 // Close stops watching, and waits for the work under way.
 func (w *Watcher) Close() {
+	w.stop()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, f := range w.folders {
@@ -124,16 +141,11 @@ func (w *Watcher) Add(f Folder) error {
 	if w.folders == nil {
 		return queue.ErrClosed
 	}
-	for _, other := range w.folders {
-		a, b := resolved(f.Path), resolved(other.Path)
-		switch {
-		case reflect.DeepEqual(f, other.Folder):
-			return nil
-		case a == b:
-			return fmt.Errorf("%w: %s is watched already; remove it first to change its settings", ErrInvalid, other.Path)
-		case (f.Delete || other.Delete) && (within(a, b) || within(b, a)):
-			return fmt.Errorf("%w: it overlaps %s, and one would delete files before the other has sent them", ErrInvalid, other.Path)
-		}
+	if other := w.folders[f.Path]; other != nil && reflect.DeepEqual(f, other.given) {
+		return nil
+	}
+	if err := w.checkOverlapLocked(f); err != nil {
+		return err
 	}
 	err = w.opt.DB.Update(func(tx *db.Tx) error {
 		tx.Put(foldersBucket, []byte(f.Path), value)
@@ -143,6 +155,18 @@ func (w *Watcher) Add(f Folder) error {
 		w.folders[f.Path] = w.start(f)
 	}
 	return err
+}
+
+func (w *Watcher) checkOverlapLocked(f Folder) error {
+	for _, other := range w.folders {
+		switch a, b := resolved(f.Path), resolved(other.Path); {
+		case a == b:
+			return fmt.Errorf("%w: %s is watched already; remove it first to change its settings", ErrInvalid, other.Path)
+		case (f.Delete || other.Delete) && (within(a, b) || within(b, a)):
+			return fmt.Errorf("%w: it overlaps %s, and one would delete files before the other has sent them", ErrInvalid, other.Path)
+		}
+	}
+	return nil
 }
 
 func (w *Watcher) check(f Folder) error {
@@ -166,7 +190,7 @@ func (w *Watcher) check(f Folder) error {
 		why = "--delete needs the daemon to be allowed to write in " + f.Path
 	case within(path, w.data) && !within(path, filepath.Join(w.data, "inbox")):
 		why = "it belongs to the data folder, of which only the inbox may be watched"
-	case len(f.To) == 0:
+	case len(f.Named()) == 0:
 		why = "name a peer to send its files to"
 	case f.Delete && f.Fidelity != codec.Exact:
 		why = "--delete needs --fidelity exact, or the original would be lost"
@@ -192,6 +216,13 @@ func (w *Watcher) Remove(path string) error {
 	if f == nil {
 		return fmt.Errorf("%w: %s; see `edgectl watch list`", ErrNotFound, path)
 	}
+	if f.Managed {
+		return fmt.Errorf("%w: the fleet's owner has set the watch on %s; change it there, with `edgectl fleet configure`", ErrInvalid, path)
+	}
+	return w.removeLocked(f)
+}
+
+func (w *Watcher) removeLocked(f *folder) error {
 	f.stop()
 	err := w.opt.DB.Update(func(tx *db.Tx) error {
 		tx.Delete(foldersBucket, []byte(f.Path))
@@ -202,7 +233,7 @@ func (w *Watcher) Remove(path string) error {
 		return nil
 	})
 	if err != nil {
-		w.folders[f.Path] = w.start(f.Folder)
+		w.folders[f.Path] = w.start(f.given)
 		return err
 	}
 	delete(w.folders, f.Path)

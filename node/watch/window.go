@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/queue"
 )
 
 // A folder is its own backlog. Memory holds a window of it, and a scan refills the window.
@@ -34,7 +33,7 @@ type file struct {
 	deleted   bool
 	rewritten bool // another version of it is known to have been here
 
-	jobs     []*queue.Job // under Delete, for those of owed that it is queued for
+	jobs     []awaited // under Delete, for those of owed that it is queued for
 	failures int
 	err      error
 }
@@ -63,7 +62,7 @@ func (f *folder) unqueued(file *file) []identity.ID {
 		return f.To
 	}
 	return slices.DeleteFunc(slices.Clone(file.owed), func(peer identity.ID) bool {
-		return slices.ContainsFunc(file.jobs, func(job *queue.Job) bool { return job.Status().Peer == peer })
+		return slices.ContainsFunc(file.jobs, func(job awaited) bool { return job.peer == peer })
 	})
 }
 

@@ -122,6 +122,9 @@ func (f *folder) step(ctx context.Context, t *task) error {
 		return err
 	}
 	defer src.file.Close()
+	if err := f.checkConfined(t.rel, src.file); err != nil {
+		return err
+	}
 	if src.stamp != t.current {
 		wasTaken := t.isTaken()
 		if t.change(src.stamp, f.clock.now(), f.opt.Settle); wasTaken {
@@ -202,7 +205,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 			continue
 		}
 		if _, err := f.opt.Peers.Get(peer); err != nil { // a peer that was removed must not hold up the others
-			refusal = err
+			refusal = cmp.Or(f.recipients.missing[peer], err)
 		} else {
 			to = append(to, peer)
 		}
@@ -212,13 +215,13 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	}
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
-		To: to, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
+		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
 		Latest: t.rewritten || f.Delete, Move: f.Delete,
 	})
 	if err != nil {
 		return err
 	}
-	for _, job := range jobs {
+	for i, job := range jobs {
 		s := job.Status()
 		if s.State == queue.Failed && s.ID == "" {
 			refusal = cmp.Or(refusal, errors.New(s.Err))
@@ -226,9 +229,9 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 		t.hash, t.queued = contentHash(s.SHA256[:]), append(t.queued, s.Peer)
 		if f.Delete {
-			t.jobs = append(t.jobs, job)
+			t.jobs = append(t.jobs, awaited{job, to[i]})
 		} else {
-			t.owed = without(t.owed, s.Peer)
+			t.owed = without(t.owed, to[i])
 		}
 	}
 	if len(t.queued) > 0 {

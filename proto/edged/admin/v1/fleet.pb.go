@@ -1488,6 +1488,254 @@ func (x *GatewayHealth) GetSettings() string {
 	return ""
 }
 
+type ConfigureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A member's name, which may be only invited, or "@group".
+	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// The file that docs/fleet.md describes. An empty one removes the settings.
+	Toml          string `protobuf:"bytes,2,opt,name=toml,proto3" json:"toml,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureRequest) Reset() {
+	*x = ConfigureRequest{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureRequest) ProtoMessage() {}
+
+func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
+func (*ConfigureRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ConfigureRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetToml() string {
+	if x != nil {
+		return x.Toml
+	}
+	return ""
+}
+
+type ConfigureResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureResponse) Reset() {
+	*x = ConfigureResponse{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureResponse) ProtoMessage() {}
+
+func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
+func (*ConfigureResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{25}
+}
+
+type GetSettingsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSettingsRequest) Reset() {
+	*x = GetSettingsRequest{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSettingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSettingsRequest) ProtoMessage() {}
+
+func (x *GetSettingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSettingsRequest.ProtoReflect.Descriptor instead.
+func (*GetSettingsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetSettingsRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+type GetSettingsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Toml          string                 `protobuf:"bytes,1,opt,name=toml,proto3" json:"toml,omitempty"`
+	Members       []*SettingsState       `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSettingsResponse) Reset() {
+	*x = GetSettingsResponse{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSettingsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSettingsResponse) ProtoMessage() {}
+
+func (x *GetSettingsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSettingsResponse.ProtoReflect.Descriptor instead.
+func (*GetSettingsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetSettingsResponse) GetToml() string {
+	if x != nil {
+		return x.Toml
+	}
+	return ""
+}
+
+func (x *GetSettingsResponse) GetMembers() []*SettingsState {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+// SettingsState says how far a member is with all the settings that apply to it.
+type SettingsState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "invited", "waiting" (it has never reported), "pending", "applied" or "refused"; empty if it has none.
+	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettingsState) Reset() {
+	*x = SettingsState{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettingsState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettingsState) ProtoMessage() {}
+
+func (x *SettingsState) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettingsState.ProtoReflect.Descriptor instead.
+func (*SettingsState) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *SettingsState) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SettingsState) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SettingsState) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 var File_edged_admin_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_fleet_proto_rawDesc = "" +
@@ -1591,7 +1839,20 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"free_bytes\x18\f \x01(\x03R\tfreeBytes\x12\x1c\n" +
 	"\tallowance\x18\r \x01(\x03R\tallowance\x12'\n" +
 	"\x0fallowance_spent\x18\x0e \x01(\x03R\x0eallowanceSpent\x12\x1a\n" +
-	"\bsettings\x18\x0f \x01(\tR\bsettings2\x8a\x06\n" +
+	"\bsettings\x18\x0f \x01(\tR\bsettings\">\n" +
+	"\x10ConfigureRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
+	"\x04toml\x18\x02 \x01(\tR\x04toml\"\x13\n" +
+	"\x11ConfigureResponse\",\n" +
+	"\x12GetSettingsRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\"b\n" +
+	"\x13GetSettingsResponse\x12\x12\n" +
+	"\x04toml\x18\x01 \x01(\tR\x04toml\x127\n" +
+	"\amembers\x18\x02 \x03(\v2\x1d.edged.admin.v1.SettingsStateR\amembers\"S\n" +
+	"\rSettingsState\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal2\xb4\a\n" +
 	"\fFleetService\x12M\n" +
 	"\bGetFleet\x12\x1f.edged.admin.v1.GetFleetRequest\x1a .edged.admin.v1.GetFleetResponse\x12V\n" +
 	"\vListMembers\x12\".edged.admin.v1.ListMembersRequest\x1a#.edged.admin.v1.ListMembersResponse\x12P\n" +
@@ -1603,7 +1864,9 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"LeaveFleet\x12!.edged.admin.v1.LeaveFleetRequest\x1a\".edged.admin.v1.LeaveFleetResponse\x12Y\n" +
 	"\fChangeRoster\x12#.edged.admin.v1.ChangeRosterRequest\x1a$.edged.admin.v1.ChangeRosterResponse\x12U\n" +
 	"\n" +
-	"ListHealth\x12!.edged.admin.v1.ListHealthRequest\x1a\".edged.admin.v1.ListHealthResponse0\x01B=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"ListHealth\x12!.edged.admin.v1.ListHealthRequest\x1a\".edged.admin.v1.ListHealthResponse0\x01\x12P\n" +
+	"\tConfigure\x12 .edged.admin.v1.ConfigureRequest\x1a!.edged.admin.v1.ConfigureResponse\x12V\n" +
+	"\vGetSettings\x12\".edged.admin.v1.GetSettingsRequest\x1a#.edged.admin.v1.GetSettingsResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_fleet_proto_rawDescOnce sync.Once
@@ -1617,7 +1880,7 @@ func file_edged_admin_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_fleet_proto_rawDescData
 }
 
-var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*GetFleetRequest)(nil),        // 0: edged.admin.v1.GetFleetRequest
 	(*GetFleetResponse)(nil),       // 1: edged.admin.v1.GetFleetResponse
@@ -1643,15 +1906,20 @@ var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*ListHealthRequest)(nil),      // 21: edged.admin.v1.ListHealthRequest
 	(*ListHealthResponse)(nil),     // 22: edged.admin.v1.ListHealthResponse
 	(*GatewayHealth)(nil),          // 23: edged.admin.v1.GatewayHealth
-	nil,                            // 24: edged.admin.v1.GetServerFilesResponse.FilesEntry
-	(*Problem)(nil),                // 25: edged.admin.v1.Problem
-	(*timestamppb.Timestamp)(nil),  // 26: google.protobuf.Timestamp
+	(*ConfigureRequest)(nil),       // 24: edged.admin.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),      // 25: edged.admin.v1.ConfigureResponse
+	(*GetSettingsRequest)(nil),     // 26: edged.admin.v1.GetSettingsRequest
+	(*GetSettingsResponse)(nil),    // 27: edged.admin.v1.GetSettingsResponse
+	(*SettingsState)(nil),          // 28: edged.admin.v1.SettingsState
+	nil,                            // 29: edged.admin.v1.GetServerFilesResponse.FilesEntry
+	(*Problem)(nil),                // 30: edged.admin.v1.Problem
+	(*timestamppb.Timestamp)(nil),  // 31: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_fleet_proto_depIdxs = []int32{
 	2,  // 0: edged.admin.v1.GetFleetResponse.rules:type_name -> edged.admin.v1.Rule
 	5,  // 1: edged.admin.v1.ListMembersResponse.members:type_name -> edged.admin.v1.Member
 	6,  // 2: edged.admin.v1.InitFleetRequest.settings:type_name -> edged.admin.v1.MemberSettings
-	24, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
+	29, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
 	6,  // 4: edged.admin.v1.InviteRequest.settings:type_name -> edged.admin.v1.MemberSettings
 	18, // 5: edged.admin.v1.ChangeRosterRequest.set:type_name -> edged.admin.v1.MemberChange
 	2,  // 6: edged.admin.v1.ChangeRosterRequest.allow:type_name -> edged.admin.v1.Rule
@@ -1659,33 +1927,38 @@ var file_edged_admin_v1_fleet_proto_depIdxs = []int32{
 	19, // 8: edged.admin.v1.ChangeRosterRequest.witnesses:type_name -> edged.admin.v1.Witnesses
 	6,  // 9: edged.admin.v1.MemberChange.settings:type_name -> edged.admin.v1.MemberSettings
 	23, // 10: edged.admin.v1.ListHealthResponse.gateway:type_name -> edged.admin.v1.GatewayHealth
-	25, // 11: edged.admin.v1.GatewayHealth.problems:type_name -> edged.admin.v1.Problem
-	26, // 12: edged.admin.v1.GatewayHealth.last_seen:type_name -> google.protobuf.Timestamp
-	26, // 13: edged.admin.v1.GatewayHealth.last_picture:type_name -> google.protobuf.Timestamp
-	26, // 14: edged.admin.v1.GatewayHealth.reported:type_name -> google.protobuf.Timestamp
-	0,  // 15: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
-	3,  // 16: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
-	7,  // 17: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
-	9,  // 18: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
-	11, // 19: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
-	13, // 20: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
-	15, // 21: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
-	17, // 22: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
-	21, // 23: edged.admin.v1.FleetService.ListHealth:input_type -> edged.admin.v1.ListHealthRequest
-	1,  // 24: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
-	4,  // 25: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
-	8,  // 26: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
-	10, // 27: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
-	12, // 28: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
-	14, // 29: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
-	16, // 30: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
-	20, // 31: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
-	22, // 32: edged.admin.v1.FleetService.ListHealth:output_type -> edged.admin.v1.ListHealthResponse
-	24, // [24:33] is the sub-list for method output_type
-	15, // [15:24] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	30, // 11: edged.admin.v1.GatewayHealth.problems:type_name -> edged.admin.v1.Problem
+	31, // 12: edged.admin.v1.GatewayHealth.last_seen:type_name -> google.protobuf.Timestamp
+	31, // 13: edged.admin.v1.GatewayHealth.last_picture:type_name -> google.protobuf.Timestamp
+	31, // 14: edged.admin.v1.GatewayHealth.reported:type_name -> google.protobuf.Timestamp
+	28, // 15: edged.admin.v1.GetSettingsResponse.members:type_name -> edged.admin.v1.SettingsState
+	0,  // 16: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
+	3,  // 17: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
+	7,  // 18: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
+	9,  // 19: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
+	11, // 20: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
+	13, // 21: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
+	15, // 22: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
+	17, // 23: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
+	21, // 24: edged.admin.v1.FleetService.ListHealth:input_type -> edged.admin.v1.ListHealthRequest
+	24, // 25: edged.admin.v1.FleetService.Configure:input_type -> edged.admin.v1.ConfigureRequest
+	26, // 26: edged.admin.v1.FleetService.GetSettings:input_type -> edged.admin.v1.GetSettingsRequest
+	1,  // 27: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
+	4,  // 28: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
+	8,  // 29: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
+	10, // 30: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
+	12, // 31: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
+	14, // 32: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
+	16, // 33: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
+	20, // 34: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
+	22, // 35: edged.admin.v1.FleetService.ListHealth:output_type -> edged.admin.v1.ListHealthResponse
+	25, // 36: edged.admin.v1.FleetService.Configure:output_type -> edged.admin.v1.ConfigureResponse
+	27, // 37: edged.admin.v1.FleetService.GetSettings:output_type -> edged.admin.v1.GetSettingsResponse
+	27, // [27:38] is the sub-list for method output_type
+	16, // [16:27] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_fleet_proto_init() }
@@ -1710,7 +1983,7 @@ func file_edged_admin_v1_fleet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_fleet_proto_rawDesc), len(file_edged_admin_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

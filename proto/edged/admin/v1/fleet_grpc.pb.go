@@ -28,6 +28,8 @@ const (
 	FleetService_LeaveFleet_FullMethodName     = "/edged.admin.v1.FleetService/LeaveFleet"
 	FleetService_ChangeRoster_FullMethodName   = "/edged.admin.v1.FleetService/ChangeRoster"
 	FleetService_ListHealth_FullMethodName     = "/edged.admin.v1.FleetService/ListHealth"
+	FleetService_Configure_FullMethodName      = "/edged.admin.v1.FleetService/Configure"
+	FleetService_GetSettings_FullMethodName    = "/edged.admin.v1.FleetService/GetSettings"
 )
 
 // FleetServiceClient is the client API for FleetService service.
@@ -57,6 +59,10 @@ type FleetServiceClient interface {
 	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
 	// The owner lists every member that is not revoked. It also works outside a fleet.
 	ListHealth(ctx context.Context, in *ListHealthRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListHealthResponse], error)
+	// Configure replaces the settings of a member or a group. They are sent as soon as they can be.
+	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
+	// GetSettings returns the settings of a member or a group, and who has applied them.
+	GetSettings(ctx context.Context, in *GetSettingsRequest, opts ...grpc.CallOption) (*GetSettingsResponse, error)
 }
 
 type fleetServiceClient struct {
@@ -166,6 +172,26 @@ func (c *fleetServiceClient) ListHealth(ctx context.Context, in *ListHealthReque
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_ListHealthClient = grpc.ServerStreamingClient[ListHealthResponse]
 
+func (c *fleetServiceClient) Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfigureResponse)
+	err := c.cc.Invoke(ctx, FleetService_Configure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *fleetServiceClient) GetSettings(ctx context.Context, in *GetSettingsRequest, opts ...grpc.CallOption) (*GetSettingsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetSettingsResponse)
+	err := c.cc.Invoke(ctx, FleetService_GetSettings_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FleetServiceServer is the server API for FleetService service.
 // All implementations must embed UnimplementedFleetServiceServer
 // for forward compatibility.
@@ -193,6 +219,10 @@ type FleetServiceServer interface {
 	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
 	// The owner lists every member that is not revoked. It also works outside a fleet.
 	ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error
+	// Configure replaces the settings of a member or a group. They are sent as soon as they can be.
+	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
+	// GetSettings returns the settings of a member or a group, and who has applied them.
+	GetSettings(context.Context, *GetSettingsRequest) (*GetSettingsResponse, error)
 	mustEmbedUnimplementedFleetServiceServer()
 }
 
@@ -229,6 +259,12 @@ func (UnimplementedFleetServiceServer) ChangeRoster(context.Context, *ChangeRost
 }
 func (UnimplementedFleetServiceServer) ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error {
 	return status.Error(codes.Unimplemented, "method ListHealth not implemented")
+}
+func (UnimplementedFleetServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
+func (UnimplementedFleetServiceServer) GetSettings(context.Context, *GetSettingsRequest) (*GetSettingsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSettings not implemented")
 }
 func (UnimplementedFleetServiceServer) mustEmbedUnimplementedFleetServiceServer() {}
 func (UnimplementedFleetServiceServer) testEmbeddedByValue()                      {}
@@ -406,6 +442,42 @@ func _FleetService_ListHealth_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_ListHealthServer = grpc.ServerStreamingServer[ListHealthResponse]
 
+func _FleetService_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfigureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).Configure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_Configure_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).Configure(ctx, req.(*ConfigureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FleetService_GetSettings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetSettingsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FleetServiceServer).GetSettings(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FleetService_GetSettings_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FleetServiceServer).GetSettings(ctx, req.(*GetSettingsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FleetService_ServiceDesc is the grpc.ServiceDesc for FleetService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -444,6 +516,14 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ChangeRoster",
 			Handler:    _FleetService_ChangeRoster_Handler,
+		},
+		{
+			MethodName: "Configure",
+			Handler:    _FleetService_Configure_Handler,
+		},
+		{
+			MethodName: "GetSettings",
+			Handler:    _FleetService_GetSettings_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -702,7 +702,9 @@ type Watch struct {
 	// As in SubmitHeader.
 	Priority string `protobuf:"bytes,12,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Send the latest file first when several wait.
-	NewestFirst   bool `protobuf:"varint,13,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	NewestFirst bool `protobuf:"varint,13,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	// The fleet's owner has set it. It is ignored by AddWatch.
+	Managed       bool `protobuf:"varint,20,opt,name=managed,proto3" json:"managed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -824,6 +826,13 @@ func (x *Watch) GetPriority() string {
 func (x *Watch) GetNewestFirst() bool {
 	if x != nil {
 		return x.NewestFirst
+	}
+	return false
+}
+
+func (x *Watch) GetManaged() bool {
+	if x != nil {
+		return x.Managed
 	}
 	return false
 }
@@ -1089,7 +1098,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bfidelity\x18\t \x01(\tR\bfidelity\x12\x1d\n" +
 	"\n" +
 	"wire_bytes\x18\n" +
-	" \x01(\x03R\twireBytes\"\xff\x02\n" +
+	" \x01(\x03R\twireBytes\"\x99\x03\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1104,7 +1113,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	" \x01(\rR\askipped\x121\n" +
 	"\x05files\x18\v \x03(\v2\x1b.edged.admin.v1.WatchedFileR\x05files\x12\x1a\n" +
 	"\bpriority\x18\f \x01(\tR\bpriority\x12!\n" +
-	"\fnewest_first\x18\r \x01(\bR\vnewestFirstB\f\n" +
+	"\fnewest_first\x18\r \x01(\bR\vnewestFirst\x12\x18\n" +
+	"\amanaged\x18\x14 \x01(\bR\amanagedB\f\n" +
 	"\n" +
 	"_max_error\"O\n" +
 	"\vWatchedFile\x12\x12\n" +

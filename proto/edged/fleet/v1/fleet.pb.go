@@ -805,6 +805,187 @@ func (x *Envelope) GetTransfer() *v1.TransferID {
 	return nil
 }
 
+// Settings are all that the owner sets on one member. They are a small message
+// from the owner's node, with the topic "settings v1"; see message.proto.
+// What is absent is as the member's own config file has it.
+type Settings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member's invitation, which ties the settings to one enrolment.
+	Invite         uint64   `protobuf:"fixed64,3,opt,name=invite,proto3" json:"invite,omitempty"`
+	Watches        []*Watch `protobuf:"bytes,4,rep,name=watches,proto3" json:"watches,omitempty"`
+	BandwidthLimit *int64   `protobuf:"varint,5,opt,name=bandwidth_limit,json=bandwidthLimit,proto3,oneof" json:"bandwidth_limit,omitempty"`
+	Allowance      *int64   `protobuf:"varint,6,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
+	AllowanceDay   *int64   `protobuf:"varint,7,opt,name=allowance_day,json=allowanceDay,proto3,oneof" json:"allowance_day,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Settings) Reset() {
+	*x = Settings{}
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settings) ProtoMessage() {}
+
+func (x *Settings) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
+func (*Settings) Descriptor() ([]byte, []int) {
+	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Settings) GetInvite() uint64 {
+	if x != nil {
+		return x.Invite
+	}
+	return 0
+}
+
+func (x *Settings) GetWatches() []*Watch {
+	if x != nil {
+		return x.Watches
+	}
+	return nil
+}
+
+func (x *Settings) GetBandwidthLimit() int64 {
+	if x != nil && x.BandwidthLimit != nil {
+		return *x.BandwidthLimit
+	}
+	return 0
+}
+
+func (x *Settings) GetAllowance() int64 {
+	if x != nil && x.Allowance != nil {
+		return *x.Allowance
+	}
+	return 0
+}
+
+func (x *Settings) GetAllowanceDay() int64 {
+	if x != nil && x.AllowanceDay != nil {
+		return *x.AllowanceDay
+	}
+	return 0
+}
+
+// Watch is a folder to watch, with the options of `edgectl watch add`.
+type Watch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	To            []string               `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
+	Fidelity      string                 `protobuf:"bytes,3,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
+	MaxError      *uint32                `protobuf:"varint,4,opt,name=max_error,json=maxError,proto3,oneof" json:"max_error,omitempty"`
+	Delete        bool                   `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
+	Priority      string                 `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
+	NewestFirst   bool                   `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	Preview       bool                   `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Watch) Reset() {
+	*x = Watch{}
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Watch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Watch) ProtoMessage() {}
+
+func (x *Watch) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Watch.ProtoReflect.Descriptor instead.
+func (*Watch) Descriptor() ([]byte, []int) {
+	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Watch) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Watch) GetTo() []string {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Watch) GetFidelity() string {
+	if x != nil {
+		return x.Fidelity
+	}
+	return ""
+}
+
+func (x *Watch) GetMaxError() uint32 {
+	if x != nil && x.MaxError != nil {
+		return *x.MaxError
+	}
+	return 0
+}
+
+func (x *Watch) GetDelete() bool {
+	if x != nil {
+		return x.Delete
+	}
+	return false
+}
+
+func (x *Watch) GetPriority() string {
+	if x != nil {
+		return x.Priority
+	}
+	return ""
+}
+
+func (x *Watch) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
+func (x *Watch) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
+}
+
 var File_edged_fleet_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
@@ -867,7 +1048,28 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\x12\x16\n" +
 	"\x06roster\x18\x02 \x01(\x04R\x06roster\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x125\n" +
-	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransferB=Z;github.com/edged/edged/proto/edged/fleet/v1;fleetv1b\x06proto3"
+	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\x8e\x02\n" +
+	"\bSettings\x12\x16\n" +
+	"\x06invite\x18\x03 \x01(\x06R\x06invite\x12/\n" +
+	"\awatches\x18\x04 \x03(\v2\x15.edged.fleet.v1.WatchR\awatches\x12,\n" +
+	"\x0fbandwidth_limit\x18\x05 \x01(\x03H\x00R\x0ebandwidthLimit\x88\x01\x01\x12!\n" +
+	"\tallowance\x18\x06 \x01(\x03H\x01R\tallowance\x88\x01\x01\x12(\n" +
+	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01B\x12\n" +
+	"\x10_bandwidth_limitB\f\n" +
+	"\n" +
+	"_allowanceB\x10\n" +
+	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"\xe8\x01\n" +
+	"\x05Watch\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
+	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
+	"\bfidelity\x18\x03 \x01(\tR\bfidelity\x12 \n" +
+	"\tmax_error\x18\x04 \x01(\rH\x00R\bmaxError\x88\x01\x01\x12\x16\n" +
+	"\x06delete\x18\x05 \x01(\bR\x06delete\x12\x1a\n" +
+	"\bpriority\x18\x06 \x01(\tR\bpriority\x12!\n" +
+	"\fnewest_first\x18\a \x01(\bR\vnewestFirst\x12\x18\n" +
+	"\apreview\x18\b \x01(\bR\apreviewB\f\n" +
+	"\n" +
+	"_max_errorB=Z;github.com/edged/edged/proto/edged/fleet/v1;fleetv1b\x06proto3"
 
 var (
 	file_edged_fleet_v1_fleet_proto_rawDescOnce sync.Once
@@ -881,7 +1083,7 @@ func file_edged_fleet_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_fleet_v1_fleet_proto_rawDescData
 }
 
-var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Record)(nil),        // 0: edged.fleet.v1.Record
 	(*Member)(nil),        // 1: edged.fleet.v1.Member
@@ -893,20 +1095,23 @@ var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Admission)(nil),     // 7: edged.fleet.v1.Admission
 	(*Membership)(nil),    // 8: edged.fleet.v1.Membership
 	(*Envelope)(nil),      // 9: edged.fleet.v1.Envelope
-	(*v1.Message)(nil),    // 10: edged.peer.v1.Message
-	(*v1.TransferID)(nil), // 11: edged.peer.v1.TransferID
+	(*Settings)(nil),      // 10: edged.fleet.v1.Settings
+	(*Watch)(nil),         // 11: edged.fleet.v1.Watch
+	(*v1.Message)(nil),    // 12: edged.peer.v1.Message
+	(*v1.TransferID)(nil), // 13: edged.peer.v1.TransferID
 }
 var file_edged_fleet_v1_fleet_proto_depIdxs = []int32{
 	1,  // 0: edged.fleet.v1.Record.member:type_name -> edged.fleet.v1.Member
 	2,  // 1: edged.fleet.v1.Record.policy:type_name -> edged.fleet.v1.Policy
 	3,  // 2: edged.fleet.v1.Policy.rules:type_name -> edged.fleet.v1.Rule
-	10, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
-	11, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
-	5,  // [5:5] is the sub-list for method output_type
-	5,  // [5:5] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	12, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
+	13, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
+	11, // 5: edged.fleet.v1.Settings.watches:type_name -> edged.fleet.v1.Watch
+	6,  // [6:6] is the sub-list for method output_type
+	6,  // [6:6] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_edged_fleet_v1_fleet_proto_init() }
@@ -918,13 +1123,15 @@ func file_edged_fleet_v1_fleet_proto_init() {
 		(*Record_Member)(nil),
 		(*Record_Policy)(nil),
 	}
+	file_edged_fleet_v1_fleet_proto_msgTypes[10].OneofWrappers = []any{}
+	file_edged_fleet_v1_fleet_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_fleet_v1_fleet_proto_rawDesc), len(file_edged_fleet_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

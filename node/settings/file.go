@@ -1,0 +1,136 @@
+package settings
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+)
+
+// ErrInvalid says that settings cannot be used.
+var ErrInvalid = errors.New("invalid settings")
+
+const (
+	maxFile, maxWatches = 32 << 10, 32
+	// minBandwidth leaves a gateway enough to reach the broker in time, and so to get its next settings.
+	minBandwidth = 4000
+)
+
+// A file is the TOML that `fleet configure` takes. A size may be a number or a string.
+type file struct {
+	Bandwidth any `toml:"bandwidth_limit"`
+	Watch     []struct {
+		Path        string
+		To          any // a target, or a list of them
+		Fidelity    string
+		MaxError    *uint32 `toml:"max_error"`
+		Delete      bool
+		Priority    string
+		NewestFirst bool `toml:"newest_first"`
+	}
+}
+
+const knownKeys = "bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority and newest_first"
+
+func parse(text []byte) (*fleetv1.Settings, error) {
+	if len(text) > maxFile {
+		return nil, fmt.Errorf("the file has more than %d bytes", maxFile)
+	}
+	var f file
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return nil, fmt.Errorf("line %d: %q cannot be set from afar; the settings are %s", line, strings.Join(unknown.Errors[0].Key(), "."), knownKeys)
+	} else if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return nil, fmt.Errorf("line %d: %w", line, err)
+	} else if err != nil {
+		return nil, err
+	}
+
+	s, cfg := new(fleetv1.Settings), config.Default()
+	var errs []error
+	given := func(name string, value any) bool {
+		if value != nil {
+			errs = append(errs, cfg.Set(name, fmt.Sprint(value)))
+		}
+		return value != nil
+	}
+	if given("bandwidth_limit", f.Bandwidth) {
+		s.BandwidthLimit = &cfg.BandwidthLimit
+	}
+	for _, w := range f.Watch {
+		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst}
+		to, isList := w.To.([]any)
+		if !isList && w.To != nil {
+			to = []any{w.To}
+		}
+		for _, target := range to {
+			out.To = append(out.To, fmt.Sprint(target))
+		}
+		if slices.ContainsFunc(s.Watches, samePath(out)) {
+			errs = append(errs, fmt.Errorf("%s is watched twice", w.Path))
+		}
+		_, err := folder(out)
+		s.Watches, errs = append(s.Watches, out), append(errs, err)
+	}
+	return s, cmp.Or(append(errs, checkLimits(s))...)
+}
+
+func samePath(a *fleetv1.Watch) func(*fleetv1.Watch) bool {
+	return func(b *fleetv1.Watch) bool { return filepath.Clean(a.GetPath()) == filepath.Clean(b.GetPath()) }
+}
+
+// checkLimits is for the owner, and again for the gateway.
+func checkLimits(s *fleetv1.Settings) error {
+	switch rate := s.GetBandwidthLimit(); {
+	case rate != 0 && rate < minBandwidth:
+		return errors.New(`a bandwidth_limit under "4 kB/s" could cut the gateway off from its next settings`)
+	case len(s.GetWatches()) > maxWatches:
+		return fmt.Errorf("a gateway can be given at most %d watches", maxWatches)
+	}
+	return nil
+}
+
+func folder(w *fleetv1.Watch) (f watch.Folder, err error) {
+	f = watch.Folder{Path: w.GetPath(), Targets: w.GetTo(), Delete: w.GetDelete(), NewestFirst: w.GetNewestFirst()}
+	for _, target := range f.Targets {
+		if via := queue.Via(target); peers.CheckName(via.Group()) != nil {
+			return f, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)
+		}
+	}
+	if f.MaxError = codec.DefaultMaxError; w.MaxError != nil {
+		f.MaxError = int(min(w.GetMaxError(), 1<<30))
+	}
+	if f.Fidelity, err = codec.ParseFidelity(cmp.Or(w.GetFidelity(), codec.Exact.String())); err != nil {
+		return f, err
+	}
+	if f.Priority, err = queue.ParsePriority(cmp.Or(w.GetPriority(), queue.Normal.String())); err != nil {
+		return f, err
+	}
+	f.Quality = f.Normal()
+	return f, f.CheckManaged()
+}
+
+// merge lays later settings over earlier ones. A watch replaces one with the same path.
+func merge(into, later *fleetv1.Settings) {
+	if later == nil {
+		return
+	}
+	into.BandwidthLimit = cmp.Or(later.BandwidthLimit, into.BandwidthLimit)
+	for _, w := range later.Watches {
+		into.Watches = append(slices.DeleteFunc(into.Watches, samePath(w)), w)
+	}
+}

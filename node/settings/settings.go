@@ -1,0 +1,163 @@
+// Package settings lets a fleet's owner set a member's watches, allowance and
+// bandwidth. The owner stores a file for each name and group, and sends each
+// member the sum of those that apply to it, as a small message.
+package settings
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/fleet"
+	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/link"
+	"github.com/edged/edged/node/message"
+	"github.com/edged/edged/node/monitor"
+	"github.com/edged/edged/node/watch"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+	"github.com/edged/edged/storage/db"
+)
+
+// Topic is the settings' among the small messages.
+const Topic message.Topic = "settings"
+
+const healthKey = "settings"
+
+var messageBucket = db.Vital("settings messages")
+
+// Options are what a Store is made from. All must be set.
+type Options struct {
+	DB       *db.DB
+	Health   *health.Tracker
+	Links    *link.Manager
+	Messages *message.Service
+	Fleet    *fleet.Fleet
+	Watcher  *watch.Watcher
+	Monitor  *monitor.Monitor
+	Config   config.Config
+	Log      *slog.Logger
+}
+
+// A Store holds the settings that a node has been given, and those that it gives. It is safe for concurrent use.
+type Store struct {
+	opt  Options
+	self identity.ID
+	box  *message.Box
+
+	ctx  context.Context
+	stop context.CancelFunc
+	wg   sync.WaitGroup
+	news wake.Signal
+
+	applied uint64 // the serial of the settings in force; belongs to run
+	refused bool   // some of them
+
+	mu      sync.Mutex
+	reports map[identity.ID]uint64 // the number of each member's report that was last compared
+}
+
+// Open puts the stored settings into force.
+func Open(opt Options) (s *Store, err error) {
+	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.box, err = opt.Messages.Open(message.Spec{
+		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket,
+		Check: func(m message.Message) error { _, err := s.decode(m); return err },
+		Taken: func(_, _ message.Message, _ time.Time) { s.news.Raise() },
+	})
+	if err == nil {
+		s.apply()
+	}
+	return s, err
+}
+
+// Start follows the roster and the owner's messages.
+func (s *Store) Start() { s.wg.Go(s.run) }
+
+// Close stops the Store.
+func (s *Store) Close() {
+	s.stop()
+	s.wg.Wait()
+}
+
+func (s *Store) run() {
+	for {
+		_, roster := s.opt.Fleet.Roster()
+		reports := s.opt.Monitor.Changed()
+		s.apply()
+		var retry <-chan time.Time
+		err := s.distribute()
+		if err != nil {
+			s.opt.Log.Warn("cannot send the members their settings", "err", err)
+		}
+		if err != nil || s.refused { // what was in the way may go
+			retry = time.After(s.opt.Config.RetryMax)
+		}
+		select { // in a large fleet, reports never stop coming
+		case <-time.After(s.opt.Config.RetryMin):
+		case <-s.ctx.Done():
+		}
+		select {
+		case <-roster:
+		case <-reports:
+		case <-s.news:
+		case <-retry:
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// decode returns the settings in a message, if they are the owner's for this enrolment.
+func (s *Store) decode(m message.Message) (*fleetv1.Settings, error) {
+	members, _ := s.opt.Fleet.Roster()
+	self, settings := members.Member(s.self), new(fleetv1.Settings)
+	if self == nil || m.Signed == nil || m.From != members.Owner() {
+		return nil, errors.New("only the fleet's owner can change this node's settings")
+	}
+	if err := m.Decode(settings); err != nil {
+		return nil, err
+	}
+	if settings.GetInvite() != self.Invite {
+		return nil, errors.New("the settings are from an earlier enrolment")
+	}
+	return settings, nil
+}
+
+// apply puts the owner's latest settings into force, or none if there are none.
+func (s *Store) apply() {
+	members, _ := s.opt.Fleet.Roster()
+	held := s.box.Held(members.Owner())
+	settings, err := s.decode(held)
+	if err != nil {
+		held, settings = message.Message{}, new(fleetv1.Settings)
+	}
+	if held.Serial == s.applied && !s.refused {
+		return
+	}
+	refusal := checkLimits(settings)
+	if refusal != nil {
+		settings = new(fleetv1.Settings)
+	}
+	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
+	var folders []watch.Folder
+	for _, w := range settings.GetWatches() {
+		f, err := folder(w)
+		if refusal = cmp.Or(refusal, err); err == nil {
+			folders = append(folders, f)
+		}
+	}
+	if refusal = cmp.Or(refusal, s.opt.Watcher.SetManaged(folders)); refusal != nil {
+		s.opt.Health.Set(healthKey, "settings from the owner: "+refusal.Error(), "correct them with `edgectl fleet configure`, or change this node's edged.toml")
+	} else {
+		s.opt.Health.Clear(healthKey)
+	}
+	s.applied, s.refused = held.Serial, refusal != nil
+	s.opt.Monitor.SetSettings(held.Serial)
+}

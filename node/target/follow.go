@@ -1,0 +1,181 @@
+package target
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/queue"
+)
+
+// follower is the part of a Resolver that belongs to run.
+type follower struct {
+	peersChanged atomic.Bool
+
+	saved    [3][]byte
+	roster   *roster.Roster
+	sweeps   int                       // how often the queue is still to be gone through
+	since    map[identity.ID]time.Time // when each mark was made, or the node started
+	reported map[identity.ID]bool      // to the health tracker
+}
+
+func (r *Resolver) run() {
+	cfg := r.opt.Config
+	r.since, r.reported = map[identity.ID]time.Time{}, map[identity.ID]bool{}
+	for {
+		members, changed := r.Roster()
+		wait := cfg.RetryMax / 2
+		soon, err := r.round(members)
+		if err != nil && r.ctx.Err() == nil {
+			r.opt.Log.Warn("cannot make the queue follow the roster yet", "err", err)
+		} else if soon {
+			wait = cfg.RetryMin
+		}
+		select { // the queue asks again for each new file
+		case <-time.After(cfg.RetryMin / 4):
+		case <-r.ctx.Done():
+		}
+		select {
+		case <-changed:
+		case <-r.news:
+		case <-time.After(wait):
+		case <-r.ctx.Done():
+			return
+		}
+	}
+}
+
+// round does what is due, and reports whether more will be due in a moment.
+func (r *Resolver) round(members *roster.Roster) (soon bool, err error) {
+	before := r.choices()
+	news := r.peersChanged.Swap(false) || members != r.roster
+	r.updateMarks()
+	soon, err = r.failOver()
+	if news = news || !maps.Equal(before, r.choices()); news {
+		r.sweeps = 2 // the second is for files that were being added meanwhile
+	}
+	if r.sweeps > 0 {
+		next, returned := r.compare(members)
+		if sweepErr := r.sweep(next, returned); sweepErr != nil {
+			err = errors.Join(err, sweepErr)
+		} else {
+			r.sweeps--
+			r.mu.Lock()
+			r.state.Members = next
+			r.mu.Unlock()
+		}
+	}
+	if r.roster = members; news {
+		r.changed.Raise()
+	}
+	if soon = soon || r.sweeps > 0 && err == nil; !soon {
+		r.release()
+	}
+	r.reportStuck()
+	return soon, errors.Join(err, r.save())
+}
+
+func (r *Resolver) maySend(id identity.ID) bool {
+	p, err := r.opt.Peers.Trusted(id)
+	return err == nil && p.Direction.Sends()
+}
+
+// compare returns what to remember of a roster, and the members that are back
+// after they were removed or denied. Those have dropped what was relayed to them.
+func (r *Resolver) compare(members *roster.Roster) (next map[identity.ID]member, returned map[identity.ID]bool) {
+	next, returned = map[identity.ID]member{}, map[identity.ID]bool{}
+	for m := range members.Members() {
+		old, known := r.state.Members[m.ID]
+		p, err := r.opt.Peers.Get(m.ID)
+		switch {
+		case !m.Removed() && err == nil && p.Direction.Sends():
+			next[m.ID] = member{Name: m.Name, Invite: m.Invite, Groups: strings.Join(m.Groups, " ")}
+			returned[m.ID] = known && (old.Denied || old.Invite != m.Invite)
+		case known:
+			old.Denied = true
+			next[m.ID] = old
+		}
+	}
+	return next, returned
+}
+
+// sweep moves each queued file to where it should go now.
+func (r *Resolver) sweep(next map[identity.ID]member, returned map[identity.ID]bool) error {
+	// A long queue is read only if some of it may be out of place.
+	needed := false
+	for peer := range r.queue.Totals() {
+		needed = needed || next[peer] != r.state.Members[peer] || next[peer].Denied
+		for group, c := range r.choices() {
+			needed = needed || c.Peer != peer && slices.Contains(strings.Fields(next[peer].Groups), group) || !r.maySend(peer)
+		}
+	}
+	if !needed {
+		return nil
+	}
+	type key struct {
+		peer identity.ID
+		via  queue.Via
+	}
+	heirs := map[key][]identity.ID{}
+	for s, err := range r.queue.All() {
+		if err != nil || r.ctx.Err() != nil {
+			return errors.Join(err, r.ctx.Err())
+		}
+		k := key{s.Peer, s.Via}
+		if _, known := heirs[k]; !known {
+			heirs[k] = r.heirs(s.Peer, s.Via)
+		}
+		switch {
+		case len(heirs[k]) > 0:
+			err = r.move(s, heirs[k])
+		case returned[s.Peer] && s.State == queue.Failed:
+			err = r.queue.Retry(s.ID)
+		case returned[s.Peer] && s.State == queue.Relayed:
+			err = r.queue.Resend(s.ID)
+		}
+		if err != nil && !errors.Is(err, queue.ErrNotFound) && !errors.Is(err, queue.ErrLost) {
+			return err
+		}
+	}
+	return nil
+}
+
+// heirs returns the peers that may take over a file that is queued for another, or none if it stays.
+func (r *Resolver) heirs(peer identity.ID, via queue.Via) []identity.ID {
+	group, _ := r.Group(via.Group())
+	if via.ToAny() && len(group) > 0 {
+		// A member on trial gets the others' files once it has taken one.
+		chosen := r.choose(via.Group(), group)
+		if chosen == peer || slices.Contains(group, peer) && r.choices()[via.Group()].Trials > 0 {
+			return nil
+		}
+		return []identity.ID{chosen}
+	}
+	if next, replaced := r.successor(peer); replaced && r.maySend(next) {
+		return []identity.ID{next}
+	}
+	// The files of a revoked or removed member wait for it, or for its replacement.
+	members, _ := r.Roster()
+	if via == "" || !members.Active(peer) || slices.Contains(members.Member(peer).Groups, via.Group()) && r.maySend(peer) {
+		return nil
+	}
+	if p, _ := r.opt.Peers.Get(peer); p.Evicted {
+		return nil
+	}
+	return group
+}
+
+// move gives a file to the first of some peers that lacks it. If none does, it is needless.
+func (r *Resolver) move(s queue.Status, heirs []identity.ID) error {
+	for _, to := range heirs {
+		if err := r.queue.Move(s, to); !errors.Is(err, queue.ErrHasIt) {
+			return err
+		}
+	}
+	return r.queue.Cancel(s.ID)
+}
