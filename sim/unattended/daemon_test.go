@@ -47,6 +47,7 @@ func tempDir(t *testing.T) string {
 type daemon struct {
 	t       *testing.T
 	name    string
+	bin     string // holds its edged and edgectl
 	dir     string
 	id      string
 	link    *link // the way to it, which stays the same over restarts
@@ -62,7 +63,7 @@ var brisk = []string{`retry_min = "10ms"`, `retry_max = "1s"`, `watch_settle = "
 // newDaemon makes a data folder with settings, and starts nothing yet.
 func newDaemon(t *testing.T, name string, settings ...string) *daemon {
 	t.Helper()
-	d := &daemon{t: t, name: name, dir: tempDir(t), link: newLink(t), logFile: filepath.Join(t.TempDir(), "log")}
+	d := &daemon{t: t, name: name, bin: bin, dir: tempDir(t), link: newLink(t), logFile: filepath.Join(t.TempDir(), "log")}
 	write(t, d.path("edged.toml"), []byte("listen = \"127.0.0.1:0\"\n"+strings.Join(settings, "\n")))
 	t.Cleanup(func() {
 		if log := d.log(); t.Failed() {
@@ -93,7 +94,7 @@ func (d *daemon) log() []byte {
 // spawn starts edged or, given its environment, a rigged daemon.
 func (d *daemon) spawn(rigging ...string) {
 	d.t.Helper()
-	cmd := exec.Command(filepath.Join(bin, "edged"), "--dir", d.dir)
+	cmd := exec.Command(filepath.Join(d.bin, "edged"), "--dir", d.dir)
 	if len(rigging) > 0 {
 		cmd = exec.Command(os.Args[0])
 		cmd.Env = append(append(os.Environ(), rigging...), riggedDir+"="+d.dir)
@@ -166,7 +167,7 @@ type line map[string]any
 
 // try runs edgectl. It may be called from any goroutine.
 func (d *daemon) try(args ...string) (lines []line, err error) {
-	cmd := exec.Command(filepath.Join(bin, "edgectl"), append([]string{"--dir", d.dir, "--json"}, args...)...)
+	cmd := exec.Command(filepath.Join(d.bin, "edgectl"), append([]string{"--dir", d.dir, "--json"}, args...)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

@@ -25,6 +25,7 @@ import (
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/fleet/fleettest"
 )
 
 var (
@@ -51,6 +52,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	fleettest.Main()
 	var err error
 	if dir := os.Getenv(riggedDir); dir != "" {
 		err = serveRigged(dir)

@@ -1,0 +1,106 @@
+package unattended_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/fleet/fleettest"
+)
+
+// previousVariable names a folder with edged and edgectl of release 0.1.0. .ci/run builds them.
+const previousVariable = "EDGED_PREVIOUS"
+
+// bothWays runs a test on two daemons, of which first one and then the other is of the previous release.
+func bothWays(t *testing.T, test func(t *testing.T, cam, hub *daemon)) {
+	previous := os.Getenv(previousVariable)
+	if previous == "" {
+		t.Skip(previousVariable + " names no folder with the programs of 0.1.0")
+	}
+	for _, old := range []string{"cam", "hub"} {
+		t.Run("old "+old, func(t *testing.T) {
+			t.Parallel()
+			both := map[string]*daemon{}
+			for _, name := range []string{"cam", "hub"} {
+				both[name] = newDaemon(t, name, brisk...)
+			}
+			both[old].bin = previous
+			both["cam"].start()
+			both["hub"].start()
+			test(t, both["cam"], both["hub"])
+			both["cam"].trusts(both["hub"])
+			both["hub"].trusts(both["cam"])
+		})
+	}
+}
+
+// exchangePictures sends a run of pictures each way, and sees that they arrive coded, with receipts that verify.
+func exchangePictures(t *testing.T, cam, hub *daemon) {
+	for _, way := range [][2]*daemon{{cam, hub}, {hub, cam}} {
+		from, to := way[0], way[1]
+		l, dir := newLedger(t), t.TempDir()
+		for range 3 {
+			picture := l.put(dir, l.picture(128)).path
+			sent := from.ctl("send", "--to", to.name, picture)
+			l.accept(sent)
+			if s := sent[0]; s["status"] != "delivered" || s["route"] != "pnm" || s["wire_bytes"].(float64) >= s["bytes"].(float64) {
+				t.Errorf("%s did not deliver it coded: %v", from.name, s)
+			}
+			receipt := filepath.Join(t.TempDir(), "receipt")
+			from.ctl("receipt", "export", sent[0]["id"].(string), "-o", receipt)
+			to.ctl("receipt", "verify", receipt, picture)
+		}
+		l.balance(from, to)
+	}
+}
+
+func TestPreviousReleaseDeliversBothWaysAndResumes(t *testing.T) {
+	bothWays(t, func(t *testing.T, cam, hub *daemon) {
+		hub.ctl("peer", "add", cam.name, cam.id)
+		cam.ctl("peer", "add", hub.name, hub.id, hub.link.address())
+		exchangePictures(t, cam, hub)
+
+		for _, way := range [][2]*daemon{{cam, hub}, {hub, cam}} {
+			const side = 1400
+			const coded = side * side / 2 // its grain is four bits a sample
+			from, to := way[0], way[1]
+			l, before := newLedger(t), hub.link.count()
+			hub.link.with(func() { hub.link.downAt = before + coded*8/10 })
+			l.accept(from.ctl("send", "--no-wait", "--to", to.name, l.put(t.TempDir(), l.picture(side)).path))
+			eventually(t, "the link is cut", func() bool { return hub.link.count() >= before+coded*8/10 })
+			if to.holding("inbox") > 0 {
+				t.Fatal("the file arrived before the cut")
+			}
+			hub.link.with(func() { hub.link.downAt = 0 })
+			l.balance(from, to)
+			if spent := hub.link.count() - before; spent > coded*3/2 {
+				t.Errorf("%s spent %d bytes on about %d, so it did not resume", from.name, spent, coded)
+			}
+		}
+	})
+}
+
+func TestPreviousReleaseDeliversBothWaysThroughTheRelay(t *testing.T) {
+	bothWays(t, func(t *testing.T, cam, hub *daemon) {
+		out := filepath.Join(t.TempDir(), "nats")
+		hub.ctl("fleet", "init", hub.name, "--server", fleettest.Addresses(1)[0], "--out", out)
+		server, err := fleettest.Command(out, broker.ConfigFile(0))
+		check(t, err)
+		check(t, server.Start())
+		t.Cleanup(func() {
+			_ = server.Process.Kill()
+			_ = server.Wait() // it was killed
+		})
+		token := hub.ctl("fleet", "invite", cam.name)[0]["token"].(string)
+		eventually(t, "the camera has joined", func() bool {
+			_, err := cam.try("fleet", "join", token)
+			return err == nil
+		})
+		eventually(t, "the camera knows the hub", func() bool {
+			_, err := cam.try("peer", "show", hub.name)
+			return err == nil
+		})
+		exchangePictures(t, cam, hub)
+	})
+}
