@@ -80,7 +80,7 @@ func (d *DB) commit(group []*update) error {
 	defer guard(b.Rollback) //nolint:errcheck // It fails after a commit.
 
 	var vital []record
-	changed := false
+	changes := 0
 	for _, u := range group {
 		tx := d.newTx(b)
 		err := u.change(tx)
@@ -88,7 +88,7 @@ func (d *DB) commit(group []*update) error {
 			return tx.err
 		}
 		if u.err = cmp.Or(tx.err, err); u.err == nil {
-			changed = changed || len(tx.undo) > 0
+			changes += len(tx.undo)
 			vital = append(vital, tx.done...)
 			continue
 		}
@@ -98,7 +98,7 @@ func (d *DB) commit(group []*update) error {
 			}
 		}
 	}
-	if !changed {
+	if changes == 0 {
 		return nil
 	}
 	if len(vital) > 0 {
@@ -115,6 +115,10 @@ func (d *DB) commit(group []*update) error {
 		_ = d.View(func(*Tx) error { return nil })
 		return err
 	}
+	_ = d.View(func(tx *Tx) error { // the commit has read each page that it replaced
+		d.pages.touch(tx.bolt, min(changes, maxResident/lookupCost)*lookupCost)
+		return nil
+	})
 	d.compactIfSparse()
 	// The commit stands without the second copy, or a full disk could never be
 	// emptied. The next commit tries again.

@@ -81,7 +81,8 @@ func (in *Inbox) used(peer identity.ID) (bytes int64, err error) {
 }
 
 // commitSize is how many arrivals one commit changes, when there are many.
-const commitSize = 4 * page
+// Each may be on pages of its own, and a commit makes all of those resident at once.
+const commitSize = 128
 
 // inBatches calls handle with up to size arrivals at a time.
 func inBatches(all iter.Seq2[Arrival, error], size int, handle func([]Arrival) error) error {

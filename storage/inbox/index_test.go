@@ -122,7 +122,7 @@ func TestIndexIsConsistentAfterAPartialSalvage(t *testing.T) {
 
 func TestRebuildListsManyFilesOldestFirst(t *testing.T) {
 	dir := t.TempDir()
-	const count = commitSize + 100
+	const count = smallInbox + 100
 	check(t, os.MkdirAll(filepath.Join(dir, "inbox/cam"), 0o700))
 	for i := range count {
 		file := filepath.Join(dir, "inbox/cam", fmt.Sprint(i))

@@ -45,7 +45,7 @@ func (in *Inbox) Remove(name string) (removed int, err error) {
 func (in *Inbox) delete(files iter.Seq2[Arrival, error]) (removed int, err error) {
 	defer in.census.expire()
 	var firstErr error
-	err = inBatches(files, page, func(batch []Arrival) error {
+	err = inBatches(files, commitSize, func(batch []Arrival) error {
 		var seqs []uint64
 		for _, a := range batch {
 			seq, deleted, err := in.deleteFile(a)
