@@ -222,6 +222,7 @@ func (n *Node) shutDown() error {
 	n.wg.Go(n.exchange.Close)
 	n.links.Close()
 	n.wg.Wait()
+	n.exchange.SaveReferences()
 	return errors.Join(n.peers.SaveStats(0), n.db.Close())
 }
 
@@ -248,6 +249,9 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	if after.ID.IsZero() {
 		n.inbox.DropPartials(id)
 		n.exchange.Forget(id)
+	}
+	if after.ID.IsZero() || after.NoReferences {
+		n.exchange.DropReferences(id)
 	}
 	n.queue.PeerChanged(id)
 	n.notices.PeerChanged()

@@ -30,12 +30,14 @@ func (a *app) peerCommand() *cobra.Command {
 func peerFlags(flags *pflag.FlagSet) func() *adminv1.PeerSettings {
 	direction := flags.String("direction", "both", `which way files may go: "both", "send" (only to it), "receive" (only from it) or "none"`)
 	coding := flags.Bool("coding", true, "code files as images; --coding=false saves processor time on a LAN")
+	references := flags.Bool("references", true, "code pictures against earlier ones, both ways; --references=false also deletes what was kept")
 	witness := flags.Bool("witness", false, "count its eviction notices; those of more than a third of the witnesses evict a peer")
 	return func() *adminv1.PeerSettings {
 		return &adminv1.PeerSettings{
-			Direction: ifGiven(flags, "direction", direction),
-			Coding:    ifGiven(flags, "coding", coding),
-			Witness:   ifGiven(flags, "witness", witness),
+			Direction:  ifGiven(flags, "direction", direction),
+			Coding:     ifGiven(flags, "coding", coding),
+			References: ifGiven(flags, "references", references),
+			Witness:    ifGiven(flags, "witness", witness),
 		}
 	}
 }
@@ -79,8 +81,8 @@ func (a *app) peerSetCommand() *cobra.Command {
 	cmd.RunE = a.call(func(ctx context.Context, c client, args []string) error {
 		s := settings()
 		s.Address = ifGiven(cmd.Flags(), "address", address)
-		if s.Address == nil && s.Direction == nil && s.Coding == nil && s.Witness == nil {
-			return errors.New("nothing to change; give --address, --direction, --coding or --witness")
+		if s.Address == nil && s.Direction == nil && s.Coding == nil && s.References == nil && s.Witness == nil {
+			return errors.New("nothing to change; give --address, --direction, --coding, --references or --witness")
 		}
 		res, err := c.UpdatePeer(ctx, &adminv1.UpdatePeerRequest{Peer: args[0], Settings: s})
 		if err != nil {
@@ -146,6 +148,7 @@ func printPeer(p *adminv1.Peer) error {
 		{"Direction", p.Direction},
 		{"Coding", fmt.Sprint(p.Coding)},
 		{"Model", cmp.Or(p.Model, "embedded")},
+		{"References", fmt.Sprint(p.References)},
 		{"Witness", fmt.Sprint(p.Witness)},
 		{"Traffic", size(p.BytesIn) + " in, " + size(p.BytesOut) + " out"},
 		{"Delivered", plural(p.DeliveredFiles, "file") + ", " + saving(p.DeliveredBytes, p.DeliveredWireBytes)},

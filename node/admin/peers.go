@@ -37,7 +37,7 @@ func (s *Service) peer(p peers.Peer) *adminv1.Peer {
 	stats := s.Node.Peers().Stats(p.ID)
 	out := &adminv1.Peer{
 		Name: p.Name, Id: p.ID.String(), Address: p.Address,
-		Direction: directions[p.Direction], Coding: !p.Raw, Witness: p.Witness,
+		Direction: directions[p.Direction], Coding: !p.Raw, References: !p.NoReferences, Witness: p.Witness,
 		State: Idle, Points: int64(p.Points), BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
 		DeliveredFiles: stats.Files, DeliveredBytes: stats.FileBytes, DeliveredWireBytes: stats.WireBytes,
 		LastSeen: ifKnown(s.Node.Monitor().LastSeen(p.ID)),
@@ -80,6 +80,9 @@ func (s *Service) editor(settings *adminv1.PeerSettings) (func(*peers.Peer), err
 		}
 		if settings.Coding != nil {
 			p.Raw = !*settings.Coding
+		}
+		if settings.References != nil {
+			p.NoReferences = !*settings.References
 		}
 		if settings.Witness != nil {
 			p.Witness = *settings.Witness

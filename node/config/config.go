@@ -31,7 +31,8 @@ type Config struct {
 	// InboxRetention is the size beyond which the oldest arrivals are deleted; 0 keeps everything.
 	// It is a size and not an age because a gateway's clock cannot be trusted.
 	InboxRetention int64
-	HistoryLimit   int // deliveries that are remembered
+	ReferenceLimit int64 // bytes of references on disk, for each direction
+	HistoryLimit   int   // deliveries that are remembered
 
 	IdleTimeout     time.Duration // a dialled connection with nothing to do is closed
 	ProgressTimeout time.Duration // a link that makes no progress is given up
@@ -53,6 +54,7 @@ func Default() Config {
 		SendMemory:      autoMemory(),
 		ReceiveMemory:   autoMemory(),
 		MinFree:         64 << 20,
+		ReferenceLimit:  4 << 30,
 		HistoryLimit:    100_000,
 		IdleTimeout:     5 * time.Minute,
 		ProgressTimeout: time.Minute,

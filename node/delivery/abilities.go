@@ -6,12 +6,18 @@ import (
 	"github.com/edged/edged/storage/inbox"
 )
 
-// abilities are this node's.
-const abilities = uint64(peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT)
+// abilities returns those that a peer may count on.
+func (x *Exchange) abilities(peer identity.ID) uint64 {
+	all := peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT
+	if x.keepsReferences(peer) {
+		all |= peerv1.Ability_ABILITY_REFERENCES
+	}
+	return uint64(all)
+}
 
 // Introduce returns what a peer is told at the start of a connection.
 func (x *Exchange) Introduce(peer identity.ID) *peerv1.Introduction {
-	intro := &peerv1.Introduction{Abilities: abilities}
+	intro := &peerv1.Introduction{Abilities: x.abilities(peer)}
 	if m, err := x.opt.Inbox.Mark(peer); err == nil {
 		intro.Received = markProto(m)
 	}

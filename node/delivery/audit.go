@@ -7,6 +7,7 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -37,15 +38,26 @@ func (o *Outgoing) expect(ctx context.Context, c Coding, result *codec.Result, c
 	if result.Fidelity == codec.Exact && !bytes.Equal(m.digest, o.SHA256[:]) {
 		return nil, ErrOwnCopy
 	}
+	c.referenced = result.Referenced
 	return &expectation{
 		measure: m, coding: c, trailer: &peerv1.Trailer{Digest: m.digest, Challenge: challenge},
-		outcome: Outcome{Route: result.Route, Reason: result.Reason, Fidelity: result.Fidelity},
+		outcome: Outcome{Route: result.Route, Reason: result.Reason, Fidelity: result.Fidelity, Referenced: result.Referenced},
 	}, nil
 }
 
 // expectAfresh codes the file again, only to measure it.
 func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte) (*expectation, error) {
 	o.dropFrames()
+	if c.referenced {
+		// The reference is gone by now, but such a file is audited by its bytes.
+		want, err := o.expectAfresh(ctx, Coding{Raw: true}, challenge)
+		if err == nil {
+			kind, _ := codec.SourceOf(o.file.SectionReader)
+			want.coding, want.outcome = c, Outcome{Referenced: true}
+			want.outcome.Route, _, _ = strings.Cut(kind, " ")
+		}
+		return want, err
+	}
 	opt, ended := o.encodeOptions(c)
 	defer ended()
 	result, err := codec.Encode(ctx, o.file.SectionReader, opt, func(codec.Frame) error { return nil })
@@ -60,8 +72,9 @@ func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte)
 // Conclude ends the transfer from a reply that came after its attempt, as all
 // over a relay do. It needs no link. A receipt counts from any attempt, and a
 // refusal only from the one that is waiting in a relay.
-func (o *Outgoing) Conclude(ctx context.Context, r *Reply, relayed uint64) (*Outcome, error) {
+func (o *Outgoing) Conclude(ctx context.Context, r *Reply, relayed uint64) (out *Outcome, err error) {
 	answer, err := o.open(r)
+	defer func() { o.noteReply(answer, out, err) }()
 	_, refused := errors.AsType[*RefusalError](err)
 	switch {
 	case answer.GetReceipt() != nil:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/spool"
 )
@@ -17,6 +18,8 @@ import (
 // that an image is never held while the network is awaited.
 type coded struct {
 	coding Coding
+	source references.Key // zero if it uses no references
+	base   codec.ReferenceID
 	memory int64 // taken from sendFrameMemory; if none, the frames go to disk
 
 	stop  context.CancelFunc // nil until the coder starts
@@ -24,6 +27,7 @@ type coded struct {
 	grown wake.Signal
 
 	// These may be read once done is closed.
+	next     codec.ReferenceID // what follows from it, if anything
 	want     *expectation
 	notImage *codec.NotImageError
 	err      error
@@ -56,7 +60,7 @@ func (o *Outgoing) prepare(c Coding) Coding {
 			c.AsBytes = true
 		}
 	}
-	o.coded.coding = c
+	o.coded.coding, o.coded.source = c, o.chooseSource(c)
 	return c
 }
 
@@ -74,16 +78,13 @@ func (o *Outgoing) dropFrames() {
 		c.scratch.Close()
 	}
 	o.x.sendFrameMemory.Release(c.memory)
-	o.coded = nil
+	c.frames, o.coded = nil, nil
 }
 
 // eachFrame gives emit the file's frames from the first, as fast as they are
 // coded, and returns what the receipt should say.
 func (o *Outgoing) eachFrame(ctx context.Context, emit func(codec.Frame) error) (*expectation, error) {
 	c := o.coded
-	if c.stop == nil {
-		o.startCoder()
-	}
 	for i := 0; ; i++ {
 		f, err := c.frame(ctx, i)
 		if errors.Is(err, io.EOF) {
@@ -144,6 +145,9 @@ func (o *Outgoing) startCoder() {
 		defer close(c.done)
 		opt, ended := o.encodeOptions(c.coding)
 		defer ended()
+		if opt.Learn = c.source != (references.Key{}); opt.Learn {
+			opt.Reference = o.x.sent.Get(c.source, c.base)
+		}
 		result, err := codec.EncodeImage(ctx, o.file.SectionReader, opt, func(f codec.Frame) error {
 			if err := c.add(o.x.opt.Spool, f); err != nil {
 				return fmt.Errorf("%w: %w", errScratch, err)
@@ -157,7 +161,10 @@ func (o *Outgoing) startCoder() {
 		case err != nil:
 			c.err = codingError(ctx, err)
 		default:
-			c.want, c.err = o.expect(ctx, c.coding, result, o.challenge())
+			if c.want, c.err = o.expect(ctx, c.coding, result, o.challenge()); c.err == nil && result.Next != nil {
+				c.next = result.Next.ID()
+				o.x.putReference(o.x.sent, c.source, result.Next, false)
+			}
 		}
 	}()
 }

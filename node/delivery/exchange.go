@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
@@ -105,6 +106,9 @@ type Exchange struct {
 	chains   *chains
 	contexts *Contexts
 
+	sent, received *references.Store
+	series         series
+
 	// With a single budget, two nodes sending to each other could deadlock.
 	sendBudget, receiveBudget           *codec.Budget
 	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
@@ -117,6 +121,7 @@ type Exchange struct {
 	sessions map[identity.ID][]*Session  // oldest first
 	open     map[identity.ID]int         // attempts being received
 	claims   map[identity.ID][]*incoming // those that may work on their transfers
+	learners map[references.Key]*learners
 }
 
 // New returns an Exchange without links.
@@ -134,12 +139,18 @@ func New(opt Options) *Exchange {
 		open:               map[identity.ID]int{},
 		claims:             map[identity.ID][]*incoming{},
 	}
+	x.learners, x.series.places = map[references.Key]*learners{}, map[references.Key][]*place{}
+	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
 	x.ctx, x.stop = context.WithCancel(context.Background())
 	return x
 }
 
 // Start must come before Serve.
-func (x *Exchange) Start(on Handlers) { x.on = on }
+func (x *Exchange) Start(on Handlers) {
+	x.on = on
+	x.wg.Go(func() { x.sent.Run(x.ctx) })
+	x.wg.Go(func() { x.received.Run(x.ctx) })
+}
 
 // Close closes all links, and waits for the files being received to be
 // committed or set aside.

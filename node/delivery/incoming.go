@@ -3,6 +3,7 @@ package delivery
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ type incoming struct {
 	whole  atomic.Bool // the trailer has come
 	cost   atomic.Int64
 	frames storedFrames
+
+	declined bool // it will keep no reference for the source
 }
 
 // takeParcel passes a parcel to its attempt, which an opening begins.
@@ -85,12 +88,14 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	s.mu.Lock()
 	s.receiving[in.number] = in
 	s.mu.Unlock()
+	in.enterSeries()
 	release := s.link.Hold()
 	x.wg.Go(func() {
 		defer release()
 		defer x.countAttempt(s.peer, -1)
 		last := in.run()
 		in.cancel(nil)
+		in.leaveSeries()
 		in.stopListening()
 		if last != nil {
 			_ = s.link.Send(s.ctx, last) // if it is lost, the sender asks again
@@ -137,7 +142,11 @@ func (in *incoming) run() *peerv1.Message {
 	case errors.Is(err, errSuperseded):
 		return abortMessage(giveUp(in.number, in.opening))
 	}
-	x.opt.Log.Warn("refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
+	level := slog.LevelWarn
+	if lacksReference(err) {
+		level = slog.LevelDebug // it costs only bytes
+	}
+	x.opt.Log.Log(in.ctx, level, "refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
 	r := refusalFor(err)
 	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail}}})
 }
@@ -163,7 +172,7 @@ func refusalFor(err error) *RefusalError {
 
 func (in *incoming) reply(a *peerv1.Answer) *peerv1.Message {
 	if in.s.Relayed() {
-		a.Abilities = abilities
+		a.Abilities = in.s.x.abilities(in.s.peer)
 	}
 	a.Context = uint64(in.storedContext)
 	return SealAnswer(in.ReplyKey, in.Scope.Transfer, in.number, a)

@@ -87,7 +87,7 @@ func (in *incoming) answerRepeat() (*peerv1.Answer, error) {
 }
 
 func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1.Answer {
-	a := &peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: signed}, Mark: markProto(stored.Mark)}
+	a := &peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: signed}, Mark: markProto(stored.Mark), Declined: in.declined}
 	if stored.Path != string(in.Header.GetName()) {
 		a.StoredAs = strings.ToValidUTF8(stored.Path, "\ufffd")
 	}
@@ -147,6 +147,9 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := in.awaitReference(); err != nil {
+		return nil, err
+	}
 	starting, ended := in.s.x.guard(in.Scope)
 	defer ended()
 	result, err := in.decode(staged, starting)
@@ -155,7 +158,11 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	}
 	file, m, err := check(result, staged, trailer)
 	arrival := inbox.Arrival{Route: result.Route, Fidelity: result.Fidelity.String()}
-	exact := result.Fidelity == codec.Exact
+	exact, coding := result.Fidelity == codec.Exact, in.Header.GetCoding()
+	if result.Referenced {
+		coding = cmp.Or(proto.CloneOf(coding), new(peerv1.Coding))
+		coding.Referenced = true
+	}
 	result.Close() // others can decode while the disk works
 	if err != nil {
 		return nil, err
@@ -165,7 +172,7 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	} else if arrival.SHA256, err = hashFile(file); err != nil {
 		return nil, err
 	}
-	return in.commit(staged, arrival, m, trailer)
+	return in.commit(staged, arrival, coding, m, trailer)
 }
 
 func (in *incoming) agreeOnStart() error {
@@ -202,7 +209,13 @@ func (in *incoming) readFrames(staged *inbox.Staged) (*peerv1.Trailer, error) {
 		if len(f.GetData()) == 0 || f.GetKind() > math.MaxUint8 || len(f.GetData()) > codec.MaxFrame {
 			return nil, errPartOrder
 		}
-		if err := in.frames.append(codec.Frame{Kind: codec.Kind(f.GetKind()), Data: f.GetData()}); err != nil {
+		frame := codec.Frame{Kind: codec.Kind(f.GetKind()), Data: f.GetData()}
+		if in.frames.size.Load() == 0 { // before the rest is paid for
+			if has, later := in.hasReference(frame); !has && later == nil {
+				return nil, errNoReference
+			}
+		}
+		if err := in.frames.append(frame); err != nil {
 			return nil, err
 		}
 		staged.Spend(int64(len(f.GetData())))
@@ -217,13 +230,17 @@ func (in *incoming) decode(staged *inbox.Staged, starting func(int64) error) (*c
 	w.Reset(staged)
 	defer stagedWriters.Put(w)
 	next := in.frames.read(in.frames.file != nil && staged.Tight())
-	result, err := codec.Decode(in.ctx, w, next, codec.DecodeOptions{
+	opt := codec.DecodeOptions{
 		Models:   x.opt.Models.Get,
 		Budget:   x.receiveBudget,
 		MaxSize:  max(1, in.rebuiltLimit()),
 		Starting: starting,
-	})
-	switch {
+	}
+	decoded := in.useReferences(&opt)
+	result, err := codec.Decode(in.ctx, w, next, opt)
+	switch decoded(result, err); {
+	case errors.Is(err, codec.ErrUnknownReference):
+		return nil, errNoReference
 	case errors.Is(err, codec.ErrUnknownModel):
 		return nil, refuse(peerv1.Reason_REASON_UNKNOWN_MODEL, "it does not have the model")
 	case errors.Is(err, codec.ErrTooLarge):
@@ -263,7 +280,7 @@ func check(result *codec.Result, staged *inbox.Staged, trailer *peerv1.Trailer) 
 }
 
 // commit signs the receipt, and stores it with the file.
-func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, m measure, trailer *peerv1.Trailer) (*peerv1.Answer, error) {
+func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *peerv1.Coding, m measure, trailer *peerv1.Trailer) (*peerv1.Answer, error) {
 	x, h := in.s.x, in.Header
 	p, err := x.opt.Peers.Trusted(in.s.peer) // it may have been evicted meanwhile
 	if err != nil {
@@ -273,7 +290,7 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, m measur
 	if h.Modified != nil {
 		arrival.ModTime = time.Unix(0, h.GetModified())
 	}
-	r := &peerv1.Receipt{Subject: subject(h.GetName(), h.GetSize(), trailer), Proof: m.proof, Coding: h.GetCoding()}
+	r := &peerv1.Receipt{Subject: subject(h.GetName(), h.GetSize(), trailer), Proof: m.proof, Coding: coding}
 	proof := marshal(&peerv1.Receipt{Subject: r.Subject, Proof: r.Proof, Coding: r.Coding, EarlierChallenge: trailer.GetChallenge()})
 	SetSamples(r, m.samples.Values)
 	signed := SignReceipt(x.key, in.Scope, r)

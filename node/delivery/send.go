@@ -26,6 +26,7 @@ type sending struct {
 	number  uint64
 	replies chan *Reply
 
+	place  *place // nil if the file uses no references
 	sealer *sealer
 	given  int64 // bytes of frames that the peer holds or has been sent
 	cost   int64
@@ -34,7 +35,7 @@ type sending struct {
 }
 
 // Send makes one attempt at the transfer, and audits the receipt.
-func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (*Outcome, error) {
+func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outcome, err error) {
 	linked, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
@@ -45,12 +46,16 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (*Outcome, 
 		t.replies = make(chan *Reply, 2) // what is held, then the receipt
 		defer s.expectReplies(t.number, t.replies)()
 	}
+	defer func() { t.leave(out, err) }()
 	want, err := t.run(linked)
 	if err != nil && t.sealer != nil {
 		s.brought.CompareAndSwap(t.sealer.shared, nil) // the context may have been lost with this attempt
 	}
 	switch {
 	case t.answer != nil:
+		if want == nil {
+			want = t.catchUp(ctx)
+		}
 		return o.audit(ctx, t.answer, want)
 	case err == nil:
 		return &Outcome{Relayed: t.number}, nil
@@ -73,11 +78,17 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if err := t.begin(key, t.prepare(t.Coding), ask); err != nil {
 		return nil, err
 	}
+	if err := t.join(ctx); err != nil {
+		return nil, err
+	}
 	var held *peerv1.Held
 	if ask {
 		if held, err = t.exchange(ctx, func() {}); held == nil {
 			return nil, err
 		}
+	}
+	if err := t.startCoding(ctx); err != nil {
+		return nil, err
 	}
 	want, err := t.sendFrames(ctx, held)
 	if errors.Is(err, errOtherStart) {
@@ -106,7 +117,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 		ReplyKey: replyKey[:],
 		Name:     []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
 		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact,
-		Fingerprint: t.Fingerprint, Again: t.Again,
+		Fingerprint: t.Fingerprint, Again: t.Again, Source: t.coded.source.Source,
 	}
 	if !t.ModTime.IsZero() {
 		header.Modified = new(t.ModTime.UnixNano())
@@ -173,6 +184,10 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 }
 
 func (t *sending) flush(ctx context.Context) error {
+	opened, err := t.openInOrder(ctx)
+	if err != nil {
+		return err
+	}
 	const framing = 2 << 10 // with a header and a key exchange
 	done, err := t.Turn(ctx, t.sealer.filled+framing)
 	if err != nil {
@@ -183,6 +198,7 @@ func (t *sending) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	opened()
 	t.spend(cost)
 	return nil
 }

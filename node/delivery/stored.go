@@ -89,11 +89,12 @@ func (s *storedFrames) append(f codec.Frame) error {
 // disk give their room back as they are read.
 func (s *storedFrames) read(discard bool) func() (codec.Frame, error) {
 	if s.file == nil {
+		left := s.frames
 		return func() (f codec.Frame, _ error) {
-			if len(s.frames) == 0 {
+			if len(left) == 0 {
 				return f, codec.ErrCorrupt
 			}
-			f, s.frames = s.frames[0], s.frames[1:]
+			f, left = left[0], left[1:]
 			return f, nil
 		}
 	}

@@ -84,6 +84,14 @@ type Attempt struct {
 	// worth a round trip to find out.
 	Repeat bool
 
+	// A source's files are coded in the order in which their attempts join it. One
+	// joins when After is closed, and then calls Joined. It follows from those of
+	// its Lane, or if it is Alone from no earlier file at all.
+	After  <-chan struct{}
+	Joined func()
+	Lane   int
+	Alone  bool
+
 	// Turn waits until the attempt may write a message of about that cost. done is
 	// called when the link has taken or refused it.
 	Turn func(ctx context.Context, cost int) (done func(), err error)
@@ -101,6 +109,7 @@ type Coding struct {
 	Raw     bool
 
 	laterVersion uint32 // of the stream, past the first
+	referenced   bool   // known only once the file is coded
 }
 
 // An Outcome is how an attempt ended, unless it failed.
@@ -114,9 +123,10 @@ type Outcome struct {
 	Evidence      trust.Evidence
 	Receipt       []byte // for VerifyReceipt
 
-	Earlier  bool       // the file had come in an earlier transfer
-	Mark     inbox.Mark // zero if the peer gives none
-	StoredAs string     // in the sender's folder of the peer's inbox
+	Referenced bool       // it was coded against earlier files
+	Earlier    bool       // the file had come in an earlier transfer
+	Mark       inbox.Mark // zero if the peer gives none
+	StoredAs   string     // in the sender's folder of the peer's inbox
 }
 
 func (t *Transfer) derive(purpose string) [32]byte {
@@ -157,7 +167,7 @@ func (c Coding) proto() *peerv1.Coding {
 }
 
 func coding(m *peerv1.Coding) Coding {
-	c := Coding{AsBytes: m.GetAsBytes(), Raw: m.GetRaw(), laterVersion: min(m.GetLaterVersion(), codec.Version-1)}
+	c := Coding{AsBytes: m.GetAsBytes(), Raw: m.GetRaw(), laterVersion: min(m.GetLaterVersion(), codec.Version-1), referenced: m.GetReferenced()}
 	copy(c.Model[:], m.GetModel())
 	return c
 }

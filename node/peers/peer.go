@@ -21,13 +21,14 @@ var (
 
 // A Peer is another node that the operator has paired with this one.
 type Peer struct {
-	Name      string        `json:"name"` // also its folder in the inbox
-	ID        identity.ID   `json:"id"`
-	Address   string        `json:"address,omitzero"` // HOST:PORT; empty if it must dial us
-	Direction Direction     `json:"direction,omitzero"`
-	Raw       bool          `json:"raw,omitzero"`     // send files uncoded, as on a LAN
-	Model     codec.ModelID `json:"model,omitzero"`   // zero for the embedded model
-	Witness   bool          `json:"witness,omitzero"` // its eviction notices count
+	Name         string        `json:"name"` // also its folder in the inbox
+	ID           identity.ID   `json:"id"`
+	Address      string        `json:"address,omitzero"` // HOST:PORT; empty if it must dial us
+	Direction    Direction     `json:"direction,omitzero"`
+	Raw          bool          `json:"raw,omitzero"`           // send files uncoded, as on a LAN
+	Model        codec.ModelID `json:"model,omitzero"`         // zero for the embedded model
+	Witness      bool          `json:"witness,omitzero"`       // its eviction notices count
+	NoReferences bool          `json:"no_references,omitzero"` // code no file against earlier ones, either way
 
 	Points  int    `json:"points,omitzero"` // for false receipts
 	Evicted bool   `json:"evicted,omitzero"`

@@ -44,16 +44,21 @@ type task struct {
 // was delivered or relayed.
 func (t *task) send(ctx context.Context) error {
 	s, a, id := t.sender, &t.attempt, t.row.State.Transfer
+	defer a.Joined()
 	t.job.update(func(s *Status) { s.State, s.Err, s.Attempts = Sending, "", s.Attempts+1 })
 	if t.row.Had == hadIfKept && s.checked.Load() == t.session {
 		if earlier := s.q.lastDelivery(sentKey(s.peer, t.row.Name, t.row.SHA256)); earlier.meets(t.row.Quality) {
 			return t.skip(earlier)
 		}
 	}
-	if t.session.Relayed() && t.row.State.Relayed != 0 && s.q.opt.Relay.Holds(ctx, s.peer) {
-		t.stillRelayed = true // the peer has yet to collect it, and a second copy would not help
-		return nil
+	if t.session.Relayed() && t.row.State.Relayed != 0 {
+		a.Joined() // others need not wait for the relay's answer
+		if t.stillRelayed = s.q.opt.Relay.Holds(ctx, s.peer); t.stillRelayed {
+			return nil // the peer has yet to collect it, and a second copy would not help
+		}
 	}
+	// After one miss the source starts afresh, which serves all that were in flight.
+	a.Lane, a.Alone = int(t.row.activeLane()), t.row.State.Misses > 1
 	if err := errors.Join(t.open(), s.ids.describe(id, a)); err != nil {
 		return t.learn(err)
 	}
@@ -155,6 +160,8 @@ func (t *task) learn(cause error) error {
 	case errors.Is(cause, delivery.ErrOtherFile):
 		next.Fingerprint = randomFingerprint()
 		return errors.Join(cause, t.renew(next, commit))
+	case reason == peerv1.Reason_REASON_UNKNOWN_REFERENCE:
+		next.Misses++
 	case reason == peerv1.Reason_REASON_UNDECODABLE, errors.Is(cause, delivery.ErrCoding):
 		next.AsBytes = true
 	case reason == peerv1.Reason_REASON_UNKNOWN_MODEL && t.attempt.Coding.Model == codec.ModelID{}:
@@ -162,7 +169,7 @@ func (t *task) learn(cause error) error {
 	case reason == peerv1.Reason_REASON_UNKNOWN_MODEL:
 		t.lacksModel = true
 	}
-	if old := t.row.State; next.Relayed == old.Relayed && next.AsBytes == old.AsBytes && next.Failure == "" {
+	if old := t.row.State; next.Relayed == old.Relayed && next.AsBytes == old.AsBytes && next.Misses == old.Misses && next.Failure == "" {
 		return cause
 	}
 	return errors.Join(cause, t.save(next, commit))

@@ -115,7 +115,13 @@ func (r *row) lane() lane {
 		return failedLane
 	case r.State.Relayed != 0:
 		return relayedLane
-	case r.large():
+	}
+	return r.activeLane()
+}
+
+// activeLane is the job's lane while it waits for an attempt.
+func (r *row) activeLane() lane {
+	if r.large() {
 		return 2*lane(r.priority()-Low) + 1
 	}
 	return 2 * lane(r.priority()-Low)

@@ -100,6 +100,7 @@ type jobState struct {
 	Priority    *Priority           `json:"priority,omitzero"`    // likewise
 	Moved       *move               `json:"moved,omitzero"`       // likewise
 	AsBytes     bool                `json:"as_bytes,omitzero"`
+	Misses      int                 `json:"misses,omitzero"`  // attempts whose reference the peer lacked
 	Relayed     uint64              `json:"relayed,omitzero"` // the attempt that a relay holds
 	Failure     string              `json:"failure,omitzero"`
 	Lost        bool                `json:"lost,omitzero"`    // the failure is that the file is gone

@@ -58,7 +58,8 @@ type sender struct {
 	// The rest belongs to the goroutine.
 	window
 	route
-	busy int // tasks
+	busy   int           // tasks
+	joined chan struct{} // closed when the last attempt has joined its source
 
 	failures  int // attempts since one passed
 	lastError error
@@ -80,6 +81,8 @@ func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 		replies: make(chan *delivery.Reply), unreached: make(chan error), changed: wake.New(), peerChanged: wake.New(),
 		window: window{byID: map[string]*slot{}}, review: wake.New(),
 	}
+	s.joined = make(chan struct{})
+	close(s.joined)
 	s.review.Raise()
 	for l := range relayedLane {
 		s.cursors[l].more = t.Files > 0
@@ -274,6 +277,8 @@ func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
 		// Asking is the cheapest way to be refused.
 		t.session, t.attempt = session, delivery.Attempt{Repeat: slot.repeat || s.failures > maxFailures}
 		t.writing = s.writing
+		joined := make(chan struct{})
+		t.attempt.After, t.attempt.Joined, s.joined = s.joined, sync.OnceFunc(func() { close(joined) }), joined
 		work, slot.repeat, slot.fresh = t.send, true, false
 	case auditing:
 		t.reply, slot.replies = slot.replies[0], slot.replies[1:]

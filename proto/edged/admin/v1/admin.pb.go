@@ -268,7 +268,9 @@ type PeerSettings struct {
 	// Whether its eviction notices count towards evicting others.
 	Witness *bool `protobuf:"varint,4,opt,name=witness,proto3,oneof" json:"witness,omitempty"`
 	// The ID of the model to code with; empty for the embedded one.
-	Model         *string `protobuf:"bytes,5,opt,name=model,proto3,oneof" json:"model,omitempty"`
+	Model *string `protobuf:"bytes,5,opt,name=model,proto3,oneof" json:"model,omitempty"`
+	// Whether pictures are coded against earlier ones (the default), both ways. Off deletes what was kept.
+	References    *bool `protobuf:"varint,6,opt,name=references,proto3,oneof" json:"references,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -336,6 +338,13 @@ func (x *PeerSettings) GetModel() string {
 		return *x.Model
 	}
 	return ""
+}
+
+func (x *PeerSettings) GetReferences() bool {
+	if x != nil && x.References != nil {
+		return *x.References
+	}
+	return false
 }
 
 type AddPeerRequest struct {
@@ -2680,13 +2689,16 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"inboxFiles\x12\x1f\n" +
 	"\vinbox_bytes\x18\x11 \x01(\x03R\n" +
 	"inboxBytes\x123\n" +
-	"\bproblems\x18\x12 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\"\xe2\x01\n" +
+	"\bproblems\x18\x12 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\"\x96\x02\n" +
 	"\fPeerSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12!\n" +
 	"\tdirection\x18\x02 \x01(\tH\x01R\tdirection\x88\x01\x01\x12\x1b\n" +
 	"\x06coding\x18\x03 \x01(\bH\x02R\x06coding\x88\x01\x01\x12\x1d\n" +
 	"\awitness\x18\x04 \x01(\bH\x03R\awitness\x88\x01\x01\x12\x19\n" +
-	"\x05model\x18\x05 \x01(\tH\x04R\x05model\x88\x01\x01B\n" +
+	"\x05model\x18\x05 \x01(\tH\x04R\x05model\x88\x01\x01\x12#\n" +
+	"\n" +
+	"references\x18\x06 \x01(\bH\x05R\n" +
+	"references\x88\x01\x01B\n" +
 	"\n" +
 	"\b_addressB\f\n" +
 	"\n" +
@@ -2694,7 +2706,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\a_codingB\n" +
 	"\n" +
 	"\b_witnessB\b\n" +
-	"\x06_model\"n\n" +
+	"\x06_modelB\r\n" +
+	"\v_references\"n\n" +
 	"\x0eAddPeerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x128\n" +

@@ -24,14 +24,15 @@ const (
 
 // Peer is a node that this one is paired with. PeerSettings explains the settings.
 type Peer struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Id        string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Address   string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	Direction string                 `protobuf:"bytes,4,opt,name=direction,proto3" json:"direction,omitempty"`
-	Coding    bool                   `protobuf:"varint,5,opt,name=coding,proto3" json:"coding,omitempty"`
-	Witness   bool                   `protobuf:"varint,6,opt,name=witness,proto3" json:"witness,omitempty"`
-	Model     string                 `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id         string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Address    string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	Direction  string                 `protobuf:"bytes,4,opt,name=direction,proto3" json:"direction,omitempty"`
+	Coding     bool                   `protobuf:"varint,5,opt,name=coding,proto3" json:"coding,omitempty"`
+	Witness    bool                   `protobuf:"varint,6,opt,name=witness,proto3" json:"witness,omitempty"`
+	Model      string                 `protobuf:"bytes,7,opt,name=model,proto3" json:"model,omitempty"`
+	References bool                   `protobuf:"varint,30,opt,name=references,proto3" json:"references,omitempty"`
 	// "connected", "idle" (connections are opened on demand), "relay" (no direct link, but a fleet's
 	// relay takes files for it), "unreachable", "cloned" (two running nodes have its ID) or "evicted".
 	State string `protobuf:"bytes,8,opt,name=state,proto3" json:"state,omitempty"`
@@ -129,6 +130,13 @@ func (x *Peer) GetModel() string {
 		return x.Model
 	}
 	return ""
+}
+
+func (x *Peer) GetReferences() bool {
+	if x != nil {
+		return x.References
+	}
+	return false
 }
 
 func (x *Peer) GetState() string {
@@ -1031,7 +1039,7 @@ var File_edged_admin_v1_types_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x03\n" +
+	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x04\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -1039,7 +1047,10 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\tdirection\x18\x04 \x01(\tR\tdirection\x12\x16\n" +
 	"\x06coding\x18\x05 \x01(\bR\x06coding\x12\x18\n" +
 	"\awitness\x18\x06 \x01(\bR\awitness\x12\x14\n" +
-	"\x05model\x18\a \x01(\tR\x05model\x12\x14\n" +
+	"\x05model\x18\a \x01(\tR\x05model\x12\x1e\n" +
+	"\n" +
+	"references\x18\x1e \x01(\bR\n" +
+	"references\x12\x14\n" +
 	"\x05state\x18\b \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\t \x01(\tR\x06reason\x12\x16\n" +
 	"\x06points\x18\n" +

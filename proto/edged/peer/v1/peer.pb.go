@@ -35,6 +35,8 @@ const (
 	Ability_ABILITY_RESUME_BY_BYTES Ability = 2
 	// It opens attempts under a shared context.
 	Ability_ABILITY_SHARED_CONTEXT Ability = 4
+	// It keeps references for the listener.
+	Ability_ABILITY_REFERENCES Ability = 8
 )
 
 // Enum value maps for Ability.
@@ -44,12 +46,14 @@ var (
 		1: "ABILITY_STREAM_V2",
 		2: "ABILITY_RESUME_BY_BYTES",
 		4: "ABILITY_SHARED_CONTEXT",
+		8: "ABILITY_REFERENCES",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
 		"ABILITY_STREAM_V2":       1,
 		"ABILITY_RESUME_BY_BYTES": 2,
 		"ABILITY_SHARED_CONTEXT":  4,
+		"ABILITY_REFERENCES":      8,
 	}
 )
 
@@ -98,6 +102,8 @@ const (
 	Reason_REASON_UNDECODABLE Reason = 5
 	// The sender has declared this transfer settled. Use a new transfer ID.
 	Reason_REASON_SETTLED Reason = 6
+	// The receiver lacks the reference. Code the file without it.
+	Reason_REASON_UNKNOWN_REFERENCE Reason = 7
 )
 
 // Enum value maps for Reason.
@@ -110,15 +116,17 @@ var (
 		4: "REASON_UNKNOWN_MODEL",
 		5: "REASON_UNDECODABLE",
 		6: "REASON_SETTLED",
+		7: "REASON_UNKNOWN_REFERENCE",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":   0,
-		"REASON_FULL":          1,
-		"REASON_NOT_ACCEPTED":  2,
-		"REASON_TOO_LARGE":     3,
-		"REASON_UNKNOWN_MODEL": 4,
-		"REASON_UNDECODABLE":   5,
-		"REASON_SETTLED":       6,
+		"REASON_UNSPECIFIED":       0,
+		"REASON_FULL":              1,
+		"REASON_NOT_ACCEPTED":      2,
+		"REASON_TOO_LARGE":         3,
+		"REASON_UNKNOWN_MODEL":     4,
+		"REASON_UNDECODABLE":       5,
+		"REASON_SETTLED":           6,
+		"REASON_UNKNOWN_REFERENCE": 7,
 	}
 )
 
@@ -1176,7 +1184,10 @@ type Header struct {
 	Again bool `protobuf:"varint,11,opt,name=again,proto3" json:"again,omitempty"`
 	// Ranges of counters above the floor that are settled too, as pairs: the
 	// distance from the floor, and the length.
-	Settled       []uint64 `protobuf:"varint,12,rep,packed,name=settled,proto3" json:"settled,omitempty"`
+	Settled []uint64 `protobuf:"varint,12,rep,packed,name=settled,proto3" json:"settled,omitempty"`
+	// If not 0, it names the run of pictures that the file belongs to. The receiver
+	// keeps what it learns from the file, and the stream may need what it learnt before.
+	Source        uint32 `protobuf:"fixed32,13,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1295,6 +1306,13 @@ func (x *Header) GetSettled() []uint64 {
 	return nil
 }
 
+func (x *Header) GetSource() uint32 {
+	if x != nil {
+		return x.Source
+	}
+	return 0
+}
+
 // Coding is the sender's note to itself of how it coded this attempt. The
 // receiver copies it into the receipt, so that a receipt for an earlier attempt
 // is audited against what that attempt carried.
@@ -1307,7 +1325,9 @@ type Coding struct {
 	// The file was not compressed at all.
 	Raw bool `protobuf:"varint,3,opt,name=raw,proto3" json:"raw,omitempty"`
 	// How many versions past the first the codec's stream was allowed to be.
-	LaterVersion  uint32 `protobuf:"varint,4,opt,name=later_version,json=laterVersion,proto3" json:"later_version,omitempty"`
+	LaterVersion uint32 `protobuf:"varint,4,opt,name=later_version,json=laterVersion,proto3" json:"later_version,omitempty"`
+	// Added by the receiver: the stream needed a reference, so its samples are bytes of the file.
+	Referenced    bool `protobuf:"varint,5,opt,name=referenced,proto3" json:"referenced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1368,6 +1388,13 @@ func (x *Coding) GetLaterVersion() uint32 {
 		return x.LaterVersion
 	}
 	return 0
+}
+
+func (x *Coding) GetReferenced() bool {
+	if x != nil {
+		return x.Referenced
+	}
+	return false
 }
 
 // Start follows an Answer of Held.
@@ -1606,7 +1633,9 @@ type Answer struct {
 	// Over a relay, where there is no hello: as in Introduction.
 	Abilities uint64 `protobuf:"varint,6,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	// The shared context that the attempt brought, if the receiver has stored it.
-	Context       uint64 `protobuf:"fixed64,7,opt,name=context,proto3" json:"context,omitempty"`
+	Context uint64 `protobuf:"fixed64,7,opt,name=context,proto3" json:"context,omitempty"`
+	// With a receipt: the receiver will keep no reference for the header's source.
+	Declined      bool `protobuf:"varint,8,opt,name=declined,proto3" json:"declined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1701,6 +1730,13 @@ func (x *Answer) GetContext() uint64 {
 		return x.Context
 	}
 	return 0
+}
+
+func (x *Answer) GetDeclined() bool {
+	if x != nil {
+		return x.Declined
+	}
+	return false
 }
 
 type isAnswer_Body interface {
@@ -2244,7 +2280,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\xe1\x02\n" +
+	"\x04body\"\xf9\x02\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
@@ -2259,13 +2295,17 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\vfingerprint\x18\n" +
 	" \x01(\fR\vfingerprint\x12\x14\n" +
 	"\x05again\x18\v \x01(\bR\x05again\x12\x18\n" +
-	"\asettled\x18\f \x03(\x04R\asettledB\v\n" +
-	"\t_modified\"p\n" +
+	"\asettled\x18\f \x03(\x04R\asettled\x12\x16\n" +
+	"\x06source\x18\r \x01(\aR\x06sourceB\v\n" +
+	"\t_modified\"\x90\x01\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
 	"\bas_bytes\x18\x02 \x01(\bR\aasBytes\x12\x10\n" +
 	"\x03raw\x18\x03 \x01(\bR\x03raw\x12#\n" +
-	"\rlater_version\x18\x04 \x01(\rR\flaterVersion\"\x1f\n" +
+	"\rlater_version\x18\x04 \x01(\rR\flaterVersion\x12\x1e\n" +
+	"\n" +
+	"referenced\x18\x05 \x01(\bR\n" +
+	"referenced\"\x1f\n" +
 	"\x05Start\x12\x16\n" +
 	"\x06resume\x18\x01 \x01(\bR\x06resume\"/\n" +
 	"\x05Frame\x12\x12\n" +
@@ -2277,7 +2317,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05Reply\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x16\n" +
-	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\xa0\x02\n" +
+	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\xbc\x02\n" +
 	"\x06Answer\x121\n" +
 	"\areceipt\x18\x01 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\areceipt\x12)\n" +
 	"\x04held\x18\x02 \x01(\v2\x13.edged.peer.v1.HeldH\x00R\x04held\x122\n" +
@@ -2285,7 +2325,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04mark\x18\x04 \x01(\v2\x13.edged.peer.v1.MarkR\x04mark\x12\x1b\n" +
 	"\tstored_as\x18\x05 \x01(\tR\bstoredAs\x12\x1c\n" +
 	"\tabilities\x18\x06 \x01(\x04R\tabilities\x12\x18\n" +
-	"\acontext\x18\a \x01(\x06R\acontextB\x06\n" +
+	"\acontext\x18\a \x01(\x06R\acontext\x12\x1a\n" +
+	"\bdeclined\x18\b \x01(\bR\bdeclinedB\x06\n" +
 	"\x04body\"\xc3\x01\n" +
 	"\aReceipt\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\fR\asubject\x12\x14\n" +
@@ -2318,12 +2359,13 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04name\x18\x05 \x01(\fR\x04name\x12\x12\n" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
-	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*r\n" +
+	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*\x8a\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
 	"\x17ABILITY_RESUME_BY_BYTES\x10\x02\x12\x1a\n" +
-	"\x16ABILITY_SHARED_CONTEXT\x10\x04*\xa6\x01\n" +
+	"\x16ABILITY_SHARED_CONTEXT\x10\x04\x12\x16\n" +
+	"\x12ABILITY_REFERENCES\x10\b*\xc4\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vREASON_FULL\x10\x01\x12\x17\n" +
@@ -2331,7 +2373,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x10REASON_TOO_LARGE\x10\x03\x12\x18\n" +
 	"\x14REASON_UNKNOWN_MODEL\x10\x04\x12\x16\n" +
 	"\x12REASON_UNDECODABLE\x10\x05\x12\x12\n" +
-	"\x0eREASON_SETTLED\x10\x062^\n" +
+	"\x0eREASON_SETTLED\x10\x06\x12\x1c\n" +
+	"\x18REASON_UNKNOWN_REFERENCE\x10\a2^\n" +
 	"\vPeerService\x12O\n" +
 	"\bExchange\x12\x1e.edged.peer.v1.ExchangeRequest\x1a\x1f.edged.peer.v1.ExchangeResponse(\x010\x01B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
 

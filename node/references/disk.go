@@ -1,0 +1,178 @@
+package references
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/internal/durable"
+)
+
+// A role is what one of a source's files is for.
+type role int
+
+const (
+	ahead    role = iota // the newest reference, which memory had no room for
+	current              // empty if the source is only known to exist
+	previous             // for a sender that was stopped before it could write the current one
+	roles
+)
+
+// A file is the magic line, and the marshalled reference wrapped by the store
+// key. Its name is PEER.SOURCE.ROLE.ID. None is synced: a torn one fails to open.
+type file struct {
+	id     codec.ReferenceID
+	size   int64
+	exists bool
+}
+
+const magic = "edged references v1\n"
+
+// A disk is a Store's folder. The Store's lock guards it.
+type disk struct {
+	dir         string
+	fs          *durable.FS
+	key         seal.Secret
+	log         *slog.Logger
+	used, limit int64
+}
+
+func newDisk(opt Options) disk {
+	return disk{dir: filepath.Join(opt.DB.Dir(), opt.Folder), fs: opt.DB.FS(), key: opt.DB.StoreKey(), log: opt.Log, limit: opt.Limit}
+}
+
+func (d *disk) path(key Key, r role, id codec.ReferenceID) string {
+	return filepath.Join(d.dir, fmt.Sprintf("%s.%08x.%d.%s", key.Peer, key.Source, r, id))
+}
+
+// label ties a file to its peer, so that no reference is ever shared between two.
+func label(key Key) string { return fmt.Sprint(magic, key.Peer, key.Source) }
+
+// list reads the folder, and deletes what has no place in it.
+func (d *disk) list() map[Key][roles]file {
+	all := map[Key][roles]file{}
+	entries, _ := os.ReadDir(d.dir) // what cannot be read is not there
+	for _, entry := range entries {
+		key, r, id, ok := parseName(entry.Name())
+		info, err := entry.Info()
+		files := all[key]
+		if !ok || err != nil || r == ahead || files[r].exists {
+			_ = d.fs.Remove(filepath.Join(d.dir, entry.Name()))
+			continue
+		}
+		files[r] = file{id, info.Size(), true}
+		all[key], d.used = files, d.used+info.Size()
+	}
+	return all
+}
+
+func parseName(name string) (key Key, r role, id codec.ReferenceID, ok bool) {
+	var peer, digits string
+	_, scanErr := fmt.Sscanf(strings.ReplaceAll(name, ".", " "), "%s %x %d %s", &peer, &key.Source, &r, &digits)
+	raw, hexErr := hex.DecodeString(digits)
+	var idErr error
+	key.Peer, idErr = identity.ParseID(peer)
+	ok = errors.Join(scanErr, hexErr, idErr) == nil && copy(id[:], raw) == len(id) && r >= 0 && r < roles
+	return key, r, id, ok
+}
+
+// overLimit also reports true if references take more than a tenth of the room
+// that is left for files.
+func (d *disk) overLimit() bool {
+	return d.used > d.limit || d.used > 0 && d.fs.Room(d.dir, 9*d.used) != nil
+}
+
+// read returns nil for a damaged file, and deletes it.
+func (d *disk) read(src *source, r role) *codec.Reference {
+	f := src.files[r]
+	content, err := os.ReadFile(d.path(src.key, r, f.id))
+	if err == nil {
+		content, err = d.key.Unwrap(label(src.key), bytes.TrimPrefix(content, []byte(magic)))
+	}
+	var ref *codec.Reference
+	if err == nil {
+		ref, err = codec.ParseReference(content)
+	}
+	if err != nil || ref.ID() != f.id {
+		d.log.Debug("a reference is lost", "peer", src.key.Peer.Short(), "err", err)
+		d.remove(src, r)
+		return nil
+	}
+	return ref
+}
+
+// write stores ref, or an empty file for nil. A failure costs only the reference.
+func (d *disk) write(src *source, r role, ref *codec.Reference) {
+	if d.remove(src, r); ref != nil && d.limit == 0 {
+		return
+	}
+	f := file{exists: true}
+	if ref != nil {
+		f.id = ref.ID()
+	}
+	err := d.fs.MkdirAll(d.dir, 0o700)
+	var out *durable.File
+	if err == nil {
+		out, err = d.fs.Create(d.path(src.key, r, f.id), 0o600)
+	}
+	if err == nil {
+		f.size, err = d.fill(out.Limited(), src.key, ref)
+		src.files[r], d.used, err = f, d.used+f.size, errors.Join(err, out.Close())
+	}
+	if err != nil {
+		d.log.Debug("cannot store a reference", "peer", src.key.Peer.Short(), "err", err)
+		d.remove(src, r)
+	}
+}
+
+func (d *disk) fill(w io.Writer, key Key, ref *codec.Reference) (int64, error) {
+	if ref == nil {
+		return 0, nil
+	}
+	plain, err := ref.MarshalBinary()
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(w, io.MultiReader(strings.NewReader(magic), bytes.NewReader(d.key.Wrap(label(key), plain))))
+}
+
+// promote makes one of a source's files the current one.
+func (d *disk) promote(src *source, r role) {
+	if r == current || !src.files[r].exists {
+		return
+	}
+	if r == previous {
+		d.remove(src, current)
+	}
+	d.move(src, current, previous)
+	d.move(src, r, current)
+}
+
+func (d *disk) move(src *source, from, to role) {
+	f := src.files[from]
+	if !f.exists {
+		return
+	}
+	d.remove(src, to)
+	if d.fs.Rename(d.path(src.key, from, f.id), d.path(src.key, to, f.id)) != nil {
+		d.remove(src, from)
+		return
+	}
+	src.files[to], src.files[from] = f, file{}
+}
+
+func (d *disk) remove(src *source, r role) {
+	if f := src.files[r]; f.exists {
+		_ = d.fs.Remove(d.path(src.key, r, f.id)) // else the next run finds it
+		src.files[r], d.used = file{}, d.used-f.size
+	}
+}
