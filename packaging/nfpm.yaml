@@ -22,6 +22,8 @@ contents:
     type: config|noreplace
   - src: packaging/edged.service
     dst: /usr/lib/systemd/system/edged.service
+  - src: packaging/edged.rules.yml
+    dst: /usr/share/edged/edged.rules.yml
   - src: dist/share/man/*.1.gz
     dst: /usr/share/man/man1/
   - src: dist/share/edgectl.bash

@@ -21,7 +21,7 @@ const (
 	heartbeatRuns = 10
 
 	// These keep a report within one message.
-	maxProblems, maxText, maxSightings = 8, 240, 4000
+	maxProblems, maxText, maxSightings = 8, 240, 3600
 	maxPlainReport                     = 8 << 10 // one without sightings
 )
 

@@ -52,6 +52,7 @@ func newScene(t *testing.T) scene {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		return stallingConn{conn, &allowance, t.Context()}, err
 	}})
+	office.Health().Set("watch:/srv", markup, markup)
 	away := identity.Generate().ID()
 	must(t, office.Peers().Add(peers.Peer{Name: "camera", ID: camera.ID()}))
 	must(t, office.Peers().Add(peers.Peer{Name: "away", ID: away}))
@@ -190,9 +191,22 @@ func (s scene) testMetrics(t *testing.T) {
 	for _, want := range []string{
 		`edged_inbox_files 2`, `edged_queued_files{peer="away"} 1`, `edged_queued_bytes{peer="away"} 6`,
 		`edged_delivered_files_total{peer="camera"} 1`, `edged_peer_connected{peer="camera"} 1`, `edged_peer_evicted{peer="away"} 0`,
+		`edged_problems 1`, `edged_problem{kind="watch"} 1`,
 	} {
 		if !strings.Contains(metrics, "\n"+want+"\n") {
 			t.Errorf("no %s in\n%s", want, metrics)
+		}
+	}
+}
+
+func TestAlertRulesNameOnlyMetricsThatExist(t *testing.T) {
+	rules, err := os.ReadFile("../../packaging/edged.rules.yml")
+	must(t, err)
+	source, err := os.ReadFile("metrics.go")
+	must(t, err)
+	for _, match := range regexp.MustCompile(`edged_(\w+)`).FindAllSubmatch(rules, -1) {
+		if !bytes.Contains(source, []byte(`"`+string(match[1])+`"`)) {
+			t.Errorf("there is no metric %s", match[0])
 		}
 	}
 }

@@ -1,0 +1,57 @@
+package settings
+
+import (
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/prototext"
+	"google.golang.org/protobuf/proto"
+
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+)
+
+// How settings travel, and what a gateway refuses, is tested in package fleet.
+
+func TestLaterFilesOverrideEarlierOnes(t *testing.T) {
+	got, want := new(fleetv1.Settings), new(fleetv1.Settings)
+	for _, text := range []string{
+		"bandwidth_limit = '50 kB/s'\r\n[[watch]]\r\npath = '/a'\r\nto = '@hubs'\r\n[[watch]]\r\npath = '/b'\r\nto = ['x', 'any@hubs']\r\npriority = 'low'",
+		"bandwidth_limit = 0\n[[watch]]\npath = '/a/'\nto = 'office'\ndelete = true",
+		"# nothing",
+	} {
+		s, err := parse([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		merge(got, s)
+	}
+	err := prototext.Unmarshal([]byte(`bandwidth_limit: 0
+		watches {path: "/b" to: ["x", "any@hubs"] priority: "low"} watches {path: "/a/" to: "office" delete: true}`), want)
+	if err != nil || !proto.Equal(got, want) {
+		t.Errorf("got %v, want %v (%v)", got, want, err)
+	}
+}
+
+func TestAWrongFileIsRefusedWithItsCause(t *testing.T) {
+	const watch = "[[watch]]\npath = '/a'\nto = 'x'\n"
+	for text, cause := range map[string]string{
+		"\nlisten = 'off'":                          `line 2: "listen" cannot be set from afar`,
+		"managed = ['/']":                           "cannot be set from afar",
+		"bandwidth_limit = 5 kB":                    "line 1",
+		"bandwidth_limit = '8 Mbit'":                "bytes a second",
+		"bandwidth_limit = '1 kB/s'":                "could cut the gateway off",
+		"[[watch]]\npath = 'a'\nto = 'x'":           "absolute path",
+		"[[watch]]\npath = '/a'":                    "where the files of /a go",
+		"[[watch]]\npath = '/a'\nto = 'some@hubs'":  "any@group",
+		watch + watch:                               "watched twice",
+		watch + "fidelity = 'best'":                 "best",
+		watch + "fidelity = 'text'\ndelete = true":  "would be lost",
+		watch + "priority = 'high'":                 "urgent",
+		watch + "colour = true":                     "line 4",
+		strings.Repeat("# padding\n", maxFile/10+1): "more than",
+	} {
+		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%.60q: got %v, want %q", text, err, cause)
+		}
+	}
+}
