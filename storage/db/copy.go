@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/edged/edged/internal/durable"
 )
@@ -28,7 +29,7 @@ func (c *secondCopy) follow(all source, changes []record) error {
 	var err error
 	guarded := changesGuarded(changes)
 	switch {
-	case c.file == nil || c.room < 0:
+	case c.file == nil || c.room < 0 || slices.ContainsFunc(changes, record.isKeys): // a log would keep the retired keys
 		err = c.rewrite(all)
 	case len(changes) > 0:
 		if guarded {

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
@@ -93,6 +94,8 @@ func (k *keyring) record() record {
 	value, _ := json.Marshal(stored)
 	return record{nodeBucket, keysKey, value}
 }
+
+func (r record) isKeys() bool { return r.bucket == nodeBucket && bytes.Equal(r.key, keysKey) }
 
 func parseKeys(value []byte) (stored storedKeys, err error) {
 	if err := json.Unmarshal(value, &stored); err != nil {
