@@ -14,46 +14,49 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/picture"
 	"github.com/edged/edged/storage/inbox"
 )
+
+const thumbnailSide = 320
 
 // A received file never reaches the browser. Every picture is a JPEG made here from its samples.
 
 func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
-	var picture []byte
+	var drawn []byte
 	for _, a := range s.service.Node.Previews() {
 		if a.Key != r.PathValue("key") || a.Preview == nil {
 			continue
 		}
 		if preview, err := a.Preview(r.Context()); err == nil {
-			picture = encode(preview)
+			drawn = encode(preview)
 		}
 	}
-	servePicture(w, picture)
+	servePicture(w, drawn)
 }
 
 func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request) {
-	var picture []byte
+	var drawn []byte
 	in := s.service.Node.Inbox()
 	seq, _ := strconv.ParseUint(r.PathValue("seq"), 10, 64)
 	if a, err := in.Get(seq); err == nil {
-		picture = s.thumbnails.get(r.Context(), s.service.Node.ReceiveBudget(), in.Dir(), a)
+		drawn = s.thumbnails.get(r.Context(), s.service.Node.ReceiveBudget(), in.Dir(), a)
 	}
-	servePicture(w, picture)
+	servePicture(w, drawn)
 }
 
-func servePicture(w http.ResponseWriter, picture []byte) {
-	if picture == nil {
+func servePicture(w http.ResponseWriter, drawn []byte) {
+	if drawn == nil {
 		http.Error(w, "There is no picture of this file.", http.StatusNotFound)
 		return
 	}
 	w.Header().Set("Content-Type", "image/jpeg")
-	_, _ = w.Write(picture)
+	_, _ = w.Write(drawn)
 }
 
-func encode(picture image.Image) []byte {
+func encode(m image.Image) []byte {
 	var b bytes.Buffer
-	if picture == nil || jpeg.Encode(&b, picture, nil) != nil {
+	if jpeg.Encode(&b, m, nil) != nil {
 		return nil
 	}
 	return b.Bytes()
@@ -72,17 +75,19 @@ func newThumbnails() *thumbnails {
 func (t *thumbnails) get(ctx context.Context, budget *codec.Budget, dir string, a inbox.Arrival) []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if picture, ok := t.newest[a.Seq]; ok {
-		return picture
+	if thumbnail, ok := t.newest[a.Seq]; ok {
+		return thumbnail
 	}
 	file, err := os.OpenInRoot(dir, a.Path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	var picture []byte
-	err = budget.Lend(ctx, thumbnailMemory, func(memory int64) {
-		picture = encode(thumbnail(io.NewSectionReader(file, 0, a.Size), memory))
+	var thumbnail []byte
+	err = budget.Lend(ctx, picture.Memory, func(memory int64) {
+		if small, err := picture.Draw(io.NewSectionReader(file, 0, a.Size), thumbnailSide, memory); err == nil {
+			thumbnail = encode(small)
+		}
 	})
 	if err != nil { // the browser left while this waited its turn
 		return nil
@@ -90,6 +95,6 @@ func (t *thumbnails) get(ctx context.Context, budget *codec.Budget, dir string, 
 	if len(t.newest) >= 2*shownFiles {
 		delete(t.newest, slices.Min(slices.Collect(maps.Keys(t.newest))))
 	}
-	t.newest[a.Seq] = picture
-	return picture
+	t.newest[a.Seq] = thumbnail
+	return thumbnail
 }

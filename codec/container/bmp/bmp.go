@@ -154,21 +154,24 @@ func (h *header) direct(m *flat.Image, channels int, reorder func([]uint16)) {
 	}
 }
 
+func (h *header) colours() int { return min(len(h.palette)/h.colourSize, 1<<h.bits) }
+
+func (h *header) colour(i int) (r, g, b int) {
+	c := h.palette[i*h.colourSize:]
+	return int(c[2]), int(c[1]), int(c[0])
+}
+
 func (h *header) indexed(m *flat.Image) {
-	colour := func(i int) (r, g, b int) {
-		c := h.palette[i*h.colourSize:]
-		return int(c[2]), int(c[1]), int(c[0])
-	}
-	colours := min(len(h.palette)/h.colourSize, 1<<h.bits)
+	colours := h.colours()
 	// BMP has no grey mode: cameras write a ramp, whose indices are grey levels.
 	ramp := colours == 256
 	for i := range colours {
-		r, g, b := colour(i)
+		r, g, b := h.colour(i)
 		ramp = ramp && r == i && g == i && b == i
 	}
 	m.Layout = pack.Layout{Bits: h.bits}
 	if !ramp {
-		m.Layout.Palette, m.Keep = pack.SortPalette(colours, colour), 1
+		m.Layout.Palette, m.Keep = pack.SortPalette(colours, h.colour), 1
 	}
 	h.direct(m, 1, func([]uint16) {})
 }

@@ -21,10 +21,7 @@ func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) 
 	if err != nil || d.pixelSize != undefinedLength {
 		return nest.Found{}, err
 	}
-	rle := RLE{signed: d.number(signed, 0) == 1, shape: container.Shape{
-		Width: d.number(columnCount, 0), Height: d.number(rowCount, 0),
-		Channels: d.number(samplesPerPixel, 1), Depth: d.number(bitsAllocated, 0),
-	}}
+	rle := d.rle()
 	isRLE := d.text(transferSyntax) == rleSyntax
 	all, err := readFrames(file, d.pixelOffset, isRLE, mem)
 	if err != nil || isRLE && rle.shape.Check() != nil {
@@ -41,6 +38,13 @@ func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) 
 		}
 	}
 	return nest.Found{Spans: append(spans, jpegs.Spans()...)}, nil
+}
+
+func (d *dataSet) rle() RLE {
+	return RLE{signed: d.number(signed, 0) == 1, shape: container.Shape{
+		Width: d.number(columnCount, 0), Height: d.number(rowCount, 0),
+		Channels: d.number(samplesPerPixel, 1), Depth: d.number(bitsAllocated, 0),
+	}}
 }
 
 // readFrames returns the fragments of each frame. A frame of RLE has one, and

@@ -28,3 +28,13 @@ func SortPalette(n int, colour func(i int) (r, g, b int)) *Palette {
 	}
 	return p
 }
+
+// Colours lists the colours of the first n indices in the order of their samples.
+func (p *Palette) Colours(n int, colour func(i int) (r, g, b int)) [][3]uint8 {
+	colours := make([][3]uint8, len(p.index))
+	for rank, i := range p.index[:n] {
+		r, g, b := colour(int(i))
+		colours[rank] = [3]uint8{uint8(r), uint8(g), uint8(b)}
+	}
+	return colours
+}

@@ -1,0 +1,44 @@
+package container
+
+import "io"
+
+// A View is a file's first picture, with what it takes to show it. It has a
+// Raster or else JPEGs.
+type View struct {
+	*Raster
+	Model ColourModel
+	Alpha bool // the last channel is opacity
+	// Palette, if set, holds the red, green and blue of each sample.
+	Palette [][3]uint8
+
+	JPEGs []Tile
+	Size  [2]int // of the picture that they make up, if there are several
+
+	Orientation int // as in TIFF and EXIF; 0 if none is given
+}
+
+// A Tile is a JPEG that lies at some place in a picture.
+type Tile struct {
+	File *io.SectionReader
+	X, Y int
+}
+
+// A ColourModel says what a picture's channels mean.
+type ColourModel uint8
+
+// The colour models.
+const (
+	Direct   ColourModel = iota // grey or RGB; for a JPEG, what it says itself
+	RGB                         // even if a JPEG does not say so
+	Grey                        // the first channel alone
+	Inverted                    // likewise, and the least is white
+	YCbCr
+	YCbCr422 // two pixels: their lumas, then the chromas that they share
+	CMYK
+	Mosaic // four colour filters in an unknown order
+)
+
+// A Viewer is a Format that can show a file. The other formats' first raster is Direct.
+type Viewer interface {
+	View(file *io.SectionReader, mem *Allowance) (*View, error)
+}

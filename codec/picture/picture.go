@@ -1,0 +1,127 @@
+// Package picture draws any image that edged can decode small and upright, for
+// previews and thumbnails. The files may come from peers, and may be forged.
+package picture
+
+import (
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	"image/gif"
+	"image/png"
+	"io"
+	"iter"
+
+	"golang.org/x/image/webp"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
+)
+
+// Memory is enough to draw any JPEG of up to about 100 MB, and other images of 25 megapixels.
+const Memory = 128 << 20
+
+var errEmpty = errors.New("the image has no pixels")
+
+// A source is a picture that is read once, from the top. A row is red, green and
+// blue for each pixel, and is valid until the next.
+type source struct {
+	width, height int
+	rows          iter.Seq[[]uint8]
+	orientation   int
+}
+
+// Draw returns a file's first picture over white, with no side longer than side.
+// It takes about so much memory at most.
+func Draw(file *io.SectionReader, side int, memory int64) (_ *image.RGBA, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", codec.ErrInternal, cause)
+		}
+	}()
+	src, err := open(file, side, container.NewAllowance(memory))
+	if err != nil {
+		return nil, err
+	}
+	if src.width < 1 || src.height < 1 {
+		return nil, errEmpty
+	}
+	return shrink(src, side), nil
+}
+
+func open(file *io.SectionReader, side int, mem *container.Allowance) (*source, error) {
+	head := make([]byte, 12)
+	_, _ = file.ReadAt(head, 0) // a file that cannot be read fails again below
+	switch {
+	case string(head[:4]) == "GIF8":
+		return decode(file, mem, gif.DecodeConfig, gif.Decode)
+	case string(head[:4]) == "RIFF" && string(head[8:]) == "WEBP":
+		return decode(file, mem, webp.DecodeConfig, webp.Decode)
+	case string(head[:4]) == "\x89PNG":
+		return decode(file, mem, png.DecodeConfig, png.Decode)
+	}
+	v, err := codec.View(file, mem)
+	switch {
+	case err != nil:
+		return nil, err
+	case v.Raster != nil:
+		return fromRaster(v), nil
+	case len(v.JPEGs) == 1:
+		return fromJPEG(v, side, mem)
+	}
+	return fromTiles(v, side, mem)
+}
+
+// decode reads a whole image with a library.
+func decode(file *io.SectionReader, mem *container.Allowance,
+	readConfig func(io.Reader) (image.Config, error), read func(io.Reader) (image.Image, error),
+) (*source, error) {
+	c, err := readConfig(io.NewSectionReader(file, 0, file.Size()))
+	if err != nil {
+		return nil, err
+	}
+	perPixel := int64(5)
+	if _, paletted := c.ColorModel.(color.Palette); paletted || c.ColorModel == color.YCbCrModel {
+		perPixel = 2
+	} else if c.ColorModel == color.Gray16Model || c.ColorModel == color.RGBA64Model || c.ColorModel == color.NRGBA64Model {
+		perPixel = 10
+	}
+	if max(c.Width, c.Height) > container.MaxSide {
+		return nil, errors.New("the image is too wide or too high")
+	}
+	if err := mem.Take(perPixel * int64(c.Width) * int64(c.Height+4)); err != nil {
+		return nil, err
+	}
+	full, err := read(io.NewSectionReader(file, 0, file.Size()))
+	if err != nil {
+		return nil, err
+	}
+	return fromImage(full), nil
+}
+
+func fromImage(full image.Image) *source {
+	b := full.Bounds()
+	levels := linear(0, 0xffff, 0xffff)
+	if deep, ok := full.(*image.Gray16); ok {
+		levels = stretch(0xffff, len(deep.Pix)/2, func(i int) uint16 { return uint16(deep.Pix[2*i])<<8 | uint16(deep.Pix[2*i+1]) })
+	}
+	pixels := full.(image.RGBA64Image) // as all of these libraries' images are
+	return &source{width: b.Dx(), height: b.Dy(), rows: eachRow(b.Dx(), b.Dy(), func(x, y int) [3]uint8 {
+		c := pixels.RGBA64At(b.Min.X+x, b.Min.Y+y)
+		return [3]uint8{levels[c.R+^c.A], levels[c.G+^c.A], levels[c.B+^c.A]}
+	})}
+}
+
+func eachRow(width, height int, at func(x, y int) [3]uint8) iter.Seq[[]uint8] {
+	return func(yield func([]uint8) bool) {
+		row := make([]uint8, 3*width)
+		for y := range height {
+			for x := range width {
+				*(*[3]uint8)(row[3*x:]) = at(x, y)
+			}
+			if !yield(row) {
+				return
+			}
+		}
+	}
+}
