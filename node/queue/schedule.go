@@ -38,6 +38,7 @@ type candidate struct {
 
 	stage     stage
 	parked    bool      // it has failed or is with a relay, so no attempt is wanted
+	asks      bool      // its attempt first asks what the peer holds
 	hasReply  bool      // to audit
 	fresh     bool      // it has just come, or the operator has asked for it
 	failures  int       // in a row, without getting further
@@ -77,13 +78,13 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 	var count [changing + 1]int
 	var flying [2]int
 	var writers [Urgent - Low + 1][2]int // of that priority or higher
-	var foremost *candidate              // of the writers
+	var foremost *candidate              // of the writers, but for small ones that spend their time on a round trip
 	for _, c := range jobs {
 		count[c.stage]++
 		if c.stage == writing || c.stage == awaiting {
 			flying[c.size()]++
 		}
-		if c.stage == writing && (foremost == nil || before(c, foremost, false)) {
+		if c.stage == writing && (c.large || !c.asks) && (foremost == nil || before(c, foremost, false)) {
 			foremost = c
 		}
 		for p := Low; c.stage == writing && p <= c.priority; p++ {

@@ -62,6 +62,8 @@ func TestNext(t *testing.T) {
 			at:   linked, pick: 0, then: writing,
 		},
 		{name: "the protocol's limit holds for those too", jobs: append(jobs{{priority: Urgent}}, times(64, candidate{stage: awaiting})...), at: linked, pick: none},
+		{name: "the newest has the link to itself", jobs: jobs{{newestFirst: true, rank: 2}, {rank: 1, stage: writing}}, at: linked, pick: none},
+		{name: "unless it is small and asks first", jobs: jobs{{newestFirst: true, rank: 2}, {rank: 1, stage: writing, asks: true}}, at: linked, pick: 0, then: writing},
 
 		{name: "a failing peer waits for a probe", jobs: jobs{{}, {failures: 1}}, at: throttled, pick: none, wake: soon},
 		{name: "a new file is tried at once", jobs: jobs{{}, {rank: 1, fresh: true}}, at: throttled, pick: 1, then: writing, wake: soon},

@@ -276,7 +276,7 @@ func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
 		}
 		// Asking is the cheapest way to be refused.
 		t.session, t.attempt = session, delivery.Attempt{Repeat: slot.repeat || s.failures > maxFailures}
-		t.writing = s.writing
+		t.writing, slot.asks = s.writing, t.attempt.Repeat && !session.Relayed()
 		joined := make(chan struct{})
 		t.attempt.After, t.attempt.Joined, s.joined = s.joined, sync.OnceFunc(func() { close(joined) }), joined
 		work, slot.repeat, slot.fresh = t.send, true, false
