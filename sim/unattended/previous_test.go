@@ -4,9 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/edged/edged/node/fleet/broker"
-	"github.com/edged/edged/node/fleet/fleettest"
 )
 
 // previousVariable names a folder with edged and edgectl of release 0.1.0. .ci/run builds them.
@@ -83,24 +80,8 @@ func TestPreviousReleaseDeliversBothWaysAndResumes(t *testing.T) {
 
 func TestPreviousReleaseDeliversBothWaysThroughTheRelay(t *testing.T) {
 	bothWays(t, func(t *testing.T, cam, hub *daemon) {
-		out := filepath.Join(t.TempDir(), "nats")
-		hub.ctl("fleet", "init", hub.name, "--server", fleettest.Addresses(1)[0], "--out", out)
-		server, err := fleettest.Command(out, broker.ConfigFile(0))
-		check(t, err)
-		check(t, server.Start())
-		t.Cleanup(func() {
-			_ = server.Process.Kill()
-			_ = server.Wait() // it was killed
-		})
-		token := hub.ctl("fleet", "invite", cam.name)[0]["token"].(string)
-		eventually(t, "the camera has joined", func() bool {
-			_, err := cam.try("fleet", "join", token)
-			return err == nil
-		})
-		eventually(t, "the camera knows the hub", func() bool {
-			_, err := cam.try("peer", "show", hub.name)
-			return err == nil
-		})
+		startFleet(t, hub)
+		enrol(t, hub, cam)
 		exchangePictures(t, cam, hub)
 	})
 }

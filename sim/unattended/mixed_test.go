@@ -1,0 +1,76 @@
+package unattended_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/edged/edged/node/fleet/broker"
+	"github.com/edged/edged/node/fleet/fleettest"
+)
+
+// startFleet makes a daemon the owner of a fleet, and runs its server.
+func startFleet(t *testing.T, owner *daemon) {
+	out := filepath.Join(t.TempDir(), "nats")
+	owner.ctl("fleet", "init", owner.name, "--server", fleettest.Addresses(1)[0], "--out", out)
+	server, err := fleettest.Command(out, broker.ConfigFile(0))
+	check(t, err)
+	check(t, server.Start())
+	t.Cleanup(func() {
+		_ = server.Process.Kill()
+		_ = server.Wait() // it was killed
+	})
+}
+
+func enrol(t *testing.T, owner, member *daemon) {
+	token := owner.ctl("fleet", "invite", member.name)[0]["token"].(string)
+	eventually(t, member.name+" has joined", func() bool {
+		_, err := member.try("fleet", "join", token)
+		return err == nil
+	})
+	member.prints(owner.name, "peer", "list")
+}
+
+// prints waits until a command's output has some text.
+func (d *daemon) prints(text string, command ...string) {
+	d.t.Helper()
+	eventually(d.t, fmt.Sprint(d.name, command, " prints ", text), func() bool {
+		lines, _ := d.try(command...)
+		return strings.Contains(fmt.Sprint(lines), text)
+	})
+}
+
+func TestAFleetOfThePreviousReleaseIsUpgradedOneNodeAtATime(t *testing.T) {
+	previous := os.Getenv(previousVariable)
+	if previous == "" {
+		t.Skip(previousVariable + " names no folder with the programs of 0.1.0")
+	}
+	t.Parallel()
+	owner, first, last := newDaemon(t, "owner", brisk...), newDaemon(t, "first", brisk...), newDaemon(t, "last", brisk...)
+	owner.bin, last.bin = previous, previous
+	owner.start()
+	first.start()
+	last.start()
+	startFleet(t, owner)
+	enrol(t, owner, first)
+	enrol(t, owner, last)
+	first.prints("last", "peer", "list")
+	exchangePictures(t, first, owner)
+	first.prints("problems:[]", "status")
+
+	owner.bin = bin
+	owner.restart()
+	file := filepath.Join(t.TempDir(), "settings.toml")
+	write(t, file, []byte(`bandwidth_limit = "9 MB/s"`))
+	owner.ctl("fleet", "configure", "@default", file, "--wait", "0s")
+	owner.prints("map[name:first refusal: state:applied] map[name:last refusal: state:waiting]", "fleet", "configure", "@default")
+	exchangePictures(t, last, owner)
+	owner.ctl("fleet", "revoke", "first")
+	last.prints("state:evicted", "peer", "list")
+
+	last.bin = bin
+	last.restart()
+	owner.prints("map[name:last refusal: state:applied]", "fleet", "configure", "@default")
+}
