@@ -118,3 +118,16 @@ func TestDiscardFreesItsRangeAndNoOther(t *testing.T) {
 		t.Errorf("the file takes %d bytes, or differs outside the range", used)
 	}
 }
+
+func TestMkdirAllLastsThoughAnEarlierCallWasKilled(t *testing.T) {
+	for n := 1; n <= 4; n++ {
+		path, disk := filepath.Join(t.TempDir(), "a", "b"), faults.NewDisk(t.TempDir(), 1)
+		disk.DieAt(n, func() {})
+		_ = disk.FS().MkdirAll(path, 0o700)
+		disk.Revive()
+		err := errors.Join(disk.FS().MkdirAll(path, 0o700), disk.LoseAll())
+		if _, gone := os.Stat(path); err != nil || gone != nil {
+			t.Errorf("after a kill at change %d: %v, %v", n, err, gone)
+		}
+	}
+}

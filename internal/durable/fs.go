@@ -72,7 +72,15 @@ func (f *FS) Commit(path string, commit func() error) error {
 // MkdirAll makes a folder and its missing parents, and syncs their entries.
 func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return nil
+		// Whoever made an empty one may have died before the sync. A parent that
+		// we cannot read is not one that we have written to.
+		if isEmpty(path) {
+			err = f.SyncDir(filepath.Dir(path))
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			return nil
+		}
+		return err
 	}
 	parent := filepath.Dir(path)
 	if parent != path {
@@ -86,6 +94,16 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 		}
 	}
 	return f.SyncDir(parent)
+}
+
+func isEmpty(path string) bool {
+	dir, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // Mkdir makes a folder. It lasts once its parent is synced.
