@@ -1,9 +1,14 @@
 package node_test
 
 import (
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/storage/db"
 )
@@ -50,6 +55,38 @@ func TestALostFileIsStillNamedAfterARepairDropsItsKeys(t *testing.T) {
 			return nil
 		}))
 		a.restart()
+		a.hasLost("lost")
+	})
+}
+
+// A sender that tried without a pause would keep simulated time from passing.
+func TestAFullDiskOnlyDelaysTheListOfLostFiles(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		var full atomic.Bool
+		var refused atomic.Int32
+		a := w.gateway("a", func(g *gateway) {
+			g.opt.FS = faults.New(func(_ durable.Op, path string) error {
+				if full.Load() && filepath.Base(path) == "edged.db" && refused.Add(1) < 1000 {
+					return syscall.ENOSPC
+				}
+				return nil
+			})
+		})
+		b := w.gateway("b")
+		pair(a, b)
+		b.stop()
+		putBack := b.copyFolder()
+		b.start()
+		delivered(t, a.send(b, "lost", []byte{1}))
+		putBack()
+		full.Store(true)
+		b.start()
+		b.send(a, "opens a link", nil)
+		time.Sleep(10 * time.Second)
+		if full.Store(false); refused.Load() > 100 {
+			t.Errorf("%d commits were tried", refused.Load())
+		}
+		time.Sleep(a.opt.Config.RetryMax)
 		a.hasLost("lost")
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/delivery"
@@ -46,6 +47,7 @@ func (s *sender) check(session *delivery.Session) {
 	if has, ok := session.Received(); ok {
 		if err := s.rollBack(has, func([]*past) bool { return true }); err != nil {
 			s.q.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
+			s.checkAt = time.Now().Add(s.q.opt.Config.RetryMax)
 			return
 		}
 	}

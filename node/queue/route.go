@@ -21,6 +21,7 @@ type route struct {
 	asked       bool              // a direct link has been asked for
 	unreachable error             // and could not be had
 	foundAnew   bool              // the cause of a delay has just shown again
+	checkAt     time.Time         // when to repeat a check that failed
 
 	// A relay may lose files. Those up to an Order are sent again at a time, if
 	// it no longer holds any.
@@ -53,7 +54,10 @@ func (s *sender) followRoute(now time.Time) {
 	if s.session = session; direct {
 		s.asked, s.unreachable = false, nil
 	}
-	if usable := s.usable(); usable != nil && usable != s.checked.Load() && !usable.Cloned() {
+	if !now.Before(s.checkAt) {
+		s.checkAt = time.Time{}
+	}
+	if usable := s.usable(); usable != nil && usable != s.checked.Load() && !usable.Cloned() && s.checkAt.IsZero() {
 		s.check(usable)
 	}
 	if !s.resendAt.IsZero() && !now.Before(s.resendAt) {

@@ -204,7 +204,7 @@ func (s *sender) advance() (wake time.Time) {
 		cause = cmp.Or(cause, s.lastError)
 	}
 	s.showDelay(cause)
-	return earliest(wake, earliest(s.rewindAt, s.resendAt))
+	return earliest(earliest(wake, s.checkAt), earliest(s.rewindAt, s.resendAt))
 }
 
 // showDelay publishes why the jobs wait, if they do.
