@@ -84,6 +84,7 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 	}
 	var queued, newest *row
 	var earlier, last *past
+	var timeless bool
 	err := s.view(func(tx *db.Tx) {
 		key, sent := q.index.nameKey(s.peer, rec.Name, rec.SHA256), sentKey(s.peer, rec.Name, rec.SHA256)
 		queued, earlier = q.index.find(tx, nameBucket, key), findDelivery(tx, sent)
@@ -93,9 +94,11 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 		if req.Latest {
 			newest, last = q.index.find(tx, nameBucket, key[:nameKeySize]), findDelivery(tx, sent[:nameKeySize])
 			changed := newest != nil && !bytes.Equal(newest.SHA256, rec.SHA256) || newest == nil && last != nil && !bytes.Equal(last.SHA256, rec.SHA256)
-			// The very same version is offered again after a crash, and two folders can have one name.
-			same := queued != nil && bytes.Equal(queued.Fingerprint, p.to.Fingerprint) || earlier != nil && bytes.Equal(earlier.Fingerprint, p.to.Fingerprint)
-			p.to.Again = p.to.Again || changed && (!same || rec.Modified == nil) && (queued != nil || earlier != nil)
+			// The time tells a change back from the same version offered again, as after
+			// a crash beside a second folder of this name. A camera may have no clock, though.
+			timeless = rec.Modified == nil || newest != nil && rec.hasTime(newest.Modified) || newest == nil && last != nil && rec.hasTime(last.Modified)
+			same := !timeless && (queued != nil && rec.hasTime(queued.Modified) || earlier != nil && rec.hasTime(earlier.Modified))
+			p.to.Again = p.to.Again || changed && !same && (queued != nil || earlier != nil)
 		}
 		if !p.to.Again && queued != nil && meets(queued.Quality, rec.Quality) && (!req.Move || queued.Had != hadIfKept) {
 			p.job = q.jobLocked(s, queued)
@@ -107,7 +110,7 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 		return p, err
 	}
 	switch {
-	case req.Again, p.to.Again && rec.Modified == nil:
+	case req.Again, p.to.Again && timeless:
 		p.to.Fingerprint = randomFingerprint()
 	case p.to.Again, !earlier.meets(rec.Quality):
 	case req.Move:
@@ -120,6 +123,10 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 		p.to.Had = hadIfKept
 	}
 	return p, nil
+}
+
+func (r *record) hasTime(modified *int64) bool {
+	return r.Modified != nil && modified != nil && *r.Modified == *modified
 }
 
 // isChecked reports whether the peer is linked, and has shown what it has.

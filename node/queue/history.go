@@ -38,6 +38,7 @@ type past struct {
 	SHA256      []byte     `json:"sha256"`
 	MaxError    int        `json:"max_error,omitzero"`
 	Fingerprint []byte     `json:"fingerprint,omitzero"`
+	Modified    *int64     `json:"modified,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
 	Lost        bool       `json:"lost,omitzero"` // by the peer, since
 

@@ -43,7 +43,7 @@ type row struct {
 	SHA256 []byte      `json:"sha256"`
 	Queued int64       `json:"queued"`
 	codec.Quality
-	Fingerprint []byte `json:"f,omitzero"` // as first queued
+	Modified *int64 `json:"modified,omitzero"`
 
 	// Order is the counter of the job's first transfer, which no clock affects.
 	Order       uint64   `json:"order"`
@@ -61,7 +61,7 @@ func newRow(e *spool.Entry, r *record, destination int) *row {
 		ID: fmt.Sprintf("%s-%d", e.ID(), destination), At: e.Location, Destination: destination,
 		Shared: e.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Peer: d.Peer, Name: r.Name, Size: e.Size, SHA256: r.SHA256, Queued: r.Queued, Quality: r.Quality,
-		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Fingerprint: d.Fingerprint, Via: d.Via,
+		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
 		State: jobState{Transfer: d.Transfer},
 	}
 }

@@ -63,7 +63,7 @@ func (t *task) deliver(out *delivery.Outcome) error {
 	}
 	unreported := t.sender.ids.lowestUnreported(t.row.State.Transfer)
 	remember := func(tx *db.Tx) {
-		q.remember(tx, &past{Status: s, MaxError: t.row.MaxError, Fingerprint: t.outgoing.Fingerprint, Mark: out.Mark, receipt: out.Receipt})
+		q.remember(tx, &past{Status: s, MaxError: t.row.MaxError, Fingerprint: t.outgoing.Fingerprint, Modified: t.row.Modified, Mark: out.Mark, receipt: out.Receipt})
 		noteProgress(tx, s.Peer, out.Mark, unreported)
 	}
 	err := t.settle(&s, func(write func(*db.Tx)) error {

@@ -140,7 +140,7 @@ func (f *folder) observe(rel string, current stamp) (*file, error) {
 	}
 	found := file{
 		rel: rel, current: current, changed: now, since: now, due: now + f.opt.Settle,
-		stale: r.unhashed || r.stamp != current.digest(), record: r, stored: stored, rewritten: stored && !r.unhashed,
+		stale: r.unhashed || r.stamp != current.digest(), record: r, stored: stored,
 	}
 	if !found.stale {
 		found.changed, found.due = min(r.seen, now), now

@@ -28,10 +28,9 @@ type file struct {
 	stale   bool          // record describes another version, or none
 
 	record
-	stored    bool // the database has a record of it
-	dirty     bool // record is to be stored
-	deleted   bool
-	rewritten bool // another version of it is known to have been here
+	stored  bool // the database has a record of it
+	dirty   bool // record is to be stored
+	deleted bool
 
 	jobs     []awaited // under Delete, for those of owed that it is queued for
 	failures int

@@ -216,7 +216,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
 		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
-		Latest: t.rewritten || f.Delete, Move: f.Delete,
+		Latest: true, Move: f.Delete,
 	})
 	if err != nil {
 		return err
@@ -235,7 +235,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 	}
 	if len(t.queued) > 0 {
-		t.taken, t.rewritten, t.deferred, t.dirty = true, true, false, !f.Delete
+		t.taken, t.deferred, t.dirty = true, false, !f.Delete
 	}
 	return refusal
 }
