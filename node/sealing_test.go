@@ -183,6 +183,36 @@ func TestRelayThatLosesTheContextLosesNoFile(t *testing.T) {
 	})
 }
 
+func TestAbridgedReceiptCountsOnlyIfItIsForTheTrueProof(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		var b *gateway
+		var lie atomic.Bool
+		r := new(recording)
+		a := w.gateway("a", behindNAT, r.option())
+		b = w.gateway("b", meddling(nil, func(m *peerv1.Message) *peerv1.Message {
+			if m.GetReply() == nil || !lie.Swap(false) {
+				return m
+			}
+			p := r.all()[0]
+			o, _, err := delivery.NewContexts(b.DB()).Open(a.id, p.GetOpening(), p.GetParts()[0])
+			must(t, err)
+			answer, err := delivery.OpenAnswer(o.ReplyKey, m.GetReply())
+			must(t, err)
+			if len(answer.GetReceipt().GetBody()) > 32 {
+				t.Error("the receipt is not abridged")
+			}
+			answer.GetReceipt().Signature = delivery.SignReceipt(b.DB().Identity(), o.Scope, &peerv1.Receipt{Proof: noise(1, 32)}).GetSignature()
+			return delivery.SealAnswer(o.ReplyKey, o.Scope.Transfer, p.GetAttempt(), answer)
+		}))
+		lie.Store(true)
+		pair(b, a)
+		if s := delivered(t, a.send(b, "f", noise(2, 1000))); s.Attempts != 2 {
+			t.Errorf("delivered at attempt %d, want the second, which gets the whole receipt", s.Attempts)
+		}
+		a.trusts(b)
+	})
+}
+
 func TestKeysRotateByUseAndThenOpenNothingOld(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b, r := w.recordedPair()

@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/edged/edged/node/fleet"
+	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 )
 
@@ -31,41 +35,78 @@ func (c countedConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// A camera starts, sends one picture and stops. All its bytes count, to the hub and to the broker.
+// wakingCamera returns a function that restarts a camera, has it deliver one
+// file, and returns all its bytes, to the hub and to the broker.
+func wakingCamera(t *testing.T, route string) (wake func(name string, file []byte) int64) {
+	w := newWorld(t, 1)
+	hub, camera := w.gateway("hub"), w.gateway("camera")
+	var settings fleet.Settings
+	if route != "relayed" {
+		settings.Address = new(hub.listen())
+	}
+	inFleet := route != "no fleet"
+	if inFleet {
+		must(t, hub.join(w.invite("hub", settings)))
+		must(t, camera.join(w.invite("camera", fleet.Settings{})))
+		w.envelopes(hub) // which waits for its mailbox
+		w.envelopes(camera)
+		w.settle(hub, camera)
+	} else {
+		must(t, hub.Peers().Add(peers.Peer{Name: "camera", ID: camera.id}))
+		must(t, camera.Peers().Add(peers.Peer{Name: "hub", ID: hub.id, Address: *settings.Address}))
+	}
+	var total atomic.Int64
+	camera.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return countedConn{conn, &total}, err
+	}
+	camera.stop()
+	return func(name string, file []byte) int64 {
+		camera.start()
+		eventually(t, "the camera has read its mailbox", camera.Fleet().Collected)
+		reaches(t, camera.send(hub, name, file), queue.Delivered)
+		if inFleet {
+			w.emptied(camera)
+		}
+		camera.stop()
+		return total.Swap(0)
+	}
+}
+
 func TestWakeCostsLittleBeyondItsFile(t *testing.T) {
 	for route, limit := range map[string]int64{"direct": 8200, "relayed": 9000} {
 		t.Run(route, func(t *testing.T) {
-			const wakes, size = 4, 9000
-			w := newWorld(t, 1)
-			var settings fleet.Settings
-			hub := w.gateway("hub")
-			if route == "direct" {
-				settings.Address = new(hub.listen())
+			const size = 9000
+			wake := wakingCamera(t, route)
+			var costs []int64
+			for i := range 5 { // the first two exchange keys and abilities, and any may carry a health report
+				costs = append(costs, wake(fmt.Sprint(i), noise(byte(i), size))-size)
 			}
-			must(t, hub.join(w.invite("hub", settings)))
-			camera := w.member("camera")
-			w.envelopes(hub)
-			w.settle(hub)
+			t.Logf("bytes beyond the file: %v", costs)
+			if slices.Min(costs) > limit {
+				t.Errorf("want at most %d", limit)
+			}
+		})
+	}
+}
 
-			var total atomic.Int64
-			camera.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-				conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-				return countedConn{conn, &total}, err
+func TestWakingMeterCameraOfTheCorpus(t *testing.T) {
+	if os.Getenv("EDGED_CORPUS") == "" {
+		t.Skip("set EDGED_CORPUS")
+	}
+	for route, limit := range map[string]float64{"no fleet": 0.55, "direct": 0.8, "relayed": 0.8} {
+		t.Run(route, func(t *testing.T) {
+			wake := wakingCamera(t, route)
+			var size, cost int64
+			for i := range 24 {
+				name := fmt.Sprintf("%04d.jpg", i+1)
+				file, err := os.ReadFile(filepath.Join(os.Getenv("EDGED_CORPUS"), "sequences/bench/meter-water-lit", name))
+				must(t, err)
+				size, cost = size+int64(len(file)), cost+wake(name, file)
 			}
-			least := int64(1 << 62)
-			for i := range 2 + wakes { // the first two exchange keys and abilities
-				camera.stop()
-				before := total.Load()
-				camera.start()
-				eventually(t, "the camera has read its mailbox", camera.Fleet().Collected)
-				reaches(t, camera.send(hub, fmt.Sprint(i), noise(byte(i), size)), queue.Delivered)
-				w.emptied(camera)
-				cost := total.Load() - before - size
-				t.Logf("wake %d: %d bytes", i, cost)
-				least = min(least, cost)
-			}
-			if least > limit {
-				t.Errorf("a wake cost %d bytes beyond its file, want at most %d", least, limit)
+			t.Logf("%d bytes for %d: %.3f", cost, size, float64(cost)/float64(size))
+			if float64(cost) > limit*float64(size) {
+				t.Errorf("want at most %.2f", limit)
 			}
 		})
 	}
@@ -80,6 +121,7 @@ func TestBrokerThatCannotResumeGetsAFullHandshakeAtOnce(t *testing.T) {
 		camera.stop()
 		w.servers[0].Kill() // and with it the key to its tickets
 		eventually(t, "the owner has noticed", func() bool { return !w.owner.status().Connected })
+		eventually(t, "it would rotate no key, with its mailbox out of reach", func() bool { return !w.owner.Fleet().Collected() })
 		for name, text := range files {
 			w.servers[0].Write(map[string]string{name: strings.Replace(text, `"X25519MLKEM768", "X25519"`, curves, 1)})
 		}
