@@ -16,37 +16,53 @@ import (
 	"github.com/edged/edged/sim/wire"
 )
 
-// start runs a server until the table is done, and waits until it is ready.
-func (b *bench) start(ready func() bool, program string, args ...string) *os.Process {
-	cmd := exec.Command(program, args...)
+// serve runs a server until the table is done, and waits until it is ready.
+func (b *bench) serve(cmd *exec.Cmd, ready func() bool) {
 	check(cmd.Start())
-	b.cleanups = append(b.cleanups, func() {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		_ = cmd.Wait()
-	})
-	for start := time.Now(); !ready(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > time.Minute {
-			panic(program + " does not start")
-		}
-	}
-	return cmd.Process
+	b.cleanups = append(b.cleanups, func() { terminate(cmd) })
+	awaitTrue(cmd.Path+" has started", ready)
 }
 
-// A daemon is a running edged.
+func terminate(cmd *exec.Cmd) {
+	_ = cmd.Process.Signal(syscall.SIGTERM) // it may have been stopped before
+	_ = cmd.Wait()
+}
+
+func awaitTrue(what string, holds func() bool) {
+	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Since(start) > 5*time.Minute {
+			panic("waited in vain for: " + what)
+		}
+	}
+}
+
+// A daemon is an edged that can be stopped and started again.
 type daemon struct {
 	ID, Listen   string
+	b            *bench
 	edgectl, dir string
-	process      *os.Process
+	cmd          *exec.Cmd
+	cpu          time.Duration // of its runs that have ended
 }
 
 func (b *bench) daemon() *daemon {
-	d := &daemon{edgectl: filepath.Join(b.work, "edgectl"), dir: b.folder()}
+	d := &daemon{b: b, edgectl: filepath.Join(b.work, "edgectl"), dir: b.folder()}
 	b.cleanups = append(b.cleanups, func() { _ = os.RemoveAll(d.dir) })
-	d.process = b.start(func() bool {
+	d.start()
+	return d
+}
+
+func (d *daemon) start() {
+	d.cmd = exec.Command(filepath.Join(d.b.work, "edged"), "--dir", d.dir, "--listen", "127.0.0.1:0")
+	d.b.serve(d.cmd, func() bool {
 		out, err := exec.Command(d.edgectl, "--dir", d.dir, "--json", "status").Output()
 		return err == nil && json.Unmarshal(out, d) == nil
-	}, filepath.Join(b.work, "edged"), "--dir", d.dir, "--listen", "127.0.0.1:0")
-	return d
+	})
+}
+
+func (d *daemon) stop() {
+	terminate(d.cmd)
+	d.cpu += d.cmd.ProcessState.UserTime() + d.cmd.ProcessState.SystemTime()
 }
 
 func (d *daemon) ctl(args ...string) []byte {
@@ -64,7 +80,7 @@ func (d *daemon) send(path string, flags ...string) {
 
 // megabytes reads a field of the process's status, such as VmRSS.
 func (d *daemon) megabytes(field string) float64 {
-	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", d.process.Pid)))
+	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", d.cmd.Process.Pid)))
 	return must(strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)) * 1024 / 1e6
 }
 
@@ -93,10 +109,10 @@ func (b *bench) rsyncServer() string {
 	}
 	file := filepath.Join(b.folder(), "rsyncd.conf")
 	check(os.WriteFile(file, []byte(config), 0o600))
-	b.start(func() bool {
+	b.serve(exec.Command("rsync", "--daemon", "--no-detach", "--address=127.0.0.1", fmt.Sprint("--port=", port), "--config="+file), func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
-	}, "rsync", "--daemon", "--no-detach", "--address=127.0.0.1", fmt.Sprint("--port=", port), "--config="+file)
+	})
 	return address
 }
 

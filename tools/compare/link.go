@@ -14,6 +14,7 @@ import (
 type link struct {
 	address   string
 	out, back counter
+	uncounted atomic.Bool // for the connections that are made meanwhile
 }
 
 type counter struct{ atomic.Int64 }
@@ -35,8 +36,8 @@ func (l *link) count(f func()) int64 {
 func (b *bench) link(server string, shape wire.Options) *link {
 	network, near := wire.New(shape), must(net.Listen("tcp", "127.0.0.1:0"))
 	far, l := must(network.Listen("far")), &link{address: near.Addr().String()}
-	go forward(near, &l.out, &l.back, func() (net.Conn, error) { return network.Dial(context.Background(), "near", "far") })
-	go forward(far, io.Discard, io.Discard, func() (net.Conn, error) { return net.Dial("tcp", server) })
+	go forward(near, l.taps, func() (net.Conn, error) { return network.Dial(context.Background(), "near", "far") })
+	go forward(far, noTaps, func() (net.Conn, error) { return net.Dial("tcp", server) })
 	b.cleanups = append(b.cleanups, func() {
 		_, _ = near.Close(), far.Close()
 		network.Close()
@@ -44,7 +45,16 @@ func (b *bench) link(server string, shape wire.Options) *link {
 	return l
 }
 
-func forward(from net.Listener, outTap, backTap io.Writer, dial func() (net.Conn, error)) {
+func noTaps() (out, back io.Writer) { return io.Discard, io.Discard }
+
+func (l *link) taps() (out, back io.Writer) {
+	if l.uncounted.Load() {
+		return noTaps()
+	}
+	return &l.out, &l.back
+}
+
+func forward(from net.Listener, taps func() (out, back io.Writer), dial func() (net.Conn, error)) {
 	for {
 		in, err := from.Accept()
 		if err != nil {
@@ -55,6 +65,7 @@ func forward(from net.Listener, outTap, backTap io.Writer, dial func() (net.Conn
 			_ = in.Close()
 			continue
 		}
+		outTap, backTap := taps()
 		go pipe(out, in, outTap)
 		go pipe(in, out, backTap)
 	}

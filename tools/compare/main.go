@@ -1,4 +1,4 @@
-// Command compare measures edged beside JPEG XL and rsync, and prints the tables
+// Command compare measures edged beside JPEG XL, rsync and HTTPS, and prints the tables
 // of docs/performance.md. Run it from the repository's root, on an idle Linux
 // machine with cjxl, djxl and rsync:
 //
@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/edged/edged/node/fleet/fleettest"
 )
 
 // A bench is one run's folders.
@@ -23,15 +25,17 @@ type bench struct {
 }
 
 func main() {
+	fleettest.Main()
 	tables := []struct {
 		name string
 		run  func(*bench)
 	}{
+		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes},
 		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
-		{"links", (*bench).links}, {"memory", (*bench).memory},
+		{"links", (*bench).links}, {"memory", (*bench).memory}, {"backlog", (*bench).backlog},
 	}
 	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sizes] [speed] [scaling] [links] [memory]")
+		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [backlog]")
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)

@@ -48,7 +48,7 @@ func (b *bench) sizes() {
 	}
 
 	header("One transfer", "files", "edged")
-	sender, _, l := b.pair(&wire.Options{})
+	sender, _, l := b.pair(&wire.Options{}, "--references=false") // the same file goes twice
 	var meter string
 	for _, path := range files(b.set("camera")) {
 		if off := func(p string) int64 { return max(size(p)-25_000, 25_000-size(p)) }; meter == "" || off(path) < off(meter) {
@@ -58,7 +58,6 @@ func (b *bench) sizes() {
 	sender.send(meter)
 	row("%s, on a new connection | %d | %d", filepath.Base(meter), size(meter), l.total())
 	row("the same on an open one | %d | %d", size(meter), l.count(func() { sender.send(meter) }))
-	row("an empty file | 0 | %d", l.count(func() { sender.send(b.file("empty", nil)) }))
 	for _, flags := range [][]string{{"text", "--max-error", "4"}, {"bounded", "--max-error", "4"}, {"bounded", "--max-error", "2"}, {"latent"}} {
 		cost := l.count(func() { sender.send(b.set("text"), append([]string{"--fidelity"}, flags...)...) })
 		row("text, `--fidelity %s` | %d | %d", strings.Join(flags, " "), size(files(b.set("text"))...), cost)
@@ -73,7 +72,7 @@ func (b *bench) links() {
 	}
 
 	slow := wire.Options{Bandwidth: 10e6 / 8}
-	sender, _, _ := b.pair(&slow)
+	sender, _, _ := b.pair(&slow, "--references=false") // the same files go three times
 	viaRsync := b.link(server, slow)
 	text := median(3, func() time.Duration { return elapsed(func() { sender.send(b.set("text")) }) })
 	line("text at 10 Mbit/s, rsync with -z", text, elapsed(func() { rsync(b.set("text"), viaRsync.address, "-z") }))
@@ -89,7 +88,7 @@ func (b *bench) links() {
 	line("1,000 JPEGs of 25 KB on loopback, coding off", middle(ours), middle(theirs))
 
 	far, some := wire.Options{Bandwidth: 2e6 / 8, Delay: 300 * time.Millisecond}, b.meterFrames(200)
-	sender, _, l := b.pair(&far)
+	sender, _, l := b.pair(&far, "--references=false")
 	sender.send(b.file("opens the connection", nil))
 	l.out.Store(0)
 	took := elapsed(func() { sender.send(some) })
