@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -45,9 +46,11 @@ type daemon struct {
 	cpu          time.Duration // of its runs that have ended
 }
 
-func (b *bench) daemon() *daemon {
+// daemon starts one whose settings file has these lines.
+func (b *bench) daemon(settings ...string) *daemon {
 	d := &daemon{b: b, edgectl: filepath.Join(b.work, "edgectl"), dir: b.folder()}
 	b.cleanups = append(b.cleanups, func() { _ = os.RemoveAll(d.dir) })
+	check(os.WriteFile(filepath.Join(d.dir, "edged.toml"), []byte(strings.Join(settings, "\n")), 0o600))
 	d.start()
 	return d
 }
@@ -70,12 +73,13 @@ func (d *daemon) ctl(args ...string) []byte {
 	return out
 }
 
-// send returns when every file has its receipt.
-func (d *daemon) send(path string, flags ...string) {
+// send returns when every file has its receipt, with a line of JSON for each.
+func (d *daemon) send(path string, flags ...string) []byte {
 	out := d.ctl(append([]string{"send", path, "--to", "receiver", "--wait", "--again"}, flags...)...)
 	if n := bytes.Count(out, []byte(`"delivered"`)); n == 0 || n != bytes.Count(out, []byte("\n")) {
 		panic(fmt.Sprintf("not all of %s was delivered: %s", path, out))
 	}
+	return out
 }
 
 // megabytes reads a field of the process's status, such as VmRSS.

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,22 +93,4 @@ func (b *bench) links() {
 	took := elapsed(func() { sender.send(some) })
 	line("200 of them at 2 Mbit/s and 600 ms", took, elapsed(func() { rsync(some, b.link(server, far).address) }))
 	row("the share of that link that edged fills | %.0f%% | |", 100*float64(l.out.Load())/took.Seconds()/float64(far.Bandwidth))
-}
-
-func (b *bench) memory() {
-	header("Resident memory, MB", "sender", "receiver")
-	huge := must(os.Create(filepath.Join(b.folder(), "huge")))
-	must(io.CopyN(huge, rand.Reader, 2e9))
-	check(huge.Close())
-	for _, load := range [][2]string{
-		{"idle, connected", b.file("empty", nil)},
-		{"peak for 2000×2000 RGB", b.file("large.ppm", b.mosaic("photo", 2000, 2000))},
-		{"peak for the set text", b.set("text")},
-		{"peak for a file of 2 GB", huge.Name()},
-	} {
-		sender, receiver, _ := b.pair(nil)
-		sender.send(load[1])
-		row("%s | %.0f | %.0f", load[0], sender.megabytes("VmHWM"), receiver.megabytes("VmHWM"))
-		b.cleanUp()
-	}
 }
