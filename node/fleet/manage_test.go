@@ -308,8 +308,6 @@ func TestTheOwnerGetsNoFileFromOutsideManaged(t *testing.T) {
 		}
 		w.configure("cam", "")
 		w.awaitSettings("cam", settings.Applied)
-		c.stop() // which lets it report again at once
-		c.start()
 	}
 	w.configure("hub", "[[watch]]\npath = %q\nto = 'hub'", c.folder) // by default, nothing is managed
 	w.awaitSettings("hub", settings.Refused)

@@ -1,10 +1,13 @@
 package fleet_test
 
 import (
+	"context"
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/edged/edged/node/fleet"
+	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch"
 )
@@ -126,4 +129,22 @@ func TestAMovedFileStaysMovedAfterARestart(t *testing.T) {
 	c.start()
 	a.drain()
 	c.holds(want)
+}
+
+func TestACameraThatSleepsSendsAgainWhatTheBrokerLost(t *testing.T) {
+	w := newWorld(t, 1)
+	w.config.RetryMax = time.Hour
+	a, b := w.twoMembers(fleet.Settings{})
+	b.stop()
+	want := map[string][]byte{"a/picture": noise(1, 2000)}
+	reaches(t, a.send(b, "picture", want["a/picture"]), queue.Relayed)
+	w.asBroker(func(ctx context.Context, c *broker.Conn) error { return c.DropFiles(ctx, 8) })
+	w.emptied(b)
+	b.start()
+	for a.DB().Run()%8 != 0 {
+		a.stop()
+		a.start()
+	}
+	a.drain()
+	b.holds(want)
 }

@@ -87,7 +87,8 @@ func (m *Monitor) report() {
 		if !due && !differs(last, next) {
 			continue
 		}
-		if allowed = allowed || m.limit.Allow(); !allowed {
+		// The owner waits to hear of new settings.
+		if allowed = allowed || last.GetSettings() != next.Settings || m.limit.Allow(); !allowed {
 			return
 		}
 		if err := m.box.Send(to, next); err != nil {

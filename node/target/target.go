@@ -70,6 +70,7 @@ func Open(opt Options) (*Resolver, error) {
 func (r *Resolver) Start(q *queue.Queue) {
 	r.queue = q
 	r.wg.Go(r.run)
+	r.wg.Go(r.resendLost)
 }
 
 // Close stops moving files. The next Start goes on with it.
