@@ -30,6 +30,7 @@ type sending struct {
 	sealer *sealer
 	given  int64 // bytes of frames that the peer holds or has been sent
 	cost   int64
+	broken bool // the link has failed, which the session may not have noticed yet
 
 	answer *peerv1.Answer // with the receipt; once it has come, nothing more is sent
 }
@@ -59,7 +60,7 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outco
 		return o.audit(ctx, t.answer, want)
 	case err == nil:
 		return &Outcome{Relayed: t.number}, nil
-	case s.Ended():
+	case s.Ended(), t.broken && !s.Relayed():
 		a.Progress(-int(s.takeUnsent(t.cost)), t.given)
 	case t.sealer != nil && t.sealer.opened():
 		s.post(abortMessage(&peerv1.Abort{Attempt: t.number}))
@@ -196,6 +197,7 @@ func (t *sending) flush(ctx context.Context) error {
 	defer done()
 	cost, err := t.s.sendParcel(ctx, t.sealer)
 	if err != nil {
+		t.broken = ctx.Err() == nil
 		return err
 	}
 	opened()
