@@ -199,10 +199,8 @@ func (d *DB) finishInstall() error {
 			return err
 		}
 	}
-	if err := d.fs.Rename(d.path(newFile), d.path(dbFile)); err != nil {
-		return err
-	}
-	return d.fs.SyncDir(d.dir)
+	// This needs no sync: if a power cut undoes it, the next start does it again.
+	return d.fs.Rename(d.path(newFile), d.path(dbFile))
 }
 
 // stamp returns a record of what copying the folder's files does not preserve:

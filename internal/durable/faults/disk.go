@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -66,16 +67,43 @@ func (d *Disk) SetRoom(bytes int) { d.locked(func() { d.room = bytes }) }
 
 // PowerCut drops or tears each change that is not synced, or leaves it. No file may be open.
 func (d *Disk) PowerCut() (err error) {
-	// Some cuts lose nearly all, and some nearly nothing.
-	d.locked(func() { err = d.journal.lose(d.rng, d.rng.Float64()) })
+	d.locked(func() {
+		// Some cuts lose nearly all, and some nearly nothing.
+		share := d.rng.Float64()
+		lost := func(int) bool { return d.rng.Float64() < share }
+		err = d.journal.lose(d.rng, lost, lost)
+	})
 	return err
 }
 
-// LoseAll is a PowerCut that spares no change to a folder.
+// LoseAll is a PowerCut that spares nothing.
 func (d *Disk) LoseAll() (err error) {
-	d.locked(func() { err = d.journal.lose(d.rng, 1) })
+	d.locked(func() { err = d.journal.lose(d.rng, all, all) })
 	return err
 }
+
+// Unsynced counts the changes to folders that are not synced.
+func (d *Disk) Unsynced() (n int) {
+	d.locked(func() { n = len(d.journal.entries) })
+	return n
+}
+
+// Lose is a PowerCut that takes the nth of those alone, with the later ones that need it.
+func (d *Disk) Lose(n int) (err error) {
+	d.locked(func() {
+		entries := d.journal.entries
+		lost := []*entry{entries[n]}
+		for _, e := range entries[n+1:] {
+			if slices.ContainsFunc(lost, e.meets) {
+				lost = append(lost, e)
+			}
+		}
+		err = d.journal.lose(d.rng, all, func(i int) bool { return slices.Contains(lost, entries[i]) })
+	})
+	return err
+}
+
+func all(int) bool { return true }
 
 // SyncAll makes all changes last.
 func (d *Disk) SyncAll() { d.locked(d.journal.keepAll) }

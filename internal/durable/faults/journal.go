@@ -34,6 +34,8 @@ type entry struct {
 
 func (e *entry) names(path string) bool { return path != "" && (e.path == path || e.from == path) }
 
+func (e *entry) meets(other *entry) bool { return e.names(other.path) || e.names(other.from) }
+
 // A content says what a file held at its last sync.
 type content struct {
 	path  string // where it is now
@@ -139,7 +141,7 @@ func (j *journal) unlink(c *durable.Change, change func() error) error {
 func (j *journal) keep(chosen func(*entry) bool) {
 	var kept []*entry
 	for _, e := range slices.Backward(j.entries) {
-		if chosen(e) || slices.ContainsFunc(kept, func(later *entry) bool { return later.names(e.path) || later.names(e.from) }) {
+		if chosen(e) || slices.ContainsFunc(kept, e.meets) {
 			kept = append(kept, e)
 			if e.old != "" {
 				delete(j.files, inodeAt(e.old))
@@ -155,16 +157,15 @@ func (j *journal) keepAll() {
 	clear(j.files)
 }
 
-// lose leaves the files as a power cut may that hits a share of the changes.
-func (j *journal) lose(rng *rand.Rand, share float64) (err error) {
+// lose leaves the files as a power cut may that tears some of them and drops some entries.
+func (j *journal) lose(rng *rand.Rand, torn, dropped func(i int) bool) (err error) {
 	defer j.keepAll()
-	lost := func() bool { return rng.Float64() < share }
-	for _, f := range slices.SortedFunc(maps.Values(j.files), func(a, b *content) int { return strings.Compare(a.path, b.path) }) {
-		if f.dirty && lost() {
+	for i, f := range slices.SortedFunc(maps.Values(j.files), func(a, b *content) int { return strings.Compare(a.path, b.path) }) {
+		if f.dirty && torn(i) {
 			err = errors.Join(err, f.tear(rng))
 		}
 	}
-	j.keep(func(*entry) bool { return !lost() })
+	j.keep(func(e *entry) bool { return !dropped(slices.Index(j.entries, e)) })
 	for _, e := range slices.Backward(j.entries) {
 		err = errors.Join(err, e.undo())
 	}
