@@ -45,10 +45,10 @@ func newWorld(t *testing.T, seed uint64, done *tally) *world {
 	w := &world{T: t, rng: rand.New(rand.NewPCG(seed, 0)), done: done, files: map[string]*file{}}
 	var err error
 	// bbolt's own syncs cost nothing in memory.
-	if w.dir, err = os.MkdirTemp("/dev/shm", "edged-model"); err != nil {
+	if w.dir, err = os.MkdirTemp("/dev/shm", "edged-model"); err != nil { //nolint:usetesting // t.TempDir takes no folder.
 		w.dir = t.TempDir()
 	}
-	w.net = wire.New(wire.Options{Delay: pick[time.Duration](w, 1, 10, 80) * time.Millisecond, Bandwidth: pick[int64](w, 100e3, 2e6)})
+	w.net = wire.New(wire.Options{Delay: time.Duration(pick(w, 1, 10, 80)) * time.Millisecond, Bandwidth: pick[int64](w, 100e3, 2e6)})
 	return w
 }
 
@@ -114,7 +114,7 @@ func (w *world) play() {
 		op.do(m)
 		w.done.add("operations")
 		w.done.add("operations: " + op.name)
-		time.Sleep(time.Duration(w.rng.Int64N(int64(pick[time.Duration](w, 1, 20, 20, 200, 200, 2000, 2000, 10_000) * time.Millisecond))))
+		time.Sleep(time.Duration(w.rng.Int64N(pick[int64](w, 1, 20, 20, 200, 200, 2000, 2000, 10_000) * 1e6)))
 		for _, m := range w.machines {
 			if m.down() && w.chance(0.5) {
 				m.boot()
