@@ -80,17 +80,16 @@ func TestTheCountFindsWhatIsDoneToAnInbox(t *testing.T) {
 }
 
 func TestEveryLossyCopyThatTheCodecMakesCountsAsIntact(t *testing.T) {
-	// A viewer divides these samples by their alpha, and their errors with them.
-	faint := image.NewRGBA(image.Rect(0, 0, 64, 64))
+	translucent := image.NewNRGBA(image.Rect(0, 0, 64, 64))
 	for i, v := range pages.Draw(1, 64, 64, false).Pix {
-		copy(faint.Pix[4*i:], []uint8{v / 8, v / 9, v / 10, 32})
+		copy(translucent.Pix[4*i:], []uint8{v, v - v/9, v - v/5, 32})
 	}
-	var premultiplied bytes.Buffer
-	if err := tiff.Encode(&premultiplied, faint, nil); err != nil {
+	var withAlpha bytes.Buffer
+	if err := tiff.Encode(&withAlpha, translucent, nil); err != nil {
 		t.Fatal(err)
 	}
 	deep := append([]byte("P5 32 64 65535\n"), pages.Draw(1, 64, 64, false).Pix...)
-	for _, file := range [][]byte{premultiplied.Bytes(), deep} {
+	for _, file := range [][]byte{withAlpha.Bytes(), deep} {
 		for _, maxError := range []int{4, 40} {
 			held, err := throughCodec(t.Context(), file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: maxError}})
 			if err != nil || bytes.Equal(held, file) {

@@ -72,8 +72,7 @@ func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*like
 	return l, err
 }
 
-// rasters returns the samples as a file stores them, which is where the error is
-// bounded. A viewer's may differ by more, as when it divides by alpha.
+// rasters returns the samples as a file stores them, which is where the error is bounded.
 func rasters(file []byte) []*container.Raster {
 	_, parts, err := codec.Split(container.InMemory(file), true, container.NewAllowance(codec.DefaultBudget))
 	if err != nil {
