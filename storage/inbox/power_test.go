@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 )
 
@@ -24,5 +25,21 @@ func TestAFileSurvivesAKillAndThenAPowerCut(t *testing.T) {
 		if data, err := os.ReadFile(filepath.Join(dir, "inbox/cam/day/a.jpg")); string(data) != "a" {
 			t.Errorf("after a kill at change %d: %v", n, err)
 		}
+	}
+}
+
+// If the rename were undone, the file would land a second time.
+func TestALandingIsSyncedThoughAReaderTakesItsFolder(t *testing.T) {
+	dir, disk := t.TempDir(), faults.NewDisk(t.TempDir(), 1)
+	folder, inner := filepath.Join(dir, "inbox/cam/day"), disk.FS()
+	in := open(t, dir, &durable.FS{Intercept: func(c *durable.Change, apply func() error) error {
+		if c.Op == durable.SyncDir && c.Path == folder {
+			check(t, os.Rename(folder, filepath.Join(dir, "taken")))
+		}
+		return inner.Intercept(c, apply)
+	}}, Options{})
+	check(t, receive(in, 1, 1, "day/a.jpg", "a"))
+	if _, err := os.Stat(filepath.Join(dir, "taken/a.jpg")); err != nil || disk.Unsynced() > 0 {
+		t.Errorf("%d changes are not synced: %v", disk.Unsynced(), err)
 	}
 }
