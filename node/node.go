@@ -121,7 +121,7 @@ func New(opt Options) (*Node, error) {
 // start tells the parts of those that were built after them, and sets them going.
 func (n *Node) start() {
 	n.peers.OnChange(n.peerChanged)
-	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take})
+	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
 	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, n.exchange.Introduce)
@@ -249,6 +249,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	if after.ID.IsZero() {
 		n.inbox.DropPartials(id)
 		n.exchange.Forget(id)
+		n.reportRoom(id, true)
 	}
 	if after.ID.IsZero() || after.NoReferences {
 		n.exchange.DropReferences(id)

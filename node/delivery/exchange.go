@@ -95,6 +95,8 @@ type Handlers struct {
 	Reply func(*Reply)
 	// Bulletin is given the peers' bulletins.
 	Bulletin func(from identity.ID, b *peerv1.Bulletin)
+	// Room is told that a peer's file was stored, or refused for lack of room.
+	Room func(from identity.ID, enough bool)
 }
 
 // An Exchange is one node's end of all its links.

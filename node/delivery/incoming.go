@@ -133,6 +133,9 @@ func (in *incoming) stopListening() {
 func (in *incoming) run() *peerv1.Message {
 	x := in.s.x
 	answer, err := in.receive()
+	if full := errors.Is(err, durable.ErrFull); full || err == nil {
+		x.on.Room(in.s.peer, !full)
+	}
 	if err == nil {
 		return in.reply(answer)
 	}
