@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"syscall"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -33,7 +35,24 @@ type dialError struct {
 	err     error
 }
 
-func (e *dialError) Error() string { return fmt.Sprintf("cannot connect to %s: %v", e.address, e.err) }
+func (e *dialError) Error() string {
+	cause := e.err.Error()
+	lookup, _ := errors.AsType[*net.DNSError](e.err)
+	switch {
+	case lookup != nil && lookup.IsNotFound:
+		cause = "no such host is known"
+	case lookup != nil:
+		cause = "its name cannot be looked up: " + lookup.Err
+	case errors.Is(e.err, syscall.ECONNREFUSED):
+		cause = "connection refused, so edged is not running there or listens on another port"
+	case errors.Is(e.err, syscall.ENETUNREACH), errors.Is(e.err, syscall.EHOSTUNREACH):
+		cause = "no route leads there, so it or the network is down"
+	case os.IsTimeout(e.err):
+		cause = "no answer came, so it is off, out of reach or behind a firewall"
+	}
+	return fmt.Sprintf("cannot connect to %s: %s", e.address, cause)
+}
+
 func (e *dialError) Unwrap() error { return e.err }
 
 // streamError replaces gRPC's text, which tells an operator nothing.
