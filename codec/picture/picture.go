@@ -11,6 +11,7 @@ import (
 	"image/png"
 	"io"
 	"iter"
+	"math"
 
 	"golang.org/x/image/webp"
 
@@ -20,6 +21,9 @@ import (
 
 // Memory is enough to draw any JPEG of up to about 100 MB, and other images of 25 megapixels.
 const Memory = 128 << 20
+
+// leastResult is the memory that a result may take in any case.
+const leastResult = 1 << 20
 
 var errEmpty = errors.New("the image has no pixels")
 
@@ -32,21 +36,23 @@ type source struct {
 }
 
 // Draw returns a file's first picture over white, with no side longer than side.
-// It takes about so much memory at most.
+// It takes about so much memory at most, and draws smaller if it must.
 func Draw(file *io.SectionReader, side int, memory int64) (_ *image.RGBA, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v", codec.ErrInternal, cause)
 		}
 	}()
-	src, err := open(file, side, container.NewAllowance(memory))
+	mem := container.NewAllowance(memory)
+	src, err := open(file, side, mem)
 	if err != nil {
 		return nil, err
 	}
 	if src.width < 1 || src.height < 1 {
 		return nil, errEmpty
 	}
-	return shrink(src, side), nil
+	scale := math.Sqrt(float64(max(memory-mem.Taken(), leastResult)) / 4 / float64(src.width) / float64(src.height))
+	return shrink(src, min(side, int(min(scale, 1)*float64(max(src.width, src.height))))), nil
 }
 
 func open(file *io.SectionReader, side int, mem *container.Allowance) (*source, error) {

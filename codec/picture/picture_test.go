@@ -142,6 +142,19 @@ func TestJPEGTakesLittleMemoryBeyondItsBytes(t *testing.T) {
 	}
 }
 
+func TestResultIsAsLargeAsMemoryAllows(t *testing.T) {
+	file := jpegOf(t, image.NewGray(image.Rect(0, 0, 1200, 600)))
+	for memory, want := range map[int64][2]int{Memory: {1200, 1200}, 2 << 20: {700, 1024}} {
+		m, err := Draw(container.InMemory(file), 10_000, memory)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if width := m.Rect.Dx(); width < want[0] || width > want[1] {
+			t.Errorf("in %d bytes it is %d wide, want %v", memory, width, want)
+		}
+	}
+}
+
 func TestWhatIsNoPictureIsRefused(t *testing.T) {
 	for _, file := range []string{"", "text", "P5 1000000 1000000 255\n", "GIF89a\xff\xff\xff\xff\x00\x00\x00", string(samples(t)["PNG"][:60])} {
 		if _, err := Draw(container.InMemory([]byte(file)), 64, Memory); err == nil {

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/health"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -34,13 +35,23 @@ const (
 )
 
 func (s fleetService) ListHealth(_ *adminv1.ListHealthRequest, stream grpc.ServerStreamingServer[adminv1.ListHealthResponse]) error {
-	for _, g := range s.node.Monitor().Gateways() {
+	for _, g := range Gateways(s.node) {
+		if err := stream.Send(&adminv1.ListHealthResponse{Gateway: g}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Gateways describes the health of the gateways that a node knows of, the worst first.
+func Gateways(n *node.Node) (list []*adminv1.GatewayHealth) {
+	for _, g := range n.Monitor().Gateways() {
 		r := g.Report
 		out := &adminv1.GatewayHealth{
 			Name: g.Name, Id: g.ID.String(), State: Healthy, Version: r.GetVersion(),
 			LastSeen: ifKnown(g.Seen), LastPicture: ifKnown(g.Picture), Reported: ifKnown(g.Reported), UsualSilenceSeconds: int64(g.Usual.Seconds()),
 			QueuedFiles: r.GetQueuedFiles(), QueuedBytes: r.GetQueuedBytes(), FreeBytes: r.GetFreeBytes(),
-			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(), Settings: string(s.node.Settings().State(g.ID)),
+			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(), Settings: string(n.Settings().State(g.ID)),
 		}
 		for _, p := range r.GetProblems() {
 			out.Problems = append(out.Problems, &adminv1.Problem{Key: p.GetKey(), Text: p.GetText(), Advice: p.GetAdvice()})
@@ -53,9 +64,7 @@ func (s fleetService) ListHealth(_ *adminv1.ListHealthRequest, stream grpc.Serve
 		case r == nil:
 			out.State = Unreported
 		}
-		if err := stream.Send(&adminv1.ListHealthResponse{Gateway: out}); err != nil {
-			return err
-		}
+		list = append(list, out)
 	}
-	return nil
+	return list
 }

@@ -2,99 +2,93 @@ package web
 
 import (
 	"bytes"
-	"context"
-	"image"
-	"image/jpeg"
 	"io"
-	"maps"
+	"mime"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strconv"
-	"sync"
+	"time"
 
-	"github.com/edged/edged/codec"
-	"github.com/edged/edged/codec/picture"
 	"github.com/edged/edged/storage/inbox"
 )
 
-const thumbnailSide = 320
+// withFile opens the arrival that a request names.
+func (s *Site) withFile(serve func(http.ResponseWriter, *http.Request, inbox.Arrival, *io.SectionReader)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		in := s.service.Node.Inbox()
+		seq, _ := strconv.ParseUint(r.PathValue("seq"), 10, 64)
+		var file *os.File
+		a, err := in.Get(seq)
+		if err == nil {
+			file, err = os.OpenInRoot(in.Dir(), a.Path)
+		}
+		if err != nil {
+			http.Error(w, "This file is no longer in the inbox.", http.StatusNotFound)
+			return
+		}
+		defer file.Close()
+		serve(w, r, a, io.NewSectionReader(file, 0, a.Size))
+	}
+}
 
-// A received file never reaches the browser. Every picture is a JPEG made here from its samples.
+// serveInert is the only way out for what a peer has sent. The type is never
+// one that a browser runs, and the policy would stop it if it were.
+func serveInert(w http.ResponseWriter, r *http.Request, contentType string, content io.ReadSeeker) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Security-Policy", "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+	http.ServeContent(w, r, "", time.Time{}, content)
+}
 
-func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
+func serveDownload(w http.ResponseWriter, r *http.Request, a inbox.Arrival, file *io.SectionReader) {
+	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(a.Path)}))
+	serveInert(w, r, "application/octet-stream", file)
+}
+
+// servePicture gives a file's picture at full size. With "drawn", it does not leave the decoding to the browser.
+func (s *Site) servePicture(w http.ResponseWriter, r *http.Request, _ inbox.Arrival, file *io.SectionReader) {
+	if contentType, ok := browserImage(file); ok && !r.URL.Query().Has("drawn") {
+		serveInert(w, r, contentType, file)
+		return
+	}
+	serveDrawn(w, r, s.painter.full(r.Context(), file))
+}
+
+// browserImage returns the type of an image that browsers show well.
+func browserImage(file io.ReaderAt) (contentType string, ok bool) {
+	const pngDepth = 24 // its offset
+	head := make([]byte, 32)
+	_, _ = file.ReadAt(head, 0) // what is missing matches nothing
+	contentType = http.DetectContentType(head)
+	if contentType == "image/png" {
+		return contentType, head[pngDepth] <= 8 // deeper samples seldom fill their range, and would look black
+	}
+	return contentType, slices.Contains([]string{"image/jpeg", "image/gif", "image/webp", "image/bmp"}, contentType)
+}
+
+func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request, a inbox.Arrival, file *io.SectionReader) {
+	serveDrawn(w, r, s.painter.thumbnail(r.Context(), a.Seq, file))
+}
+
+// serveArriving gives the autoencoder's picture of a file that is still on its way.
+func (s *Site) serveArriving(w http.ResponseWriter, r *http.Request) {
 	var drawn []byte
 	for _, a := range s.service.Node.Previews() {
 		if a.Key != r.PathValue("key") || a.Preview == nil {
 			continue
 		}
 		if preview, err := a.Preview(r.Context()); err == nil {
-			drawn = encode(preview)
+			drawn = asJPEG(preview, thumbnailQuality)
 		}
 	}
-	servePicture(w, drawn)
+	serveDrawn(w, r, drawn)
 }
 
-func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request) {
-	var drawn []byte
-	in := s.service.Node.Inbox()
-	seq, _ := strconv.ParseUint(r.PathValue("seq"), 10, 64)
-	if a, err := in.Get(seq); err == nil {
-		drawn = s.thumbnails.get(r.Context(), s.service.Node.ReceiveBudget(), in.Dir(), a)
-	}
-	servePicture(w, drawn)
-}
-
-func servePicture(w http.ResponseWriter, drawn []byte) {
+func serveDrawn(w http.ResponseWriter, r *http.Request, drawn []byte) {
 	if drawn == nil {
 		http.Error(w, "There is no picture of this file.", http.StatusNotFound)
 		return
 	}
-	w.Header().Set("Content-Type", "image/jpeg")
-	_, _ = w.Write(drawn)
-}
-
-func encode(m image.Image) []byte {
-	var b bytes.Buffer
-	if jpeg.Encode(&b, m, nil) != nil {
-		return nil
-	}
-	return b.Bytes()
-}
-
-// thumbnails makes one thumbnail at a time, so that the page cannot crowd out deliveries.
-type thumbnails struct {
-	mu     sync.Mutex
-	newest map[uint64][]byte // by arrival; nil for a file that is no image
-}
-
-func newThumbnails() *thumbnails {
-	return &thumbnails{newest: map[uint64][]byte{}}
-}
-
-func (t *thumbnails) get(ctx context.Context, budget *codec.Budget, dir string, a inbox.Arrival) []byte {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if thumbnail, ok := t.newest[a.Seq]; ok {
-		return thumbnail
-	}
-	file, err := os.OpenInRoot(dir, a.Path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	var thumbnail []byte
-	err = budget.Lend(ctx, picture.Memory, func(memory int64) {
-		if small, err := picture.Draw(io.NewSectionReader(file, 0, a.Size), thumbnailSide, memory); err == nil {
-			thumbnail = encode(small)
-		}
-	})
-	if err != nil { // the browser left while this waited its turn
-		return nil
-	}
-	if len(t.newest) >= 2*shownFiles {
-		delete(t.newest, slices.Min(slices.Collect(maps.Keys(t.newest))))
-	}
-	t.newest[a.Seq] = thumbnail
-	return thumbnail
+	serveInert(w, r, http.DetectContentType(drawn), bytes.NewReader(drawn))
 }

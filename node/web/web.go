@@ -1,4 +1,4 @@
-// Package web serves a node's read-only status page and its Prometheus metrics.
+// Package web serves a node's page and its Prometheus metrics.
 //
 // The page's token is the first part of its path. A cookie would not do: browsers
 // send those to every port of a host.
@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"crypto/subtle"
 	"embed"
+	"encoding/json"
 	"io/fs"
 	"net"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/edged/edged/node/admin"
 )
@@ -24,27 +26,35 @@ var static embed.FS
 
 // A Site is the page and the metrics of one node.
 type Site struct {
-	service    *admin.Service
-	token      string
-	names      []string // by which it may be reached, besides its addresses
-	page       http.Handler
-	metrics    http.Handler
-	thumbnails *thumbnails
+	service *admin.Service
+	token   string
+	machine string
+	names   []string      // by which the page may be reached, besides its addresses
+	tick    time.Duration // between two looks at the node
+	page    http.Handler
+	metrics http.Handler
+	painter *painter
 }
 
 // New returns a site with a new token. address is the HOST:PORT that the operator gave for it.
 func New(service *admin.Service, address string) *Site {
-	s := &Site{service: service, token: rand.Text(), metrics: metricsHandler(service), thumbnails: newThumbnails()}
+	s := &Site{service: service, token: rand.Text(), tick: time.Second, metrics: metricsHandler(service)}
+	s.painter = newPainter(service.Node.ReceiveBudget())
 	host, _, _ := net.SplitHostPort(address)
-	machine, _ := os.Hostname()
-	s.names = []string{"localhost", host, machine, machine + ".local"}
+	s.machine, _ = os.Hostname()
+	s.names = []string{"localhost", host, s.machine, s.machine + ".local"}
 
 	files, _ := fs.Sub(static, "static")
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
-	mux.HandleFunc("GET /state", s.serveState)
-	mux.HandleFunc("GET /preview/{key}", s.servePreview)
-	mux.HandleFunc("GET /thumbnail/{seq}", s.serveThumbnail)
+	mux.HandleFunc("GET /changes", s.serveChanges)
+	mux.Handle("GET /peer/{id}", asJSON(s.peerDetails))
+	mux.Handle("GET /files", asJSON(s.files))
+	mux.Handle("GET /folders", asJSON(s.folders))
+	mux.HandleFunc("GET /arriving/{key}", s.serveArriving)
+	mux.Handle("GET /thumbnail/{seq}", s.withFile(s.serveThumbnail))
+	mux.Handle("GET /picture/{seq}", s.withFile(s.servePicture))
+	mux.Handle("GET /download/{seq}", s.withFile(serveDownload))
 	s.page = http.StripPrefix("/"+s.token, mux)
 	return s
 }
@@ -63,11 +73,12 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 
 	token, _, slash := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	switch {
-	case !s.ownHost(r):
+	case !s.ownHost(r) && (r.URL.Path != "/metrics" || fromBrowser(r)):
 		http.Error(w, "This host name is not the gateway's. Use its address, or give the name in --http.", http.StatusForbidden)
 	case r.Method != http.MethodGet && r.Method != http.MethodHead:
 		h.Set("Allow", "GET, HEAD")
@@ -79,7 +90,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !slash:
 		http.Redirect(w, r, "/"+s.token+"/", http.StatusFound)
 	default:
-		s.page.ServeHTTP(w, r)
+		s.page.ServeHTTP(patientWriter{w}, r)
 	}
 }
 
@@ -97,3 +108,30 @@ func (s *Site) ownHost(r *http.Request) bool {
 	}
 	return false
 }
+
+// fromBrowser reports whether such a web site may have made the request. Scrapers name no language.
+func fromBrowser(r *http.Request) bool {
+	return r.Header["Accept-Language"] != nil || strings.HasPrefix(r.UserAgent(), "Mozilla/")
+}
+
+func asJSON(get func(*http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := get(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(value)
+	}
+}
+
+// A patientWriter lets a response take any time, as long as the browser keeps reading.
+type patientWriter struct{ http.ResponseWriter }
+
+func (w patientWriter) Write(p []byte) (int, error) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * time.Minute)) // else the server's holds
+	return w.ResponseWriter.Write(p)
+}
+
+func (w patientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

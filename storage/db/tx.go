@@ -174,8 +174,14 @@ func (tx *Tx) From(b Bucket, start []byte) iter.Seq2[[]byte, []byte] {
 }
 
 // Backward yields all records, highest key first.
-func (tx *Tx) Backward(b Bucket) iter.Seq2[[]byte, []byte] {
+func (tx *Tx) Backward(b Bucket) iter.Seq2[[]byte, []byte] { return tx.Below(b, nil) }
+
+// Below yields the records whose keys are lower than end, highest first. A nil end is no limit.
+func (tx *Tx) Below(b Bucket, end []byte) iter.Seq2[[]byte, []byte] {
 	return tx.walk(b, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
+		if last == nil {
+			last = end
+		}
 		first, _ := c.First()
 		if first == nil || last != nil && bytes.Compare(first, last) >= 0 {
 			return nil, nil

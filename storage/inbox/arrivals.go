@@ -155,23 +155,8 @@ func (in *Inbox) Follow(ctx context.Context, since uint64) iter.Seq2[Arrival, er
 }
 
 // Latest returns the last n files that are still there, oldest first.
-func (in *Inbox) Latest(n int) (latest []Arrival, err error) {
-	horizon := in.Last()
-	err = in.db.View(func(tx *db.Tx) error {
-		for _, value := range tx.Backward(arrivals) {
-			if len(latest) >= n {
-				break
-			}
-			var a Arrival
-			if err := json.Unmarshal(value, &a); err != nil {
-				return err
-			}
-			if a.Seq <= horizon && !in.gone(a) {
-				latest = append(latest, a)
-			}
-		}
-		return nil
-	})
+func (in *Inbox) Latest(n int) ([]Arrival, error) {
+	latest, err := in.Select(Selection{Limit: n})
 	slices.Reverse(latest)
 	return latest, err
 }

@@ -1,0 +1,188 @@
+package web
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func (s *scene) testBrowser(t *testing.T) {
+	b := startBrowser(t)
+	b.visit(s.link)
+	b.run("health leads", s.healthLeads)
+	b.run("pictures are right", s.picturesAreRight)
+	b.run("paging", s.paging)
+	b.run("keyboard", s.keyboard)
+	b.run("files stay inert", s.filesStayInert)
+	b.run("queue and peers", s.queueAndPeers)
+	b.run("changes keep the selection", s.changesKeepTheSelection)
+	b.run("phone", s.phone)
+	b.run("old figures look old", s.oldFiguresLookOld)
+}
+
+func (s *scene) healthLeads(_ *testing.T, b *browser) {
+	b.sees("main > :first-child", "Files from greedy are refused for lack of room")
+	b.sees("#health", markup)
+	b.sees("#health", "camera: the lens is wet")
+	b.until("document.title", "(4) "+s.site.Load().machine+" · edged")
+	b.click("#tabs a", "Gateways")
+	b.sees("#gateways .card:first-child", "camera\nhas a problem")
+
+	// A node that only receives has no cards about sending.
+	b.visit(serve(b.t, startNode(b.t, nil)).link)
+	b.sees("#health", "All is well")
+	b.sees("#notice", "Nothing has arrived yet")
+	b.until(`text("#totals dt")`, "Disk")
+	b.visit(s.link)
+}
+
+// quarters gives an image's shape, and each quarter's red, green and blue on a scale of 0 to 3.
+const quarters = `(image => {
+	const canvas = new OffscreenCanvas(64, 64).getContext("2d");
+	canvas.drawImage(image, 0, 0, 64, 64);
+	const at = ([x, y]) => [...canvas.getImageData(x, y, 1, 1).data.slice(0, 3)].map(v => Math.round(v / 85)).join("");
+	return [image.naturalWidth / image.naturalHeight, ...[[16, 16], [48, 16], [16, 48], [48, 48]].map(at)].join(" ");
+})`
+
+func (s *scene) picturesAreRight(t *testing.T, b *browser) {
+	b.until(`$("#arriving img").naturalWidth > 0`, true)
+	b.sees("#arriving", "not yet verified")
+	b.click("#folders a", "formats")
+	files, err := os.ReadDir("testdata")
+	must(t, err)
+	b.until(`$$("#files .tile").length`, len(files))
+	for _, file := range files {
+		want, width := "2 300 030 003 333", 64
+		switch file.Name() {
+		case "monochrome1.dcm":
+			want = "2 000 111 222 333"
+		case "large.jpg":
+			width = 4288
+		}
+		tile := fmt.Sprintf(`find("#files .tile", %q)`, file.Name())
+		b.do(tile + ".scrollIntoView()")
+		b.until(quarters+"("+tile+`.querySelector("img"))`, want)
+		b.do(tile + ".click()")
+		b.until(`text("#title")`, "formats/"+file.Name())
+		b.until(quarters+`($("#stage img"))`, want)
+		b.until(`$("#stage img").naturalWidth`, width)
+		b.press("Escape")
+		b.until(`$("#viewer").open`, false)
+	}
+}
+
+const (
+	firstAndCount = `$("#files:not([aria-busy]) h3").innerText + " " + $$("#files .tile").length`
+	focused       = `document.activeElement.querySelector("h3").innerText`
+)
+
+func (s *scene) paging(_ *testing.T, b *browser) {
+	b.click("#path a", "All peers")
+	b.click("#folders a", "trap")
+	b.click("#folders a", "night")
+	b.until(firstAndCount, "099.pgm 48")
+	for _, turn := range [][2]string{{"Older", "051.pgm 48"}, {"Older", "003.pgm 4"}, {"Newer", "051.pgm 48"}, {"Newest", "099.pgm 48"}, {"Oldest", "047.pgm 48"}} {
+		b.click("#pager a[href]", turn[0])
+		b.until(firstAndCount, turn[1])
+	}
+	b.until(`text("#pager a[href]")`, "Newest|Newer")
+	b.do(`$("#day").value = "2020-01-11", $("#day").dispatchEvent(new Event("change"))`)
+	b.until(firstAndCount, "010.pgm 11")
+	b.sees("#files li:first-child", "2020")
+	b.click("#pager a", "Newest")
+	b.until(firstAndCount, "099.pgm 48")
+}
+
+func (s *scene) keyboard(t *testing.T, b *browser) {
+	b.do(`find("#files .tile", "054.pgm").focus()`)
+	b.press("ArrowRight")
+	b.until(focused, "053.pgm")
+	b.press("Enter")
+	b.until(`text("#title")`, "trap/night/053.pgm")
+	for _, step := range [][2]string{{"ArrowRight", "052"}, {"ArrowRight", "051"}, {"ArrowLeft", "052"}, {"ArrowLeft", "053"}} { // across pages
+		b.press(step[0])
+		b.until(`text("#title")`, "trap/night/"+step[1]+".pgm")
+	}
+	b.press("z")
+	b.until(`$("#stage img").clientWidth`, 8)
+	b.press("d")
+	eventually(t, "the download", func() bool {
+		got, _ := os.ReadFile(filepath.Join(b.downloads, "053.pgm"))
+		return bytes.Equal(got, trapPicture(53))
+	})
+	b.press("Escape")
+	b.until(focused, "053.pgm")
+}
+
+func (s *scene) filesStayInert(_ *testing.T, b *browser) {
+	b.visit(s.link + "#in=camera")
+	b.sees("#files", markup+".pgm")
+	b.until(`new Set($$("#files h3").map(h => h.innerText).filter(name => name.startsWith("IMG_0001"))).size`, 2)
+	b.click("#files .tile", "page.html")
+	b.sees("#stage", "There is no picture of this file")
+	b.press("Escape")
+	b.until(`$("#injected")`, "null")
+
+	b.visit(s.link + "picture/" + s.seq(b.t, "camera/polyglot.html"))
+	b.until(`document.contentType + " " + window.origin + " " + window.ran`, "image/gif null undefined")
+}
+
+func (s *scene) queueAndPeers(_ *testing.T, b *browser) {
+	b.visit(s.link + "#tab=queue")
+	b.until(`text("#queue h3")`, "To strict|To away|To behind")
+	b.sees("#queue .card:nth-child(1) .bad", "failed")
+	b.sees("#queue .card:nth-child(2) .warn", "will be tried again")
+	b.sees("#queue .card:nth-child(2)", "edged is not running there")
+	b.sees("#queue .card:nth-child(2)", "And 15 more")
+	b.sees("#queue .card:nth-child(3)", markup)
+
+	b.click("#tabs a", "Peers")
+	b.until(`$$("#peers h3").length`, s.office.Peers().Len())
+	b.do(`find("#peers .card", "camera").querySelector("summary").click()`)
+	b.sees("#peers figcaption", "Error in its latest receipts")
+	b.until(`$("#peers circle title").textContent.startsWith("`+markup+`") && !$("#injected")`, true)
+}
+
+func (s *scene) changesKeepTheSelection(t *testing.T, b *browser) {
+	b.visit(s.link + "#in=camera")
+	b.sees("#files", "page.html")
+	for i, selector := range []string{"#id", "#health .alarm:nth-of-type(1) p", "#files li:last-child h3"} {
+		b.do(fmt.Sprintf(`getSelection().selectAllChildren($(%q)), window.selected = getSelection().toString()`, selector))
+		name := fmt.Sprint("new", i, ".pgm")
+		s.office.Health().Set("watch:/new", name, "")
+		deliver(t, s.camera, s.office, name, trapPicture(i))
+		b.sees("#files li:first-child", name)
+		b.until(fmt.Sprintf(`$("#health").textContent.toLowerCase().includes(%q)`, name), true)
+		b.until(`selected.length > 0 && selected === getSelection().toString()`, true)
+	}
+	_, err := s.office.Inbox().Remove("camera/new2.pgm")
+	must(t, err)
+	b.sees("#files li:first-child", "new1.pgm")
+}
+
+func (s *scene) phone(_ *testing.T, b *browser) {
+	b.resize(320, 640)
+	for _, tab := range []string{"Gateways", "Queue", "Peers", "Pictures"} {
+		b.click("#tabs a", tab)
+		b.until(`text("#tabs [aria-current]")`, tab)
+		b.until(`document.documentElement.scrollWidth <= document.documentElement.clientWidth`, true)
+	}
+}
+
+func (s *scene) oldFiguresLookOld(_ *testing.T, b *browser) {
+	const look = `$("#stale").hidden + " " + getComputedStyle($("#totals")).opacity + " " + document.title.startsWith("(no answer)")`
+	b.until(look, "true 1 false")
+
+	s.hung.Store(true)
+	b.do(`window.skew = 0, Date.now = (now => () => now() + skew)(Date.now)`)
+	b.until(`(skew += 1000, `+look+`)`, "false 0.45 true")
+	b.sees("#stale", "edged does not answer. What is shown is from")
+	s.hung.Store(false)
+	b.until(look, "true 1 false")
+
+	s.restart()
+	b.sees("#stale", "edged has restarted")
+	b.until(look, "false 0.45 true")
+}

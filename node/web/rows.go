@@ -1,0 +1,207 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/queue"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// Rows hold sizes as they are shown, so that one is sent again only when it would look different.
+func size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
+
+func millis(t *timestamppb.Timestamp) int64 { return t.GetSeconds() * 1000 }
+
+const (
+	shownTransfers = 5 // for each peer
+	shownArriving  = 12
+)
+
+type amount struct {
+	Files int64  `json:"files"`
+	Size  string `json:"size"`
+}
+
+type nodeRow struct {
+	Name      string  `json:"name"`
+	ID        string  `json:"id"`
+	Free      string  `json:"free,omitzero"`
+	Last      uint64  `json:"last"` // the number of the latest arrival
+	Inbox     *amount `json:"inbox"`
+	Queued    amount  `json:"queued"`
+	Delivered amount  `json:"delivered"`
+	Wire      string  `json:"wire"`
+}
+
+type problem struct {
+	Text   string `json:"text"`
+	Advice string `json:"advice"`
+}
+
+type peerRow struct {
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	Reason    string `json:"reason,omitzero"`
+	Seen      int64  `json:"seen,omitzero"` // unless it is connected
+	In        string `json:"in"`
+	Out       string `json:"out"`
+	Delivered int64  `json:"delivered,omitzero"`
+	Points    int64  `json:"points,omitzero"`
+}
+
+type gatewayRow struct {
+	Name      string    `json:"name"`
+	State     string    `json:"state"`
+	Problems  []problem `json:"problems,omitzero"`
+	Connected bool      `json:"connected,omitzero"`
+	Seen      int64     `json:"seen,omitzero"` // unless it is connected
+	Picture   int64     `json:"picture,omitzero"`
+	Version   string    `json:"version,omitzero"` // what follows is known only if this is
+	Queued    int64     `json:"queued"`
+	Free      string    `json:"free"`
+	Allowance string    `json:"allowance,omitzero"`
+	Settings  string    `json:"settings,omitzero"`
+}
+
+type queueRow struct {
+	amount
+	Name  string     `json:"name"`
+	Front []transfer `json:"front"`
+}
+
+type transfer struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Size    string `json:"size"`
+	State   string `json:"state"`
+	Cause   string `json:"cause,omitzero"`
+	Percent int    `json:"percent,omitzero"`
+	Urgent  bool   `json:"urgent,omitzero"`
+}
+
+type arrivingRow struct {
+	Name    string `json:"name"`
+	Peer    string `json:"peer"`
+	Size    string `json:"size"`
+	Picture bool   `json:"picture"`
+}
+
+// An observer describes the node for one open page.
+type observer struct {
+	site     *Site
+	inbox    *atomic.Pointer[amount]
+	arriving map[string]bool // at the last look
+}
+
+// rows returns all that the page shows but the gallery. A key is a kind, a slash and an ID.
+func (o *observer) rows() (map[string]any, error) {
+	n := o.site.service.Node
+	rows := map[string]any{}
+	self := nodeRow{Name: o.site.machine, ID: n.ID().String(), Last: n.Inbox().Last(), Inbox: o.inbox.Load()}
+	if members, _ := n.Fleet().Roster(); members.Active(n.ID()) {
+		self.Name = members.Member(n.ID()).Name
+	}
+	if free, err := durable.Free(n.DB().Dir()); err == nil {
+		self.Free = size(free)
+	}
+	for _, p := range n.Health().List() {
+		rows["problem/"+p.Key] = problem{p.Text, p.Advice}
+	}
+
+	var delivered, wire, queued int64
+	connected := map[string]bool{}
+	for _, p := range o.site.service.Peers() {
+		row := peerRow{p.Name, p.State, p.Reason, millis(p.LastSeen), size(p.BytesIn), size(p.BytesOut), p.DeliveredFiles, p.Points}
+		if p.State == admin.Connected || p.State == admin.Cloned {
+			row.Seen, connected[p.Id] = 0, true
+		}
+		rows["peer/"+p.Id] = row
+		self.Delivered.Files += p.DeliveredFiles
+		delivered, wire = delivered+p.DeliveredBytes, wire+p.DeliveredWireBytes
+	}
+	for _, g := range admin.Gateways(n) {
+		if g.Id != self.ID {
+			rows["gateway/"+g.Id] = gateway(g, connected[g.Id])
+		}
+	}
+	for peer, total := range n.Queue().Totals() {
+		front, err := n.Queue().Front(peer, shownTransfers)
+		if err != nil {
+			return nil, err
+		}
+		if len(front) > 0 {
+			rows["queue/"+peer.String()] = queueRow{amount{total.Files, size(total.Bytes)}, front[0].PeerName, transfers(front)}
+		}
+		self.Queued.Files, queued = self.Queued.Files+total.Files, queued+total.Bytes
+	}
+	self.Delivered.Size, self.Wire, self.Queued.Size = size(delivered), size(wire), size(queued)
+	rows["node/"] = self
+	o.addArriving(rows)
+	return rows, nil
+}
+
+func gateway(g *adminv1.GatewayHealth, connected bool) gatewayRow {
+	row := gatewayRow{
+		Name: g.Name, State: g.State, Connected: connected, Picture: millis(g.LastPicture),
+		Version: g.Version, Queued: g.QueuedFiles, Free: size(g.FreeBytes), Settings: g.Settings,
+	}
+	if !connected {
+		row.Seen = millis(g.LastSeen)
+	}
+	if g.Allowance > 0 {
+		row.Allowance = size(g.AllowanceSpent) + " of " + size(g.Allowance)
+	}
+	for _, p := range g.Problems {
+		row.Problems = append(row.Problems, problem{p.Text, p.Advice})
+	}
+	return row
+}
+
+// transfers picks those that matter most: some that failed, and then what is under way.
+func transfers(front []queue.Status) (list []transfer) {
+	order := []queue.State{queue.Failed, queue.Sending, queue.Waiting, queue.Queued, queue.Relayed}
+	slices.SortStableFunc(front, func(a, b queue.Status) int {
+		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), cmp.Compare(b.Priority, a.Priority))
+	})
+	limit := shownTransfers
+	for _, s := range front {
+		if s.State == queue.Failed {
+			limit++ // they must not hide the others
+		}
+		if len(list) < limit {
+			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == queue.Urgent})
+		}
+	}
+	return list
+}
+
+// addArriving leaves out the files that are here within a tick, which would only flicker.
+func (o *observer) addArriving(rows map[string]any) {
+	n := o.site.service.Node
+	arriving, shown := map[string]bool{}, 0
+	for _, a := range n.Previews() {
+		if arriving[a.Key] = true; o.arriving[a.Key] && shown < shownArriving {
+			p, _ := n.Peers().Get(a.Peer)
+			rows["arriving/"+a.Key] = arrivingRow{a.Name, p.Name, size(a.Size), a.Preview != nil}
+			shown++
+		}
+	}
+	o.arriving = arriving
+}
+
+// peerDetails returns a peer's audits and accusers, which are asked for only when they are shown.
+func (s *Site) peerDetails(r *http.Request) (any, error) {
+	details, err := s.service.GetPeer(r.Context(), &adminv1.GetPeerRequest{Peer: r.PathValue("id")})
+	if err != nil {
+		return nil, err
+	}
+	return admin.Plain(details), nil
+}

@@ -1,0 +1,178 @@
+// The inbox, a page at a time, by peer and folder.
+
+import { byId, get, html, note, picture, show, when } from "./dom.js";
+import { all, feed } from "./live.js";
+import { byName } from "./status.js";
+import * as viewer from "./viewer.js";
+
+const pageFiles = 48;
+const cursors = ["before", "after", "until"];
+
+// view is what is shown: a folder, a place in it, and how the inbox stood when its page was fetched.
+let view = {};
+let folders = {};
+
+const link = (folder, cursor = {}) => `#${new URLSearchParams({ tab: "pictures", ...folder && { in: folder }, ...cursor })}`;
+const within = name => view.folder ? `${view.folder}/${name}` : name;
+
+export function draw(place, node) {
+  show(byId("arriving"), all("arriving").map(arriving));
+  const folder = place.get("in") ?? "";
+  const cursor = Object.fromEntries([...place].filter(([name]) => cursors.includes(name)));
+  if (link(folder, cursor) !== view.link) {
+    view.request?.abort();
+    view = { link: link(folder, cursor), folder, cursor, request: new AbortController(), land: view.next };
+    if (!cursor.until) byId("day").value = "";
+    byId("files").setAttribute("aria-busy", "true");
+    const parts = folder ? folder.split("/") : [];
+    show(byId("path"), ["All peers", ...parts].map((name, i) =>
+      html("a", { href: link(parts.slice(0, i).join("/")), "aria-current": i === parts.length && "location" }, name)));
+  }
+  if (feed.trouble) return;
+  if (folders.of !== folder) {
+    folders = { of: folder, names: new Set() };
+    drawFolders();
+    loadFolders(folders);
+  }
+  if (!view.loading) refresh(view, node);
+}
+
+// refresh fetches a page whole at first and when files have left. Otherwise it asks only for new ones.
+async function refresh(v, node) {
+  const files = node.inbox?.files, whole = !v.page || files < v.files;
+  if (!whole) v.files = files;
+  if (!whole && (node.last === v.last || v.page.newer)) return;
+  v.loading = true;
+  try {
+    const query = new URLSearchParams({ in: v.folder, ...whole ? v.cursor : { since: v.last } });
+    const page = await get(`files?${query}`, v.request.signal);
+    if (whole) v.page = page;
+    else merge(v, page);
+    Object.assign(v, { last: node.last, files });
+    if (v === view) drawPage();
+  } catch (error) {
+    if (v === view) show(byId("notice"), [`The files cannot be listed: ${error.message}`]);
+  }
+  v.loading = false;
+}
+
+function merge(v, news) {
+  const fresh = news.files.filter(file => file.seq > (v.page.files[0]?.seq ?? 0));
+  // Nothing may move under someone who has paged back, or is looking at a picture.
+  if (Object.keys(v.cursor).length || viewer.isOpen()) {
+    v.page.newer = fresh.length > 0;
+    return;
+  }
+  const files = [...fresh, ...v.page.files];
+  v.page = { files: files.slice(0, pageFiles), older: v.page.older || news.older || files.length > pageFiles };
+}
+
+// turns returns the links to the pages around this one.
+function turns() {
+  const { folder, page: { files, newer, older } } = view;
+  return {
+    Newest: newer && link(folder),
+    Newer: newer && link(folder, { after: files[0]?.seq ?? view.cursor.before ?? 0 }),
+    Older: older && link(folder, { before: files.at(-1)?.seq ?? 0 }),
+    Oldest: older && link(folder, { after: 0 }),
+  };
+}
+
+function drawPage() {
+  const { files, newer, older } = view.page;
+  show(byId("files"), files.map(tile));
+  byId("files").removeAttribute("aria-busy");
+  const empty = newer || older ? "No files had arrived by then." : view.folder ? "This folder is empty." : "Nothing has arrived yet.";
+  show(byId("notice"), files.length ? [] : [empty]);
+  for (const id of ["pager", "pager-below"]) {
+    show(byId(id), Object.entries(turns()).map(([name, href]) => html("a", { class: "button", href: href || false }, name)));
+  }
+  byId("pager-below").hidden = !newer && !older;
+  if (!folders.next) {
+    for (const file of files) {
+      const rest = file.path.slice(within("").length).split("/");
+      if (rest.length > 1) folders.names.add(rest[0]);
+    }
+    drawFolders();
+  }
+  if (view.land !== undefined) go(view.land < 0 ? files.length - 1 : 0);
+  delete view.land;
+}
+
+async function loadFolders(f) {
+  try {
+    const list = await get(`folders?${new URLSearchParams({ in: f.of, from: f.next ?? "" })}`);
+    Object.assign(f, { names: new Set([...f.names, ...list.names]), next: list.next });
+    drawFolders();
+  } catch {
+    delete f.of; // the next change asks again
+  }
+}
+
+function drawFolders() {
+  const more = html("button", {}, "More folders");
+  more.onclick = () => loadFolders(folders);
+  const names = [...folders.names].sort(byName);
+  show(byId("folders"), [names.map(name => html("a", { class: "button", href: link(within(name)), "data-key": `/${name}` }, name)), folders.next && more]);
+}
+
+function tile(file) {
+  const cut = file.path.lastIndexOf("/");
+  return html("li", { "data-key": file.seq }, html("a", { class: "card tile", href: `picture/${file.seq}` },
+    picture(`thumbnail/${file.seq}`, "no picture"),
+    html("h3", {}, file.path.slice(cut + 1)),
+    note(file.path.slice(0, cut)), note(when(file.arrived)),
+    note(file.size, file.lossy && html("span", { class: "badge warn" }, "lossy"))));
+}
+
+const arriving = file => html("li", { "data-key": file.id }, html("div", { class: "card tile partial" },
+  file.picture ? picture(`arriving/${file.id}`, "no picture yet") : html("div", { class: "picture" }, "no picture yet"),
+  html("h3", {}, file.name), note(`${file.size} from ${file.peer}`), note("arriving, not yet verified")));
+
+const tiles = () => [...byId("files").querySelectorAll(".tile")];
+
+// go moves the focus to a file, and the viewer too if it is open. Past either end it turns the page.
+function go(index) {
+  const { files, newer, older } = view.page ?? { files: [] };
+  if (files[index]) {
+    view.at = files[index].seq;
+    if (viewer.isOpen()) viewer.open(files[index], { newer: index > 0 || newer, older: index < files.length - 1 || older });
+    else tiles()[index].focus();
+  } else if (files.length && turns()[index < 0 ? "Newer" : "Older"]) {
+    view.next = index;
+    location.hash = turns()[index < 0 ? "Newer" : "Older"];
+  }
+}
+
+const viewed = () => view.page?.files.findIndex(file => file.seq === view.at);
+viewer.start({
+  step: by => go(viewed() + by),
+  closed() {
+    tiles()[viewed()]?.focus();
+    if (view.page?.newer && !Object.keys(view.cursor).length) view.files = Infinity; // so that it is fetched again
+  },
+});
+
+byId("files").onclick = event => {
+  const index = tiles().indexOf(event.target.closest(".tile"));
+  if (index < 0 || event.ctrlKey || event.metaKey || event.shiftKey || !view.page) return;
+  event.preventDefault();
+  viewer.open(view.page.files[index], {});
+  go(index);
+};
+
+byId("files").onkeydown = event => {
+  const shown = tiles(), index = shown.indexOf(event.target);
+  const columns = shown.filter(node => node.offsetTop === shown[0].offsetTop).length;
+  const by = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
+  if (!by || index < 0 || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  go(index + by);
+};
+
+byId("pager-below").onclick = () => byId("path").scrollIntoView();
+
+byId("day").onchange = ({ target }) => {
+  const end = new Date(`${target.value}T24:00`).getTime();
+  if (end > 0 || !target.value) location.hash = link(view.folder, target.value ? { until: end } : {});
+};
