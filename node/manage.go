@@ -18,7 +18,7 @@ func (n *Node) openManagement() (err error) {
 	}
 	n.settings, err = settings.Open(settings.Options{
 		DB: n.db, Health: n.health, Links: n.links, Messages: n.messages, Fleet: n.fleet, Watcher: n.watcher, Monitor: n.monitor,
-		Config: n.opt.Config, Log: n.opt.Log,
+		Allowance: n.allowance, Config: n.opt.Config, Log: n.opt.Log,
 	})
 	return err
 }
@@ -29,6 +29,8 @@ func (n *Node) work() (w monitor.Work) {
 	for _, t := range n.queue.Totals() {
 		w.Files, w.Bytes = w.Files+t.Files, w.Bytes+t.Bytes
 	}
+	a := n.allowance.Status()
+	w.Allowance, w.Spent = a.Limit, a.Used
 	w.Picture = n.queue.LastAdded()
 	return w
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet"
@@ -52,31 +53,35 @@ type Options struct {
 	FS *durable.FS
 	// RescanOnly watches folders without the system's events, for which simulated time cannot wait.
 	RescanOnly bool
-	// Now is the wall clock. It dates things for people, and decides nothing.
+	// Now is the wall clock. It dates things for people. Only an allowance
+	// heeds it, and only if it is Synchronized or a peer's clock agrees.
 	Now func() time.Time
-	Log *slog.Logger
+	// Synchronized reports whether a time server keeps Now right. The default is never.
+	Synchronized func() bool
+	Log          *slog.Logger
 }
 
 // A Node is a running daemon, less its admin API.
 type Node struct {
 	opt Options
 
-	db       *db.DB
-	health   *health.Tracker
-	peers    *peers.Store
-	models   *models.Store
-	inbox    *inbox.Inbox
-	exchange *delivery.Exchange
-	links    *link.Manager
-	queue    *queue.Queue
-	contacts *monitor.Contacts
-	messages *message.Service
-	targets  *target.Resolver
-	settings *settings.Store
-	monitor  *monitor.Monitor
-	notices  *notice.Store
-	fleet    *fleet.Fleet
-	watcher  *watch.Watcher
+	db        *db.DB
+	health    *health.Tracker
+	allowance *allowance.Account
+	peers     *peers.Store
+	models    *models.Store
+	inbox     *inbox.Inbox
+	exchange  *delivery.Exchange
+	links     *link.Manager
+	queue     *queue.Queue
+	contacts  *monitor.Contacts
+	messages  *message.Service
+	targets   *target.Resolver
+	settings  *settings.Store
+	monitor   *monitor.Monitor
+	notices   *notice.Store
+	fleet     *fleet.Fleet
+	watcher   *watch.Watcher
 
 	closing chan struct{}
 	wg      sync.WaitGroup
@@ -90,6 +95,9 @@ func New(opt Options) (*Node, error) {
 	opt.FS = cmp.Or(opt.FS, &durable.FS{MinFree: opt.Config.MinFree})
 	if opt.Now == nil {
 		opt.Now = time.Now
+	}
+	if opt.Synchronized == nil {
+		opt.Synchronized = func() bool { return false }
 	}
 	if opt.Dial == nil {
 		opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
@@ -105,14 +113,19 @@ func New(opt Options) (*Node, error) {
 		if n.queue != nil {
 			n.queue.Close()
 		}
+		if n.allowance != nil {
+			n.allowance.Close()
+		}
 		if n.db != nil {
 			n.db.Close()
 		}
 		return nil, err
 	}
+	open := n.allowance.Context()
 	n.start()
 	n.reportRepair()
 	n.monitor.Start()
+	n.wg.Go(func() { n.followAllowance(open) })
 	n.wg.Go(n.saveStats)
 	n.wg.Go(n.rotateByUse)
 	return n, nil
@@ -124,7 +137,7 @@ func (n *Node) start() {
 	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
-	n.links.Start(func(c *link.Conn) { n.Serve(c) }, n.queue.Unreachable, n.exchange.Introduce)
+	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)
 	n.fleet.Start(n.queue.Auditing)
 	n.targets.Start(n.queue)
 	n.settings.Start()
@@ -139,6 +152,10 @@ func (n *Node) linked(s *delivery.Session) {
 func (n *Node) open() (err error) {
 	opt, cfg := n.opt, n.opt.Config
 	if n.db, err = db.Open(opt.Dir, db.Options{FS: opt.FS, Passphrase: opt.Passphrase, Log: opt.Log}); err != nil {
+		return err
+	}
+	n.allowance, err = allowance.Open(allowance.Options{DB: n.db, Health: n.health, Now: opt.Now, Synchronized: opt.Synchronized})
+	if err != nil {
 		return err
 	}
 	if n.peers, err = peers.Open(n.db, opt.Now); err != nil {
@@ -161,11 +178,11 @@ func (n *Node) open() (err error) {
 	}
 	n.models = models.New(n.db)
 	n.exchange = delivery.New(delivery.Options{
-		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Config: cfg, Log: opt.Log,
+		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Allowance: n.allowance, Config: cfg, Log: opt.Log,
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
-		Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Log: opt.Log,
+		Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Allowance: n.allowance, Log: opt.Log,
 	})
 	if err != nil {
 		return err
@@ -179,7 +196,7 @@ func (n *Node) open() (err error) {
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log,
-		Dial: n.links.Dial, Serve: n.Serve, Direct: n.connected,
+		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected,
 	})
 	if err != nil {
 		return err
@@ -190,7 +207,7 @@ func (n *Node) open() (err error) {
 	}
 	n.queue, err = queue.Open(queue.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
-		Want: n.links.Want, Relay: n.targets,
+		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets,
 	})
 	if err != nil {
 		return err
@@ -223,7 +240,7 @@ func (n *Node) shutDown() error {
 	n.links.Close()
 	n.wg.Wait()
 	n.exchange.SaveReferences()
-	return errors.Join(n.peers.SaveStats(0), n.db.Close())
+	return errors.Join(n.peers.SaveStats(0), n.allowance.Close(), n.db.Close())
 }
 
 // Serve sends and receives over a link until it ends. The node's own

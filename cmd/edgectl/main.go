@@ -44,6 +44,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.peerCommand(),
 		a.sendCommand(),
 		a.statusCommand(),
+		a.allowanceCommand(),
 		a.queueCommand(),
 		a.inboxCommand(),
 		a.watchCommand(),

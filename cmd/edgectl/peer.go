@@ -152,6 +152,7 @@ func printPeer(p *adminv1.Peer) error {
 		{"Witness", fmt.Sprint(p.Witness)},
 		{"Traffic", size(p.BytesIn) + " in, " + size(p.BytesOut) + " out"},
 		{"Delivered", plural(p.DeliveredFiles, "file") + ", " + saving(p.DeliveredBytes, p.DeliveredWireBytes)},
+		{"Received", plural(p.ReceivedFiles, "file") + ", " + saving(p.ReceivedBytes, p.ReceivedWireBytes)},
 	})
 }
 

@@ -47,6 +47,8 @@ func (a *app) statusCommand() *cobra.Command {
 				{"Peers", fmt.Sprintf("%d (%d connected, %d evicted)", s.Peers, s.PeersConnected, s.PeersEvicted)},
 				{"Queued", plural(s.QueuedFiles, "file") + ", " + size(s.QueuedBytes)},
 				{"Delivered", plural(s.DeliveredFiles, "file") + ", " + saving(s.DeliveredBytes, s.DeliveredWireBytes)},
+				{"Received", plural(s.ReceivedFiles, "file") + ", " + saving(s.ReceivedBytes, s.ReceivedWireBytes)},
+				{"Allowance", describeAllowance(s.Allowance)},
 				{"Inbox", plural(s.InboxFiles, "file") + ", " + size(s.InboxBytes)},
 				{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)},
 			}, problemRows(s.Problems)...))

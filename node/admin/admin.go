@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -78,6 +79,7 @@ var errorCodes = []struct {
 	{fleet.ErrUnknown, codes.NotFound},
 	{fleet.ErrInvalid, codes.InvalidArgument},
 	{settings.ErrInvalid, codes.InvalidArgument},
+	{allowance.ErrNone, codes.FailedPrecondition},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 
@@ -106,7 +108,7 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 	res = &adminv1.GetStatusResponse{
 		Id: n.ID().String(), Version: version.String(), Dir: text(n.DB().Dir()),
 		KeyCounter: n.KeyCounter(), Page: s.Page, LastArrival: n.Inbox().Last(),
-		Problems: problems(n.Health().List()),
+		Problems: problems(n.Health().List()), Allowance: s.Allowance(),
 	}
 	if addr := n.Addr(); addr != nil {
 		res.Listen = addr.String()
@@ -122,6 +124,9 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 		res.DeliveredFiles += p.DeliveredFiles
 		res.DeliveredBytes += p.DeliveredBytes
 		res.DeliveredWireBytes += p.DeliveredWireBytes
+		res.ReceivedFiles += p.ReceivedFiles
+		res.ReceivedBytes += p.ReceivedBytes
+		res.ReceivedWireBytes += p.ReceivedWireBytes
 	}
 	for _, t := range n.Queue().Totals() {
 		res.QueuedFiles += t.Files

@@ -40,6 +40,7 @@ func (s *Service) peer(p peers.Peer) *adminv1.Peer {
 		Direction: directions[p.Direction], Coding: !p.Raw, References: !p.NoReferences, Witness: p.Witness,
 		State: Idle, Points: int64(p.Points), BytesIn: stats.BytesIn, BytesOut: stats.BytesOut,
 		DeliveredFiles: stats.Files, DeliveredBytes: stats.FileBytes, DeliveredWireBytes: stats.WireBytes,
+		ReceivedFiles: stats.ReceivedFiles, ReceivedBytes: stats.ReceivedBytes, ReceivedWireBytes: stats.ReceivedWireBytes,
 		LastSeen: ifKnown(s.Node.Monitor().LastSeen(p.ID)),
 	}
 	if p.Model != (codec.ModelID{}) {

@@ -23,6 +23,9 @@ type Config struct {
 	BandwidthLimit int64 // bytes a second each way, all peers together; 0 for no cap
 	MinFree        int64 // disk space that new work must leave free
 
+	Allowance    int64 // bytes a month, both ways and with headers; 0 for no limit
+	AllowanceDay int   // of the month, on which it renews
+
 	// Quotas, in bytes for each peer; 0 for none.
 	SpoolQuota   int64
 	PartialQuota int64
@@ -55,6 +58,7 @@ func Default() Config {
 		ReceiveMemory:   autoMemory(),
 		MinFree:         64 << 20,
 		ReferenceLimit:  4 << 30,
+		AllowanceDay:    1,
 		HistoryLimit:    100_000,
 		IdleTimeout:     5 * time.Minute,
 		ProgressTimeout: time.Minute,

@@ -25,6 +25,8 @@ func (c *Config) settings() map[string]setting {
 		"send_memory":      memory(&c.SendMemory),
 		"receive_memory":   memory(&c.ReceiveMemory),
 		"bandwidth_limit":  rate(&c.BandwidthLimit),
+		"allowance":        allowance(&c.Allowance),
+		"allowance_day":    dayOfMonth(&c.AllowanceDay),
 		"min_free":         size(&c.MinFree, 0),
 		"spool_quota":      size(&c.SpoolQuota, 0),
 		"partial_quota":    size(&c.PartialQuota, 0),

@@ -99,16 +99,46 @@ func duration(to *time.Duration, least time.Duration) setting {
 // A number without a unit must be whole, since "1.000" may mean one or a thousand.
 var sizeForm = regexp.MustCompile(`^(\d[\d_]* ?B?|\d+(\.\d+)? ?[kKmMgGtT]i?B?)$`)
 
+// ParseSize reads a size as the config file has them.
+func ParseSize(value string) (int64, error) {
+	n, err := humanize.ParseBytes(strings.ReplaceAll(value, "_", ""))
+	if err != nil || !sizeForm.MatchString(value) || n > math.MaxInt64/2 {
+		return 0, errors.New(`write a size in bytes, such as "500 kB", "1.5 GB" or "256 MiB"`)
+	}
+	return int64(n), nil
+}
+
 func size(to *int64, least int64) setting {
 	return setting{get: func() any { return *to }, set: func(value string) error {
-		n, err := humanize.ParseBytes(strings.ReplaceAll(value, "_", ""))
-		if err != nil || !sizeForm.MatchString(value) || n > math.MaxInt64/2 {
-			return errors.New(`write a size in bytes, such as "500 kB", "1.5 GB" or "256 MiB"`)
+		n, err := ParseSize(value)
+		if err != nil {
+			return err
 		}
-		if int64(n) < least {
+		if n < least {
 			return fmt.Errorf("the least is %s", humanize.IBytes(uint64(least)))
 		}
-		*to = int64(n)
+		*to = n
+		return nil
+	}}
+}
+
+// MinAllowance leaves room for a few connections.
+const MinAllowance = 1_000_000
+
+func allowance(to *int64) setting {
+	return setting{get: func() any { return *to }, set: func(value string) (err error) {
+		if *to, err = ParseSize(value); err != nil || *to > 0 && *to < MinAllowance {
+			return errors.New(`write the bytes of a month, "1 MB" or more, or 0 for no limit`)
+		}
+		return nil
+	}}
+}
+
+func dayOfMonth(to *int) setting {
+	return setting{get: func() any { return *to }, set: func(value string) (err error) {
+		if *to, err = strconv.Atoi(value); err != nil || *to < 1 || *to > 31 {
+			return errors.New("write a day of the month, from 1 to 31")
+		}
 		return nil
 	}}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/peers"
@@ -78,13 +79,14 @@ const frameMemory = 4 << 20
 
 // Options are what an Exchange is made from. All must be set.
 type Options struct {
-	DB     *db.DB // for the node's keys
-	Peers  *peers.Store
-	Inbox  *inbox.Inbox
-	Spool  *spool.Spool
-	Models *models.Store
-	Config config.Config
-	Log    *slog.Logger
+	DB        *db.DB // for the node's keys
+	Peers     *peers.Store
+	Inbox     *inbox.Inbox
+	Spool     *spool.Spool
+	Models    *models.Store
+	Allowance *allowance.Account
+	Config    config.Config
+	Log       *slog.Logger
 }
 
 // Handlers are called by a link's reader, which waits for them.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/node/allowance"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -97,6 +98,7 @@ func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1
 func (in *incoming) admit() error {
 	x := in.s.x
 	p, err := x.opt.Peers.Trusted(in.s.peer)
+	stage, _ := x.opt.Allowance.Room()
 	switch {
 	case err != nil:
 		return err
@@ -104,6 +106,8 @@ func (in *incoming) admit() error {
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it is set to take no files from this node")
 	case in.Header.GetSize() > uint64(x.opt.Config.MaxFileSize):
 		return refuse(peerv1.Reason_REASON_TOO_LARGE, "it takes files of at most %d bytes", x.opt.Config.MaxFileSize)
+	case stage != allowance.AllFiles:
+		return refuse(peerv1.Reason_REASON_FULL, "its allowance is spent")
 	}
 	return nil
 }
@@ -301,6 +305,7 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *
 	if err != nil {
 		return nil, err
 	}
+	x.opt.Peers.CountReceived(in.s.peer, int64(h.GetSize()), arrival.WireBytes)
 	if in.shared {
 		signed = abridge(signed, r)
 	}

@@ -64,6 +64,9 @@ func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
 // Cloned reports whether the peer's ID may be in use by two nodes at once.
 func (s *Session) Cloned() bool { return s.link.Cloned() }
 
+// Spent reports whether the peer has said that its allowance has no room for files.
+func (s *Session) Spent() bool { return s.link.Introduction().GetSpent() }
+
 // Received returns how many files the peer had from us when the session began, if it said.
 func (s *Session) Received() (m inbox.Mark, ok bool) {
 	received := s.link.Introduction().GetReceived()

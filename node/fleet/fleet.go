@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -73,6 +74,8 @@ type Options struct {
 
 	// Dial connects to a server, and counts the connection's bytes.
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
+	// Date is told now and then what the broker's clock says.
+	Date func(time.Time)
 
 	// These are as in relay.Options.
 	Serve  func(delivery.Link)
@@ -207,7 +210,7 @@ func (f *Fleet) Leave(force bool) error {
 
 func (f *Fleet) dialer(servers []string, serverID identity.ID) broker.Dialer {
 	return broker.Dialer{
-		Servers: servers, ServerID: serverID, Sessions: sessions.New(f.opt.DB), Config: f.opt.Config, Log: f.opt.Log,
+		Servers: servers, ServerID: serverID, Sessions: sessions.New(f.opt.DB), Config: f.opt.Config, Log: f.opt.Log, Date: f.opt.Date,
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return f.opt.Dial(ctx, address, &f.traffic)
 		},
@@ -257,7 +260,19 @@ func (f *Fleet) Roster() (*roster.Roster, <-chan struct{}) {
 	if m := f.member.Load(); m != nil {
 		return m.current(), changed
 	}
-	return new(roster.Roster), changed
+	return noRoster, changed
+}
+
+// noRoster is one pointer, since callers tell a change by comparing those.
+var noRoster = new(roster.Roster)
+
+// Hurry has the broker dialled without waiting out a back-off.
+func (f *Fleet) Hurry() {
+	if m := f.member.Load(); m != nil {
+		if connected, _ := m.state(); !connected {
+			m.redial.Raise()
+		}
+	}
 }
 
 // Collected reports whether nothing waits for this node at a broker, as far as it can see now.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/internal/backoff"
 )
@@ -43,6 +44,7 @@ func (m *member) supervise(ctx context.Context, name string, hurry <-chan struct
 		select {
 		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
 		case <-hurry:
+			failures = 0
 		case <-ctx.Done():
 		}
 	}
@@ -72,7 +74,7 @@ func (m *member) report(name string, err error) {
 		f.lasts = time.AfterFunc(m.opt.Config.RetryMax, func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			if m.problems[name] == f {
+			if m.problems[name] == f && !errors.Is(f.err, allowance.ErrSpent) { // which reports itself
 				text, advice, _ := strings.Cut(f.err.Error(), "; ")
 				m.opt.Health.Set(key, name+": "+text, cmp.Or(advice, "see `edgectl fleet status`"))
 			}

@@ -49,6 +49,9 @@ func (m *Manager) dialLoop(id identity.ID, r *remote) {
 		if !ok {
 			return
 		}
+		if r.hurried.Swap(false) {
+			failures, refusals = 0, 0
+		}
 		began := time.Now()
 		useful, err := m.call(p)
 		if useful {
@@ -115,7 +118,7 @@ func (m *Manager) pause(dialled peers.Peer, r *remote, delay time.Duration) {
 		case <-m.ctx.Done():
 			return
 		case <-r.nudge:
-			if p, _ := m.opt.Peers.Trusted(dialled.ID); p.Address != dialled.Address {
+			if p, _ := m.opt.Peers.Trusted(dialled.ID); p.Address != dialled.Address || r.hurried.Load() {
 				return
 			}
 			timer.Reset(delay/32 - time.Since(start))
@@ -156,11 +159,10 @@ func (m *Manager) connect(p peers.Peer) (*Conn, *grpc.ClientConn, error) {
 func (m *Manager) dial(p peers.Peer, session *resume.Client) (*Conn, *grpc.ClientConn, error) {
 	ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 	defer cancel()
-	raw, err := m.opt.Dial(ctx, p.Address)
+	s, err := m.dialSocket(ctx, p.Address)
 	if err != nil {
 		return nil, nil, &dialError{p.Address, err}
 	}
-	s := m.newSocket(raw)
 	if err := m.track(s, p.ID); err != nil {
 		s.Close()
 		return nil, nil, err

@@ -19,6 +19,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/peers"
@@ -50,16 +51,17 @@ const (
 	writeBuffer = 256 << 10 // pooled; every flush ends in a short TLS record
 )
 
-// Options are what a Manager is made from. All but Listener and Health must be set.
+// Options are what a Manager is made from. All but Listener, Health and Allowance must be set.
 type Options struct {
-	Key      *identity.Key
-	Peers    *peers.Store
-	Sessions *sessions.Store
-	Config   config.Config
-	Listener net.Listener
-	Dial     func(ctx context.Context, address string) (net.Conn, error)
-	Health   *health.Tracker
-	Log      *slog.Logger
+	Key       *identity.Key
+	Peers     *peers.Store
+	Sessions  *sessions.Store
+	Config    config.Config
+	Listener  net.Listener
+	Dial      func(ctx context.Context, address string) (net.Conn, error)
+	Health    *health.Tracker
+	Allowance *allowance.Account
+	Log       *slog.Logger
 }
 
 // A Manager holds all connections of one node.
@@ -96,6 +98,7 @@ type remote struct {
 	stay    bool // the peer cannot dial us
 	dialing bool // its dial loop runs
 	nudge   wake.Signal
+	hurried atomic.Bool // its back-off is to start afresh
 }
 
 // staysLocked reports whether to keep a connection that has no work.

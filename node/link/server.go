@@ -68,6 +68,7 @@ type admitted struct {
 }
 
 func (sc *serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	sc.m.opt.Allowance.Accepted()
 	s := sc.m.newSocket(raw)
 	t, err := sc.handshake(s)
 	if err != nil {

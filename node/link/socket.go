@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/peers"
 )
 
@@ -21,9 +22,10 @@ const maxUnsent = 16 << 10
 // A socket is the connection underneath TLS. It counts, and paces, every byte.
 type socket struct {
 	net.Conn
-	tcp    syscall.RawConn         // nil for any other kind of connection
-	limits *atomic.Pointer[limits] // the Manager's
-	peer   identity.ID             // set once the handshake has proved it
+	tcp       syscall.RawConn         // nil for any other kind of connection
+	limits    *atomic.Pointer[limits] // the Manager's
+	allowance *allowance.Account
+	peer      identity.ID // set once the handshake has proved it
 
 	ctx    context.Context // ends with the socket, and holds the cause
 	cancel context.CancelCauseFunc
@@ -39,7 +41,7 @@ type socket struct {
 }
 
 func (m *Manager) newSocket(c net.Conn) *socket {
-	s := &socket{Conn: c, limits: &m.limits, born: time.Now()}
+	s := &socket{Conn: c, limits: &m.limits, allowance: m.opt.Allowance, born: time.Now()}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		// The connection works without these options, so their errors are ignored.
 		_ = tcp.SetKeepAlive(false) // our own keepalives cost a twentieth of the bytes
@@ -49,16 +51,28 @@ func (m *Manager) newSocket(c net.Conn) *socket {
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	s.meter.Store(new(peers.Meter))
+	stop := context.AfterFunc(s.allowance.Context(), func() { s.fail(allowance.ErrSpent) })
+	context.AfterFunc(s.ctx, func() { stop() })
 	return s
 }
 
-// Dial connects to something other than a peer, under the same bandwidth cap.
-func (m *Manager) Dial(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error) {
+func (m *Manager) dialSocket(ctx context.Context, address string) (*socket, error) {
+	if err := m.opt.Allowance.Dial(); err != nil {
+		return nil, err
+	}
 	raw, err := m.opt.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	s := m.newSocket(raw)
+	return m.newSocket(raw), nil
+}
+
+// Dial connects to something other than a peer, under the same bandwidth cap and allowance.
+func (m *Manager) Dial(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error) {
+	s, err := m.dialSocket(ctx, address)
+	if err != nil {
+		return nil, err
+	}
 	s.meter.Store(meter)
 	return s, nil
 }
@@ -91,6 +105,10 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.meter.Load().In.Add(int64(n))
 	s.received.Add(int64(n))
 	s.lastRead.Store(int64(s.age()))
+	if err := s.allowance.Read(n); err != nil {
+		s.fail(err)
+		return n, err
+	}
 	if limits != nil && err == nil {
 		err = limits.down.WaitN(s.ctx, n)
 	}
@@ -107,6 +125,10 @@ func (s *socket) Write(p []byte) (written int, err error) {
 			}
 		}
 		s.awaitWritable()
+		if err := s.allowance.Write(len(piece)); err != nil {
+			s.fail(err)
+			return written, err
+		}
 		var n int
 		if n, err = s.Conn.Write(piece); err != nil {
 			s.ioFailed.Store(true)

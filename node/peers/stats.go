@@ -15,7 +15,8 @@ import (
 
 const keptAudits = 64
 
-// A Meter counts the bytes on a peer's sockets, handshakes and keepalives included.
+// A Meter counts the bytes on a peer's sockets, handshakes and keepalives included,
+// and those that a relay carries to and from it.
 type Meter struct{ In, Out atomic.Int64 }
 
 // Stats are the traffic and audits of one peer. Unlike its points, they are
@@ -28,6 +29,11 @@ type Stats struct {
 	Files     int64 `json:"files"`
 	FileBytes int64 `json:"file_bytes"`
 	WireBytes int64 `json:"wire_bytes"`
+
+	// Of the files that it has delivered here.
+	ReceivedFiles     int64 `json:"received_files,omitzero"`
+	ReceivedBytes     int64 `json:"received_bytes,omitzero"`
+	ReceivedWireBytes int64 `json:"received_wire_bytes,omitzero"`
 
 	Audits  []Audit                        `json:"audits"`  // the latest, oldest first
 	Windows [codec.Latent + 1]trust.Window `json:"windows"` // by fidelity
@@ -85,6 +91,16 @@ func (s *Store) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)
 		e.unsaved = true
 	})
 	return v, nil
+}
+
+// CountReceived adds a file that a peer has delivered to its stats.
+func (s *Store) CountReceived(id identity.ID, size, wireBytes int64) {
+	s.edit(id, func(e *entry) {
+		e.stats.ReceivedFiles++
+		e.stats.ReceivedBytes += size
+		e.stats.ReceivedWireBytes += wireBytes
+		e.unsaved = true
+	})
 }
 
 // Stats returns a peer's stats. The caller must not change its windows.

@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/health"
@@ -38,14 +39,15 @@ var errNotLoaded = fmt.Errorf("%w: the queue cannot start until the disk has roo
 
 // Options are what a Queue is made from. All must be set.
 type Options struct {
-	DB       *db.DB
-	Spool    *spool.Spool
-	Peers    *peers.Store
-	Exchange *delivery.Exchange
-	Health   *health.Tracker
-	Config   config.Config
-	Now      func() time.Time // dates statuses, and decides nothing
-	Log      *slog.Logger
+	DB        *db.DB
+	Spool     *spool.Spool
+	Peers     *peers.Store
+	Exchange  *delivery.Exchange
+	Health    *health.Tracker
+	Allowance *allowance.Account
+	Config    config.Config
+	Now       func() time.Time // dates statuses, and decides nothing
+	Log       *slog.Logger
 
 	// Want asks for a direct link to a peer. It must not wait. The answer is a
 	// call of Linked or of Unreachable.

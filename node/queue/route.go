@@ -3,7 +3,6 @@ package queue
 import (
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -81,9 +80,8 @@ func (s *sender) usable() *delivery.Session {
 }
 
 // seekRoute asks for a link if there is work for one, and returns why there is none.
-func (s *sender) seekRoute() error {
-	work := slices.ContainsFunc(s.candidates, func(c *candidate) bool { return !c.parked })
-	if !work || s.session != nil && !s.session.Relayed() {
+func (s *sender) seekRoute(lowest Priority) error {
+	if !s.hasWork(lowest) || s.session != nil && !s.session.Relayed() {
 		return nil
 	}
 	if !s.asked {

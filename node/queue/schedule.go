@@ -33,6 +33,7 @@ const (
 type candidate struct {
 	priority    Priority
 	large       bool
+	bytes       int64
 	rank        uint64
 	newestFirst bool
 
@@ -50,6 +51,7 @@ type conditions struct {
 	now    time.Time
 	route  bool     // there is a link to send over
 	lowest Priority // that may be sent
+	room   int64    // bytes that the allowance has for them, or 0 for any
 	// throttled says that the peer has failed so often that the fault is its
 	// own. Only fresh jobs are then tried, and a small and a large one from probeAt.
 	throttled bool
@@ -78,6 +80,7 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 	var count [changing + 1]int
 	var flying [2]int
 	var writers [Urgent - Low + 1][2]int // of that priority or higher
+	var owed [Urgent - Low + 1]int64     // their bytes
 	var foremost *candidate              // of the writers, but for small ones that spend their time on a round trip
 	for _, c := range jobs {
 		count[c.stage]++
@@ -89,6 +92,7 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 		}
 		for p := Low; c.stage == writing && p <= c.priority; p++ {
 			writers[p-Low][c.size()]++
+			owed[p-Low] += c.bytes
 		}
 	}
 	pick = -1
@@ -104,6 +108,7 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 		case flying[0]+flying[1] == delivery.MaxInFlight:
 		case c.priority < Urgent && flying[size] >= [2]int{maxSmall, maxLarge}[size]:
 		case writers[c.priority-Low][size] >= [2]int{smallWriters, largeWriters}[size]:
+		case at.room > 0 && owed[c.priority-Low] > 0 && owed[c.priority-Low]+c.bytes > at.room: // one whole file is better than two halves
 		case c.newestFirst && foremost != nil && before(foremost, c, false): // the newest has the link to itself
 		case c.due(at).After(at.now):
 			wake = earliest(wake, c.due(at))
@@ -126,8 +131,8 @@ func before(a, b *candidate, throttled bool) bool {
 
 // mayWrite returns the lowest priority whose attempts may use the link now. The
 // others pause between two messages.
-func mayWrite(jobs []*candidate, at conditions) Priority {
-	p := at.lowest
+func mayWrite(jobs []*candidate) Priority {
+	p := Low
 	for _, c := range jobs {
 		if c.stage == writing {
 			p = max(p, c.priority)

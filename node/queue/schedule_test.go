@@ -78,15 +78,14 @@ func TestNext(t *testing.T) {
 
 func TestMayWrite(t *testing.T) {
 	for name, c := range map[string]struct {
-		jobs         []candidate
-		lowest, want Priority
+		jobs []candidate
+		want Priority
 	}{
-		"nothing is being written":        {[]candidate{{priority: Urgent}}, Low, Low},
-		"an urgent writer pauses others":  {[]candidate{{stage: writing}, {priority: Urgent, stage: writing}}, Low, Urgent},
-		"its wait for a receipt does not": {[]candidate{{stage: writing}, {priority: Urgent, stage: awaiting}}, Low, Normal},
-		"the lowest priority rises":       {[]candidate{{stage: writing}}, Urgent, Urgent},
+		"nothing is being written":        {[]candidate{{priority: Urgent}}, Low},
+		"an urgent writer pauses others":  {[]candidate{{stage: writing}, {priority: Urgent, stage: writing}}, Urgent},
+		"its wait for a receipt does not": {[]candidate{{stage: writing}, {priority: Urgent, stage: awaiting}}, Normal},
 	} {
-		if got := mayWrite(pointers(c.jobs), conditions{lowest: c.lowest}); got != c.want {
+		if got := mayWrite(pointers(c.jobs)); got != c.want {
 			t.Errorf("%s: %v, want %v", name, got, c.want)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/storage/db"
@@ -60,6 +61,8 @@ type sender struct {
 	route
 	busy   int           // tasks
 	joined chan struct{} // closed when the last attempt has joined its source
+
+	allowanceChanged <-chan struct{}
 
 	failures  int // attempts since one passed
 	lastError error
@@ -136,6 +139,7 @@ func (s *sender) run() {
 		case <-s.review:
 			s.reportHealth()
 		case <-s.changed:
+		case <-s.allowanceChanged:
 		case <-s.sessionEnded():
 		case <-timer.C:
 		case <-s.q.ctx.Done():
@@ -176,17 +180,21 @@ func (s *sender) advance() (wake time.Time) {
 	if !s.rewindAt.IsZero() && !now.Before(s.rewindAt) {
 		s.rewind(now.Add(cfg.RetryMax))
 	}
-	at := conditions{now: now, lowest: Low, throttled: s.failures > maxFailures}
+	at := conditions{now: now, throttled: s.failures > maxFailures}
 	session, cause := s.usable(), refusal
 	if session != nil && session.Cloned() {
 		cause, wake = cmp.Or(cause, errCloned), now.Add(time.Second)
 	}
+	if session != nil && session.Spent() {
+		cause = cmp.Or(cause, errPeerSpent)
+	}
 	at.route = session != nil && cause == nil
+	var spent error
 	for {
 		if err := s.refill(); err != nil {
 			cause, wake = err, now.Add(cfg.RetryMax)
 		}
-		at.probeAt = s.probeAt
+		at.probeAt, spent = s.probeAt, s.followAllowance(&at)
 		i, then, due := next(s.candidates, at)
 		if i < 0 {
 			wake = earliest(wake, due)
@@ -194,11 +202,12 @@ func (s *sender) advance() (wake time.Time) {
 		}
 		s.start(s.slots[i], then, session)
 	}
-	if p := int32(mayWrite(s.candidates, at)); s.mayWrite.Swap(p) > p {
+	if p := int32(mayWrite(s.candidates)); s.mayWrite.Swap(p) > p {
 		s.turn.Raise()
 	}
+	s.q.opt.Allowance.SetUrgent(s, refusal == nil && s.hasWork(Urgent))
 	if refusal == nil {
-		cause = cmp.Or(cause, s.seekRoute())
+		cause = cmp.Or(cause, spent, s.seekRoute(at.lowest))
 	}
 	if at.throttled {
 		cause = cmp.Or(cause, s.lastError)
@@ -217,7 +226,7 @@ func (s *sender) showDelay(cause error) {
 		return
 	case old == nil || old.cause != cause.Error():
 		s.lastDelayed = ""
-	case !anew && !errors.Is(cause, errCloned):
+	case !anew && !errors.Is(cause, errCloned) && !errors.Is(cause, allowance.ErrSpent) && !errors.Is(cause, errPeerSpent):
 		return
 	}
 	s.delay.Store(&delay{cause.Error()})

@@ -43,5 +43,10 @@ func (t *task) awaitTurn(ctx context.Context, cost int) (done func(), err error)
 			return nil, context.Cause(ctx)
 		}
 	}
-	return func() { limit.Release(weight) }, nil
+	release, err := s.q.opt.Allowance.Reserve(p == Urgent, cost)
+	if err != nil {
+		limit.Release(weight)
+		return nil, err
+	}
+	return func() { release(); limit.Release(weight) }, nil
 }

@@ -30,8 +30,10 @@ const (
 
 // A file is the TOML that `fleet configure` takes. A size may be a number or a string.
 type file struct {
-	Bandwidth any `toml:"bandwidth_limit"`
-	Watch     []struct {
+	Bandwidth    any `toml:"bandwidth_limit"`
+	Allowance    any
+	AllowanceDay any `toml:"allowance_day"`
+	Watch        []struct {
 		Path        string
 		To          any // a target, or a list of them
 		Fidelity    string
@@ -42,7 +44,7 @@ type file struct {
 	}
 }
 
-const knownKeys = "bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority and newest_first"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority and newest_first"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
@@ -71,6 +73,12 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 	if given("bandwidth_limit", f.Bandwidth) {
 		s.BandwidthLimit = &cfg.BandwidthLimit
 	}
+	if given("allowance", f.Allowance) {
+		s.Allowance = &cfg.Allowance
+	}
+	if given("allowance_day", f.AllowanceDay) {
+		s.AllowanceDay = new(int64(cfg.AllowanceDay))
+	}
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst}
 		to, isList := w.To.([]any)
@@ -98,6 +106,8 @@ func checkLimits(s *fleetv1.Settings) error {
 	switch rate := s.GetBandwidthLimit(); {
 	case rate != 0 && rate < minBandwidth:
 		return errors.New(`a bandwidth_limit under "4 kB/s" could cut the gateway off from its next settings`)
+	case s.GetAllowance() != 0 && s.GetAllowance() < config.MinAllowance, s.GetAllowanceDay() < 0, s.GetAllowanceDay() > 31:
+		return errors.New("the allowance or its day is out of range")
 	case len(s.GetWatches()) > maxWatches:
 		return fmt.Errorf("a gateway can be given at most %d watches", maxWatches)
 	}
@@ -130,6 +140,7 @@ func merge(into, later *fleetv1.Settings) {
 		return
 	}
 	into.BandwidthLimit = cmp.Or(later.BandwidthLimit, into.BandwidthLimit)
+	into.Allowance, into.AllowanceDay = cmp.Or(later.Allowance, into.Allowance), cmp.Or(later.AllowanceDay, into.AllowanceDay)
 	for _, w := range later.Watches {
 		into.Watches = append(slices.DeleteFunc(into.Watches, samePath(w)), w)
 	}

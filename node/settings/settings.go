@@ -13,6 +13,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
@@ -33,15 +34,16 @@ var messageBucket = db.Vital("settings messages")
 
 // Options are what a Store is made from. All must be set.
 type Options struct {
-	DB       *db.DB
-	Health   *health.Tracker
-	Links    *link.Manager
-	Messages *message.Service
-	Fleet    *fleet.Fleet
-	Watcher  *watch.Watcher
-	Monitor  *monitor.Monitor
-	Config   config.Config
-	Log      *slog.Logger
+	DB        *db.DB
+	Health    *health.Tracker
+	Links     *link.Manager
+	Allowance *allowance.Account
+	Messages  *message.Service
+	Fleet     *fleet.Fleet
+	Watcher   *watch.Watcher
+	Monitor   *monitor.Monitor
+	Config    config.Config
+	Log       *slog.Logger
 }
 
 // A Store holds the settings that a node has been given, and those that it gives. It is safe for concurrent use.
@@ -72,6 +74,7 @@ func Open(opt Options) (s *Store, err error) {
 		Taken: func(_, _ message.Message, _ time.Time) { s.news.Raise() },
 	})
 	if err == nil {
+		s.refused = true // so that the node's own settings are applied, if there are no others
 		s.apply()
 	}
 	return s, err
@@ -146,6 +149,7 @@ func (s *Store) apply() {
 		settings = new(fleetv1.Settings)
 	}
 	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
+	s.opt.Allowance.Set(*cmp.Or(settings.Allowance, &s.opt.Config.Allowance), cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay))
 	var folders []watch.Folder
 	for _, w := range settings.GetWatches() {
 		f, err := folder(w)

@@ -35,6 +35,16 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 		emit(gauge, "inbox_files", files, "Files in the inbox.")
 		emit(gauge, "inbox_bytes", bytes, "Size of the files in the inbox.")
 	}
+	if a := service.Allowance(); a != nil {
+		emit(gauge, "allowance_bytes", a.Bytes, "Bytes that the node may send and receive in a month.")
+		emit(gauge, "allowance_used_bytes", a.UsedBytes, "How many of those are used, with packet headers.")
+		if a.LastsSeconds > 0 || a.Sends != "all" {
+			emit(gauge, "allowance_lasts_seconds", a.LastsSeconds, "How long ordinary files can go on at the last week's rate.")
+		}
+		if a.Renews != nil {
+			emit(gauge, "allowance_renews_timestamp_seconds", a.Renews.Seconds, "When the allowance renews.")
+		}
+	}
 	problems, kinds := service.Node.Health().List(), map[string]int64{}
 	emit(gauge, "problems", int64(len(problems)), "Problems that need a person; edgectl status lists them.")
 	for _, p := range problems {
@@ -71,8 +81,11 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 		emit(gauge, "peer_points", p.Points, "Points for false receipts; six evict.")
 		emit(gauge, "queued_files", queuedFiles[p.Id], "Files that wait for the peer.")
 		emit(gauge, "queued_bytes", queuedBytes[p.Id], "Size of the files that wait for the peer.")
-		emit(counter, "received_bytes_total", p.BytesIn, "Bytes read from the peer's connections.")
-		emit(counter, "sent_bytes_total", p.BytesOut, "Bytes written to the peer's connections.")
+		emit(counter, "received_bytes_total", p.BytesIn, "Bytes from the peer, directly and through the relay.")
+		emit(counter, "sent_bytes_total", p.BytesOut, "Bytes to the peer, directly and through the relay.")
+		emit(counter, "received_files_total", p.ReceivedFiles, "Files that the peer has delivered here.")
+		emit(counter, "received_file_bytes_total", p.ReceivedBytes, "Size of the received files.")
+		emit(counter, "received_wire_bytes_total", p.ReceivedWireBytes, "What the received files cost on the wire.")
 		emit(counter, "delivered_files_total", p.DeliveredFiles, "Files whose receipt passed the audit.")
 		emit(counter, "delivered_bytes_total", p.DeliveredBytes, "Size of the delivered files.")
 		emit(counter, "delivered_wire_bytes_total", p.DeliveredWireBytes, "What the delivered files cost on the wire.")

@@ -53,6 +53,7 @@ type Dialer struct {
 	Config   config.Config
 	Dial     func(ctx context.Context, address string) (net.Conn, error)
 	Log      *slog.Logger
+	Date     func(time.Time) // if set, is told now and then what the server's clock says
 }
 
 // A Conn is one connection to one of the servers. It does not reconnect, since

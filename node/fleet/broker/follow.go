@@ -97,6 +97,9 @@ func (c *Conn) lastEntry(ctx context.Context, s Source, at *Cursor, r Reader) (u
 		return 0, err
 	}
 	info := stream.CachedInfo()
+	if c.dialer.Date != nil {
+		c.dialer.Date(info.TimeStamp)
+	}
 	if created := info.Created.UnixNano(); created != at.Created || info.State.LastSeq < at.Seq {
 		*at = Cursor{Created: created}
 		r.Reset()

@@ -55,8 +55,10 @@ func (l *link) Peer() identity.ID { return l.peer }
 
 func (l *link) Close() { l.cancel() }
 
-// Cost adds the seal, the subject and the broker's acknowledgement, in TLS records.
-func (l *link) Cost(m *peerv1.Message) int {
+func (l *link) Cost(m *peerv1.Message) int { return cost(m) }
+
+// cost adds the seal, the subject and the broker's acknowledgement, in TLS records.
+func cost(m *peerv1.Message) int {
 	const envelopeOverhead, recordOverhead, recordSize = 400, 22, 16 << 10
 	n := proto.Size(m)
 	return n + envelopeOverhead + recordOverhead*(n/recordSize)

@@ -96,6 +96,7 @@ func (b *mailbox) CaughtUp() error {
 func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	b.empty.Store(false)
 	if from, envelope := b.unseal(e); envelope != nil {
+		b.r.opt.Peers.Meter(from).In.Add(int64(cost(envelope.GetMessage())))
 		if err := b.take(ctx, from, envelope, e); err != nil {
 			return err
 		}

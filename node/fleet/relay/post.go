@@ -50,6 +50,9 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 			l.endAnswered(envelope.GetMessage()) // the file makes room for its receipt
 		}
 		full := errors.Is(err, broker.ErrFull) || noRoom && parcel != nil
+		if sent {
+			opt.Peers.Meter(l.peer).Out.Add(int64(cost(envelope.GetMessage())))
+		}
 		if sent && !full {
 			sends++
 		}

@@ -95,9 +95,15 @@ type GetStatusResponse struct {
 	InboxFiles int64 `protobuf:"varint,16,opt,name=inbox_files,json=inboxFiles,proto3" json:"inbox_files,omitempty"`
 	InboxBytes int64 `protobuf:"varint,17,opt,name=inbox_bytes,json=inboxBytes,proto3" json:"inbox_bytes,omitempty"`
 	// What needs a person now.
-	Problems      []*Problem `protobuf:"bytes,18,rep,name=problems,proto3" json:"problems,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Problems []*Problem `protobuf:"bytes,18,rep,name=problems,proto3" json:"problems,omitempty"`
+	// Absent if the node has none.
+	Allowance *Allowance `protobuf:"bytes,25,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	// What the current peers have delivered here, and what it cost on the wire.
+	ReceivedFiles     int64 `protobuf:"varint,26,opt,name=received_files,json=receivedFiles,proto3" json:"received_files,omitempty"`
+	ReceivedBytes     int64 `protobuf:"varint,27,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
+	ReceivedWireBytes int64 `protobuf:"varint,28,opt,name=received_wire_bytes,json=receivedWireBytes,proto3" json:"received_wire_bytes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -256,6 +262,114 @@ func (x *GetStatusResponse) GetProblems() []*Problem {
 	return nil
 }
 
+func (x *GetStatusResponse) GetAllowance() *Allowance {
+	if x != nil {
+		return x.Allowance
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetReceivedFiles() int64 {
+	if x != nil {
+		return x.ReceivedFiles
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetReceivedBytes() int64 {
+	if x != nil {
+		return x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetReceivedWireBytes() int64 {
+	if x != nil {
+		return x.ReceivedWireBytes
+	}
+	return 0
+}
+
+type SetAllowanceUsedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Bytes         int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAllowanceUsedRequest) Reset() {
+	*x = SetAllowanceUsedRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAllowanceUsedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAllowanceUsedRequest) ProtoMessage() {}
+
+func (x *SetAllowanceUsedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAllowanceUsedRequest.ProtoReflect.Descriptor instead.
+func (*SetAllowanceUsedRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SetAllowanceUsedRequest) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+type SetAllowanceUsedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAllowanceUsedResponse) Reset() {
+	*x = SetAllowanceUsedResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAllowanceUsedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAllowanceUsedResponse) ProtoMessage() {}
+
+func (x *SetAllowanceUsedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAllowanceUsedResponse.ProtoReflect.Descriptor instead.
+func (*SetAllowanceUsedResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
 // PeerSettings are what the operator chooses for a peer. An absent field keeps its value or default.
 type PeerSettings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -277,7 +391,7 @@ type PeerSettings struct {
 
 func (x *PeerSettings) Reset() {
 	*x = PeerSettings{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -289,7 +403,7 @@ func (x *PeerSettings) String() string {
 func (*PeerSettings) ProtoMessage() {}
 
 func (x *PeerSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -302,7 +416,7 @@ func (x *PeerSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerSettings.ProtoReflect.Descriptor instead.
 func (*PeerSettings) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PeerSettings) GetAddress() string {
@@ -359,7 +473,7 @@ type AddPeerRequest struct {
 
 func (x *AddPeerRequest) Reset() {
 	*x = AddPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +485,7 @@ func (x *AddPeerRequest) String() string {
 func (*AddPeerRequest) ProtoMessage() {}
 
 func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +498,7 @@ func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerRequest.ProtoReflect.Descriptor instead.
 func (*AddPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AddPeerRequest) GetName() string {
@@ -417,7 +531,7 @@ type AddPeerResponse struct {
 
 func (x *AddPeerResponse) Reset() {
 	*x = AddPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +543,7 @@ func (x *AddPeerResponse) String() string {
 func (*AddPeerResponse) ProtoMessage() {}
 
 func (x *AddPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +556,7 @@ func (x *AddPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerResponse.ProtoReflect.Descriptor instead.
 func (*AddPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AddPeerResponse) GetPeer() *Peer {
@@ -462,7 +576,7 @@ type UpdatePeerRequest struct {
 
 func (x *UpdatePeerRequest) Reset() {
 	*x = UpdatePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +588,7 @@ func (x *UpdatePeerRequest) String() string {
 func (*UpdatePeerRequest) ProtoMessage() {}
 
 func (x *UpdatePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +601,7 @@ func (x *UpdatePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePeerRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *UpdatePeerRequest) GetPeer() string {
@@ -513,7 +627,7 @@ type UpdatePeerResponse struct {
 
 func (x *UpdatePeerResponse) Reset() {
 	*x = UpdatePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +639,7 @@ func (x *UpdatePeerResponse) String() string {
 func (*UpdatePeerResponse) ProtoMessage() {}
 
 func (x *UpdatePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +652,7 @@ func (x *UpdatePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePeerResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpdatePeerResponse) GetPeer() *Peer {
@@ -557,7 +671,7 @@ type GetPeerRequest struct {
 
 func (x *GetPeerRequest) Reset() {
 	*x = GetPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +683,7 @@ func (x *GetPeerRequest) String() string {
 func (*GetPeerRequest) ProtoMessage() {}
 
 func (x *GetPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +696,7 @@ func (x *GetPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeerRequest.ProtoReflect.Descriptor instead.
 func (*GetPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetPeerRequest) GetPeer() string {
@@ -610,7 +724,7 @@ type GetPeerResponse struct {
 
 func (x *GetPeerResponse) Reset() {
 	*x = GetPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +736,7 @@ func (x *GetPeerResponse) String() string {
 func (*GetPeerResponse) ProtoMessage() {}
 
 func (x *GetPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +749,7 @@ func (x *GetPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeerResponse.ProtoReflect.Descriptor instead.
 func (*GetPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetPeerResponse) GetPeer() *Peer {
@@ -688,7 +802,7 @@ type ListPeersRequest struct {
 
 func (x *ListPeersRequest) Reset() {
 	*x = ListPeersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +814,7 @@ func (x *ListPeersRequest) String() string {
 func (*ListPeersRequest) ProtoMessage() {}
 
 func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +827,7 @@ func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersRequest.ProtoReflect.Descriptor instead.
 func (*ListPeersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 type ListPeersResponse struct {
@@ -725,7 +839,7 @@ type ListPeersResponse struct {
 
 func (x *ListPeersResponse) Reset() {
 	*x = ListPeersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -737,7 +851,7 @@ func (x *ListPeersResponse) String() string {
 func (*ListPeersResponse) ProtoMessage() {}
 
 func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -750,7 +864,7 @@ func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersResponse.ProtoReflect.Descriptor instead.
 func (*ListPeersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListPeersResponse) GetPeers() []*Peer {
@@ -771,7 +885,7 @@ type RemovePeerRequest struct {
 
 func (x *RemovePeerRequest) Reset() {
 	*x = RemovePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +897,7 @@ func (x *RemovePeerRequest) String() string {
 func (*RemovePeerRequest) ProtoMessage() {}
 
 func (x *RemovePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +910,7 @@ func (x *RemovePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePeerRequest.ProtoReflect.Descriptor instead.
 func (*RemovePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RemovePeerRequest) GetPeer() string {
@@ -822,7 +936,7 @@ type RemovePeerResponse struct {
 
 func (x *RemovePeerResponse) Reset() {
 	*x = RemovePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +948,7 @@ func (x *RemovePeerResponse) String() string {
 func (*RemovePeerResponse) ProtoMessage() {}
 
 func (x *RemovePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +961,7 @@ func (x *RemovePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePeerResponse.ProtoReflect.Descriptor instead.
 func (*RemovePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RemovePeerResponse) GetPeer() *Peer {
@@ -867,7 +981,7 @@ type EvictPeerRequest struct {
 
 func (x *EvictPeerRequest) Reset() {
 	*x = EvictPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +993,7 @@ func (x *EvictPeerRequest) String() string {
 func (*EvictPeerRequest) ProtoMessage() {}
 
 func (x *EvictPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1006,7 @@ func (x *EvictPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictPeerRequest.ProtoReflect.Descriptor instead.
 func (*EvictPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EvictPeerRequest) GetPeer() string {
@@ -918,7 +1032,7 @@ type EvictPeerResponse struct {
 
 func (x *EvictPeerResponse) Reset() {
 	*x = EvictPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1044,7 @@ func (x *EvictPeerResponse) String() string {
 func (*EvictPeerResponse) ProtoMessage() {}
 
 func (x *EvictPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1057,7 @@ func (x *EvictPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictPeerResponse.ProtoReflect.Descriptor instead.
 func (*EvictPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EvictPeerResponse) GetPeer() *Peer {
@@ -962,7 +1076,7 @@ type ReinstatePeerRequest struct {
 
 func (x *ReinstatePeerRequest) Reset() {
 	*x = ReinstatePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1088,7 @@ func (x *ReinstatePeerRequest) String() string {
 func (*ReinstatePeerRequest) ProtoMessage() {}
 
 func (x *ReinstatePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1101,7 @@ func (x *ReinstatePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReinstatePeerRequest.ProtoReflect.Descriptor instead.
 func (*ReinstatePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReinstatePeerRequest) GetPeer() string {
@@ -1006,7 +1120,7 @@ type ReinstatePeerResponse struct {
 
 func (x *ReinstatePeerResponse) Reset() {
 	*x = ReinstatePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1132,7 @@ func (x *ReinstatePeerResponse) String() string {
 func (*ReinstatePeerResponse) ProtoMessage() {}
 
 func (x *ReinstatePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1145,7 @@ func (x *ReinstatePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReinstatePeerResponse.ProtoReflect.Descriptor instead.
 func (*ReinstatePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReinstatePeerResponse) GetPeer() *Peer {
@@ -1054,7 +1168,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1180,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1193,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SubmitRequest) GetPart() isSubmitRequest_Part {
@@ -1149,7 +1263,7 @@ type SubmitHeader struct {
 
 func (x *SubmitHeader) Reset() {
 	*x = SubmitHeader{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1275,7 @@ func (x *SubmitHeader) String() string {
 func (*SubmitHeader) ProtoMessage() {}
 
 func (x *SubmitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1288,7 @@ func (x *SubmitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitHeader.ProtoReflect.Descriptor instead.
 func (*SubmitHeader) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SubmitHeader) GetName() string {
@@ -1243,7 +1357,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1369,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1382,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SubmitResponse) GetTransfers() []*Transfer {
@@ -1286,7 +1400,7 @@ type FollowTransfersRequest struct {
 
 func (x *FollowTransfersRequest) Reset() {
 	*x = FollowTransfersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1412,7 @@ func (x *FollowTransfersRequest) String() string {
 func (*FollowTransfersRequest) ProtoMessage() {}
 
 func (x *FollowTransfersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1425,7 @@ func (x *FollowTransfersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowTransfersRequest.ProtoReflect.Descriptor instead.
 func (*FollowTransfersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 type FollowTransfersResponse struct {
@@ -1323,7 +1437,7 @@ type FollowTransfersResponse struct {
 
 func (x *FollowTransfersResponse) Reset() {
 	*x = FollowTransfersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1449,7 @@ func (x *FollowTransfersResponse) String() string {
 func (*FollowTransfersResponse) ProtoMessage() {}
 
 func (x *FollowTransfersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1462,7 @@ func (x *FollowTransfersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowTransfersResponse.ProtoReflect.Descriptor instead.
 func (*FollowTransfersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FollowTransfersResponse) GetTransfers() []*Transfer {
@@ -1368,7 +1482,7 @@ type ListTransfersRequest struct {
 
 func (x *ListTransfersRequest) Reset() {
 	*x = ListTransfersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1494,7 @@ func (x *ListTransfersRequest) String() string {
 func (*ListTransfersRequest) ProtoMessage() {}
 
 func (x *ListTransfersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1507,7 @@ func (x *ListTransfersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransfersRequest.ProtoReflect.Descriptor instead.
 func (*ListTransfersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListTransfersRequest) GetHistory() uint32 {
@@ -1412,7 +1526,7 @@ type ListTransfersResponse struct {
 
 func (x *ListTransfersResponse) Reset() {
 	*x = ListTransfersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1538,7 @@ func (x *ListTransfersResponse) String() string {
 func (*ListTransfersResponse) ProtoMessage() {}
 
 func (x *ListTransfersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1551,7 @@ func (x *ListTransfersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransfersResponse.ProtoReflect.Descriptor instead.
 func (*ListTransfersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListTransfersResponse) GetTransfer() *Transfer {
@@ -1456,7 +1570,7 @@ type RetryTransferRequest struct {
 
 func (x *RetryTransferRequest) Reset() {
 	*x = RetryTransferRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1582,7 @@ func (x *RetryTransferRequest) String() string {
 func (*RetryTransferRequest) ProtoMessage() {}
 
 func (x *RetryTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1595,7 @@ func (x *RetryTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransferRequest.ProtoReflect.Descriptor instead.
 func (*RetryTransferRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RetryTransferRequest) GetId() string {
@@ -1499,7 +1613,7 @@ type RetryTransferResponse struct {
 
 func (x *RetryTransferResponse) Reset() {
 	*x = RetryTransferResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1625,7 @@ func (x *RetryTransferResponse) String() string {
 func (*RetryTransferResponse) ProtoMessage() {}
 
 func (x *RetryTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1638,7 @@ func (x *RetryTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransferResponse.ProtoReflect.Descriptor instead.
 func (*RetryTransferResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 type SetTransferPriorityRequest struct {
@@ -1538,7 +1652,7 @@ type SetTransferPriorityRequest struct {
 
 func (x *SetTransferPriorityRequest) Reset() {
 	*x = SetTransferPriorityRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1664,7 @@ func (x *SetTransferPriorityRequest) String() string {
 func (*SetTransferPriorityRequest) ProtoMessage() {}
 
 func (x *SetTransferPriorityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1677,7 @@ func (x *SetTransferPriorityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTransferPriorityRequest.ProtoReflect.Descriptor instead.
 func (*SetTransferPriorityRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SetTransferPriorityRequest) GetId() string {
@@ -1588,7 +1702,7 @@ type SetTransferPriorityResponse struct {
 
 func (x *SetTransferPriorityResponse) Reset() {
 	*x = SetTransferPriorityResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1714,7 @@ func (x *SetTransferPriorityResponse) String() string {
 func (*SetTransferPriorityResponse) ProtoMessage() {}
 
 func (x *SetTransferPriorityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1727,7 @@ func (x *SetTransferPriorityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTransferPriorityResponse.ProtoReflect.Descriptor instead.
 func (*SetTransferPriorityResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 type CancelTransferRequest struct {
@@ -1625,7 +1739,7 @@ type CancelTransferRequest struct {
 
 func (x *CancelTransferRequest) Reset() {
 	*x = CancelTransferRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1751,7 @@ func (x *CancelTransferRequest) String() string {
 func (*CancelTransferRequest) ProtoMessage() {}
 
 func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +1764,7 @@ func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferRequest.ProtoReflect.Descriptor instead.
 func (*CancelTransferRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CancelTransferRequest) GetId() string {
@@ -1668,7 +1782,7 @@ type CancelTransferResponse struct {
 
 func (x *CancelTransferResponse) Reset() {
 	*x = CancelTransferResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +1794,7 @@ func (x *CancelTransferResponse) String() string {
 func (*CancelTransferResponse) ProtoMessage() {}
 
 func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +1807,7 @@ func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferResponse.ProtoReflect.Descriptor instead.
 func (*CancelTransferResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 type GetReceiptRequest struct {
@@ -1706,7 +1820,7 @@ type GetReceiptRequest struct {
 
 func (x *GetReceiptRequest) Reset() {
 	*x = GetReceiptRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1718,7 +1832,7 @@ func (x *GetReceiptRequest) String() string {
 func (*GetReceiptRequest) ProtoMessage() {}
 
 func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1731,7 +1845,7 @@ func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
 func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetReceiptRequest) GetId() string {
@@ -1751,7 +1865,7 @@ type GetReceiptResponse struct {
 
 func (x *GetReceiptResponse) Reset() {
 	*x = GetReceiptResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +1877,7 @@ func (x *GetReceiptResponse) String() string {
 func (*GetReceiptResponse) ProtoMessage() {}
 
 func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +1890,7 @@ func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
 func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetReceiptResponse) GetReceipt() []byte {
@@ -1798,7 +1912,7 @@ type ListArrivalsRequest struct {
 
 func (x *ListArrivalsRequest) Reset() {
 	*x = ListArrivalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +1924,7 @@ func (x *ListArrivalsRequest) String() string {
 func (*ListArrivalsRequest) ProtoMessage() {}
 
 func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +1937,7 @@ func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsRequest.ProtoReflect.Descriptor instead.
 func (*ListArrivalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListArrivalsRequest) GetSince() uint64 {
@@ -1849,7 +1963,7 @@ type ListArrivalsResponse struct {
 
 func (x *ListArrivalsResponse) Reset() {
 	*x = ListArrivalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1861,7 +1975,7 @@ func (x *ListArrivalsResponse) String() string {
 func (*ListArrivalsResponse) ProtoMessage() {}
 
 func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1874,7 +1988,7 @@ func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsResponse.ProtoReflect.Descriptor instead.
 func (*ListArrivalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListArrivalsResponse) GetArrival() *Arrival {
@@ -1897,7 +2011,7 @@ type RemoveArrivalRequest struct {
 
 func (x *RemoveArrivalRequest) Reset() {
 	*x = RemoveArrivalRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2023,7 @@ func (x *RemoveArrivalRequest) String() string {
 func (*RemoveArrivalRequest) ProtoMessage() {}
 
 func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2036,7 @@ func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalRequest.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RemoveArrivalRequest) GetTarget() isRemoveArrivalRequest_Target {
@@ -1977,7 +2091,7 @@ type RemoveArrivalResponse struct {
 
 func (x *RemoveArrivalResponse) Reset() {
 	*x = RemoveArrivalResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2103,7 @@ func (x *RemoveArrivalResponse) String() string {
 func (*RemoveArrivalResponse) ProtoMessage() {}
 
 func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2116,7 @@ func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalResponse.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RemoveArrivalResponse) GetFiles() int64 {
@@ -2021,7 +2135,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2147,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2160,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -2065,7 +2179,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +2191,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2204,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2108,7 +2222,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2234,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2247,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 type ListWatchesResponse struct {
@@ -2145,7 +2259,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2271,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2284,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2189,7 +2303,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2315,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2328,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2232,7 +2346,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2244,7 +2358,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2257,7 +2371,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 type AddModelRequest struct {
@@ -2270,7 +2384,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2282,7 +2396,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2295,7 +2409,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -2314,7 +2428,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2326,7 +2440,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2339,7 +2453,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -2357,7 +2471,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2483,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2496,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 type ListModelsResponse struct {
@@ -2394,7 +2508,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2520,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2419,7 +2533,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2437,7 +2551,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2563,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2576,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 type RotateKeyResponse struct {
@@ -2474,7 +2588,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2486,7 +2600,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2499,7 +2613,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -2517,7 +2631,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2529,7 +2643,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2542,7 +2656,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 type BackupResponse struct {
@@ -2554,7 +2668,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2566,7 +2680,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2579,7 +2693,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -2597,7 +2711,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2609,7 +2723,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2622,7 +2736,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 type DismissRepairResponse struct {
@@ -2633,7 +2747,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2645,7 +2759,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2658,7 +2772,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -2666,7 +2780,7 @@ var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1aedged/admin/v1/admin.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xe4\x04\n" +
+	"\x10GetStatusRequest\"\x9b\x06\n" +
 	"\x11GetStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x10\n" +
@@ -2689,7 +2803,14 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"inboxFiles\x12\x1f\n" +
 	"\vinbox_bytes\x18\x11 \x01(\x03R\n" +
 	"inboxBytes\x123\n" +
-	"\bproblems\x18\x12 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\"\x96\x02\n" +
+	"\bproblems\x18\x12 \x03(\v2\x17.edged.admin.v1.ProblemR\bproblems\x127\n" +
+	"\tallowance\x18\x19 \x01(\v2\x19.edged.admin.v1.AllowanceR\tallowance\x12%\n" +
+	"\x0ereceived_files\x18\x1a \x01(\x03R\rreceivedFiles\x12%\n" +
+	"\x0ereceived_bytes\x18\x1b \x01(\x03R\rreceivedBytes\x12.\n" +
+	"\x13received_wire_bytes\x18\x1c \x01(\x03R\x11receivedWireBytes\"/\n" +
+	"\x17SetAllowanceUsedRequest\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\"\x1a\n" +
+	"\x18SetAllowanceUsedResponse\"\x96\x02\n" +
 	"\fPeerSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12!\n" +
 	"\tdirection\x18\x02 \x01(\tH\x01R\tdirection\x88\x01\x01\x12\x1b\n" +
@@ -2822,9 +2943,10 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\x92\x11\n" +
+	"\x15DismissRepairResponse2\xf9\x11\n" +
 	"\fAdminService\x12P\n" +
-	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12J\n" +
+	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12e\n" +
+	"\x10SetAllowanceUsed\x12'.edged.admin.v1.SetAllowanceUsedRequest\x1a(.edged.admin.v1.SetAllowanceUsedResponse\x12J\n" +
 	"\aAddPeer\x12\x1e.edged.admin.v1.AddPeerRequest\x1a\x1f.edged.admin.v1.AddPeerResponse\x12S\n" +
 	"\n" +
 	"UpdatePeer\x12!.edged.admin.v1.UpdatePeerRequest\x1a\".edged.admin.v1.UpdatePeerResponse\x12J\n" +
@@ -2866,148 +2988,154 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
-	(*PeerSettings)(nil),                // 2: edged.admin.v1.PeerSettings
-	(*AddPeerRequest)(nil),              // 3: edged.admin.v1.AddPeerRequest
-	(*AddPeerResponse)(nil),             // 4: edged.admin.v1.AddPeerResponse
-	(*UpdatePeerRequest)(nil),           // 5: edged.admin.v1.UpdatePeerRequest
-	(*UpdatePeerResponse)(nil),          // 6: edged.admin.v1.UpdatePeerResponse
-	(*GetPeerRequest)(nil),              // 7: edged.admin.v1.GetPeerRequest
-	(*GetPeerResponse)(nil),             // 8: edged.admin.v1.GetPeerResponse
-	(*ListPeersRequest)(nil),            // 9: edged.admin.v1.ListPeersRequest
-	(*ListPeersResponse)(nil),           // 10: edged.admin.v1.ListPeersResponse
-	(*RemovePeerRequest)(nil),           // 11: edged.admin.v1.RemovePeerRequest
-	(*RemovePeerResponse)(nil),          // 12: edged.admin.v1.RemovePeerResponse
-	(*EvictPeerRequest)(nil),            // 13: edged.admin.v1.EvictPeerRequest
-	(*EvictPeerResponse)(nil),           // 14: edged.admin.v1.EvictPeerResponse
-	(*ReinstatePeerRequest)(nil),        // 15: edged.admin.v1.ReinstatePeerRequest
-	(*ReinstatePeerResponse)(nil),       // 16: edged.admin.v1.ReinstatePeerResponse
-	(*SubmitRequest)(nil),               // 17: edged.admin.v1.SubmitRequest
-	(*SubmitHeader)(nil),                // 18: edged.admin.v1.SubmitHeader
-	(*SubmitResponse)(nil),              // 19: edged.admin.v1.SubmitResponse
-	(*FollowTransfersRequest)(nil),      // 20: edged.admin.v1.FollowTransfersRequest
-	(*FollowTransfersResponse)(nil),     // 21: edged.admin.v1.FollowTransfersResponse
-	(*ListTransfersRequest)(nil),        // 22: edged.admin.v1.ListTransfersRequest
-	(*ListTransfersResponse)(nil),       // 23: edged.admin.v1.ListTransfersResponse
-	(*RetryTransferRequest)(nil),        // 24: edged.admin.v1.RetryTransferRequest
-	(*RetryTransferResponse)(nil),       // 25: edged.admin.v1.RetryTransferResponse
-	(*SetTransferPriorityRequest)(nil),  // 26: edged.admin.v1.SetTransferPriorityRequest
-	(*SetTransferPriorityResponse)(nil), // 27: edged.admin.v1.SetTransferPriorityResponse
-	(*CancelTransferRequest)(nil),       // 28: edged.admin.v1.CancelTransferRequest
-	(*CancelTransferResponse)(nil),      // 29: edged.admin.v1.CancelTransferResponse
-	(*GetReceiptRequest)(nil),           // 30: edged.admin.v1.GetReceiptRequest
-	(*GetReceiptResponse)(nil),          // 31: edged.admin.v1.GetReceiptResponse
-	(*ListArrivalsRequest)(nil),         // 32: edged.admin.v1.ListArrivalsRequest
-	(*ListArrivalsResponse)(nil),        // 33: edged.admin.v1.ListArrivalsResponse
-	(*RemoveArrivalRequest)(nil),        // 34: edged.admin.v1.RemoveArrivalRequest
-	(*RemoveArrivalResponse)(nil),       // 35: edged.admin.v1.RemoveArrivalResponse
-	(*AddWatchRequest)(nil),             // 36: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),            // 37: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),          // 38: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),         // 39: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),          // 40: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),         // 41: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),             // 42: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),            // 43: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),           // 44: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),          // 45: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),            // 46: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),           // 47: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),               // 48: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),              // 49: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),        // 50: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),       // 51: edged.admin.v1.DismissRepairResponse
-	(*Problem)(nil),                     // 52: edged.admin.v1.Problem
-	(*Peer)(nil),                        // 53: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 54: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 55: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 56: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 57: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 58: edged.admin.v1.Arrival
-	(*Watch)(nil),                       // 59: edged.admin.v1.Watch
-	(*Model)(nil),                       // 60: edged.admin.v1.Model
+	(*SetAllowanceUsedRequest)(nil),     // 2: edged.admin.v1.SetAllowanceUsedRequest
+	(*SetAllowanceUsedResponse)(nil),    // 3: edged.admin.v1.SetAllowanceUsedResponse
+	(*PeerSettings)(nil),                // 4: edged.admin.v1.PeerSettings
+	(*AddPeerRequest)(nil),              // 5: edged.admin.v1.AddPeerRequest
+	(*AddPeerResponse)(nil),             // 6: edged.admin.v1.AddPeerResponse
+	(*UpdatePeerRequest)(nil),           // 7: edged.admin.v1.UpdatePeerRequest
+	(*UpdatePeerResponse)(nil),          // 8: edged.admin.v1.UpdatePeerResponse
+	(*GetPeerRequest)(nil),              // 9: edged.admin.v1.GetPeerRequest
+	(*GetPeerResponse)(nil),             // 10: edged.admin.v1.GetPeerResponse
+	(*ListPeersRequest)(nil),            // 11: edged.admin.v1.ListPeersRequest
+	(*ListPeersResponse)(nil),           // 12: edged.admin.v1.ListPeersResponse
+	(*RemovePeerRequest)(nil),           // 13: edged.admin.v1.RemovePeerRequest
+	(*RemovePeerResponse)(nil),          // 14: edged.admin.v1.RemovePeerResponse
+	(*EvictPeerRequest)(nil),            // 15: edged.admin.v1.EvictPeerRequest
+	(*EvictPeerResponse)(nil),           // 16: edged.admin.v1.EvictPeerResponse
+	(*ReinstatePeerRequest)(nil),        // 17: edged.admin.v1.ReinstatePeerRequest
+	(*ReinstatePeerResponse)(nil),       // 18: edged.admin.v1.ReinstatePeerResponse
+	(*SubmitRequest)(nil),               // 19: edged.admin.v1.SubmitRequest
+	(*SubmitHeader)(nil),                // 20: edged.admin.v1.SubmitHeader
+	(*SubmitResponse)(nil),              // 21: edged.admin.v1.SubmitResponse
+	(*FollowTransfersRequest)(nil),      // 22: edged.admin.v1.FollowTransfersRequest
+	(*FollowTransfersResponse)(nil),     // 23: edged.admin.v1.FollowTransfersResponse
+	(*ListTransfersRequest)(nil),        // 24: edged.admin.v1.ListTransfersRequest
+	(*ListTransfersResponse)(nil),       // 25: edged.admin.v1.ListTransfersResponse
+	(*RetryTransferRequest)(nil),        // 26: edged.admin.v1.RetryTransferRequest
+	(*RetryTransferResponse)(nil),       // 27: edged.admin.v1.RetryTransferResponse
+	(*SetTransferPriorityRequest)(nil),  // 28: edged.admin.v1.SetTransferPriorityRequest
+	(*SetTransferPriorityResponse)(nil), // 29: edged.admin.v1.SetTransferPriorityResponse
+	(*CancelTransferRequest)(nil),       // 30: edged.admin.v1.CancelTransferRequest
+	(*CancelTransferResponse)(nil),      // 31: edged.admin.v1.CancelTransferResponse
+	(*GetReceiptRequest)(nil),           // 32: edged.admin.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),          // 33: edged.admin.v1.GetReceiptResponse
+	(*ListArrivalsRequest)(nil),         // 34: edged.admin.v1.ListArrivalsRequest
+	(*ListArrivalsResponse)(nil),        // 35: edged.admin.v1.ListArrivalsResponse
+	(*RemoveArrivalRequest)(nil),        // 36: edged.admin.v1.RemoveArrivalRequest
+	(*RemoveArrivalResponse)(nil),       // 37: edged.admin.v1.RemoveArrivalResponse
+	(*AddWatchRequest)(nil),             // 38: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 39: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 40: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 41: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 42: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 43: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 44: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 45: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 46: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 47: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 48: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 49: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 50: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 51: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 52: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 53: edged.admin.v1.DismissRepairResponse
+	(*Problem)(nil),                     // 54: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 55: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 56: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 57: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 58: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 59: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 60: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 61: edged.admin.v1.Arrival
+	(*Watch)(nil),                       // 62: edged.admin.v1.Watch
+	(*Model)(nil),                       // 63: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	52, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	2,  // 1: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	53, // 2: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	2,  // 3: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	53, // 4: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	53, // 5: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	54, // 6: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	55, // 7: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	53, // 8: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	53, // 9: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	53, // 10: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	53, // 11: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	18, // 12: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	56, // 13: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	57, // 14: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	57, // 15: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	57, // 16: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	58, // 17: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	59, // 18: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	59, // 19: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	59, // 20: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	60, // 21: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 22: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	3,  // 23: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	5,  // 24: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	7,  // 25: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	9,  // 26: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	11, // 27: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	13, // 28: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	15, // 29: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	17, // 30: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	20, // 31: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	22, // 32: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	24, // 33: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	26, // 34: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	28, // 35: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	30, // 36: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	32, // 37: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	34, // 38: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	36, // 39: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	38, // 40: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	40, // 41: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	42, // 42: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	44, // 43: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	46, // 44: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	48, // 45: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	50, // 46: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 47: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	4,  // 48: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	6,  // 49: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	8,  // 50: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	10, // 51: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	12, // 52: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	14, // 53: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	16, // 54: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	19, // 55: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	21, // 56: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	23, // 57: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	25, // 58: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	27, // 59: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	29, // 60: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	31, // 61: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	33, // 62: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	35, // 63: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	37, // 64: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	39, // 65: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	41, // 66: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	43, // 67: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	45, // 68: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	47, // 69: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	49, // 70: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	51, // 71: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	47, // [47:72] is the sub-list for method output_type
-	22, // [22:47] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	54, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	55, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	56, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	56, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	56, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	58, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	56, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	56, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	56, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	56, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
+	59, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	60, // 15: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	60, // 16: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	60, // 17: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	61, // 18: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	62, // 19: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	62, // 20: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	62, // 21: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	63, // 22: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 23: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 24: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	5,  // 25: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	7,  // 26: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	9,  // 27: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	11, // 28: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	13, // 29: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	15, // 30: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	17, // 31: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	19, // 32: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	22, // 33: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	24, // 34: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	26, // 35: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	28, // 36: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	30, // 37: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	32, // 38: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	34, // 39: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	36, // 40: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	38, // 41: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	40, // 42: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	42, // 43: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	44, // 44: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	46, // 45: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	48, // 46: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	50, // 47: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	52, // 48: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 49: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 50: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 51: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 52: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 53: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 54: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 55: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 56: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 57: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 58: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 59: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 60: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 61: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 62: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 63: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 64: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	35, // 65: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	37, // 66: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	39, // 67: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	41, // 68: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	43, // 69: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	45, // 70: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	47, // 71: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	49, // 72: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	51, // 73: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	53, // 74: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	49, // [49:75] is the sub-list for method output_type
+	23, // [23:49] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3016,13 +3144,13 @@ func file_edged_admin_v1_admin_proto_init() {
 		return
 	}
 	file_edged_admin_v1_types_proto_init()
-	file_edged_admin_v1_admin_proto_msgTypes[2].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[17].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
+	file_edged_admin_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
 		(*SubmitRequest_Header)(nil),
 		(*SubmitRequest_Chunk)(nil),
 	}
-	file_edged_admin_v1_admin_proto_msgTypes[18].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[34].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
+	file_edged_admin_v1_admin_proto_msgTypes[36].OneofWrappers = []any{
 		(*RemoveArrivalRequest_Seq)(nil),
 		(*RemoveArrivalRequest_Path)(nil),
 	}
@@ -3032,7 +3160,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   52,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

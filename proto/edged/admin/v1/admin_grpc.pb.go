@@ -29,6 +29,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	AdminService_GetStatus_FullMethodName           = "/edged.admin.v1.AdminService/GetStatus"
+	AdminService_SetAllowanceUsed_FullMethodName    = "/edged.admin.v1.AdminService/SetAllowanceUsed"
 	AdminService_AddPeer_FullMethodName             = "/edged.admin.v1.AdminService/AddPeer"
 	AdminService_UpdatePeer_FullMethodName          = "/edged.admin.v1.AdminService/UpdatePeer"
 	AdminService_GetPeer_FullMethodName             = "/edged.admin.v1.AdminService/GetPeer"
@@ -63,6 +64,8 @@ const (
 type AdminServiceClient interface {
 	// GetStatus describes the daemon and sums up its work.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// SetAllowanceUsed replaces the count of the month's traffic, as with the carrier's own figure.
+	SetAllowanceUsed(ctx context.Context, in *SetAllowanceUsedRequest, opts ...grpc.CallOption) (*SetAllowanceUsedResponse, error)
 	// AddPeer pairs with another node, which must add this one too.
 	AddPeer(ctx context.Context, in *AddPeerRequest, opts ...grpc.CallOption) (*AddPeerResponse, error)
 	// UpdatePeer changes the settings that the request holds, and leaves the others.
@@ -128,6 +131,16 @@ func (c *adminServiceClient) GetStatus(ctx context.Context, in *GetStatusRequest
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetStatusResponse)
 	err := c.cc.Invoke(ctx, AdminService_GetStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetAllowanceUsed(ctx context.Context, in *SetAllowanceUsedRequest, opts ...grpc.CallOption) (*SetAllowanceUsedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetAllowanceUsedResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetAllowanceUsed_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -421,6 +434,8 @@ func (c *adminServiceClient) DismissRepair(ctx context.Context, in *DismissRepai
 type AdminServiceServer interface {
 	// GetStatus describes the daemon and sums up its work.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// SetAllowanceUsed replaces the count of the month's traffic, as with the carrier's own figure.
+	SetAllowanceUsed(context.Context, *SetAllowanceUsedRequest) (*SetAllowanceUsedResponse, error)
 	// AddPeer pairs with another node, which must add this one too.
 	AddPeer(context.Context, *AddPeerRequest) (*AddPeerResponse, error)
 	// UpdatePeer changes the settings that the request holds, and leaves the others.
@@ -484,6 +499,9 @@ type UnimplementedAdminServiceServer struct{}
 
 func (UnimplementedAdminServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedAdminServiceServer) SetAllowanceUsed(context.Context, *SetAllowanceUsedRequest) (*SetAllowanceUsedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetAllowanceUsed not implemented")
 }
 func (UnimplementedAdminServiceServer) AddPeer(context.Context, *AddPeerRequest) (*AddPeerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddPeer not implemented")
@@ -592,6 +610,24 @@ func _AdminService_GetStatus_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).GetStatus(ctx, req.(*GetStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_SetAllowanceUsed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetAllowanceUsedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetAllowanceUsed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetAllowanceUsed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetAllowanceUsed(ctx, req.(*SetAllowanceUsedRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -999,6 +1035,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _AdminService_GetStatus_Handler,
+		},
+		{
+			MethodName: "SetAllowanceUsed",
+			Handler:    _AdminService_SetAllowanceUsed_Handler,
 		},
 		{
 			MethodName: "AddPeer",

@@ -40,13 +40,17 @@ type Peer struct {
 	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Earned by false receipts; six evict.
 	Points int64 `protobuf:"varint,10,opt,name=points,proto3" json:"points,omitempty"`
-	// Everything on its connections.
+	// Everything on its connections, and what the relay has carried between the two.
 	BytesIn  int64 `protobuf:"varint,11,opt,name=bytes_in,json=bytesIn,proto3" json:"bytes_in,omitempty"`
 	BytesOut int64 `protobuf:"varint,12,opt,name=bytes_out,json=bytesOut,proto3" json:"bytes_out,omitempty"`
 	// What it has taken delivery of, and what that cost on the wire.
 	DeliveredFiles     int64 `protobuf:"varint,13,opt,name=delivered_files,json=deliveredFiles,proto3" json:"delivered_files,omitempty"`
 	DeliveredBytes     int64 `protobuf:"varint,14,opt,name=delivered_bytes,json=deliveredBytes,proto3" json:"delivered_bytes,omitempty"`
 	DeliveredWireBytes int64 `protobuf:"varint,15,opt,name=delivered_wire_bytes,json=deliveredWireBytes,proto3" json:"delivered_wire_bytes,omitempty"`
+	// What it has delivered here, and what that cost on the wire.
+	ReceivedFiles     int64 `protobuf:"varint,25,opt,name=received_files,json=receivedFiles,proto3" json:"received_files,omitempty"`
+	ReceivedBytes     int64 `protobuf:"varint,26,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
+	ReceivedWireBytes int64 `protobuf:"varint,27,opt,name=received_wire_bytes,json=receivedWireBytes,proto3" json:"received_wire_bytes,omitempty"`
 	// When it was last heard from, by any route; absent if never.
 	LastSeen      *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -191,6 +195,27 @@ func (x *Peer) GetDeliveredBytes() int64 {
 func (x *Peer) GetDeliveredWireBytes() int64 {
 	if x != nil {
 		return x.DeliveredWireBytes
+	}
+	return 0
+}
+
+func (x *Peer) GetReceivedFiles() int64 {
+	if x != nil {
+		return x.ReceivedFiles
+	}
+	return 0
+}
+
+func (x *Peer) GetReceivedBytes() int64 {
+	if x != nil {
+		return x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *Peer) GetReceivedWireBytes() int64 {
+	if x != nil {
+		return x.ReceivedWireBytes
 	}
 	return 0
 }
@@ -1035,11 +1060,91 @@ func (x *Problem) GetAdvice() string {
 	return ""
 }
 
+// Allowance is a month's traffic, counted both ways and with packet headers.
+type Allowance struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Bytes     int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	UsedBytes int64                  `protobuf:"varint,2,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
+	// Which files there is room for: "all", "urgent" or "none".
+	Sends string `protobuf:"bytes,3,opt,name=sends,proto3" json:"sends,omitempty"`
+	// Absent while the date is not known. Each byte then counts for 31 days.
+	Renews *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=renews,proto3" json:"renews,omitempty"`
+	// How long ordinary files can go on at the last week's rate; 0 if they have stopped, or it is too early to say.
+	LastsSeconds  int64 `protobuf:"varint,5,opt,name=lasts_seconds,json=lastsSeconds,proto3" json:"lasts_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Allowance) Reset() {
+	*x = Allowance{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Allowance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Allowance) ProtoMessage() {}
+
+func (x *Allowance) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
+func (*Allowance) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Allowance) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Allowance) GetUsedBytes() int64 {
+	if x != nil {
+		return x.UsedBytes
+	}
+	return 0
+}
+
+func (x *Allowance) GetSends() string {
+	if x != nil {
+		return x.Sends
+	}
+	return ""
+}
+
+func (x *Allowance) GetRenews() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Renews
+	}
+	return nil
+}
+
+func (x *Allowance) GetLastsSeconds() int64 {
+	if x != nil {
+		return x.LastsSeconds
+	}
+	return 0
+}
+
 var File_edged_admin_v1_types_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x04\n" +
+	"\x1aedged/admin/v1/types.proto\x12\x0eedged.admin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x05\n" +
 	"\x04Peer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -1059,7 +1164,10 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\tbytes_out\x18\f \x01(\x03R\bbytesOut\x12'\n" +
 	"\x0fdelivered_files\x18\r \x01(\x03R\x0edeliveredFiles\x12'\n" +
 	"\x0fdelivered_bytes\x18\x0e \x01(\x03R\x0edeliveredBytes\x120\n" +
-	"\x14delivered_wire_bytes\x18\x0f \x01(\x03R\x12deliveredWireBytes\x127\n" +
+	"\x14delivered_wire_bytes\x18\x0f \x01(\x03R\x12deliveredWireBytes\x12%\n" +
+	"\x0ereceived_files\x18\x19 \x01(\x03R\rreceivedFiles\x12%\n" +
+	"\x0ereceived_bytes\x18\x1a \x01(\x03R\rreceivedBytes\x12.\n" +
+	"\x13received_wire_bytes\x18\x1b \x01(\x03R\x11receivedWireBytes\x127\n" +
 	"\tlast_seen\x18\x14 \x01(\v2\x1a.google.protobuf.TimestampR\blastSeen\"\xd0\x01\n" +
 	"\x05Audit\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1139,7 +1247,14 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\aProblem\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
-	"\x06advice\x18\x03 \x01(\tR\x06adviceB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\x06advice\x18\x03 \x01(\tR\x06advice\"\xaf\x01\n" +
+	"\tAllowance\x12\x14\n" +
+	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\x12\x1d\n" +
+	"\n" +
+	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x14\n" +
+	"\x05sends\x18\x03 \x01(\tR\x05sends\x122\n" +
+	"\x06renews\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06renews\x12#\n" +
+	"\rlasts_seconds\x18\x05 \x01(\x03R\flastsSecondsB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_types_proto_rawDescOnce sync.Once
@@ -1153,7 +1268,7 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
@@ -1164,19 +1279,21 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*WatchedFile)(nil),           // 6: edged.admin.v1.WatchedFile
 	(*Model)(nil),                 // 7: edged.admin.v1.Model
 	(*Problem)(nil),               // 8: edged.admin.v1.Problem
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Allowance)(nil),             // 9: edged.admin.v1.Allowance
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	9, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
-	9, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	9, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	9, // 3: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	6, // 4: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	10, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
+	10, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	10, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	10, // 3: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	6,  // 4: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
+	10, // 5: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
+	6,  // [6:6] is the sub-list for method output_type
+	6,  // [6:6] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }
@@ -1191,7 +1308,7 @@ func file_edged_admin_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -511,7 +511,10 @@ type Introduction struct {
 	// A sum of Ability values.
 	Abilities uint64 `protobuf:"varint,1,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	// Counts the files that the speaker has had from the listener so far.
-	Received      *Mark `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
+	Received *Mark  `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
+	Clock    *Clock `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
+	// The speaker's allowance is spent, so it takes no files on this connection.
+	Spent         bool `protobuf:"varint,9,opt,name=spent,proto3" json:"spent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +563,93 @@ func (x *Introduction) GetReceived() *Mark {
 	return nil
 }
 
+func (x *Introduction) GetClock() *Clock {
+	if x != nil {
+		return x.Clock
+	}
+	return nil
+}
+
+func (x *Introduction) GetSpent() bool {
+	if x != nil {
+		return x.Spent
+	}
+	return false
+}
+
+// Clock is what the speaker's clock says. It serves only to renew an allowance.
+type Clock struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Seconds since 1970.
+	Date int64 `protobuf:"varint,1,opt,name=date,proto3" json:"date,omitempty"`
+	// A time server keeps it right.
+	Synchronized bool `protobuf:"varint,2,opt,name=synchronized,proto3" json:"synchronized,omitempty"`
+	// Random, not 0, and new at each start of the speaker.
+	Run uint32 `protobuf:"fixed32,3,opt,name=run,proto3" json:"run,omitempty"`
+	// Seconds since that start, which no jump of the clock affects.
+	Running       uint32 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Clock) Reset() {
+	*x = Clock{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Clock) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Clock) ProtoMessage() {}
+
+func (x *Clock) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Clock.ProtoReflect.Descriptor instead.
+func (*Clock) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Clock) GetDate() int64 {
+	if x != nil {
+		return x.Date
+	}
+	return 0
+}
+
+func (x *Clock) GetSynchronized() bool {
+	if x != nil {
+		return x.Synchronized
+	}
+	return false
+}
+
+func (x *Clock) GetRun() uint32 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
+}
+
+func (x *Clock) GetRunning() uint32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
 // Mark is a place in the files that a receiver has had from one sender. A count
 // that goes back under another run shows that the receiver has lost files.
 type Mark struct {
@@ -573,7 +663,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +675,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[5]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +688,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{5}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Mark) GetRun() uint32 {
@@ -632,7 +722,7 @@ type Keepalive struct {
 
 func (x *Keepalive) Reset() {
 	*x = Keepalive{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +734,7 @@ func (x *Keepalive) String() string {
 func (*Keepalive) ProtoMessage() {}
 
 func (x *Keepalive) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[6]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +747,7 @@ func (x *Keepalive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keepalive.ProtoReflect.Descriptor instead.
 func (*Keepalive) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{6}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Keepalive) GetAnswer() bool {
@@ -697,7 +787,7 @@ type KeyRequest struct {
 
 func (x *KeyRequest) Reset() {
 	*x = KeyRequest{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +799,7 @@ func (x *KeyRequest) String() string {
 func (*KeyRequest) ProtoMessage() {}
 
 func (x *KeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,7 +812,7 @@ func (x *KeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRequest.ProtoReflect.Descriptor instead.
 func (*KeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 // Signed is a serialised message with the signature of a node. Verify the
@@ -738,7 +828,7 @@ type Signed struct {
 
 func (x *Signed) Reset() {
 	*x = Signed{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +840,7 @@ func (x *Signed) String() string {
 func (*Signed) ProtoMessage() {}
 
 func (x *Signed) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +853,7 @@ func (x *Signed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signed.ProtoReflect.Descriptor instead.
 func (*Signed) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Signed) GetBody() []byte {
@@ -794,7 +884,7 @@ type TransferID struct {
 
 func (x *TransferID) Reset() {
 	*x = TransferID{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +896,7 @@ func (x *TransferID) String() string {
 func (*TransferID) ProtoMessage() {}
 
 func (x *TransferID) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +909,7 @@ func (x *TransferID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferID.ProtoReflect.Descriptor instead.
 func (*TransferID) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TransferID) GetEpoch() uint64 {
@@ -852,7 +942,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +954,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +967,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Parcel) GetAttempt() uint64 {
@@ -922,7 +1012,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -934,7 +1024,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -947,7 +1037,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Opening) GetTransfer() *TransferID {
@@ -1002,7 +1092,7 @@ type Parts struct {
 
 func (x *Parts) Reset() {
 	*x = Parts{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1104,7 @@ func (x *Parts) String() string {
 func (*Parts) ProtoMessage() {}
 
 func (x *Parts) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1117,7 @@ func (x *Parts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parts.ProtoReflect.Descriptor instead.
 func (*Parts) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Parts) GetParts() []*Part {
@@ -1054,7 +1144,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1156,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1169,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -1194,7 +1284,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1296,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1309,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -1334,7 +1424,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1436,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1449,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1408,7 +1498,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1510,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1523,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Start) GetResume() bool {
@@ -1456,7 +1546,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1558,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1571,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1512,7 +1602,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1614,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1627,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1567,7 +1657,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1669,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1682,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1642,7 +1732,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1654,7 +1744,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1667,7 +1757,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1786,7 +1876,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1888,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1901,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -1872,7 +1962,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +1974,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +1987,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -1940,7 +2030,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1952,7 +2042,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1965,7 +2055,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -2001,7 +2091,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2013,7 +2103,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2026,7 +2116,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -2069,7 +2159,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2081,7 +2171,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2094,7 +2184,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -2132,7 +2222,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2234,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2247,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -2240,10 +2330,17 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\x12?\n" +
 	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\x06R\binstance\x12\x16\n" +
-	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"]\n" +
+	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"\x9f\x01\n" +
 	"\fIntroduction\x12\x1c\n" +
 	"\tabilities\x18\x01 \x01(\x04R\tabilities\x12/\n" +
-	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\".\n" +
+	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\x12*\n" +
+	"\x05clock\x18\b \x01(\v2\x14.edged.peer.v1.ClockR\x05clock\x12\x14\n" +
+	"\x05spent\x18\t \x01(\bR\x05spent\"k\n" +
+	"\x05Clock\x12\x12\n" +
+	"\x04date\x18\x01 \x01(\x03R\x04date\x12\"\n" +
+	"\fsynchronized\x18\x02 \x01(\bR\fsynchronized\x12\x10\n" +
+	"\x03run\x18\x03 \x01(\aR\x03run\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\rR\arunning\".\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\aR\x03run\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x04R\x05count\"e\n" +
@@ -2391,7 +2488,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
 	(Reason)(0),              // 1: edged.peer.v1.Reason
@@ -2400,67 +2497,69 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*Message)(nil),          // 4: edged.peer.v1.Message
 	(*Hello)(nil),            // 5: edged.peer.v1.Hello
 	(*Introduction)(nil),     // 6: edged.peer.v1.Introduction
-	(*Mark)(nil),             // 7: edged.peer.v1.Mark
-	(*Keepalive)(nil),        // 8: edged.peer.v1.Keepalive
-	(*KeyRequest)(nil),       // 9: edged.peer.v1.KeyRequest
-	(*Signed)(nil),           // 10: edged.peer.v1.Signed
-	(*TransferID)(nil),       // 11: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 12: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 13: edged.peer.v1.Opening
-	(*Parts)(nil),            // 14: edged.peer.v1.Parts
-	(*Part)(nil),             // 15: edged.peer.v1.Part
-	(*Header)(nil),           // 16: edged.peer.v1.Header
-	(*Coding)(nil),           // 17: edged.peer.v1.Coding
-	(*Start)(nil),            // 18: edged.peer.v1.Start
-	(*Frame)(nil),            // 19: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 20: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 21: edged.peer.v1.Reply
-	(*Answer)(nil),           // 22: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 23: edged.peer.v1.Receipt
-	(*Held)(nil),             // 24: edged.peer.v1.Held
-	(*Refusal)(nil),          // 25: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 26: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 27: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 28: edged.peer.v1.ExportedReceipt
+	(*Clock)(nil),            // 7: edged.peer.v1.Clock
+	(*Mark)(nil),             // 8: edged.peer.v1.Mark
+	(*Keepalive)(nil),        // 9: edged.peer.v1.Keepalive
+	(*KeyRequest)(nil),       // 10: edged.peer.v1.KeyRequest
+	(*Signed)(nil),           // 11: edged.peer.v1.Signed
+	(*TransferID)(nil),       // 12: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 13: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 14: edged.peer.v1.Opening
+	(*Parts)(nil),            // 15: edged.peer.v1.Parts
+	(*Part)(nil),             // 16: edged.peer.v1.Part
+	(*Header)(nil),           // 17: edged.peer.v1.Header
+	(*Coding)(nil),           // 18: edged.peer.v1.Coding
+	(*Start)(nil),            // 19: edged.peer.v1.Start
+	(*Frame)(nil),            // 20: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 21: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 22: edged.peer.v1.Reply
+	(*Answer)(nil),           // 23: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 24: edged.peer.v1.Receipt
+	(*Held)(nil),             // 25: edged.peer.v1.Held
+	(*Refusal)(nil),          // 26: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 27: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 28: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 29: edged.peer.v1.ExportedReceipt
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	4,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
 	4,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
 	5,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
-	8,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
-	9,  // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	12, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	21, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	26, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	27, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	9,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
+	10, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
+	13, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	22, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	27, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	28, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
 	6,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
-	7,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
-	13, // 11: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	11, // 12: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	15, // 13: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
-	10, // 14: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	18, // 15: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	19, // 16: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	10, // 17: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	17, // 18: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	11, // 19: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	10, // 20: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	24, // 21: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	25, // 22: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	7,  // 23: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	17, // 24: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	1,  // 25: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	11, // 26: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	11, // 27: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	20, // 28: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	10, // 29: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	2,  // 30: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	3,  // 31: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	31, // [31:32] is the sub-list for method output_type
-	30, // [30:31] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	8,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
+	7,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
+	14, // 12: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	12, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	16, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
+	11, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	19, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	20, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	11, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	18, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	12, // 20: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	11, // 21: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	25, // 22: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	26, // 23: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	8,  // 24: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	18, // 25: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	1,  // 26: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	12, // 27: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 28: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	21, // 29: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	11, // 30: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	2,  // 31: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	3,  // 32: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	32, // [32:33] is the sub-list for method output_type
+	31, // [31:32] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2478,14 +2577,14 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[13].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[14].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[14].OneofWrappers = []any{}
-	file_edged_peer_v1_peer_proto_msgTypes[20].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[15].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[21].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
@@ -2496,7 +2595,7 @@ func file_edged_peer_v1_peer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

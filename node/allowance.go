@@ -1,0 +1,58 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/link"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// brokerStep is the most time that the broker's clock alone may say has passed
+// between two readings. Unlike a peer, it does not tell its running time.
+const brokerStep = 25 * time.Hour
+
+// Allowance returns the count of the month's traffic.
+func (n *Node) Allowance() *allowance.Account { return n.allowance }
+
+// introduce returns what a peer is told at the start of a connection.
+func (n *Node) introduce(peer identity.ID) *peerv1.Introduction {
+	intro, r := n.exchange.Introduce(peer), n.allowance.Tell()
+	intro.Clock = &peerv1.Clock{Date: r.Date.Unix(), Synchronized: r.Synchronized, Run: r.Run, Running: uint32(r.Running / time.Second)}
+	stage, _ := n.allowance.Room()
+	intro.Spent = stage != allowance.AllFiles
+	return intro
+}
+
+func (n *Node) serveConn(c *link.Conn) {
+	if clock := c.Introduction().GetClock(); clock != nil {
+		n.allowance.Hear(c.Peer().String(), allowance.Reading{
+			Date: time.Unix(clock.GetDate(), 0), Synchronized: clock.GetSynchronized(),
+			Run: clock.GetRun(), Running: time.Duration(clock.GetRunning()) * time.Second,
+		})
+	}
+	n.Serve(c)
+}
+
+func (n *Node) hearBroker(date time.Time) {
+	n.allowance.Hear("broker", allowance.Reading{Date: date, Running: brokerStep})
+}
+
+// followAllowance connects on every route whenever the allowance lets it again.
+func (n *Node) followAllowance(open context.Context) {
+	for {
+		changed := n.allowance.Changed()
+		if now := n.allowance.Context(); now != open {
+			open = now
+			n.links.Hurry()
+			n.fleet.Hurry()
+		}
+		select {
+		case <-changed:
+		case <-n.closing:
+			return
+		}
+	}
+}
