@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -33,11 +34,19 @@ type submission struct {
 func (s *sender) submitAll(ctx context.Context, c client, sources []source, results chan<- submission) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(submitters)
+	// Streams end in order, since the queue keeps that order and a camera's
+	// pictures are coded best one after another.
+	turn := make(chan struct{})
+	close(turn)
 	for _, src := range sources {
+		mine, next := turn, make(chan struct{})
+		awaitTurn := sync.OnceFunc(func() { <-mine; close(next) })
+		turn = next
 		group.Go(func() error {
+			defer awaitTurn()
 			result := submission{source: src}
 			if src.err == nil {
-				result.transfers, result.err = s.submit(ctx, c, src)
+				result.transfers, result.err = s.submit(ctx, c, src, awaitTurn)
 			}
 			switch status.Code(result.err) {
 			case codes.NotFound, codes.Unavailable, codes.Canceled:
@@ -50,7 +59,7 @@ func (s *sender) submitAll(ctx context.Context, c client, sources []source, resu
 }
 
 // submit streams the contents, so the daemon's user needs no right to read the file.
-func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.Transfer, error) {
+func (s *sender) submit(ctx context.Context, c client, src source, awaitTurn func()) ([]*adminv1.Transfer, error) {
 	file, err := os.Open(src.path)
 	if err != nil {
 		return nil, err
@@ -84,6 +93,7 @@ func (s *sender) submit(ctx context.Context, c client, src source) ([]*adminv1.T
 	if sendErr == nil && !unchanged(file, before) {
 		return nil, errChanged
 	}
+	awaitTurn()
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
 }

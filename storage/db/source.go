@@ -95,11 +95,7 @@ func fill(path string, records source) (err error) {
 		return b.Update(func(tx *bolt.Tx) error {
 			return listed(batch...)(func(r record) error {
 				pages.touch(tx, scanCost*r.footprint())
-				if err := store(tx, r); err != nil {
-					return err
-				}
-				tx.Bucket([]byte(r.bucket.name)).FillPercent = 0.9 // records come mostly in order
-				return nil
+				return store(tx, r)
 			})
 		})
 	}

@@ -69,6 +69,9 @@ func store(tx *bolt.Tx, r record) error {
 	if r.value == nil {
 		return bucket.Delete(r.key)
 	}
+	if later, _ := bucket.Cursor().Seek(r.key); later == nil {
+		bucket.FillPercent = 0.9 // it grows at its end, so half-filled pages would stay so
+	}
 	stored := append(make([]byte, 0, len(r.value)+crc32.Size), r.value...)
 	return bucket.Put(r.key, binary.BigEndian.AppendUint32(stored, checksum(r.bucket, r.key, r.value)))
 }
