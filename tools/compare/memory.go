@@ -40,7 +40,8 @@ func (b *bench) bounds() {
 	large, small, flat := b.folder(), b.folder(), b.folder()
 	b.photographs(large, 8000, 6000)
 	b.photographs(small, 4000, 3000)
-	b.photographs(small, 3200, 2100)
+	b.photographs(small, 2560, 1900)
+	b.photographs(small, 2300, 1600)
 	for i := range 3 {
 		grey := image.NewRGBA(image.Rect(0, 0, 7000, 7000))
 		copy(grey.Pix, bytes.Repeat([]byte{byte(i), 99, 200, 255}, 7000*7000))
@@ -51,7 +52,7 @@ func (b *bench) bounds() {
 		setting   int
 	}{
 		{"JPEG, PNG and TIFF of 48 megapixels", large, 64}, // as in 256 MB
-		{"the same of 12 and of 7 megapixels", small, 64},
+		{"the same of 12, 5 and 4 megapixels", small, 64},
 		{"JPEG, PNG and TIFF of 48 megapixels", large, 320},
 		{"three flat PNGs of 49 megapixels", flat, 256},
 	} {
