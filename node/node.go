@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/consumer"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
@@ -71,6 +72,7 @@ type Node struct {
 	peers     *peers.Store
 	models    *models.Store
 	inbox     *inbox.Inbox
+	consumers *consumer.Store
 	exchange  *delivery.Exchange
 	links     *link.Manager
 	queue     *queue.Queue
@@ -133,6 +135,7 @@ func New(opt Options) (*Node, error) {
 
 // start tells the parts of those that were built after them, and sets them going.
 func (n *Node) start() {
+	n.consumers.Start(n.inbox)
 	n.peers.OnChange(n.peerChanged)
 	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
@@ -164,10 +167,13 @@ func (n *Node) open() (err error) {
 	if n.contacts, err = monitor.OpenContacts(n.db, opt.Now, cfg.RetryMax); err != nil {
 		return err
 	}
+	if n.consumers, err = consumer.Open(n.db, n.health, cfg); err != nil {
+		return err
+	}
 	n.inbox, err = inbox.Open(n.db, inbox.Options{
 		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
 		GroupAccess: cfg.GroupAccess, Proofs: cfg.HistoryLimit, Shared: func() bool { return n.peers.Len() > 1 },
-		Now: opt.Now, Log: opt.Log,
+		Needed: n.consumers.Needs, Now: opt.Now, Log: opt.Log,
 	})
 	if err != nil {
 		return err
@@ -327,6 +333,9 @@ func (n *Node) Fleet() *fleet.Fleet { return n.fleet }
 
 // Inbox returns the files that have arrived.
 func (n *Node) Inbox() *inbox.Inbox { return n.inbox }
+
+// Consumers returns the places of the programs that handle arrivals.
+func (n *Node) Consumers() *consumer.Store { return n.consumers }
 
 // Models returns the site models.
 func (n *Node) Models() *models.Store { return n.models }

@@ -22,6 +22,10 @@ contents:
     type: config|noreplace
   - src: packaging/edged.service
     dst: /usr/lib/systemd/system/edged.service
+  - src: packaging/edged-consume@.service
+    dst: /usr/lib/systemd/system/edged-consume@.service
+  - src: packaging/consumers/*
+    dst: /usr/share/edged/consumers/
   - src: packaging/edged.rules.yml
     dst: /usr/share/edged/edged.rules.yml
   - src: dist/share/man/*.1.gz

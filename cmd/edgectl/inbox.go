@@ -19,6 +19,7 @@ func (a *app) inboxCommand() *cobra.Command {
 	req := new(adminv1.ListArrivalsRequest)
 	cmd.Flags().BoolVarP(&req.Follow, "follow", "f", false, "go on, and print each new arrival")
 	cmd.Flags().Uint64Var(&req.Since, "since", 0, "only arrivals after number `N`")
+	cmd.Flags().BoolVar(&req.Batches, "batches", false, "only the manifests of batches, each of which says that its folder is complete")
 	cmd.RunE = a.call(func(ctx context.Context, c client, _ []string) error {
 		if req.Follow {
 			err := eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {

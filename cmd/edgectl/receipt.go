@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/manifest"
 	"github.com/edged/edged/node/delivery"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
 // maxReceipt keeps an image that was named by mistake from being read whole.
-const maxReceipt = 1 << 20
+const maxReceipt = manifest.MaxSize + 1<<20
 
 func (a *app) receiptCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "receipt", Short: "Export and verify the receipts that peers have signed"}
@@ -46,9 +48,10 @@ func (a *app) receiptExportCommand() *cobra.Command {
 
 func (a *app) receiptVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "verify RECEIPT [FILE]",
+		Use:   "verify RECEIPT [FILE|FOLDER]",
 		Short: "Check a receipt, and that it is for FILE; needs no daemon",
 		Long: `Check a receipt's signature, and that it is for exactly the bytes of FILE. This needs no daemon.
+The receipt of a batch is checked against a FOLDER, which must hold its files and no others.
 
 Anyone can make a key and sign a receipt, so give --signer, or compare the ID that is printed.`,
 		Args: cobra.RangeArgs(1, 2),
@@ -73,18 +76,27 @@ Anyone can make a key and sign a receipt, so give --signer, or compare the ID th
 			if err := checkCovered(v, args[1]); err != nil {
 				return err
 			}
-			checked = "the signer proved that it held exactly " + args[1]
+			if checked = "the signer proved that it held exactly " + args[1]; v.Batch != nil {
+				checked = "the signer signed for exactly the files in " + args[1]
+			}
 		}
 		digest := hex.EncodeToString(v.Digest[:])
-		if a.json {
-			return printJSON(map[string]any{
-				"signer": v.Receiver, "sender": v.Sender, "name": v.Name, "bytes": v.Size, "sha256": digest, "file_checked": len(args) == 2,
-			})
+		fields := map[string]any{
+			"signer": v.Receiver, "sender": v.Sender, "name": v.Name, "bytes": v.Size, "sha256": digest, "file_checked": len(args) == 2,
 		}
-		return printTable([][]string{
+		rows := [][]string{
 			{"Signed by", v.Receiver.String()}, {"Sent by", v.Sender.String()},
 			{"Name", v.Name}, {"Bytes", fmt.Sprint(v.Size)}, {"SHA-256", digest}, {"Contents", checked},
-		})
+		}
+		if b := v.Batch; b != nil {
+			fields["folder"], fields["files"], fields["claimed_time"] = b.Folder, len(b.Files), b.Claimed.UTC()
+			rows = append(rows, []string{"Batch", fmt.Sprintf("%s in %s", plural(len(b.Files), "file"), b.Folder)},
+				[]string{"Complete", b.Claimed.UTC().Format(time.RFC3339) + ", as the signer claims; nothing vouches for its clock"})
+		}
+		if a.json {
+			return printJSON(fields)
+		}
+		return printTable(rows)
 	}
 	return cmd
 }
@@ -107,6 +119,9 @@ func readReceipt(path string) (*delivery.Verified, error) {
 }
 
 func checkCovered(v *delivery.Verified, path string) error {
+	if v.Batch != nil {
+		return checkFolder(v.Batch, path)
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/queue"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // sendFlags say where files go and how; "send" and "watch add" share them.
@@ -21,6 +22,7 @@ type sendFlags struct {
 	fidelity string
 	maxError *uint32 // nil for the default
 	priority string
+	tags     map[string]string
 }
 
 func (f *sendFlags) declare(cmd *cobra.Command) {
@@ -30,6 +32,7 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 		"the `mode`: exact (the same bytes), text (text exact, the rest bounded), bounded, or latent (a preview)")
 	maxError := flags.Uint32("max-error", codec.DefaultMaxError, "the most that a sample may change under text and bounded")
 	flags.StringVar(&f.priority, "priority", "normal", "the `level`: urgent, normal or low; a file interrupts those of a lower one")
+	tags := flags.StringArray("tag", nil, "a `KEY=VALUE` that arrives with each file; repeat it for several")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if len(f.to) == 0 {
 			return usageError(cmd, errors.New(`say where to with --to NAME; "edgectl peer list" shows the names`))
@@ -41,6 +44,9 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 		if err != nil {
 			return err
 		}
+		if f.tags, err = parseTags(*tags); err != nil {
+			return err
+		}
 		f.maxError = ifGiven(flags, "max-error", maxError)
 		if f.maxError != nil && fidelity != codec.Text && fidelity != codec.Bounded {
 			return errors.New("--max-error needs --fidelity text or --fidelity bounded")
@@ -49,10 +55,22 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 	}
 }
 
+func parseTags(pairs []string) (map[string]string, error) {
+	tags := map[string]string{}
+	for _, pair := range pairs {
+		key, value, ok := strings.Cut(pair, "=")
+		if _, twice := tags[key]; !ok || twice {
+			return nil, fmt.Errorf("--tag %s: write KEY=VALUE, and each key once", pair)
+		}
+		tags[key] = value
+	}
+	return tags, inbox.CheckTags(tags)
+}
+
 // sender is one run of the send command.
 type sender struct {
 	sendFlags
-	again, wait, noWait bool
+	again, batch, wait, noWait bool
 }
 
 func (a *app) sendCommand() *cobra.Command {
@@ -73,6 +91,7 @@ cannot be reached are reported as queued, and the daemon delivers them when it c
 	cmd.Flags().BoolVar(&s.again, "again", false, "send even what the peer already has by name and contents")
 	cmd.Flags().BoolVar(&s.noWait, "no-wait", false, "return as soon as the files are safely queued")
 	cmd.Flags().BoolVar(&s.wait, "wait", false, "wait for every receipt, however long a peer is away")
+	cmd.Flags().BoolVar(&s.batch, "batch", false, "have each folder signed for as a whole, once the peer has all of it")
 	cmd.MarkFlagsMutuallyExclusive("wait", "no-wait")
 	return cmd
 }
@@ -83,7 +102,14 @@ func (s *sender) run(ctx context.Context, a *app, c client, paths []string) erro
 	for _, path := range paths {
 		if clean := filepath.Clean(path); !seen[clean] {
 			seen[clean] = true
-			sources = append(sources, findSources(path)...)
+			found := findSources(path)
+			if s.batch {
+				var err error
+				if found, err = asBatch(path, found); err != nil {
+					return err
+				}
+			}
+			sources = append(sources, found...)
 		}
 	}
 	if len(sources) == 0 {

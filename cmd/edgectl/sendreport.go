@@ -15,6 +15,7 @@ import (
 
 	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // patience is how long "send" stays once every transfer that is left has met a setback.
@@ -26,6 +27,7 @@ type sendReport struct {
 	sender *sender
 	bar    *progressbar.ProgressBar
 
+	manifests   map[string]bool // by name
 	unsubmitted int
 	open        map[string]*openTransfer
 	moving      int                          // open transfers that are not held up
@@ -47,11 +49,15 @@ type openTransfer struct {
 
 func newReport(a *app, s *sender, sources []source) *sendReport {
 	total := int64(1) // the bar fills only when the last receipt is in
+	manifests := map[string]bool{}
 	for _, src := range sources {
+		if src.role == inbox.Manifest {
+			manifests[inbox.ValidName(src.name)] = true
+		}
 		total += src.size * int64(len(s.to))
 	}
 	return &sendReport{
-		app: a, sender: s, unsubmitted: len(sources),
+		app: a, sender: s, unsubmitted: len(sources), manifests: manifests,
 		bar:  a.progressBar(total, "sending", progressbar.OptionThrottle(100*time.Millisecond)),
 		open: map[string]*openTransfer{}, latest: map[string]*adminv1.Transfer{},
 	}
@@ -169,10 +175,28 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		t.Status = admin.Queued
 		text = withReason("queued", t.Error)
 	}
+	if t.Status == admin.Delivered && t.Batch == inbox.Manifest.String() {
+		text = fmt.Sprintf(`the batch is complete; "edgectl receipt export %s" saves its receipt`, t.Id)
+	}
+	if t.Warning = cmp.Or(t.Warning, r.leftBehind(t)); t.Warning != "" {
+		text += "; " + t.Warning
+	}
 	fields := admin.Plain(t)
 	fields["file"] = file
 	_ = r.bar.Clear()
 	r.printErr = cmp.Or(r.printErr, r.app.print(fields, "%s -> %s: %s", file, t.Peer, text))
+}
+
+// leftBehind says what an earlier transfer of the same file, which stands for this one, lacks.
+func (r *sendReport) leftBehind(t *adminv1.Transfer) string {
+	switch {
+	case t.Status == admin.Failed:
+	case r.manifests[t.Name] && t.Batch != inbox.Manifest.String():
+		return "the batch is not confirmed, since its list was sent before as a plain file; --again sends it anew"
+	case len(r.sender.tags) > 0 && !maps.Equal(r.sender.tags, t.Tags):
+		return "these tags do not arrive, since the file was sent before without them; --again sends it anew"
+	}
+	return ""
 }
 
 // finish prints what is still queued and the totals, and fails if any file did.

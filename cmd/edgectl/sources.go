@@ -8,6 +8,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/edged/edged/storage/inbox"
 )
 
 // A source is a file to send, or the reason why it cannot be.
@@ -15,6 +17,9 @@ type source struct {
 	path, name string
 	size       int64
 	err        error
+
+	batch *batch
+	role  inbox.BatchRole
 }
 
 // findSources lists the file at root, or the files in the folder at root.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -38,15 +39,26 @@ func (s *sender) submitAll(ctx context.Context, c client, sources []source, resu
 	// pictures are coded best one after another.
 	turn := make(chan struct{})
 	close(turn)
+	var earlier sync.WaitGroup
 	for _, src := range sources {
+		if src.role == inbox.Manifest {
+			earlier.Wait()
+		}
+		earlier.Add(1)
 		mine, next := turn, make(chan struct{})
 		awaitTurn := sync.OnceFunc(func() { <-mine; close(next) })
 		turn = next
 		group.Go(func() error {
+			defer earlier.Done()
 			defer awaitTurn()
 			result := submission{source: src}
-			if src.err == nil {
+			if src.role == inbox.Manifest {
+				result.transfers, result.err = s.submitManifest(ctx, c, src)
+			} else if src.err == nil {
 				result.transfers, result.err = s.submit(ctx, c, src, awaitTurn)
+			}
+			if src.role == inbox.Member {
+				src.batch.add(result)
 			}
 			switch status.Code(result.err) {
 			case codes.NotFound, codes.Unavailable, codes.Canceled:
@@ -77,10 +89,7 @@ func (s *sender) submit(ctx context.Context, c client, src source, awaitTurn fun
 	}
 
 	// When Send fails, CloseAndRecv tells why.
-	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: &adminv1.SubmitHeader{
-		Name: inbox.ValidName(src.name), Bytes: new(before.Size()), Modified: timestamppb.New(durable.ModTime(src.path, before)),
-		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again, Priority: s.priority,
-	}}})
+	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: s.header(src, before.Size(), durable.ModTime(src.path, before))}})
 	for left := before.Size(); left > 0 && sendErr == nil; left -= chunkSize {
 		chunk := make([]byte, min(left, chunkSize))
 		if _, err := io.ReadFull(file, chunk); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -96,6 +105,13 @@ func (s *sender) submit(ctx context.Context, c client, src source, awaitTurn fun
 	awaitTurn()
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
+}
+
+func (s *sender) header(src source, size int64, modified time.Time) *adminv1.SubmitHeader {
+	return &adminv1.SubmitHeader{
+		Name: inbox.ValidName(src.name), Bytes: &size, Modified: timestamppb.New(modified), Tags: s.tags, Batch: src.role.String(),
+		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again, Priority: s.priority,
+	}
 }
 
 // unchanged reports whether a file that was read up to its size is still as it was, and ends there.

@@ -35,7 +35,7 @@ func (a *app) watchAddCommand() *cobra.Command {
 		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
-			Priority: flags.priority, NewestFirst: *newestFirst,
+			Priority: flags.priority, NewestFirst: *newestFirst, Tags: flags.tags,
 		}})
 		if err != nil {
 			return err

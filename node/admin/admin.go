@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/consumer"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -50,6 +51,8 @@ func NewServer(s *Service) *grpc.Server {
 	)
 	adminv1.RegisterAdminServiceServer(server, s)
 	adminv1.RegisterFleetServiceServer(server, fleetService{node: s.Node})
+	adminv1.RegisterConsumerServiceServer(server, consumerService{node: s.Node})
+	adminv1.RegisterDriveServiceServer(server, driveService{node: s.Node})
 	checks := health.NewServer()
 	checks.SetServingStatus(adminv1.AdminService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, checks)
@@ -80,6 +83,9 @@ var errorCodes = []struct {
 	{fleet.ErrInvalid, codes.InvalidArgument},
 	{settings.ErrInvalid, codes.InvalidArgument},
 	{allowance.ErrNone, codes.FailedPrecondition},
+	{consumer.ErrInvalid, codes.InvalidArgument},
+	{consumer.ErrNotFound, codes.NotFound},
+	{consumer.ErrRunning, codes.FailedPrecondition},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 

@@ -13,28 +13,58 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // ListArrivals streams the inbox in order of arrival.
 func (s *Service) ListArrivals(req *adminv1.ListArrivalsRequest, stream grpc.ServerStreamingServer[adminv1.ListArrivalsResponse]) error {
-	inbox := s.Node.Inbox()
-	arrivals := inbox.Arrivals(req.Since)
+	in := s.Node.Inbox()
+	send := func(a inbox.Arrival) error {
+		return stream.Send(&adminv1.ListArrivalsResponse{Arrival: arrival(in, a)})
+	}
+	if req.MembersOf != 0 {
+		return eachMember(in, req.MembersOf, send)
+	}
+	arrivals := in.Arrivals(req.Since)
 	if req.Follow {
-		arrivals = inbox.Follow(stream.Context(), req.Since)
+		arrivals = in.Follow(stream.Context(), req.Since)
 	}
 	for a, err := range arrivals {
-		if err != nil {
-			return err
+		if err == nil && (!req.Batches || a.Batch == inbox.Manifest) {
+			err = send(a)
 		}
-		if err := stream.Send(&adminv1.ListArrivalsResponse{Arrival: &adminv1.Arrival{
-			Seq: a.Seq, Peer: text(a.PeerName), Name: text(a.Name), Path: text(filepath.Join(inbox.Dir(), a.Path)),
-			Bytes: a.Size, Time: timestamppb.New(a.Time), Sha256: hex.EncodeToString(a.SHA256[:]),
-			Route: a.Route, Fidelity: a.Fidelity, WireBytes: a.WireBytes,
-		}}); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func eachMember(in *inbox.Inbox, seq uint64, send func(inbox.Arrival) error) error {
+	m, err := in.Get(seq)
+	if err != nil || m.Batch != inbox.Manifest {
+		return status.Errorf(codes.NotFound, `the inbox has no batch number %d; "edgectl inbox --batches" lists them`, seq)
+	}
+	members, err := in.Members(m)
+	for i := 0; i < len(members) && err == nil; i++ {
+		err = send(members[i])
+	}
+	return err
+}
+
+func arrival(in *inbox.Inbox, a inbox.Arrival) *adminv1.Arrival {
+	out := &adminv1.Arrival{
+		Seq: a.Seq, Peer: text(a.PeerName), Name: text(a.Name), Path: text(filepath.Join(in.Dir(), a.Path)),
+		Bytes: a.Size, Time: timestamppb.New(a.Time), Sha256: hex.EncodeToString(a.SHA256[:]),
+		Route: a.Route, Fidelity: a.Fidelity, WireBytes: a.WireBytes, Tags: a.Tags, Batch: a.Batch.String(),
+	}
+	if !a.ModTime.IsZero() {
+		out.Modified = timestamppb.New(a.ModTime)
+	}
+	if a.Batch == inbox.Manifest {
+		out.Folder = text(filepath.Join(in.Dir(), inbox.BatchFolder(a)))
+	}
+	return out
 }
 
 // RemoveArrival deletes a file, or a folder's files, from the inbox.

@@ -16,6 +16,12 @@ func Plain(m proto.Message) map[string]any {
 		field := fields.Get(i)
 		name, value := string(field.Name()), message.Get(field)
 		switch {
+		case field.IsMap():
+			items := map[string]any{}
+			for key, item := range value.Map().Range {
+				items[key.String()] = plainValue(item)
+			}
+			out[name] = items
 		case field.IsList():
 			items := make([]any, value.List().Len())
 			for j := range items {

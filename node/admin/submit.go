@@ -12,6 +12,7 @@ import (
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/target"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 type submitStream = grpc.ClientStreamingServer[adminv1.SubmitRequest, adminv1.SubmitResponse]
@@ -26,7 +27,7 @@ func (s *Service) Submit(stream submitStream) error {
 	if h == nil {
 		return invalid("the first message must be the header")
 	}
-	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Body: &upload{stream: stream, declared: h.Bytes}}
+	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Tags: h.Tags, Body: &upload{stream: stream, declared: h.Bytes}}
 	to, err := s.recipients(h.To)
 	if err != nil {
 		return err
@@ -36,6 +37,9 @@ func (s *Service) Submit(stream submitStream) error {
 		return err
 	}
 	if req.Priority, err = priority(h.Priority); err != nil {
+		return err
+	}
+	if req.Batch, err = batchRole(h.Batch); err != nil {
 		return err
 	}
 	if h.Modified != nil {
@@ -81,6 +85,15 @@ func priority(name string) (queue.Priority, error) {
 		return p, invalid("%v", err)
 	}
 	return p, nil
+}
+
+func batchRole(name string) (inbox.BatchRole, error) {
+	for role := range inbox.Manifest + 1 {
+		if role.String() == name {
+			return role, nil
+		}
+	}
+	return 0, invalid(`a file's part in a batch is "member" or "manifest", not %q`, name)
 }
 
 // upload reads the chunks of a submitted file. It ends with io.EOF only if the file is whole.

@@ -33,6 +33,7 @@ func Transfer(s queue.Status) *adminv1.Transfer {
 		Bytes: s.Size, Sha256: hex.EncodeToString(s.SHA256[:]), Time: timestamppb.New(s.Time),
 		Route: s.Route, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
 		ReconstructionError: s.Error, Threshold: s.Threshold, StoredAs: text(s.StoredAs), EarlierId: s.Earlier,
+		Tags: s.Tags, Batch: s.Batch.String(), Warning: s.Warning,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // AddWatch makes the daemon send every file that settles in a folder.
@@ -14,7 +15,10 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if w == nil {
 		return nil, invalid("say which folder to watch")
 	}
-	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst}
+	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst, Tags: w.Tags}
+	if err := inbox.CheckTags(w.Tags); err != nil {
+		return nil, invalid("%v", err)
+	}
 	if _, err := s.recipients(w.To); err != nil {
 		return nil, err
 	}
@@ -51,6 +55,7 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Managed: w.Managed, Error: text(w.Problem)}
 	out.Priority, out.NewestFirst = w.Priority.String(), w.NewestFirst
+	out.Tags = w.Tags
 	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
 	for _, file := range w.Files {
 		out.Files = append(out.Files, &adminv1.WatchedFile{Name: text(file.Name), State: file.State.String(), Reason: text(file.Reason)})

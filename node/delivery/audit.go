@@ -7,6 +7,8 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +16,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // An expectation is what an honest receipt for one coding of a file says.
@@ -71,15 +74,15 @@ func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte)
 
 // Conclude ends the transfer from a reply that came after its attempt, as all
 // over a relay do. It needs no link. A receipt counts from any attempt, and a
-// refusal only from the one that is waiting in a relay.
-func (o *Outgoing) Conclude(ctx context.Context, r *Reply, relayed uint64) (out *Outcome, err error) {
+// refusal only from one that is waiting in a relay or on a drive.
+func (o *Outgoing) Conclude(ctx context.Context, r *Reply, waiting ...uint64) (out *Outcome, err error) {
 	answer, err := o.open(r)
 	defer func() { o.noteReply(answer, out, err) }()
 	_, refused := errors.AsType[*RefusalError](err)
 	switch {
 	case answer.GetReceipt() != nil:
 		return o.audit(ctx, answer, nil)
-	case relayed != 0 && r.attempt == relayed && (refused || errors.Is(err, errAborted)):
+	case r.attempt != 0 && slices.Contains(waiting, r.attempt) && (refused || errors.Is(err, errAborted)):
 		return nil, err
 	}
 	return nil, ErrStale
@@ -112,9 +115,15 @@ func (o *Outgoing) audit(ctx context.Context, answer *peerv1.Answer, want *expec
 	if out.StoredAs == "" || len(out.StoredAs) > MaxName {
 		out.StoredAs = o.Name
 	}
+	var manifest []byte
+	if out.Batch = o.Batch == inbox.Manifest && r.BatchComplete != nil; out.Batch {
+		if manifest, err = io.ReadAll(io.NewSectionReader(o.file, 0, o.file.Size())); err != nil {
+			return nil, codingError(ctx, err)
+		}
+	}
 	out.Receipt = marshal(&peerv1.ExportedReceipt{
 		Version: exportVersion, Sender: scope.From[:], ReceiverIdentity: signer[:], Transfer: o.ID.proto(),
-		Name: []byte(o.Name), Size: uint64(o.file.Size()), Trailer: want.trailer, Receipt: signed,
+		Name: []byte(o.Name), Size: uint64(o.file.Size()), Trailer: want.trailer, Receipt: signed, Manifest: manifest,
 	})
 	return out, nil
 }

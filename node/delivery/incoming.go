@@ -35,7 +35,9 @@ type incoming struct {
 	cost   atomic.Int64
 	frames storedFrames
 
-	declined bool // it will keep no reference for the source
+	repeated bool     // the file had come before
+	members  []uint64 // the arrivals that it lists, if it is a manifest
+	declined bool     // it will keep no reference for the source
 }
 
 // takeParcel passes a parcel to its attempt, which an opening begins.
@@ -136,6 +138,7 @@ func (in *incoming) run() *peerv1.Message {
 	if full := errors.Is(err, durable.ErrFull); full || err == nil {
 		x.on.Room(in.s.peer, !full)
 	}
+	in.noteCarried(err)
 	if err == nil {
 		return in.reply(answer)
 	}

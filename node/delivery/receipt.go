@@ -99,6 +99,8 @@ type Verified struct {
 	// Digest is the file's SHA-256 if it travelled exactly. Otherwise it is
 	// that of the samples and metadata that arrived.
 	Digest [sha256.Size]byte
+	// Batch is set if the file is the manifest of a folder that the receiver had whole.
+	Batch *Batch
 
 	challenge, proof []byte
 }
@@ -127,8 +129,12 @@ func VerifyReceipt(exported []byte) (*Verified, error) {
 	if !bytes.Equal(r.GetSubject(), subject(e.GetName(), e.GetSize(), trailer)) {
 		return nil, errors.New("the receipt was signed for another file")
 	}
+	batch, err := verifyBatch(e, r)
+	if err != nil {
+		return nil, err
+	}
 	return &Verified{
-		Sender: sender, Receiver: scope.To, Transfer: scope.Transfer,
+		Sender: sender, Receiver: scope.To, Transfer: scope.Transfer, Batch: batch,
 		Name: string(e.GetName()), Size: int64(e.GetSize()), Digest: [sha256.Size]byte(trailer.GetDigest()),
 		challenge: trailer.GetChallenge(), proof: r.GetProof(),
 	}, nil

@@ -41,6 +41,7 @@ func (in *incoming) receive() (*peerv1.Answer, error) {
 
 	// This comes before any refusal, so that one means "I do not have it".
 	if answer, err := in.answerRepeat(); answer != nil || err != nil {
+		in.repeated = answer != nil
 		return answer, err
 	}
 	if err := in.admit(); err != nil {
@@ -106,8 +107,10 @@ func (in *incoming) admit() error {
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it is set to take no files from this node")
 	case in.Header.GetSize() > uint64(x.opt.Config.MaxFileSize):
 		return refuse(peerv1.Reason_REASON_TOO_LARGE, "it takes files of at most %d bytes", x.opt.Config.MaxFileSize)
-	case stage != allowance.AllFiles:
+	case stage != allowance.AllFiles && in.s.carried == nil:
 		return refuse(peerv1.Reason_REASON_FULL, "its allowance is spent")
+	case inbox.CheckTags(in.Header.GetTags()) != nil:
+		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it does not take these tags")
 	}
 	return nil
 }
@@ -170,6 +173,11 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	result.Close() // others can decode while the disk works
 	if err != nil {
 		return nil, err
+	}
+	if in.batchRole() == inbox.Manifest {
+		if in.members, err = in.findMembers(file); err != nil {
+			return nil, err
+		}
 	}
 	if exact {
 		arrival.SHA256 = inbox.Hash(m.digest)
@@ -291,15 +299,21 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *
 		return nil, err
 	}
 	arrival.PeerName, arrival.Name, arrival.WireBytes = p.Name, string(h.GetName()), in.cost.Load()
+	arrival.Tags, arrival.Batch = h.GetTags(), in.batchRole()
 	if h.Modified != nil {
 		arrival.ModTime = time.Unix(0, h.GetModified())
 	}
 	r := &peerv1.Receipt{Subject: subject(h.GetName(), h.GetSize(), trailer), Proof: m.proof, Coding: coding}
-	proof := marshal(&peerv1.Receipt{Subject: r.Subject, Proof: r.Proof, Coding: r.Coding, EarlierChallenge: trailer.GetChallenge()})
+	if arrival.Batch == inbox.Manifest {
+		r.BatchComplete = new(x.opt.Inbox.Now().Unix())
+	}
+	proof := marshal(&peerv1.Receipt{
+		Subject: r.Subject, Proof: r.Proof, Coding: r.Coding, EarlierChallenge: trailer.GetChallenge(), BatchComplete: r.BatchComplete,
+	})
 	SetSamples(r, m.samples.Values)
 	signed := SignReceipt(x.key, in.Scope, r)
 	stored, err := staged.Commit(inbox.Delivery{
-		Arrival: arrival, Receipt: marshal(signed), Settled: in.settled(),
+		Arrival: arrival, Receipt: marshal(signed), Settled: in.settled(), Members: in.members,
 		Fingerprint: h.GetFingerprint(), Proof: proof, Once: h.GetFingerprint() != nil && !h.GetAgain(),
 	})
 	if err != nil {

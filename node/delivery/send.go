@@ -42,6 +42,7 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outco
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
 	defer s.link.Hold()()
 
+	o.carried = s.carried != nil
 	t := &sending{Outgoing: o, Attempt: a, s: s, number: rand.Uint64() | 1}
 	if !s.Relayed() {
 		t.replies = make(chan *Reply, 2) // what is held, then the receipt
@@ -119,6 +120,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 		Name:     []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
 		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact,
 		Fingerprint: t.Fingerprint, Again: t.Again, Source: t.coded.source.Source,
+		Tags: t.Tags, Batch: peerv1.BatchRole(t.Batch),
 	}
 	if !t.ModTime.IsZero() {
 		header.Modified = new(t.ModTime.UnixNano())
@@ -126,7 +128,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 	for _, r := range t.Settled {
 		header.Settled = append(header.Settled, r.From-t.Floor, r.To-r.From)
 	}
-	t.sealer, err = t.x.newSealer(key, t.x.scope(&t.Transfer), t.number, header)
+	t.sealer, err = t.x.newSealer(key, t.x.scope(&t.Transfer), t.number, header, t.carried)
 	return err
 }
 

@@ -50,7 +50,7 @@ func (o *Outgoing) source() (references.Key, bool) {
 // chooseSource returns the zero Key unless a coding is to use references.
 func (o *Outgoing) chooseSource(c Coding) references.Key {
 	x := o.x
-	if c.AsBytes || c.Raw || o.Fidelity != codec.Exact || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
+	if o.carried || c.AsBytes || c.Raw || o.Fidelity != codec.Exact || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
 		return references.Key{}
 	}
 	if key, ok := o.source(); ok && x.sent.Wanted(key, o.file.Size() >= dearFile) {

@@ -20,6 +20,8 @@ type Session struct {
 	x    *Exchange
 	link Link
 	peer identity.ID
+	// carried is set if someone carries the link. mu guards what it points to.
+	carried *Taken
 
 	ctx    context.Context // ends with the link, and holds the cause
 	cancel context.CancelCauseFunc
@@ -196,7 +198,7 @@ func (s *Session) sendOutbox() {
 }
 
 func (s *Session) postKey() {
-	s.post(&peerv1.Message{Body: &peerv1.Message_Key{Key: s.x.opt.DB.SealKey().Public().Bytes()}})
+	s.post(s.x.KeyMessage())
 }
 
 func (s *Session) takeKey(signed []byte) {

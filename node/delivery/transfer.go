@@ -49,6 +49,8 @@ type Transfer struct {
 	ModTime time.Time
 	SHA256  [sha256.Size]byte
 	codec.Quality
+	Tags  map[string]string
+	Batch inbox.BatchRole
 }
 
 // An Outgoing is a transfer with its open original. It keeps the coded frames
@@ -59,6 +61,7 @@ type Outgoing struct {
 	file *spool.Reader
 
 	coded     *coded // nil until an attempt needs frames
+	carried   bool   // the attempt goes over a link that is carried
 	noScratch bool   // the disk has refused its frames
 }
 
@@ -124,6 +127,7 @@ type Outcome struct {
 	Receipt       []byte // for VerifyReceipt
 
 	Referenced bool       // it was coded against earlier files
+	Batch      bool       // it is a manifest, and the peer has had all its files
 	Earlier    bool       // the file had come in an earlier transfer
 	Mark       inbox.Mark // zero if the peer gives none
 	StoredAs   string     // in the sender's folder of the peer's inbox

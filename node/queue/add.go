@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/spool"
 )
 
@@ -47,6 +48,11 @@ type Request struct {
 	Priority Priority
 	// NewestFirst sends the file before the earlier ones of its priority.
 	NewestFirst bool
+
+	// Tags arrive with the file. Those of a duplicate do not.
+	Tags map[string]string
+	// Batch is Manifest for the list of a folder, which is added after its Members.
+	Batch inbox.BatchRole
 }
 
 // Add copies a file into the spool, and returns a job for each peer in r.To once
@@ -62,6 +68,9 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	senders, err := q.check(r)
 	if err != nil {
 		return nil, err
+	}
+	if err := r.checkExtras(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	borrow, done, err := q.makeRoom(r, senders)
 	if err != nil {
@@ -81,7 +90,7 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	rec := &record{
 		Version: recordVersion, Name: []byte(r.Name), Queued: q.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: r.Normal(), Secret: make([]byte, seal.SecretSize),
-		Priority: r.Priority, NewestFirst: r.NewestFirst, Borrowed: borrow,
+		Priority: r.Priority, NewestFirst: r.NewestFirst, Borrowed: borrow, Tags: r.Tags, Batch: r.Batch,
 	}
 	rand.Read(rec.Secret)
 	if modified := r.ModTime.UnixNano(); r.ModTime.Equal(time.Unix(0, modified)) { // else none is given, or it does not fit

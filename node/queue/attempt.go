@@ -62,6 +62,9 @@ func (t *task) send(ctx context.Context) error {
 	if err := errors.Join(t.open(), s.ids.describe(id, a)); err != nil {
 		return t.learn(err)
 	}
+	if err := t.checkMembers(); err != nil {
+		return t.learn(err)
+	}
 	a.Turn = t.awaitTurn
 	a.Written = func() { post(s.q.ctx, s.written, t.slot) }
 	a.Progress = func(cost int, coded int64) {
@@ -86,7 +89,7 @@ func (t *task) audit(ctx context.Context) error {
 	if err := t.open(); err != nil {
 		return t.learn(err)
 	}
-	out, err := t.outgoing.Conclude(ctx, t.reply, t.row.State.Relayed)
+	out, err := t.outgoing.Conclude(ctx, t.reply, t.row.State.Relayed, t.row.State.Exported)
 	if errors.Is(err, delivery.ErrStale) || err != nil && ctx.Err() != nil {
 		return delivery.ErrStale
 	}
@@ -160,7 +163,9 @@ func (t *task) learn(cause error) error {
 	case errors.Is(cause, delivery.ErrOtherFile):
 		next.Fingerprint = randomFingerprint()
 		return errors.Join(cause, t.renew(next, commit))
-	case reason == peerv1.Reason_REASON_UNKNOWN_REFERENCE:
+	case errors.Is(cause, errMemberFailed), reason == peerv1.Reason_REASON_INCOMPLETE && next.Misses+1 >= maxIncomplete:
+		next.Failure = cause.Error()
+	case reason == peerv1.Reason_REASON_UNKNOWN_REFERENCE, reason == peerv1.Reason_REASON_INCOMPLETE:
 		next.Misses++
 	case reason == peerv1.Reason_REASON_UNDECODABLE, errors.Is(cause, delivery.ErrCoding):
 		next.AsBytes = true

@@ -15,6 +15,7 @@ import (
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/spool"
 )
 
@@ -51,6 +52,9 @@ type row struct {
 	Priority    Priority `json:"p,omitzero"`
 	Had         had      `json:"had,omitzero"`
 
+	Tags  map[string]string `json:"tags,omitempty"`
+	Batch inbox.BatchRole   `json:"batch,omitzero"`
+
 	Via   Via      `json:"via,omitzero"`
 	State jobState `json:"state"`
 }
@@ -62,7 +66,7 @@ func newRow(e *spool.Entry, r *record, destination int) *row {
 		Shared: e.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Peer: d.Peer, Name: r.Name, Size: e.Size, SHA256: r.SHA256, Queued: r.Queued, Quality: r.Quality,
 		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
-		State: jobState{Transfer: d.Transfer},
+		Tags: r.Tags, Batch: r.Batch, State: jobState{Transfer: d.Transfer},
 	}
 }
 
@@ -87,6 +91,7 @@ func (r *row) status() Status {
 	s := Status{
 		ID: r.ID, Peer: r.Peer, PeerName: r.Peer.String(), Name: string(r.Name), Size: r.Size, SHA256: [sha256.Size]byte(r.SHA256),
 		Time: time.Unix(0, r.Queued), Priority: r.priority(), Fidelity: r.Fidelity, WireBytes: r.State.WireBytes, Via: r.Via,
+		Tags: r.Tags, Batch: r.Batch,
 	}
 	switch {
 	case r.State.Failure != "":

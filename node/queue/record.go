@@ -11,6 +11,7 @@ import (
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // recordVersion 2 added fields that are zero in version 1.
@@ -34,6 +35,9 @@ type record struct {
 	Priority    Priority `json:"priority,omitzero"`
 	NewestFirst bool     `json:"newest_first,omitzero"`
 	Borrowed    bool     `json:"borrowed,omitzero"` // its room came out of min_free
+
+	Tags  map[string]string `json:"tags,omitempty"`
+	Batch inbox.BatchRole   `json:"batch,omitzero"`
 }
 
 type destination struct {
@@ -80,7 +84,7 @@ func (r *record) transfer(destination int, state jobState) delivery.Transfer {
 	t := delivery.Transfer{
 		Peer: d.Peer, ID: state.Transfer, Secret: seal.SecretFrom([seal.SecretSize]byte(r.Secret)),
 		Fingerprint: d.Fingerprint, Again: d.Again,
-		Name: string(r.Name), SHA256: [sha256.Size]byte(r.SHA256), Quality: r.Quality,
+		Name: string(r.Name), SHA256: [sha256.Size]byte(r.SHA256), Quality: r.Quality, Tags: r.Tags, Batch: r.Batch,
 	}
 	if state.Moved != nil {
 		t.Peer = state.Moved.Peer
@@ -100,8 +104,9 @@ type jobState struct {
 	Priority    *Priority           `json:"priority,omitzero"`    // likewise
 	Moved       *move               `json:"moved,omitzero"`       // likewise
 	AsBytes     bool                `json:"as_bytes,omitzero"`
-	Misses      int                 `json:"misses,omitzero"`  // attempts whose reference the peer lacked
-	Relayed     uint64              `json:"relayed,omitzero"` // the attempt that a relay holds
+	Misses      int                 `json:"misses,omitzero"`   // attempts whose reference, or members, the peer lacked
+	Relayed     uint64              `json:"relayed,omitzero"`  // the attempt that a relay holds
+	Exported    uint64              `json:"exported,omitzero"` // the last attempt that went to a drive
 	Failure     string              `json:"failure,omitzero"`
 	Lost        bool                `json:"lost,omitzero"`    // the failure is that the file is gone
 	Settled     bool                `json:"settled,omitzero"` // while other jobs keep the spool file

@@ -326,6 +326,9 @@ func (s *sender) finish(t *task) {
 	if max(wasLane, t.row.lane()) >= failedLane {
 		s.review.Raise()
 	}
+	if t.gone || t.row.lane() >= relayedLane {
+		s.wakeManifests(t.row.ID)
+	}
 	switch {
 	case t.command != nil:
 		s.commandDone(t)
@@ -363,6 +366,10 @@ func (s *sender) finish(t *task) {
 // judgeAttempt schedules what follows an attempt or an audit.
 func (s *sender) judgeAttempt(t *task) {
 	slot, cfg := t.slot, s.q.opt.Config
+	if wait, ok := errors.AsType[*memberWaitError](t.err); ok {
+		s.awaitMember(t, wait)
+		return
+	}
 	if t.lacksModel {
 		s.lacks, s.lacksUntil = t.attempt.Coding.Model, time.Now().Add(modelRetry)
 	}

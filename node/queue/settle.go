@@ -56,6 +56,7 @@ func (t *task) deliver(out *delivery.Outcome) error {
 	if t.row.State.AsBytes && s.Route == codec.RouteBytes {
 		s.Reason = "an attempt to send it as an image failed"
 	}
+	t.noteExtras(&s, out)
 	if !out.Earlier {
 		if err := t.sender.checkReceipt(out.Mark); err != nil {
 			return err

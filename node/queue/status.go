@@ -9,6 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // State is how far a transfer has come.
@@ -96,4 +97,9 @@ type Status struct {
 	Reason    string         `json:"reason,omitzero"` // why it went as bytes, or exact
 	Error     float64        `json:"error,omitzero"`  // the reconstruction error in the last receipt
 	Threshold float64        `json:"threshold,omitzero"`
+
+	// As asked for, until delivered; then as the peer has them, and Warning says why it lacks any.
+	Tags    map[string]string `json:"tags,omitempty"`
+	Batch   inbox.BatchRole   `json:"batch,omitzero"`
+	Warning string            `json:"warning,omitzero"`
 }

@@ -34,6 +34,7 @@ type slot struct {
 	repeat   bool               // the peer may hold some of it
 	furthest int64              // the most bytes of frames that an attempt has reached
 	outgoing *delivery.Outgoing // kept from a failed attempt
+	awaits   string             // the ID of a member, if it is a manifest that waits for one
 
 	replies   []*delivery.Reply
 	commands  []*command

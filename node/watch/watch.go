@@ -52,8 +52,9 @@ type Folder struct {
 	codec.Quality
 	Delete bool `json:"delete,omitzero"` // each file, once all of To have it
 
-	Priority    queue.Priority `json:"priority,omitzero"`
-	NewestFirst bool           `json:"newest_first,omitzero"`
+	Priority    queue.Priority    `json:"priority,omitzero"`
+	NewestFirst bool              `json:"newest_first,omitzero"`
+	Tags        map[string]string `json:"tags,omitempty"`
 }
 
 // Options are what a Watcher is made from. All must be set.

@@ -216,7 +216,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
 		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
-		Latest: true, Move: f.Delete,
+		Latest: true, Move: f.Delete, Tags: f.Tags,
 	})
 	if err != nil {
 		return err

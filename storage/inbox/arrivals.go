@@ -31,6 +31,11 @@ type Arrival struct {
 	Route     string      `json:"route,omitempty"`
 	Fidelity  string      `json:"fidelity,omitempty"`
 	WireBytes int64       `json:"wire_bytes,omitempty"`
+
+	Tags  map[string]string `json:"tags,omitempty"`
+	Batch BatchRole         `json:"batch,omitzero"`
+	// CompletedBy is the number of the last manifest that listed the file.
+	CompletedBy uint64 `json:"completed_by,omitzero"`
 }
 
 // page is how many arrivals are read in one transaction.

@@ -65,6 +65,8 @@ type Options struct {
 
 	// Shared reports whether several peers may send, so that none may fill the disk.
 	Shared func() bool
+	// Needed reports whether a file must be kept in spite of MaxBytes.
+	Needed func(Arrival) bool
 	Now    func() time.Time // dates arrivals, and decides nothing
 	Log    *slog.Logger
 }
@@ -86,6 +88,7 @@ type Inbox struct {
 
 	tidying   sync.Mutex // held through a sweep
 	lastSweep time.Time
+	stuckAt   time.Time // when needed files last kept the inbox over MaxBytes
 
 	census census
 	jumps  []jump // fixed after Open
@@ -126,7 +129,7 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 			return nil, fmt.Errorf("opening the inbox: %w", err)
 		}
 	}
-	in.tidy()
+	in.Tidy()
 	return in, nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -292,7 +293,7 @@ func TestFollowerSeesConcurrentArrivalsOnceAndInOrder(t *testing.T) {
 		}
 	}
 	latest, err := in.Latest(2)
-	if a, getErr := in.Get(last); err != nil || getErr != nil || len(latest) != 2 || latest[1] != a {
+	if a, getErr := in.Get(last); err != nil || getErr != nil || len(latest) != 2 || !reflect.DeepEqual(latest[1], a) {
 		t.Errorf("the latest are %v: %v, %v", latest, err, getErr)
 	}
 }

@@ -20,7 +20,8 @@ type landing struct {
 	transfer           Transfer
 	settled            []Range
 	fingerprint, proof []byte
-	moved              bool // only the folder's sync is left to do
+	members            []uint64 // of a manifest
+	moved              bool     // only the folder's sync is left to do
 }
 
 // maxTries bounds the names tried in one landing.
@@ -148,6 +149,9 @@ func (in *Inbox) moveAs(l *landing, parts []string) error {
 	}
 	defer in.unclaim(rel)
 
+	if err := in.markMembers(l.members, seq); err != nil {
+		return err
+	}
 	earlier := l.Arrival.Seq
 	l.Arrival.Seq, l.Arrival.Path = seq, rel
 	err = in.db.Update(func(tx *db.Tx) error {

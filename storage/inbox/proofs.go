@@ -11,7 +11,7 @@ import (
 // A receipt goes as soon as its sender has settled the transfer. A proof stays
 // for much longer, for a sender that has forgotten the delivery.
 var (
-	proofs     = db.Plain("inbox.proofs")      // a peer's ID and a fingerprint → proofHead, path, proof
+	proofs     = db.Plain("inbox.proofs")      // a peer's ID and a fingerprint → proofHead, path, proof; and see memberKey
 	proofOrder = db.Plain("inbox.proof order") // a rising number → a key of proofs
 	counts     = db.Vital("inbox.counts")      // a peer's ID → the files that have come from it
 )
@@ -80,6 +80,9 @@ func (in *Inbox) record(tx *db.Tx, l *landing) error {
 			return err
 		}
 		in.putProof(tx, slices.Concat(t.Peer[:], l.fingerprint), slices.Concat(value, []byte(path), l.proof))
+	}
+	if a := l.Arrival; a.Batch == Member {
+		in.putProof(tx, memberKey(a.Peer, a.Name, a.SHA256), seqKey(a.Seq))
 	}
 	return putJSON(tx, receipts, t.key(), l.receiptRecord)
 }

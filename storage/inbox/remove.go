@@ -18,6 +18,21 @@ import (
 // sweepPause keeps a sender whose quota is full from causing a sweep with each retry.
 const sweepPause = 2 * time.Second
 
+// stuckPause does the same for an inbox that needed files keep over its limit.
+const stuckPause = time.Minute
+
+// RemoveIf deletes the arrivals after since and up to until that chosen picks.
+func (in *Inbox) RemoveIf(since, until uint64, chosen func(Arrival) bool) error {
+	_, err := in.delete(func(yield func(Arrival, error) bool) {
+		for a, err := range in.indexed(since, min(until, in.Last())) {
+			if (err != nil || chosen(a)) && !yield(a, err) {
+				return
+			}
+		}
+	})
+	return err
+}
+
 // Remove deletes a file, or a folder's files, and returns how many there were.
 // name is an Arrival's Path, the start of one, or an absolute path in the inbox.
 func (in *Inbox) Remove(name string) (removed int, err error) {
@@ -98,8 +113,16 @@ func (in *Inbox) forgetAll(seqs []uint64) error {
 	})
 }
 
-// tidy keeps the inbox within MaxBytes, and the index in step with the files.
-func (in *Inbox) tidy() {
+// TidyNow is Tidy after many files have ceased to be needed.
+func (in *Inbox) TidyNow() {
+	in.tidying.Lock()
+	in.stuckAt = time.Time{}
+	in.tidying.Unlock()
+	in.Tidy()
+}
+
+// Tidy keeps the inbox within MaxBytes, and the index in step with the files.
+func (in *Inbox) Tidy() {
 	if !in.tidying.TryLock() {
 		return // another call is tidying, and the next arrival checks again
 	}
@@ -111,6 +134,7 @@ func (in *Inbox) tidy() {
 			over = in.opts.MaxBytes > 0 && int64(tx.Number(totals, bytesKey)) > in.opts.MaxBytes && tx.Number(totals, filesKey) > 1
 			return nil
 		})
+		over = over && time.Since(in.stuckAt) >= stuckPause
 		removed := 0
 		if err == nil && (due || over) {
 			err = in.sweepLocked()
@@ -128,7 +152,8 @@ func (in *Inbox) tidy() {
 }
 
 // trimLocked deletes the oldest files, by the order of arrival and never by a date.
-// It goes a tenth below the limit, so that sweeps are rare, and spares the newest.
+// It goes a tenth below the limit, so that sweeps are rare, and spares the newest
+// and those that are needed.
 func (in *Inbox) trimLocked() (removed int, err error) {
 	var files, bytes int64
 	err = in.db.View(func(tx *db.Tx) error {
@@ -138,14 +163,26 @@ func (in *Inbox) trimLocked() (removed int, err error) {
 	if err != nil || bytes <= in.opts.MaxBytes {
 		return 0, err
 	}
+	spared := false
 	removed, err = in.delete(func(yield func(Arrival, error) bool) {
 		for a, err := range in.indexed(0, in.Last()) {
-			if files == 1 || bytes <= in.opts.MaxBytes-in.opts.MaxBytes/10 || !yield(a, err) {
+			if files == 1 || bytes <= in.opts.MaxBytes-in.opts.MaxBytes/10 {
 				return
 			}
-			files, bytes = files-1, bytes-a.Size
+			files--
+			if err == nil && in.opts.Needed != nil && in.opts.Needed(a) {
+				spared = true
+				continue
+			}
+			if !yield(a, err) {
+				return
+			}
+			bytes -= a.Size
 		}
 	})
+	if spared && bytes > in.opts.MaxBytes {
+		in.stuckAt = time.Now()
+	}
 	if removed > 0 {
 		in.opts.Log.Info("deleted the oldest files to keep the inbox within its limit", "files", removed)
 	}

@@ -96,6 +96,8 @@ type Delivery struct {
 	Fingerprint, Proof []byte
 	// Once makes no second copy of a file that lies under its name already.
 	Once bool
+	// Members are the numbers of the files that a manifest lists.
+	Members []uint64
 }
 
 // Commit stores the receipt and moves the file into the inbox. After an error,
@@ -109,7 +111,7 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	a.Name, a.ModTime = escape(a.Name, unicode.IsControl), plausible(a.ModTime)
 	a.Path = path.Join(safePath(a.PeerName, a.Name, false)...)
 	l := &landing{
-		transfer: t, settled: d.Settled, fingerprint: d.Fingerprint, proof: d.Proof,
+		transfer: t, settled: d.Settled, fingerprint: d.Fingerprint, proof: d.Proof, members: d.Members,
 		receiptRecord: receiptRecord{Receipt: d.Receipt, Arrival: a},
 	}
 	finish := in.land
@@ -132,7 +134,7 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 		in.landOwed(t, r)
 	}
 	in.partials.age(t)
-	in.tidy()
+	in.Tidy()
 	return l.receipt(), nil
 }
 

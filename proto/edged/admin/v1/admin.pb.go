@@ -1256,7 +1256,12 @@ type SubmitHeader struct {
 	// If present, a file past the size limit is refused at once, and so are chunks that add up to another size.
 	Bytes *int64 `protobuf:"varint,7,opt,name=bytes,proto3,oneof" json:"bytes,omitempty"`
 	// "urgent", "normal" (the default) or "low". A file interrupts those of a lower priority for the same peer.
-	Priority      string `protobuf:"bytes,8,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority string `protobuf:"bytes,8,opt,name=priority,proto3" json:"priority,omitempty"`
+	// They arrive with the file: at most 32, of 1,024 bytes in all. A key is letters, digits, ".", "_" and "-".
+	Tags map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// "member" for each file of a folder that is to be a batch. Then "manifest" for their list, which
+	// is named FOLDER.sha256 and has a line for each name, as sha256sum prints it. Needs "exact".
+	Batch         string `protobuf:"bytes,31,opt,name=batch,proto3" json:"batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1343,6 +1348,20 @@ func (x *SubmitHeader) GetBytes() int64 {
 func (x *SubmitHeader) GetPriority() string {
 	if x != nil {
 		return x.Priority
+	}
+	return ""
+}
+
+func (x *SubmitHeader) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *SubmitHeader) GetBatch() string {
+	if x != nil {
+		return x.Batch
 	}
 	return ""
 }
@@ -1905,7 +1924,11 @@ type ListArrivalsRequest struct {
 	// Only arrivals with a higher sequence number. To miss none, pass the last that you handled.
 	Since uint64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
 	// Keep the stream open for new arrivals.
-	Follow        bool `protobuf:"varint,2,opt,name=follow,proto3" json:"follow,omitempty"`
+	Follow bool `protobuf:"varint,2,opt,name=follow,proto3" json:"follow,omitempty"`
+	// Only the manifests of batches, each of which says that its folder is complete.
+	Batches bool `protobuf:"varint,10,opt,name=batches,proto3" json:"batches,omitempty"`
+	// Instead, the files of the batch whose manifest has this number.
+	MembersOf     uint64 `protobuf:"varint,11,opt,name=members_of,json=membersOf,proto3" json:"members_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1952,6 +1975,20 @@ func (x *ListArrivalsRequest) GetFollow() bool {
 		return x.Follow
 	}
 	return false
+}
+
+func (x *ListArrivalsRequest) GetBatches() bool {
+	if x != nil {
+		return x.Batches
+	}
+	return false
+}
+
+func (x *ListArrivalsRequest) GetMembersOf() uint64 {
+	if x != nil {
+		return x.MembersOf
+	}
+	return 0
 }
 
 type ListArrivalsResponse struct {
@@ -2871,7 +2908,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rSubmitRequest\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.edged.admin.v1.SubmitHeaderH\x00R\x06header\x12\x16\n" +
 	"\x05chunk\x18\x02 \x01(\fH\x00R\x05chunkB\x06\n" +
-	"\x04part\"\x8d\x02\n" +
+	"\x04part\"\x98\x03\n" +
 	"\fSubmitHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -2880,7 +2917,12 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x05again\x18\x05 \x01(\bR\x05again\x126\n" +
 	"\bmodified\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x19\n" +
 	"\x05bytes\x18\a \x01(\x03H\x01R\x05bytes\x88\x01\x01\x12\x1a\n" +
-	"\bpriority\x18\b \x01(\tR\bpriorityB\f\n" +
+	"\bpriority\x18\b \x01(\tR\bpriority\x12:\n" +
+	"\x04tags\x18\x1e \x03(\v2&.edged.admin.v1.SubmitHeader.TagsEntryR\x04tags\x12\x14\n" +
+	"\x05batch\x18\x1f \x01(\tR\x05batch\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_max_errorB\b\n" +
 	"\x06_bytes\"H\n" +
@@ -2906,10 +2948,14 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x11GetReceiptRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\".\n" +
 	"\x12GetReceiptResponse\x12\x18\n" +
-	"\areceipt\x18\x01 \x01(\fR\areceipt\"C\n" +
+	"\areceipt\x18\x01 \x01(\fR\areceipt\"|\n" +
 	"\x13ListArrivalsRequest\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x16\n" +
-	"\x06follow\x18\x02 \x01(\bR\x06follow\"I\n" +
+	"\x06follow\x18\x02 \x01(\bR\x06follow\x12\x18\n" +
+	"\abatches\x18\n" +
+	" \x01(\bR\abatches\x12\x1d\n" +
+	"\n" +
+	"members_of\x18\v \x01(\x04R\tmembersOf\"I\n" +
 	"\x14ListArrivalsResponse\x121\n" +
 	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"J\n" +
 	"\x14RemoveArrivalRequest\x12\x12\n" +
@@ -2988,7 +3034,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
@@ -3044,98 +3090,100 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*BackupResponse)(nil),              // 51: edged.admin.v1.BackupResponse
 	(*DismissRepairRequest)(nil),        // 52: edged.admin.v1.DismissRepairRequest
 	(*DismissRepairResponse)(nil),       // 53: edged.admin.v1.DismissRepairResponse
-	(*Problem)(nil),                     // 54: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 55: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 56: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 57: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 58: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 59: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 60: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 61: edged.admin.v1.Arrival
-	(*Watch)(nil),                       // 62: edged.admin.v1.Watch
-	(*Model)(nil),                       // 63: edged.admin.v1.Model
+	nil,                                 // 54: edged.admin.v1.SubmitHeader.TagsEntry
+	(*Problem)(nil),                     // 55: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 56: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 57: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 58: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 59: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 60: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 61: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 62: edged.admin.v1.Arrival
+	(*Watch)(nil),                       // 63: edged.admin.v1.Watch
+	(*Model)(nil),                       // 64: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	54, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	55, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	55, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	56, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
 	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	56, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	56, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	56, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	57, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	58, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	56, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	56, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	56, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	56, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	58, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	59, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	57, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	57, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	57, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	59, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	60, // 15: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	60, // 16: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	60, // 17: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	61, // 18: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	62, // 19: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	62, // 20: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	62, // 21: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	63, // 22: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 23: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	2,  // 24: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
-	5,  // 25: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	7,  // 26: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	9,  // 27: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	11, // 28: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	13, // 29: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	15, // 30: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	17, // 31: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	19, // 32: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	22, // 33: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	24, // 34: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	26, // 35: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	28, // 36: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	30, // 37: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 38: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	34, // 39: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	36, // 40: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	38, // 41: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	40, // 42: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	42, // 43: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	44, // 44: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	46, // 45: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	48, // 46: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	50, // 47: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	52, // 48: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 49: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 50: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 51: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 52: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 53: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 54: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 55: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 56: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 57: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 58: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 59: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 60: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 61: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 62: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 63: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 64: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	35, // 65: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	37, // 66: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	39, // 67: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	41, // 68: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	43, // 69: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	45, // 70: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	47, // 71: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	49, // 72: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	51, // 73: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	53, // 74: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	49, // [49:75] is the sub-list for method output_type
-	23, // [23:49] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	60, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	54, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
+	61, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	61, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	61, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	62, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	63, // 20: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	63, // 21: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	63, // 22: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	64, // 23: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 24: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 25: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	5,  // 26: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	7,  // 27: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	9,  // 28: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	11, // 29: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	13, // 30: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	15, // 31: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	17, // 32: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	19, // 33: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	22, // 34: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	24, // 35: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	26, // 36: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	28, // 37: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	30, // 38: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	32, // 39: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	34, // 40: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	36, // 41: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	38, // 42: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	40, // 43: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	42, // 44: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	44, // 45: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	46, // 46: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	48, // 47: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	50, // 48: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	52, // 49: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 50: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 51: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 52: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 53: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 54: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 55: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 56: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 57: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 58: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 59: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 60: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 61: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 62: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 63: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 64: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 65: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	35, // 66: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	37, // 67: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	39, // 68: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	41, // 69: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	43, // 70: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	45, // 71: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	47, // 72: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	49, // 73: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	51, // 74: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	53, // 75: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	50, // [50:76] is the sub-list for method output_type
+	24, // [24:50] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3160,7 +3208,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -413,7 +413,12 @@ type Transfer struct {
 	// If it was skipped after it had been queued: the delivery that has its receipt.
 	EarlierId string `protobuf:"bytes,19,opt,name=earlier_id,json=earlierId,proto3" json:"earlier_id,omitempty"`
 	// "urgent", "normal" or "low".
-	Priority      string `protobuf:"bytes,20,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority string `protobuf:"bytes,20,opt,name=priority,proto3" json:"priority,omitempty"`
+	// As in SubmitHeader. Once it is delivered, they are those that the peer has with the file.
+	Tags  map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Batch string            `protobuf:"bytes,31,opt,name=batch,proto3" json:"batch,omitempty"`
+	// Why its tags or its batch did not arrive with it.
+	Warning       string `protobuf:"bytes,32,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +593,27 @@ func (x *Transfer) GetPriority() string {
 	return ""
 }
 
+func (x *Transfer) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Transfer) GetBatch() string {
+	if x != nil {
+		return x.Batch
+	}
+	return ""
+}
+
+func (x *Transfer) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 // Arrival is a file that a peer has delivered.
 type Arrival struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -604,9 +630,16 @@ type Arrival struct {
 	// Of the file as it arrived, in hexadecimal.
 	Sha256 string `protobuf:"bytes,7,opt,name=sha256,proto3" json:"sha256,omitempty"`
 	// As in Transfer.
-	Route         string `protobuf:"bytes,8,opt,name=route,proto3" json:"route,omitempty"`
-	Fidelity      string `protobuf:"bytes,9,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
-	WireBytes     int64  `protobuf:"varint,10,opt,name=wire_bytes,json=wireBytes,proto3" json:"wire_bytes,omitempty"`
+	Route     string `protobuf:"bytes,8,opt,name=route,proto3" json:"route,omitempty"`
+	Fidelity  string `protobuf:"bytes,9,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
+	WireBytes int64  `protobuf:"varint,10,opt,name=wire_bytes,json=wireBytes,proto3" json:"wire_bytes,omitempty"`
+	// The file's own time, as its sender gave it; absent if it gave none.
+	Modified *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=modified,proto3" json:"modified,omitempty"`
+	Tags     map[string]string      `protobuf:"bytes,12,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in SubmitHeader. A manifest arrives once all of its batch has.
+	Batch string `protobuf:"bytes,13,opt,name=batch,proto3" json:"batch,omitempty"`
+	// For a manifest: the batch's folder, as an absolute path.
+	Folder        string `protobuf:"bytes,14,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +744,34 @@ func (x *Arrival) GetWireBytes() int64 {
 	return 0
 }
 
+func (x *Arrival) GetModified() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Modified
+	}
+	return nil
+}
+
+func (x *Arrival) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Arrival) GetBatch() string {
+	if x != nil {
+		return x.Batch
+	}
+	return ""
+}
+
+func (x *Arrival) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
 // Watch is a folder whose files the daemon sends.
 type Watch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -737,7 +798,9 @@ type Watch struct {
 	// Send the latest file first when several wait.
 	NewestFirst bool `protobuf:"varint,13,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	// The fleet's owner has set it. It is ignored by AddWatch.
-	Managed       bool `protobuf:"varint,20,opt,name=managed,proto3" json:"managed,omitempty"`
+	Managed bool `protobuf:"varint,20,opt,name=managed,proto3" json:"managed,omitempty"`
+	// As in SubmitHeader.
+	Tags          map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -868,6 +931,13 @@ func (x *Watch) GetManaged() bool {
 		return x.Managed
 	}
 	return false
+}
+
+func (x *Watch) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
 }
 
 // WatchedFile is a file that a watch has not sent or deleted.
@@ -1180,7 +1250,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"Accusation\x12\x18\n" +
 	"\aaccuser\x18\x01 \x01(\tR\aaccuser\x12\x16\n" +
 	"\x06counts\x18\x02 \x01(\bR\x06counts\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xb2\x04\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xd3\x05\n" +
 	"\bTransfer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1204,7 +1274,13 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\tstored_as\x18\x12 \x01(\tR\bstoredAs\x12\x1d\n" +
 	"\n" +
 	"earlier_id\x18\x13 \x01(\tR\tearlierId\x12\x1a\n" +
-	"\bpriority\x18\x14 \x01(\tR\bpriority\"\x86\x02\n" +
+	"\bpriority\x18\x14 \x01(\tR\bpriority\x126\n" +
+	"\x04tags\x18\x1e \x03(\v2\".edged.admin.v1.Transfer.TagsEntryR\x04tags\x12\x14\n" +
+	"\x05batch\x18\x1f \x01(\tR\x05batch\x12\x18\n" +
+	"\awarning\x18  \x01(\tR\awarning\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x03\n" +
 	"\aArrival\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +
@@ -1217,7 +1293,14 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bfidelity\x18\t \x01(\tR\bfidelity\x12\x1d\n" +
 	"\n" +
 	"wire_bytes\x18\n" +
-	" \x01(\x03R\twireBytes\"\x99\x03\n" +
+	" \x01(\x03R\twireBytes\x126\n" +
+	"\bmodified\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x125\n" +
+	"\x04tags\x18\f \x03(\v2!.edged.admin.v1.Arrival.TagsEntryR\x04tags\x12\x14\n" +
+	"\x05batch\x18\r \x01(\tR\x05batch\x12\x16\n" +
+	"\x06folder\x18\x0e \x01(\tR\x06folder\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x04\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1233,7 +1316,11 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x05files\x18\v \x03(\v2\x1b.edged.admin.v1.WatchedFileR\x05files\x12\x1a\n" +
 	"\bpriority\x18\f \x01(\tR\bpriority\x12!\n" +
 	"\fnewest_first\x18\r \x01(\bR\vnewestFirst\x12\x18\n" +
-	"\amanaged\x18\x14 \x01(\bR\amanagedB\f\n" +
+	"\amanaged\x18\x14 \x01(\bR\amanaged\x123\n" +
+	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_max_error\"O\n" +
 	"\vWatchedFile\x12\x12\n" +
@@ -1268,7 +1355,7 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
@@ -1280,20 +1367,27 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Model)(nil),                 // 7: edged.admin.v1.Model
 	(*Problem)(nil),               // 8: edged.admin.v1.Problem
 	(*Allowance)(nil),             // 9: edged.admin.v1.Allowance
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	nil,                           // 10: edged.admin.v1.Transfer.TagsEntry
+	nil,                           // 11: edged.admin.v1.Arrival.TagsEntry
+	nil,                           // 12: edged.admin.v1.Watch.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	10, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
-	10, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	10, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	10, // 3: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	6,  // 4: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
-	10, // 5: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	13, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
+	13, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	13, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	10, // 3: edged.admin.v1.Transfer.tags:type_name -> edged.admin.v1.Transfer.TagsEntry
+	13, // 4: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	13, // 5: edged.admin.v1.Arrival.modified:type_name -> google.protobuf.Timestamp
+	11, // 6: edged.admin.v1.Arrival.tags:type_name -> edged.admin.v1.Arrival.TagsEntry
+	6,  // 7: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
+	12, // 8: edged.admin.v1.Watch.tags:type_name -> edged.admin.v1.Watch.TagsEntry
+	13, // 9: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }
@@ -1308,7 +1402,7 @@ func file_edged_admin_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,16 +37,19 @@ const (
 	Ability_ABILITY_SHARED_CONTEXT Ability = 4
 	// It keeps references for the listener.
 	Ability_ABILITY_REFERENCES Ability = 8
+	// It keeps the tags of a header.
+	Ability_ABILITY_TAGS Ability = 16
 )
 
 // Enum value maps for Ability.
 var (
 	Ability_name = map[int32]string{
-		0: "ABILITY_UNSPECIFIED",
-		1: "ABILITY_STREAM_V2",
-		2: "ABILITY_RESUME_BY_BYTES",
-		4: "ABILITY_SHARED_CONTEXT",
-		8: "ABILITY_REFERENCES",
+		0:  "ABILITY_UNSPECIFIED",
+		1:  "ABILITY_STREAM_V2",
+		2:  "ABILITY_RESUME_BY_BYTES",
+		4:  "ABILITY_SHARED_CONTEXT",
+		8:  "ABILITY_REFERENCES",
+		16: "ABILITY_TAGS",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
@@ -54,6 +57,7 @@ var (
 		"ABILITY_RESUME_BY_BYTES": 2,
 		"ABILITY_SHARED_CONTEXT":  4,
 		"ABILITY_REFERENCES":      8,
+		"ABILITY_TAGS":            16,
 	}
 )
 
@@ -84,6 +88,58 @@ func (Ability) EnumDescriptor() ([]byte, []int) {
 	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{0}
 }
 
+// BatchRole is a file's part in a batch, which is a folder that is signed for as a whole.
+type BatchRole int32
+
+const (
+	BatchRole_BATCH_ROLE_UNSPECIFIED BatchRole = 0
+	// A manifest will list it, so the receiver remembers its name and hash.
+	BatchRole_BATCH_ROLE_MEMBER BatchRole = 1
+	// It lists the members, as sha256sum would. The receiver takes it only if it has had them all.
+	BatchRole_BATCH_ROLE_MANIFEST BatchRole = 2
+)
+
+// Enum value maps for BatchRole.
+var (
+	BatchRole_name = map[int32]string{
+		0: "BATCH_ROLE_UNSPECIFIED",
+		1: "BATCH_ROLE_MEMBER",
+		2: "BATCH_ROLE_MANIFEST",
+	}
+	BatchRole_value = map[string]int32{
+		"BATCH_ROLE_UNSPECIFIED": 0,
+		"BATCH_ROLE_MEMBER":      1,
+		"BATCH_ROLE_MANIFEST":    2,
+	}
+)
+
+func (x BatchRole) Enum() *BatchRole {
+	p := new(BatchRole)
+	*p = x
+	return p
+}
+
+func (x BatchRole) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (BatchRole) Descriptor() protoreflect.EnumDescriptor {
+	return file_edged_peer_v1_peer_proto_enumTypes[1].Descriptor()
+}
+
+func (BatchRole) Type() protoreflect.EnumType {
+	return &file_edged_peer_v1_peer_proto_enumTypes[1]
+}
+
+func (x BatchRole) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use BatchRole.Descriptor instead.
+func (BatchRole) EnumDescriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{1}
+}
+
 // Reason tells the sender what to do about a refusal.
 type Reason int32
 
@@ -104,6 +160,8 @@ const (
 	Reason_REASON_SETTLED Reason = 6
 	// The receiver lacks the reference. Code the file without it.
 	Reason_REASON_UNKNOWN_REFERENCE Reason = 7
+	// The receiver lacks a file that the manifest lists.
+	Reason_REASON_INCOMPLETE Reason = 8
 )
 
 // Enum value maps for Reason.
@@ -117,6 +175,7 @@ var (
 		5: "REASON_UNDECODABLE",
 		6: "REASON_SETTLED",
 		7: "REASON_UNKNOWN_REFERENCE",
+		8: "REASON_INCOMPLETE",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -127,6 +186,7 @@ var (
 		"REASON_UNDECODABLE":       5,
 		"REASON_SETTLED":           6,
 		"REASON_UNKNOWN_REFERENCE": 7,
+		"REASON_INCOMPLETE":        8,
 	}
 )
 
@@ -141,11 +201,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_edged_peer_v1_peer_proto_enumTypes[1].Descriptor()
+	return file_edged_peer_v1_peer_proto_enumTypes[2].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_edged_peer_v1_peer_proto_enumTypes[1]
+	return &file_edged_peer_v1_peer_proto_enumTypes[2]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -154,7 +214,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{1}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{2}
 }
 
 // ExchangeRequest is a message from the end that dialled.
@@ -1277,7 +1337,10 @@ type Header struct {
 	Settled []uint64 `protobuf:"varint,12,rep,packed,name=settled,proto3" json:"settled,omitempty"`
 	// If not 0, it names the run of pictures that the file belongs to. The receiver
 	// keeps what it learns from the file, and the stream may need what it learnt before.
-	Source        uint32 `protobuf:"fixed32,13,opt,name=source,proto3" json:"source,omitempty"`
+	Source uint32 `protobuf:"fixed32,13,opt,name=source,proto3" json:"source,omitempty"`
+	// For the programs that read the inbox: at most 32, of 1,024 bytes in all.
+	Tags          map[string]string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Batch         BatchRole         `protobuf:"varint,15,opt,name=batch,proto3,enum=edged.peer.v1.BatchRole" json:"batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1401,6 +1464,20 @@ func (x *Header) GetSource() uint32 {
 		return x.Source
 	}
 	return 0
+}
+
+func (x *Header) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Header) GetBatch() BatchRole {
+	if x != nil {
+		return x.Batch
+	}
+	return BatchRole_BATCH_ROLE_UNSPECIFIED
 }
 
 // Coding is the sender's note to itself of how it coded this attempt. The
@@ -1870,8 +1947,10 @@ type Receipt struct {
 	// Set if the file came in an earlier transfer with the same fingerprint. The
 	// subject and the proof are then under this challenge, and there are no samples.
 	EarlierChallenge []byte `protobuf:"bytes,6,opt,name=earlier_challenge,json=earlierChallenge,proto3" json:"earlier_challenge,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set for a manifest whose files the receiver has all had: what its clock said then, in seconds since 1970.
+	BatchComplete *int64 `protobuf:"varint,7,opt,name=batch_complete,json=batchComplete,proto3,oneof" json:"batch_complete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
@@ -1944,6 +2023,13 @@ func (x *Receipt) GetEarlierChallenge() []byte {
 		return x.EarlierChallenge
 	}
 	return nil
+}
+
+func (x *Receipt) GetBatchComplete() int64 {
+	if x != nil && x.BatchComplete != nil {
+		return *x.BatchComplete
+	}
+	return 0
 }
 
 // Held answers a header that asks: these frames are left from earlier attempts.
@@ -2215,7 +2301,9 @@ type ExportedReceipt struct {
 	Size             uint64      `protobuf:"varint,6,opt,name=size,proto3" json:"size,omitempty"`
 	Trailer          *Trailer    `protobuf:"bytes,7,opt,name=trailer,proto3" json:"trailer,omitempty"`
 	// The body is a Receipt.
-	Receipt       *Signed `protobuf:"bytes,8,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Receipt *Signed `protobuf:"bytes,8,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// The file itself, if it is the manifest of a complete batch.
+	Manifest      []byte `protobuf:"bytes,9,opt,name=manifest,proto3" json:"manifest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2306,6 +2394,13 @@ func (x *ExportedReceipt) GetReceipt() *Signed {
 	return nil
 }
 
+func (x *ExportedReceipt) GetManifest() []byte {
+	if x != nil {
+		return x.Manifest
+	}
+	return nil
+}
+
 var File_edged_peer_v1_peer_proto protoreflect.FileDescriptor
 
 const file_edged_peer_v1_peer_proto_rawDesc = "" +
@@ -2377,7 +2472,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\xf9\x02\n" +
+	"\x04body\"\x97\x04\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
@@ -2393,7 +2488,12 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	" \x01(\fR\vfingerprint\x12\x14\n" +
 	"\x05again\x18\v \x01(\bR\x05again\x12\x18\n" +
 	"\asettled\x18\f \x03(\x04R\asettled\x12\x16\n" +
-	"\x06source\x18\r \x01(\aR\x06sourceB\v\n" +
+	"\x06source\x18\r \x01(\aR\x06source\x123\n" +
+	"\x04tags\x18\x0e \x03(\v2\x1f.edged.peer.v1.Header.TagsEntryR\x04tags\x12.\n" +
+	"\x05batch\x18\x0f \x01(\x0e2\x18.edged.peer.v1.BatchRoleR\x05batch\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
 	"\t_modified\"\x90\x01\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
@@ -2424,14 +2524,16 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\tabilities\x18\x06 \x01(\x04R\tabilities\x12\x18\n" +
 	"\acontext\x18\a \x01(\x06R\acontext\x12\x1a\n" +
 	"\bdeclined\x18\b \x01(\bR\bdeclinedB\x06\n" +
-	"\x04body\"\xc3\x01\n" +
+	"\x04body\"\x82\x02\n" +
 	"\aReceipt\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\fR\asubject\x12\x14\n" +
 	"\x05proof\x18\x02 \x01(\fR\x05proof\x12\x18\n" +
 	"\asamples\x18\x03 \x01(\fR\asamples\x12\x12\n" +
 	"\x04wide\x18\x04 \x01(\bR\x04wide\x12-\n" +
 	"\x06coding\x18\x05 \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12+\n" +
-	"\x11earlier_challenge\x18\x06 \x01(\fR\x10earlierChallenge\"o\n" +
+	"\x11earlier_challenge\x18\x06 \x01(\fR\x10earlierChallenge\x12*\n" +
+	"\x0ebatch_complete\x18\a \x01(\x03H\x00R\rbatchComplete\x88\x01\x01B\x11\n" +
+	"\x0f_batch_complete\"o\n" +
 	"\x04Held\x12\x16\n" +
 	"\x06frames\x18\x01 \x01(\x04R\x06frames\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
@@ -2447,7 +2549,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\acontext\x18\x04 \x01(\x06R\acontext\"4\n" +
 	"\bBulletin\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
-	"\x04body\x18\x02 \x01(\fR\x04body\"\xb2\x02\n" +
+	"\x04body\x18\x02 \x01(\fR\x04body\"\xce\x02\n" +
 	"\x0fExportedReceipt\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06sender\x18\x02 \x01(\fR\x06sender\x12+\n" +
@@ -2456,13 +2558,19 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04name\x18\x05 \x01(\fR\x04name\x12\x12\n" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
-	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt*\x8a\x01\n" +
+	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt\x12\x1a\n" +
+	"\bmanifest\x18\t \x01(\fR\bmanifest*\x9c\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
 	"\x17ABILITY_RESUME_BY_BYTES\x10\x02\x12\x1a\n" +
 	"\x16ABILITY_SHARED_CONTEXT\x10\x04\x12\x16\n" +
-	"\x12ABILITY_REFERENCES\x10\b*\xc4\x01\n" +
+	"\x12ABILITY_REFERENCES\x10\b\x12\x10\n" +
+	"\fABILITY_TAGS\x10\x10*W\n" +
+	"\tBatchRole\x12\x1a\n" +
+	"\x16BATCH_ROLE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11BATCH_ROLE_MEMBER\x10\x01\x12\x17\n" +
+	"\x13BATCH_ROLE_MANIFEST\x10\x02*\xdb\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vREASON_FULL\x10\x01\x12\x17\n" +
@@ -2471,7 +2579,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x14REASON_UNKNOWN_MODEL\x10\x04\x12\x16\n" +
 	"\x12REASON_UNDECODABLE\x10\x05\x12\x12\n" +
 	"\x0eREASON_SETTLED\x10\x06\x12\x1c\n" +
-	"\x18REASON_UNKNOWN_REFERENCE\x10\a2^\n" +
+	"\x18REASON_UNKNOWN_REFERENCE\x10\a\x12\x15\n" +
+	"\x11REASON_INCOMPLETE\x10\b2^\n" +
 	"\vPeerService\x12O\n" +
 	"\bExchange\x12\x1e.edged.peer.v1.ExchangeRequest\x1a\x1f.edged.peer.v1.ExchangeResponse(\x010\x01B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
 
@@ -2487,79 +2596,83 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 	return file_edged_peer_v1_peer_proto_rawDescData
 }
 
-var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
-	(Reason)(0),              // 1: edged.peer.v1.Reason
-	(*ExchangeRequest)(nil),  // 2: edged.peer.v1.ExchangeRequest
-	(*ExchangeResponse)(nil), // 3: edged.peer.v1.ExchangeResponse
-	(*Message)(nil),          // 4: edged.peer.v1.Message
-	(*Hello)(nil),            // 5: edged.peer.v1.Hello
-	(*Introduction)(nil),     // 6: edged.peer.v1.Introduction
-	(*Clock)(nil),            // 7: edged.peer.v1.Clock
-	(*Mark)(nil),             // 8: edged.peer.v1.Mark
-	(*Keepalive)(nil),        // 9: edged.peer.v1.Keepalive
-	(*KeyRequest)(nil),       // 10: edged.peer.v1.KeyRequest
-	(*Signed)(nil),           // 11: edged.peer.v1.Signed
-	(*TransferID)(nil),       // 12: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 13: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 14: edged.peer.v1.Opening
-	(*Parts)(nil),            // 15: edged.peer.v1.Parts
-	(*Part)(nil),             // 16: edged.peer.v1.Part
-	(*Header)(nil),           // 17: edged.peer.v1.Header
-	(*Coding)(nil),           // 18: edged.peer.v1.Coding
-	(*Start)(nil),            // 19: edged.peer.v1.Start
-	(*Frame)(nil),            // 20: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 21: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 22: edged.peer.v1.Reply
-	(*Answer)(nil),           // 23: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 24: edged.peer.v1.Receipt
-	(*Held)(nil),             // 25: edged.peer.v1.Held
-	(*Refusal)(nil),          // 26: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 27: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 28: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 29: edged.peer.v1.ExportedReceipt
+	(BatchRole)(0),           // 1: edged.peer.v1.BatchRole
+	(Reason)(0),              // 2: edged.peer.v1.Reason
+	(*ExchangeRequest)(nil),  // 3: edged.peer.v1.ExchangeRequest
+	(*ExchangeResponse)(nil), // 4: edged.peer.v1.ExchangeResponse
+	(*Message)(nil),          // 5: edged.peer.v1.Message
+	(*Hello)(nil),            // 6: edged.peer.v1.Hello
+	(*Introduction)(nil),     // 7: edged.peer.v1.Introduction
+	(*Clock)(nil),            // 8: edged.peer.v1.Clock
+	(*Mark)(nil),             // 9: edged.peer.v1.Mark
+	(*Keepalive)(nil),        // 10: edged.peer.v1.Keepalive
+	(*KeyRequest)(nil),       // 11: edged.peer.v1.KeyRequest
+	(*Signed)(nil),           // 12: edged.peer.v1.Signed
+	(*TransferID)(nil),       // 13: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 14: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 15: edged.peer.v1.Opening
+	(*Parts)(nil),            // 16: edged.peer.v1.Parts
+	(*Part)(nil),             // 17: edged.peer.v1.Part
+	(*Header)(nil),           // 18: edged.peer.v1.Header
+	(*Coding)(nil),           // 19: edged.peer.v1.Coding
+	(*Start)(nil),            // 20: edged.peer.v1.Start
+	(*Frame)(nil),            // 21: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 22: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 23: edged.peer.v1.Reply
+	(*Answer)(nil),           // 24: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 25: edged.peer.v1.Receipt
+	(*Held)(nil),             // 26: edged.peer.v1.Held
+	(*Refusal)(nil),          // 27: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 28: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 29: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 30: edged.peer.v1.ExportedReceipt
+	nil,                      // 31: edged.peer.v1.Header.TagsEntry
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
-	4,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
-	4,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
-	5,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
-	9,  // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
-	10, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	13, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	22, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	27, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	28, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
-	6,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
-	8,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
-	7,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
-	14, // 12: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	12, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	16, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
-	11, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	19, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	20, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	11, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	18, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	12, // 20: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	11, // 21: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	25, // 22: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	26, // 23: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	8,  // 24: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	18, // 25: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	1,  // 26: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	12, // 27: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	12, // 28: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	21, // 29: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	11, // 30: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	2,  // 31: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	3,  // 32: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	32, // [32:33] is the sub-list for method output_type
-	31, // [31:32] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	5,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
+	5,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
+	6,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
+	10, // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
+	11, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
+	14, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	23, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	28, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	29, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	7,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
+	9,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
+	8,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
+	15, // 12: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	13, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	17, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
+	12, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	20, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	21, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	12, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	19, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	31, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
+	1,  // 21: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
+	13, // 22: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 23: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	26, // 24: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	27, // 25: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 26: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	19, // 27: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 28: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	13, // 29: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 30: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	22, // 31: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	12, // 32: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 33: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 34: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	34, // [34:35] is the sub-list for method output_type
+	33, // [33:34] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2589,13 +2702,14 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
 	}
+	file_edged_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   28,
+			NumEnums:      3,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

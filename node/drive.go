@@ -1,0 +1,8 @@
+package node
+
+import "github.com/edged/edged/node/drive"
+
+// Drive returns the route by removable drives.
+func (n *Node) Drive() drive.Route {
+	return drive.Route{Peers: n.peers, Exchange: n.exchange, Queue: n.queue}
+}
