@@ -50,17 +50,17 @@ func Examples(t *Tile, every int, keep func(stage int, e *Example)) {
 	}
 }
 
-// Tally is how often each token occurs in each context of each stage.
-type Tally [Stages][Contexts][entropy.Tokens]uint64
+// Counts are how often each token occurs in each context of each stage.
+type Counts [Stages][Contexts][entropy.Tokens]uint64
 
-// Count adds the tokens that code t to tally.
-func (m *Model) Count(t *Tile, tally *Tally) {
+// Count adds the tokens that code t to counts.
+func (m *Model) Count(t *Tile, counts *Counts) {
 	s := newSweep(t)
 	defer s.close()
 	for p := range t.Planes {
 		s.encode(p, s.fit(p), m.nets[stageOf(p)], func(contexts, tokens []uint16) {
 			for i, context := range contexts {
-				tally[stageOf(p)][context][tokens[i]]++
+				counts[stageOf(p)][context][tokens[i]]++
 			}
 		})
 	}

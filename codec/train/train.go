@@ -180,17 +180,17 @@ func (r *run) trainTables(tiles []*residual.Tile) error {
 	if err != nil {
 		return err
 	}
-	tally := new(residual.Tally)
+	counts := new(residual.Counts)
 	for i, t := range tiles {
 		if err := r.report("token tables", i, len(tiles)); err != nil {
 			return err
 		}
-		model.Count(t, tally)
+		model.Count(t, counts)
 	}
-	for stage := range tally {
+	for stage := range counts {
 		tables := r.weights.Residual[stage].Tables
 		for context := range tables {
-			tables[context] = blendTable(tables[context], tally[stage][context])
+			tables[context] = blendTable(tables[context], counts[stage][context])
 		}
 	}
 	return nil

@@ -178,8 +178,8 @@ func histogram(r *container.Raster, channel, workers int) []int {
 	for i := range stripes {
 		count := func() {
 			stripes[i] = make([]int, r.Max()+1)
-			tally(stripes[i], stripe(r.Pix8, i, len(stripes), r.Channels), channel, r.Channels)
-			tally(stripes[i], stripe(r.Pix16, i, len(stripes), r.Channels), channel, r.Channels)
+			addCounts(stripes[i], stripe(r.Pix8, i, len(stripes), r.Channels), channel, r.Channels)
+			addCounts(stripes[i], stripe(r.Pix16, i, len(stripes), r.Channels), channel, r.Channels)
 		}
 		counting.Go(func() { relay.Do(count) })
 	}
@@ -199,7 +199,7 @@ func stripe[T sample](pix []T, i, n, channels int) []T {
 	return pix[min(i*size, len(pix)):min((i+1)*size, len(pix))]
 }
 
-func tally[T sample](counts []int, pix []T, first, step int) {
+func addCounts[T sample](counts []int, pix []T, first, step int) {
 	for i := first; i < len(pix); i += step {
 		counts[pix[i]]++
 	}

@@ -18,16 +18,16 @@ func (p *Page) chooseRecall() int64 {
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	tiles, rival := p.Tiles(), 0
+	tiles, residualSize := p.Tiles(), 0
 	trial := make([]image.Rectangle, min(len(tiles), 2+len(tiles)/16))
 	for i := range trial {
 		trial[i] = tiles[(2*i+1)*len(tiles)/(2*len(trial))]
 		t, _ := p.loadTile(w, trial[i])
-		rival += len(p.Residual.Encode(nil, t))
+		residualSize += len(p.Residual.Encode(nil, t))
 	}
 	enc := entropy.NewBitEncoder()
 	p.codeRecalled(entropy.Writing(enc), of, true, trial...)
-	left := 100 * int64(enc.Len()) / int64(rival)
+	left := 100 * int64(enc.Len()) / int64(residualSize)
 	// The recall coder is the slower on all but blank areas.
 	if left > 95 {
 		return 100
