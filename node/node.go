@@ -85,6 +85,7 @@ type Node struct {
 	fleet     *fleet.Fleet
 	watcher   *watch.Watcher
 
+	flushes *flushes
 	closing chan struct{}
 	wg      sync.WaitGroup
 	close   func() error
@@ -106,7 +107,7 @@ func New(opt Options) (*Node, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	n := &Node{opt: opt, health: new(health.Tracker), closing: make(chan struct{})}
+	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), closing: make(chan struct{})}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.open(); err != nil {
 		if opt.Listener != nil {
@@ -137,7 +138,7 @@ func New(opt Options) (*Node, error) {
 func (n *Node) start() {
 	n.consumers.Start(n.inbox)
 	n.peers.OnChange(n.peerChanged)
-	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.messages.Take, Room: n.reportRoom})
+	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
 	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)

@@ -1,7 +1,10 @@
 package node_test
 
 import (
+	"bytes"
 	"fmt"
+	"image"
+	"image/jpeg"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,4 +91,16 @@ func TestNewestFirstAfterAnOutage(t *testing.T) {
 			t.Errorf("they arrived as %v, want %v", got, want)
 		}
 	})
+}
+
+// snapshot is a JPEG of coloured shading with a little grain.
+func snapshot(t *testing.T, seed byte, width, height int) []byte {
+	t.Helper()
+	m := image.NewRGBA(image.Rect(0, 0, width, height))
+	for i, grain := range noise(seed, len(m.Pix)) {
+		m.Pix[i] = [4]byte{byte(i / 4 % width * 200 / width), byte(i / 4 / width * 200 / height), 40 * seed % 200, 0}[i%4] + grain/8
+	}
+	var b bytes.Buffer
+	must(t, jpeg.Encode(&b, m, nil))
+	return b.Bytes()
 }

@@ -46,6 +46,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.statusCommand(),
 		a.allowanceCommand(),
 		a.queueCommand(),
+		a.flushCommand(),
 		a.inboxCommand(),
 		a.consumeCommand(),
 		a.consumerCommand(),

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -19,9 +22,16 @@ func (a *app) queueCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, transfers, "The queue is empty.", []string{"ID", "PEER", "FILE", "SIZE", "PRIORITY", "ATTEMPTS", "STATUS"},
+		settling, err := listSettling(ctx, c)
+		if err != nil {
+			return err
+		}
+		return printList(a, append(transfers, settling...), "The queue is empty.", []string{"ID", "PEER", "FILE", "SIZE", "PRIORITY", "ATTEMPTS", "STATUS"},
 			func(t *adminv1.Transfer) []string {
 				state := withReason(t.Status, t.Error)
+				if t.Id == "" {
+					return []string{"-", t.Peer, t.Name, "-", t.Priority, "-", state}
+				}
 				if t.Status == admin.Sending {
 					state = fmt.Sprintf("sending, %.0f%%", 100*t.Progress)
 				}
@@ -124,6 +134,21 @@ func queuedFor(ctx context.Context, c client, peer string) (ids []string, err er
 		}
 	}
 	return ids, err
+}
+
+// listSettling returns the first few watched files of each folder that are not queued yet. They have no ID.
+func listSettling(ctx context.Context, c client) (files []*adminv1.Transfer, err error) {
+	res, err := c.ListWatches(ctx, &adminv1.ListWatchesRequest{})
+	for _, w := range res.GetWatches() {
+		for _, file := range w.Files {
+			if file.State == watch.Settling.String() && file.Reason != watch.Delivered {
+				files = append(files, &adminv1.Transfer{
+					Name: path.Join(path.Base(w.Dir), file.Name), Peer: strings.Join(w.To, ","), Priority: w.Priority, Status: file.State, Error: file.Reason,
+				})
+			}
+		}
+	}
+	return files, err
 }
 
 func listTransfers(ctx context.Context, c client, history uint32) (transfers []*adminv1.Transfer, err error) {

@@ -84,7 +84,7 @@ func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.S
 
 // RetryTransfer tries a transfer again now.
 func (s *Service) RetryTransfer(_ context.Context, req *adminv1.RetryTransferRequest) (*adminv1.RetryTransferResponse, error) {
-	return new(adminv1.RetryTransferResponse), s.Node.Queue().Retry(req.Id)
+	return new(adminv1.RetryTransferResponse), s.Node.Retry(req.Id)
 }
 
 // SetTransferPriority changes the priority of a queued transfer.

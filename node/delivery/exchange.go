@@ -193,6 +193,13 @@ func (x *Exchange) Serve(l Link) {
 	s.end(err)
 }
 
+// Receiving reports whether a file of a peer's is on its way in.
+func (x *Exchange) Receiving(peer identity.ID) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.open[peer] > 0
+}
+
 // Session returns the newest direct session with a peer, else the newest
 // relayed one, else nil.
 func (x *Exchange) Session(peer identity.ID) (best *Session) {

@@ -67,6 +67,7 @@ func (b *Box) run(to identity.ID, p *pending) {
 		s.mu.Lock()
 		left := *p
 		p.tell, p.confirm = false, nil
+		s.sending[to]++
 		finished := !known || !left.unconfirmed
 		if finished {
 			delete(b.pending, to)
@@ -82,6 +83,7 @@ func (b *Box) run(to identity.ID, p *pending) {
 			}
 		}
 		if finished {
+			s.sent(to)
 			return
 		}
 		if left.tell || overdue {
@@ -91,6 +93,7 @@ func (b *Box) run(to identity.ID, p *pending) {
 			tries++
 			retry = time.After(backoff.Delay(tries, s.opt.Retry, 256*s.opt.Retry))
 		}
+		s.sent(to)
 	}
 }
 

@@ -41,15 +41,16 @@ type Service struct {
 	boxes []*Box
 	relay Relay
 
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
-	mu   sync.Mutex // guards the maps of all boxes
+	ctx     context.Context
+	stop    context.CancelFunc
+	wg      sync.WaitGroup
+	mu      sync.Mutex // guards the maps of all boxes, and this
+	sending map[identity.ID]int
 }
 
 // New returns a Service without topics.
 func New(opt Options) *Service {
-	s := &Service{opt: opt, self: opt.DB.Identity().ID()}
+	s := &Service{opt: opt, self: opt.DB.Identity().ID(), sending: map[identity.ID]int{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -69,6 +70,26 @@ func (s *Service) Close() {
 func (s *Service) Linked(peer identity.ID) {
 	for _, b := range s.boxes {
 		b.resume(peer)
+	}
+}
+
+// Sending reports whether something is about to be handed to a route for a node.
+func (s *Service) Sending(to identity.ID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.boxes {
+		if p := b.pending[to]; p != nil && (p.tell || p.confirm != nil) {
+			return true
+		}
+	}
+	return s.sending[to] > 0
+}
+
+func (s *Service) sent(to identity.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sending[to]--; s.sending[to] == 0 {
+		delete(s.sending, to)
 	}
 }
 

@@ -38,6 +38,7 @@ type sender struct {
 
 	added       chan *slot
 	commands    chan *command
+	questions   chan func()
 	written     chan *slot
 	results     chan *task
 	replies     chan *delivery.Reply
@@ -81,7 +82,8 @@ func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 	s := &sender{
 		q: q, peer: peer, ids: newTransferIDs(q.opt.DB, peer), sum: t,
 		added: make(chan *slot), commands: make(chan *command), written: make(chan *slot), results: make(chan *task),
-		replies: make(chan *delivery.Reply), unreached: make(chan error), changed: wake.New(), peerChanged: wake.New(),
+		replies: make(chan *delivery.Reply), unreached: make(chan error), questions: make(chan func()),
+		changed: wake.New(), peerChanged: wake.New(),
 		window: window{byID: map[string]*slot{}}, review: wake.New(),
 	}
 	s.joined = make(chan struct{})
@@ -125,6 +127,8 @@ func (s *sender) run() {
 			s.admit(slot.job, slot.row)
 		case c := <-s.commands:
 			s.takeCommand(c)
+		case question := <-s.questions:
+			question()
 		case slot := <-s.written:
 			slot.stage = awaiting
 		case t := <-s.results:

@@ -29,8 +29,11 @@ type folder struct {
 	data       string // the data folder, whose keys must never be sent
 	prefix     digest // of its keys in recordsBucket
 	forwarding *atomic.Bool
+	flushes    *atomic.Int32
 
 	stop      func()
+	stopped   <-chan struct{}
+	questions chan func()
 	status    atomic.Pointer[Status]
 	slowPages atomic.Bool // a document here has grown after it was taken
 
@@ -72,6 +75,7 @@ func (w *Watcher) start(settings Folder) *folder {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
+	f.flushes, f.stopped, f.questions = &w.flushes, ctx.Done(), make(chan func())
 	f.stop = func() {
 		cancel()
 		wg.Wait()
@@ -134,6 +138,8 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 		case event := <-events:
 			f.handle(ctx, event)
 			f.planAt = min(f.planAt, f.clock.now()+f.opt.Settle/5)
+		case question := <-f.questions:
+			question()
 		case <-overflow:
 			f.unwatch(".") // a rename may be among the lost events
 			f.scanSoon()

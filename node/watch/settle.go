@@ -118,6 +118,11 @@ func (f *folder) takeAt(file *file) (time.Duration, error) {
 	case kind == structure.Paged:
 		wait, why = pagePause, errGrowing
 	}
+	if flushing := f.flushes.Load() > 0; flushing && kind == structure.Unfinished {
+		wait = min(wait, pagePause)
+	} else if flushing && kind != structure.Blank {
+		wait = min(wait, 1)
+	}
 	return file.changed + time.Duration(wait)*f.opt.Settle, why
 }
 

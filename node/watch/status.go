@@ -61,6 +61,9 @@ func (s *Status) add(file FileStatus) {
 	}
 }
 
+// Delivered is the Reason of a file that is settling only before it is deleted.
+const Delivered = "it is delivered, and is deleted if nothing more is added to it"
+
 // Why a name is skipped.
 const (
 	skipName    = "its name is hidden or temporary"
@@ -125,7 +128,7 @@ func (f *folder) report() {
 		case stuck != "":
 			s.add(FileStatus{file.rel, Failing, stuck})
 		case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) > now:
-			s.add(FileStatus{file.rel, Settling, "it is delivered, and is deleted if nothing more is added to it"})
+			s.add(FileStatus{file.rel, Settling, Delivered})
 		case !file.isTaken() && (file.due > now || isSettling(file.err)):
 			s.add(FileStatus{file.rel, Settling, cmp.Or(file.err, errChanging).Error()})
 			if errors.Is(file.err, errOpen) || errors.Is(file.err, errUnfinished) {

@@ -78,7 +78,8 @@ type Watcher struct {
 	opt  Options
 	data string // the data folder, free of links
 
-	forwarding atomic.Bool // a folder in the inbox is or was watched
+	forwarding atomic.Bool  // a folder in the inbox is or was watched
+	flushes    atomic.Int32 // under way
 
 	stop func() // ends followTargets
 

@@ -148,6 +148,9 @@ func refusal(err error) error {
 // Context ends with the connection, and holds the cause.
 func (c *Conn) Context() context.Context { return c.ctx }
 
+// Ping waits for the server to answer.
+func (c *Conn) Ping(ctx context.Context) error { return c.nats.FlushWithContext(ctx) }
+
 // Close ends the connection.
 func (c *Conn) Close() { c.nats.Close() }
 

@@ -74,6 +74,20 @@ func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) e
 // Collected reports whether the broker is there, and all envelopes have been read.
 func (r *Relay) Collected() bool { return r.mailbox.empty.Load() }
 
+// Idle reports whether all that has been read is answered and discarded, but
+// for files whose senders have stalled.
+func (r *Relay) Idle() bool {
+	b := r.mailbox
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, a := range b.open {
+		if time.Since(a.moved) < r.opt.Config.ProgressTimeout {
+			return false
+		}
+	}
+	return len(b.open) > 0 || b.discarded >= b.read
+}
+
 // Reset implements broker.Reader.
 func (b *mailbox) Reset() {
 	b.mu.Lock()

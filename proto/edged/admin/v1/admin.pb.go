@@ -1829,6 +1829,113 @@ func (*CancelTransferResponse) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
+type FlushRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TimeoutMs     uint32                 `protobuf:"varint,1,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FlushRequest) Reset() {
+	*x = FlushRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FlushRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FlushRequest) ProtoMessage() {}
+
+func (x *FlushRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FlushRequest.ProtoReflect.Descriptor instead.
+func (*FlushRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *FlushRequest) GetTimeoutMs() uint32 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+type FlushResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Staying on would achieve nothing more.
+	Done bool `protobuf:"varint,1,opt,name=done,proto3" json:"done,omitempty"`
+	// For people: what was not over at the timeout.
+	Waiting []string `protobuf:"bytes,2,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	// For people: what stays here, and would if the node stayed on.
+	Left          []string `protobuf:"bytes,3,rep,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FlushResponse) Reset() {
+	*x = FlushResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FlushResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FlushResponse) ProtoMessage() {}
+
+func (x *FlushResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FlushResponse.ProtoReflect.Descriptor instead.
+func (*FlushResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *FlushResponse) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *FlushResponse) GetWaiting() []string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *FlushResponse) GetLeft() []string {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
 type GetReceiptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The transfer's ID.
@@ -1839,7 +1946,7 @@ type GetReceiptRequest struct {
 
 func (x *GetReceiptRequest) Reset() {
 	*x = GetReceiptRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1958,7 @@ func (x *GetReceiptRequest) String() string {
 func (*GetReceiptRequest) ProtoMessage() {}
 
 func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1971,7 @@ func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
 func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetReceiptRequest) GetId() string {
@@ -1884,7 +1991,7 @@ type GetReceiptResponse struct {
 
 func (x *GetReceiptResponse) Reset() {
 	*x = GetReceiptResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +2003,7 @@ func (x *GetReceiptResponse) String() string {
 func (*GetReceiptResponse) ProtoMessage() {}
 
 func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +2016,7 @@ func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
 func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetReceiptResponse) GetReceipt() []byte {
@@ -1935,7 +2042,7 @@ type ListArrivalsRequest struct {
 
 func (x *ListArrivalsRequest) Reset() {
 	*x = ListArrivalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1947,7 +2054,7 @@ func (x *ListArrivalsRequest) String() string {
 func (*ListArrivalsRequest) ProtoMessage() {}
 
 func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1960,7 +2067,7 @@ func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsRequest.ProtoReflect.Descriptor instead.
 func (*ListArrivalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListArrivalsRequest) GetSince() uint64 {
@@ -2000,7 +2107,7 @@ type ListArrivalsResponse struct {
 
 func (x *ListArrivalsResponse) Reset() {
 	*x = ListArrivalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2119,7 @@ func (x *ListArrivalsResponse) String() string {
 func (*ListArrivalsResponse) ProtoMessage() {}
 
 func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2132,7 @@ func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsResponse.ProtoReflect.Descriptor instead.
 func (*ListArrivalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListArrivalsResponse) GetArrival() *Arrival {
@@ -2048,7 +2155,7 @@ type RemoveArrivalRequest struct {
 
 func (x *RemoveArrivalRequest) Reset() {
 	*x = RemoveArrivalRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2060,7 +2167,7 @@ func (x *RemoveArrivalRequest) String() string {
 func (*RemoveArrivalRequest) ProtoMessage() {}
 
 func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2073,7 +2180,7 @@ func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalRequest.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *RemoveArrivalRequest) GetTarget() isRemoveArrivalRequest_Target {
@@ -2128,7 +2235,7 @@ type RemoveArrivalResponse struct {
 
 func (x *RemoveArrivalResponse) Reset() {
 	*x = RemoveArrivalResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2140,7 +2247,7 @@ func (x *RemoveArrivalResponse) String() string {
 func (*RemoveArrivalResponse) ProtoMessage() {}
 
 func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2153,7 +2260,7 @@ func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalResponse.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RemoveArrivalResponse) GetFiles() int64 {
@@ -2172,7 +2279,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2184,7 +2291,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2197,7 +2304,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -2216,7 +2323,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2335,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2348,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2259,7 +2366,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2378,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2391,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 type ListWatchesResponse struct {
@@ -2296,7 +2403,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2415,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2428,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2340,7 +2447,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2352,7 +2459,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2365,7 +2472,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2383,7 +2490,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +2502,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +2515,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 type AddModelRequest struct {
@@ -2421,7 +2528,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2433,7 +2540,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2446,7 +2553,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -2465,7 +2572,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2477,7 +2584,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2490,7 +2597,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -2508,7 +2615,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2520,7 +2627,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2533,7 +2640,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 type ListModelsResponse struct {
@@ -2545,7 +2652,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2664,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2677,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2588,7 +2695,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2600,7 +2707,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2613,7 +2720,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 type RotateKeyResponse struct {
@@ -2625,7 +2732,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2637,7 +2744,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2650,7 +2757,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -2668,7 +2775,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2680,7 +2787,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2693,7 +2800,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 type BackupResponse struct {
@@ -2705,7 +2812,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2717,7 +2824,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2730,7 +2837,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -2748,7 +2855,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +2867,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +2880,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 type DismissRepairResponse struct {
@@ -2784,7 +2891,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2796,7 +2903,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2809,7 +2916,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -2944,7 +3051,14 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x1bSetTransferPriorityResponse\"'\n" +
 	"\x15CancelTransferRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
-	"\x16CancelTransferResponse\"#\n" +
+	"\x16CancelTransferResponse\"-\n" +
+	"\fFlushRequest\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x01 \x01(\rR\ttimeoutMs\"Q\n" +
+	"\rFlushResponse\x12\x12\n" +
+	"\x04done\x18\x01 \x01(\bR\x04done\x12\x18\n" +
+	"\awaiting\x18\x02 \x03(\tR\awaiting\x12\x12\n" +
+	"\x04left\x18\x03 \x03(\tR\x04left\"#\n" +
 	"\x11GetReceiptRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\".\n" +
 	"\x12GetReceiptResponse\x12\x18\n" +
@@ -2989,7 +3103,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\xf9\x11\n" +
+	"\x15DismissRepairResponse2\xbf\x12\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12e\n" +
 	"\x10SetAllowanceUsed\x12'.edged.admin.v1.SetAllowanceUsedRequest\x1a(.edged.admin.v1.SetAllowanceUsedResponse\x12J\n" +
@@ -3007,7 +3121,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rListTransfers\x12$.edged.admin.v1.ListTransfersRequest\x1a%.edged.admin.v1.ListTransfersResponse0\x01\x12\\\n" +
 	"\rRetryTransfer\x12$.edged.admin.v1.RetryTransferRequest\x1a%.edged.admin.v1.RetryTransferResponse\x12n\n" +
 	"\x13SetTransferPriority\x12*.edged.admin.v1.SetTransferPriorityRequest\x1a+.edged.admin.v1.SetTransferPriorityResponse\x12_\n" +
-	"\x0eCancelTransfer\x12%.edged.admin.v1.CancelTransferRequest\x1a&.edged.admin.v1.CancelTransferResponse\x12S\n" +
+	"\x0eCancelTransfer\x12%.edged.admin.v1.CancelTransferRequest\x1a&.edged.admin.v1.CancelTransferResponse\x12D\n" +
+	"\x05Flush\x12\x1c.edged.admin.v1.FlushRequest\x1a\x1d.edged.admin.v1.FlushResponse\x12S\n" +
 	"\n" +
 	"GetReceipt\x12!.edged.admin.v1.GetReceiptRequest\x1a\".edged.admin.v1.GetReceiptResponse\x12[\n" +
 	"\fListArrivals\x12#.edged.admin.v1.ListArrivalsRequest\x1a$.edged.admin.v1.ListArrivalsResponse0\x01\x12\\\n" +
@@ -3034,7 +3149,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
@@ -3068,65 +3183,67 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*SetTransferPriorityResponse)(nil), // 29: edged.admin.v1.SetTransferPriorityResponse
 	(*CancelTransferRequest)(nil),       // 30: edged.admin.v1.CancelTransferRequest
 	(*CancelTransferResponse)(nil),      // 31: edged.admin.v1.CancelTransferResponse
-	(*GetReceiptRequest)(nil),           // 32: edged.admin.v1.GetReceiptRequest
-	(*GetReceiptResponse)(nil),          // 33: edged.admin.v1.GetReceiptResponse
-	(*ListArrivalsRequest)(nil),         // 34: edged.admin.v1.ListArrivalsRequest
-	(*ListArrivalsResponse)(nil),        // 35: edged.admin.v1.ListArrivalsResponse
-	(*RemoveArrivalRequest)(nil),        // 36: edged.admin.v1.RemoveArrivalRequest
-	(*RemoveArrivalResponse)(nil),       // 37: edged.admin.v1.RemoveArrivalResponse
-	(*AddWatchRequest)(nil),             // 38: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),            // 39: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),          // 40: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),         // 41: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),          // 42: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),         // 43: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),             // 44: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),            // 45: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),           // 46: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),          // 47: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),            // 48: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),           // 49: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),               // 50: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),              // 51: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),        // 52: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),       // 53: edged.admin.v1.DismissRepairResponse
-	nil,                                 // 54: edged.admin.v1.SubmitHeader.TagsEntry
-	(*Problem)(nil),                     // 55: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 56: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 57: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 58: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 59: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 60: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 61: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 62: edged.admin.v1.Arrival
-	(*Watch)(nil),                       // 63: edged.admin.v1.Watch
-	(*Model)(nil),                       // 64: edged.admin.v1.Model
+	(*FlushRequest)(nil),                // 32: edged.admin.v1.FlushRequest
+	(*FlushResponse)(nil),               // 33: edged.admin.v1.FlushResponse
+	(*GetReceiptRequest)(nil),           // 34: edged.admin.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),          // 35: edged.admin.v1.GetReceiptResponse
+	(*ListArrivalsRequest)(nil),         // 36: edged.admin.v1.ListArrivalsRequest
+	(*ListArrivalsResponse)(nil),        // 37: edged.admin.v1.ListArrivalsResponse
+	(*RemoveArrivalRequest)(nil),        // 38: edged.admin.v1.RemoveArrivalRequest
+	(*RemoveArrivalResponse)(nil),       // 39: edged.admin.v1.RemoveArrivalResponse
+	(*AddWatchRequest)(nil),             // 40: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 41: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 42: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 43: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 44: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 45: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 46: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 47: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 48: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 49: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 50: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 51: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 52: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 53: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 54: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 55: edged.admin.v1.DismissRepairResponse
+	nil,                                 // 56: edged.admin.v1.SubmitHeader.TagsEntry
+	(*Problem)(nil),                     // 57: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 58: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 59: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 60: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 61: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 62: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 63: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 64: edged.admin.v1.Arrival
+	(*Watch)(nil),                       // 65: edged.admin.v1.Watch
+	(*Model)(nil),                       // 66: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	55, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	56, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	57, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	58, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
 	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	57, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	59, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	57, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	57, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	58, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	59, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	57, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	57, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	57, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	57, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	59, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	59, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	60, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	61, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	59, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	59, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	59, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	59, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	60, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	54, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
-	61, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	61, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	61, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	62, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	63, // 20: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	63, // 21: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	63, // 22: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	64, // 23: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	62, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	56, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
+	63, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	63, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	63, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	64, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	65, // 20: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	65, // 21: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	65, // 22: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	66, // 23: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
 	0,  // 24: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
 	2,  // 25: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
 	5,  // 26: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
@@ -3142,45 +3259,47 @@ var file_edged_admin_v1_admin_proto_depIdxs = []int32{
 	26, // 36: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
 	28, // 37: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
 	30, // 38: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 39: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	34, // 40: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	36, // 41: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	38, // 42: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	40, // 43: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	42, // 44: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	44, // 45: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	46, // 46: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	48, // 47: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	50, // 48: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	52, // 49: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 50: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 51: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 52: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 53: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 54: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 55: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 56: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 57: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 58: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 59: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 60: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 61: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 62: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 63: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 64: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 65: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	35, // 66: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	37, // 67: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	39, // 68: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	41, // 69: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	43, // 70: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	45, // 71: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	47, // 72: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	49, // 73: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	51, // 74: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	53, // 75: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	50, // [50:76] is the sub-list for method output_type
-	24, // [24:50] is the sub-list for method input_type
+	32, // 39: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
+	34, // 40: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	36, // 41: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	38, // 42: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	40, // 43: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	42, // 44: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	44, // 45: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	46, // 46: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	48, // 47: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	50, // 48: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	52, // 49: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	54, // 50: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 51: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 52: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 53: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 54: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 55: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 56: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 57: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 58: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 59: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 60: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 61: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 62: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 63: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 64: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 65: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 66: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
+	35, // 67: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	37, // 68: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	39, // 69: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	41, // 70: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	43, // 71: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	45, // 72: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	47, // 73: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	49, // 74: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	51, // 75: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	53, // 76: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	55, // 77: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	51, // [51:78] is the sub-list for method output_type
+	24, // [24:51] is the sub-list for method input_type
 	24, // [24:24] is the sub-list for extension type_name
 	24, // [24:24] is the sub-list for extension extendee
 	0,  // [0:24] is the sub-list for field type_name
@@ -3198,7 +3317,7 @@ func file_edged_admin_v1_admin_proto_init() {
 		(*SubmitRequest_Chunk)(nil),
 	}
 	file_edged_admin_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[36].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[38].OneofWrappers = []any{
 		(*RemoveArrivalRequest_Seq)(nil),
 		(*RemoveArrivalRequest_Path)(nil),
 	}
@@ -3208,7 +3327,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   55,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -43,6 +43,7 @@ const (
 	AdminService_RetryTransfer_FullMethodName       = "/edged.admin.v1.AdminService/RetryTransfer"
 	AdminService_SetTransferPriority_FullMethodName = "/edged.admin.v1.AdminService/SetTransferPriority"
 	AdminService_CancelTransfer_FullMethodName      = "/edged.admin.v1.AdminService/CancelTransfer"
+	AdminService_Flush_FullMethodName               = "/edged.admin.v1.AdminService/Flush"
 	AdminService_GetReceipt_FullMethodName          = "/edged.admin.v1.AdminService/GetReceipt"
 	AdminService_ListArrivals_FullMethodName        = "/edged.admin.v1.AdminService/ListArrivals"
 	AdminService_RemoveArrival_FullMethodName       = "/edged.admin.v1.AdminService/RemoveArrival"
@@ -95,6 +96,9 @@ type AdminServiceClient interface {
 	SetTransferPriority(ctx context.Context, in *SetTransferPriorityRequest, opts ...grpc.CallOption) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(ctx context.Context, in *CancelTransferRequest, opts ...grpc.CallOption) (*CancelTransferResponse, error)
+	// Flush connects on every route and exchanges what waits both ways. It returns when it is safe to
+	// switch off, or at the timeout.
+	Flush(ctx context.Context, in *FlushRequest, opts ...grpc.CallOption) (*FlushResponse, error)
 	// GetReceipt exports the receiver's signed receipt for a delivered file.
 	GetReceipt(ctx context.Context, in *GetReceiptRequest, opts ...grpc.CallOption) (*GetReceiptResponse, error)
 	// ListArrivals streams the inbox in order of arrival. A file is whole and synced before it is listed.
@@ -298,6 +302,16 @@ func (c *adminServiceClient) CancelTransfer(ctx context.Context, in *CancelTrans
 	return out, nil
 }
 
+func (c *adminServiceClient) Flush(ctx context.Context, in *FlushRequest, opts ...grpc.CallOption) (*FlushResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FlushResponse)
+	err := c.cc.Invoke(ctx, AdminService_Flush_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) GetReceipt(ctx context.Context, in *GetReceiptRequest, opts ...grpc.CallOption) (*GetReceiptResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetReceiptResponse)
@@ -465,6 +479,9 @@ type AdminServiceServer interface {
 	SetTransferPriority(context.Context, *SetTransferPriorityRequest) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error)
+	// Flush connects on every route and exchanges what waits both ways. It returns when it is safe to
+	// switch off, or at the timeout.
+	Flush(context.Context, *FlushRequest) (*FlushResponse, error)
 	// GetReceipt exports the receiver's signed receipt for a delivered file.
 	GetReceipt(context.Context, *GetReceiptRequest) (*GetReceiptResponse, error)
 	// ListArrivals streams the inbox in order of arrival. A file is whole and synced before it is listed.
@@ -541,6 +558,9 @@ func (UnimplementedAdminServiceServer) SetTransferPriority(context.Context, *Set
 }
 func (UnimplementedAdminServiceServer) CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelTransfer not implemented")
+}
+func (UnimplementedAdminServiceServer) Flush(context.Context, *FlushRequest) (*FlushResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Flush not implemented")
 }
 func (UnimplementedAdminServiceServer) GetReceipt(context.Context, *GetReceiptRequest) (*GetReceiptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetReceipt not implemented")
@@ -841,6 +861,24 @@ func _AdminService_CancelTransfer_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_Flush_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FlushRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Flush(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Flush_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Flush(ctx, req.(*FlushRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_GetReceipt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetReceiptRequest)
 	if err := dec(in); err != nil {
@@ -1079,6 +1117,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelTransfer",
 			Handler:    _AdminService_CancelTransfer_Handler,
+		},
+		{
+			MethodName: "Flush",
+			Handler:    _AdminService_Flush_Handler,
 		},
 		{
 			MethodName: "GetReceipt",

@@ -39,6 +39,8 @@ const (
 	Ability_ABILITY_REFERENCES Ability = 8
 	// It keeps the tags of a header.
 	Ability_ABILITY_TAGS Ability = 16
+	// It answers the bulletin "flush v1".
+	Ability_ABILITY_FLUSH Ability = 64
 )
 
 // Enum value maps for Ability.
@@ -50,6 +52,7 @@ var (
 		4:  "ABILITY_SHARED_CONTEXT",
 		8:  "ABILITY_REFERENCES",
 		16: "ABILITY_TAGS",
+		64: "ABILITY_FLUSH",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
@@ -58,6 +61,7 @@ var (
 		"ABILITY_SHARED_CONTEXT":  4,
 		"ABILITY_REFERENCES":      8,
 		"ABILITY_TAGS":            16,
+		"ABILITY_FLUSH":           64,
 	}
 )
 
@@ -2559,14 +2563,15 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
 	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt\x12\x1a\n" +
-	"\bmanifest\x18\t \x01(\fR\bmanifest*\x9c\x01\n" +
+	"\bmanifest\x18\t \x01(\fR\bmanifest*\xaf\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
 	"\x17ABILITY_RESUME_BY_BYTES\x10\x02\x12\x1a\n" +
 	"\x16ABILITY_SHARED_CONTEXT\x10\x04\x12\x16\n" +
 	"\x12ABILITY_REFERENCES\x10\b\x12\x10\n" +
-	"\fABILITY_TAGS\x10\x10*W\n" +
+	"\fABILITY_TAGS\x10\x10\x12\x11\n" +
+	"\rABILITY_FLUSH\x10@*W\n" +
 	"\tBatchRole\x12\x1a\n" +
 	"\x16BATCH_ROLE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11BATCH_ROLE_MEMBER\x10\x01\x12\x17\n" +

@@ -1,0 +1,240 @@
+package node
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/link"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+)
+
+// A node that is about to sleep sends flushTopic. Its peer answers with
+// flushedTopic and the same body once it has nothing more to send.
+const flushTopic, flushedTopic = "flush v1", "flushed v1"
+
+const (
+	// flushPoll is the time between two looks at all that a flush waits for.
+	flushPoll = 50 * time.Millisecond
+	// oldPeerWait is how long a peer that cannot be asked is given to start sending.
+	oldPeerWait = 2 * time.Second
+)
+
+// flushes is the state of a node's flush, and of its peers'.
+type flushes struct {
+	turn    *semaphore.Weighted
+	retries rate.Sometimes
+
+	mu        sync.Mutex
+	asked     map[identity.ID]*question
+	answering map[identity.ID][]byte // each peer's latest question
+}
+
+type question struct {
+	session  *delivery.Session
+	body     string
+	at       time.Time
+	answered bool
+}
+
+func newFlushes() *flushes {
+	return &flushes{
+		turn: semaphore.NewWeighted(1), retries: rate.Sometimes{Interval: time.Second},
+		asked: map[identity.ID]*question{}, answering: map[identity.ID][]byte{},
+	}
+}
+
+// Flushed is how a flush ended.
+type Flushed struct {
+	// Waiting is what was not over in time. If it is empty, it is safe to switch off.
+	Waiting []string
+	// Left is what stays here, and would if the node stayed on.
+	Left []string
+}
+
+// Flush connects on every route, and exchanges what waits both ways, until
+// staying on would achieve nothing more or ctx ends.
+func (n *Node) Flush(ctx context.Context) (Flushed, error) {
+	if n.flushes.turn.Acquire(ctx, 1) != nil {
+		return Flushed{Waiting: []string{"another flush is under way"}}, nil //nolint:nilerr // The time is up, as it may be below.
+	}
+	defer n.flushes.turn.Release(1)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	n.forgetQuestions()
+	n.links.Probe()
+	n.links.Hurry()
+	n.fleet.Hurry()
+	probed := make(chan struct{})
+	go func() { n.fleet.Probe(ctx, link.ProbeTimeout); close(probed) }()
+	for peer := range n.queue.Totals() {
+		n.queue.Hurry(peer)
+	}
+	defer n.watcher.Flush(ctx)()
+
+	state := Flushed{Waiting: []string{"nothing has been looked at yet"}}
+	for quiet := 0; quiet < 2 && ctx.Err() == nil; { // one part may give work to another that was looked at before
+		now := n.unflushed(ctx, probed)
+		if ctx.Err() != nil {
+			break
+		}
+		if state = now; len(state.Waiting) == 0 {
+			quiet++
+		} else {
+			quiet = 0
+		}
+		select {
+		case <-time.After(flushPoll):
+		case <-ctx.Done():
+		case <-n.closing:
+			return state, queue.ErrClosed
+		}
+	}
+	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
+}
+
+func (n *Node) unflushed(ctx context.Context, probed <-chan struct{}) (f Flushed) {
+	f.Waiting = n.watcher.Unsettled(ctx)
+	for _, w := range n.watcher.List() {
+		if w.Problem != "" {
+			f.Left = append(f.Left, w.Path+": "+w.Problem)
+		}
+	}
+	all := n.peers.List()
+	for _, p := range all {
+		a := n.queue.Activity(p.ID)
+		text := fmt.Sprintf("%s for %s", english.Plural(a.Files, "file", ""), p.Name)
+		if a.Files == queue.MaxCounted {
+			text = "at least " + text
+		}
+		if a.Cause != "" {
+			text += ": " + a.Cause
+		}
+		switch {
+		case a.Busy:
+			f.Waiting = append(f.Waiting, text)
+		case a.Files > 0:
+			f.Left = append(f.Left, text)
+		case n.messages.Sending(p.ID):
+			f.Waiting = append(f.Waiting, "a message for "+p.Name)
+		}
+	}
+	if n.allowance.Context().Err() != nil {
+		f.Left = append(f.Left, "nothing connects now, since the allowance is spent")
+		return f
+	}
+	select {
+	case <-probed:
+		if err := n.fleet.Unfinished(); err != nil {
+			f.Waiting = append(f.Waiting, err.Error())
+		}
+	default:
+		f.Waiting = append(f.Waiting, "the broker has not answered")
+	}
+	// Peers are asked last, so that an answer shows that all we sent has arrived.
+	if len(f.Waiting) > 0 {
+		n.forgetQuestions()
+		return f
+	}
+	for _, p := range all {
+		if why := n.unheard(ctx, p); why != "" {
+			f.Waiting = append(f.Waiting, p.Name+": "+why)
+		}
+	}
+	return f
+}
+
+// unheard returns why a peer may still have something for this node, or "".
+func (n *Node) unheard(ctx context.Context, p peers.Peer) string {
+	s := n.exchange.Session(p.ID)
+	if s == nil || s.Relayed() {
+		switch state := n.links.State(p.ID); {
+		case p.Evicted || p.Address == "" || state.Err != nil && n.fleet.Reaches(p.ID):
+			return ""
+		case state.Err != nil:
+			return state.Err.Error()
+		}
+		n.links.Want(p.ID)
+		return "connecting"
+	}
+	n.flushes.mu.Lock()
+	defer n.flushes.mu.Unlock()
+	q, answers := n.flushes.asked[p.ID], n.peers.Can(p.ID, peerv1.Ability_ABILITY_FLUSH)
+	if q == nil || q.session != s || !answers && n.exchange.Receiving(p.ID) {
+		q = &question{session: s, body: string(binary.BigEndian.AppendUint32(nil, rand.Uint32())), at: time.Now()}
+		if n.flushes.asked[p.ID] = q; answers {
+			go func() { _ = s.Tell(ctx, &peerv1.Bulletin{Topic: flushTopic, Body: []byte(q.body)}) }() // else the session ends
+		}
+	}
+	if q.answered || !answers && time.Since(q.at) >= oldPeerWait {
+		return ""
+	}
+	return "it may have more to send"
+}
+
+func (n *Node) forgetQuestions() {
+	n.flushes.mu.Lock()
+	defer n.flushes.mu.Unlock()
+	clear(n.flushes.asked)
+}
+
+func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
+	if b.GetTopic() != flushTopic && b.GetTopic() != flushedTopic {
+		n.messages.Take(from, b)
+		return
+	}
+	f := n.flushes
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if q := f.asked[from]; b.GetTopic() == flushedTopic && q != nil && q.body == string(b.GetBody()) {
+		q.answered = true
+	}
+	if b.GetTopic() == flushTopic && len(b.GetBody()) == 4 {
+		if f.answering[from] == nil {
+			n.wg.Go(func() { n.answerFlush(from) })
+		}
+		f.answering[from] = b.GetBody()
+	}
+}
+
+func (n *Node) answerFlush(peer identity.ID) {
+	n.queue.Hurry(peer)
+	direct := func() *delivery.Session {
+		if s := n.exchange.Session(peer); s != nil && !s.Relayed() {
+			return s
+		}
+		return nil
+	}
+	for pause := flushPoll; direct() != nil && (n.queue.Activity(peer).Busy || n.messages.Sending(peer)); pause = min(pause*5/4, time.Second) {
+		select {
+		case <-time.After(pause):
+		case <-n.closing:
+			return
+		}
+	}
+	n.flushes.mu.Lock()
+	body := n.flushes.answering[peer]
+	delete(n.flushes.answering, peer)
+	n.flushes.mu.Unlock()
+	if s := direct(); s != nil {
+		_ = s.Tell(context.Background(), &peerv1.Bulletin{Topic: flushedTopic, Body: body}) // else the peer asks again on its next link
+	}
+}
+
+// Retry tries a transfer again now, and the broker too.
+func (n *Node) Retry(id string) error {
+	n.flushes.retries.Do(n.fleet.Hurry)
+	return n.queue.Retry(id)
+}

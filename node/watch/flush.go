@@ -1,0 +1,65 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Flush scans every folder now. Until done is called, files wait only as long
+// as it takes to see that they have stopped changing.
+func (w *Watcher) Flush(ctx context.Context) (done func()) {
+	w.flushes.Add(1)
+	w.ask(ctx, func(f *folder) {
+		f.scanAt = 0
+		for _, file := range f.files {
+			if !file.isTaken() || file.failures > 0 {
+				file.due = min(file.due, file.changed+f.opt.Settle)
+			}
+		}
+	})
+	return func() { w.flushes.Add(-1) }
+}
+
+// Unsettled names, for each folder, one of the files that are about to be queued or deleted.
+func (w *Watcher) Unsettled(ctx context.Context) (list []string) {
+	w.ask(ctx, func(f *folder) {
+		if len(f.ready) == 0 {
+			f.plan()
+		}
+		var first *file
+		for _, file := range f.files {
+			if !file.isTaken() && (file.err == nil || isSettling(file.err)) && !errors.Is(file.err, errBlank) && len(f.takers(file)) > 0 &&
+				(first == nil || file.rel < first.rel) {
+				first = file
+			}
+		}
+		switch {
+		case first != nil:
+			list = append(list, fmt.Sprintf("%s is settling: %v", f.path(first.rel), cmp.Or(first.err, errChanging)))
+		case len(f.ready) > 0 || f.scanAt <= f.restUntil:
+			list = append(list, f.Path+" is being read")
+		}
+	})
+	slices.Sort(list)
+	return list
+}
+
+// ask runs a function on each folder's goroutine in turn.
+func (w *Watcher) ask(ctx context.Context, question func(*folder)) {
+	w.mu.Lock()
+	folders := slices.Collect(maps.Values(w.folders))
+	w.mu.Unlock()
+	for _, f := range folders {
+		done := make(chan struct{})
+		select {
+		case f.questions <- func() { question(f); close(done) }:
+			<-done
+		case <-f.stopped:
+		case <-ctx.Done():
+		}
+	}
+}
