@@ -19,6 +19,7 @@ type referral struct {
 	trial bool // whether the picture is to be coded both ways
 
 	ways    []scene.Way // to be tried, besides Alone
+	most    int64       // bytes that a receiver accepts for the streams
 	band    int64       // the memory of one goroutine
 	streams [][]byte    // of the picture
 }
@@ -45,7 +46,7 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 		}
 		return err == nil && img.referral != nil
 	}
-	if !split(opt.Reference != nil && slices.ContainsFunc(opt.Reference.views, func(v view) bool { return v.scene != nil && v.scene.IsSpectrum() })) {
+	if !split(opt.Reference.expectsSpectrum()) {
 		return img, err
 	}
 	if img.referral.way == scene.Alone {
@@ -74,7 +75,7 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 		})
 	}
 	// A scene that is in use gets better, so it is given a little credit.
-	if totalSize(r.streams)+img.head.coded > alone+alone/32 {
+	if size := totalSize(r.streams); size+img.head.coded > alone+alone/32 || size > r.most {
 		if split(false) {
 			r = img.referral
 			r.way, r.streams, r.next = scene.Alone, nil, nil
@@ -87,6 +88,16 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 		img.result.pages = slices.Delete(img.result.pages, r.raster, r.raster+1)
 	}
 	return img, nil
+}
+
+// expectsSpectrum guesses from the last file whether a scene will code the next
+// JPEG. r may be nil.
+func (r *Reference) expectsSpectrum() bool {
+	if r == nil {
+		return false
+	}
+	v := &r.views[0]
+	return v.scene != nil && v.scene.IsSpectrum() && !v.Alone && (v.Seen > 1 || len(r.views) == 1)
 }
 
 func totalSize(streams [][]byte) (n int64) {
@@ -135,9 +146,10 @@ func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *contai
 	r.id, r.numbers, need = r.from.id, r.picture.Numbers(), need+r.from.Size()
 	r.choose()
 	coding := need
+	r.most = img.head.size
 	for _, way := range r.ways {
 		picture, band := r.cited().scene.Memory(way, r.numbers)
-		coding, r.band = coding+picture, max(r.band, band)
+		coding, r.band, r.most = coding+picture, max(r.band, band), min(r.most, picture)
 	}
 	if r.ways != nil && mem.Taken()+coding+r.band <= limit {
 		r.way = r.ways[0]
@@ -177,7 +189,7 @@ func (r *referral) choose() {
 		period = 8
 	}
 	if r.trial = v.Seen%period == first%period; r.trial || !v.Alone {
-		r.ways = v.scene.Suggest(r.picture, r.trial)
+		r.ways = v.scene.Suggest(r.picture, r.trial && best >= similarLikeness)
 	}
 }
 

@@ -97,7 +97,7 @@ func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *cont
 		a.newTerms()
 	}
 	if coded {
-		stream = r.block(KindBytes, 2*h.rest+1<<10)
+		stream = r.block(KindBytes, int64(delta.MaxStream(int(h.rest))))
 		size = r.number(KindBytes, h.rest)
 	}
 	bulk := bytes.NewBuffer(make([]byte, 0, size))
@@ -114,7 +114,7 @@ func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *cont
 
 func (a *arrival) readPicture(r *frameReader, h *head, parts *container.Parts, memory *share) error {
 	s := a.cited().scene
-	// An encoder sends the file as it is rather than a longer stream.
+	// An encoder codes the picture alone rather than send more.
 	streams, left := make([][]byte, s.Streams(a.way)), min(h.size, a.memory)
 	for i := range streams {
 		streams[i] = r.block(KindBytes, left)

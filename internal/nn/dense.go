@@ -44,15 +44,23 @@ func NewDense(l *Layer) *Dense {
 	if l.ReLU {
 		d.floor = 0
 	}
-	d.weights = make([]int16, 0, len(l.Weights))
-	for group := 0; group < l.Out; group += 4 {
-		for i := 0; i < l.In; i += 2 {
-			for o := group; o < group+4; o++ {
-				d.weights = append(d.weights, l.Weights[o*l.In+i:][:2]...)
-			}
+	d.weights = make([]int16, len(l.Weights))
+	d.arrange(l.Weights)
+	return d
+}
+
+// arrange takes weights in a Layer's order.
+func (d *Dense) arrange(weights []int16) {
+	type pair = [2]int16
+	in := d.in
+	for to := d.weights; len(weights) > 0; weights = weights[4*in:] {
+		a, b, c, e := weights[:in], weights[in:][:in], weights[2*in:][:in], weights[3*in:][:in]
+		for i := 0; i+2 <= in; i, to = i+2, to[8:] {
+			group := (*[8]int16)(to)
+			*(*pair)(group[0:]), *(*pair)(group[2:]) = pair(a[i:i+2]), pair(b[i:i+2])
+			*(*pair)(group[4:]), *(*pair)(group[6:]) = pair(c[i:i+2]), pair(e[i:i+2])
 		}
 	}
-	return d
 }
 
 // Apply runs the layer on each block of In rows of src, and returns the start

@@ -55,3 +55,6 @@ func gateAVX2(slopes *int16, values *int16, n int)
 
 //go:noescape
 func outerAVX2(sums *int32, slopes *int16, values *int16, blocks int, in int, out int)
+
+//go:noescape
+func descendAVX2(weights *int16, fine *int32, usual *int32, slopes *int32, n int, rate int, memory int)

@@ -1448,3 +1448,78 @@ block:
 	JG         output
 	VZEROUPPER
 	RET
+
+// func descendAVX2(weights *int16, fine *int32, usual *int32, slopes *int32, n int, rate int, memory int)
+// Requires: AVX, AVX2
+TEXT ·descendAVX2(SB), NOSPLIT, $0-56
+	MOVQ         weights+0(FP), AX
+	MOVQ         fine+8(FP), CX
+	MOVQ         usual+16(FP), DX
+	MOVQ         slopes+24(FP), BX
+	MOVQ         rate+40(FP), SI
+	VMOVQ        SI, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         memory+48(FP), SI
+	VMOVQ        SI, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         $+8, SI
+	VMOVQ        SI, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         $+128, SI
+	VMOVQ        SI, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         $+1, SI
+	VMOVQ        SI, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         $-2048, SI
+	VMOVQ        SI, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         $+2048, SI
+	VMOVQ        SI, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         $-134217727, SI
+	VMOVQ        SI, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         $+134217727, SI
+	VMOVQ        SI, X8
+	VPBROADCASTD X8, Y8
+	MOVQ         n+32(FP), SI
+
+eight:
+	VMOVDQU      (BX), Y9
+	VMOVDQU      (DX), Y10
+	VMOVDQU      (CX), Y11
+	VPSRAD       $0x02, Y9, Y9
+	VPSRAD       $0x07, Y10, Y12
+	VPOR         Y2, Y12, Y12
+	VCVTDQ2PS    Y12, Y12
+	VPSRLD       $0x17, Y12, Y12
+	VPSUBD       Y3, Y12, Y12
+	VPSRAVD      Y12, Y9, Y12
+	VPADDD       Y4, Y12, Y12
+	VPSRAD       $0x01, Y12, Y12
+	VPMAXSD      Y5, Y12, Y12
+	VPMINSD      Y6, Y12, Y12
+	VPABSD       Y9, Y9
+	VPSUBD       Y10, Y9, Y9
+	VPSRAVD      Y1, Y9, Y9
+	VPADDD       Y9, Y10, Y10
+	VMOVDQU      Y10, (DX)
+	VPMULLD      Y0, Y12, Y12
+	VPSRAD       $0x08, Y12, Y12
+	VPSUBD       Y12, Y11, Y11
+	VPMAXSD      Y7, Y11, Y11
+	VPMINSD      Y8, Y11, Y11
+	VMOVDQU      Y11, (CX)
+	VPSRAD       $0x0c, Y11, Y11
+	VEXTRACTI128 $0x01, Y11, X12
+	VPACKSSDW    X12, X11, X12
+	VMOVDQU      X12, (AX)
+	ADDQ         $0x10, AX
+	ADDQ         $0x20, CX
+	ADDQ         $0x20, DX
+	ADDQ         $0x20, BX
+	SUBQ         $0x08, SI
+	JG           eight
+	VZEROUPPER
+	RET

@@ -3,6 +3,7 @@ package nn
 import (
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // The fixed point of a Learner.
@@ -21,7 +22,7 @@ const (
 // while it is used. It does so in integers, so two nodes that show it the same
 // examples keep the same weights.
 type Learner struct {
-	// Rate is about how far a weight moves in a step, in units of 2^-24.
+	// Rate is about how far a weight moves in a step, in units of 2^-24. It is below 1<<20.
 	Rate int32
 
 	layers []layer
@@ -33,17 +34,12 @@ type Learner struct {
 	steps        uint
 }
 
+// A layer's slices go by output, then by input.
 type layer struct {
 	forward, backward *Dense
-	weights           []weight // by output, then by input
-}
-
-type weight struct {
-	value int32 // with fineShift more bits
-	usual int32 // size of its slope
-	speed int32 // running mean of its slope
-	// Its places in the layer's two Denses.
-	forward, backward uint16
+	weights           []int16
+	fine              []int32 // the weights with fineShift more bits
+	usual             []int32 // the size of each one's slope
 }
 
 // Weights counts the weights of a Learner of the given widths.
@@ -65,12 +61,11 @@ func NewLearner(widths []int, weights []int16, batch int) *Learner {
 		if n == len(widths)-2 {
 			y.forward = rounding(in, out, WeightShift+inputShift-outputShift, math.MinInt16)
 		}
-		y.weights = make([]weight, in*out)
-		for j := range y.weights {
-			o, i := j/in, j%in
-			w := weight{value: int32(weights[j])<<fineShift + 1<<(fineShift-1), forward: place(o, i, in), backward: place(i, o, out)}
-			y.weights[j], y.forward.weights[w.forward], y.backward.weights[w.backward] = w, weights[j], weights[j]
+		y.weights, y.fine, y.usual = slices.Clone(weights[:in*out]), make([]int32, in*out), make([]int32, in*out)
+		for j, w := range y.weights {
+			y.fine[j] = int32(w)<<fineShift + 1<<(fineShift-1)
 		}
+		y.forward.arrange(y.weights)
 		weights = weights[in*out:]
 		l.layers = append(l.layers, y)
 		l.kept, l.slopes = append(l.kept, make([]Vec, batch*in)), append(l.slopes, make([]Vec, batch*out))
@@ -90,15 +85,10 @@ func rounding(in, out, shift int, floor int16) *Dense {
 	return d
 }
 
-// place is where a Dense keeps the weight from input i to output o.
-func place(o, i, in int) uint16 { return uint16(o/4*4*in + i/2*8 + o%4*2 + i%2) }
-
 // Weights returns the weights as NewLearner takes them.
 func (l *Learner) Weights() (weights []int16) {
 	for _, y := range l.layers {
-		for _, w := range y.weights {
-			weights = append(weights, int16(w.value>>fineShift))
-		}
+		weights = append(weights, y.weights...)
 	}
 	return weights
 }
@@ -139,31 +129,46 @@ func (l *Learner) Step() {
 		return
 	}
 	l.blocks = 0
-	// Until there are enough steps, the usual size is about the mean of all so far.
-	memory := uint(min(bits.Len(l.steps), 5))
-	l.steps++
+	// The first steps are short, and take the usual size of a slope from the few so far.
+	memory, rate := min(bits.Len(l.steps), 7), l.Rate*int32(min(l.steps, 8))/8
 	for n := len(l.layers) - 1; n >= 0; n-- {
 		y := &l.layers[n]
 		outer(l.sums, l.slopes[n], l.kept[n], y.forward.in, y.forward.out)
 		if n > 0 {
+			// Weights move slowly, so slopes can go back through ones that are a little old.
+			if l.steps%8 == 0 {
+				y.transpose()
+			}
 			gate(y.backward.Apply(l.slopes[n-1], l.slopes[n]), l.kept[n])
 		}
-		y.descend(l.sums, int64(l.Rate), memory)
+		descend(y.weights, y.fine, y.usual, l.sums, rate, memory)
+		y.forward.arrange(y.weights)
 	}
+	l.steps++
 }
 
-// descend is Adam, with the mean size of a slope, rounded up to a power of two,
-// in place of its root mean square.
-func (y *layer) descend(slopes []int32, rate int64, memory uint) {
+func (y *layer) transpose() {
+	in, out := y.forward.in, y.forward.out
+	turned := make([]int16, len(y.weights))
+	for o := range out {
+		for i, w := range y.weights[o*in:][:in] {
+			turned[i*out+o] = w
+		}
+	}
+	y.backward.arrange(turned)
+}
+
+// descendTwin is RMSProp, with the mean size of a slope, rounded up to a power of
+// two, in place of its root mean square. That size leaves out the latest slope, or
+// skewed slopes would settle off their mean. There is a multiple of 8 of weights.
+func descendTwin(weights []int16, fine, usual, slopes []int32, rate int32, memory int) {
 	const most = 1<<(15+fineShift) - 1
-	forward, backward := y.forward.weights, y.backward.weights
-	slopes = slopes[:len(y.weights)]
-	for j := range y.weights {
-		w, slope := &y.weights[j], slopes[j]>>2
-		w.usual += (max(slope, -slope) - w.usual) >> (memory & 31)
-		w.speed += (slope - w.speed) >> 2
-		step := int64(w.speed) * rate >> (bits.Len32(uint32(w.usual)|1<<10) & 63)
-		w.value = min(max(w.value-int32(step), -most), most)
-		forward[w.forward], backward[w.backward] = int16(w.value>>fineShift), int16(w.value>>fineShift)
+	for j := range weights {
+		slope := slopes[j] >> 2
+		// In 1/256 of the usual size.
+		relative := min(max((slope>>(bits.Len32(uint32(usual[j]>>7|8))-2)+1)>>1, -2048), 2048)
+		usual[j] += (max(slope, -slope) - usual[j]) >> memory
+		fine[j] = min(max(fine[j]-relative*rate>>8, -most), most)
+		weights[j] = int16(fine[j] >> fineShift)
 	}
 }

@@ -51,3 +51,11 @@ func outer(sums []int32, slopes, values []Vec, in, out int) {
 	}
 	outerAVX2(&sums[0], &slopes[0][0], &values[0][0], len(values)/in, in, out)
 }
+
+func descend(weights []int16, fine, usual, slopes []int32, rate int32, memory int) {
+	if !cpu.X86.HasAVX2 {
+		descendTwin(weights, fine, usual, slopes, rate, memory)
+		return
+	}
+	descendAVX2(&weights[0], &fine[0], &usual[0], &slopes[0], len(weights), int(rate), memory)
+}

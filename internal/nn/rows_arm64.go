@@ -20,6 +20,13 @@ func outer(sums []int32, slopes, values []Vec, in, out int) {
 	outerNEON(&sums[0], &slopes[0][0], &values[0][0], len(values)/in, in, out)
 }
 
+func descend(weights []int16, fine, usual, slopes []int32, rate int32, memory int) {
+	descendNEON(&weights[0], &fine[0], &usual[0], &slopes[0], len(weights), int(rate), memory)
+}
+
+//go:noescape
+func descendNEON(weights *int16, fine, usual, slopes *int32, n, rate, memory int)
+
 //go:noescape
 func differencesNEON(dst, field *int16, taps *int32, at, vecs, count, stride int)
 

@@ -55,6 +55,16 @@ func TestRowKernelsMatchTheirTwins(t *testing.T) {
 		if outerTwin(twinDots, slopes, values, in, out); !slices.Equal(dots, twinDots) {
 			t.Fatal("outer differs from its twin")
 		}
+
+		weights, state, rate, memory := make([]int16, in), make([]int32, 2*in), rng.Int32N(1<<20), rng.IntN(8)
+		for i := range in {
+			state[i], state[in+i], dots[i] = int32(rng.Uint32())>>4, rng.Int32N(1<<29+1)>>rng.IntN(30), dots[i]>>rng.IntN(30)
+		}
+		twinWeights, twinState := slices.Clone(weights), slices.Clone(state)
+		descend(weights, state[:in], state[in:], dots, rate, memory)
+		if descendTwin(twinWeights, twinState[:in], twinState[in:], dots, rate, memory); !slices.Equal(weights, twinWeights) || !slices.Equal(state, twinState) {
+			t.Fatal("descend differs from its twin")
+		}
 	}
 }
 

@@ -613,3 +613,58 @@ block:
 	SUBS $1, R3
 	BGT  output
 	RET
+
+#define SPLAT_S(value, v) \
+	MOVD value, R7; \
+	VDUP R7, v.S4
+
+// func descendNEON(weights *int16, fine, usual, slopes *int32, n, rate, memory int)
+TEXT ·descendNEON(SB), NOSPLIT, $0-56
+	MOVD weights+0(FP), R0
+	MOVD fine+8(FP), R1
+	MOVD usual+16(FP), R2
+	MOVD slopes+24(FP), R3
+	MOVD n+32(FP), R4
+	MOVD rate+40(FP), R7
+	VDUP R7, V16.S4
+	MOVD memory+48(FP), R7
+	NEG  R7, R7
+	VDUP R7, V17.S4
+	SPLAT_S($8, V18)
+	SPLAT_S($30, V19)
+	SPLAT_S($1, V20)
+	SPLAT_S($-2048, V21)
+	SPLAT_S($2048, V22)
+	SPLAT_S($(1-(1<<27)), V23)
+	SPLAT_S($((1<<27)-1), V24)
+
+four:
+	VLD1.P 16(R3), [V0.S4]
+	VLD1   (R2), [V1.S4]
+	VLD1   (R1), [V2.S4]
+	SSHR_S(0, 0, 2)
+	SSHR_S(3, 1, 7)
+	VORR   V18.B16, V3.B16, V3.B16
+	CLZ_S(3, 3)
+	VSUB   V19.S4, V3.S4, V3.S4
+	SSHL_S(3, 0, 3)
+	VADD   V20.S4, V3.S4, V3.S4
+	SSHR_S(3, 3, 1)
+	SMAX_S(3, 3, 21)
+	SMIN_S(3, 3, 22)
+	ABS_S(0, 0)
+	VSUB   V1.S4, V0.S4, V0.S4
+	SSHL_S(0, 0, 17)
+	VADD   V0.S4, V1.S4, V1.S4
+	VST1.P [V1.S4], 16(R2)
+	MUL_S(3, 3, 16)
+	SSHR_S(3, 3, 8)
+	VSUB   V3.S4, V2.S4, V2.S4
+	SMAX_S(2, 2, 23)
+	SMIN_S(2, 2, 24)
+	VST1.P [V2.S4], 16(R1)
+	SQSHRN(2, 2, 12)
+	VST1.P [V2.H4], 8(R0)
+	SUBS   $4, R4
+	BGT    four
+	RET

@@ -15,6 +15,7 @@ var (
 	logs        = logsTwin
 	weigh       = weighTwin
 	clamp       = clampTwin
+	descend     = descendTwin
 	gate        = gateTwin
 	outer       = outerTwin
 )

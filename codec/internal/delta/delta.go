@@ -17,6 +17,9 @@ const (
 	maxModelled = 16 << 10
 )
 
+// MaxStream bounds the stream for data of some size. A bit takes at most 16.
+func MaxStream(size int) int { return 64 + 4*size + 16*min(size, maxModelled) }
+
 // A piece is some new bytes, and then a copy.
 type piece struct {
 	fresh, copied int

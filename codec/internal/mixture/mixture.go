@@ -45,6 +45,7 @@ type Model struct {
 	every, credit  int
 	least, most    int32
 	step, perStep  int64 // perStep is 2^24/step
+	room           int64 // the shares that are left once each value has 1
 	outputs        []nn.Vec
 	sums           [][nn.Lanes]int32
 	slopes         [][]nn.Vec // for each block that is an example
@@ -64,6 +65,7 @@ func (m *Model) Weights() []int16 { return m.net.Weights() }
 // SetRange says what the next values can be: at most 1<<16 of them.
 func (m *Model) SetRange(least, most, step int32) {
 	m.least, m.most, m.step, m.perStep = least, most, int64(step), int64(1<<24/step)
+	m.room = int64(entropy.Total - (most - least + 1))
 }
 
 // Begin ends the last batch, and makes room in Inputs and Terms for one of n values.
@@ -103,92 +105,21 @@ func (m *Model) Flag(i, which int, bit int32) int32 {
 	return bit
 }
 
-// A part is one logistic distribution, times its share.
-type part struct {
-	mean      int64 // in 1/256 of a step
-	sharpness int64
-	share     int64
-}
-
-// odds are those of a value less than v.
-func (p *part) odds(v int32) int64 {
-	return (int64(v)<<8 - 128 - p.mean) * p.sharpness >> (32 - oddsShift)
-}
-
-type forecast [2]part
-
-// below is the share of all values less than v. Each has at least 1.
-func (m *Model) below(f *forecast, v int32) int32 {
-	if v <= m.least {
-		return 0
-	}
-	if v > m.most {
-		return entropy.Total
-	}
-	return int32((f[0].share*entropy.Logistic(f[0].odds(v))+f[1].share*entropy.Logistic(f[1].odds(v)))>>entropy.TotalBits) + v - m.least
-}
-
-func grade(output int16, octaves int32) int32 {
-	return min(max(int32(output)>>5+(octaves-leastScale)*32, 0), grades-1)
-}
-
 // Value codes value i of the batch, which a decoder ignores. The terms are added
 // to base. first and second are where else the value may well lie. It returns
 // the value, and the mean that was expected.
 func (m *Model) Value(i int, v, base, first, second int32) (value, mean int32) {
-	block, lane := uint(i)/nn.Lanes, uint(i)%nn.Lanes
-	out := (*[Controls]nn.Vec)(m.outputs[int(block)*m.out+m.terms:])
-	const limit = 1 << 25
-	// These have the 10 fraction bits of an output.
-	one := min(max(int64(base)<<10+int64(m.sums[block][lane]), -limit), limit)
-	toFirst, toSecond := int64(first)-one>>10, int64(second)-one>>10
-	two := min(max(one+toFirst*int64(out[outFirst][lane])+toSecond*int64(out[outSecond][lane]), -limit), limit)
-	narrow, wide := grade(out[outNarrow][lane], -1), grade(out[outWide][lane], 0)
-	share, room := entropy.Logistic(int64(out[outShare][lane])<<(oddsShift-10)), int64(entropy.Total-(m.most-m.least+1))
-	f := forecast{
-		{one * m.perStep >> 26, int64(sharpness[narrow]), share * room >> entropy.TotalBits},
-		{two * m.perStep >> 26, int64(sharpness[wide]), room - share*room>>entropy.TotalBits},
-	}
-	expected := two + (one-two)*share>>entropy.TotalBits
-
+	var f forecast
+	m.forecast(&f, i, base, first, second)
 	var from, to int32
 	if m.coder.Decoding {
-		at := m.coder.Peek()
-		width := int64(spread[wide]) + int64(spread[narrow]-spread[wide])*share>>entropy.TotalBits
-		guess := (expected*m.perStep>>26 + width*int64(quantiles[uint8(at>>(entropy.TotalBits-8))])>>5 + 128) >> 8
-		v = int32(min(max(guess, int64(m.least)), int64(m.most)))
-		if from, to = m.below(&f, v), m.below(&f, v+1); at < from || at >= to {
-			v, from, to = m.search(&f, at, v, from, to)
-		}
+		v, from, to = m.find(&f, m.coder.Peek())
 	} else {
 		from, to = m.below(&f, v), m.below(&f, v+1)
 	}
 	m.coder.Take(from, to)
-	if m.slopes[block] != nil {
-		m.teach(block, lane, &f, v, [2]int64{toFirst, toSecond}, [2]int32{narrow, wide})
+	if m.slopes[uint(i)/nn.Lanes] != nil {
+		m.teach(i, &f, v)
 	}
-	return v, int32((expected + 512) >> 10)
-}
-
-// search finds the value whose share holds at, given the share of a wrong guess.
-// It takes ever longer strides, and then halves.
-func (m *Model) search(f *forecast, at, guess, from, to int32) (int32, int32, int32) {
-	low, high := guess, guess+1
-	for stride := int32(1); at < from; stride *= 2 {
-		high, to, low = low, from, max(low-stride, m.least)
-		from = m.below(f, low)
-	}
-	for stride := int32(1); at >= to; stride *= 2 {
-		low, from, high = high, to, min(high+stride, m.most+1)
-		to = m.below(f, high)
-	}
-	for high-low > 1 {
-		middle := (low + high) >> 1
-		if share := m.below(f, middle); at < share {
-			high, to = middle, share
-		} else {
-			low, from = middle, share
-		}
-	}
-	return low, from, to
+	return v, f.mean
 }

@@ -15,6 +15,7 @@ type coefficient struct {
 	usual             int16 // its usual miss
 	miss              int16 // how far it was from what was expected
 	base              int16 // the mean, fitted for gain and shift
+	hazard            int16 // about -16·ln of the chance that it is zero
 	slopeX, slopeY    int16
 }
 
@@ -35,7 +36,7 @@ type block struct {
 	// The same of all.
 	totalMiss, totalChange, totalUsual int32
 
-	ahead               int32  // the magnitude of the means to come
+	hazard, unrest      int32  // of the coefficients to come, and their usual misses in 1/16 of a step
 	nonzero, wasNonzero uint64 // a bit for each coefficient, now and in the last picture
 	count, known        int32  // of the AC coefficients up to the last that is not zero, now and in the scene
 	run                 int32  // of zeros
@@ -77,6 +78,7 @@ type rowCoder struct {
 	here, above *blockRow
 	guide       *rowCoder // of the component before, or nil
 	guideCols   []int32   // the guide's block for each of here
+	perStep     [64]int32 // 1<<16 over each step
 	open        []int32   // the blocks that are not finished
 	values      []int16   // the row's quantised coefficients, laid out like coefficients
 }
@@ -125,8 +127,9 @@ func (c *rowCoder) load(y int) {
 		b.known, row.used = int32(count), max(row.used, int(count)+1)
 		for k := 1; k <= int(count); k++ {
 			r := readRecord(records)
-			row.coefficients[k*stride+1+x] = coefficient{last: int16(r.last), mean: int16(r.mean), base: int16(r.mean), usual: int16(r.miss)}
-			b.ahead += abs(r.mean)
+			hazard := hazards[min(uint32(abs(r.mean)*c.perStep[k&63]>>12), 31)]
+			b.hazard, b.unrest = b.hazard+int32(hazard), b.unrest+r.miss*c.perStep[k&63]>>12
+			row.coefficients[k*stride+1+x] = coefficient{hazard: hazard, last: int16(r.last), mean: int16(r.mean), base: int16(r.mean), usual: int16(r.miss)}
 			b.wasNonzero |= uint64(oneIf(r.last != 0)) << (k & 63)
 			records = records[recordBytes:]
 		}
@@ -219,17 +222,17 @@ func (c *rowCoder) describe(k uint8) {
 	here, upper, aboveBlocks := row.frequency(k)[:n], c.above.frequency(k)[:n], c.above.blocks[:n]
 	near0, near1 := row.frequency(f.near[0])[:n], row.frequency(f.near[1])[:n]
 	left, right, up, down := row.frequency(f.sides[0])[:n], row.frequency(f.sides[1])[:n], row.frequency(f.sides[2])[:n], row.frequency(f.sides[3])[:n]
-	guides, guideBlocks := row.frequency(noFrequency), blocks[:1]
+	guides := row.frequency(noFrequency)
 	if c.guide != nil {
-		guides, guideBlocks = c.guide.here.frequency(k), c.guide.here.blocks
+		guides = c.guide.here.frequency(k)
 	}
-	u, v := f.u&7, f.v&7
+	u, v, perStep := f.u&7, f.v&7, c.perStep[k&63]
 	signU, signV, unit := pair(1-2*int32(u&1)), pair(1-2*int32(v&1)), step>>2
 	for i, x := range c.open {
 		in, terms, lane := (*[acInputs]nn.Vec)(m.Inputs[i/nn.Lanes*acInputs:]), (*[acTerms]nn.Vec)(m.Terms[i/nn.Lanes*acTerms:]), uint(i)%nn.Lanes
 		l, b, r, a, e := &blocks[x-1], &blocks[x], &blocks[x+1], &aboveBlocks[x], &here[x]
 		n0, n1, over := &near0[x], &near1[x], &upper[x]
-		guide, guideBlock := &guides[c.guideCols[x]], &guideBlocks[c.guideCols[x]]
+		guide := &guides[c.guideCols[x]]
 		mean := int32(e.mean)
 
 		slopeX := (int32(left[x].mean)*f.slopes[0] + int32(right[x].mean)*f.slopes[1]) >> 6
@@ -261,14 +264,15 @@ func (c *rowCoder) describe(k uint8) {
 		in[12][lane], in[13][lane] = int16((l.recentMiss+r.recentMiss)>>2), int16((l.recentValue+r.recentValue)>>2)
 		in[14][lane], in[15][lane], in[16][lane] = over.value, int16(overMiss>>1), over.value-over.mean
 		in[17][lane], in[18][lane] = int16(a.totalMiss>>3), int16(a.totalUsual>>3)
-		in[19][lane] = int16(b.ahead >> 2)
+		b.hazard, b.unrest = b.hazard-int32(e.hazard), b.unrest-int32(e.usual)*perStep>>12
+		in[19][lane], in[24][lane], in[31][lane] = magnitude(b.hazard*step>>5), magnitude(b.unrest*step>>4), int16((l.recentUsual+r.recentUsual)>>2)
 		in[20][lane] = int16(int32(bits.OnesCount64(b.wasNonzero>>(k&63)>>1)) * unit)
 		in[21][lane] = int16(int32(bits.OnesCount64(a.nonzero>>(k&63)>>1)) * unit)
 		in[22][lane] = int16(b.run * unit)
-		in[23][lane], in[24][lane] = guide.miss, int16(guideBlock.totalMiss>>3)
+		in[23][lane] = guide.miss
 		in[25][lane] = b.dcActivity
 		in[26][lane], in[27][lane], in[28][lane], in[29][lane] = sideways.change(), top.change(), sideways.value(), top.value()
-		in[30][lane], in[31][lane] = int16(shift), int16(gain)
+		in[30][lane] = int16(shift)
 		in[32][lane] = int16(int32(bits.OnesCount64(b.nonzero)) * unit)
 	}
 	nn.Logs(m.Inputs, int16(step>>3))
@@ -305,7 +309,6 @@ func (c *rowCoder) code(k uint8) {
 		b.recentFromLast += abs(value-int32(e.last)) - b.recentFromLast>>2
 		b.recentUsual += int32(e.usual) - b.recentUsual>>2
 		b.totalMiss, b.totalChange, b.totalUsual = b.totalMiss+abs(miss), b.totalChange+abs(change), b.totalUsual+int32(e.usual)
-		b.ahead -= abs(mean)
 		b.across[v][u&1] += pairOf(value*edgeWeight[u]>>edgeShift, change*edgeWeight[u]>>edgeShift)
 		b.down[u][v&1] += pairOf(value*edgeWeight[v]>>edgeShift, change*edgeWeight[v]>>edgeShift)
 		rest := int64(value - int32(e.base))

@@ -50,7 +50,7 @@ func (s *Scene) last() []byte {
 		return s.pieces[0]
 	}
 	r, row := newRaster(s.Shape), make([]int16, s.Shape.Width)
-	for i, p := range planesOf(r, true) {
+	for i, p := range planesOf(r, 0, true) {
 		for y := range r.Height {
 			for x := range row {
 				row[x] = int16(min(max(readRecord(s.pieces[i][(y*r.Width+x)*recordBytes:]).last/p.step, p.least), p.most))

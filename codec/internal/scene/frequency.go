@@ -69,3 +69,7 @@ var frequencies = func() (all [64]frequency) {
 var edgeWeight = [8]int32{11, 16, 17, 17, 16, 14, 11, 6}
 
 const edgeShift = 5
+
+// hazards is -16·ln(1-p), where p is a running mean in sixteenths of a step. That
+// is about the share of pictures in which the coefficient is not zero.
+var hazards = [32]int16{0, 1, 2, 3, 5, 6, 8, 9, 11, 13, 16, 19, 22, 27, 33, 44, 60, 64, 68, 72, 76, 80, 84, 88, 92, 96, 100, 104, 108, 112, 116, 120}

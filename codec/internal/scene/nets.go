@@ -3,6 +3,7 @@ package scene
 import (
 	_ "embed"
 	"encoding/binary"
+	"slices"
 	"sync"
 
 	"github.com/edged/edged/codec/internal/mixture"
@@ -24,12 +25,12 @@ type net struct {
 }
 
 var (
-	planeWidths = []int{planeInputs, 32, planeTerms + mixture.Controls}
+	planeWidths = []int{planeInputs, 16, planeTerms + mixture.Controls}
 	acWidths    = []int{acInputs, 32, acTerms + mixture.Controls}
 
-	pixelNet = net{planeWidths, mixture.Pace{Rate: 16 << 10, Every: 6, Batch: 8}}
-	dcNet    = net{planeWidths, mixture.Pace{Rate: 16 << 10, Every: 3, Batch: 8}}
-	acNet    = net{acWidths, mixture.Pace{Rate: 16 << 10, Every: 6, Batch: 8}}
+	pixelNet = net{planeWidths, mixture.Pace{Rate: 8 << 10, Every: 6, Batch: 8}}
+	dcNet    = net{planeWidths, mixture.Pace{Rate: 8 << 10, Every: 3, Batch: 8}}
+	acNet    = net{acWidths, mixture.Pace{Rate: 4 << 10, Every: 6, Batch: 8}}
 
 	rasterNets   = []net{pixelNet, pixelNet}
 	spectrumNets = []net{dcNet, dcNet, acNet, acNet}
@@ -54,11 +55,16 @@ var priors = sync.OnceValue(func() []int16 {
 	return weights
 })
 
-func (l *Layout) nets() []net {
-	if l.IsSpectrum() {
-		return spectrumNets
+// nets returns the scene's nets. Those of a young one learn faster.
+func (s *Scene) nets() []net {
+	nets := slices.Clone(rasterNets)
+	if s.IsSpectrum() {
+		nets = slices.Clone(spectrumNets)
 	}
-	return rasterNets
+	for i := range nets {
+		nets[i].pace.Rate += nets[i].pace.Rate * 12 / int32(s.age+2)
+	}
+	return nets
 }
 
 // priorsIn returns the part of all priors that is for this kind of picture.

@@ -290,7 +290,7 @@ func (t *tiler) store(p *plane, area image.Rectangle) {
 }
 
 // The running means of samples, and of AC coefficients, reach back about so many pictures.
-const planeMemory, acMemory = 4, 8
+const planeMemory, acMemory = 4, 12
 
 // rates returns how far a running mean and miss move towards a new picture's,
 // in 1/256. They are plain means until they have so many pictures behind them.

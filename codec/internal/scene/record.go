@@ -29,10 +29,19 @@ func (r record) word() uint32 {
 
 // shorten rounds v to its four leading bits, and returns a number below 128.
 func shorten(v int32) uint32 {
-	v = min(v, 30720)
-	drop := uint32(bits.Len32(uint32(v)|8)-4) & 31
-	return drop<<3 + (2*uint32(v)>>drop+1)>>1
+	if uint32(v) < uint32(len(shortened)) {
+		return uint32(shortened[v])
+	}
+	return min(uint32(shortened[min(uint32(v)>>4, uint32(len(shortened)-1))])+4<<3, 103)
 }
+
+var shortened = func() (t [2048]uint8) {
+	for v := range t {
+		drop := bits.Len(uint(v)|8) - 4
+		t[v] = uint8(drop<<3 + (2*v>>drop+1)>>1)
+	}
+	return t
+}()
 
 // distances is the inverse of shorten, with a sign in the top bit.
 var distances = func() (t [256]int16) {

@@ -6,6 +6,7 @@ package scene
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 	"sync/atomic"
 
@@ -117,8 +118,8 @@ func First(p Picture, like *Scene) *Scene {
 // to follow the picture on its own, so it must be large.
 const (
 	maxBands       = 4
-	minBandBlocks  = 60_000
-	minBandSamples = 500_000
+	minBandBlocks  = 30_000
+	minBandSamples = 128_000
 )
 
 // bands returns how many bands there are, and how many rows of samples or of MCUs they share.
@@ -206,7 +207,8 @@ func (j *job) run(numbers int64, each Each) int64 {
 	left.Store(numbers)
 	var codeBand func(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int)
 	if j.Raster != nil {
-		planes, moved := planesOf(j.Raster, j.decoding), newMotion(j.Raster.Width, j.Raster.Height)
+		unused := min(plan.Plain(unusedBits(j.Raster), bits.Len(maxUnused)), j.Raster.Depth-1)
+		planes, moved := planesOf(j.Raster, unused, j.decoding), newMotion(j.Raster.Width, j.Raster.Height)
 		for i, p := range planes {
 			p.old, p.next = j.old.pieces[i], make([]byte, len(j.old.pieces[i]))
 			j.next.pieces = append(j.next.pieces, p.next)

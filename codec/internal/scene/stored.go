@@ -79,7 +79,7 @@ func (s *Scene) soundSpectrum() bool {
 		if min(g.H, g.V, g.Rows) < 1 || max(g.H, g.V) > 4 || g.Cols != grids[0].Cols/grids[0].H*g.H || g.Rows != grids[0].Rows/grids[0].V*g.V {
 			return false
 		}
-		if slices.Min(s.steps[i][:]) == 0 || len(pieces) < 1+g.Rows || int64(len(pieces[0])) != int64(g.Cols)*int64(g.Rows)*recordBytes {
+		if slices.Min(s.steps[i][:]) == 0 || slices.Max(s.steps[i][:]) > maxFine>>fineShift || len(pieces) < 1+g.Rows || int64(len(pieces[0])) != int64(g.Cols)*int64(g.Rows)*recordBytes {
 			return false
 		}
 		for _, row := range pieces[1 : 1+g.Rows] {

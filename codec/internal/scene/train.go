@@ -1,7 +1,6 @@
 package scene
 
 import (
-	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 
@@ -9,10 +8,10 @@ import (
 	"github.com/edged/edged/internal/nn"
 )
 
-// Train learns the weights that scenes start from, and returns them as
-// priors.bin holds them. It codes so many pictures, taking turns among short
-// runs from newRun, each of two or more small pictures of one layout.
-func Train(pictures int, newRun func() []Picture) []byte {
+// Train learns the weights that scenes start from. It codes so many pictures,
+// taking turns among short runs from newRun, each of two or more small pictures
+// of one layout.
+func Train(pictures int, newRun func() []Picture) []int16 {
 	rng := rand.New(rand.NewPCG(1, 2))
 	weights := randomWeights(rng)
 	type run struct {
@@ -29,20 +28,22 @@ func Train(pictures int, newRun func() []Picture) []byte {
 		}
 		own := r.scene.priorsIn(weights)
 		r.scene.weights = own
-		j := &job{Picture: r.left[0], old: r.scene, nets: slices.Clone(r.scene.nets()), streams: make([][]byte, r.scene.Streams(Predicted))}
+		j := &job{Picture: r.left[0], old: r.scene, nets: r.scene.nets(), streams: make([][]byte, r.scene.Streams(Predicted))}
 		for n := range j.nets {
-			j.nets[n].pace = mixture.Pace{Rate: int32(8+32*(pictures-i)/pictures) << 10, Every: 1, Batch: 16}
+			j.nets[n].pace = mixture.Pace{Rate: int32(4+32*(pictures-i)/pictures) << 10, Every: 1, Batch: 16}
 		}
 		j.run(j.Numbers(), InTurn)
-		copy(own, j.next.weights)
+		// Small weights carry over better to cameras unlike these.
+		for n, w := range j.next.weights {
+			own[n] = w - int16((int(w)*8*(pictures-i)/pictures+rng.IntN(1<<12))>>12)
+		}
 		r.scene, r.left = j.next, r.left[1:]
 		// The mean of the last tenth is free of the noise of any one picture.
 		if i >= pictures*9/10 {
 			latest = append(latest, slices.Clone(weights))
 		}
 	}
-	data, _ := binary.Append(nil, binary.LittleEndian, meanOf(latest)) // It fails only for other types.
-	return data
+	return meanOf(latest)
 }
 
 // InTurn is an Each that does one thing at a time.

@@ -13,6 +13,7 @@ func rowKernels() {
 	clampKernel()
 	gateKernel()
 	outerKernel()
+	descendKernel()
 }
 
 // rowsArg returns an argument that counts Vecs, in bytes.
@@ -168,6 +169,54 @@ func outerKernel() {
 			build.ADDQ(operand.U32(8*vecBytes), values)
 		})
 		build.ADDQ(operand.U8(vecBytes), slopes)
+	})
+	build.VZEROUPPER()
+	build.RET()
+}
+
+func descendKernel() {
+	const most = 1<<27 - 1
+	build.TEXT("descendAVX2", build.NOSPLIT, "func(weights *int16, fine, usual, slopes *int32, n, rate, memory int)")
+	build.Pragma("noescape")
+	weights, fines, usuals, slopes := arg("weights"), arg("fine"), arg("usual"), arg("slopes")
+	rate, memory := splat(arg("rate"), build.VPBROADCASTD), splat(arg("memory"), build.VPBROADCASTD)
+	of := func(v int32) reg.VecVirtual { return constant(v, build.VPBROADCASTD) }
+	eight, exponent, one, low, high, least, greatest := of(8), of(127+1), of(1), of(-2048), of(2048), of(-most), of(most)
+	repeat("eight", arg("n"), 8, func() {
+		slope, usual, fine, v := load(mem(slopes, 0)), load(mem(usuals, 0)), load(mem(fines, 0)), build.YMM()
+		build.VPSRAD(operand.U8(2), slope, slope)
+		// A float's exponent tells the number's length.
+		build.VPSRAD(operand.U8(7), usual, v)
+		build.VPOR(eight, v, v)
+		build.VCVTDQ2PS(v, v)
+		build.VPSRLD(operand.U8(23), v, v)
+		build.VPSUBD(exponent, v, v)
+		build.VPSRAVD(v, slope, v)
+		build.VPADDD(one, v, v)
+		build.VPSRAD(operand.U8(1), v, v)
+		build.VPMAXSD(low, v, v)
+		build.VPMINSD(high, v, v)
+
+		build.VPABSD(slope, slope)
+		build.VPSUBD(usual, slope, slope)
+		build.VPSRAVD(memory, slope, slope)
+		build.VPADDD(slope, usual, usual)
+		build.VMOVDQU(usual, mem(usuals, 0))
+
+		build.VPMULLD(rate, v, v)
+		build.VPSRAD(operand.U8(8), v, v)
+		build.VPSUBD(v, fine, fine)
+		build.VPMAXSD(least, fine, fine)
+		build.VPMINSD(greatest, fine, fine)
+		build.VMOVDQU(fine, mem(fines, 0))
+		build.VPSRAD(operand.U8(12), fine, fine)
+		build.VEXTRACTI128(operand.U8(1), fine, v.AsX())
+		build.VPACKSSDW(v.AsX(), fine.AsX(), v.AsX())
+		build.VMOVDQU(v.AsX(), mem(weights, 0))
+		build.ADDQ(operand.U8(vecBytes/2), weights)
+		for _, r := range []reg.Register{fines, usuals, slopes} {
+			build.ADDQ(operand.U8(vecBytes), r)
+		}
 	})
 	build.VZEROUPPER()
 	build.RET()

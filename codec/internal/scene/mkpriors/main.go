@@ -9,6 +9,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"image"
@@ -50,7 +51,11 @@ func run(args []string) error {
 		}
 		m.folders = append(m.folders, f)
 	}
-	return os.WriteFile(args[0], scene.Train(pictures, m.newRun), 0o600)
+	data, err := binary.Append(nil, binary.LittleEndian, scene.Train(pictures, m.newRun))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(args[0], data, 0o600)
 }
 
 type folder struct {
