@@ -8,6 +8,10 @@ type View struct {
 	*Raster
 	Model ColourModel
 	Alpha bool // the last channel is opacity
+	// Premultiplied says that the other channels are scaled by it already.
+	Premultiplied bool
+	// Planes, if set, hold one channel each, and Raster is the first.
+	Planes []*Raster
 	// Palette, if set, holds the red, green and blue of each sample.
 	Palette [][3]uint8
 

@@ -62,7 +62,7 @@ func open(file *io.SectionReader, side int, mem *container.Allowance) (*source, 
 	case string(head[:4]) == "GIF8":
 		return decode(file, mem, gif.DecodeConfig, gif.Decode)
 	case string(head[:4]) == "RIFF" && string(head[8:]) == "WEBP":
-		return decode(file, mem, webp.DecodeConfig, webp.Decode)
+		return decode(file, mem, webp.DecodeConfig, decodeWebP)
 	case string(head[:4]) == "\x89PNG":
 		return decode(file, mem, png.DecodeConfig, png.Decode)
 	}
@@ -76,6 +76,27 @@ func open(file *io.SectionReader, side int, mem *container.Allowance) (*source, 
 		return fromJPEG(v, side, mem)
 	}
 	return fromTiles(v, side, mem)
+}
+
+// decodeWebP widens a lossy picture's samples from the range of video, which the library takes for that of JPEG.
+func decodeWebP(r io.Reader) (image.Image, error) {
+	m, err := webp.Decode(r)
+	planes, _ := m.(*image.YCbCr)
+	if translucent, ok := m.(*image.NYCbCrA); ok {
+		planes = &translucent.YCbCr
+	}
+	if err != nil || planes == nil {
+		return m, err
+	}
+	widen := func(plane, levels []uint8) {
+		for i, v := range plane {
+			plane[i] = levels[v]
+		}
+	}
+	widen(planes.Y, linear(16, 235, 255))
+	widen(planes.Cb, linear(16, 240, 255))
+	widen(planes.Cr, linear(16, 240, 255))
+	return m, nil
 }
 
 // decode reads a whole image with a library.

@@ -115,6 +115,22 @@ func TestColours(t *testing.T) {
 	shows(t, "transparent", transparent, image.Pt(64, 10), white)
 }
 
+// ImageMagick wrote these from quarters, and made the TIFFs half transparent.
+func TestColoursOfAnotherEncoder(t *testing.T) {
+	pale := func(c color.RGBA) color.RGBA { return color.RGBA{c.R/2 + 127, c.G/2 + 127, c.B/2 + 127, 255} }
+	for name, want := range map[string][]color.RGBA{
+		"lossy.webp":        {red, green, blue, white},
+		"premultiplied.tif": {pale(red), pale(green), pale(blue), white},
+		"cmyk-alpha.tif":    {pale(red), pale(green), pale(blue), white},
+	} {
+		file, err := os.ReadFile("testdata/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		shows(t, name, file, image.Pt(64, 32), want...)
+	}
+}
+
 func TestOrientations(t *testing.T) {
 	plain := jpegOf(t, quarters(200, 100))
 	for orientation, want := range [][]color.RGBA{

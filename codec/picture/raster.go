@@ -7,10 +7,16 @@ import (
 	"github.com/edged/edged/codec/container"
 )
 
+const maxChannels = 5 // four inks and opacity
+
 func fromRaster(v *container.View) *source {
 	r, width := v.Raster, v.Width
 	levels := linear(0, r.Max(), r.Max())
-	if r.Depth > 8 && (r.Channels == 1 || v.Model == container.Mosaic) {
+	channels, at := r.Channels, func(i, c int) uint16 { return r.At(i + c) }
+	if v.Planes != nil {
+		channels, at = min(len(v.Planes), maxChannels), func(i, c int) uint16 { return v.Planes[c].At(i) }
+	}
+	if r.Depth > 8 && (channels == 1 || v.Model == container.Mosaic) {
 		levels = stretch(r.Max(), len(r.Pix16), r.At)
 	}
 	if v.Model == container.YCbCr422 {
@@ -21,17 +27,21 @@ func fromRaster(v *container.View) *source {
 		if v.Palette != nil {
 			return v.Palette[r.At(i)]
 		}
-		var samples [4]uint8
-		for c := range r.Channels {
-			samples[c] = levels[r.At(i+c)]
+		var samples [maxChannels]uint8
+		for c := range channels {
+			samples[c] = levels[at(i, c)]
 		}
 		if v.Model == container.YCbCr422 {
 			return toRGB(container.YCbCr, []uint8{samples[x%2], samples[2], samples[3]})
 		}
-		rgb := toRGB(v.Model, samples[:r.Channels])
-		if alpha := int(samples[r.Channels-1]); v.Alpha {
+		rgb := toRGB(v.Model, samples[:min(channels, 4)])
+		if alpha := int(samples[channels-1]); v.Alpha {
+			weight := alpha
+			if v.Premultiplied {
+				weight = 255
+			}
 			for c, level := range rgb {
-				rgb[c] = uint8(int(level)*alpha/255 + 255 - alpha)
+				rgb[c] = uint8(min(int(level)*weight/255+255-alpha, 255))
 			}
 		}
 		return rgb

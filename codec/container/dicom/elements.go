@@ -71,8 +71,7 @@ func hasPreamble(head []byte) bool {
 	return len(head) >= preambleSize && strings.HasPrefix(string(head[preambleSize:]), magic)
 }
 
-// readDataSet walks to the first byte of the top-level pixel data, and reads no further.
-func readDataSet(r io.Reader) (*dataSet, error) {
+func readMeta(r io.Reader) (*scanner, *dataSet) {
 	s := &scanner{in: bufio.NewReader(r)}
 	if head, _ := s.in.Peek(preambleSize + len(magic)); hasPreamble(head) {
 		s.skip(int64(len(head)))
@@ -82,6 +81,12 @@ func readDataSet(r io.Reader) (*dataSet, error) {
 		t, _, size := s.element(binary.LittleEndian, true)
 		s.value(d, t, size)
 	}
+	return s, d
+}
+
+// readDataSet walks to the first byte of the top-level pixel data, and reads no further.
+func readDataSet(r io.Reader) (*dataSet, error) {
+	s, d := readMeta(r)
 	if err := d.chooseSyntax(s); err != nil {
 		return nil, err
 	}

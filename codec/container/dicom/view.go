@@ -1,10 +1,12 @@
 package dicom
 
 import (
-	"bytes"
+	"compress/flate"
+	"errors"
 	"io"
 
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/container/internal/jpegls"
 	"github.com/edged/edged/codec/container/jpeg"
 	"github.com/edged/edged/codec/container/nest"
 )
@@ -16,6 +18,11 @@ var colourModels = map[string]container.ColourModel{
 // View implements container.Viewer. It reads only the first frame.
 func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container.View, error) {
 	d, err := readDataSet(io.NewSectionReader(file, 0, file.Size()))
+	if errors.Is(err, errCompressed) {
+		if file, err = inflate(file, mem); err == nil {
+			d, err = readDataSet(io.NewSectionReader(file, 0, file.Size()))
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -41,6 +48,22 @@ func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container
 	return v, nil
 }
 
+// inflate returns the elements that follow the meta group of a deflated file.
+func inflate(file *io.SectionReader, mem *container.Allowance) (*io.SectionReader, error) {
+	s, _ := readMeta(io.NewSectionReader(file, 0, file.Size()))
+	open := func() io.Reader { return flate.NewReader(io.NewSectionReader(file, s.offset, file.Size()-s.offset)) }
+	var size int64
+	for counting, n := open(), int64(1); n > 0; size += n {
+		n, _ = io.CopyN(io.Discard, counting, 1<<20) // a file that is cut short may still hold its first frame
+		if err := mem.Take(n); err != nil {
+			return nil, err
+		}
+	}
+	elements := make([]byte, size)
+	_, err := io.ReadFull(open(), elements)
+	return container.InMemory(elements), err
+}
+
 // colour returns an entry of a palette of 256 words.
 func (d *dataSet) colour(i int) (r, g, b int) {
 	level := func(t tag) int { return int(d.order.Uint16(d.values[t][2*i:]) >> 8) }
@@ -57,19 +80,30 @@ func (d *dataSet) viewCompressed(v *container.View, file *io.SectionReader, mem 
 		return errNoPixels
 	}
 	frame, rle := nest.Open(file, all[0]), d.rle()
-	var format container.Format = jpeg.Lossless{Signed: rle.signed}
-	switch syntax := d.values[transferSyntax]; {
-	case isRLE:
-		format = rle
-	case bytes.HasPrefix(syntax, []byte("1.2.840.10008.1.2.4.50")), bytes.HasPrefix(syntax, []byte("1.2.840.10008.1.2.4.51")):
+	split := func(format container.Format) (*container.Raster, error) {
+		p, err := format.Split(frame, container.Options{}, mem)
+		if _, tooLarge := errors.AsType[*container.TooLargeError](err); tooLarge {
+			return nil, err
+		} else if err != nil {
+			return nil, errCompressed
+		}
+		return p.Rasters[0], nil
+	}
+	switch d.text(transferSyntax) {
+	case rleSyntax:
+		v.Raster, err = split(rle)
+	case "1.2.840.10008.1.2.4.50", "1.2.840.10008.1.2.4.51":
 		v.JPEGs = []container.Tile{{File: frame}}
 		return nil
+	case "1.2.840.10008.1.2.4.80", "1.2.840.10008.1.2.4.81":
+		v.Raster, err = jpegls.Decode(frame, rle.signed, mem)
+	default:
+		v.Raster, err = split(jpeg.Lossless{Signed: rle.signed})
 	}
-	p, err := format.Split(frame, container.Options{}, mem)
 	if err != nil {
-		return errCompressed
+		return err
 	}
-	if v.Raster = p.Rasters[0]; d.text(photometric) == "PALETTE COLOR" && v.Depth == 8 && d.palette() != nil {
+	if d.text(photometric) == "PALETTE COLOR" && v.Depth == 8 && d.palette() != nil {
 		for i := range 256 {
 			r, g, b := d.colour(i)
 			v.Palette = append(v.Palette, [3]uint8{uint8(r), uint8(g), uint8(b)})

@@ -45,7 +45,12 @@ func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container
 		return nil, err
 	}
 	kind := d.number(tagExtraSamples, 0)
-	v.Raster, v.Alpha = p.rasters[0], kind != 0 && p.samples == p.colours+1 && p.samples <= 4
+	v.Raster, v.Alpha, v.Premultiplied = p.rasters[0], kind != 0 && p.samples == p.colours+1, kind == 1
+	if len(p.rasters) > 1 {
+		if v.Planes = p.rasters; !v.Alpha {
+			v.Planes = p.rasters[:min(max(p.colours, 1), len(p.rasters))]
+		}
+	}
 	if palette, n := p.layout.Palette, int64(1)<<p.layout.Bits; palette != nil {
 		v.Palette = palette.Colours(int(n), func(i int) (r, g, b int) {
 			level := func(c int64) int { return int(uint16(d.at(tagColourMap, c*n+int64(i), 0)) >> 8) }
