@@ -25,6 +25,7 @@ func (s *scene) testBrowser(t *testing.T) {
 func (s *scene) healthLeads(_ *testing.T, b *browser) {
 	b.sees("main > :first-child", "Files from greedy are refused for lack of room")
 	b.sees("#health", markup)
+	b.sees("#totals", "of 500 MB")
 	b.sees("#health", "camera: the lens is wet")
 	b.until("document.title", "(4) "+s.site.Load().machine+" · edged")
 	b.click("#tabs a", "Gateways")
@@ -114,6 +115,11 @@ func (s *scene) keyboard(t *testing.T, b *browser) {
 	})
 	b.press("Escape")
 	b.until(focused, "053.pgm")
+
+	b.press("Enter")
+	b.until(`$("#viewer").open`, true)
+	b.do("history.back()")
+	b.until(`$("#viewer").open`, false)
 }
 
 func (s *scene) filesStayInert(_ *testing.T, b *browser) {

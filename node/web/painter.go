@@ -15,15 +15,14 @@ import (
 )
 
 const (
-	thumbnailSide, thumbnailQuality = 320, 80
-	keptThumbnails                  = 4 * pageFiles
+	thumbnailSide  = 320
+	keptThumbnails = 4 * pageFiles
 
 	// smallMemory is tried first, so that most thumbnails need not wait for a large delivery.
 	smallMemory = 16 << 20
 
-	largestSide = 65_000  // of a JPEG
-	tiledSide   = 1500    // for a mosaic of JPEGs that does not fit in memory whole
-	largestPNG  = 4 << 20 // pixels
+	largestSide = 65_000 // of a JPEG
+	tiledSide   = 1500   // for a mosaic of JPEGs that does not fit in memory whole
 )
 
 // A painter draws one picture at a time, so that the page cannot crowd out
@@ -55,9 +54,8 @@ func (p *painter) thumbnail(ctx context.Context, seq uint64, file *io.SectionRea
 		if drawn, known = p.thumbnails[seq]; known {
 			return
 		}
-		encode := func(m image.Image) []byte { return asJPEG(m, thumbnailQuality) }
-		if drawn, tooLarge = p.draw(ctx, file, thumbnailSide, smallMemory, encode); tooLarge {
-			drawn, _ = p.draw(ctx, file, thumbnailSide, picture.Memory, encode)
+		if drawn, tooLarge = p.draw(ctx, file, thumbnailSide, smallMemory, small); tooLarge {
+			drawn, _ = p.draw(ctx, file, thumbnailSide, picture.Memory, small)
 		}
 		if drawn == nil && ctx.Err() != nil {
 			return
@@ -73,35 +71,36 @@ func (p *painter) thumbnail(ctx context.Context, seq uint64, file *io.SectionRea
 
 // full draws a picture at its own size, or as large as memory allows.
 func (p *painter) full(ctx context.Context, file *io.SectionReader) (drawn []byte) {
-	encode := func(m image.Image) []byte {
-		if size := m.Bounds().Size(); size.X*size.Y > largestPNG {
-			return asJPEG(m, 92)
-		}
-		var b bytes.Buffer
-		_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, m) // a buffer cannot fail
-		return b.Bytes()
-	}
 	p.inTurn(ctx, func() {
 		var tooLarge bool
-		if drawn, tooLarge = p.draw(ctx, file, largestSide, picture.Memory, encode); tooLarge {
-			drawn, _ = p.draw(ctx, file, tiledSide, picture.Memory, encode)
+		if drawn, tooLarge = p.draw(ctx, file, largestSide, picture.Memory, large); tooLarge {
+			drawn, _ = p.draw(ctx, file, tiledSide, picture.Memory, large)
 		}
 	})
 	return drawn
 }
 
-func (p *painter) draw(ctx context.Context, file *io.SectionReader, side int, memory int64, encode func(image.Image) []byte) (drawn []byte, tooLarge bool) {
+func (p *painter) draw(ctx context.Context, file *io.SectionReader, side int, memory int64, e encoding) (drawn []byte, tooLarge bool) {
 	_ = p.budget.Lend(ctx, memory, func(memory int64) { // it fails only if the browser has left
 		m, err := picture.Draw(file, side, memory)
 		if _, tooLarge = errors.AsType[*container.TooLargeError](err); err == nil {
-			drawn = encode(m)
+			drawn = e.encode(m)
 		}
 	})
 	return drawn, tooLarge
 }
 
-func asJPEG(m image.Image, quality int) []byte {
-	var b bytes.Buffer
-	_ = jpeg.Encode(&b, m, &jpeg.Options{Quality: quality}) // a buffer cannot fail, and the sides are within its limit
+// An encoding is PNG up to so many pixels, and then JPEG.
+type encoding struct{ pngPixels, quality int }
+
+var small, large = encoding{128 * 128, 80}, encoding{4 << 20, 92}
+
+func (e encoding) encode(m image.Image) []byte {
+	var b bytes.Buffer // which cannot fail, and the sides are within both formats' limits
+	if size := m.Bounds().Size(); size.X*size.Y > e.pngPixels {
+		_ = jpeg.Encode(&b, m, &jpeg.Options{Quality: e.quality})
+	} else {
+		_ = (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&b, m)
+	}
 	return b.Bytes()
 }

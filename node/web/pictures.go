@@ -14,6 +14,9 @@ import (
 	"github.com/edged/edged/storage/inbox"
 )
 
+// largestStandIn is the size up to which a file is its own thumbnail, if only a browser can decode it.
+const largestStandIn = 2 << 20
+
 // withFile opens the arrival that a request names.
 func (s *Site) withFile(serve func(http.ResponseWriter, *http.Request, inbox.Arrival, *io.SectionReader)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -60,6 +63,9 @@ func browserImage(file io.ReaderAt) (contentType string, ok bool) {
 	const pngDepth = 24 // its offset
 	head := make([]byte, 32)
 	_, _ = file.ReadAt(head, 0) // what is missing matches nothing
+	if string(head[4:12]) == "ftypavif" {
+		return "image/avif", true
+	}
 	contentType = http.DetectContentType(head)
 	if contentType == "image/png" {
 		return contentType, head[pngDepth] <= 8 // deeper samples seldom fill their range, and would look black
@@ -68,7 +74,12 @@ func browserImage(file io.ReaderAt) (contentType string, ok bool) {
 }
 
 func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request, a inbox.Arrival, file *io.SectionReader) {
-	serveDrawn(w, r, s.painter.thumbnail(r.Context(), a.Seq, file))
+	drawn := s.painter.thumbnail(r.Context(), a.Seq, file)
+	if contentType, ok := browserImage(file); ok && drawn == nil && a.Size <= largestStandIn {
+		serveInert(w, r, contentType, file)
+		return
+	}
+	serveDrawn(w, r, drawn)
 }
 
 // serveArriving gives the autoencoder's picture of a file that is still on its way.
@@ -79,7 +90,7 @@ func (s *Site) serveArriving(w http.ResponseWriter, r *http.Request) {
 			continue
 		}
 		if preview, err := a.Preview(r.Context()); err == nil {
-			drawn = asJPEG(preview, thumbnailQuality)
+			drawn = small.encode(preview)
 		}
 	}
 	serveDrawn(w, r, drawn)

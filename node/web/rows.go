@@ -31,14 +31,20 @@ type amount struct {
 }
 
 type nodeRow struct {
-	Name      string  `json:"name"`
-	ID        string  `json:"id"`
-	Free      string  `json:"free,omitzero"`
-	Last      uint64  `json:"last"` // the number of the latest arrival
-	Inbox     *amount `json:"inbox"`
-	Queued    amount  `json:"queued"`
-	Delivered amount  `json:"delivered"`
-	Wire      string  `json:"wire"`
+	Name      string        `json:"name"`
+	ID        string        `json:"id"`
+	Free      string        `json:"free,omitzero"`
+	Last      uint64        `json:"last"` // the number of the latest arrival
+	Inbox     *amount       `json:"inbox"`
+	Queued    amount        `json:"queued"`
+	Delivered amount        `json:"delivered"`
+	Wire      string        `json:"wire"`
+	Allowance *allowanceRow `json:"allowance,omitzero"`
+}
+
+type allowanceRow struct {
+	Used   string `json:"used"`
+	Renews int64  `json:"renews,omitzero"`
 }
 
 type problem struct {
@@ -111,6 +117,9 @@ func (o *observer) rows() (map[string]any, error) {
 	}
 	if free, err := durable.Free(n.DB().Dir()); err == nil {
 		self.Free = size(free)
+	}
+	if a := o.site.service.Allowance(); a != nil {
+		self.Allowance = &allowanceRow{size(a.UsedBytes) + " of " + size(a.Bytes), millis(a.Renews)}
 	}
 	for _, p := range n.Health().List() {
 		rows["problem/"+p.Key] = problem{p.Text, p.Advice}

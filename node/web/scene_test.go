@@ -60,7 +60,7 @@ func newScene(t *testing.T) *scene {
 		o.Listener, err = net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
 		o.Dial = func(context.Context, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED }
-		o.Config.InboxQuota = 1 << 20
+		o.Config.InboxQuota, o.Config.Allowance = 1<<20, 500e6
 		fillInbox(t, filepath.Join(o.Dir, "inbox"))
 	})
 	s := serve(t, office)

@@ -130,7 +130,7 @@ func TestStreamHasOnlyChanges(t *testing.T) {
 func (s *scene) testMetrics(t *testing.T) {
 	metrics := s.request(t, "GET", s.server.URL+"/metrics", "").body
 	for _, want := range []string{
-		`edged_inbox_files 115`, `edged_queued_files{peer="away"} 20`, `edged_queued_bytes{peer="away"} 120`,
+		`edged_inbox_files 118`, `edged_queued_files{peer="away"} 20`, `edged_queued_bytes{peer="away"} 120`,
 		`edged_delivered_files_total{peer="camera"} 1`, `edged_peer_connected{peer="camera"} 1`, `edged_peer_evicted{peer="away"} 0`,
 		`edged_problems 3`, `edged_problem{kind="watch"} 1`,
 	} {

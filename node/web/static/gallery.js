@@ -11,9 +11,15 @@ const cursors = ["before", "after", "until"];
 // view is what is shown: a folder, a place in it, and how the inbox stood when its page was fetched.
 let view = {};
 let folders = {};
+let turning = false; // the address changes because a step has crossed a page's end
 
 const link = (folder, cursor = {}) => `#${new URLSearchParams({ tab: "pictures", ...folder && { in: folder }, ...cursor })}`;
 const within = name => view.folder ? `${view.folder}/${name}` : name;
+
+export function moved() {
+  if (!turning) viewer.close();
+  turning = false;
+}
 
 export function draw(place, node) {
   show(byId("arriving"), all("arriving").map(arriving));
@@ -140,6 +146,7 @@ function go(index) {
     else tiles()[index].focus();
   } else if (files.length && turns()[index < 0 ? "Newer" : "Older"]) {
     view.next = index;
+    turning = true;
     location.hash = turns()[index < 0 ? "Newer" : "Older"];
   }
 }

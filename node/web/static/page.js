@@ -41,5 +41,8 @@ function draw() {
   else show(byId(tab), sections[tab]());
 }
 
-addEventListener("hashchange", draw);
+addEventListener("hashchange", () => {
+  gallery.moved();
+  draw();
+});
 follow(draw);

@@ -72,6 +72,7 @@ export function totals(node) {
     node.inbox?.files && ["Inbox", count(node.inbox.files, "file"), node.inbox.size],
     node.queued.files && ["Queued", count(node.queued.files, "file"), node.queued.size],
     node.delivered.files && ["Delivered", count(node.delivered.files, "file"), `${node.delivered.size}, sent as ${node.wire}`],
+    node.allowance && ["Allowance", node.allowance.used, node.allowance.renews && `renews ${new Date(node.allowance.renews).toLocaleDateString(undefined, { dateStyle: "medium" })}`],
     node.free && ["Disk", `${node.free} free`],
     peers.length && ["Peers", `${peers.length}`, `${peers.filter(p => p.state === "connected").length} connected`],
   ].filter(Boolean).map(([label, figure, detail]) => html("div", { class: "card", "data-key": label },

@@ -6,6 +6,7 @@ const dialog = byId("viewer"), stage = byId("stage");
 let shown;
 
 export const isOpen = () => dialog.open;
+export const close = () => dialog.close();
 
 export function open(file, { newer, older }) {
   byId("newer").setAttribute("aria-disabled", !newer);
@@ -56,7 +57,7 @@ export function start({ step, closed }) {
   byId("newer").onclick = () => step(-1);
   byId("older").onclick = () => step(1);
   byId("zoom").onclick = () => zoom();
-  byId("close").onclick = () => dialog.close();
+  byId("close").onclick = close;
   dialog.onclose = () => {
     if (dialog.open) return; // the event comes late, and another picture has been opened
     clear();
