@@ -330,3 +330,23 @@ func TestTheOwnerGetsNoFileFromOutsideManaged(t *testing.T) {
 		t.Error("the watches outlast what allowed them")
 	}
 }
+
+func TestASpentAllowanceIsRaisedFromAfar(t *testing.T) {
+	w := newSite(t)
+	hub, c := w.member("hub", "hubs"), w.camera("cam")
+	w.settle(c.gateway)
+	w.configure("@cameras", `allowance = "20 MB"`)
+	w.awaitHealth(c.gateway, "has an allowance", func(h monitor.Gateway) bool { return h.Report.GetAllowance() == 20e6 })
+	must(t, c.Allowance().SetUsed(19.5e6))
+	w.awaitProblem(c.gateway, "allowance")
+	job := c.send(hub, "picture", noise(1, 2000))
+	reaches(t, job, queue.Waiting)
+
+	c.stop()
+	w.configure("cam", `allowance = "40 MB"`)
+	c.start()
+	c.drain()
+	w.awaitHealth(c.gateway, "is well again", func(h monitor.Gateway) bool {
+		return h.Report.GetAllowance() == 40e6 && len(h.Report.GetProblems()) == 0
+	})
+}
