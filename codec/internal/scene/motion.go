@@ -94,7 +94,7 @@ func (m *motion) search(p *plane) {
 		for moved := least > 0; moved; {
 			from := best
 			moved = false
-			for _, step := range [...][2]int8{{1, 0}, {-1, 0}, {0, 1}, {0, -1}, {2, 2}, {-2, 2}, {2, -2}, {-2, -2}} {
+			for _, step := range [...][2]int8{{1, 0}, {-1, 0}, {0, 1}, {0, -1}, {2, 0}, {-2, 0}, {0, 2}, {0, -2}, {2, 2}, {-2, 2}, {2, -2}, {-2, -2}} {
 				moved = try([2]int8{from[0] + step[0], from[1] + step[1]}) || moved
 			}
 		}
