@@ -19,6 +19,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/consumer"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/fetch"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/link"
@@ -27,6 +28,7 @@ import (
 	"github.com/edged/edged/node/monitor"
 	"github.com/edged/edged/node/notice"
 	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/preview"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/settings"
 	"github.com/edged/edged/node/target"
@@ -85,6 +87,7 @@ type Node struct {
 	fleet     *fleet.Fleet
 	watcher   *watch.Watcher
 
+	offers  *fetch.Fetcher
 	flushes *flushes
 	closing chan struct{}
 	wg      sync.WaitGroup
@@ -141,6 +144,7 @@ func (n *Node) start() {
 	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
+	n.wg.Go(n.offers.Resume)
 	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)
 	n.fleet.Start(n.queue.Auditing)
 	n.targets.Start(n.queue)
@@ -184,8 +188,9 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.models = models.New(n.db)
+	previews := preview.NewStore(n.db, cfg.InboxQuota)
 	n.exchange = delivery.New(delivery.Options{
-		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Allowance: n.allowance, Config: cfg, Log: opt.Log,
+		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
@@ -216,6 +221,10 @@ func (n *Node) open() (err error) {
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
 		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets,
 	})
+	if err != nil {
+		return err
+	}
+	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Release: n.queue.Release})
 	if err != nil {
 		return err
 	}
@@ -337,6 +346,9 @@ func (n *Node) Inbox() *inbox.Inbox { return n.inbox }
 
 // Consumers returns the places of the programs that handle arrivals.
 func (n *Node) Consumers() *consumer.Store { return n.consumers }
+
+// Offers returns the previews that peers have sent in place of files.
+func (n *Node) Offers() *fetch.Fetcher { return n.offers }
 
 // Models returns the site models.
 func (n *Node) Models() *models.Store { return n.models }

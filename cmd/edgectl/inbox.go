@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/edged/edged/codec"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -20,10 +21,16 @@ func (a *app) inboxCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&req.Follow, "follow", "f", false, "go on, and print each new arrival")
 	cmd.Flags().Uint64Var(&req.Since, "since", 0, "only arrivals after number `N`")
 	cmd.Flags().BoolVar(&req.Batches, "batches", false, "only the manifests of batches, each of which says that its folder is complete")
+	previews := cmd.Flags().Bool("previews", false, "list the previews whose originals have not come, instead")
+	cmd.MarkFlagsMutuallyExclusive("previews", "follow")
+	cmd.MarkFlagsMutuallyExclusive("previews", "since")
 	cmd.RunE = a.call(func(ctx context.Context, c client, _ []string) error {
+		if *previews {
+			return a.listPreviews(ctx, c)
+		}
 		if req.Follow {
 			err := eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {
-				return a.print(f, "%d  %s  %s  %s  %s", f.Seq, localTime(f.Time), f.Peer, size(f.Bytes), f.Path)
+				return a.print(f, "%d  %s  %s  %s  %s", f.Seq, localTime(f.Time), f.Peer, markedSize(f), f.Path)
 			})
 			if ctx.Err() != nil {
 				return nil // Ctrl-C is how following ends
@@ -39,19 +46,31 @@ func (a *app) inboxCommand() *cobra.Command {
 		}
 		return printList(a, arrivals, "No arrivals.", []string{"N", "ARRIVED", "PEER", "SIZE", "PATH"},
 			func(f *adminv1.Arrival) []string {
-				return []string{fmt.Sprint(f.Seq), localTime(f.Time), f.Peer, size(f.Bytes), f.Path}
+				return []string{fmt.Sprint(f.Seq), localTime(f.Time), f.Peer, markedSize(f), f.Path}
 			})
 	})
 	cmd.AddCommand(a.inboxRemoveCommand())
 	return cmd
 }
 
+// markedSize says so if a file is not its sender's own bytes.
+func markedSize(f *adminv1.Arrival) string {
+	if f.Fidelity == "" || f.Fidelity == codec.Exact.String() { // an index that was rebuilt does not know
+		return size(f.Bytes)
+	}
+	return fmt.Sprintf("%s, lossy (%s)", size(f.Bytes), f.Fidelity)
+}
+
 func (a *app) inboxRemoveCommand() *cobra.Command {
-	return &cobra.Command{
+	var previews bool
+	cmd := &cobra.Command{
 		Use:   "rm N|PATH...",
 		Short: "Delete files or folders from the inbox, by number, by full path or as PEER/NAME",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: a.call(func(ctx context.Context, c client, args []string) error {
+			if previews {
+				return a.removePreviews(ctx, c, args)
+			}
 			var files int64
 			for _, arg := range args {
 				req := &adminv1.RemoveArrivalRequest{Target: &adminv1.RemoveArrivalRequest_Path{Path: arg}}
@@ -67,6 +86,8 @@ func (a *app) inboxRemoveCommand() *cobra.Command {
 			return a.print(map[string]int64{"files": files}, "Removed %s.", plural(files, "file"))
 		}),
 	}
+	cmd.Flags().BoolVar(&previews, "previews", false, "delete previews instead, whose originals then cannot be fetched")
+	return cmd
 }
 
 func eachArrival(ctx context.Context, c client, req *adminv1.ListArrivalsRequest, handle func(*adminv1.Arrival) error) error {

@@ -48,6 +48,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.queueCommand(),
 		a.flushCommand(),
 		a.inboxCommand(),
+		a.fetchCommand(),
 		a.consumeCommand(),
 		a.consumerCommand(),
 		a.exportCommand(),

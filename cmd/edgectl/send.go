@@ -22,6 +22,7 @@ type sendFlags struct {
 	fidelity string
 	maxError *uint32 // nil for the default
 	priority string
+	preview  bool
 	tags     map[string]string
 }
 
@@ -29,10 +30,11 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&f.to, "to", nil, "the `peer`, a fleet's @group, or any@group for one of its members, to send to; repeat it for several")
 	flags.StringVar(&f.fidelity, "fidelity", "exact",
-		"the `mode`: exact (the same bytes), text (text exact, the rest bounded), bounded, or latent (a preview)")
+		"the `mode`: exact (the same bytes), text (text exact, the rest bounded), bounded, or latent (a rough likeness)")
 	maxError := flags.Uint32("max-error", codec.DefaultMaxError, "the most that a sample may change under text and bounded")
 	flags.StringVar(&f.priority, "priority", "normal", "the `level`: urgent, normal or low; a file interrupts those of a lower one")
 	tags := flags.StringArray("tag", nil, "a `KEY=VALUE` that arrives with each file; repeat it for several")
+	flags.BoolVar(&f.preview, "preview", false, `send a small picture, and keep the file queued until the peer runs "edgectl fetch"`)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if len(f.to) == 0 {
 			return usageError(cmd, errors.New(`say where to with --to NAME; "edgectl peer list" shows the names`))

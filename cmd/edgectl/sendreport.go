@@ -33,10 +33,10 @@ type sendReport struct {
 	moving      int                          // open transfers that are not held up
 	latest      map[string]*adminv1.Transfer // updates, which may overtake the answer to a submission
 
-	delivered, skipped, queued, failed int
-	bytes, wireBytes                   int64
-	firstFailure                       string
-	printErr                           error
+	delivered, skipped, offered, queued, failed int
+	bytes, wireBytes                            int64
+	firstFailure                                string
+	printErr                                    error
 }
 
 type openTransfer struct {
@@ -146,7 +146,7 @@ func (r *sendReport) update(t *adminv1.Transfer) {
 }
 
 func settled(t *adminv1.Transfer) bool {
-	return t.Status == admin.Delivered || t.Status == admin.Failed
+	return t.Status == admin.Delivered || t.Status == admin.Failed || t.Status == admin.Offered
 }
 
 // line prints and counts the outcome for one file and peer.
@@ -161,6 +161,9 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		r.skipped++
 		t.Id = cmp.Or(t.EarlierId, t.Id) // under which its receipt is
 		text = "already delivered; --again sends it anyway"
+	case t.Status == admin.Offered:
+		r.offered++
+		text = fmt.Sprintf("preview delivered, %s; %s", size(t.WireBytes), t.Error)
 	case t.Status == admin.Delivered:
 		r.delivered++
 		r.bytes += t.Bytes
@@ -207,7 +210,7 @@ func (r *sendReport) finish() error {
 			r.line(file, o.last)
 		}
 	}
-	total := r.delivered + r.skipped + r.queued + r.failed
+	total := r.delivered + r.skipped + r.offered + r.queued + r.failed
 	if !r.app.json {
 		if total > 1 && r.delivered > 0 {
 			fmt.Printf("%d of %d delivered, %s.\n", r.delivered+r.skipped, total, saving(r.bytes, r.wireBytes))

@@ -46,6 +46,7 @@ func (a *app) statusCommand() *cobra.Command {
 				{"Key", fmt.Sprint("number ", s.KeyCounter)},
 				{"Peers", fmt.Sprintf("%d (%d connected, %d evicted)", s.Peers, s.PeersConnected, s.PeersEvicted)},
 				{"Queued", plural(s.QueuedFiles, "file") + ", " + size(s.QueuedBytes)},
+				{"Offered", plural(s.OfferedFiles, "file") + ", " + size(s.OfferedBytes)},
 				{"Delivered", plural(s.DeliveredFiles, "file") + ", " + saving(s.DeliveredBytes, s.DeliveredWireBytes)},
 				{"Received", plural(s.ReceivedFiles, "file") + ", " + saving(s.ReceivedBytes, s.ReceivedWireBytes)},
 				{"Allowance", describeAllowance(s.Allowance)},

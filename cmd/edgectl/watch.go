@@ -35,7 +35,7 @@ func (a *app) watchAddCommand() *cobra.Command {
 		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
-			Priority: flags.priority, NewestFirst: *newestFirst, Tags: flags.tags,
+			Priority: flags.priority, NewestFirst: *newestFirst, Preview: flags.preview, Tags: flags.tags,
 		}})
 		if err != nil {
 			return err
@@ -61,6 +61,9 @@ func (a *app) watchListCommand() *cobra.Command {
 					order := w.Priority
 					if w.NewestFirst {
 						order += ", newest first"
+					}
+					if w.Preview {
+						w.Fidelity += ", preview first"
 					}
 					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, order, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
 				})

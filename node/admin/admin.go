@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/consumer"
+	"github.com/edged/edged/node/fetch"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -86,6 +87,7 @@ var errorCodes = []struct {
 	{consumer.ErrInvalid, codes.InvalidArgument},
 	{consumer.ErrNotFound, codes.NotFound},
 	{consumer.ErrRunning, codes.FailedPrecondition},
+	{fetch.ErrTooMany, codes.ResourceExhausted},
 	{durable.ErrFull, codes.ResourceExhausted},
 }
 
@@ -138,6 +140,7 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 		res.QueuedFiles += t.Files
 		res.QueuedBytes += t.Bytes
 	}
+	res.OfferedFiles, res.OfferedBytes = n.Queue().Offered()
 	res.InboxFiles, res.InboxBytes, err = n.Inbox().Totals()
 	return res, err
 }

@@ -27,7 +27,7 @@ func (s *Service) Submit(stream submitStream) error {
 	if h == nil {
 		return invalid("the first message must be the header")
 	}
-	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Tags: h.Tags, Body: &upload{stream: stream, declared: h.Bytes}}
+	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Preview: h.Preview, Tags: h.Tags, Body: &upload{stream: stream, declared: h.Bytes}}
 	to, err := s.recipients(h.To)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ const (
 	Sending   = "sending"
 	Waiting   = "waiting"
 	Relayed   = "relayed"
+	Offered   = "offered"
 	Delivered = "delivered"
 	Failed    = "failed"
 )

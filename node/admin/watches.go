@@ -15,7 +15,7 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if w == nil {
 		return nil, invalid("say which folder to watch")
 	}
-	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst, Tags: w.Tags}
+	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst, Preview: w.Preview, Tags: w.Tags}
 	if err := inbox.CheckTags(w.Tags); err != nil {
 		return nil, invalid("%v", err)
 	}
@@ -54,7 +54,7 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Managed: w.Managed, Error: text(w.Problem)}
-	out.Priority, out.NewestFirst = w.Priority.String(), w.NewestFirst
+	out.Priority, out.NewestFirst, out.Preview = w.Priority.String(), w.NewestFirst, w.Preview
 	out.Tags = w.Tags
 	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
 	for _, file := range w.Files {

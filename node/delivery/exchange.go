@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/preview"
 	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
@@ -84,6 +85,7 @@ type Options struct {
 	Inbox     *inbox.Inbox
 	Spool     *spool.Spool
 	Models    *models.Store
+	Previews  *preview.Store
 	Allowance *allowance.Account
 	Config    config.Config
 	Log       *slog.Logger

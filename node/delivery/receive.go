@@ -112,7 +112,7 @@ func (in *incoming) admit() error {
 	case inbox.CheckTags(in.Header.GetTags()) != nil:
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it does not take these tags")
 	}
-	return nil
+	return in.admitOffer()
 }
 
 // rebuiltLimit is the most that the file may take. A lossy image can compress
@@ -312,8 +312,11 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *
 	})
 	SetSamples(r, m.samples.Values)
 	signed := SignReceipt(x.key, in.Scope, r)
+	if err := in.takeOffer(staged, arrival); err != nil {
+		return nil, err
+	}
 	stored, err := staged.Commit(inbox.Delivery{
-		Arrival: arrival, Receipt: marshal(signed), Settled: in.settled(), Members: in.members,
+		ReceiptOnly: in.isPreview(), Arrival: arrival, Receipt: marshal(signed), Settled: in.settled(), Members: in.members,
 		Fingerprint: h.GetFingerprint(), Proof: proof, Once: h.GetFingerprint() != nil && !h.GetAgain(),
 	})
 	if err != nil {

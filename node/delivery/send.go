@@ -122,6 +122,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 		Fingerprint: t.Fingerprint, Again: t.Again, Source: t.coded.source.Source,
 		Tags: t.Tags, Batch: peerv1.BatchRole(t.Batch),
 	}
+	header.Offer = t.offer()
 	if !t.ModTime.IsZero() {
 		header.Modified = new(t.ModTime.UnixNano())
 	}

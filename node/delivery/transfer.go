@@ -44,6 +44,8 @@ type Transfer struct {
 	Fingerprint []byte
 	// Again asks for a copy even if the same bytes lie under the name.
 	Again bool
+	// Offer, if set, is what the peer knows the file's preview by.
+	Offer string
 
 	Name    string
 	ModTime time.Time
@@ -57,8 +59,9 @@ type Transfer struct {
 // from one attempt to the next. One goroutine at a time may use it.
 type Outgoing struct {
 	Transfer
-	x    *Exchange
-	file *spool.Reader
+	x        *Exchange
+	file     *spool.Reader
+	original *uint64 // its size, if file is its preview
 
 	coded     *coded // nil until an attempt needs frames
 	carried   bool   // the attempt goes over a link that is carried

@@ -48,6 +48,8 @@ type Request struct {
 	Priority Priority
 	// NewestFirst sends the file before the earlier ones of its priority.
 	NewestFirst bool
+	// Preview sends a small picture, and keeps the file until Release.
+	Preview bool
 
 	// Tags arrive with the file. Those of a duplicate do not.
 	Tags map[string]string
@@ -90,7 +92,7 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	rec := &record{
 		Version: recordVersion, Name: []byte(r.Name), Queued: q.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: r.Normal(), Secret: make([]byte, seal.SecretSize),
-		Priority: r.Priority, NewestFirst: r.NewestFirst, Borrowed: borrow, Tags: r.Tags, Batch: r.Batch,
+		Priority: r.Priority, NewestFirst: r.NewestFirst, Preview: r.Preview, Borrowed: borrow, Tags: r.Tags, Batch: r.Batch,
 	}
 	rand.Read(rec.Secret)
 	if modified := r.ModTime.UnixNano(); r.ModTime.Equal(time.Unix(0, modified)) { // else none is given, or it does not fit
@@ -119,6 +121,8 @@ func (q *Queue) check(r Request) (senders []*sender, err error) {
 		return nil, fmt.Errorf("%w: name a peer to send it to", ErrInvalid)
 	case r.Name == "" || len(r.Name) > delivery.MaxName:
 		return nil, fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
+	case r.Preview && len(r.Name+delivery.PreviewSuffix) > delivery.MaxName:
+		return nil, fmt.Errorf("%w: its name is too long for a preview", ErrInvalid)
 	case r.Priority < Low || r.Priority > Urgent:
 		return nil, fmt.Errorf("%w: there is no priority %d", ErrInvalid, r.Priority)
 	}
@@ -170,7 +174,7 @@ func (q *Queue) hasName(peer identity.ID, name string) (has bool) {
 }
 
 func (s *sender) checkQuota(queued Totals, size int64) error {
-	if quota := s.q.opt.Config.SpoolQuota; quota > 0 && queued.Bytes+size > quota {
+	if quota := s.q.opt.Config.SpoolQuota; quota > 0 && queued.Bytes+queued.offeredBytes+size > quota {
 		return fmt.Errorf("%w: the files queued for this peer would exceed the spool quota of %d bytes; wait, or cancel some with `edgectl queue`", durable.ErrFull, quota)
 	}
 	return nil
@@ -219,7 +223,7 @@ func (q *Queue) addTo(senders []*sender, draft *spool.Draft, rec *record, r Requ
 			failed.State.Failure = err.Error()
 			jobs[s.peer] = q.newJob(nil, failed.status())
 		case p.job != nil:
-			jobs[s.peer] = q.hurry(p.job, r.Priority)
+			jobs[s.peer] = q.hurry(p.job, r)
 		default:
 			p.to.Transfer = s.ids.issue()
 			defer s.ids.release(p.to.Transfer)
@@ -256,8 +260,11 @@ func (s *sender) reserve(r *row) error {
 
 // hurry acts on a second request for a queued file. Whoever sends a stuck one
 // again has probably mended the cause. If that fails, the job shows why it is stuck.
-func (q *Queue) hurry(j *Job, p Priority) *Job {
-	s := j.Status()
+func (q *Queue) hurry(j *Job, r Request) *Job {
+	s, p := j.Status(), r.Priority
+	if s.State != Delivered && !r.Preview {
+		_, _ = q.Release(s.Peer, s.ID)
+	}
 	if s.State != Delivered && p > s.Priority {
 		_ = q.SetPriority(s.ID, p)
 	}

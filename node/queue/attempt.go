@@ -59,7 +59,7 @@ func (t *task) send(ctx context.Context) error {
 	}
 	// After one miss the source starts afresh, which serves all that were in flight.
 	a.Lane, a.Alone = int(t.row.activeLane()), t.row.State.Misses > 1
-	if err := errors.Join(t.open(), s.ids.describe(id, a)); err != nil {
+	if err := errors.Join(t.open(ctx), s.ids.describe(id, a)); err != nil {
 		return t.learn(err)
 	}
 	if err := t.checkMembers(); err != nil {
@@ -86,7 +86,7 @@ func (t *task) audit(ctx context.Context) error {
 	if t.sender.q.maySend(t.sender.peer) != nil {
 		return delivery.ErrStale // the peer is asked again if it is reinstated
 	}
-	if err := t.open(); err != nil {
+	if err := t.open(ctx); err != nil {
 		return t.learn(err)
 	}
 	out, err := t.outgoing.Conclude(ctx, t.reply, t.row.State.Relayed, t.row.State.Exported)
@@ -98,7 +98,7 @@ func (t *task) audit(ctx context.Context) error {
 }
 
 // open reads the job's spool entry, unless an earlier attempt left it open.
-func (t *task) open() error {
+func (t *task) open(ctx context.Context) error {
 	if t.outgoing != nil {
 		return nil
 	}
@@ -113,7 +113,15 @@ func (t *task) open() error {
 	if err != nil {
 		return errors.Join(err, file.Close())
 	}
-	t.outgoing = opt.Exchange.NewOutgoing(rec.transfer(t.row.Destination, t.row.State), file)
+	transfer := rec.transfer(t.row.Destination, t.row.State)
+	if t.row.Preview {
+		transfer.Offer = t.row.ID
+	}
+	if t.row.previewing() {
+		t.outgoing, err = opt.Exchange.NewPreview(ctx, transfer, file)
+		return err
+	}
+	t.outgoing = opt.Exchange.NewOutgoing(transfer, file)
 	return nil
 }
 
@@ -139,6 +147,8 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 		next := t.row.State
 		next.Relayed = out.Relayed
 		return t.save(next, t.sender.q.commit)
+	case out.Evidence.Proven && t.row.previewing():
+		return t.offer(out)
 	case out.Evidence.Proven:
 		return t.deliver(out)
 	}

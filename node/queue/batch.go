@@ -34,6 +34,8 @@ func (r *Request) checkExtras() error {
 		return errors.New("a batch needs exact fidelity, since its receipt is for the files' own bytes")
 	case slices.ContainsFunc(slices.Collect(maps.Values(r.Via)), Via.ToAny):
 		return errors.New("a batch cannot go to any@GROUP, which may spread its files; name one peer")
+	case r.Preview:
+		return errors.New("a batch is signed for as a whole, so it cannot go by previews")
 	case r.Batch == inbox.Member:
 		return nil
 	}

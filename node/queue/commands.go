@@ -97,7 +97,7 @@ func (s *sender) commandDone(t *task) {
 	slot := t.slot
 	switch {
 	case t.gone:
-	case t.command.hurry && t.err == nil:
+	case t.command.hurry && t.err == nil && !t.row.State.Offered:
 		slot.parked, slot.fresh, slot.failures, slot.notBefore = false, true, 0, time.Time{}
 		s.failures, s.asked = 0, false
 		if t.row.lane() == relayedLane {

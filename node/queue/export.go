@@ -38,8 +38,15 @@ func (q *Queue) Export(ctx context.Context, id string, open func(identity.ID) de
 func (t *task) export(ctx context.Context, session *delivery.Session) error {
 	t.close() // frames that are kept may need a reference
 	defer t.close()
+	if next := t.row.State; t.row.previewing() { // a drive takes the original, which other routes must not pay for
+		next.Offered, next.Fetched, next.Relayed = true, true, 0
+		if err := t.renew(next, t.sender.q.commit); err != nil {
+			return err
+		}
+		t.job.report(Offered, nil)
+	}
 	a := &t.attempt
-	if err := errors.Join(t.open(), t.sender.ids.describe(t.row.State.Transfer, a)); err != nil {
+	if err := errors.Join(t.open(ctx), t.sender.ids.describe(t.row.State.Transfer, a)); err != nil {
 		return err
 	}
 	a.Joined = func() {}

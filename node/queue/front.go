@@ -6,11 +6,12 @@ import (
 )
 
 // Front returns the first n transfers of each of a peer's lanes: the small and
-// the large of each priority, the relayed, the failed and the lost. It reads no others.
+// the large of each priority, the relayed, the failed, the lost and the offered.
+// It reads no others.
 func (q *Queue) Front(peer identity.ID, n int) (front []Status, err error) {
 	var rows []*row
 	err = q.opt.DB.View(func(tx *db.Tx) error {
-		for l := range lostLane + 1 {
+		for l := range offeredLane + 1 {
 			end := len(rows) + n
 			for _, id := range tx.Scan(laneBucket, lanePrefix(peer, l)) {
 				if len(rows) == end {

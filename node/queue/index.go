@@ -49,6 +49,7 @@ type row struct {
 	// Order is the counter of the job's first transfer, which no clock affects.
 	Order       uint64   `json:"order"`
 	NewestFirst bool     `json:"newest,omitzero"`
+	Preview     bool     `json:"preview,omitzero"`
 	Priority    Priority `json:"p,omitzero"`
 	Had         had      `json:"had,omitzero"`
 
@@ -65,7 +66,7 @@ func newRow(e *spool.Entry, r *record, destination int) *row {
 		ID: fmt.Sprintf("%s-%d", e.ID(), destination), At: e.Location, Destination: destination,
 		Shared: e.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Peer: d.Peer, Name: r.Name, Size: e.Size, SHA256: r.SHA256, Queued: r.Queued, Quality: r.Quality,
-		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
+		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Preview: r.Preview, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
 		Tags: r.Tags, Batch: r.Batch, State: jobState{Transfer: d.Transfer},
 	}
 }
@@ -77,7 +78,7 @@ func (r *row) priority() Priority {
 	return r.Priority
 }
 
-func (r *row) large() bool { return r.Size >= delivery.LargeFile }
+func (r *row) large() bool { return r.bytes() >= delivery.LargeFile }
 
 // rank orders the jobs of a lane, lowest first.
 func (r *row) rank() uint64 {
@@ -96,6 +97,8 @@ func (r *row) status() Status {
 	switch {
 	case r.State.Failure != "":
 		s.State, s.Err = Failed, r.State.Failure
+	case r.State.Offered:
+		s.State = Offered
 	case r.State.Relayed != 0:
 		s.State, s.Err = Relayed, errRelayed.Error()
 	}
@@ -110,6 +113,7 @@ const (
 	relayedLane lane = 6 + iota
 	failedLane
 	lostLane
+	offeredLane
 )
 
 func (r *row) lane() lane {
@@ -118,6 +122,8 @@ func (r *row) lane() lane {
 		return lostLane
 	case r.State.Failure != "":
 		return failedLane
+	case r.State.Offered:
+		return offeredLane
 	case r.State.Relayed != 0:
 		return relayedLane
 	}

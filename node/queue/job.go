@@ -37,6 +37,9 @@ func (j *Job) statusLocked() Status {
 			s.State, s.Err = Waiting, d.cause
 		}
 	}
+	if s.State == Offered {
+		s.Err = j.q.offeredCause(s.Peer)
+	}
 	if p, err := j.q.opt.Peers.Get(s.Peer); err == nil {
 		s.PeerName = p.Name
 	}

@@ -12,15 +12,20 @@ import (
 
 // Totals sum up what is in the spool for one peer.
 type Totals struct {
-	Files, Bytes int64
-	borrowed     int64 // files
+	Files, Bytes               int64
+	borrowed                   int64 // files
+	offeredFiles, offeredBytes int64 // beside Files and Bytes
 }
 
 func (t *Totals) add(r *row, sign int64) {
 	if r.At == (spool.Location{}) {
 		return
 	}
-	t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*r.Size
+	if r.State.Offered {
+		t.offeredFiles, t.offeredBytes = t.offeredFiles+sign, t.offeredBytes+sign*r.Size
+	} else {
+		t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*r.Size
+	}
 	if r.Borrowed {
 		t.borrowed += sign
 	}

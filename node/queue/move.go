@@ -50,7 +50,7 @@ func (t *task) move(to *sender) error {
 	defer to.ids.release(id)
 	r.State = jobState{
 		Transfer: id, Moved: &move{to.peer, id.Counter},
-		Fingerprint: r.State.Fingerprint, Priority: r.State.Priority, WireBytes: t.job.Status().WireBytes,
+		Fingerprint: r.State.Fingerprint, Priority: r.State.Priority, Fetched: r.State.Fetched, WireBytes: t.job.Status().WireBytes,
 	}
 	r.followMove()
 	t.close()
@@ -66,7 +66,7 @@ func (t *task) move(to *sender) error {
 	}
 	t.gone = true
 	from.ids.settled(t.row.State.Transfer)
-	from.count(&r, -1)
+	from.count(&t.row, -1)
 	to.count(&r, +1)
 	post(q.ctx, to.added, &slot{job: t.job, row: &r})
 	return nil

@@ -34,6 +34,7 @@ type record struct {
 
 	Priority    Priority `json:"priority,omitzero"`
 	NewestFirst bool     `json:"newest_first,omitzero"`
+	Preview     bool     `json:"preview,omitzero"`
 	Borrowed    bool     `json:"borrowed,omitzero"` // its room came out of min_free
 
 	Tags  map[string]string `json:"tags,omitempty"`
@@ -107,6 +108,8 @@ type jobState struct {
 	Misses      int                 `json:"misses,omitzero"`   // attempts whose reference, or members, the peer lacked
 	Relayed     uint64              `json:"relayed,omitzero"`  // the attempt that a relay holds
 	Exported    uint64              `json:"exported,omitzero"` // the last attempt that went to a drive
+	Offered     bool                `json:"offered,omitzero"`  // the peer has the preview
+	Fetched     bool                `json:"fetched,omitzero"`  // and the original is to follow
 	Failure     string              `json:"failure,omitzero"`
 	Lost        bool                `json:"lost,omitzero"`    // the failure is that the file is gone
 	Settled     bool                `json:"settled,omitzero"` // while other jobs keep the spool file

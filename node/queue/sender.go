@@ -393,6 +393,8 @@ func (s *sender) judgeAttempt(t *task) {
 		if t.job.report(Failed, t.err); t.row.State.Lost {
 			s.q.lost.Raise()
 		}
+	case t.row.State.Offered:
+		t.job.report(Offered, nil)
 	case t.err == nil:
 		t.job.report(Relayed, errRelayed)
 		if s.awaitRelay(t.row.Order); t.stillRelayed && s.session != nil && s.session.Relayed() {

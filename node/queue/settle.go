@@ -29,6 +29,10 @@ func (t *task) save(next jobState, commit committer) error {
 	})
 	if err == nil {
 		t.sender.ids.release(t.row.State.Transfer)
+		if r.State.Offered != t.row.State.Offered {
+			t.sender.count(&r, +1)
+			t.sender.count(&t.row, -1)
+		}
 		t.row = r
 	}
 	return err

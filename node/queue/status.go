@@ -23,10 +23,11 @@ const (
 	Relayed                // a relay holds it for the peer
 	Delivered              // the peer's receipt has passed the audit
 	Failed                 // given up, lost or cancelled; Err says why
+	Offered                // the peer has its preview, and has not asked for it
 )
 
 func (s State) String() string {
-	return [...]string{"queued", "sending", "waiting", "relayed", "delivered", "failed"}[s]
+	return [...]string{"queued", "sending", "waiting", "relayed", "delivered", "failed", "offered"}[s]
 }
 
 // Final reports whether nothing more will happen unless someone asks.

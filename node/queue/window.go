@@ -43,7 +43,7 @@ type slot struct {
 
 func (s *slot) setRow(r *row) {
 	s.row, s.priority, s.large, s.rank = r, r.priority(), r.large(), r.rank()
-	s.bytes, s.newestFirst, s.parked = r.Size, r.NewestFirst, r.lane() >= relayedLane
+	s.bytes, s.newestFirst, s.parked = r.bytes(), r.NewestFirst, r.lane() >= relayedLane
 }
 
 // ready reports whether the job only waits for its turn, so that the index knows all about it.

@@ -41,10 +41,11 @@ type file struct {
 		Delete      bool
 		Priority    string
 		NewestFirst bool `toml:"newest_first"`
+		Preview     bool
 	}
 }
 
-const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority and newest_first"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority, newest_first and preview"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
@@ -80,7 +81,7 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 		s.AllowanceDay = new(int64(cfg.AllowanceDay))
 	}
 	for _, w := range f.Watch {
-		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst}
+		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
 		to, isList := w.To.([]any)
 		if !isList && w.To != nil {
 			to = []any{w.To}
@@ -115,7 +116,7 @@ func checkLimits(s *fleetv1.Settings) error {
 }
 
 func folder(w *fleetv1.Watch) (f watch.Folder, err error) {
-	f = watch.Folder{Path: w.GetPath(), Targets: w.GetTo(), Delete: w.GetDelete(), NewestFirst: w.GetNewestFirst()}
+	f = watch.Folder{Path: w.GetPath(), Targets: w.GetTo(), Delete: w.GetDelete(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview()}
 	for _, target := range f.Targets {
 		if via := queue.Via(target); peers.CheckName(via.Group()) != nil {
 			return f, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)

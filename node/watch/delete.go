@@ -30,7 +30,7 @@ func (f *folder) collectReceipts() {
 			s := job.Status()
 			if s.State == queue.Delivered {
 				file.owed = without(file.owed, job.peer)
-			} else {
+			} else if s.State != queue.Offered { // which must not hold up new files
 				f.awaited[job.peer]++
 			}
 			return s.State == queue.Delivered

@@ -97,7 +97,9 @@ func followTransfers(ctx context.Context, transfers *queue.Subscription, ended w
 		if err != nil {
 			return
 		}
-		if slices.ContainsFunc(changes, func(s queue.Status) bool { return s.State.Final() || s.State == queue.Waiting }) {
+		if slices.ContainsFunc(changes, func(s queue.Status) bool {
+			return s.State.Final() || s.State == queue.Waiting || s.State == queue.Offered
+		}) {
 			ended.Raise()
 		}
 	}

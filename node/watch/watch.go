@@ -54,6 +54,7 @@ type Folder struct {
 
 	Priority    queue.Priority    `json:"priority,omitzero"`
 	NewestFirst bool              `json:"newest_first,omitzero"`
+	Preview     bool              `json:"preview,omitzero"`
 	Tags        map[string]string `json:"tags,omitempty"`
 }
 

@@ -206,6 +206,8 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 		if _, err := f.opt.Peers.Get(peer); err != nil { // a peer that was removed must not hold up the others
 			refusal = cmp.Or(f.recipients.missing[peer], err)
+		} else if job := f.previewed(t.file, peer); job != nil {
+			t.jobs = append(t.jobs, awaited{job, peer})
 		} else {
 			to = append(to, peer)
 		}
@@ -216,7 +218,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
 		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
 		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
-		Latest: true, Move: f.Delete, Tags: f.Tags,
+		Latest: true, Move: f.Delete, Preview: f.Preview, Tags: f.Tags,
 	})
 	if err != nil {
 		return err
@@ -235,9 +237,21 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 	}
 	if len(t.queued) > 0 {
-		t.taken, t.deferred, t.dirty = true, false, !f.Delete
+		t.taken, t.deferred, t.dirty = true, false, !f.Delete || f.Preview
 	}
 	return refusal
+}
+
+// previewed finds the job of a file that an earlier run queued. Such a file may
+// wait for months, and must not be read again at each start.
+func (f *folder) previewed(file *file, peer identity.ID) *queue.Job {
+	if !f.Preview || !f.Delete || !file.isTaken() {
+		return nil
+	}
+	if job := f.opt.Queue.Previewed(peer, f.name(file.rel)); job != nil && file.holds(job.Status().SHA256) {
+		return job
+	}
+	return nil
 }
 
 // without returns a copy of peers that lacks one.

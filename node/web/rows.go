@@ -176,7 +176,7 @@ func gateway(g *adminv1.GatewayHealth, connected bool) gatewayRow {
 
 // transfers picks those that matter most: some that failed, and then what is under way.
 func transfers(front []queue.Status) (list []transfer) {
-	order := []queue.State{queue.Failed, queue.Sending, queue.Waiting, queue.Queued, queue.Relayed}
+	order := []queue.State{queue.Failed, queue.Sending, queue.Waiting, queue.Queued, queue.Relayed, queue.Offered}
 	slices.SortStableFunc(front, func(a, b queue.Status) int {
 		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), cmp.Compare(b.Priority, a.Priority))
 	})

@@ -96,6 +96,8 @@ type Delivery struct {
 	Fingerprint, Proof []byte
 	// Once makes no second copy of a file that lies under its name already.
 	Once bool
+	// ReceiptOnly leaves the file out of the inbox, since it is kept elsewhere.
+	ReceiptOnly bool
 	// Members are the numbers of the files that a manifest lists.
 	Members []uint64
 }
@@ -115,7 +117,7 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 		receiptRecord: receiptRecord{Receipt: d.Receipt, Arrival: a},
 	}
 	finish := in.land
-	if d.Once && in.holds(a) {
+	if d.ReceiptOnly || d.Once && in.holds(a) {
 		if err := in.fs.Remove(s.file.Name()); err != nil {
 			return nil, err
 		}

@@ -102,8 +102,11 @@ type GetStatusResponse struct {
 	ReceivedFiles     int64 `protobuf:"varint,26,opt,name=received_files,json=receivedFiles,proto3" json:"received_files,omitempty"`
 	ReceivedBytes     int64 `protobuf:"varint,27,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
 	ReceivedWireBytes int64 `protobuf:"varint,28,opt,name=received_wire_bytes,json=receivedWireBytes,proto3" json:"received_wire_bytes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Originals that wait to be fetched. They are not among the queued files.
+	OfferedFiles  int64 `protobuf:"varint,29,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
+	OfferedBytes  int64 `protobuf:"varint,30,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetStatusResponse) Reset() {
@@ -286,6 +289,20 @@ func (x *GetStatusResponse) GetReceivedBytes() int64 {
 func (x *GetStatusResponse) GetReceivedWireBytes() int64 {
 	if x != nil {
 		return x.ReceivedWireBytes
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetOfferedFiles() int64 {
+	if x != nil {
+		return x.OfferedFiles
+	}
+	return 0
+}
+
+func (x *GetStatusResponse) GetOfferedBytes() int64 {
+	if x != nil {
+		return x.OfferedBytes
 	}
 	return 0
 }
@@ -1261,7 +1278,9 @@ type SubmitHeader struct {
 	Tags map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// "member" for each file of a folder that is to be a batch. Then "manifest" for their list, which
 	// is named FOLDER.sha256 and has a line for each name, as sha256sum prints it. Needs "exact".
-	Batch         string `protobuf:"bytes,31,opt,name=batch,proto3" json:"batch,omitempty"`
+	Batch string `protobuf:"bytes,31,opt,name=batch,proto3" json:"batch,omitempty"`
+	// Send a small picture, and keep the file queued until the peer asks for it.
+	Preview       bool `protobuf:"varint,9,opt,name=preview,proto3" json:"preview,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1364,6 +1383,13 @@ func (x *SubmitHeader) GetBatch() string {
 		return x.Batch
 	}
 	return ""
+}
+
+func (x *SubmitHeader) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
 }
 
 type SubmitResponse struct {
@@ -2270,6 +2296,272 @@ func (x *RemoveArrivalResponse) GetFiles() int64 {
 	return 0
 }
 
+type ListPreviewsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPreviewsRequest) Reset() {
+	*x = ListPreviewsRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPreviewsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPreviewsRequest) ProtoMessage() {}
+
+func (x *ListPreviewsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPreviewsRequest.ProtoReflect.Descriptor instead.
+func (*ListPreviewsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+type ListPreviewsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Preview       *Preview               `protobuf:"bytes,1,opt,name=preview,proto3" json:"preview,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPreviewsResponse) Reset() {
+	*x = ListPreviewsResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPreviewsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPreviewsResponse) ProtoMessage() {}
+
+func (x *ListPreviewsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPreviewsResponse.ProtoReflect.Descriptor instead.
+func (*ListPreviewsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *ListPreviewsResponse) GetPreview() *Preview {
+	if x != nil {
+		return x.Preview
+	}
+	return nil
+}
+
+type FetchOriginalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is PEER/NAME of a file or a folder, or the path of a preview.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchOriginalsRequest) Reset() {
+	*x = FetchOriginalsRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchOriginalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchOriginalsRequest) ProtoMessage() {}
+
+func (x *FetchOriginalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchOriginalsRequest.ProtoReflect.Descriptor instead.
+func (*FetchOriginalsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *FetchOriginalsRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type FetchOriginalsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	Bytes         int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FetchOriginalsResponse) Reset() {
+	*x = FetchOriginalsResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FetchOriginalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FetchOriginalsResponse) ProtoMessage() {}
+
+func (x *FetchOriginalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FetchOriginalsResponse.ProtoReflect.Descriptor instead.
+func (*FetchOriginalsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *FetchOriginalsResponse) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *FetchOriginalsResponse) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+type RemovePreviewsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in FetchOriginalsRequest.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovePreviewsRequest) Reset() {
+	*x = RemovePreviewsRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovePreviewsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovePreviewsRequest) ProtoMessage() {}
+
+func (x *RemovePreviewsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovePreviewsRequest.ProtoReflect.Descriptor instead.
+func (*RemovePreviewsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *RemovePreviewsRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type RemovePreviewsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovePreviewsResponse) Reset() {
+	*x = RemovePreviewsResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovePreviewsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovePreviewsResponse) ProtoMessage() {}
+
+func (x *RemovePreviewsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovePreviewsResponse.ProtoReflect.Descriptor instead.
+func (*RemovePreviewsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *RemovePreviewsResponse) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
 type AddWatchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Watch         *Watch                 `protobuf:"bytes,1,opt,name=watch,proto3" json:"watch,omitempty"`
@@ -2279,7 +2571,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2291,7 +2583,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2304,7 +2596,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -2323,7 +2615,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2627,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2640,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2366,7 +2658,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2670,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2683,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 type ListWatchesResponse struct {
@@ -2403,7 +2695,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2415,7 +2707,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2428,7 +2720,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2447,7 +2739,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2459,7 +2751,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2472,7 +2764,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2490,7 +2782,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2794,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2807,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 type AddModelRequest struct {
@@ -2528,7 +2820,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2832,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2845,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -2572,7 +2864,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +2876,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +2889,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -2615,7 +2907,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2919,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2932,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 type ListModelsResponse struct {
@@ -2652,7 +2944,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2664,7 +2956,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2677,7 +2969,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2695,7 +2987,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +2999,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +3012,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 type RotateKeyResponse struct {
@@ -2732,7 +3024,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2744,7 +3036,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2757,7 +3049,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -2775,7 +3067,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2787,7 +3079,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2800,7 +3092,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 type BackupResponse struct {
@@ -2812,7 +3104,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2824,7 +3116,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2837,7 +3129,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -2855,7 +3147,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2867,7 +3159,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2880,7 +3172,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{60}
 }
 
 type DismissRepairResponse struct {
@@ -2891,7 +3183,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2903,7 +3195,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2916,7 +3208,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{61}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -2924,7 +3216,7 @@ var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
 const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"\x1aedged/admin/v1/admin.proto\x12\x0eedged.admin.v1\x1a\x1aedged/admin/v1/types.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x9b\x06\n" +
+	"\x10GetStatusRequest\"\xe5\x06\n" +
 	"\x11GetStatusResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x10\n" +
@@ -2951,7 +3243,9 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\tallowance\x18\x19 \x01(\v2\x19.edged.admin.v1.AllowanceR\tallowance\x12%\n" +
 	"\x0ereceived_files\x18\x1a \x01(\x03R\rreceivedFiles\x12%\n" +
 	"\x0ereceived_bytes\x18\x1b \x01(\x03R\rreceivedBytes\x12.\n" +
-	"\x13received_wire_bytes\x18\x1c \x01(\x03R\x11receivedWireBytes\"/\n" +
+	"\x13received_wire_bytes\x18\x1c \x01(\x03R\x11receivedWireBytes\x12#\n" +
+	"\roffered_files\x18\x1d \x01(\x03R\fofferedFiles\x12#\n" +
+	"\roffered_bytes\x18\x1e \x01(\x03R\fofferedBytes\"/\n" +
 	"\x17SetAllowanceUsedRequest\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\"\x1a\n" +
 	"\x18SetAllowanceUsedResponse\"\x96\x02\n" +
@@ -3015,7 +3309,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rSubmitRequest\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.edged.admin.v1.SubmitHeaderH\x00R\x06header\x12\x16\n" +
 	"\x05chunk\x18\x02 \x01(\fH\x00R\x05chunkB\x06\n" +
-	"\x04part\"\x98\x03\n" +
+	"\x04part\"\xb2\x03\n" +
 	"\fSubmitHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -3026,7 +3320,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x05bytes\x18\a \x01(\x03H\x01R\x05bytes\x88\x01\x01\x12\x1a\n" +
 	"\bpriority\x18\b \x01(\tR\bpriority\x12:\n" +
 	"\x04tags\x18\x1e \x03(\v2&.edged.admin.v1.SubmitHeader.TagsEntryR\x04tags\x12\x14\n" +
-	"\x05batch\x18\x1f \x01(\tR\x05batch\x1a7\n" +
+	"\x05batch\x18\x1f \x01(\tR\x05batch\x12\x18\n" +
+	"\apreview\x18\t \x01(\bR\apreview\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -3077,6 +3372,18 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tH\x00R\x04pathB\b\n" +
 	"\x06target\"-\n" +
 	"\x15RemoveArrivalResponse\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\"\x15\n" +
+	"\x13ListPreviewsRequest\"I\n" +
+	"\x14ListPreviewsResponse\x121\n" +
+	"\apreview\x18\x01 \x01(\v2\x17.edged.admin.v1.PreviewR\apreview\"-\n" +
+	"\x15FetchOriginalsRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"D\n" +
+	"\x16FetchOriginalsResponse\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"-\n" +
+	"\x15RemovePreviewsRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\".\n" +
+	"\x16RemovePreviewsResponse\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\x03R\x05files\">\n" +
 	"\x0fAddWatchRequest\x12+\n" +
 	"\x05watch\x18\x01 \x01(\v2\x15.edged.admin.v1.WatchR\x05watch\"?\n" +
@@ -3103,7 +3410,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\xbf\x12\n" +
+	"\x15DismissRepairResponse2\xde\x14\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12e\n" +
 	"\x10SetAllowanceUsed\x12'.edged.admin.v1.SetAllowanceUsedRequest\x1a(.edged.admin.v1.SetAllowanceUsedResponse\x12J\n" +
@@ -3126,7 +3433,10 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"GetReceipt\x12!.edged.admin.v1.GetReceiptRequest\x1a\".edged.admin.v1.GetReceiptResponse\x12[\n" +
 	"\fListArrivals\x12#.edged.admin.v1.ListArrivalsRequest\x1a$.edged.admin.v1.ListArrivalsResponse0\x01\x12\\\n" +
-	"\rRemoveArrival\x12$.edged.admin.v1.RemoveArrivalRequest\x1a%.edged.admin.v1.RemoveArrivalResponse\x12M\n" +
+	"\rRemoveArrival\x12$.edged.admin.v1.RemoveArrivalRequest\x1a%.edged.admin.v1.RemoveArrivalResponse\x12[\n" +
+	"\fListPreviews\x12#.edged.admin.v1.ListPreviewsRequest\x1a$.edged.admin.v1.ListPreviewsResponse0\x01\x12_\n" +
+	"\x0eFetchOriginals\x12%.edged.admin.v1.FetchOriginalsRequest\x1a&.edged.admin.v1.FetchOriginalsResponse\x12_\n" +
+	"\x0eRemovePreviews\x12%.edged.admin.v1.RemovePreviewsRequest\x1a&.edged.admin.v1.RemovePreviewsResponse\x12M\n" +
 	"\bAddWatch\x12\x1f.edged.admin.v1.AddWatchRequest\x1a .edged.admin.v1.AddWatchResponse\x12V\n" +
 	"\vListWatches\x12\".edged.admin.v1.ListWatchesRequest\x1a#.edged.admin.v1.ListWatchesResponse\x12V\n" +
 	"\vRemoveWatch\x12\".edged.admin.v1.RemoveWatchRequest\x1a#.edged.admin.v1.RemoveWatchResponse\x12M\n" +
@@ -3149,7 +3459,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
@@ -3191,118 +3501,132 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*ListArrivalsResponse)(nil),        // 37: edged.admin.v1.ListArrivalsResponse
 	(*RemoveArrivalRequest)(nil),        // 38: edged.admin.v1.RemoveArrivalRequest
 	(*RemoveArrivalResponse)(nil),       // 39: edged.admin.v1.RemoveArrivalResponse
-	(*AddWatchRequest)(nil),             // 40: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),            // 41: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),          // 42: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),         // 43: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),          // 44: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),         // 45: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),             // 46: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),            // 47: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),           // 48: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),          // 49: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),            // 50: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),           // 51: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),               // 52: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),              // 53: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),        // 54: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),       // 55: edged.admin.v1.DismissRepairResponse
-	nil,                                 // 56: edged.admin.v1.SubmitHeader.TagsEntry
-	(*Problem)(nil),                     // 57: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 58: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 59: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 60: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 61: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 62: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 63: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 64: edged.admin.v1.Arrival
-	(*Watch)(nil),                       // 65: edged.admin.v1.Watch
-	(*Model)(nil),                       // 66: edged.admin.v1.Model
+	(*ListPreviewsRequest)(nil),         // 40: edged.admin.v1.ListPreviewsRequest
+	(*ListPreviewsResponse)(nil),        // 41: edged.admin.v1.ListPreviewsResponse
+	(*FetchOriginalsRequest)(nil),       // 42: edged.admin.v1.FetchOriginalsRequest
+	(*FetchOriginalsResponse)(nil),      // 43: edged.admin.v1.FetchOriginalsResponse
+	(*RemovePreviewsRequest)(nil),       // 44: edged.admin.v1.RemovePreviewsRequest
+	(*RemovePreviewsResponse)(nil),      // 45: edged.admin.v1.RemovePreviewsResponse
+	(*AddWatchRequest)(nil),             // 46: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 47: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 48: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 49: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 50: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 51: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 52: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 53: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 54: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 55: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 56: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 57: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 58: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 59: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 60: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 61: edged.admin.v1.DismissRepairResponse
+	nil,                                 // 62: edged.admin.v1.SubmitHeader.TagsEntry
+	(*Problem)(nil),                     // 63: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 64: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 65: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 66: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 67: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 68: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 69: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 70: edged.admin.v1.Arrival
+	(*Preview)(nil),                     // 71: edged.admin.v1.Preview
+	(*Watch)(nil),                       // 72: edged.admin.v1.Watch
+	(*Model)(nil),                       // 73: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	57, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	58, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	63, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	64, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
 	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	59, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	65, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	59, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	59, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	60, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	61, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	59, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	59, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	59, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	59, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	65, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	65, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	67, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	65, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	65, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	65, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	65, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	62, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	56, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
-	63, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	63, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	63, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	64, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	65, // 20: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	65, // 21: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	65, // 22: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	66, // 23: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 24: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	2,  // 25: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
-	5,  // 26: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	7,  // 27: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	9,  // 28: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	11, // 29: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	13, // 30: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	15, // 31: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	17, // 32: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	19, // 33: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	22, // 34: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	24, // 35: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	26, // 36: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	28, // 37: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	30, // 38: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 39: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
-	34, // 40: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	36, // 41: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	38, // 42: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	40, // 43: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	42, // 44: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	44, // 45: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	46, // 46: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	48, // 47: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	50, // 48: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	52, // 49: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	54, // 50: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 51: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 52: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 53: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 54: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 55: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 56: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 57: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 58: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 59: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 60: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 61: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 62: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 63: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 64: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 65: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 66: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
-	35, // 67: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	37, // 68: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	39, // 69: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	41, // 70: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	43, // 71: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	45, // 72: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	47, // 73: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	49, // 74: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	51, // 75: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	53, // 76: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	55, // 77: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	51, // [51:78] is the sub-list for method output_type
-	24, // [24:51] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	68, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	62, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
+	69, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	69, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	69, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	70, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	71, // 20: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
+	72, // 21: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	72, // 22: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	72, // 23: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	73, // 24: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 25: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 26: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	5,  // 27: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	7,  // 28: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	9,  // 29: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	11, // 30: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	13, // 31: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	15, // 32: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	17, // 33: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	19, // 34: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	22, // 35: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	24, // 36: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	26, // 37: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	28, // 38: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	30, // 39: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	32, // 40: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
+	34, // 41: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	36, // 42: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	38, // 43: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	40, // 44: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
+	42, // 45: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
+	44, // 46: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
+	46, // 47: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	48, // 48: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	50, // 49: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	52, // 50: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	54, // 51: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	56, // 52: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	58, // 53: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	60, // 54: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 55: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 56: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 57: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 58: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 59: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 60: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 61: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 62: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 63: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 64: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 65: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 66: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 67: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 68: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 69: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 70: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
+	35, // 71: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	37, // 72: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	39, // 73: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	41, // 74: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
+	43, // 75: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
+	45, // 76: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
+	47, // 77: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	49, // 78: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	51, // 79: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	53, // 80: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	55, // 81: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	57, // 82: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	59, // 83: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	61, // 84: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	55, // [55:85] is the sub-list for method output_type
+	25, // [25:55] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3327,7 +3651,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   57,
+			NumMessages:   63,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -47,6 +47,9 @@ const (
 	AdminService_GetReceipt_FullMethodName          = "/edged.admin.v1.AdminService/GetReceipt"
 	AdminService_ListArrivals_FullMethodName        = "/edged.admin.v1.AdminService/ListArrivals"
 	AdminService_RemoveArrival_FullMethodName       = "/edged.admin.v1.AdminService/RemoveArrival"
+	AdminService_ListPreviews_FullMethodName        = "/edged.admin.v1.AdminService/ListPreviews"
+	AdminService_FetchOriginals_FullMethodName      = "/edged.admin.v1.AdminService/FetchOriginals"
+	AdminService_RemovePreviews_FullMethodName      = "/edged.admin.v1.AdminService/RemovePreviews"
 	AdminService_AddWatch_FullMethodName            = "/edged.admin.v1.AdminService/AddWatch"
 	AdminService_ListWatches_FullMethodName         = "/edged.admin.v1.AdminService/ListWatches"
 	AdminService_RemoveWatch_FullMethodName         = "/edged.admin.v1.AdminService/RemoveWatch"
@@ -105,6 +108,12 @@ type AdminServiceClient interface {
 	ListArrivals(ctx context.Context, in *ListArrivalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListArrivalsResponse], error)
 	// RemoveArrival deletes a file, or a folder's files, from the inbox.
 	RemoveArrival(ctx context.Context, in *RemoveArrivalRequest, opts ...grpc.CallOption) (*RemoveArrivalResponse, error)
+	// ListPreviews streams the previews whose originals have not come, by peer and name.
+	ListPreviews(ctx context.Context, in *ListPreviewsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListPreviewsResponse], error)
+	// FetchOriginals asks peers for files that they have sent previews of. It does not wait for them.
+	FetchOriginals(ctx context.Context, in *FetchOriginalsRequest, opts ...grpc.CallOption) (*FetchOriginalsResponse, error)
+	// RemovePreviews deletes previews. Their originals stay with the peers.
+	RemovePreviews(ctx context.Context, in *RemovePreviewsRequest, opts ...grpc.CallOption) (*RemovePreviewsResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
 	AddWatch(ctx context.Context, in *AddWatchRequest, opts ...grpc.CallOption) (*AddWatchResponse, error)
 	// ListWatches returns the watched folders.
@@ -351,6 +360,45 @@ func (c *adminServiceClient) RemoveArrival(ctx context.Context, in *RemoveArriva
 	return out, nil
 }
 
+func (c *adminServiceClient) ListPreviews(ctx context.Context, in *ListPreviewsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListPreviewsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_ListPreviews_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListPreviewsRequest, ListPreviewsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListPreviewsClient = grpc.ServerStreamingClient[ListPreviewsResponse]
+
+func (c *adminServiceClient) FetchOriginals(ctx context.Context, in *FetchOriginalsRequest, opts ...grpc.CallOption) (*FetchOriginalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FetchOriginalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_FetchOriginals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RemovePreviews(ctx context.Context, in *RemovePreviewsRequest, opts ...grpc.CallOption) (*RemovePreviewsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemovePreviewsResponse)
+	err := c.cc.Invoke(ctx, AdminService_RemovePreviews_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) AddWatch(ctx context.Context, in *AddWatchRequest, opts ...grpc.CallOption) (*AddWatchResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AddWatchResponse)
@@ -413,7 +461,7 @@ func (c *adminServiceClient) RotateKey(ctx context.Context, in *RotateKeyRequest
 
 func (c *adminServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -488,6 +536,12 @@ type AdminServiceServer interface {
 	ListArrivals(*ListArrivalsRequest, grpc.ServerStreamingServer[ListArrivalsResponse]) error
 	// RemoveArrival deletes a file, or a folder's files, from the inbox.
 	RemoveArrival(context.Context, *RemoveArrivalRequest) (*RemoveArrivalResponse, error)
+	// ListPreviews streams the previews whose originals have not come, by peer and name.
+	ListPreviews(*ListPreviewsRequest, grpc.ServerStreamingServer[ListPreviewsResponse]) error
+	// FetchOriginals asks peers for files that they have sent previews of. It does not wait for them.
+	FetchOriginals(context.Context, *FetchOriginalsRequest) (*FetchOriginalsResponse, error)
+	// RemovePreviews deletes previews. Their originals stay with the peers.
+	RemovePreviews(context.Context, *RemovePreviewsRequest) (*RemovePreviewsResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
 	AddWatch(context.Context, *AddWatchRequest) (*AddWatchResponse, error)
 	// ListWatches returns the watched folders.
@@ -570,6 +624,15 @@ func (UnimplementedAdminServiceServer) ListArrivals(*ListArrivalsRequest, grpc.S
 }
 func (UnimplementedAdminServiceServer) RemoveArrival(context.Context, *RemoveArrivalRequest) (*RemoveArrivalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveArrival not implemented")
+}
+func (UnimplementedAdminServiceServer) ListPreviews(*ListPreviewsRequest, grpc.ServerStreamingServer[ListPreviewsResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListPreviews not implemented")
+}
+func (UnimplementedAdminServiceServer) FetchOriginals(context.Context, *FetchOriginalsRequest) (*FetchOriginalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FetchOriginals not implemented")
+}
+func (UnimplementedAdminServiceServer) RemovePreviews(context.Context, *RemovePreviewsRequest) (*RemovePreviewsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemovePreviews not implemented")
 }
 func (UnimplementedAdminServiceServer) AddWatch(context.Context, *AddWatchRequest) (*AddWatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddWatch not implemented")
@@ -926,6 +989,53 @@ func _AdminService_RemoveArrival_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListPreviews_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListPreviewsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).ListPreviews(m, &grpc.GenericServerStream[ListPreviewsRequest, ListPreviewsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListPreviewsServer = grpc.ServerStreamingServer[ListPreviewsResponse]
+
+func _AdminService_FetchOriginals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FetchOriginalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).FetchOriginals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_FetchOriginals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).FetchOriginals(ctx, req.(*FetchOriginalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RemovePreviews_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemovePreviewsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RemovePreviews(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RemovePreviews_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RemovePreviews(ctx, req.(*RemovePreviewsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_AddWatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AddWatchRequest)
 	if err := dec(in); err != nil {
@@ -1131,6 +1241,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_RemoveArrival_Handler,
 		},
 		{
+			MethodName: "FetchOriginals",
+			Handler:    _AdminService_FetchOriginals_Handler,
+		},
+		{
+			MethodName: "RemovePreviews",
+			Handler:    _AdminService_RemovePreviews_Handler,
+		},
+		{
 			MethodName: "AddWatch",
 			Handler:    _AdminService_AddWatch_Handler,
 		},
@@ -1178,6 +1296,11 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ListArrivals",
 			Handler:       _AdminService_ListArrivals_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListPreviews",
+			Handler:       _AdminService_ListPreviews_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -385,7 +385,7 @@ type Transfer struct {
 	// The peer's name.
 	Peer string `protobuf:"bytes,3,opt,name=peer,proto3" json:"peer,omitempty"`
 	// "queued", "sending", "waiting" (an attempt failed and another will follow) or "relayed"
-	// (left with the fleet's broker), and in the end "delivered" or "failed".
+	// (left with the fleet's broker), "offered" (the peer has its preview), and in the end "delivered" or "failed".
 	Status string `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	// Why it is waiting or has failed.
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
@@ -800,7 +800,9 @@ type Watch struct {
 	// The fleet's owner has set it. It is ignored by AddWatch.
 	Managed bool `protobuf:"varint,20,opt,name=managed,proto3" json:"managed,omitempty"`
 	// As in SubmitHeader.
-	Tags          map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tags map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in SubmitHeader.
+	Preview       bool `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -938,6 +940,13 @@ func (x *Watch) GetTags() map[string]string {
 		return x.Tags
 	}
 	return nil
+}
+
+func (x *Watch) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
 }
 
 // WatchedFile is a file that a watch has not sent or deleted.
@@ -1210,6 +1219,94 @@ func (x *Allowance) GetLastsSeconds() int64 {
 	return 0
 }
 
+// Preview stands for a file that a peer keeps until it is asked for.
+type Preview struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Peer  string                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	// These three are the original's.
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Bytes    int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Modified *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=modified,proto3" json:"modified,omitempty"`
+	// Where the small JPEG is, as an absolute path; empty if the file is no image.
+	Path string `protobuf:"bytes,5,opt,name=path,proto3" json:"path,omitempty"`
+	// "offered", "requested", or "gone" if the peer has said that it no longer has the file.
+	State         string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Preview) Reset() {
+	*x = Preview{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Preview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Preview) ProtoMessage() {}
+
+func (x *Preview) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Preview.ProtoReflect.Descriptor instead.
+func (*Preview) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Preview) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *Preview) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Preview) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Preview) GetModified() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Modified
+	}
+	return nil
+}
+
+func (x *Preview) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Preview) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
 var File_edged_admin_v1_types_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_types_proto_rawDesc = "" +
@@ -1300,7 +1397,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x06folder\x18\x0e \x01(\tR\x06folder\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x87\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x04\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1317,7 +1414,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bpriority\x18\f \x01(\tR\bpriority\x12!\n" +
 	"\fnewest_first\x18\r \x01(\bR\vnewestFirst\x12\x18\n" +
 	"\amanaged\x18\x14 \x01(\bR\amanaged\x123\n" +
-	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x1a7\n" +
+	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x12\x18\n" +
+	"\apreview\x18\x0e \x01(\bR\apreview\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -1341,7 +1439,14 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x14\n" +
 	"\x05sends\x18\x03 \x01(\tR\x05sends\x122\n" +
 	"\x06renews\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06renews\x12#\n" +
-	"\rlasts_seconds\x18\x05 \x01(\x03R\flastsSecondsB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\rlasts_seconds\x18\x05 \x01(\x03R\flastsSeconds\"\xa9\x01\n" +
+	"\aPreview\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x126\n" +
+	"\bmodified\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x12\n" +
+	"\x04path\x18\x05 \x01(\tR\x04path\x12\x14\n" +
+	"\x05state\x18\x06 \x01(\tR\x05stateB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_types_proto_rawDescOnce sync.Once
@@ -1355,7 +1460,7 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
@@ -1367,27 +1472,29 @@ var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Model)(nil),                 // 7: edged.admin.v1.Model
 	(*Problem)(nil),               // 8: edged.admin.v1.Problem
 	(*Allowance)(nil),             // 9: edged.admin.v1.Allowance
-	nil,                           // 10: edged.admin.v1.Transfer.TagsEntry
-	nil,                           // 11: edged.admin.v1.Arrival.TagsEntry
-	nil,                           // 12: edged.admin.v1.Watch.TagsEntry
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Preview)(nil),               // 10: edged.admin.v1.Preview
+	nil,                           // 11: edged.admin.v1.Transfer.TagsEntry
+	nil,                           // 12: edged.admin.v1.Arrival.TagsEntry
+	nil,                           // 13: edged.admin.v1.Watch.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	13, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
-	13, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	13, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	10, // 3: edged.admin.v1.Transfer.tags:type_name -> edged.admin.v1.Transfer.TagsEntry
-	13, // 4: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	13, // 5: edged.admin.v1.Arrival.modified:type_name -> google.protobuf.Timestamp
-	11, // 6: edged.admin.v1.Arrival.tags:type_name -> edged.admin.v1.Arrival.TagsEntry
+	14, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
+	14, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	14, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	11, // 3: edged.admin.v1.Transfer.tags:type_name -> edged.admin.v1.Transfer.TagsEntry
+	14, // 4: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	14, // 5: edged.admin.v1.Arrival.modified:type_name -> google.protobuf.Timestamp
+	12, // 6: edged.admin.v1.Arrival.tags:type_name -> edged.admin.v1.Arrival.TagsEntry
 	6,  // 7: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
-	12, // 8: edged.admin.v1.Watch.tags:type_name -> edged.admin.v1.Watch.TagsEntry
-	13, // 9: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	13, // 8: edged.admin.v1.Watch.tags:type_name -> edged.admin.v1.Watch.TagsEntry
+	14, // 9: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
+	14, // 10: edged.admin.v1.Preview.modified:type_name -> google.protobuf.Timestamp
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }
@@ -1402,7 +1509,7 @@ func file_edged_admin_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -370,6 +370,53 @@ func (x *Sighting) GetQuiet() bool {
 	return false
 }
 
+// Originals lists offers by their IDs. Under the topic "fetch v1" they are all
+// that the signer waits for, and under "gone v1" those of them that the signer lacks.
+type Originals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,500.
+	Ids           [][]byte `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Originals) Reset() {
+	*x = Originals{}
+	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Originals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Originals) ProtoMessage() {}
+
+func (x *Originals) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Originals.ProtoReflect.Descriptor instead.
+func (*Originals) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Originals) GetIds() [][]byte {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
 var File_edged_peer_v1_message_proto protoreflect.FileDescriptor
 
 const file_edged_peer_v1_message_proto_rawDesc = "" +
@@ -406,7 +453,9 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\vpicture_age\x18\x03 \x01(\rR\n" +
 	"pictureAge\x12\x14\n" +
 	"\x05usual\x18\x04 \x01(\rR\x05usual\x12\x14\n" +
-	"\x05quiet\x18\x05 \x01(\bR\x05quietB;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\")\n" +
+	"\tOriginals\x12\x10\n" +
+	"\x03ids\x18\x03 \x03(\fR\x03idsJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_edged_peer_v1_message_proto_rawDescOnce sync.Once
@@ -420,12 +469,13 @@ func file_edged_peer_v1_message_proto_rawDescGZIP() []byte {
 	return file_edged_peer_v1_message_proto_rawDescData
 }
 
-var file_edged_peer_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_edged_peer_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_edged_peer_v1_message_proto_goTypes = []any{
-	(*Preamble)(nil), // 0: edged.peer.v1.Preamble
-	(*Health)(nil),   // 1: edged.peer.v1.Health
-	(*Problem)(nil),  // 2: edged.peer.v1.Problem
-	(*Sighting)(nil), // 3: edged.peer.v1.Sighting
+	(*Preamble)(nil),  // 0: edged.peer.v1.Preamble
+	(*Health)(nil),    // 1: edged.peer.v1.Health
+	(*Problem)(nil),   // 2: edged.peer.v1.Problem
+	(*Sighting)(nil),  // 3: edged.peer.v1.Sighting
+	(*Originals)(nil), // 4: edged.peer.v1.Originals
 }
 var file_edged_peer_v1_message_proto_depIdxs = []int32{
 	2, // 0: edged.peer.v1.Health.problems:type_name -> edged.peer.v1.Problem
@@ -449,7 +499,7 @@ func file_edged_peer_v1_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_message_proto_rawDesc), len(file_edged_peer_v1_message_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

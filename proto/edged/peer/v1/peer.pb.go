@@ -41,18 +41,21 @@ const (
 	Ability_ABILITY_TAGS Ability = 16
 	// It answers the bulletin "flush v1".
 	Ability_ABILITY_FLUSH Ability = 64
+	// It keeps previews apart from its inbox, and can ask for their originals.
+	Ability_ABILITY_PREVIEWS Ability = 128
 )
 
 // Enum value maps for Ability.
 var (
 	Ability_name = map[int32]string{
-		0:  "ABILITY_UNSPECIFIED",
-		1:  "ABILITY_STREAM_V2",
-		2:  "ABILITY_RESUME_BY_BYTES",
-		4:  "ABILITY_SHARED_CONTEXT",
-		8:  "ABILITY_REFERENCES",
-		16: "ABILITY_TAGS",
-		64: "ABILITY_FLUSH",
+		0:   "ABILITY_UNSPECIFIED",
+		1:   "ABILITY_STREAM_V2",
+		2:   "ABILITY_RESUME_BY_BYTES",
+		4:   "ABILITY_SHARED_CONTEXT",
+		8:   "ABILITY_REFERENCES",
+		16:  "ABILITY_TAGS",
+		64:  "ABILITY_FLUSH",
+		128: "ABILITY_PREVIEWS",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
@@ -62,6 +65,7 @@ var (
 		"ABILITY_REFERENCES":      8,
 		"ABILITY_TAGS":            16,
 		"ABILITY_FLUSH":           64,
+		"ABILITY_PREVIEWS":        128,
 	}
 )
 
@@ -1343,8 +1347,10 @@ type Header struct {
 	// keeps what it learns from the file, and the stream may need what it learnt before.
 	Source uint32 `protobuf:"fixed32,13,opt,name=source,proto3" json:"source,omitempty"`
 	// For the programs that read the inbox: at most 32, of 1,024 bytes in all.
-	Tags          map[string]string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Batch         BatchRole         `protobuf:"varint,15,opt,name=batch,proto3,enum=edged.peer.v1.BatchRole" json:"batch,omitempty"`
+	Tags  map[string]string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Batch BatchRole         `protobuf:"varint,15,opt,name=batch,proto3,enum=edged.peer.v1.BatchRole" json:"batch,omitempty"`
+	// Set on a preview, and on the original that follows it.
+	Offer         *Offer `protobuf:"bytes,20,opt,name=offer,proto3" json:"offer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1484,6 +1490,69 @@ func (x *Header) GetBatch() BatchRole {
 	return BatchRole_BATCH_ROLE_UNSPECIFIED
 }
 
+func (x *Header) GetOffer() *Offer {
+	if x != nil {
+		return x.Offer
+	}
+	return nil
+}
+
+// Offer ties a preview to its original.
+type Offer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 64 bytes, by which the receiver may ask for the original.
+	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Set on the preview alone. Its name is the original's and ".preview.jpg", and
+	// it is a JPEG of at most 128 KiB, or empty if the original is no image.
+	OriginalSize  *uint64 `protobuf:"varint,2,opt,name=original_size,json=originalSize,proto3,oneof" json:"original_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Offer) GetId() []byte {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *Offer) GetOriginalSize() uint64 {
+	if x != nil && x.OriginalSize != nil {
+		return *x.OriginalSize
+	}
+	return 0
+}
+
 // Coding is the sender's note to itself of how it coded this attempt. The
 // receiver copies it into the receipt, so that a receipt for an earlier attempt
 // is audited against what that attempt carried.
@@ -1505,7 +1574,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1586,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1599,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1579,7 +1648,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1660,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1673,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Start) GetResume() bool {
@@ -1627,7 +1696,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1708,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1721,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1683,7 +1752,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1695,7 +1764,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1708,7 +1777,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1738,7 +1807,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1819,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1832,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1813,7 +1882,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +1894,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +1907,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -1959,7 +2028,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2040,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2053,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -2052,7 +2121,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2133,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2146,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Held) GetFrames() uint64 {
@@ -2120,7 +2189,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2201,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2214,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -2181,7 +2250,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2193,7 +2262,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2206,7 +2275,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -2249,7 +2318,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2330,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2343,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -2314,7 +2383,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2326,7 +2395,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2339,7 +2408,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -2476,7 +2545,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\x97\x04\n" +
+	"\x04body\"\xc3\x04\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
@@ -2494,11 +2563,16 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\asettled\x18\f \x03(\x04R\asettled\x12\x16\n" +
 	"\x06source\x18\r \x01(\aR\x06source\x123\n" +
 	"\x04tags\x18\x0e \x03(\v2\x1f.edged.peer.v1.Header.TagsEntryR\x04tags\x12.\n" +
-	"\x05batch\x18\x0f \x01(\x0e2\x18.edged.peer.v1.BatchRoleR\x05batch\x1a7\n" +
+	"\x05batch\x18\x0f \x01(\x0e2\x18.edged.peer.v1.BatchRoleR\x05batch\x12*\n" +
+	"\x05offer\x18\x14 \x01(\v2\x14.edged.peer.v1.OfferR\x05offer\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_modified\"\x90\x01\n" +
+	"\t_modified\"S\n" +
+	"\x05Offer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
+	"\roriginal_size\x18\x02 \x01(\x04H\x00R\foriginalSize\x88\x01\x01B\x10\n" +
+	"\x0e_original_size\"\x90\x01\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
 	"\bas_bytes\x18\x02 \x01(\bR\aasBytes\x12\x10\n" +
@@ -2563,7 +2637,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
 	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt\x12\x1a\n" +
-	"\bmanifest\x18\t \x01(\fR\bmanifest*\xaf\x01\n" +
+	"\bmanifest\x18\t \x01(\fR\bmanifest*\xc6\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
@@ -2571,7 +2645,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x16ABILITY_SHARED_CONTEXT\x10\x04\x12\x16\n" +
 	"\x12ABILITY_REFERENCES\x10\b\x12\x10\n" +
 	"\fABILITY_TAGS\x10\x10\x12\x11\n" +
-	"\rABILITY_FLUSH\x10@*W\n" +
+	"\rABILITY_FLUSH\x10@\x12\x15\n" +
+	"\x10ABILITY_PREVIEWS\x10\x80\x01*W\n" +
 	"\tBatchRole\x12\x1a\n" +
 	"\x16BATCH_ROLE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11BATCH_ROLE_MEMBER\x10\x01\x12\x17\n" +
@@ -2602,7 +2677,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
 	(BatchRole)(0),           // 1: edged.peer.v1.BatchRole
@@ -2623,19 +2698,20 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*Parts)(nil),            // 16: edged.peer.v1.Parts
 	(*Part)(nil),             // 17: edged.peer.v1.Part
 	(*Header)(nil),           // 18: edged.peer.v1.Header
-	(*Coding)(nil),           // 19: edged.peer.v1.Coding
-	(*Start)(nil),            // 20: edged.peer.v1.Start
-	(*Frame)(nil),            // 21: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 22: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 23: edged.peer.v1.Reply
-	(*Answer)(nil),           // 24: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 25: edged.peer.v1.Receipt
-	(*Held)(nil),             // 26: edged.peer.v1.Held
-	(*Refusal)(nil),          // 27: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 28: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 29: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 30: edged.peer.v1.ExportedReceipt
-	nil,                      // 31: edged.peer.v1.Header.TagsEntry
+	(*Offer)(nil),            // 19: edged.peer.v1.Offer
+	(*Coding)(nil),           // 20: edged.peer.v1.Coding
+	(*Start)(nil),            // 21: edged.peer.v1.Start
+	(*Frame)(nil),            // 22: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 23: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 24: edged.peer.v1.Reply
+	(*Answer)(nil),           // 25: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 26: edged.peer.v1.Receipt
+	(*Held)(nil),             // 27: edged.peer.v1.Held
+	(*Refusal)(nil),          // 28: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 29: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 30: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 31: edged.peer.v1.ExportedReceipt
+	nil,                      // 32: edged.peer.v1.Header.TagsEntry
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	5,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
@@ -2644,9 +2720,9 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
 	11, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
 	14, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	23, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	28, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	29, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	24, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	29, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	30, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
 	7,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
 	9,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
 	8,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
@@ -2654,30 +2730,31 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	13, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
 	17, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
 	12, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	20, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	21, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	21, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	22, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
 	12, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	19, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	31, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
+	20, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	32, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
 	1,  // 21: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
-	13, // 22: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	12, // 23: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	26, // 24: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	27, // 25: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	9,  // 26: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	19, // 27: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	2,  // 28: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	13, // 29: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	13, // 30: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	22, // 31: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	12, // 32: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	3,  // 33: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	4,  // 34: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	34, // [34:35] is the sub-list for method output_type
-	33, // [33:34] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	19, // 22: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
+	13, // 23: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 24: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	27, // 25: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	28, // 26: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 27: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	20, // 28: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 29: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	13, // 30: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 31: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	23, // 32: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	12, // 33: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 34: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 35: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	35, // [35:36] is the sub-list for method output_type
+	34, // [34:35] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2702,19 +2779,20 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Part_Trailer)(nil),
 	}
 	file_edged_peer_v1_peer_proto_msgTypes[15].OneofWrappers = []any{}
-	file_edged_peer_v1_peer_proto_msgTypes[21].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

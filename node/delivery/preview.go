@@ -1,0 +1,97 @@
+package delivery
+
+import (
+	"context"
+	"crypto/sha256"
+	"io"
+	"strings"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/picture"
+	"github.com/edged/edged/node/preview"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/spool"
+)
+
+// PreviewSuffix ends the name that a preview travels under. A peer that knows
+// no previews takes it for a file of that name, and so never for the original.
+const PreviewSuffix = ".preview.jpg"
+
+// NewPreview is NewOutgoing for the preview of a file, which is empty if the
+// file is no image. It closes file.
+func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reader) (*Outgoing, error) {
+	defer file.Close()
+	var small []byte
+	var cause error
+	// Most files need little memory, and should not wait for a large one's coder.
+	for _, wanted := range []int64{4<<20 + min(file.Size(), 8<<20), picture.Memory} {
+		err := x.sendBudget.Lend(ctx, wanted, func(memory int64) {
+			// An image that has ended the daemon before is not decoded again.
+			starting, ended := x.guard(x.scope(&t))
+			defer ended()
+			if cause = nil; memory > codec.LargeImage {
+				cause = starting(memory)
+			}
+			if cause == nil {
+				small, cause = picture.Preview(file.SectionReader, memory)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !container.IsTooLarge(cause) {
+			break
+		}
+	}
+	if spool.IsDamage(cause) {
+		return nil, ErrOwnCopy
+	}
+	t.Name, t.SHA256, t.Quality, t.Fingerprint = t.Name+PreviewSuffix, sha256.Sum256(small), codec.Quality{}, nil
+	o := x.NewOutgoing(t, &spool.Reader{SectionReader: container.InMemory(small), Closer: io.NopCloser(nil)})
+	o.original = new(uint64(file.Size()))
+	return o, nil
+}
+
+// Size returns the length of what is sent.
+func (o *Outgoing) Size() int64 { return o.file.Size() }
+
+func (o *Outgoing) offer() *peerv1.Offer {
+	if o.Offer == "" {
+		return nil
+	}
+	return &peerv1.Offer{Id: []byte(o.Offer), OriginalSize: o.original}
+}
+
+func (in *incoming) isPreview() bool {
+	return in.Header.GetOffer() != nil && in.Header.GetOffer().OriginalSize != nil
+}
+
+func (in *incoming) admitOffer() error {
+	offer := in.Header.GetOffer()
+	if len(offer.GetId()) > preview.MaxID || offer.GetOriginalSize() > 1<<62 ||
+		in.isPreview() && (in.Header.GetSize() > preview.MaxSize || in.Header.GetLossy() || in.Header.GetFingerprint() != nil) {
+		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "the preview is too large or malformed")
+	}
+	return nil
+}
+
+// takeOffer stores a preview, or drops the one whose original this is. It comes
+// before the receipt, since a crash in between makes the sender try again.
+func (in *incoming) takeOffer(staged *inbox.Staged, a inbox.Arrival) error {
+	offer, store := in.Header.GetOffer(), in.s.x.opt.Previews
+	o := preview.Offer{Peer: in.s.peer, PeerName: a.PeerName, ID: string(offer.GetId()), Name: a.Name, ModTime: a.ModTime}
+	if offer == nil {
+		return nil
+	}
+	if !in.isPreview() {
+		return store.Remove(o)
+	}
+	file, err := staged.Finish()
+	if err != nil {
+		return err
+	}
+	o.Name, o.Size = strings.TrimSuffix(o.Name, PreviewSuffix), int64(offer.GetOriginalSize())
+	return store.Put(o, file)
+}

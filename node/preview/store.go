@@ -1,0 +1,250 @@
+// Package preview keeps the previews that peers have sent in place of files,
+// apart from the inbox.
+package preview
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// Limits on what a peer offers.
+const (
+	MaxSize = 128 << 10 // of a preview
+	MaxID   = 64
+)
+
+// overhead is what an offer counts as in a quota, beside its picture.
+const overhead = 8 << 10
+
+// offerBucket holds each Offer under its peer, name and ID.
+var offerBucket = db.Kept("previews v1")
+
+// A State says what has become of an offer.
+type State uint8
+
+// The states of an offer. Their numbers are stored.
+const (
+	Offered   State = iota
+	Requested       // the original has been asked for
+	Gone            // the peer no longer has it
+)
+
+func (s State) String() string { return [...]string{"offered", "requested", "gone"}[s] }
+
+// An Offer is a file that a peer keeps until it is asked for.
+type Offer struct {
+	Peer     identity.ID `json:"peer"`
+	PeerName string      `json:"peer_name"` // when the preview came
+	ID       string      `json:"-"`         // the peer's own
+	Name     string      `json:"name"`
+	Size     int64       `json:"size"` // of the original
+	ModTime  time.Time   `json:"modified"`
+	State    State       `json:"state,omitzero"`
+
+	PreviewSize int64  `json:"preview_size"`
+	Path        string `json:"-"` // of the preview; empty if the file is no image
+}
+
+func (o Offer) key() []byte {
+	return slices.Concat(o.Peer[:], []byte(validName(o.Name)), []byte{0}, []byte(o.ID))
+}
+
+func validName(name string) string { return strings.ReplaceAll(inbox.ValidName(name), "\x00", "%00") }
+
+// A Store is the offers that a node has been made. It is safe for concurrent use.
+type Store struct {
+	db    *db.DB
+	quota int64 // for each peer; 0 for none
+
+	mu   sync.Mutex            // held for each change
+	used map[identity.ID]int64 // once it has been counted
+}
+
+// NewStore returns the offers in a database.
+func NewStore(d *db.DB, quota int64) *Store {
+	return &Store{db: d, quota: quota, used: map[identity.ID]int64{}}
+}
+
+// path is flat, and has only harmless characters of the name.
+func (s *Store) path(o Offer) string {
+	name := strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '.' || r == '-' {
+			return r
+		}
+		return '_'
+	}, o.Name)
+	name = strings.TrimLeft(strings.ToValidUTF8(name[max(0, len(name)-200):], ""), ".-")
+	sum := sha256.Sum256(o.key())
+	dir, _ := filepath.Abs(s.db.Dir())
+	return filepath.Join(dir, "previews", o.PeerName, fmt.Sprintf("%s.%x.preview.jpg", name, sum[:5]))
+}
+
+// Put stores an offer with its preview, unless it is known.
+func (s *Store) Put(o Offer, preview *io.SectionReader) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o.Name, o.PreviewSize = validName(o.Name), preview.Size()
+	if _, known, err := s.get(o); known || err != nil {
+		return err
+	}
+	if _, counted := s.used[o.Peer]; !counted && s.quota > 0 {
+		s.used[o.Peer] = 0
+		for other := range s.Of(o.Peer, "") {
+			s.used[o.Peer] += other.PreviewSize + overhead
+		}
+	}
+	if s.quota > 0 && s.used[o.Peer]+o.PreviewSize+overhead > s.quota {
+		return fmt.Errorf("%w: the peer's previews have reached inbox_quota", durable.ErrFull)
+	}
+	if o.PreviewSize > 0 {
+		if err := s.write(s.path(o), preview); err != nil {
+			return err
+		}
+	}
+	err := s.save(o)
+	if err == nil && s.quota > 0 {
+		s.used[o.Peer] += o.PreviewSize + overhead
+	}
+	return err
+}
+
+// write leaves it to the data folder's own mode whether its group may look.
+func (s *Store) write(path string, content io.Reader) error {
+	disk := s.db.FS()
+	if err := disk.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	if err := disk.Replace(path, func(w io.Writer) error { _, err := io.Copy(w, content); return err }); err != nil {
+		return err
+	}
+	if err := disk.SetMode(path, 0o640); !errors.Is(err, os.ErrPermission) { // FAT has no modes
+		return err
+	}
+	return nil
+}
+
+func (s *Store) save(offers ...Offer) error {
+	return s.db.Update(func(tx *db.Tx) error {
+		for _, o := range offers {
+			value, err := json.Marshal(o)
+			if err != nil {
+				return err
+			}
+			tx.Put(offerBucket, o.key(), value)
+		}
+		return nil
+	})
+}
+
+// get returns the stored offer with o's peer, name and ID.
+func (s *Store) get(o Offer) (stored Offer, known bool, err error) {
+	err = s.db.View(func(tx *db.Tx) (err error) {
+		if value := tx.Get(offerBucket, o.key()); value != nil {
+			stored, err = s.parse(o.key(), value)
+			known = true
+		}
+		return err
+	})
+	return stored, known, err
+}
+
+func (s *Store) parse(key, value []byte) (o Offer, err error) {
+	err = json.Unmarshal(value, &o)
+	_, id, _ := bytes.Cut(key[len(o.Peer):], []byte{0})
+	if o.ID = string(id); o.PreviewSize > 0 {
+		o.Path = s.path(o)
+	}
+	return o, err
+}
+
+// Remove forgets an offer, if it is known. The peer keeps the original.
+func (s *Store) Remove(o Offer) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o, known, err := s.get(o)
+	if !known || err != nil {
+		return err
+	}
+	if o.Path != "" {
+		if err := s.db.FS().Remove(o.Path); err != nil {
+			return err
+		}
+	}
+	delete(s.used, o.Peer)
+	return s.db.Update(func(tx *db.Tx) error { tx.Delete(offerBucket, o.key()); return nil })
+}
+
+// SetState changes the offers that are still known.
+func (s *Store) SetState(state State, offers []Offer) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var changed []Offer
+	for _, o := range offers {
+		o, known, err := s.get(o)
+		if err != nil {
+			return err
+		}
+		if o.State = state; known {
+			changed = append(changed, o)
+		}
+	}
+	return s.save(changed...)
+}
+
+// All yields every offer, by peer and name.
+func (s *Store) All() iter.Seq2[Offer, error] { return s.scan(nil) }
+
+// Of yields a peer's offers whose names start with prefix.
+func (s *Store) Of(peer identity.ID, prefix string) iter.Seq2[Offer, error] {
+	return s.scan(append(peer[:], prefix...))
+}
+
+// scan has no transaction open while the loop's body runs.
+func (s *Store) scan(prefix []byte) iter.Seq2[Offer, error] {
+	const pageSize = 256
+	return func(yield func(Offer, error) bool) {
+		for from, more := prefix, true; more; {
+			var page []Offer
+			err := s.db.View(func(tx *db.Tx) error {
+				for key, value := range tx.From(offerBucket, from) {
+					if !bytes.HasPrefix(key, prefix) || len(page) == pageSize {
+						break
+					}
+					o, err := s.parse(key, value)
+					if err != nil {
+						return err
+					}
+					page, from = append(page, o), slices.Concat(key, []byte{0})
+				}
+				return nil
+			})
+			if err != nil {
+				yield(Offer{}, err)
+				return
+			}
+			for _, o := range page {
+				if !yield(o, nil) {
+					return
+				}
+			}
+			more = len(page) == pageSize
+		}
+	}
+}
