@@ -102,16 +102,16 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 			return state, queue.ErrClosed
 		}
 	}
+	for _, w := range n.watcher.List() { // once, since it may read the whole queue
+		if w.Problem != "" {
+			state.Left = append(state.Left, w.Path+": "+w.Problem)
+		}
+	}
 	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
 }
 
 func (n *Node) unflushed(ctx context.Context, probed <-chan struct{}) (f Flushed) {
 	f.Waiting = n.watcher.Unsettled(ctx)
-	for _, w := range n.watcher.List() {
-		if w.Problem != "" {
-			f.Left = append(f.Left, w.Path+": "+w.Problem)
-		}
-	}
 	all := n.peers.List()
 	for _, p := range all {
 		a := n.queue.Activity(p.ID)

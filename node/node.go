@@ -188,7 +188,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.models = models.New(n.db)
-	previews := preview.NewStore(n.db, cfg.InboxQuota)
+	previews := preview.NewStore(n.db, cfg.InboxQuota, cfg.GroupAccess)
 	n.exchange = delivery.New(delivery.Options{
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
 	})

@@ -95,7 +95,7 @@ func (r *sendReport) submitted(s submission) {
 		}
 	}
 	for _, t := range s.transfers {
-		if r.sender.noWait || settled(t) {
+		if r.sender.noWait || r.settled(t) {
 			_ = r.bar.Add64(t.Bytes)
 			r.line(s.path, t)
 			continue
@@ -121,7 +121,7 @@ func (r *sendReport) update(t *adminv1.Transfer) {
 	if !o.heldUp {
 		r.moving--
 	}
-	if settled(t) {
+	if r.settled(t) {
 		delete(r.open, t.Id)
 		_ = r.bar.Add64(t.Bytes - o.shown)
 		for _, file := range o.files {
@@ -134,7 +134,7 @@ func (r *sendReport) update(t *adminv1.Transfer) {
 		o.shown = done
 	}
 	switch {
-	case t.Status == admin.Waiting || t.Status == admin.Relayed:
+	case t.Status == admin.Waiting || t.Status == admin.Relayed || t.Status == admin.Offered:
 		o.heldUp, o.reason = true, t.Error
 	case t.Progress > o.last.GetProgress():
 		o.heldUp = false
@@ -145,8 +145,8 @@ func (r *sendReport) update(t *adminv1.Transfer) {
 	o.last = t
 }
 
-func settled(t *adminv1.Transfer) bool {
-	return t.Status == admin.Delivered || t.Status == admin.Failed || t.Status == admin.Offered
+func (r *sendReport) settled(t *adminv1.Transfer) bool {
+	return t.Status == admin.Delivered || t.Status == admin.Failed || t.Status == admin.Offered && r.sender.preview
 }
 
 // line prints and counts the outcome for one file and peer.
@@ -161,7 +161,7 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		r.skipped++
 		t.Id = cmp.Or(t.EarlierId, t.Id) // under which its receipt is
 		text = "already delivered; --again sends it anyway"
-	case t.Status == admin.Offered:
+	case t.Status == admin.Offered && r.sender.preview:
 		r.offered++
 		text = fmt.Sprintf("preview delivered, %s; %s", size(t.WireBytes), t.Error)
 	case t.Status == admin.Delivered:

@@ -3,10 +3,15 @@ package fleet_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/queue"
 )
@@ -50,5 +55,46 @@ func TestPreviewAndFetchBetweenGatewaysThatSleep(t *testing.T) {
 	camera.start()
 	if left, stats := camera.Queue().List(), camera.Peers().Stats(hub.ID()); len(left) > 0 || stats.BytesOut < 300_000 {
 		t.Errorf("the camera still has %+v, and counts %d bytes to the hub", left, stats.BytesOut)
+	}
+}
+
+func TestRetryHurriesTheBroker(t *testing.T) {
+	w := newWorld(t, 1)
+	camera, hub := w.twoMembers(fleet.Settings{})
+	camera.stop()
+	var down atomic.Bool
+	down.Store(true)
+	camera.opt.Config.RetryMin, camera.opt.Config.RetryMax = time.Hour, time.Hour
+	camera.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		if down.Load() {
+			return nil, errors.New("no signal")
+		}
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	camera.start()
+	job := camera.send(hub, "f", []byte{1})
+	eventually(t, "the broker was tried", func() bool { return camera.status().Problem != nil })
+	down.Store(false)
+	must(t, camera.Retry(job.Status().ID))
+	reaches(t, job, queue.Delivered)
+}
+
+func TestBrokerKeepsToTheAllowance(t *testing.T) {
+	const limit = 2_000_000
+	w := newWorld(t, 1)
+	camera, hub := w.twoMembers(fleet.Settings{})
+	camera.stop()
+	camera.opt.Config.Allowance = limit
+	camera.start()
+	for i := range 12 {
+		camera.send(hub, fmt.Sprint(i), noise(byte(i), 200_000))
+	}
+	eventually(t, "ordinary files stop", func() bool { return camera.Allowance().Status().Stage == allowance.UrgentFiles })
+	jobs, err := camera.Queue().Add(t.Context(), queue.Request{Name: "alarm", Body: bytes.NewReader(noise(99, 20_000)), To: []identity.ID{hub.id}, Priority: queue.Urgent})
+	must(t, err)
+	reaches(t, jobs[0], queue.Delivered)
+	s := camera.status()
+	if used := camera.Allowance().Status().Used; used > limit || used < (s.BytesIn+s.BytesOut)*110/100 || len(camera.Queue().List()) < 3 {
+		t.Errorf("%d bytes are counted for %d with the broker", used, s.BytesIn+s.BytesOut)
 	}
 }

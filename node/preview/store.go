@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,16 +69,17 @@ func validName(name string) string { return strings.ReplaceAll(inbox.ValidName(n
 
 // A Store is the offers that a node has been made. It is safe for concurrent use.
 type Store struct {
-	db    *db.DB
-	quota int64 // for each peer; 0 for none
+	db          *db.DB
+	quota       int64 // for each peer; 0 for none
+	groupAccess bool
 
 	mu   sync.Mutex            // held for each change
 	used map[identity.ID]int64 // once it has been counted
 }
 
 // NewStore returns the offers in a database.
-func NewStore(d *db.DB, quota int64) *Store {
-	return &Store{db: d, quota: quota, used: map[identity.ID]int64{}}
+func NewStore(d *db.DB, quota int64, groupAccess bool) *Store {
+	return &Store{db: d, quota: quota, groupAccess: groupAccess, used: map[identity.ID]int64{}}
 }
 
 // path is flat, and has only harmless characters of the name.
@@ -125,19 +125,15 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 	return err
 }
 
-// write leaves it to the data folder's own mode whether its group may look.
 func (s *Store) write(path string, content io.Reader) error {
-	disk := s.db.FS()
-	if err := disk.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+	disk, dir := s.db.FS(), filepath.Dir(path)
+	if err := disk.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := disk.Replace(path, func(w io.Writer) error { _, err := io.Copy(w, content); return err }); err != nil {
+	if err := disk.Replace(path, func(w io.Writer) error { _, err := io.Copy(w, content); return err }); err != nil || !s.groupAccess {
 		return err
 	}
-	if err := disk.SetMode(path, 0o640); !errors.Is(err, os.ErrPermission) { // FAT has no modes
-		return err
-	}
-	return nil
+	return errors.Join(disk.SetMode(filepath.Dir(dir), 0o750), disk.SetMode(dir, 0o750), disk.SetMode(path, 0o640))
 }
 
 func (s *Store) save(offers ...Offer) error {

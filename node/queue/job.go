@@ -95,7 +95,7 @@ func (j *Job) report(state State, cause error) {
 
 // refresh shows the job as queued until the peer is next found to be away.
 func (j *Job) refresh() {
-	j.update(func(s *Status) { s.State, s.Err, j.exempt = Queued, "", j.sender.delay.Load() })
+	j.update(func(s *Status) { s.State, s.Err, s.Progress, j.exempt = Queued, "", 0, j.sender.delay.Load() })
 }
 
 // end gives the job its last status.

@@ -67,7 +67,6 @@ func (q *Queue) Release(peer identity.ID, id string) (found bool, err error) {
 		}
 		next := t.row.State
 		next.Offered, next.Fetched, next.Relayed, next.Failure = false, true, 0, ""
-		t.job.update(func(s *Status) { s.Progress = 0 })
 		if t.row.State.Fetched { // a drive carries it under this ID
 			return t.save(next, q.commit)
 		}
