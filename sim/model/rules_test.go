@@ -83,7 +83,7 @@ func (m *machine) spoolDamaged() {
 	for _, other := range m.others(m) {
 		for t, n := range other.copies() {
 			// One that is in the inbox but not yet synced there may need its sender still.
-			t.destroyed = t.destroyed || t.from == m && t.folder == nil && (n == 0 || m.isQueued(t))
+			t.destroyed = t.destroyed || t.from == m && (t.folder == nil || !t.folder.Delete) && (n == 0 || m.isQueued(t))
 		}
 	}
 }
