@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -73,6 +74,8 @@ type Store struct {
 	quota       int64 // for each peer; 0 for none
 	groupAccess bool
 
+	changes atomic.Uint64
+
 	mu   sync.Mutex            // held for each change
 	used map[identity.ID]int64 // once it has been counted
 }
@@ -101,7 +104,7 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.Name, o.PreviewSize = validName(o.Name), preview.Size()
-	if _, known, err := s.get(o); known || err != nil {
+	if _, known, err := s.At(o.key()); known || err != nil {
 		return err
 	}
 	if _, counted := s.used[o.Peer]; !counted && s.quota > 0 {
@@ -137,6 +140,7 @@ func (s *Store) write(path string, content io.Reader) error {
 }
 
 func (s *Store) save(offers ...Offer) error {
+	defer s.changes.Add(1)
 	return s.db.Update(func(tx *db.Tx) error {
 		for _, o := range offers {
 			value, err := json.Marshal(o)
@@ -147,18 +151,6 @@ func (s *Store) save(offers ...Offer) error {
 		}
 		return nil
 	})
-}
-
-// get returns the stored offer with o's peer, name and ID.
-func (s *Store) get(o Offer) (stored Offer, known bool, err error) {
-	err = s.db.View(func(tx *db.Tx) (err error) {
-		if value := tx.Get(offerBucket, o.key()); value != nil {
-			stored, err = s.parse(o.key(), value)
-			known = true
-		}
-		return err
-	})
-	return stored, known, err
 }
 
 func (s *Store) parse(key, value []byte) (o Offer, err error) {
@@ -174,7 +166,7 @@ func (s *Store) parse(key, value []byte) (o Offer, err error) {
 func (s *Store) Remove(o Offer) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	o, known, err := s.get(o)
+	o, known, err := s.At(o.key())
 	if !known || err != nil {
 		return err
 	}
@@ -184,6 +176,7 @@ func (s *Store) Remove(o Offer) error {
 		}
 	}
 	delete(s.used, o.Peer)
+	defer s.changes.Add(1)
 	return s.db.Update(func(tx *db.Tx) error { tx.Delete(offerBucket, o.key()); return nil })
 }
 
@@ -193,7 +186,7 @@ func (s *Store) SetState(state State, offers []Offer) error {
 	defer s.mu.Unlock()
 	var changed []Offer
 	for _, o := range offers {
-		o, known, err := s.get(o)
+		o, known, err := s.At(o.key())
 		if err != nil {
 			return err
 		}

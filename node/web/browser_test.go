@@ -16,6 +16,7 @@ func (s *scene) testBrowser(t *testing.T) {
 	b.run("paging", s.paging)
 	b.run("keyboard", s.keyboard)
 	b.run("files stay inert", s.filesStayInert)
+	b.run("fetching", s.fetching)
 	b.run("queue and peers", s.queueAndPeers)
 	b.run("changes keep the selection", s.changesKeepTheSelection)
 	b.run("phone", s.phone)
@@ -133,6 +134,33 @@ func (s *scene) filesStayInert(_ *testing.T, b *browser) {
 
 	b.visit(s.link + "picture/" + s.seq(b.t, "camera/polyglot.html"))
 	b.until(`document.contentType + " " + window.origin + " " + window.ran`, "image/gif null undefined")
+}
+
+func (s *scene) fetching(t *testing.T, b *browser) {
+	b.visit(s.link)
+	b.click("#tabs a", "Previews")
+	b.until(`text("#tabs [aria-current]")`, "Previews")
+	b.click("#folders a", "camera")
+	b.until(`text("#path [aria-current]") + " " + text("#files:not([aria-busy]) h3")`, "camera keep.pgm|fetch.pgm")
+	b.do(`$("#files").scrollIntoView()`)
+	b.until(`$("#files img").naturalWidth`, 96)
+	b.do(`find("#files li", "fetch.pgm").querySelector("button").click()`)
+	b.until(`text("#files h3")`, "keep.pgm")
+	b.click("#tabs a", "Pictures")
+	b.click("#files .tile", "fetch.pgm")
+	b.sees("#caption", "site: "+markup)
+	b.press("Escape")
+	if files, _ := s.camera.Queue().Offered(); files != 1 {
+		t.Errorf("the camera has %d originals that were not asked for, want 1", files)
+	}
+
+	b.click("#tabs a", "Previews")
+	b.click("#files .tile", "keep.pgm")
+	b.sees("#fetch", "Fetch original (4.6\u00a0kB)")
+	b.press("f")
+	b.sees("#fetch", "Asked for")
+	b.press("Escape")
+	b.sees("#notice", "No original waits")
 }
 
 func (s *scene) queueAndPeers(_ *testing.T, b *browser) {

@@ -65,17 +65,30 @@ func compare(before map[string]json.RawMessage, rows map[string]any) (c change, 
 	return c, after
 }
 
+type census struct {
+	amount
+	// Gone changes when a file leaves the inbox, even if another has come.
+	Gone uint64 `json:"gone"`
+}
+
 // countInbox keeps counting the inbox until ctx ends. A large one takes so long that the stream cannot wait.
-func (s *Site) countInbox(ctx context.Context) *atomic.Pointer[amount] {
-	total := new(atomic.Pointer[amount])
+func (s *Site) countInbox(ctx context.Context) *atomic.Pointer[census] {
+	in, latest := s.service.Node.Inbox(), new(atomic.Pointer[census])
 	go func() {
+		var gone uint64
 		for more := true; more; more = sleep(ctx, 2*s.tick) {
-			if files, bytes, err := s.service.Node.Inbox().Totals(); err == nil {
-				total.Store(&amount{files, size(bytes)})
+			last := in.Last()
+			files, bytes, err := in.Totals()
+			if err != nil {
+				continue
 			}
+			if last == in.Last() {
+				gone = last - uint64(files)
+			}
+			latest.Store(&census{amount{files, size(bytes)}, gone})
 		}
 	}()
-	return total
+	return latest
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

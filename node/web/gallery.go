@@ -22,21 +22,35 @@ type page struct {
 	Older bool   `json:"older"`
 }
 
+// A file is an arrival, or the preview of one that may be fetched.
 type file struct {
-	Seq      uint64 `json:"seq"`
-	Path     string `json:"path"` // no two have the same
-	Size     string `json:"size"`
-	Arrived  int64  `json:"arrived"`
-	Modified int64  `json:"modified,omitzero"`
-	Lossy    bool   `json:"lossy,omitzero"`
+	ID       string            `json:"id"`
+	Path     string            `json:"path"` // no two arrivals have the same
+	Size     string            `json:"size"`
+	Arrived  int64             `json:"arrived,omitzero"`
+	Modified int64             `json:"modified,omitzero"`
+	Lossy    bool              `json:"lossy,omitzero"`
+	Tags     map[string]string `json:"tags,omitzero"`
+	Offer    string            `json:"offer,omitzero"` // a preview's state
 }
 
 func describe(a inbox.Arrival) file {
-	f := file{Seq: a.Seq, Path: a.Path, Size: size(a.Size), Arrived: a.Time.UnixMilli(), Lossy: a.Fidelity != "" && a.Fidelity != codec.Exact.String()}
-	if !a.ModTime.IsZero() {
-		f.Modified = a.ModTime.UnixMilli()
+	return file{
+		ID: strconv.FormatUint(a.Seq, 10), Path: a.Path, Size: size(a.Size), Arrived: millisOf(a.Time), Modified: millisOf(a.ModTime),
+		Lossy: a.Fidelity != "" && a.Fidelity != codec.Exact.String(), Tags: a.Tags,
 	}
-	return f
+}
+
+func millisOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+type folderList struct {
+	Names []string `json:"names"`
+	Next  string   `json:"next,omitzero"` // the first of those that are left out
 }
 
 // files returns a page of the folder "in": the newest, those just "before" or
@@ -82,10 +96,7 @@ func (s *Site) files(r *http.Request) (_ any, err error) {
 // folders lists those in the folder "in", beginning with "from".
 func (s *Site) folders(r *http.Request) (any, error) {
 	names, err := s.service.Node.Inbox().Folders(r.FormValue("in"), r.FormValue("from"), pageFolders+1)
-	list := struct {
-		Names []string `json:"names"`
-		Next  string   `json:"next,omitzero"`
-	}{Names: append([]string{}, names[:min(len(names), pageFolders)]...)}
+	list := folderList{Names: append([]string{}, names[:min(len(names), pageFolders)]...)}
 	if len(names) > pageFolders {
 		list.Next = names[pageFolders]
 	}

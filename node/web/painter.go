@@ -3,7 +3,6 @@ package web
 import (
 	"bytes"
 	"context"
-	"errors"
 	"image"
 	"image/jpeg"
 	"image/png"
@@ -83,7 +82,7 @@ func (p *painter) full(ctx context.Context, file *io.SectionReader) (drawn []byt
 func (p *painter) draw(ctx context.Context, file *io.SectionReader, side int, memory int64, e encoding) (drawn []byte, tooLarge bool) {
 	_ = p.budget.Lend(ctx, memory, func(memory int64) { // it fails only if the browser has left
 		m, err := picture.Draw(file, side, memory)
-		if _, tooLarge = errors.AsType[*container.TooLargeError](err); err == nil {
+		if tooLarge = container.IsTooLarge(err); err == nil {
 			drawn = e.encode(m)
 		}
 	})

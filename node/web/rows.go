@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/queue"
@@ -35,8 +36,10 @@ type nodeRow struct {
 	ID        string        `json:"id"`
 	Free      string        `json:"free,omitzero"`
 	Last      uint64        `json:"last"` // the number of the latest arrival
-	Inbox     *amount       `json:"inbox"`
+	Inbox     *census       `json:"inbox"`
 	Queued    amount        `json:"queued"`
+	Offered   amount        `json:"offered"`
+	Previews  uint64        `json:"previews,omitzero"` // 0 if there are none; else it rises when they change
 	Delivered amount        `json:"delivered"`
 	Wire      string        `json:"wire"`
 	Allowance *allowanceRow `json:"allowance,omitzero"`
@@ -103,7 +106,7 @@ type arrivingRow struct {
 // An observer describes the node for one open page.
 type observer struct {
 	site     *Site
-	inbox    *atomic.Pointer[amount]
+	inbox    *atomic.Pointer[census]
 	arriving map[string]bool // at the last look
 }
 
@@ -118,6 +121,14 @@ func (o *observer) rows() (map[string]any, error) {
 	if free, err := durable.Free(n.DB().Dir()); err == nil {
 		self.Free = size(free)
 	}
+	changes := n.Offers().Changes()
+	if first, err := n.Offers().Beside(identity.ID{}, nil, true, 1); err != nil {
+		return nil, err
+	} else if len(first) > 0 {
+		self.Previews = 1 + changes
+	}
+	files, bytes := n.Queue().Offered()
+	self.Offered = amount{files, size(bytes)}
 	if a := o.site.service.Allowance(); a != nil {
 		self.Allowance = &allowanceRow{size(a.UsedBytes) + " of " + size(a.Bytes), millis(a.Renews)}
 	}
@@ -146,8 +157,8 @@ func (o *observer) rows() (map[string]any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(front) > 0 {
-			rows["queue/"+peer.String()] = queueRow{amount{total.Files, size(total.Bytes)}, front[0].PeerName, transfers(front)}
+		if shown := transfers(front); len(shown) > 0 {
+			rows["queue/"+peer.String()] = queueRow{amount{total.Files, size(total.Bytes)}, front[0].PeerName, shown}
 		}
 		self.Queued.Files, queued = self.Queued.Files+total.Files, queued+total.Bytes
 	}
@@ -185,7 +196,7 @@ func transfers(front []queue.Status) (list []transfer) {
 		if s.State == queue.Failed {
 			limit++ // they must not hide the others
 		}
-		if len(list) < limit {
+		if len(list) < limit && s.State != queue.Offered { // those are counted apart
 			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == queue.Urgent})
 		}
 	}

@@ -75,6 +75,14 @@ func newScene(t *testing.T) *scene {
 	deliver(t, s.camera, office, "IMG_0001.JPG", trapPicture(2))
 	deliver(t, office, s.camera, markup, []byte("audited"))
 
+	for name, tags := range map[string]map[string]string{"keep.pgm": nil, "fetch.pgm": {"site": markup}} {
+		_, err := s.camera.Queue().Add(t.Context(), queue.Request{
+			Name: name, Body: bytes.NewReader(noise("P5 96 48 255\n", 96*48)), To: []identity.ID{office.ID()}, Preview: true, Tags: tags,
+		})
+		must(t, err)
+	}
+	eventually(t, "two previews", func() bool { files, _ := s.camera.Queue().Offered(); return files == 2 })
+
 	add(t, s.pair(t, "greedy", nil), office.ID(), "large", make([]byte, 2<<20))
 	strict := s.pair(t, "strict", func(o *node.Options) { o.Config.MaxFileSize = 100 })
 	deliver(t, strict, office, "hello", []byte("hello"))

@@ -55,7 +55,11 @@ func New(service *admin.Service, address string) *Site {
 	mux.Handle("GET /thumbnail/{seq}", s.withFile(s.serveThumbnail))
 	mux.Handle("GET /picture/{seq}", s.withFile(s.servePicture))
 	mux.Handle("GET /download/{seq}", s.withFile(serveDownload))
-	s.page = http.StripPrefix("/"+s.token, mux)
+	mux.Handle("GET /previews", asJSON(s.previews))
+	mux.Handle("GET /preview-peers", asJSON(s.previewPeers))
+	mux.Handle("GET /preview/{place}", s.withOffer(servePreview))
+	mux.Handle("POST /fetch/{place}", s.withOffer(s.fetchOriginal))
+	s.page = http.StripPrefix("/"+s.token, http.NewCrossOriginProtection().Handler(mux))
 	return s
 }
 
@@ -80,10 +84,7 @@ func (s *Site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case !s.ownHost(r) && (r.URL.Path != "/metrics" || fromBrowser(r)):
 		http.Error(w, "This host name is not the gateway's. Use its address, or give the name in --http.", http.StatusForbidden)
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		h.Set("Allow", "GET, HEAD")
-		http.Error(w, "The page is read-only. Use edgectl.", http.StatusMethodNotAllowed)
-	case r.URL.Path == "/metrics":
+	case r.URL.Path == "/metrics" && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		s.metrics.ServeHTTP(w, r)
 	case subtle.ConstantTimeCompare([]byte(token), []byte(s.token)) != 1:
 		http.Error(w, `Open the link that "edgectl status" prints. It changes when edged restarts.`, http.StatusForbidden)

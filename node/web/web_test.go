@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -10,6 +11,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/preview"
 )
 
 type response struct {
@@ -39,6 +45,7 @@ func TestSite(t *testing.T) {
 	s := newScene(t)
 	t.Run("access", s.testAccess)
 	t.Run("downloads", s.testDownloads)
+	t.Run("writes", s.testWrites)
 	t.Run("metrics", s.testMetrics)
 	t.Run("browser", s.testBrowser)
 }
@@ -92,6 +99,54 @@ func (s *scene) testDownloads(t *testing.T) {
 			t.Errorf("%s is %q, want %q", name, got.header.Get(name), want)
 		}
 	}
+}
+
+func (s *scene) testWrites(t *testing.T) {
+	path := "fetch/" + s.page(t, "previews").Files[0].ID
+	for what, got := range map[string]response{
+		"GET":               s.request(t, "GET", s.link+path, ""),
+		"no token":          s.request(t, "POST", s.server.URL+"/"+path, ""),
+		"another host name": s.request(t, "POST", s.link+path, "elsewhere.example"),
+		"another site":      s.request(t, "POST", s.link+path, "", "Origin", "http://elsewhere.example"),
+		"no offer":          s.request(t, "POST", s.link+"fetch/AAAA", ""),
+	} {
+		if got.code != http.StatusForbidden && got.code != http.StatusNotFound {
+			t.Errorf("a fetch with %s got %d", what, got.code)
+		}
+	}
+	if files := s.page(t, "previews").Files; len(files) != 2 || files[0].Offer != "offered" {
+		t.Errorf("the previews are %+v", files)
+	}
+}
+
+func (s *scene) page(t *testing.T, path string) (p page) {
+	t.Helper()
+	must(t, json.Unmarshal([]byte(s.request(t, "GET", s.link+path, "").body), &p))
+	return p
+}
+
+func TestPreviewsArePaged(t *testing.T) {
+	s := serve(t, startNode(t, nil))
+	for i, name := range []string{"before", "cam", "after"} {
+		id := identity.ID{byte(1 + i)}
+		must(t, s.office.Peers().Add(peers.Peer{Name: name, ID: id}))
+		for n := range 1 + i%2*(pageFiles+1) {
+			must(t, s.office.Offers().Put(preview.Offer{Peer: id, ID: "x", Name: fmt.Sprintf("%02d", n)}, container.InMemory(nil)))
+		}
+	}
+	shows := func(query, want string) page {
+		t.Helper()
+		p := s.page(t, "previews?"+query)
+		if got := fmt.Sprintln(p.Newer, p.Files[0].Path, p.Files[len(p.Files)-1].Path, p.Older); got != want+"\n" {
+			t.Errorf("%s gives %s, want %s", query, got, want)
+		}
+		return p
+	}
+	shows("", "false after/00 cam/03 true")
+	shows("in=cam&after=0", "true cam/47 cam/00 false")
+	first := shows("in=cam", "false cam/49 cam/02 true")
+	second := shows("in=cam&before="+first.Files[pageFiles-1].ID, "true cam/01 cam/00 false")
+	shows("in=cam&after="+second.Files[0].ID, "false cam/49 cam/02 true")
 }
 
 func TestStreamHasOnlyChanges(t *testing.T) {

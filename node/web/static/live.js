@@ -1,7 +1,7 @@
 // Follows the daemon's stream of changes, and knows when its figures are old.
 
 const silenceMillis = 12_000; // three heartbeats
-const retryMillis = 2000;
+const firstRetryMillis = 250, lastRetryMillis = 4000;
 
 export const rows = new Map();
 // now is the daemon's clock at its last message. trouble is why the rows are not current, if so.
@@ -11,7 +11,7 @@ export const feed = { now: 0, heard: 0, trouble: "connecting" };
 export const all = kind => [...rows].filter(([key]) => key.startsWith(`${kind}/`)).map(([key, row]) => ({ ...row, id: key.slice(kind.length + 1) }));
 
 export function follow(changed) {
-  let connection, started;
+  let connection, started, retry = firstRetryMillis;
   function fail(trouble) {
     feed.trouble = trouble;
     changed();
@@ -33,6 +33,7 @@ export function follow(changed) {
       for (const change of lines.map(line => JSON.parse(line))) {
         if (first) rows.clear();
         first = false;
+        retry = firstRetryMillis;
         for (const [key, row] of Object.entries(change.set ?? {})) rows.set(key, row);
         for (const key of change.drop ?? []) rows.delete(key);
         Object.assign(feed, { now: change.now, heard: Date.now(), trouble: "" });
@@ -48,7 +49,8 @@ export function follow(changed) {
     connection.abort();
     connection = null;
     fail(document.hidden ? "connecting" : trouble);
-    if (trouble !== "restarted") setTimeout(connect, retryMillis);
+    if (trouble !== "restarted") setTimeout(connect, retry);
+    retry = Math.min(2 * retry, lastRetryMillis);
   }
   document.addEventListener("visibilitychange", () => document.hidden ? connection?.abort() : connect());
   setInterval(() => Date.now() - started > silenceMillis && connection?.abort(), 250);

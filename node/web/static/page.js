@@ -31,14 +31,18 @@ function draw() {
   show(byId("health"), status.health(alarms));
   show(byId("totals"), status.totals(node));
 
-  home ??= !node.last && (node.queued.files || node.delivered.files) ? "queue" : "pictures";
-  const tabs = { pictures: "Pictures", ...all("gateway").length && { gateways: "Gateways" }, queue: "Queue", peers: "Peers" };
-  const place = new URLSearchParams(location.hash.slice(1));
-  const tab = Object.hasOwn(tabs, place.get("tab")) ? place.get("tab") : home;
+  home ??= node.last ? "pictures" : node.previews ? "previews" : node.queued.files || node.delivered.files ? "queue" : "pictures";
+  const place = new URLSearchParams(location.hash.slice(1)), wanted = place.get("tab") ?? home;
+  const tabs = {
+    pictures: "Pictures", ...(node.previews || wanted === "previews") && { previews: "Previews" },
+    ...all("gateway").length && { gateways: "Gateways" }, queue: "Queue", peers: "Peers",
+  };
+  const tab = Object.hasOwn(tabs, wanted) ? wanted : home;
   show(byId("tabs"), Object.entries(tabs).map(([id, name]) => html("a", { href: `#tab=${id}`, "data-key": id, "aria-current": id === tab && "page" }, name)));
-  for (const id of ["pictures", ...Object.keys(sections)]) byId(id).hidden = id !== tab;
-  if (tab === "pictures") gallery.draw(place, node);
-  else show(byId(tab), sections[tab]());
+  for (const id of Object.keys(sections)) byId(id).hidden = id !== tab;
+  byId("gallery").hidden = tab in sections;
+  if (tab in sections) show(byId(tab), sections[tab]());
+  else gallery.draw(tab, place, node);
 }
 
 addEventListener("hashchange", () => {

@@ -16,7 +16,10 @@ const transferStates = {
   failed: ["failed", "bad"], waiting: ["will be tried again", "warn"], sending: ["being sent", "busy"],
   relayed: ["left with the broker", "busy"], queued: ["waits its turn", "quiet"], delivered: ["delivered", "good"],
 };
-const badge = (states, state) => html("span", { class: `badge ${states[state][1]}` }, states[state][0]);
+function badge(states, state) {
+  const [words, tone] = states[state] ?? [state, "quiet"];
+  return html("span", { class: `badge ${tone}` }, words);
+}
 
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 function worstFirst(list, states, stateOf = row => row.state) {
@@ -71,10 +74,11 @@ export function totals(node) {
   return [
     node.inbox?.files && ["Inbox", count(node.inbox.files, "file"), node.inbox.size],
     node.queued.files && ["Queued", count(node.queued.files, "file"), node.queued.size],
+    node.offered.files && ["Offered", count(node.offered.files, "original"), `${node.offered.size}, kept until fetched`],
     node.delivered.files && ["Delivered", count(node.delivered.files, "file"), `${node.delivered.size}, sent as ${node.wire}`],
     node.allowance && ["Allowance", node.allowance.used, node.allowance.renews && `renews ${new Date(node.allowance.renews).toLocaleDateString(undefined, { dateStyle: "medium" })}`],
     node.free && ["Disk", `${node.free} free`],
-    peers.length && ["Peers", `${peers.length}`, `${peers.filter(p => p.state === "connected").length} connected`],
+    peers.length && ["Peers", `${peers.filter(p => p.state === "connected").length} connected`, `of ${peers.length}`],
   ].filter(Boolean).map(([label, figure, detail]) => html("div", { class: "card", "data-key": label },
     html("dt", {}, label), html("dd", { class: "figure" }, figure), detail && html("dd", { class: "quiet" }, detail)));
 }

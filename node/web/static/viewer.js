@@ -1,9 +1,9 @@
 // Shows one file's picture over the gallery.
 
 import { byId, html, note, show, when } from "./dom.js";
+import { offerWords } from "./offers.js";
 
 const dialog = byId("viewer"), stage = byId("stage");
-let shown;
 
 export const isOpen = () => dialog.open;
 export const close = () => dialog.close();
@@ -11,19 +11,25 @@ export const close = () => dialog.close();
 export function open(file, { newer, older }) {
   byId("newer").setAttribute("aria-disabled", !newer);
   byId("older").setAttribute("aria-disabled", !older);
-  if (!dialog.open) dialog.showModal();
-  else if (shown === file.seq) return;
-  shown = file.seq;
-  byId("download").href = `download/${file.seq}`;
+  byId("download").href = `download/${file.id}`;
+  byId("download").hidden = Boolean(file.offer);
+  byId("fetch").hidden = !file.offer;
+  byId("fetch").setAttribute("aria-disabled", file.offer !== "offered");
+  show(byId("fetch"), [offerWords(file)]);
   const caption = pixels => show(byId("caption"), [
     html("h2", { id: "title" }, file.path),
-    note([file.size, pixels, `arrived ${when(file.arrived)}`, file.modified && `file dated ${when(file.modified)}`,
-      file.lossy && "a lossy copy of the original"].filter(Boolean).join(" · ")),
+    note([
+      file.offer ? "a preview" : file.size, pixels, file.arrived && `arrived ${when(file.arrived)}`,
+      file.modified && `file dated ${when(file.modified)}`, file.lossy && "a lossy copy of the original",
+    ].filter(Boolean).join(" · ")),
+    note(Object.entries(file.tags ?? {}).map(([key, value]) => `${key}: ${value}`).join(" · ")),
+    file.failure && html("p", { class: "warn", role: "alert" }, file.failure),
   ]);
   caption();
+  if (!dialog.open) dialog.showModal();
 
   // The daemon draws what the browser turns out not to know.
-  const sources = [`picture/${file.seq}`, `picture/${file.seq}?drawn`];
+  const sources = file.offer ? [`preview/${file.id}`] : [`picture/${file.id}`, `picture/${file.id}?drawn`];
   const image = html("img", { src: sources.shift(), alt: file.path });
   const waiting = html("p", {}, "Loading…");
   image.onload = () => {
@@ -32,7 +38,7 @@ export function open(file, { newer, older }) {
   };
   image.onerror = () => {
     if (sources.length) image.src = sources.shift();
-    else stage.replaceChildren(html("p", {}, "There is no picture of this file. You can download it."));
+    else stage.replaceChildren(html("p", {}, "There is no picture of this file."));
   };
   image.onclick = () => zoom();
   clear();
@@ -53,7 +59,8 @@ function zoom(on) {
   if (on === undefined) stage.focus();
 }
 
-export function start({ step, closed }) {
+export function start({ step, closed, fetch }) {
+  byId("fetch").onclick = fetch;
   byId("newer").onclick = () => step(-1);
   byId("older").onclick = () => step(1);
   byId("zoom").onclick = () => zoom();
@@ -65,8 +72,8 @@ export function start({ step, closed }) {
   };
   dialog.onkeydown = event => {
     const arrows = !stage.classList.contains("actual"); // at actual size they scroll
-    const button = { z: "zoom", d: "download", ...arrows && { ArrowLeft: "newer", ArrowRight: "older" } }[event.key];
-    if (!button || event.ctrlKey || event.altKey || event.metaKey) return;
+    const button = { z: "zoom", d: "download", f: "fetch", ...arrows && { ArrowLeft: "newer", ArrowRight: "older" } }[event.key];
+    if (!button || byId(button).hidden || event.ctrlKey || event.altKey || event.metaKey) return;
     event.preventDefault();
     byId(button).click();
   };
