@@ -12,6 +12,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/preview"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch"
@@ -98,6 +99,25 @@ func TestOnlyWhatWasOfferedCanBeFetched(t *testing.T) {
 		hub.holds(map[string][]byte{"gw/secret": noise(1, 1000)})
 		if len(hub.offers()) > 0 {
 			t.Error("it is still on offer")
+		}
+	})
+}
+
+func TestOfferRetentionDropsTheOldestOriginals(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		gw, hub := w.gateway("gw", setting(func(c *config.Config) { c.OfferRetention = 3500 })), w.gateway("hub")
+		pair(gw, hub)
+		for i, name := range []string{"a", "b", "c", "d", "e"} {
+			r := request(hub, name, noise(byte(i), 1000))
+			r.Preview, r.NewestFirst, r.Move = true, true, name == "a"
+			gw.add(r)
+			time.Sleep(time.Minute)
+		}
+		must(t, hub.Offers().Request(hub.offers()...))
+		time.Sleep(time.Minute)
+		hub.holds(map[string][]byte{"gw/a": noise(0, 1000), "gw/d": noise(3, 1000), "gw/e": noise(4, 1000)})
+		if left := hub.offers(); len(left) != 2 || left[0].State != preview.Gone || left[1].State != preview.Gone {
+			t.Errorf("the offers are %+v", left)
 		}
 	})
 }

@@ -35,7 +35,10 @@ type Config struct {
 	// It is a size and not an age because a gateway's clock cannot be trusted.
 	InboxRetention int64
 	ReferenceLimit int64 // bytes of references on disk, for each direction
-	HistoryLimit   int   // deliveries that are remembered
+	// OfferRetention is the size, for each peer, beyond which the oldest originals
+	// that wait to be fetched are dropped; 0 keeps them all.
+	OfferRetention int64
+	HistoryLimit   int // deliveries that are remembered
 
 	IdleTimeout     time.Duration // a dialled connection with nothing to do is closed
 	ProgressTimeout time.Duration // a link that makes no progress is given up

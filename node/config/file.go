@@ -33,6 +33,7 @@ func (c *Config) settings() map[string]setting {
 		"inbox_quota":      size(&c.InboxQuota, 0),
 		"inbox_retention":  size(&c.InboxRetention, 0),
 		"reference_limit":  size(&c.ReferenceLimit, 0),
+		"offer_retention":  size(&c.OfferRetention, 0),
 		"history_limit":    count(&c.HistoryLimit),
 		"idle_timeout":     duration(&c.IdleTimeout, time.Second),
 		"progress_timeout": duration(&c.ProgressTimeout, time.Second),

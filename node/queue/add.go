@@ -92,7 +92,7 @@ func (q *Queue) Add(ctx context.Context, r Request) ([]*Job, error) {
 	rec := &record{
 		Version: recordVersion, Name: []byte(r.Name), Queued: q.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: r.Normal(), Secret: make([]byte, seal.SecretSize),
-		Priority: r.Priority, NewestFirst: r.NewestFirst, Preview: r.Preview, Borrowed: borrow, Tags: r.Tags, Batch: r.Batch,
+		Priority: r.Priority, NewestFirst: r.NewestFirst, Preview: r.Preview, Keep: r.Preview && r.Move, Borrowed: borrow, Tags: r.Tags, Batch: r.Batch,
 	}
 	rand.Read(rec.Secret)
 	if modified := r.ModTime.UnixNano(); r.ModTime.Equal(time.Unix(0, modified)) { // else none is given, or it does not fit

@@ -50,6 +50,7 @@ type row struct {
 	Order       uint64   `json:"order"`
 	NewestFirst bool     `json:"newest,omitzero"`
 	Preview     bool     `json:"preview,omitzero"`
+	Keep        bool     `json:"keep,omitzero"`
 	Priority    Priority `json:"p,omitzero"`
 	Had         had      `json:"had,omitzero"`
 
@@ -66,7 +67,7 @@ func newRow(e *spool.Entry, r *record, destination int) *row {
 		ID: fmt.Sprintf("%s-%d", e.ID(), destination), At: e.Location, Destination: destination,
 		Shared: e.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Peer: d.Peer, Name: r.Name, Size: e.Size, SHA256: r.SHA256, Queued: r.Queued, Quality: r.Quality,
-		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Preview: r.Preview, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
+		Order: d.Transfer.Counter, NewestFirst: r.NewestFirst, Preview: r.Preview, Keep: r.Keep, Priority: r.Priority, Had: d.Had, Modified: r.Modified, Via: d.Via,
 		Tags: r.Tags, Batch: r.Batch, State: jobState{Transfer: d.Transfer},
 	}
 }
@@ -142,7 +143,7 @@ func lanePrefix(peer identity.ID, l lane) []byte { return append(peer[:], byte(l
 
 func (r *row) laneKey() []byte {
 	rank := r.rank()
-	if r.lane() == relayedLane {
+	if l := r.lane(); l == relayedLane || l == offeredLane {
 		rank = r.Order
 	}
 	// The end of the ID parts jobs whose counters met in a folder that was put back.

@@ -50,6 +50,40 @@ func (t *task) offer(out *delivery.Outcome) error {
 	})
 }
 
+// dropOldOffers keeps the originals that wait to be fetched within offer_retention.
+func (s *sender) dropOldOffers() {
+	q, limit := s.q, s.q.opt.Config.OfferRetention
+	if limit == 0 || !s.dropping.TryLock() { // the one that runs, or else the next, sees to it
+		return
+	}
+	defer s.dropping.Unlock()
+	for s.totals().offeredBytes > limit {
+		var oldest *row
+		_ = q.opt.DB.View(func(tx *db.Tx) error { // after an error, nothing is dropped
+			for _, id := range tx.Scan(laneBucket, lanePrefix(s.peer, offeredLane)) {
+				if r := q.index.get(tx, string(id)); r != nil && !r.Keep && !r.State.Fetched {
+					oldest = r
+					break
+				}
+			}
+			return nil
+		})
+		if oldest == nil {
+			return
+		}
+		err := q.do(&command{id: oldest.ID, run: func(t *task) error {
+			if !t.row.State.Offered || t.row.State.Fetched { // it was asked for meanwhile
+				return nil
+			}
+			q.opt.Log.Info("dropped an original under offer_retention", "name", string(t.row.Name))
+			return t.withdraw()
+		}})
+		if err != nil {
+			return
+		}
+	}
+}
+
 // Release sends the original of a file whose preview was queued for a peer. It
 // reports false if that peer has no such file in the queue.
 func (q *Queue) Release(peer identity.ID, id string) (found bool, err error) {

@@ -35,6 +35,7 @@ type record struct {
 	Priority    Priority `json:"priority,omitzero"`
 	NewestFirst bool     `json:"newest_first,omitzero"`
 	Preview     bool     `json:"preview,omitzero"`
+	Keep        bool     `json:"keep,omitzero"`     // offer_retention spares it, since its source awaits the receipt
 	Borrowed    bool     `json:"borrowed,omitzero"` // its room came out of min_free
 
 	Tags  map[string]string `json:"tags,omitempty"`

@@ -54,6 +54,8 @@ type sender struct {
 	mayWrite atomic.Int32                     // a Priority
 	turn     wake.Broadcast                   // raised when that falls
 
+	dropping sync.Mutex // held by dropOldOffers
+
 	mu  sync.Mutex
 	sum Totals
 
@@ -395,6 +397,7 @@ func (s *sender) judgeAttempt(t *task) {
 		}
 	case t.row.State.Offered:
 		t.job.report(Offered, nil)
+		s.q.wg.Go(s.dropOldOffers)
 	case t.err == nil:
 		t.job.report(Relayed, errRelayed)
 		if s.awaitRelay(t.row.Order); t.stillRelayed && s.session != nil && s.session.Relayed() {
