@@ -244,6 +244,7 @@ func (n *Node) Close() error { return n.close() }
 func (n *Node) shutDown() error {
 	close(n.closing)
 	n.settings.Close()
+	n.messages.Stop() // or the last report would spend a try on a link that is about to close
 	n.monitor.Close()
 	n.watcher.Close()
 	// The queue may be stuck on a link, so they stop together.

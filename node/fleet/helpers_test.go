@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -234,6 +235,12 @@ func (w *world) envelopes(g *gateway) (envelopes collector) {
 		return nil
 	})
 	return envelopes
+}
+
+// parcels returns the envelopes that carry files. A report of health may wait among them.
+func (w *world) parcels(g *gateway) collector {
+	w.t.Helper()
+	return slices.DeleteFunc(w.envelopes(g), func(e broker.Entry) bool { return !strings.HasSuffix(e.Key, "."+string(broker.Files)) })
 }
 
 func (w *world) emptied(g *gateway) {

@@ -69,7 +69,7 @@ func TestNeverOnlineTogether(t *testing.T) {
 		t.Errorf("a has %d receipts", stats.Files)
 	}
 	w.emptied(a)
-	if n := len(w.envelopes(b)); n > 0 {
+	if n := len(w.parcels(b)); n > 0 {
 		t.Errorf("a sent %d more envelopes", n)
 	}
 }
@@ -212,8 +212,8 @@ func TestBrokerTampersWithEnvelopes(t *testing.T) {
 		want["a/"+c.name] = noise(byte(i), 250_000)
 		job := a.send(b, c.name, want["a/"+c.name])
 		reaches(t, job, queue.Relayed)
-		taken := w.envelopes(b)
-		history = append(history, w.envelopes(b)...)
+		taken := w.parcels(b)
+		history = append(history, w.parcels(b)...)
 		w.asBroker(func(ctx context.Context, c *broker.Conn) error {
 			return c.Discard(ctx, b.id, taken[len(taken)-1].Seq+1)
 		})
@@ -245,7 +245,7 @@ func TestQuotaBoundsTheRelayAndNotTheFile(t *testing.T) {
 	b.stop()
 	want := map[string][]byte{"a/large": noise(1, quota+1e6), "a/small": noise(2, 40_000)}
 	large := a.send(b, "large", want["a/large"])
-	eventually(t, "a's share is used up", func() bool { return int64(len(w.envelopes(b))) == broker.Capacity(quota)/2 })
+	eventually(t, "a's share is used up", func() bool { return int64(len(w.parcels(b))) == broker.Capacity(quota)/2 })
 	small := a.send(b, "small", want["a/small"])
 	if s := reaches(t, small, queue.Waiting); !strings.Contains(s.Err, "full") {
 		t.Errorf("the file waits because %s", s.Err)
@@ -276,7 +276,7 @@ func TestBacklogOfSmallFiles(t *testing.T) {
 	for _, job := range jobs {
 		reaches(t, job, queue.Relayed)
 	}
-	if n := len(w.envelopes(b)); n != len(jobs) {
+	if n := len(w.parcels(b)); n != len(jobs) {
 		t.Errorf("%d files took %d envelopes", len(jobs), n)
 	}
 	b.start()
@@ -364,7 +364,7 @@ func TestSendsAgainOnlyWhatTheBrokerLost(t *testing.T) {
 	job := a.send(b, "file", file)
 	tries := reaches(t, job, queue.Relayed).Attempts
 	eventually(t, "a has grown impatient", func() bool { return job.Status().Attempts > tries+1 })
-	envelopes := w.envelopes(b)
+	envelopes := w.parcels(b)
 	if len(envelopes) != 1 {
 		t.Fatalf("one file took %d envelopes", len(envelopes))
 	}

@@ -51,7 +51,7 @@ func TestAnyOneOfTwoHubsGetsEachPicture(t *testing.T) {
 			c.cleared()
 			maps.DeleteFunc(c.shot, func(path string, _ []byte) bool { return earlier[path] != nil })
 			second.holds(c.shot)
-			if n := len(w.envelopes(first)); direct && n > 0 {
+			if n := len(w.parcels(first)); direct && n > 0 {
 				t.Errorf("the camera also paid for %d envelopes to the hub that is off", n)
 			}
 		})

@@ -58,11 +58,17 @@ func New(opt Options) *Service {
 // SetRelay names the route to take where there is no direct link. It must be called.
 func (s *Service) SetRelay(r Relay) { s.relay = r }
 
-// Close stops sending. What is not confirmed is sent after the next start.
-func (s *Service) Close() {
+// Stop ends all sending, and does not wait. Messages are still stored, and
+// what is not confirmed is sent after the next start.
+func (s *Service) Stop() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.stop()
-	s.mu.Unlock()
+}
+
+// Close is Stop, but waits.
+func (s *Service) Close() {
+	s.Stop()
 	s.wg.Wait()
 }
 
