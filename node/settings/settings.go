@@ -162,6 +162,8 @@ func (s *Store) apply() {
 	} else {
 		s.opt.Health.Clear(healthKey)
 	}
+	if held.Serial != s.applied {
+		s.opt.Monitor.SetSettings(held.Serial)
+	}
 	s.applied, s.refused = held.Serial, refusal != nil
-	s.opt.Monitor.SetSettings(held.Serial)
 }
