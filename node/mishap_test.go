@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,9 +17,12 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/storage/db"
 )
 
 // copyFolder copies a stopped gateway's data folder, and returns a function that
@@ -236,6 +240,33 @@ func TestLostQueuedFileShowsByNameUntilDismissed(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRestoreNamesWhatWasQueuedAndWatchesSendItAgain(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.gateway("a", camera), w.gateway("b")
+		pair(b, a)
+		b.stop()
+		dir := t.TempDir()
+		shoot(t, dir, "watched", noise(1, 1000))
+		must(t, a.Watcher().Add(watch.Folder{Path: dir, To: []identity.ID{b.id}}))
+		a.send(b, "sent", noise(2, 1000))
+		time.Sleep(10 * time.Minute)
+		var backup bytes.Buffer
+		must(t, a.DB().Backup(&backup))
+		a.stop()
+
+		a.opt.Dir = t.TempDir() // a new card
+		_, err := db.Restore(a.opt.Dir, &backup, db.Options{})
+		must(t, err)
+		a.start()
+		b.start()
+		time.Sleep(10 * time.Minute)
+		b.holds(map[string][]byte{"a/" + filepath.Base(dir) + "/watched": noise(1, 1000)})
+		if lost, err := a.Queue().Lost(); err != nil || len(lost) != 1 || lost[0].Name != "sent" {
+			t.Errorf("it lists %v as lost: %v", lost, err)
+		}
+	})
 }
 
 // smallDisk gives a gateway so many bytes above min_free for its spool and its inbox.

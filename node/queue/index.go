@@ -22,7 +22,8 @@ import (
 // The index is the backlog on disk. Each start brings it in line with the spool
 // and stateBucket. Only a lost file's row cannot be made again from those.
 var (
-	rowBucket = db.Plain("queue") // a job's ID → its row, wrapped by the store key
+	// Backups hold the rows, so that a restore can name the files that it lacks.
+	rowBucket = db.Kept("queue") // a job's ID → its row, wrapped by the store key
 
 	// These lead to a job's ID.
 	laneBucket     = db.Plain("queue lanes")     // row.laneKey

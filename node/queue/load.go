@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/spool"
 )
@@ -151,7 +150,7 @@ func (l *loader) markIfLost(tx *db.Tx, id, wrapped []byte) {
 		file.Close()
 	} else if spool.IsDamage(err) {
 		l.opt.Log.Error("a queued file is lost", "name", string(r.Name), "err", err)
-		r.State.Lost, r.State.Failure, r.State.Relayed = true, delivery.ErrOwnCopy.Error(), 0
+		r.State.Lost, r.State.Failure, r.State.Relayed = true, "the queued copy is damaged, or was not in the backup; send the file again unless it has arrived", 0
 		l.index.put(tx, r)
 	}
 }

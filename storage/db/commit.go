@@ -9,8 +9,9 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// maxGroup is the most updates that share a commit.
-const maxGroup = 512
+// maxGroup is the most updates that share a commit. In a large file each has
+// pages of its own, which are all resident during the commit, so fewer do.
+const maxGroup, maxGroupIfLarge, largeFile = 512, 16, 32 << 20
 
 type update struct {
 	change func(*Tx) error // nil closes the database
@@ -53,7 +54,11 @@ func (d *DB) submit(u *update) error {
 func (d *DB) commitAll(updates []*update) error {
 	closer := slices.IndexFunc(updates, func(u *update) bool { return u.change == nil })
 	changes := slices.DeleteFunc(slices.Clone(updates), func(u *update) bool { return u.change == nil })
-	for group := range slices.Chunk(changes, maxGroup) {
+	limit := maxGroup
+	if d.size > largeFile {
+		limit = maxGroupIfLarge
+	}
+	for group := range slices.Chunk(changes, limit) {
 		err := ErrClosed
 		if !d.closed {
 			err = d.commit(group)
@@ -116,6 +121,7 @@ func (d *DB) commit(group []*update) error {
 		return err
 	}
 	_ = d.View(func(tx *Tx) error { // the commit has read each page that it replaced
+		d.size = tx.bolt.Size()
 		d.pages.touch(tx.bolt, min(changes, maxResident/lookupCost)*lookupCost)
 		return nil
 	})

@@ -69,8 +69,9 @@ type DB struct {
 	// These belong to whoever is committing.
 	second    secondCopy
 	closed    bool
-	renamed   bool // the file's name is not synced yet
-	compactIn int  // commits until a compaction is tried again
+	renamed   bool  // the file's name is not synced yet
+	size      int64 // of the file after the last commit
+	compactIn int   // commits until a compaction is tried again
 
 	failed   chan struct{}
 	failure  error
