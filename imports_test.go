@@ -23,7 +23,7 @@ var mayImport = map[string][]string{
 	"internal": {},
 	"proto":    {},
 	"examples": {"proto"},
-	"tools":    {"sim", "codec"},
+	"tools":    {"sim", "node", "codec"},
 }
 
 // mustNotLink lists import paths that a package may not reach, even through others.

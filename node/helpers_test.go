@@ -206,7 +206,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func (g *gateway) drain() {
 	g.w.t.Helper()
-	eventually(g.w.t, g.name+"'s queue is empty", func() bool { return len(g.Queue().List()) == 0 })
+	eventually(g.w.t, g.name+"'s queue is empty", func() bool { return len(g.Queue().List())+len(g.Queue().Totals()) == 0 })
 }
 
 // files reads the inbox from the disk, as another program would.

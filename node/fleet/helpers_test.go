@@ -263,7 +263,7 @@ func reaches(t *testing.T, j *queue.Job, want queue.State) queue.Status {
 
 func (g *gateway) drain() {
 	g.t.Helper()
-	eventually(g.t, g.name+"'s queue is empty", func() bool { return len(g.Queue().List()) == 0 })
+	eventually(g.t, g.name+"'s queue is empty", func() bool { return len(g.Queue().List())+len(g.Queue().Totals()) == 0 })
 }
 
 // holds checks that the inbox has exactly these files.

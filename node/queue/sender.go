@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -12,9 +11,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
-	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -76,9 +73,6 @@ type sender struct {
 
 	lastAdded, lastDelayed string // job IDs
 }
-
-// A delay is why a peer's jobs wait. It is replaced whenever it is found anew.
-type delay struct{ cause string }
 
 func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 	s := &sender{
@@ -222,29 +216,6 @@ func (s *sender) advance() (wake time.Time) {
 	return earliest(earliest(wake, s.checkAt), earliest(s.rewindAt, s.resendAt))
 }
 
-// showDelay publishes why the jobs wait, if they do.
-func (s *sender) showDelay(cause error) {
-	old, anew := s.delay.Load(), s.foundAnew
-	s.foundAnew = false
-	switch {
-	case cause == nil:
-		s.delay.Store(nil)
-		return
-	case old == nil || old.cause != cause.Error():
-		s.lastDelayed = ""
-	case !anew && !errors.Is(cause, errCloned) && !errors.Is(cause, allowance.ErrSpent) && !errors.Is(cause, errPeerSpent):
-		return
-	}
-	s.delay.Store(&delay{cause.Error()})
-	s.q.subscribers.publishDelay(s.peer, s.lastDelayed)
-	s.lastDelayed = s.lastAdded
-	for _, slot := range s.slots {
-		if slot.stage == idle && slot.fresh {
-			slot.job.update(func(*Status) {})
-		}
-	}
-}
-
 // admit takes a new job, unless the window has read it from the index already.
 func (s *sender) admit(j *Job, r *row) {
 	s.lastAdded, s.asked = max(s.lastAdded, r.ID), false // new work is a reason to dial sooner
@@ -316,127 +287,4 @@ func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
 		t.release()
 		s.results <- t
 	}()
-}
-
-func (s *sender) nextProbe() time.Time {
-	return time.Now().Add(backoff.Delay(s.failures-maxFailures, s.q.opt.Config.RetryMin, s.q.opt.Config.RetryMax))
-}
-
-// finish takes a job back from its task, and decides what follows.
-func (s *sender) finish(t *task) {
-	slot := t.slot
-	s.busy--
-	wasParked, wasLane := slot.parked, slot.row.lane()
-	slot.stage, slot.outgoing = idle, t.outgoing
-	slot.setRow(&t.row)
-	if max(wasLane, t.row.lane()) >= failedLane {
-		s.review.Raise()
-	}
-	if t.gone || t.row.lane() >= relayedLane {
-		s.wakeManifests(t.row.ID)
-	}
-	switch {
-	case t.command != nil:
-		s.commandDone(t)
-	case errors.Is(t.err, delivery.ErrStale):
-		slot.parked = wasParked
-	case len(slot.commands) > 0 && errors.Is(t.err, context.Canceled):
-	default:
-		s.judgeAttempt(t)
-	}
-	if t.reply != nil {
-		s.auditing.Add(-1)
-	}
-	if t.gone || t.row.State.Failure != "" {
-		s.auditing.Add(-int64(len(slot.replies)))
-		slot.replies, slot.hasReply = nil, false
-	}
-	switch {
-	case t.gone:
-		for _, c := range slot.commands {
-			c.done <- notFound(t.row.ID)
-		}
-		s.remove(slot)
-	case len(slot.commands) > 0:
-		s.start(slot, changing, nil)
-	case slot.hasReply:
-	case slot.parked:
-		s.remove(slot)
-	case slot.ready():
-		s.trim(slot)
-	default:
-		s.bound(slot, time.Now().Add(s.q.opt.Config.RetryMax))
-	}
-}
-
-// judgeAttempt schedules what follows an attempt or an audit.
-func (s *sender) judgeAttempt(t *task) {
-	slot, cfg := t.slot, s.q.opt.Config
-	if wait, ok := errors.AsType[*memberWaitError](t.err); ok {
-		s.awaitMember(t, wait)
-		return
-	}
-	if t.lacksModel {
-		s.lacks, s.lacksUntil = t.attempt.Coding.Model, time.Now().Add(modelRetry)
-	}
-	cut := t.session != nil && t.session.Ended()
-	if t.err == nil {
-		s.failures = 0
-	} else if t.session != nil && !cut {
-		if s.failures++; s.failures > maxFailures {
-			s.lastError, s.foundAnew = t.err, true
-			s.probeAt[slot.size()] = s.nextProbe()
-		}
-	}
-	switch {
-	case t.gone:
-	case t.row.State.Failure != "":
-		s.q.opt.Log.Error("gave up a transfer", "peer", t.job.Status().PeerName, "name", string(t.row.Name), "err", t.err)
-		if t.job.report(Failed, t.err); t.row.State.Lost {
-			s.q.lost.Raise()
-		}
-	case t.row.State.Offered:
-		t.job.report(Offered, nil)
-		s.q.wg.Go(s.dropOldOffers)
-	case t.err == nil:
-		t.job.report(Relayed, errRelayed)
-		if s.awaitRelay(t.row.Order); t.stillRelayed && s.session != nil && s.session.Relayed() {
-			s.cursors[relayedLane].more = false // and so are the others
-		}
-	default:
-		s.q.opt.Log.Debug("an attempt failed", "peer", t.job.Status().PeerName, "name", string(t.row.Name), "err", t.err)
-		further := t.furthest > slot.furthest
-		if slot.furthest, slot.parked = t.furthest, false; further {
-			slot.failures = 0 // a link that keeps breaking still gets there
-		}
-		slot.failures++
-		if slot.notBefore = time.Now().Add(backoff.Delay(slot.failures, cfg.RetryMin, cfg.RetryMax)); cut && slot.failures <= quietFailures {
-			// Redialling has a back-off of its own, and this keeps the jobs in order.
-			slot.notBefore = time.Time{}
-		}
-		state := Queued
-		if slot.failures > quietFailures && !errors.Is(t.err, errFalseReceipt) { // those end in eviction soon
-			state = Waiting
-		}
-		t.job.report(state, t.err)
-	}
-}
-
-// reportHealth says whether files for the peer need a person.
-func (s *sender) reportHealth() {
-	name := "a peer that is not known"
-	if p, err := s.q.opt.Peers.Get(s.peer); err == nil {
-		name = p.Name
-	}
-	_ = s.q.opt.DB.View(func(tx *db.Tx) error { // a damaged database reports itself
-		switch key := "queue:" + s.peer.Short(); {
-		case holdsAny(tx, laneBucket, lanePrefix(s.peer, lostLane)):
-			s.q.opt.Health.Set(key, "files for "+name+" are lost", "`edgectl queue` names them: send them again, or dismiss them with `edgectl queue cancel`")
-		case holdsAny(tx, laneBucket, lanePrefix(s.peer, failedLane)):
-			s.q.opt.Health.Set(key, "files for "+name+" have failed", "`edgectl queue` says why: mend that and run `edgectl queue retry`, or cancel them")
-		default:
-			s.q.opt.Health.Clear(key)
-		}
-		return nil
-	})
 }
