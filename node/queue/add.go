@@ -123,6 +123,8 @@ func (q *Queue) check(r Request) (senders []*sender, err error) {
 		return nil, fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
 	case r.Preview && len(r.Name+delivery.PreviewSuffix) > delivery.MaxName:
 		return nil, fmt.Errorf("%w: its name is too long for a preview", ErrInvalid)
+	case r.Preview && r.Batch != 0:
+		return nil, fmt.Errorf("%w: a batch is sent whole, never as previews", ErrInvalid)
 	case r.Priority < Low || r.Priority > Urgent:
 		return nil, fmt.Errorf("%w: there is no priority %d", ErrInvalid, r.Priority)
 	}
