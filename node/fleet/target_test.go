@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -106,7 +107,9 @@ func TestFilesForAGroupFollowItsMembers(t *testing.T) {
 	c.cleared()
 	next.holds(c.shot)
 	c.recovers()
-	if past, err := c.Queue().History(9); err != nil || len(past) != 1 || past[0].Peer != next.id || past[0].State != queue.Delivered {
+	// The watch starts anew for the new member, and may ask it for a second receipt.
+	astray := func(s queue.Status) bool { return s.Peer != next.id || s.State != queue.Delivered }
+	if past, err := c.Queue().History(9); err != nil || len(past) == 0 || slices.ContainsFunc(past, astray) {
 		t.Errorf("the history is %v (%v)", past, err)
 	}
 }
