@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"syscall"
 
 	"google.golang.org/grpc/codes"
@@ -39,6 +40,8 @@ func (e *dialError) Error() string {
 	cause := e.err.Error()
 	lookup, _ := errors.AsType[*net.DNSError](e.err)
 	switch {
+	case lookup != nil && strings.HasSuffix(strings.ToLower(strings.TrimSuffix(lookup.Name, ".")), ".local"):
+		cause = "edged does not look up .local names by multicast DNS; give the peer's IP address, or a name in DNS or /etc/hosts"
 	case lookup != nil && lookup.IsNotFound:
 		cause = "no such host is known"
 	case lookup != nil:

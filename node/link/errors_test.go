@@ -56,3 +56,12 @@ func TestFailedConnectionIsExplained(t *testing.T) {
 		})
 	}
 }
+
+func TestNameThatOnlyMulticastDNSKnowsIsExplained(t *testing.T) {
+	for name, multicast := range map[string]bool{"raspberrypi.local": true, "PI.LOCAL.": true, "local.example.com": false} {
+		err := &dialError{name + ":7447", &net.OpError{Op: "dial", Err: &net.DNSError{Name: name, IsNotFound: true}}}
+		if strings.Contains(err.Error(), "multicast") != multicast {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
