@@ -3,39 +3,46 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/watch/snapshot"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
 func (a *app) watchCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "watch", Short: "Send whatever is written to a folder"}
+	cmd := &cobra.Command{Use: "watch", Short: "Send whatever is written to a folder, or a camera's snapshots"}
 	cmd.AddCommand(a.watchAddCommand(), a.watchListCommand(), a.watchRemoveCommand())
 	return cmd
 }
 
 func (a *app) watchAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "add DIR --to NAME",
-		Short: "Send each file in a folder and its subfolders, once it has stopped changing",
+		Use:   "add DIR|URL --to NAME",
+		Short: "Send each file in a folder and its subfolders, once it has stopped changing, or poll a camera",
 		Args:  cobra.ExactArgs(1),
 	}
 	var flags sendFlags
 	flags.declare(cmd)
 	remove := cmd.Flags().Bool("delete", false, "delete each file once every peer's receipt has passed; needs exact fidelity")
 	newestFirst := cmd.Flags().Bool("newest-first", false, "send the latest file first when several wait, as after an outage")
+	every := cmd.Flags().Duration("every", 0, "for a camera's URL: the `time` between pictures, such as 10m")
+	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password of the user that a camera's URL names")
 	cmd.RunE = a.call(func(ctx context.Context, c client, args []string) error {
-		dir, err := filepath.Abs(args[0])
+		dir, _, err := watched(args[0], *passwordFile)
 		if err != nil {
 			return err
 		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
-			Priority: flags.priority, NewestFirst: *newestFirst, Preview: flags.preview, Tags: flags.tags,
+			Priority: flags.priority, NewestFirst: *newestFirst, Preview: flags.preview, Tags: flags.tags, EverySeconds: every.Seconds(),
 		}})
 		if err != nil {
 			return err
@@ -43,6 +50,32 @@ func (a *app) watchAddCommand() *cobra.Command {
 		return a.print(res.Watch, "Watching %s for %s.", res.Watch.Dir, strings.Join(res.Watch.To, ", "))
 	})
 	return cmd
+}
+
+// watched returns a folder or a camera as the daemon takes it, and as it may be shown.
+func watched(arg, passwordFile string) (whole, public string, err error) {
+	if !snapshot.IsURL(arg) {
+		if passwordFile != "" {
+			return "", "", errors.New("--password-file is for a camera's URL")
+		}
+		dir, err := filepath.Abs(arg)
+		return dir, dir, err
+	}
+	u, err := snapshot.Parse(arg)
+	if err != nil {
+		return "", "", err
+	}
+	if passwordFile != "" {
+		if u.User == nil {
+			return "", "", errors.New("--password-file needs a user in the URL, as in http://admin@camera/snapshot.jpg")
+		}
+		password, err := config.ReadPassphrase(passwordFile)
+		if err != nil {
+			return "", "", err
+		}
+		u.User = url.UserPassword(u.User.Username(), string(password))
+	}
+	return u.String(), snapshot.Public(u), nil
 }
 
 func (a *app) watchListCommand() *cobra.Command {
@@ -64,6 +97,9 @@ func (a *app) watchListCommand() *cobra.Command {
 					}
 					if w.Preview {
 						w.Fidelity += ", preview first"
+					}
+					if w.EverySeconds > 0 {
+						w.Dir += fmt.Sprint(" every ", time.Duration(w.EverySeconds*float64(time.Second)))
 					}
 					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, order, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
 				})
@@ -98,18 +134,18 @@ func printWatchedFiles(w *adminv1.Watch) error {
 
 func (a *app) watchRemoveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "remove DIR",
-		Short: "Stop watching a folder",
+		Use:   "remove DIR|URL",
+		Short: "Stop watching a folder or a camera",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.call(func(ctx context.Context, c client, args []string) error {
-			dir, err := filepath.Abs(args[0])
+			dir, public, err := watched(args[0], "")
 			if err != nil {
 				return err
 			}
 			if _, err := c.RemoveWatch(ctx, &adminv1.RemoveWatchRequest{Dir: dir}); err != nil {
 				return err
 			}
-			return a.print(map[string]string{"dir": dir}, "No longer watching %s.", dir)
+			return a.print(map[string]string{"dir": public}, "No longer watching %s.", public)
 		}),
 	}
 }

@@ -3,8 +3,10 @@ package admin
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/watch/snapshot"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -15,7 +17,15 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if w == nil {
 		return nil, invalid("say which folder to watch")
 	}
-	folder := watch.Folder{Path: w.Dir, Delete: w.Delete, NewestFirst: w.NewestFirst, Preview: w.Preview, Tags: w.Tags}
+	folder := watch.Folder{Path: w.Dir}
+	if snapshot.IsURL(w.Dir) {
+		if folder, err = s.Node.Watcher().NewCamera(w.Dir, time.Duration(w.EverySeconds*float64(time.Second))); err != nil {
+			return nil, err
+		}
+	} else if w.EverySeconds != 0 {
+		return nil, invalid("--every is for a camera's URL; a folder's files are sent as they appear")
+	}
+	folder.Delete, folder.NewestFirst, folder.Preview, folder.Tags = w.Delete, w.NewestFirst, w.Preview, w.Tags
 	if err := inbox.CheckTags(w.Tags); err != nil {
 		return nil, invalid("%v", err)
 	}
@@ -56,6 +66,9 @@ func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Managed: w.Managed, Error: text(w.Problem)}
 	out.Priority, out.NewestFirst, out.Preview = w.Priority.String(), w.NewestFirst, w.Preview
 	out.Tags = w.Tags
+	if w.Camera != nil {
+		out.EverySeconds = w.Camera.Every.Seconds()
+	}
 	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
 	for _, file := range w.Files {
 		out.Files = append(out.Files, &adminv1.WatchedFile{Name: text(file.Name), State: file.State.String(), Reason: text(file.Reason)})

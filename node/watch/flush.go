@@ -27,6 +27,9 @@ func (w *Watcher) Flush(ctx context.Context) (done func()) {
 // Unsettled names, for each folder, one of the files that are about to be queued or deleted.
 func (w *Watcher) Unsettled(ctx context.Context) (list []string) {
 	w.ask(ctx, func(f *folder) {
+		if f.Camera != nil { // it answers only between pictures
+			return
+		}
 		if len(f.ready) == 0 {
 			f.plan()
 		}

@@ -80,6 +80,10 @@ func (w *Watcher) start(settings Folder) *folder {
 		cancel()
 		wg.Wait()
 	}
+	if f.Camera != nil {
+		wg.Go(func() { f.poll(ctx) })
+		return f
+	}
 	ended := wake.New()
 	if f.Delete {
 		transfers := f.opt.Queue.Subscribe()

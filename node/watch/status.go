@@ -166,7 +166,7 @@ func (f *folder) healthKey() string { return "watch:" + f.Path }
 func (f *folder) describe() Status {
 	s := *f.status.Load()
 	s.Files = slices.Clone(s.Files)
-	if !f.Delete { // else the folder holds the jobs, and has reported them
+	if !f.Delete && f.Camera == nil { // with Delete, the folder holds the jobs and has reported them
 		last := "" // a file's transfers follow one another
 		for transfer, err := range f.opt.Queue.All() {
 			rel, ok := f.relOf(transfer)

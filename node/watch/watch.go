@@ -1,5 +1,6 @@
 // Package watch queues the files that appear in watched folders, once they have
-// stopped changing, and can delete them when every destination has them.
+// stopped changing, and can delete them when every destination has them. It also
+// polls cameras that offer only a snapshot over HTTP.
 package watch
 
 import (
@@ -27,14 +28,15 @@ import (
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/target"
+	"github.com/edged/edged/node/watch/snapshot"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 )
 
 // Errors that callers may want to tell apart.
 var (
-	ErrInvalid  = errors.New("the folder cannot be watched")
-	ErrNotFound = errors.New("no such watched folder")
+	ErrInvalid  = errors.New("it cannot be watched")
+	ErrNotFound = errors.New("no such watch")
 )
 
 // foldersBucket holds each Folder under its Path.
@@ -44,8 +46,9 @@ var foldersBucket = db.Guarded("watch.folders", func(path, _ []byte) ([]byte, st
 
 // A Folder is a folder to watch. Its files are sent under its name, as `send` would.
 type Folder struct {
-	Path string        `json:"path"` // absolute
-	To   []identity.ID `json:"to"`
+	Path   string        `json:"path"` // absolute, or as NewCamera gives it
+	Camera *Camera       `json:"camera,omitzero"`
+	To     []identity.ID `json:"to"`
 	// Targets are more to send to, in the forms of package target, and follow the roster.
 	Targets []string `json:"targets,omitzero"`
 	Managed bool     `json:"-"` // by a fleet's owner; see SetManaged
@@ -131,7 +134,9 @@ func (w *Watcher) Close() {
 
 // Add starts to watch a folder, also after restarts. Files already in it are sent too.
 func (w *Watcher) Add(f Folder) error {
-	f.Path = filepath.Clean(f.Path)
+	if f.Camera == nil {
+		f.Path = filepath.Clean(f.Path)
+	}
 	if err := w.check(f); err != nil {
 		return err
 	}
@@ -172,10 +177,10 @@ func (w *Watcher) checkOverlapLocked(f Folder) error {
 	return nil
 }
 
-func (w *Watcher) check(f Folder) error {
+// unusable says what is wrong with a folder's path, or returns "".
+func (w *Watcher) unusable(f Folder) (why string) {
 	info, err := os.Stat(f.Path)
 	path := resolved(f.Path)
-	var why string
 	switch {
 	case !filepath.IsAbs(f.Path):
 		why = "give its absolute path"
@@ -193,6 +198,19 @@ func (w *Watcher) check(f Folder) error {
 		why = "--delete needs the daemon to be allowed to write in " + f.Path
 	case within(path, w.data) && !within(path, filepath.Join(w.data, "inbox")):
 		why = "it belongs to the data folder, of which only the inbox may be watched"
+	}
+	return why
+}
+
+func (w *Watcher) check(f Folder) error {
+	var why string
+	if f.Camera == nil {
+		why = w.unusable(f)
+	}
+	switch {
+	case why != "":
+	case f.Camera != nil && f.Delete:
+		why = "a camera has no files for --delete"
 	case len(f.Named()) == 0:
 		why = "name a peer to send its files to"
 	case f.Delete && f.Fidelity != codec.Exact:
@@ -212,10 +230,15 @@ func (w *Watcher) check(f Folder) error {
 }
 
 // Remove stops watching a folder. Files that are already queued are still sent, but not deleted.
-func (w *Watcher) Remove(path string) error {
+func (w *Watcher) Remove(path string) (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f := w.folders[filepath.Clean(path)]
+	if !snapshot.IsURL(path) {
+		path = filepath.Clean(path)
+	} else if path, err = w.findCameraLocked(path); err != nil {
+		return err
+	}
+	f := w.folders[path]
 	if f == nil {
 		return fmt.Errorf("%w: %s; see `edgectl watch list`", ErrNotFound, path)
 	}
@@ -230,6 +253,7 @@ func (w *Watcher) removeLocked(f *folder) error {
 	err := w.opt.DB.Update(func(tx *db.Tx) error {
 		tx.Delete(foldersBucket, []byte(f.Path))
 		tx.Delete(clocksBucket, f.prefix[:])
+		tx.Delete(picturesBucket, f.prefix[:])
 		for key := range tx.Scan(recordsBucket, f.prefix[:]) {
 			tx.Delete(recordsBucket, key)
 		}

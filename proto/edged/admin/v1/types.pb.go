@@ -772,10 +772,11 @@ func (x *Arrival) GetFolder() string {
 	return ""
 }
 
-// Watch is a folder whose files the daemon sends.
+// Watch is a folder whose files the daemon sends, or a camera that it polls.
 type Watch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An absolute path, which the daemon's user must be able to read.
+	// An absolute path, which the daemon's user must be able to read, or a camera's
+	// URL with its login. Answers give a URL without its login and query.
 	Dir string `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
 	// As in SubmitHeader.
 	To       []string `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
@@ -802,7 +803,9 @@ type Watch struct {
 	// As in SubmitHeader.
 	Tags map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As in SubmitHeader.
-	Preview       bool `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview bool `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
+	// For a camera: the time between pictures.
+	EverySeconds  float64 `protobuf:"fixed64,15,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,6 +950,13 @@ func (x *Watch) GetPreview() bool {
 		return x.Preview
 	}
 	return false
+}
+
+func (x *Watch) GetEverySeconds() float64 {
+	if x != nil {
+		return x.EverySeconds
+	}
+	return 0
 }
 
 // WatchedFile is a file that a watch has not sent or deleted.
@@ -1397,7 +1407,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x06folder\x18\x0e \x01(\tR\x06folder\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc6\x04\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1415,7 +1425,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\fnewest_first\x18\r \x01(\bR\vnewestFirst\x12\x18\n" +
 	"\amanaged\x18\x14 \x01(\bR\amanaged\x123\n" +
 	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x12\x18\n" +
-	"\apreview\x18\x0e \x01(\bR\apreview\x1a7\n" +
+	"\apreview\x18\x0e \x01(\bR\apreview\x12#\n" +
+	"\revery_seconds\x18\x0f \x01(\x01R\feverySeconds\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +

@@ -1,0 +1,160 @@
+package watch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch/snapshot"
+	"github.com/edged/edged/storage/db"
+)
+
+const (
+	minEvery = 100 * time.Millisecond
+	// retryCamera is the longest wait after a failure, so that a camera that starts later than its gateway misses little.
+	retryCamera = time.Minute
+	urlLabel    = "camera URL v1"
+)
+
+// picturesBucket counts each camera's pictures, under its prefix.
+var picturesBucket = db.Kept("watch.pictures")
+
+// A Camera is what a watch polls in place of reading a folder.
+type Camera struct {
+	URL   []byte        `json:"url"` // with its login, wrapped by the store key
+	Every time.Duration `json:"every"`
+}
+
+// NewCamera returns a watch on a URL. Its Path names it without its secrets.
+func (w *Watcher) NewCamera(address string, every time.Duration) (Folder, error) {
+	u, err := snapshot.Parse(address)
+	if err != nil {
+		return Folder{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if every < minEvery {
+		return Folder{}, fmt.Errorf("%w: say with --every how often to ask the camera; the least is %v", ErrInvalid, minEvery)
+	}
+	return Folder{Path: w.cameraPath(u), Camera: &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), every}}, nil
+}
+
+// cameraPath ends in a code, since the channels of a recorder differ only in the query.
+func (w *Watcher) cameraPath(u *url.URL) string {
+	return snapshot.Public(u) + "#" + cameraCode(w.opt.DB, u)
+}
+
+func cameraCode(d *db.DB, u *url.URL) string {
+	sum := d.StoreKey().MAC(urlLabel, []byte(snapshot.Public(u)), []byte(u.RawQuery))
+	return fmt.Sprintf("%x", sum[:3])
+}
+
+// findCameraLocked takes a camera's Path, or the URL that it was added by.
+func (w *Watcher) findCameraLocked(address string) (path string, err error) {
+	if w.folders[address] != nil {
+		return address, nil
+	}
+	u, err := snapshot.Parse(address)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return w.cameraPath(u), nil
+}
+
+// poll takes a picture at once, so that a gateway that sleeps gets one at each wake.
+func (f *folder) poll(ctx context.Context) {
+	due := time.NewTimer(0)
+	for {
+		start, wait := time.Now(), f.Camera.Every
+		err := f.takePicture(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if f.reportCamera(err); err != nil {
+			wait = min(wait, retryCamera)
+		}
+		due.Reset(wait - time.Since(start))
+		for waiting := true; waiting; {
+			select {
+			case question := <-f.questions:
+				question()
+			case <-due.C:
+				waiting = false
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+func (f *folder) takePicture(ctx context.Context) error {
+	address, err := f.opt.DB.StoreKey().Unwrap(urlLabel, f.Camera.URL)
+	if err != nil {
+		return err
+	}
+	u, err := snapshot.Parse(string(address))
+	if err != nil {
+		return err
+	}
+	picture, extension, err := snapshot.Take(ctx, u)
+	if err != nil {
+		return err
+	}
+	// The count keeps names apart and in order on a board without a clock.
+	var count uint64
+	err = f.opt.DB.Update(func(tx *db.Tx) error {
+		count = tx.Number(picturesBucket, f.prefix[:]) + 1
+		tx.PutNumber(picturesBucket, f.prefix[:], count)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	name := fmt.Sprintf("%s-%s/%s-%06d%s", u.Hostname(), cameraCode(f.opt.DB, u), now.UTC().Format("20060102T150405Z"), count, extension)
+	return f.queuePicture(ctx, name, now, picture)
+}
+
+func (f *folder) queuePicture(ctx context.Context, name string, taken time.Time, picture []byte) error {
+	var to []identity.ID
+	var refusal error
+	for _, peer := range f.To {
+		if _, err := f.opt.Peers.Get(peer); err != nil {
+			refusal = cmp.Or(f.recipients.missing[peer], err)
+		} else {
+			to = append(to, peer)
+		}
+	}
+	if len(to) == 0 {
+		return refusal
+	}
+	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
+		Name: name, ModTime: taken, Body: bytes.NewReader(picture), Size: int64(len(picture)),
+		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst, Preview: f.Preview, Tags: f.Tags,
+	})
+	for _, job := range jobs {
+		if s := job.Status(); s.State == queue.Failed && s.ID == "" {
+			refusal = errors.New(s.Err)
+		}
+	}
+	return cmp.Or(err, refusal)
+}
+
+func (f *folder) reportCamera(err error) {
+	s := &Status{Folder: f.given}
+	if err == nil {
+		f.opt.Health.Clear(f.healthKey())
+	} else {
+		s.Problem = err.Error()
+		f.opt.Health.Set(f.healthKey(), "pictures of the camera "+f.Path+" are being missed", `"edgectl watch list" gives the cause.`)
+		if !f.troubled {
+			f.opt.Log.Warn("a camera's pictures are being missed", "problem", s.Problem)
+		}
+	}
+	f.troubled = err != nil
+	f.status.Store(s)
+}
