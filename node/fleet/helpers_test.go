@@ -118,7 +118,10 @@ func (g *gateway) offline(f func()) {
 	done := make(chan struct{})
 	defer close(done)
 	g.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-		<-done
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}
 	g.start()
