@@ -83,6 +83,10 @@ func printDemo(r *demo.Result, picture string) error {
 	for _, e := range r.Evictions {
 		evictions = append(evictions, []string{"   " + e.By, e.Reason})
 	}
+	shots := [][]string{{"   FILE", "SIZE", "ON THE WIRE"}}
+	for _, s := range r.Meter {
+		shots = append(shots, []string{"   " + s.File, size(s.Bytes), fmt.Sprintf("%s (%d%%)", size(s.WireBytes), 100*s.WireBytes/s.Bytes)})
+	}
 	for _, step := range []struct {
 		text string
 		rows [][]string
@@ -90,14 +94,16 @@ func printDemo(r *demo.Result, picture string) error {
 		{"1. camera codes and seals each image for archive, which signs a proof that it rebuilt it.\n" +
 			"   The last send allows a little loss, and the threshold moves to the error that is honest then.", deliveries},
 		{"2. mallory adds noise to what it receives, and signs for that. camera's audit shows it.", receipts},
-		{"3. camera evicts mallory, and its signed notice tells archive, which has named it as a witness.", evictions},
+		{"3. camera evicts mallory, and its signed notice tells archive, which has named it as a witness.\n" +
+			"   After a restart, camera still refuses to send to mallory.", evictions},
+		{"4. camera sends drawn pictures of one meter, each with its own reading and sensor noise.\n" +
+			"   The later ones are coded from the earlier ones, and still arrive byte for byte.", shots},
 	} {
 		fmt.Printf("\n%s\n\n", step.text)
 		if err := printTable(step.rows); err != nil {
 			return err
 		}
 	}
-	fmt.Printf("\n4. camera restarts, and still refuses to send to mallory.\n\n")
-	_, err := fmt.Printf("%s shows each image's way. Try your own with \"edgectl demo IMAGE...\".\n", printable(picture))
+	_, err := fmt.Printf("\n%s shows each image's way. Try your own with \"edgectl demo IMAGE...\".\n", printable(picture))
 	return err
 }

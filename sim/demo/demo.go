@@ -28,6 +28,8 @@ type Result struct {
 	Deliveries    []*Delivery `json:"deliveries"`
 	FalseReceipts []Receipt   `json:"false_receipts"`
 	Evictions     []Eviction  `json:"evictions"`
+	// Meter is what a fixed camera's pictures cost, in their order.
+	Meter []Shot `json:"meter"`
 	// Refusal is the camera's answer, after a restart, to one more file for the cheater.
 	Refusal string `json:"refusal"`
 }
@@ -66,8 +68,8 @@ type stage struct {
 	tap                      *tap
 }
 
-// Run sends each image exactly and one with loss, and then sends the first to
-// the cheater. There must be at least one.
+// Run sends each image exactly and one with loss, then the first to the
+// cheater, and last a fixed camera's pictures. There must be at least one image.
 func Run(ctx context.Context, images []pages.File) (r *Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -96,7 +98,11 @@ func Run(ctx context.Context, images []pages.File) (r *Result, err error) {
 		}
 		r.Deliveries = append(r.Deliveries, d)
 	}
-	return r, s.catch(ctx, images[0], r)
+	if err := s.catch(ctx, images[0], r); err != nil {
+		return nil, err
+	}
+	r.Meter, err = s.readMeter(ctx)
+	return r, err
 }
 
 func newStage(network *sim.Network) (*stage, error) {
