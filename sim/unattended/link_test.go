@@ -11,10 +11,11 @@ type link struct {
 	listener net.Listener
 
 	mu        sync.Mutex
-	target    string // empty while the link is down
-	bytes     int    // both ways
-	downAt    int    // the count at which the link goes down, or 0
-	recording []byte // nil unless asked for
+	target    string        // empty while the link is down
+	bytes     int           // both ways
+	downAt    int           // the count at which the link goes down, or 0
+	stall     chan struct{} // if set, a link that is down keeps its sockets open until this is closed
+	recording []byte        // nil unless asked for
 	conns     []*net.TCPConn
 }
 
@@ -76,7 +77,14 @@ func (l *link) relay(to, from net.Conn) {
 	buf := make([]byte, 16<<10)
 	for {
 		n, err := from.Read(buf)
-		if err != nil || !l.pass(buf[:n]) {
+		if err != nil {
+			return
+		}
+		if !l.pass(buf[:n]) {
+			var stall chan struct{}
+			if l.with(func() { stall = l.stall }); stall != nil {
+				<-stall
+			}
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {

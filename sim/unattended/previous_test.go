@@ -63,9 +63,19 @@ func TestPreviousReleaseDeliversBothWaysAndResumes(t *testing.T) {
 			const coded = side * side / 2 // its grain is four bits a sample
 			from, to := way[0], way[1]
 			l, before := newLedger(t), hub.link.count()
-			hub.link.with(func() { hub.link.downAt = before + coded*8/10 })
+			stall := make(chan struct{}) // loopback outruns the receiver, which would lose what it had not yet read
+			hub.link.with(func() { hub.link.downAt, hub.link.stall = before+coded*8/10, stall })
 			l.accept(from.ctl("send", "--no-wait", "--to", to.name, l.put(t.TempDir(), l.picture(side)).path))
-			eventually(t, "the link is cut", func() bool { return hub.link.count() >= before+coded*8/10 })
+			eventually(t, "the link is down, and the receiver has stored what came", func() bool {
+				stored := int64(0)
+				for _, path := range filesIn(to.path("partial")) {
+					if info, err := os.Stat(path); err == nil {
+						stored += info.Size()
+					}
+				}
+				return hub.link.count() >= before+coded*8/10 && stored >= coded/2
+			})
+			close(stall)
 			if to.holding("inbox") > 0 {
 				t.Fatal("the file arrived before the cut")
 			}
