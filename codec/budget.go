@@ -160,8 +160,9 @@ func (s *share) change(edit func()) {
 	}
 	for _, w := range s.shares {
 		if w.granted != nil && w.mayHoldLocked(w.wanted) {
+			w.held = w.wanted // before the waiter wakes, since it reads this without the lock
 			close(w.granted)
-			w.held, w.granted = w.wanted, nil
+			w.granted = nil
 		}
 	}
 	s.startTurnsLocked()
