@@ -97,7 +97,8 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 						hub.send(gw, fmt.Sprint(today), noise(byte(today), 100_000))
 					}
 					time.Sleep(time.Duration(random.IntN(2) * int(5*time.Minute)))
-					if gw.Allowance().Status().Stage == allowance.UrgentFiles && today%5 == 0 {
+					// Earlier alarms and kills may have used the reserve up.
+					if stage, room := gw.Allowance().Room(); stage == allowance.UrgentFiles && room > 60_000 && today%5 == 0 {
 						delivered(t, gw.sendUrgently(hub, fmt.Sprint("alarm", today), noise(byte(today), 20_000)))
 						alarms++
 					}

@@ -79,7 +79,7 @@ func Take(ctx context.Context, u *url.URL) (picture []byte, extension string, er
 func read(body io.Reader) (picture []byte, extension string, err error) {
 	buffered := bufio.NewReader(body)
 	start, err := buffered.Peek(512)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, "", plain(err)
 	}
 	// Cameras label their error pages as pictures, and the other way round.
