@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -82,6 +84,18 @@ func (in *Inbox) landIfOwed(t Transfer) error {
 		return errors.New("the file is being moved into the inbox")
 	}
 	return nil
+}
+
+// owedWith finds a failed landing of a peer's file by its fingerprint.
+func (in *Inbox) owedWith(peer identity.ID, fingerprint []byte) (Transfer, bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for t, l := range in.owed {
+		if l != nil && t.Peer == peer && bytes.Equal(l.fingerprint, fingerprint) {
+			return t, true
+		}
+	}
+	return Transfer{}, false
 }
 
 // landOwed tries the failed landings again that their sender will not ask about.

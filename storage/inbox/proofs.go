@@ -42,6 +42,12 @@ func (in *Inbox) Mark(peer identity.ID) (Mark, error) {
 // Earlier returns the proof, as its Body, of a file that came from a peer with a
 // fingerprint, or nil. The file may have left the inbox since.
 func (in *Inbox) Earlier(peer identity.ID, fingerprint []byte) (*Receipt, error) {
+	// A landing that failed early has stored no proof yet, and would make a second copy later.
+	if t, owed := in.owedWith(peer, fingerprint); owed {
+		if err := in.landIfOwed(t); err != nil {
+			return nil, err
+		}
+	}
 	var value []byte
 	err := in.db.View(func(tx *db.Tx) error {
 		value = tx.Get(proofs, slices.Concat(peer[:], fingerprint))
