@@ -54,6 +54,12 @@ func (c *carrier) bill(payload, headers int) {
 	c.billed[month] += int64(payload + headers)
 }
 
+func (c *carrier) month(m time.Month) (billed, payload int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.billed[m], c.payload[m]
+}
+
 // connect bills IPv6 and TCP with timestamps, in packets of 1,420 bytes that are each acknowledged.
 func (c *carrier) connect(g *gateway) {
 	g.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
@@ -115,8 +121,9 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 					gw.start()
 				}
 				for month := time.January; month <= time.March; month++ {
-					t.Logf("%v: %.1f%% billed, %.1f%% without headers", month, float64(sim.billed[month])*100/limit, float64(sim.payload[month])*100/limit)
-					if sim.billed[month] > limit || sim.billed[month] < limit*85/100 {
+					billed, payload := sim.month(month)
+					t.Logf("%v: %.1f%% billed, %.1f%% without headers", month, float64(billed)*100/limit, float64(payload)*100/limit)
+					if billed > limit || billed < limit*85/100 {
 						t.Error("want 85 to 100% billed")
 					}
 				}
@@ -158,8 +165,9 @@ func TestSpentAllowanceLeavesRoomOnlyForUrgentFiles(t *testing.T) {
 		}
 		huge := gw.sendUrgently(hub, "huge", noise(8, 500_000))
 		time.Sleep(time.Until(time.Date(2000, 1, 31, 23, 0, 0, 0, time.UTC)))
-		if s := gw.Allowance().Status(); sim.billed[1] > s.Used || s.Used > limit || s.Stage != allowance.NoFiles || len(gw.files()) > 0 {
-			t.Errorf("the carrier has billed %d, and the allowance is %+v", sim.billed[1], s)
+		billed, _ := sim.month(time.January)
+		if s := gw.Allowance().Status(); billed > s.Used || s.Used > limit || s.Stage != allowance.NoFiles || len(gw.files()) > 0 {
+			t.Errorf("the carrier has billed %d, and the allowance is %+v", billed, s)
 		}
 		must(t, hub.Queue().Cancel(inbound.Status().ID))
 		must(t, gw.Queue().Cancel(huge.Status().ID))

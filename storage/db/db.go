@@ -164,7 +164,8 @@ func (d *DB) release() error {
 		err = b.Close()
 	}
 	d.second.abandon()
-	return errors.Join(err, d.lock.Close())
+	// Closing alone leaves the lock with a child process that is just being started.
+	return errors.Join(err, syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }
 
 // Close waits for the commit under way and unlocks the folder.
