@@ -28,3 +28,21 @@ type Component struct {
 	// coefficients in zigzag order, of which the last is not zero.
 	AC [][]int16
 }
+
+// Zigzag gives the frequency, across and down, of each coefficient of a block.
+var Zigzag = func() (z [64]struct{ U, V uint8 }) {
+	k := 0
+	for sum := range uint8(15) {
+		for i := range sum + 1 {
+			u, v := i, sum-i
+			if sum%2 == 1 {
+				u, v = v, u
+			}
+			if u < 8 && v < 8 {
+				z[k].U, z[k].V = u, v
+				k++
+			}
+		}
+	}
+	return z
+}()

@@ -1,6 +1,10 @@
 package jpeg
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/edged/edged/codec/container"
+)
 
 // A position is a coefficient's place in the 8×8 grid of frequencies.
 type position struct {
@@ -10,18 +14,8 @@ type position struct {
 }
 
 var zigzag = func() (z [64]position) {
-	k := 0
-	for sum := range uint8(15) {
-		for i := range sum + 1 {
-			u, v := i, sum-i
-			if sum%2 == 1 {
-				u, v = v, u
-			}
-			if u < 8 && v < 8 {
-				z[k] = position{u, v, (v+1)*nearStride + u + 1, min(max(sum, 1)-1, 7)}
-				k++
-			}
-		}
+	for k, at := range container.Zigzag {
+		z[k] = position{at.U, at.V, (at.V+1)*nearStride + at.U + 1, min(max(at.U+at.V, 1)-1, 7)}
 	}
 	return z
 }()

@@ -1,5 +1,7 @@
 package scene
 
+import "github.com/edged/edged/codec/container"
+
 // Coefficients count in eighths of their dequantised unit. Those of 8-bit
 // samples stay within maxFine.
 const (
@@ -22,18 +24,8 @@ type frequency struct {
 
 var frequencies = func() (all [64]frequency) {
 	var order [8][8]uint8
-	k := uint8(0)
-	for sum := range uint8(15) {
-		for i := range sum + 1 {
-			u, v := i, sum-i
-			if sum%2 == 1 {
-				u, v = v, u
-			}
-			if u < 8 && v < 8 {
-				all[k].u, all[k].v, order[u][v] = u, v, k
-				k++
-			}
-		}
+	for k, f := range container.Zigzag {
+		all[k].u, all[k].v, order[f.U][f.V] = f.U, f.V, uint8(k)
 	}
 	at := func(u, v int) uint8 {
 		if min(u, v) < 0 || max(u, v) > 7 {
