@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch/snapshot"
 	"github.com/edged/edged/storage/db"
 )
@@ -123,8 +121,8 @@ func (f *folder) queuePicture(ctx context.Context, name string, taken time.Time,
 	var to []identity.ID
 	var refusal error
 	for _, peer := range f.To {
-		if _, err := f.opt.Peers.Get(peer); err != nil {
-			refusal = cmp.Or(f.recipients.missing[peer], err)
+		if err := f.checkPeer(peer); err != nil {
+			refusal = err
 		} else {
 			to = append(to, peer)
 		}
@@ -132,14 +130,11 @@ func (f *folder) queuePicture(ctx context.Context, name string, taken time.Time,
 	if len(to) == 0 {
 		return refusal
 	}
-	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
-		Name: name, ModTime: taken, Body: bytes.NewReader(picture), Size: int64(len(picture)),
-		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst, Preview: f.Preview, Tags: f.Tags,
-	})
+	r := f.request(name, to)
+	r.ModTime, r.Body, r.Size = taken, bytes.NewReader(picture), int64(len(picture))
+	jobs, err := f.opt.Queue.Add(ctx, r)
 	for _, job := range jobs {
-		if s := job.Status(); s.State == queue.Failed && s.ID == "" {
-			refusal = errors.New(s.Err)
-		}
+		refusal = cmp.Or(refusalOf(job.Status()), refusal)
 	}
 	return cmp.Or(err, refusal)
 }

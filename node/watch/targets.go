@@ -1,8 +1,10 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"slices"
 
 	"github.com/edged/edged/crypto/identity"
@@ -41,6 +43,30 @@ func (w *Watcher) resolve(f Folder) recipients {
 		r.Add(name, ids...)
 	}
 	return r
+}
+
+// checkPeer says why nothing can be queued for a recipient, if that is so.
+func (f *folder) checkPeer(peer identity.ID) error {
+	if _, err := f.opt.Peers.Get(peer); err != nil {
+		return cmp.Or(f.recipients.missing[peer], err)
+	}
+	return nil
+}
+
+// request returns the watch's settings for one file.
+func (f *folder) request(name string, to []identity.ID) queue.Request {
+	return queue.Request{
+		Name: name, To: to, Via: f.recipients.Via, Quality: f.Quality,
+		Priority: f.Priority, NewestFirst: f.NewestFirst, Move: f.Delete, Preview: f.Preview, Tags: f.Tags,
+	}
+}
+
+// refusalOf returns why the queue did not take a file for one of its peers, or nil.
+func refusalOf(s queue.Status) error {
+	if s.State == queue.Failed && s.ID == "" {
+		return errors.New(s.Err)
+	}
+	return nil
 }
 
 // followTargets starts a folder anew when its targets stand for other peers.

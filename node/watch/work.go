@@ -204,8 +204,8 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		if !slices.Contains(t.owed, peer) {
 			continue
 		}
-		if _, err := f.opt.Peers.Get(peer); err != nil { // a peer that was removed must not hold up the others
-			refusal = cmp.Or(f.recipients.missing[peer], err)
+		if err := f.checkPeer(peer); err != nil { // a peer that was removed must not hold up the others
+			refusal = err
 		} else if job := f.previewed(t.file, peer); job != nil {
 			t.jobs = append(t.jobs, awaited{job, peer})
 		} else {
@@ -215,18 +215,16 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	if len(to) == 0 {
 		return refusal
 	}
-	jobs, err := f.opt.Queue.Add(ctx, queue.Request{
-		Name: f.name(t.rel), ModTime: src.modTime, Body: src, Size: src.Size,
-		To: to, Via: f.recipients.Via, Quality: f.Quality, Priority: f.Priority, NewestFirst: f.NewestFirst,
-		Latest: true, Move: f.Delete, Preview: f.Preview, Tags: f.Tags,
-	})
+	r := f.request(f.name(t.rel), to)
+	r.ModTime, r.Body, r.Size, r.Latest = src.modTime, src, src.Size, true
+	jobs, err := f.opt.Queue.Add(ctx, r)
 	if err != nil {
 		return err
 	}
 	for i, job := range jobs {
 		s := job.Status()
-		if s.State == queue.Failed && s.ID == "" {
-			refusal = cmp.Or(refusal, errors.New(s.Err))
+		if err := refusalOf(s); err != nil {
+			refusal = cmp.Or(refusal, err)
 			continue
 		}
 		t.hash, t.queued = contentHash(s.SHA256[:]), append(t.queued, s.Peer)
