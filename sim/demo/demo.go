@@ -11,6 +11,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
@@ -121,24 +122,29 @@ func newStage(network *sim.Network) (*stage, error) {
 	)
 }
 
+// send delivers a file to the archive, and returns the camera's record of it and what arrived.
+func (s *stage) send(ctx context.Context, p sim.Parcel) (status queue.Status, arrived []byte, err error) {
+	if err := s.camera.Deliver(ctx, s.archive, p); err != nil {
+		return status, nil, err
+	}
+	history, err := s.camera.Daemon().Queue().History(1)
+	if err != nil {
+		return status, nil, err
+	}
+	arrived, err = fs.ReadFile(s.archive.Inbox(), s.camera.Name+"/"+p.Name)
+	return history[0], arrived, err
+}
+
 // deliver sends a file under its number, since two may have one name and content.
 func (s *stage) deliver(ctx context.Context, number int, p sim.Parcel) (*Delivery, error) {
 	d := &Delivery{File: p.Name}
 	p.Name = fmt.Sprint(number)
-	if err := s.camera.Deliver(ctx, s.archive, p); err != nil {
-		return nil, err
-	}
-	history, err := s.camera.Daemon().Queue().History(1)
+	status, arrived, err := s.send(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	status := history[0]
 	d.Fidelity, d.Route, d.Bytes, d.WireBytes = status.Fidelity.String(), status.Route, status.Size, status.WireBytes
 	d.Error, d.Threshold = status.Error, status.Threshold
-	arrived, err := fs.ReadFile(s.archive.Inbox(), s.camera.Name+"/"+p.Name)
-	if err != nil {
-		return nil, err
-	}
 	d.Identical = string(arrived) == string(p.Data)
 	d.panels, err = drawPanels(ctx, p, s.tap.take(), arrived)
 	return d, err

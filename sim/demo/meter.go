@@ -8,7 +8,6 @@ import (
 	"image/color"
 	"image/draw"
 	"image/jpeg"
-	"io/fs"
 	"math/rand/v2"
 
 	"github.com/edged/edged/sim"
@@ -32,21 +31,14 @@ func (s *stage) readMeter(ctx context.Context) (list []Shot, err error) {
 		if file.Data, err = photograph(scene, i); err != nil {
 			return nil, err
 		}
-		if err := s.camera.Deliver(ctx, s.archive, sim.Parcel{File: file}); err != nil {
-			return nil, err
-		}
-		arrived, err := fs.ReadFile(s.archive.Inbox(), s.camera.Name+"/"+file.Name)
+		status, arrived, err := s.send(ctx, sim.Parcel{File: file})
 		if err != nil {
 			return nil, err
 		}
 		if !bytes.Equal(arrived, file.Data) {
 			return nil, fmt.Errorf("%s arrived changed", file.Name)
 		}
-		history, err := s.camera.Daemon().Queue().History(1)
-		if err != nil {
-			return nil, err
-		}
-		list = append(list, Shot{file.Name, history[0].Size, history[0].WireBytes})
+		list = append(list, Shot{file.Name, status.Size, status.WireBytes})
 	}
 	return list, nil
 }
