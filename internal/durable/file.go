@@ -16,16 +16,33 @@ type File struct {
 
 // Create makes an empty file, in place of any that has the name.
 func (f *FS) Create(path string, perm fs.FileMode) (*File, error) {
-	return f.open(path, os.O_CREATE|os.O_TRUNC, perm)
+	return f.open(path, os.O_CREATE|os.O_TRUNC|os.O_APPEND, perm)
 }
 
 // Append opens a file that exists.
-func (f *FS) Append(path string) (*File, error) { return f.open(path, 0, 0) }
+func (f *FS) Append(path string) (*File, error) { return f.open(path, os.O_APPEND, 0) }
+
+// Overwrite writes data over the start of a file, for its owner alone, and syncs it.
+// Unlike Replace it reuses the file's blocks, so a power cut can tear it.
+func (f *FS) Overwrite(path string, data []byte) error {
+	file, err := f.open(path, os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	err = f.do(file.change(Overwrite), func() error {
+		_, err := file.file.Write(data)
+		return err
+	})
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
 
 func (f *FS) open(path string, flag int, perm fs.FileMode) (*File, error) {
 	c := &Change{Op: Create, Path: path}
 	err := f.do(c, func() (err error) {
-		c.File, err = os.OpenFile(path, flag|os.O_RDWR|os.O_APPEND, perm)
+		c.File, err = os.OpenFile(path, flag|os.O_RDWR, perm)
 		return err
 	})
 	if err != nil {

@@ -17,18 +17,19 @@ type Op string
 
 // The changes that an FS makes.
 const (
-	Create   Op = "create"
-	Write    Op = "write"
-	Sync     Op = "sync"
-	SyncDir  Op = "sync folder"
-	Mkdir    Op = "mkdir"
-	Rename   Op = "rename"
-	Remove   Op = "remove"
-	Truncate Op = "truncate"
-	Discard  Op = "discard"
-	SetTime  Op = "set time"
-	SetMode  Op = "set mode"
-	Commit   Op = "commit"
+	Create    Op = "create"
+	Write     Op = "write"
+	Overwrite Op = "overwrite"
+	Sync      Op = "sync"
+	SyncDir   Op = "sync folder"
+	Mkdir     Op = "mkdir"
+	Rename    Op = "rename"
+	Remove    Op = "remove"
+	Truncate  Op = "truncate"
+	Discard   Op = "discard"
+	SetTime   Op = "set time"
+	SetMode   Op = "set mode"
+	Commit    Op = "commit"
 )
 
 // A Change is one step that an FS is about to take.

@@ -89,6 +89,9 @@ func (m *machine) checkInbox() {
 	for t, n := range m.copies() {
 		lost, err := t.from.node.Queue().Lost()
 		m.must(err)
+		if slices.ContainsFunc(lost, t.is) && !t.destroyed && !t.senderForgot && !t.cancelled && t.receiptsLost == 0 {
+			m.Errorf("%v is named as lost, though no mishap took it", t)
+		}
 		switch {
 		case n == 1:
 			m.done.add("files: arrived once")
@@ -97,7 +100,7 @@ func (m *machine) checkInbox() {
 		case n > 1:
 			m.done.add("files: arrived again, after the receiver lost its records")
 		case !t.promised:
-			m.done.add("files: refused, overwritten, or queued after the copy that was put back")
+			m.done.add("files: refused, cancelled, overwritten, or queued after the copy that was put back")
 		case !t.destroyed:
 			m.Errorf("%v is lost", t)
 		case t.senderForgot:

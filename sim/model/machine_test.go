@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
@@ -29,12 +30,14 @@ type machine struct {
 	clock      atomic.Int64 // how far it is off
 	node       *node.Node   // nil while it is halted
 
-	dead      atomic.Bool
-	reconnect atomic.Pointer[func()] // ends the silence of a dead one
-	powerOff  bool                   // the next death is a power cut, and not a kill
-	lowSpace  bool                   // it starts with less than min_free
-	full      bool
-	faulted   bool // its disk has refused a change since the node started, or may have
+	dead       atomic.Bool
+	reconnect  atomic.Pointer[func()] // ends the silence of a dead one
+	powerOff   bool                   // the next death is a power cut, and not a kill
+	lowSpace   bool                   // it starts with less than min_free
+	full       bool
+	cutShort   bool // a change may have failed since the last power cut
+	beforeSync atomic.Pointer[func(folder string)]
+	faulted    bool // its disk has refused a change since the node started, or may have
 
 	folders []*folder
 	saved
@@ -46,7 +49,8 @@ type saved struct {
 	backup  []byte
 	key     uint64 // the lowest number that its sealing key may have
 	damaged bool   // its database may have needed a repair
-	doubted bool   // it may have lost peers, or evicted them for safety
+	promises
+	doubted bool // it may have lost peers, or evicted them for safety
 }
 
 // A folder is where a camera writes.
@@ -96,7 +100,7 @@ func (m *machine) halt() {
 		m.node = nil
 	}
 	m.disk.Revive()
-	if !m.dead.Swap(false) {
+	if m.cutShort = m.cutShort || m.faulted || m.dead.Load(); !m.dead.Swap(false) {
 		return
 	}
 	(*m.reconnect.Load())()
@@ -104,6 +108,8 @@ func (m *machine) halt() {
 		m.tell("%s has lost power", m.name)
 		m.done.add("power cuts")
 		m.must(m.disk.PowerCut())
+		m.cutShort = false
+		m.checkReceipts()
 	}
 }
 
@@ -118,11 +124,16 @@ func (m *machine) cutPower() {
 // boot gets the node running, through further deaths on the way.
 func (m *machine) boot() {
 	for risk := 0.25; m.down(); risk = 0.4 {
+		killed := m.dead.Load() && !m.powerOff
 		m.halt()
 		if m.chance(risk) {
 			m.doom(pick(m.world, 8, 16, 40), m.chance(0.7))
 		}
-		m.tryStart()
+		// This run builds on what the killed one never synced.
+		if m.tryStart(); killed && m.chance(0.5) {
+			time.Sleep(pick(m.world, 0, time.Second, 6*time.Second))
+			m.cutPower()
+		}
 	}
 }
 
@@ -148,7 +159,13 @@ func (m *machine) start() error {
 	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
 	listener, err := m.net.Listen(m.name)
 	m.must(err)
-	disk := m.disk.FS()
+	inner := m.disk.FS()
+	disk := &durable.FS{Intercept: func(c *durable.Change, apply func() error) error {
+		if before := m.beforeSync.Load(); before != nil && c.Op == durable.SyncDir {
+			(*before)(c.Path)
+		}
+		return inner.Intercept(c, apply)
+	}}
 	if m.lowSpace {
 		disk.MinFree = 1 << 60
 	}
@@ -181,7 +198,7 @@ func (m *machine) checkStart() {
 	if n.KeyCounter() < m.key {
 		m.Fatalf("%s has gone back from sealing key %d to %d", m.name, m.key, n.KeyCounter())
 	}
-	if m.backup == nil {
+	if m.checkPromises(); m.backup == nil {
 		return // it is not set up yet
 	}
 	var err error
@@ -216,6 +233,17 @@ func (m *machine) checkPeer(other *machine) {
 
 func (m *machine) know(other *machine) error {
 	return m.node.Peers().Add(peers.Peer{Name: other.name, ID: other.id, Address: other.name + ":7447"})
+}
+
+// firstStart cuts the power while the node makes its data folder, and then wipes that.
+func (m *machine) firstStart() {
+	m.doom(12, true)
+	m.tryStart()
+	m.boot()
+	m.halt()
+	m.disk.SyncAll()
+	m.must(os.RemoveAll(m.path("data")))
+	m.id = identity.ID{}
 }
 
 // setUp pairs the machine with all others, and takes a first backup.

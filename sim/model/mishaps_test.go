@@ -76,6 +76,9 @@ func (m *machine) damageRecords(database, copy bool) {
 	// A write that fails or is cut may leave the copy behind or torn, until the next start.
 	synctest.Wait()
 	both := database && (copy || m.faulted || m.dead.Load())
+	if !m.dead.Load() {
+		m.disk.Revive()
+	}
 	m.stop()
 	if m.damaged = true; database {
 		m.spoil(m.path("data", "edged.db"))
@@ -112,21 +115,26 @@ func (m *machine) restore() {
 	m.makeRoom()
 	m.forgetHistory()
 	m.forgetVital()
+	m.evicted = false
 	for {
-		if m.chance(0.4) {
-			m.doom(16, m.chance(0.7))
+		full := m.chance(0.4)
+		if full {
+			m.disk.SetRoom(0)
+		} else if m.chance(0.7) {
+			m.doom(12, m.chance(0.8))
 		}
 		_, err := db.Restore(m.path("data"), bytes.NewReader(m.backup), db.Options{FS: m.disk.FS()})
 		died := m.dead.Load()
-		if m.halt(); !died {
+		m.disk.SetRoom(-1)
+		if m.halt(); !died && (err == nil || !full) {
 			m.must(err)
 			break
 		}
-		if !m.doubted && m.chance(0.3) {
+		if !m.doubted && m.chance(0.6) {
 			return // the operator gives up, and the node must start as it was or as restored
 		}
 	}
-	if m.doubted = false; m.chance(0.3) {
+	if m.doubted = false; m.chance(0.6) {
 		m.cutPower()
 	}
 }

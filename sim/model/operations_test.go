@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"testing/synctest"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -27,10 +28,13 @@ var operations = []operation{
 	{"take a picture", 16, 0.7, (*machine).takePicture},
 	{"chmod", 1, 0.5, (*machine).chmod},
 	{"delete from the inbox", 6, 0.8, (*machine).consume},
+	{"take a folder as a file lands", 2, 0.3, (*machine).takeFolder},
+	{"cancel", 4, 0.4, (*machine).cancel},
+	{"change records", 5, 0.4, (*machine).changeRecords},
 	{"cut links", 5, 0.7, func(m *machine) { m.net.Cut(m.name) }},
 	{"part links", 2, 0.5, (*machine).part},
 	{"restart", 2, 0.7, func(m *machine) { m.halt(); m.boot() }},
-	{"cut the power now", 3, 1, (*machine).cutPower},
+	{"cut the power now", 3, 1, (*machine).cutPowerAtRest},
 	{"cut the power soon", 8, 1, func(m *machine) { m.doom(pick(m.world, 6, 15, 40), true) }},
 	{"kill soon", 5, 0.5, func(m *machine) { m.doom(pick(m.world, 6, 15, 40), false) }},
 	{"fail one write", 4, 0.4, func(m *machine) { m.faulted = true; m.disk.FailAt(1 + m.rng.IntN(20)) }},
@@ -98,7 +102,7 @@ func (m *machine) add(f *file) {
 	for i, job := range jobs {
 		// The word of a node that has just died reaches nobody.
 		if job.Status().State != queue.Failed && !m.dead.Load() {
-			f.transfers[i].promised = true
+			f.transfers[i].promised, f.transfers[i].job = true, job
 		}
 	}
 }
@@ -155,6 +159,35 @@ func (m *machine) consume() {
 		}
 		_ = m.disk.Outside(path, func() error { return os.Remove(path) })
 		t.taken++
+	}
+}
+
+// takeFolder moves a folder out of the inbox between a file's rename and the sync of that.
+func (m *machine) takeFolder() {
+	from := m.others(m)[0]
+	from.boot()
+	if synctest.Wait(); m.down() {
+		return
+	}
+	m.disk.Revive() // a reader that takes a file which a death then leaves unsynced may get it twice
+	f := from.newFile([]*machine{m})
+	folder, taken := m.path("data", "inbox", from.name, "sent"), fmt.Sprint("taken", f.number)
+	var once sync.Once
+	take := func(synced string) {
+		if synced == folder {
+			once.Do(func() { _ = m.disk.Move(folder, m.path(taken)) }) // or else nothing is taken
+		}
+	}
+	m.beforeSync.Store(&take)
+	from.add(f)
+	time.Sleep(2 * time.Second)
+	synctest.Wait()
+	m.beforeSync.Store(nil)
+	for _, path := range m.list(taken) {
+		m.identify(path).taken++
+	}
+	if m.chance(0.5) {
+		m.cutPower()
 	}
 }
 

@@ -4,16 +4,20 @@ import (
 	"fmt"
 	"os"
 	"strings"
+
+	"github.com/edged/edged/node/queue"
 )
 
 // A transfer is what the model knows of one file's way to one receiver.
 type transfer struct {
 	*file
-	to *machine
+	to  *machine
+	job *queue.Job // the latest that send gave
 
-	promised bool // send has accepted it, or it lies in a watched folder
-	repeated bool // send was given it again
-	taken    int  // copies that were taken out of the inbox
+	promised  bool // send has accepted it, or it lies in a watched folder
+	cancelled bool // which may have failed halfway
+	repeated  bool // send was given it again
+	taken     int  // copies that were taken out of the inbox
 
 	destroyed    bool // a mishap may have taken the sender's copy, or took the receiver's
 	unnoticed    bool // the receiver went back twice, so that its count of files need not have fallen
@@ -38,7 +42,7 @@ func (t *transfer) spareCopies() int {
 func (m *machine) identify(path string) *transfer {
 	data, err := os.ReadFile(path)
 	m.must(err)
-	if f := m.files[string(data)]; f != nil && strings.HasPrefix(path, m.path("data", "inbox", f.from.name)+"/") {
+	if f := m.files[string(data)]; f != nil && (strings.HasPrefix(path, m.path("data", "inbox", f.from.name)+"/") || strings.HasPrefix(path, m.path("taken"))) {
 		for _, t := range f.transfers {
 			if t.to == m {
 				return t
@@ -104,6 +108,7 @@ func (m *machine) isQueued(t *transfer) bool {
 // forgetHistory lets the machine lose the records that have no second copy.
 func (m *machine) forgetHistory() {
 	arrived := m.arrived()
+	m.cancelled = nil
 	for _, t := range m.transfers {
 		if t.senderForgot = t.senderForgot || t.from == m; arrived[t] {
 			t.proofsLost++
@@ -121,7 +126,7 @@ func (m *machine) forgetVital() {
 	for _, f := range m.folders {
 		f.watched = false
 	}
-	if m.key = 0; m.copy != nil {
+	if m.key, m.record = 0, 0; m.copy != nil {
 		m.copy.forked = true
 	}
 }

@@ -94,6 +94,9 @@ func (w *world) play() {
 		w.machines = append(w.machines, newMachine(w, name))
 	}
 	for _, m := range w.machines {
+		for w.chance(0.5) {
+			m.firstStart()
+		}
 		m.boot()
 	}
 	for _, m := range w.machines {

@@ -129,8 +129,12 @@ func (d *DB) commit(group []*update) error {
 	// The commit stands without the second copy, or a full disk could never be
 	// emptied. The next commit tries again.
 	failedBefore := d.second.failing
-	if err := d.second.follow(d.stored(Bucket.vital), vital); err != nil && !failedBefore {
+	err = d.second.follow(d.stored(Bucket.vital), vital)
+	if err != nil && !failedBefore {
 		d.log.Warn("the database's second copy is behind", "error", err)
+	}
+	if err != nil && changesGuarded(vital) {
+		return d.second.markBehind() // or else a repair could trust what this has revoked
 	}
 	return nil
 }

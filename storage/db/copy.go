@@ -27,12 +27,11 @@ type secondCopy struct {
 // follow records a commit's changes. all is the vital records after that commit.
 func (c *secondCopy) follow(all source, changes []record) error {
 	var err error
-	guarded := changesGuarded(changes)
 	switch {
 	case c.file == nil || c.room < 0 || slices.ContainsFunc(changes, record.isKeys): // a log would keep the retired keys
 		err = c.rewrite(all)
 	case len(changes) > 0:
-		if guarded {
+		if changesGuarded(changes) {
 			c.guarded++
 		}
 		block := appendBlock(nil, commitBlock, c.guarded, changes...)
@@ -43,9 +42,6 @@ func (c *secondCopy) follow(all source, changes []record) error {
 	}
 	if c.failing = err != nil; c.failing {
 		c.abandon()
-		if guarded {
-			err = errors.Join(err, c.markBehind())
-		}
 	}
 	return err
 }

@@ -2,9 +2,11 @@ package db
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -111,4 +113,20 @@ func TestACopyIsKnownToBeBehindAfterAPowerCut(t *testing.T) {
 	if contents(t, open(t, dir, Options{}), grants)["a"] == "trusted" {
 		t.Error("the repair trusts an outdated record")
 	}
+}
+
+func TestAGuardedChangeThatOnlyOneFileKnowsOfIsNotReportedAsMade(t *testing.T) {
+	var refuse atomic.Bool
+	d := open(t, t.TempDir(), Options{FS: faults.New(func(_ durable.Op, path string) error {
+		if refuse.Load() && strings.Contains(path, copyFile) {
+			return syscall.ENOSPC
+		}
+		return nil
+	})})
+	check(t, put(d, grants, "a", "trusted"))
+	refuse.Store(true)
+	if err := put(d, grants, "a", "evicted"); !errors.Is(err, durable.ErrFull) {
+		t.Errorf("a repair could undo the change, and its result is %v", err)
+	}
+	check(t, put(d, peers, "a", "not guarded"))
 }

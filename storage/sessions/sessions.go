@@ -67,7 +67,7 @@ func (s *Store) Get(peer identity.ID, kind Kind) []byte {
 }
 
 // Put writes a secret over the one before, and syncs it. After an error,
-// either may be on the card.
+// the card may hold either, or a damaged one.
 func (s *Store) Put(peer identity.ID, kind Kind, secret []byte) error {
 	wrapped := s.key.Wrap(magic+name(peer, kind), secret)
 	content := append(binary.BigEndian.AppendUint16([]byte(magic), uint16(len(wrapped))), wrapped...)
@@ -100,14 +100,5 @@ func (s *Store) Forget(peer identity.ID) error {
 func (s *Store) overwrite(path string, content []byte) error {
 	block := make([]byte, fileSize)
 	copy(block, content)
-	return s.fs.Commit(path, func() error {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-		if err != nil {
-			return err
-		}
-		if _, err = file.Write(block); err == nil {
-			err = file.Sync()
-		}
-		return errors.Join(err, file.Close())
-	})
+	return s.fs.Overwrite(path, block)
 }

@@ -118,6 +118,14 @@ func (d *Disk) Outside(path string, change func() error) (err error) {
 	return err
 }
 
+// Move lets another program move a folder. That lasts, but makes no change inside it last.
+func (d *Disk) Move(from, to string) error {
+	return d.Outside(from, func() error {
+		d.journal.follow(from, to)
+		return os.Rename(from, to)
+	})
+}
+
 func (d *Disk) locked(do func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -159,7 +167,7 @@ func (d *Disk) spendLocked(c *durable.Change) bool {
 		fits := len(c.Data) <= d.room
 		d.room = max(d.room-len(c.Data), 0)
 		return fits
-	case durable.Mkdir, durable.Create, durable.Commit:
+	case durable.Mkdir, durable.Create, durable.Overwrite, durable.Commit:
 		return d.room > 0 || d.rng.IntN(2) == 0
 	}
 	return true

@@ -58,7 +58,7 @@ func (j *journal) apply(c *durable.Change, change func() error) error {
 			j.keep(func(e *entry) bool { return filepath.Dir(e.path) == dir || filepath.Dir(e.from) == dir })
 		}
 		return err
-	case durable.Write, durable.Truncate, durable.Discard:
+	case durable.Write, durable.Overwrite, durable.Truncate, durable.Discard:
 		if f, _ := j.contentOf(c.File); f != nil {
 			if f.dirty = true; c.Op != durable.Write {
 				f.remember()
@@ -150,6 +150,15 @@ func (j *journal) keep(chosen func(*entry) bool) {
 		}
 	}
 	j.entries = slices.DeleteFunc(j.entries, func(e *entry) bool { return slices.Contains(kept, e) })
+}
+
+// follow points the entries at a folder that has moved.
+func (j *journal) follow(from, to string) {
+	for _, e := range j.entries {
+		if rest, ok := strings.CutPrefix(e.path, from+"/"); ok {
+			e.path = filepath.Join(to, rest)
+		}
+	}
 }
 
 func (j *journal) keepAll() {
