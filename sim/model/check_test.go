@@ -89,7 +89,7 @@ func (m *machine) checkInbox() {
 	for t, n := range m.copies() {
 		lost, err := t.from.node.Queue().Lost()
 		m.must(err)
-		if slices.ContainsFunc(lost, t.is) && !t.destroyed && !t.senderForgot && !t.cancelled && t.receiptsLost == 0 {
+		if slices.ContainsFunc(lost, t.is) && !t.destroyed && !t.spoiled && !t.senderForgot && !t.cancelled && t.receiptsLost == 0 {
 			m.Errorf("%v is named as lost, though no mishap took it", t)
 		}
 		switch {

@@ -254,6 +254,7 @@ func (m *machine) setUp() {
 	for _, other := range m.others(m) {
 		m.must(m.know(other))
 	}
+	m.evictOrTrust()
 	m.takeBackup()
 }
 

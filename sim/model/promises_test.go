@@ -2,6 +2,8 @@ package model
 
 import (
 	"bytes"
+	"encoding/binary"
+	"fmt"
 	"os"
 	"slices"
 	"testing/synctest"
@@ -93,54 +95,61 @@ func (m *machine) cancel() {
 
 // changeRecords makes a few commits, perhaps as the disk fills, and often ends in a mishap.
 func (m *machine) changeRecords() {
-	for range 1 + m.rng.IntN(5) {
-		if m.chance(0.15) {
+	for range 1 + m.rng.IntN(4) {
+		if m.chance(0.4) {
 			m.full, m.faulted = true, true
 			m.disk.SetRoom(0)
 		}
-		pick(m.world, m.storeRecord, m.storeRecord, m.evictOrTrust, m.evictOrTrust, m.compact, m.rotate)()
+		pick(m.world, m.storeRecord, m.evictOrTrust, m.evictOrTrust, m.compact, m.rotate)()
 	}
-	if m.chance(0.3) {
+	if m.chance(0.5) {
 		m.damageRecords(true, false)
-	} else if m.chance(0.5) {
+	} else if m.chance(0.8) {
 		m.cutPower()
 	}
 	m.makeRoom()
 }
 
-func (m *machine) storeRecord() {
-	next := m.record + 1
-	err := m.node.DB().Update(func(tx *db.Tx) error {
-		tx.PutNumber(recordBucket, recordKey, next)
-		return nil
+// insist repeats a change that fails, as an operator would, and reports whether it was made.
+func (m *machine) insist(what string, change func() error) bool {
+	for range 10 {
+		err := change()
+		if m.tell("%s %s: %v", m.name, what, err); err == nil {
+			return !m.dead.Load()
+		}
+	}
+	return false
+}
+
+func (m *machine) put(b db.Bucket, value []byte) bool {
+	return m.insist(fmt.Sprint("stores ", len(value), " bytes"), func() error {
+		return m.node.DB().Update(func(tx *db.Tx) error { tx.Put(b, recordKey, value); return nil })
 	})
-	if m.tell("%s stores record %d: %v", m.name, next, err); err == nil && !m.dead.Load() {
-		m.record = next
+}
+
+func (m *machine) storeRecord() {
+	if m.put(recordBucket, binary.AppendUvarint(nil, m.record+1)) {
+		m.record++
 	}
 }
 
 func (m *machine) evictOrTrust() {
 	store := m.node.Peers()
-	p, err := store.Get(bystander)
+	p, unknown := store.Get(bystander)
 	switch m.evicted = false; {
-	case err != nil:
-		err = store.Add(peers.Peer{Name: "bystander", ID: bystander})
+	case unknown != nil:
+		m.insist("adds the bystander", func() error { return store.Add(peers.Peer{Name: "bystander", ID: bystander}) })
 	case p.Evicted:
-		err = store.Reinstate(bystander)
+		m.insist("reinstates the bystander", func() error { return store.Reinstate(bystander) })
 	default:
-		err = store.Evict(bystander, "by the operator")
-		m.evicted = err == nil && !m.dead.Load()
+		m.evicted = m.insist("evicts the bystander", func() error { return store.Evict(bystander, "by the operator") })
 	}
-	m.tell("%s has the bystander evicted=%v: %v", m.name, m.evicted, err)
 }
 
 // compact frees so much of the database that one of the next commits shrinks its file.
 func (m *machine) compact() {
-	for _, size := range []int{3 << 20, 0, 0} {
-		_ = m.node.DB().Update(func(tx *db.Tx) error { // a failing disk is part of the test
-			tx.Put(ballastBucket, recordKey, make([]byte, size))
-			return nil
-		})
+	for _, size := range []int{3 << 20, 0, 1} {
+		m.put(ballastBucket, make([]byte, size))
 	}
 	m.storeRecord()
 }

@@ -20,6 +20,7 @@ type transfer struct {
 	taken     int  // copies that were taken out of the inbox
 
 	destroyed    bool // a mishap may have taken the sender's copy, or took the receiver's
+	spoiled      bool // its sender's spool was damaged
 	unnoticed    bool // the receiver went back twice, so that its count of files need not have fallen
 	senderForgot bool // the sender has lost records since
 	proofsLost   int  // how often the receiver has lost its history after the file came
@@ -86,6 +87,7 @@ func (m *machine) arrived() map[*transfer]bool {
 func (m *machine) spoolDamaged() {
 	for _, other := range m.others(m) {
 		for t, n := range other.copies() {
+			t.spoiled = t.spoiled || t.from == m
 			// One that is in the inbox but not yet synced there may need its sender still.
 			t.destroyed = t.destroyed || t.from == m && (t.folder == nil || !t.folder.Delete) && (n == 0 || m.isQueued(t))
 		}

@@ -88,6 +88,7 @@ func (d *DB) commit(group []*update) error {
 	changes := 0
 	for _, u := range group {
 		tx := d.newTx(b)
+		tx.copyFailing = d.second.failing
 		err := u.change(tx)
 		if errors.Is(tx.err, ErrDamaged) {
 			return tx.err

@@ -125,8 +125,10 @@ func TestAGuardedChangeThatOnlyOneFileKnowsOfIsNotReportedAsMade(t *testing.T) {
 	})})
 	check(t, put(d, grants, "a", "trusted"))
 	refuse.Store(true)
-	if err := put(d, grants, "a", "evicted"); !errors.Is(err, durable.ErrFull) {
-		t.Errorf("a repair could undo the change, and its result is %v", err)
+	for try := range 2 {
+		if err := put(d, grants, "a", "evicted"); !errors.Is(err, durable.ErrFull) {
+			t.Errorf("a repair could undo the change, and try %d gives %v", try, err)
+		}
 	}
 	check(t, put(d, peers, "a", "not guarded"))
 }

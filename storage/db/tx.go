@@ -25,6 +25,9 @@ type Tx struct {
 	err   error
 	undo  []record // what was there before each change
 	done  []record // the changes to vital buckets
+
+	// A change that is repeated after an error must count again, if the second copy may still lack it.
+	copyFailing bool
 }
 
 // guard turns a panic or a memory fault, bbolt's answers to a damaged page, into ErrDamaged.
@@ -103,7 +106,7 @@ func (tx *Tx) Delete(b Bucket, key []byte) { tx.change(b, key, nil) }
 
 func (tx *Tx) change(b Bucket, key, value []byte) {
 	old := tx.Get(b, key)
-	if (old == nil) == (value == nil) && bytes.Equal(old, value) {
+	if (old == nil) == (value == nil) && bytes.Equal(old, value) && !(tx.copyFailing && b.guarded()) {
 		return // spare the card a write
 	}
 	tx.try(func() error {
