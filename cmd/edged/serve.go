@@ -68,6 +68,11 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
 		return fmt.Errorf("telling systemd that edged is ready: %w", err)
 	}
+	if limit, err := daemon.SdWatchdogEnabled(false); err != nil {
+		return fmt.Errorf("reading systemd's watchdog settings: %w", err)
+	} else if limit > 0 {
+		go feedWatchdog(n, limit/3)
+	}
 
 	select {
 	case <-ctx.Done():
@@ -77,6 +82,14 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 		return fmt.Errorf("the database has failed (%w); start edged again, and it mends that", n.DB().Failure())
 	case err := <-failed:
 		return err
+	}
+}
+
+// feedWatchdog falls silent while the node hangs, and systemd then restarts it.
+func feedWatchdog(n *node.Node, every time.Duration) {
+	for range time.Tick(every) {
+		n.Ping()
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) // the next two may get through
 	}
 }
 
