@@ -23,14 +23,19 @@ func (a *app) fleetConfigureCommand() *cobra.Command {
 
 FILE is TOML, and replaces the last one for that name or group; an empty one removes
 it. Without FILE, the present one is shown. A member that is off gets its settings
-when it next connects. It watches only inside what "managed" lists in its own edged.toml.
+when it next connects. It watches only the folders and cameras
+that "managed" lists in its own edged.toml.
 
   allowance = "200 MB"
   bandwidth_limit = "50 kB/s"
   [[watch]]
   path = "/srv/camera"
   to = ["any@hubs"]
-  delete = true`,
+  delete = true
+  [[watch]]
+  path = "http://admin:PASSWORD@192.168.1.20/snapshot.jpg"
+  every = "10m"
+  to = ["any@hubs"]`,
 		Args: cobra.RangeArgs(1, 2),
 	}
 	wait := cmd.Flags().Duration("wait", 10*time.Second, "how long to wait for the members to apply a new file")

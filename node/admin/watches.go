@@ -18,12 +18,10 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 		return nil, invalid("say which folder to watch")
 	}
 	folder := watch.Folder{Path: w.Dir}
-	if snapshot.IsURL(w.Dir) {
+	if snapshot.IsURL(w.Dir) || w.EverySeconds != 0 {
 		if folder, err = s.Node.Watcher().NewCamera(w.Dir, time.Duration(w.EverySeconds*float64(time.Second))); err != nil {
 			return nil, err
 		}
-	} else if w.EverySeconds != 0 {
-		return nil, invalid("--every is for a camera's URL; a folder's files are sent as they appear")
 	}
 	folder.Delete, folder.NewestFirst, folder.Preview, folder.Tags = w.Delete, w.NewestFirst, w.Preview, w.Tags
 	if err := inbox.CheckTags(w.Tags); err != nil {

@@ -46,7 +46,7 @@ type Config struct {
 	RetryMin        time.Duration // the first back-off
 	RetryMax        time.Duration // the longest
 
-	Managed []string // the folders inside which a fleet's owner may watch
+	Managed []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
 
 	WatchSettle time.Duration // a watched file must stay unchanged this long
 	WatchRescan time.Duration

@@ -94,7 +94,7 @@ func TestPassphraseFileIsRelativeToTheConfigFile(t *testing.T) {
 
 func TestPrintedSettingsLoadAgain(t *testing.T) {
 	want := Default()
-	want.Managed = []string{"/srv/camera", "/media/a, b"}
+	want.Managed = []string{"/srv/camera", "/media/a, b", "http://192.0.2.1/snapshot.jpg"}
 	want.Listen, want.PassphraseFile, want.BandwidthLimit = "", `/it's "here"`, 125_001
 	if got, err := load(t, want.String()); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
@@ -127,6 +127,14 @@ func TestPassphraseIgnoresWhatEditorsAdd(t *testing.T) {
 		}
 		if got, err := ReadPassphrase(path); string(got) != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q, %v", content, got, err)
+		}
+	}
+}
+
+func TestManagedURLWithAPasswordIsRefusedWithoutQuotingIt(t *testing.T) {
+	for _, url := range []string{"http://admin:secret@c/a", "http://c/a?pwd=secret", "http://admin:secret/@c/a"} {
+		if _, err := load(t, "managed = ['"+url+"']"); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: %v", url, err)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/edged/edged/node/watch/snapshot"
 )
 
 // settings maps each name in the file to its field.
@@ -40,7 +42,7 @@ func (c *Config) settings() map[string]setting {
 		"keepalive":        duration(&c.Keepalive, 10*time.Second),
 		"retry_min":        duration(&c.RetryMin, 10*time.Millisecond),
 		"retry_max":        duration(&c.RetryMax, time.Second),
-		"managed":          folders(&c.Managed),
+		"managed":          sources(&c.Managed),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),
 	}
@@ -53,7 +55,9 @@ func (c *Config) Set(name, value string) error {
 	if !ok {
 		return fmt.Errorf("unknown setting %q; the settings are %s", name, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
 	}
-	if err := s.set(value); err != nil {
+	if err := s.set(value); err != nil && snapshot.IsURL(value) {
+		return fmt.Errorf("%s cannot be that URL: %w", name, err) // which may hold a password
+	} else if err != nil {
 		return fmt.Errorf("%s cannot be %q: %w", name, value, err)
 	}
 	return nil

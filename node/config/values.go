@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/edged/edged/node/watch/snapshot"
 )
 
 // A setting is one field of a Config.
@@ -31,12 +33,16 @@ func text(to *string) setting {
 	}}
 }
 
-func folders(to *[]string) setting {
+func sources(to *[]string) setting {
 	return setting{list: true, get: func() any { return append([]string{}, *to...) }, set: func(value string) error {
-		if !filepath.IsAbs(value) {
-			return errors.New(`write a list of absolute paths, such as ["/srv/camera"]`)
+		if snapshot.IsURL(value) {
+			if u, err := snapshot.Parse(value); err != nil || snapshot.Public(u) != value {
+				return errors.New(`write a camera's URL without its login and query, such as "http://192.168.1.20/snapshot.jpg"`)
+			}
+		} else if value = filepath.Clean(value); !filepath.IsAbs(value) {
+			return errors.New(`write a list of absolute paths or cameras' URLs, such as ["/srv/camera"]`)
 		}
-		*to = append(slices.Clip(*to), filepath.Clean(value))
+		*to = append(slices.Clip(*to), value)
 		return nil
 	}}
 }

@@ -33,6 +33,7 @@ type Spec struct {
 	Topic  Topic
 	Mode   Mode
 	Bucket db.Bucket // for this topic alone
+	Secret bool      // its messages are stored under the store key
 
 	// Check says why a correctly signed message is not to be taken.
 	Check func(Message) error
@@ -83,7 +84,20 @@ func (s *Service) Open(spec Spec) (*Box, error) {
 	return b, nil
 }
 
+// wrapLabel also tells a wrapped record from one of version 1, which is plain.
+const wrapLabel = "stored message v2"
+
+func (b *Box) put(key, value []byte) error {
+	if b.Secret {
+		value = b.s.opt.DB.StoreKey().Wrap(wrapLabel, value)
+	}
+	return b.s.opt.DB.Update(func(tx *db.Tx) error { tx.Put(b.Bucket, key, value); return nil })
+}
+
 func (b *Box) load(key, value []byte) error {
+	if plain, err := b.s.opt.DB.StoreKey().Unwrap(wrapLabel, value); err == nil {
+		value = plain
+	}
 	if from, err := identity.IDFromBytes(key); err == nil {
 		b.held[from], err = b.Topic.Parse(value, from, b.listener(b.s.self))
 		return err
@@ -172,10 +186,7 @@ func (b *Box) sendLocked(to identity.ID, serial uint64, content proto.Message) e
 }
 
 func (b *Box) storeLocked(out outgoing) error {
-	err := b.s.opt.DB.Update(func(tx *db.Tx) error {
-		tx.Put(b.Bucket, b.sentKey(out.To), append([]byte{out.tries}, out.Signed...))
-		return nil
-	})
+	err := b.put(b.sentKey(out.To), append([]byte{out.tries}, out.Signed...))
 	if err != nil && b.Mode != Passive {
 		return err
 	}
@@ -186,7 +197,7 @@ func (b *Box) storeLocked(out outgoing) error {
 }
 
 func (b *Box) holdLocked(m Message) error {
-	err := b.s.opt.DB.Update(func(tx *db.Tx) error { tx.Put(b.Bucket, m.From[:], m.Signed); return nil })
+	err := b.put(m.From[:], m.Signed)
 	if err == nil {
 		b.s.mu.Lock()
 		defer b.s.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/watch/snapshot"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 )
 
@@ -30,22 +32,23 @@ const (
 
 // A file is the TOML that `fleet configure` takes. A size may be a number or a string.
 type file struct {
-	Bandwidth    any `toml:"bandwidth_limit"`
-	Allowance    any
-	AllowanceDay any `toml:"allowance_day"`
+	Bandwidth    any `toml:"bandwidth_limit,omitempty"`
+	Allowance    any `toml:"allowance,omitempty"`
+	AllowanceDay any `toml:"allowance_day,omitempty"`
 	Watch        []struct {
-		Path        string
-		To          any // a target, or a list of them
-		Fidelity    string
-		MaxError    *uint32 `toml:"max_error"`
-		Delete      bool
-		Priority    string
-		NewestFirst bool `toml:"newest_first"`
-		Preview     bool
-	}
+		Path        string  `toml:"path"` // or a camera's URL
+		Every       string  `toml:"every,omitempty"`
+		To          any     `toml:"to"` // a target, or a list of them
+		Fidelity    string  `toml:"fidelity,omitempty"`
+		MaxError    *uint32 `toml:"max_error,omitempty"`
+		Delete      bool    `toml:"delete,omitempty"`
+		Priority    string  `toml:"priority,omitempty"`
+		NewestFirst bool    `toml:"newest_first,omitempty"`
+		Preview     bool    `toml:"preview,omitempty"`
+	} `toml:"watch"`
 }
 
-const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, to, fidelity, max_error, delete, priority, newest_first and preview"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, to, fidelity, max_error, delete, priority, newest_first and preview"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
@@ -82,6 +85,12 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 	}
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
+		if w.Every != "" {
+			every, err := time.ParseDuration(w.Every)
+			if out.EveryMs = every.Milliseconds(); err != nil {
+				errs = append(errs, fmt.Errorf(`every is %q; write a time such as "10m"`, w.Every))
+			}
+		}
 		to, isList := w.To.([]any)
 		if !isList && w.To != nil {
 			to = []any{w.To}
@@ -90,12 +99,29 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 			out.To = append(out.To, fmt.Sprint(target))
 		}
 		if slices.ContainsFunc(s.Watches, samePath(out)) {
-			errs = append(errs, fmt.Errorf("%s is watched twice", w.Path))
+			errs = append(errs, fmt.Errorf("%s is watched twice", watch.Shown(w.Path)))
 		}
 		_, err := folder(out)
 		s.Watches, errs = append(s.Watches, out), append(errs, err)
 	}
 	return s, cmp.Or(append(errs, checkLimits(s))...)
+}
+
+// redact writes a file that names cameras anew, without their logins and queries or its comments.
+func redact(text []byte) ([]byte, error) {
+	var f file
+	if err := toml.Unmarshal(text, &f); err != nil {
+		return nil, err
+	}
+	cameras := false
+	for i, w := range f.Watch {
+		cameras = cameras || snapshot.IsURL(w.Path)
+		f.Watch[i].Path = watch.Shown(w.Path)
+	}
+	if !cameras {
+		return text, nil
+	}
+	return toml.Marshal(f)
 }
 
 func samePath(a *fleetv1.Watch) func(*fleetv1.Watch) bool {
@@ -117,6 +143,9 @@ func checkLimits(s *fleetv1.Settings) error {
 
 func folder(w *fleetv1.Watch) (f watch.Folder, err error) {
 	f = watch.Folder{Path: w.GetPath(), Targets: w.GetTo(), Delete: w.GetDelete(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview()}
+	if every := time.Duration(w.GetEveryMs()) * time.Millisecond; every != 0 || snapshot.IsURL(f.Path) {
+		f.Camera = &watch.Camera{Every: every}
+	}
 	for _, target := range f.Targets {
 		if via := queue.Via(target); peers.CheckName(via.Group()) != nil {
 			return f, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)

@@ -34,23 +34,31 @@ func TestLaterFilesOverrideEarlierOnes(t *testing.T) {
 
 func TestAWrongFileIsRefusedWithItsCause(t *testing.T) {
 	const watch = "[[watch]]\npath = '/a'\nto = 'x'\n"
+	const camera = "[[watch]]\npath = 'http://admin:secret@c/a?pwd=secret'\nto = 'x'\nevery = '1m'\n"
 	for text, cause := range map[string]string{
-		"\nlisten = 'off'":                          `line 2: "listen" cannot be set from afar`,
-		"managed = ['/']":                           "cannot be set from afar",
-		"bandwidth_limit = 5 kB":                    "line 1",
-		"bandwidth_limit = '8 Mbit'":                "bytes a second",
-		"bandwidth_limit = '1 kB/s'":                "could cut the gateway off",
-		"[[watch]]\npath = 'a'\nto = 'x'":           "absolute path",
-		"[[watch]]\npath = '/a'":                    "where the files of /a go",
-		"[[watch]]\npath = '/a'\nto = 'some@hubs'":  "any@group",
-		watch + watch:                               "watched twice",
-		watch + "fidelity = 'best'":                 "best",
-		watch + "fidelity = 'text'\ndelete = true":  "would be lost",
-		watch + "priority = 'high'":                 "urgent",
-		watch + "colour = true":                     "line 4",
-		strings.Repeat("# padding\n", maxFile/10+1): "more than",
+		"\nlisten = 'off'":                              `line 2: "listen" cannot be set from afar`,
+		"managed = ['/']":                               "cannot be set from afar",
+		"bandwidth_limit = 5 kB":                        "line 1",
+		"bandwidth_limit = '8 Mbit'":                    "bytes a second",
+		"bandwidth_limit = '1 kB/s'":                    "could cut the gateway off",
+		"[[watch]]\npath = 'a'\nto = 'x'":               "absolute path",
+		"[[watch]]\npath = '/a'":                        "where the files of /a go",
+		"[[watch]]\npath = '/a'\nto = 'some@hubs'":      "any@group",
+		"[[watch]]\npath = 'http://c/a'\nto = 'x'":      "how often",
+		camera + "delete = true":                        "no files to delete",
+		camera + camera:                                 "http://c/a is watched twice",
+		strings.Replace(camera, "secret", "sec/ret", 1): "malformed",
+		strings.Replace(camera, "to = 'x'", "", 1):      "where the files of http://c/a go",
+		watch + "every = '1m'":                          "for a camera's URL",
+		watch + "every = 'often'":                       `such as "10m"`,
+		watch + watch:                                   "watched twice",
+		watch + "fidelity = 'best'":                     "best",
+		watch + "fidelity = 'text'\ndelete = true":      "would be lost",
+		watch + "priority = 'high'":                     "urgent",
+		watch + "colour = true":                         "line 4",
+		strings.Repeat("# padding\n", maxFile/10+1):     "more than",
 	} {
-		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%.60q: got %v, want %q", text, err, cause)
 		}
 	}

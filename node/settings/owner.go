@@ -21,6 +21,16 @@ import (
 // or a name in lower case. So a replacement gets the settings of its name.
 var fileBucket = db.Vital("settings files v1")
 
+// fileLabel wraps a stored file, which may hold cameras' passwords. One of version 1 is plain.
+const fileLabel = "settings file v2"
+
+func (s *Store) unwrap(stored []byte) []byte {
+	if text, err := s.opt.DB.StoreKey().Unwrap(fileLabel, stored); err == nil {
+		return text
+	}
+	return stored
+}
+
 // A State says how far a member is with its settings. It is empty if it has none.
 type State string
 
@@ -79,7 +89,7 @@ func (s *Store) Configure(target string, text []byte) error {
 	}
 	err = s.opt.DB.Update(func(tx *db.Tx) error {
 		if proto.Size(settings) > 0 {
-			tx.Put(fileBucket, key, text)
+			tx.Put(fileBucket, key, s.opt.DB.StoreKey().Wrap(fileLabel, text))
 		} else {
 			tx.Delete(fileBucket, key)
 		}
@@ -91,13 +101,13 @@ func (s *Store) Configure(target string, text []byte) error {
 	return s.distribute()
 }
 
-// Show returns the file for a member or an "@group", or nil, and who has applied it.
+// Show returns the file for a member or an "@group" without its passwords, or nil, and who has applied it.
 func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 	key, members, err := s.key(target)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := s.opt.DB.View(func(tx *db.Tx) error { text = tx.Get(fileBucket, key); return nil }); err != nil {
+	if err := s.opt.DB.View(func(tx *db.Tx) error { text = s.unwrap(tx.Get(fileBucket, key)); return nil }); err != nil {
 		return nil, nil, err
 	}
 	if len(members) == 0 && text == nil {
@@ -107,7 +117,8 @@ func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 		list = append(list, s.describe(m))
 	}
 	slices.SortFunc(list, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
-	return text, list, nil
+	text, err = redact(text)
+	return text, list, err
 }
 
 func (s *Store) describe(m *roster.Member) Member {
@@ -147,7 +158,7 @@ func (s *Store) distribute() error {
 	files := map[string]*fleetv1.Settings{}
 	err = s.opt.DB.View(func(tx *db.Tx) (err error) {
 		for key, text := range tx.Scan(fileBucket, id[:]) {
-			if files[string(key[len(id):])], err = parse(text); err != nil {
+			if files[string(key[len(id):])], err = parse(s.unwrap(text)); err != nil {
 				return err
 			}
 		}

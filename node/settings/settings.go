@@ -69,7 +69,7 @@ func Open(opt Options) (s *Store, err error) {
 	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.box, err = opt.Messages.Open(message.Spec{
-		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket,
+		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket, Secret: true,
 		Check: func(m message.Message) error { _, err := s.decode(m); return err },
 		Taken: func(_, _ message.Message, _ time.Time) { s.news.Raise() },
 	})

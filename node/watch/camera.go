@@ -31,14 +31,42 @@ type Camera struct {
 
 // NewCamera returns a watch on a URL. Its Path names it without its secrets.
 func (w *Watcher) NewCamera(address string, every time.Duration) (Folder, error) {
-	u, err := snapshot.Parse(address)
+	u, err := checkCamera(address, every)
 	if err != nil {
-		return Folder{}, fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	if every < minEvery {
-		return Folder{}, fmt.Errorf("%w: say with --every how often to ask the camera; the least is %v", ErrInvalid, minEvery)
+		return Folder{}, err
 	}
 	return Folder{Path: w.cameraPath(u), Camera: &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), every}}, nil
+}
+
+func checkCamera(address string, every time.Duration) (*url.URL, error) {
+	if !snapshot.IsURL(address) {
+		return nil, fmt.Errorf("%w: an interval is for a camera's URL; a folder's files are sent as they appear", ErrInvalid)
+	}
+	u, err := snapshot.Parse(address)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if every < minEvery {
+		return nil, fmt.Errorf("%w: say with --every, or `every` in a file, how often to ask the camera; the least is %v", ErrInvalid, minEvery)
+	}
+	return u, nil
+}
+
+// Shown returns a folder's path as it is, and a camera's URL without its secrets.
+func Shown(path string) string {
+	if !snapshot.IsURL(path) {
+		return path
+	}
+	if u, err := snapshot.Parse(path); err == nil {
+		return snapshot.Public(u)
+	}
+	return "a malformed URL"
+}
+
+func (w *Watcher) sameURL(a, b *Camera) bool {
+	first, firstErr := w.opt.DB.StoreKey().Unwrap(urlLabel, a.URL)
+	second, secondErr := w.opt.DB.StoreKey().Unwrap(urlLabel, b.URL)
+	return firstErr == nil && secondErr == nil && bytes.Equal(first, second)
 }
 
 // cameraPath ends in a code, since the channels of a recorder differ only in the query.

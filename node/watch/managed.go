@@ -22,11 +22,14 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 		return queue.ErrClosed
 	}
 	wanted := map[string]Folder{}
-	for _, f := range folders {
-		f.Path, f.Managed = filepath.Clean(f.Path), true
-		wanted[f.Path] = f
-	}
+	var paths []string
 	var errs []error
+	for _, f := range folders {
+		f, err := w.admitLocked(f)
+		if errs = append(errs, err); err == nil {
+			wanted[f.Path], paths = f, append(paths, f.Path)
+		}
+	}
 	for path, f := range w.folders {
 		switch next, stays := wanted[path]; {
 		case !f.Managed:
@@ -40,29 +43,64 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 			w.opt.Health.Clear(f.healthKey())
 		}
 	}
-	for _, f := range folders {
-		f, isNew := wanted[filepath.Clean(f.Path)]
+	for _, path := range paths {
+		f, isNew := wanted[path]
 		if !isNew {
 			continue
 		}
-		err := cmp.Or(f.CheckManaged(), confine(w.opt.Managed, w.data, f.Path))
+		var err error
+		if f.Camera == nil {
+			err = confine(w.opt.Managed, w.data, path)
+		}
 		if err == nil {
 			err = w.checkOverlapLocked(f)
 		}
 		if errs = append(errs, err); err == nil {
-			w.folders[f.Path] = w.start(f)
+			w.folders[path] = w.start(f)
 		}
 	}
 	return cmp.Or(errs...)
 }
 
+// admitLocked turns what the owner has asked for into a watch. A camera comes with its whole URL as Path.
+func (w *Watcher) admitLocked(f Folder) (Folder, error) {
+	if err := f.CheckManaged(); err != nil {
+		return f, err
+	}
+	if f.Managed = true; f.Camera == nil {
+		f.Path = filepath.Clean(f.Path)
+		return f, nil
+	}
+	address := f.Path
+	if !slices.Contains(w.opt.Managed, Shown(address)) {
+		return f, fmt.Errorf("%w: `managed` in this node's edged.toml does not list %s", ErrInvalid, Shown(address))
+	}
+	camera, err := w.NewCamera(address, f.Camera.Every)
+	if err != nil {
+		return f, err
+	}
+	f.Path, f.Camera = camera.Path, camera.Camera
+	// Wrapping never gives the same bytes twice, and a camera that seems changed would be asked again at once.
+	if old := w.folders[f.Path]; old != nil && w.sameURL(old.Camera, f.Camera) {
+		f.Camera.URL = old.Camera.URL
+	}
+	return f, nil
+}
+
 // CheckManaged says what is wrong with a folder whatever the node that is to watch it.
 func (f Folder) CheckManaged() error {
+	if f.Camera != nil {
+		if _, err := checkCamera(f.Path, f.Camera.Every); err != nil {
+			return err
+		}
+	}
 	switch {
-	case !filepath.IsAbs(f.Path):
+	case f.Camera == nil && !filepath.IsAbs(f.Path):
 		return fmt.Errorf("%w: give the absolute path of %q", ErrInvalid, f.Path)
+	case f.Camera != nil && f.Delete:
+		return fmt.Errorf("%w: a camera has no files to delete", ErrInvalid)
 	case len(f.Targets) == 0:
-		return fmt.Errorf("%w: say with `to` where the files of %s go", ErrInvalid, f.Path)
+		return fmt.Errorf("%w: say with `to` where the files of %s go", ErrInvalid, Shown(f.Path))
 	case f.Delete && f.Fidelity != codec.Exact:
 		return fmt.Errorf("%w: delete needs the fidelity exact, or the originals in %s would be lost", ErrInvalid, f.Path)
 	}
@@ -76,7 +114,7 @@ func confine(managed []string, data, path string) error {
 	switch {
 	case within(target, data):
 		return fmt.Errorf("%w: %s belongs to the data folder", ErrInvalid, path)
-	case !slices.ContainsFunc(managed, func(root string) bool { return within(target, resolvedPart(root)) }):
+	case !slices.ContainsFunc(managed, func(root string) bool { return filepath.IsAbs(root) && within(target, resolvedPart(root)) }):
 		return fmt.Errorf("%w: %s is outside what `managed` lists in this node's edged.toml", ErrInvalid, path)
 	}
 	return nil

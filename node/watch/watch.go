@@ -73,7 +73,7 @@ type Options struct {
 	Rescan  time.Duration // between looks at every file, for changes that raised no event
 	Log     *slog.Logger
 
-	Managed    []string // the folders inside which a fleet's owner may watch
+	Managed    []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
 	RescanOnly bool     // ask for no events; may be left unset
 }
 

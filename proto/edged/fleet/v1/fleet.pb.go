@@ -887,15 +887,18 @@ func (x *Settings) GetAllowanceDay() int64 {
 
 // Watch is a folder to watch, with the options of `edgectl watch add`.
 type Watch struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	To            []string               `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
-	Fidelity      string                 `protobuf:"bytes,3,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
-	MaxError      *uint32                `protobuf:"varint,4,opt,name=max_error,json=maxError,proto3,oneof" json:"max_error,omitempty"`
-	Delete        bool                   `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
-	Priority      string                 `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
-	NewestFirst   bool                   `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
-	Preview       bool                   `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Or a camera's URL, with its login.
+	Path        string   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	To          []string `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
+	Fidelity    string   `protobuf:"bytes,3,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
+	MaxError    *uint32  `protobuf:"varint,4,opt,name=max_error,json=maxError,proto3,oneof" json:"max_error,omitempty"`
+	Delete      bool     `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
+	Priority    string   `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
+	NewestFirst bool     `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	Preview     bool     `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
+	// For a camera, the time between pictures.
+	EveryMs       int64 `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -986,6 +989,13 @@ func (x *Watch) GetPreview() bool {
 	return false
 }
 
+func (x *Watch) GetEveryMs() int64 {
+	if x != nil {
+		return x.EveryMs
+	}
+	return 0
+}
+
 var File_edged_fleet_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
@@ -1058,7 +1068,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x10_bandwidth_limitB\f\n" +
 	"\n" +
 	"_allowanceB\x10\n" +
-	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"\xe8\x01\n" +
+	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"\x83\x02\n" +
 	"\x05Watch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1067,7 +1077,8 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x06delete\x18\x05 \x01(\bR\x06delete\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\tR\bpriority\x12!\n" +
 	"\fnewest_first\x18\a \x01(\bR\vnewestFirst\x12\x18\n" +
-	"\apreview\x18\b \x01(\bR\apreviewB\f\n" +
+	"\apreview\x18\b \x01(\bR\apreview\x12\x19\n" +
+	"\bevery_ms\x18\t \x01(\x03R\aeveryMsB\f\n" +
 	"\n" +
 	"_max_errorB=Z;github.com/edged/edged/proto/edged/fleet/v1;fleetv1b\x06proto3"
 
