@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
 
@@ -37,6 +38,7 @@ var operations = []operation{
 	{"cut the power now", 3, 1, (*machine).cutPowerAtRest},
 	{"cut the power soon", 8, 1, func(m *machine) { m.doom(pick(m.world, 6, 15, 40), true) }},
 	{"kill soon", 5, 0.5, func(m *machine) { m.doom(pick(m.world, 6, 15, 40), false) }},
+	{"kill at the sync of a folder", 4, 0.4, (*machine).killAtSync},
 	{"fail one write", 4, 0.4, func(m *machine) { m.faulted = true; m.disk.FailAt(1 + m.rng.IntN(20)) }},
 	{"fill or empty the disk", 3, 0.4, (*machine).fill},
 	{"damage the spool", 3, 0.3, func(m *machine) { m.damageSpool() }},
@@ -189,6 +191,31 @@ func (m *machine) takeFolder() {
 	if m.chance(0.5) {
 		m.cutPower()
 	}
+}
+
+// killAtSync passes a file to or from the machine, which dies with a rename made and not synced.
+func (m *machine) killAtSync() {
+	other := m.others(m)[0]
+	other.boot()
+	var left atomic.Int32
+	left.Store(1 + m.rng.Int32N(3))
+	kill := func(string) {
+		if left.Add(-1) == 0 {
+			m.disk.Die()
+			m.die()
+		}
+	}
+	m.powerOff = false
+	m.beforeSync.Store(&kill)
+	if m.chance(0.5) {
+		m.add(m.newFile([]*machine{other}))
+	} else {
+		other.add(other.newFile([]*machine{m}))
+	}
+	time.Sleep(time.Second)
+	synctest.Wait()
+	m.beforeSync.Store(nil)
+	m.boot()
 }
 
 func (m *machine) part() {
