@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -95,6 +96,40 @@ func TestFlushAfterAnOutage(t *testing.T) {
 		hub.start()
 		if f, took := gw.flush(time.Minute); len(f.Waiting) > 0 || took > time.Second || len(hub.files()) != 3 {
 			t.Errorf("deep in the back-off: %+v after %v", f, took)
+		}
+	})
+}
+
+// The receipt is there at each start, before the watch has looked at its file again.
+func TestSleepingCameraSendsEachFileOnceThoughReceiptsComeWhileItIsOff(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		gw, hub, r := w.gateway("gw", camera), w.gateway("hub", behindNAT), new(relay)
+		pair(hub, gw)
+		r.attach(gw, hub)
+		r.attach(hub, gw)
+		delivered(t, gw.send(hub, "first", nil))
+		dir := t.TempDir()
+		must(t, gw.Watcher().Add(watch.Folder{Path: dir, To: []identity.ID{hub.id}, Delete: true}))
+		const wakes = 5
+		for i := range wakes {
+			hub.stop()
+			gw.restart()
+			r.attach(gw, hub)
+			shoot(t, dir, fmt.Sprint(i, ".jpg"), snapshot(t, byte(i), 320, 240))
+			gw.flush(time.Minute)
+			gw.stop()
+			if left, _ := os.ReadDir(dir); len(left) != 1 {
+				t.Errorf("wake %d leaves %d files", i, len(left))
+			}
+			hub.start()
+			r.attach(hub, gw)
+			time.Sleep(time.Minute)
+		}
+		gw.start()
+		r.attach(gw, hub)
+		time.Sleep(time.Minute)
+		if history, _ := gw.Queue().History(100); len(history) != 1+wakes || len(hub.files()) != 1+wakes {
+			t.Errorf("%d files took %d transfers", len(hub.files()), len(history))
 		}
 	})
 }

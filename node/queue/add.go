@@ -44,6 +44,8 @@ type Request struct {
 	// Move says that the caller will delete the source once it is delivered. Only
 	// a new receipt then counts, and the copy may go below min_free.
 	Move bool
+	// NewFrom, unless it is 0, has the deliveries from that NextDelivery on count as new.
+	NewFrom uint64
 
 	Priority Priority
 	// NewestFirst sends the file before the earlier ones of its priority.

@@ -113,6 +113,8 @@ func (q *Queue) plan(s *sender, rec *record, req Request) (*plan, error) {
 	case req.Again, p.to.Again && timeless:
 		p.to.Fingerprint = randomFingerprint()
 	case p.to.Again, !earlier.meets(rec.Quality):
+	case req.Move && req.NewFrom > 0 && earlier.number >= req.NewFrom:
+		p.job = q.newJob(nil, earlier.skipped(rec.Name))
 	case req.Move:
 		if p.to.Had = hadIfProved; earlier.Fingerprint != nil {
 			p.to.Fingerprint = earlier.Fingerprint

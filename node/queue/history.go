@@ -124,8 +124,10 @@ func forgetSent(tx *db.Tx, value []byte, n uint64) {
 
 // findDelivery returns nil if it finds none, for then the file is sent.
 func findDelivery(tx *db.Tx, sent []byte) *past {
-	value := tx.Get(historyBucket, numberKey(tx.Number(sentBucket, sent)))
+	n := tx.Number(sentBucket, sent)
+	value := tx.Get(historyBucket, numberKey(n))
 	if p, err := parsePast(value); err == nil && bytes.HasPrefix(value, sent) && !p.Lost {
+		p.number = n
 		return p
 	}
 	return nil
@@ -136,6 +138,22 @@ func (q *Queue) lastDelivery(sent []byte) (p *past) {
 		return nil
 	}
 	return p
+}
+
+// NextDelivery returns a number for Request.NewFrom that is above that of every delivery so far, or 0 if it cannot tell.
+func (q *Queue) NextDelivery() uint64 {
+	var last uint64
+	err := q.opt.DB.View(func(tx *db.Tx) error {
+		for key := range tx.Backward(historyBucket) {
+			last = binary.BigEndian.Uint64(key)
+			break
+		}
+		return nil
+	})
+	if err != nil {
+		return 0
+	}
+	return last + 1
 }
 
 // History returns up to limit deliveries, the latest first.

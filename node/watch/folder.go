@@ -30,6 +30,8 @@ type folder struct {
 	prefix     digest // of its keys in recordsBucket
 	forwarding *atomic.Bool
 	flushes    *atomic.Int32
+	// newFrom is the queue's NextDelivery at the start, until the first scan is over.
+	newFrom uint64
 
 	stop      func()
 	stopped   <-chan struct{}
@@ -67,7 +69,7 @@ func (w *Watcher) start(settings Folder) *folder {
 		files: map[string]*file{}, limit: minWindow, awaited: map[identity.ID]int{},
 	}
 	f.given, f.recipients = settings, w.resolve(settings)
-	f.To = f.recipients.To
+	f.To, f.newFrom = f.recipients.To, w.opt.Queue.NextDelivery()
 	f.opt.Log = w.opt.Log.With("folder", f.Path)
 	f.status.Store(&Status{Folder: settings})
 	if within(f.root, filepath.Join(f.data, "inbox")) {

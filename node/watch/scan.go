@@ -38,7 +38,7 @@ func (f *folder) scan(ctx context.Context) {
 	if f.Managed { // not even the names of files outside may be shown
 		if f.problem = confine(f.opt.Managed, f.data, f.root); f.problem != nil {
 			f.unwatch(".")
-			f.files, f.backlog = map[string]*file{}, backlog{}
+			f.files, f.backlog, f.newFrom = map[string]*file{}, backlog{}, 0
 			return
 		}
 	}
@@ -56,6 +56,7 @@ func (f *folder) scan(ctx context.Context) {
 		}
 		return err
 	})
+	f.newFrom = 0
 	chosen.trim()
 	for _, file := range chosen.files {
 		window[file.rel] = file.file
@@ -140,7 +141,7 @@ func (f *folder) observe(rel string, current stamp) (*file, error) {
 	}
 	found := file{
 		rel: rel, current: current, changed: now, since: now, due: now + f.opt.Settle,
-		stale: r.unhashed || r.stamp != current.digest(), record: r, stored: stored,
+		stale: r.unhashed || r.stamp != current.digest(), record: r, stored: stored, newFrom: f.newFrom,
 	}
 	if !found.stale {
 		found.changed, found.due = min(r.seen, now), now

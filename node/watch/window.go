@@ -32,7 +32,10 @@ type file struct {
 	dirty   bool // record is to be stored
 	deleted bool
 
-	jobs     []awaited // under Delete, for those of owed that it is queued for
+	jobs []awaited // under Delete, for those of owed that it is queued for
+	// newFrom is set for a version that has lain here since the start. An earlier run may have
+	// queued it, and that receipt may come before this run has offered it again.
+	newFrom  uint64
 	failures int
 	err      error
 }
@@ -44,7 +47,7 @@ func (file *file) change(s stamp, now, settle time.Duration) {
 	}
 	file.due = min(file.due, now+settle)
 	file.current, file.changed, file.stale = s, now, true
-	file.jobs, file.failures, file.err = nil, 0, nil
+	file.jobs, file.newFrom, file.failures, file.err = nil, 0, 0, nil
 }
 
 // isTaken reports whether the current version is taken.

@@ -216,7 +216,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		return refusal
 	}
 	r := f.request(f.name(t.rel), to)
-	r.ModTime, r.Body, r.Size, r.Latest = src.modTime, src, src.Size, true
+	r.ModTime, r.Body, r.Size, r.Latest, r.NewFrom = src.modTime, src, src.Size, true, t.newFrom
 	jobs, err := f.opt.Queue.Add(ctx, r)
 	if err != nil {
 		return err
