@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/edged/edged/internal/durable"
@@ -89,4 +90,40 @@ func TestAFullDiskOnlyDelaysTheListOfLostFiles(t *testing.T) {
 		time.Sleep(a.opt.Config.RetryMax)
 		a.hasLost("lost")
 	})
+}
+
+// The commit is made in spite of its error, so the last of the others takes the shared spool file away.
+func TestADeliveredFileIsNotNamedAsLostAfterAFailedSync(t *testing.T) {
+	for n := range int32(8) {
+		inBubble(t, func(t *testing.T, w *world) {
+			var hold atomic.Bool
+			var left atomic.Int32
+			proceed := make(chan struct{})
+			b, a := w.pair(func(g *gateway) {
+				g.opt.FS = faults.New(func(op durable.Op, path string) error {
+					if op == durable.Sync && filepath.Base(filepath.Dir(path)) == "spool" && hold.Load() {
+						<-proceed
+					} else if op == durable.Sync && filepath.Base(path) == "edged.db" && left.Add(-1) == 0 {
+						return syscall.EIO
+					}
+					return nil
+				})
+			})
+			b.stop()
+			hold.Store(true)
+			for _, name := range []string{"alone", "x", "y"} {
+				go a.send(b, name, noise(1, 20_000))
+				synctest.Wait()
+			}
+			close(proceed)
+			synctest.Wait()
+			w.setShape(path{bytesPerSecond: 1_000_000}.shape)
+			left.Store(n + 1)
+			b.start()
+			time.Sleep(time.Minute)
+			if queued := a.Queue().List(); len(queued) > 0 || len(b.files()) != 3 {
+				t.Errorf("after a failure at commit %d, %d files have arrived and the queue is %v", n, len(b.files()), queued)
+			}
+		})
+	}
 }

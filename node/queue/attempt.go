@@ -162,6 +162,12 @@ func (t *task) learn(cause error) error {
 		reason = r.Reason
 	}
 	next, commit := t.row.State, t.sender.q.commit
+	if errors.Is(cause, delivery.ErrOwnCopy) {
+		// A delivery's commit may have been made in spite of its error, and the copy removed since.
+		if p := t.sender.q.lastDelivery(sentKey(t.row.Peer, t.row.Name, t.row.SHA256)); p != nil && p.ID == t.row.ID {
+			return t.settle(new(p.status()), commit)
+		}
+	}
 	next.Relayed = 0
 	switch {
 	case reason == peerv1.Reason_REASON_NOT_ACCEPTED, reason == peerv1.Reason_REASON_TOO_LARGE, errors.Is(cause, delivery.ErrOwnCopy):
