@@ -28,8 +28,8 @@ func (a *app) labTrainCommand() *cobra.Command {
 	}
 	data, out := requiredFlag(cmd, "data", "", "the `folder` of images"), cmd.Flags().StringP("output", "o", "", "the `file` to make (default: ur-cyclegan.key, or lab-train.html)")
 	recipe, flags := cyclegan.Recipe{Weights: cyclegan.DefaultWeights}, cmd.Flags()
-	profile := flags.String("profile", "small", "the networks' `size`: tiny, small or paper")
-	flags.IntVar(&recipe.Steps, "steps", 36000, "how many tiles to train on")
+	profile := flags.String("profile", "shallow", "the networks' `size`: tiny, shallow, small or paper")
+	flags.IntVar(&recipe.Steps, "steps", 72000, "how many tiles to train on")
 	flags.Uint64Var(&recipe.Seed, "seed", 0, "makes the run repeatable, and the key guessable (default: random)")
 	weights := map[string]*float64{"cycle": &recipe.Weights.Cycle, "ssim": &recipe.Weights.SSIM, "gradient": &recipe.Weights.Gradient, "uniformity": &recipe.Weights.Uniformity}
 	for name, weight := range weights {

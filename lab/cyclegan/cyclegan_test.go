@@ -47,14 +47,14 @@ func TestUniformityLossIsZeroOnlyForAFlatHistogram(t *testing.T) {
 }
 
 func TestWholeObjectiveMatchesFiniteDifferences(t *testing.T) {
-	trainer := NewTrainer(Recipe{Profile: Profile{Side: 32, Channels: 1, Filters: 2, Blocks: 1}, Weights: Weights{2, 3, 0.1, 0.2}}, imagefile.Synthetic(1, 32))
+	trainer := NewTrainer(Recipe{Profile: Profile{Side: 32, Channels: 1, Filters: 2, Halvings: 3, Blocks: 1}, Weights: Weights{2, 3, 0.1, 0.2}}, imagefile.Synthetic(1, 32))
 	r := rand.New(rand.NewPCG(1, 2))
 	trainer.draw(r)
 	for _, net := range trainer.networks() {
 		copy(net.Params, gradcheck.Random(r, len(net.Params)))
 	}
 	losses := func() [2]float64 {
-		g, d := trainer.gradients(func(v float32) float32 { return v })
+		g, d := trainer.gradients(func(v float32) float32 { return v }, true)
 		return [2]float64{g, d}
 	}
 	losses()

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	checkpointVersion  = 1
+	checkpointVersion  = 2
 	checkpointInterval = 30 * time.Second
 )
 

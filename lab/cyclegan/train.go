@@ -16,8 +16,9 @@ type Weights struct {
 	Uniformity float64 `json:"uniformity"`
 }
 
-// DefaultWeights come from short runs of the small profile on brain MRI.
-var DefaultWeights = Weights{Cycle: 30, SSIM: 100, Gradient: 10, Uniformity: 10}
+// DefaultWeights come from short runs of the shallow profile on brain MRI.
+// Larger ones outweigh the discriminator, and neighbours in the cipher image then correlate.
+var DefaultWeights = Weights{Cycle: 20, SSIM: 10, Gradient: 0.1, Uniformity: 3}
 
 // Recipe fixes a training run: on one machine, the same recipe and images give the same key.
 type Recipe struct {
@@ -67,14 +68,22 @@ func (t *Trainer) networks() [4]*layer.Network {
 // Done returns the number of steps taken.
 func (t *Trainer) Done() int { return t.optimisers[0].Steps }
 
-// step trains all four networks on one tile and one draw of noise.
+// adversarialEvery is how seldom the discriminators and the cycle from noise take
+// part. They cost most of a step, and the decryption gains nothing by them.
+const adversarialEvery = 4
+
+// step trains on one tile and one draw of noise.
 func (t *Trainer) step() {
 	// Each step has a generator of its own, so that a resumed run draws the same.
 	t.draw(rand.New(rand.NewPCG(t.Recipe.Seed, uint64(t.Done())+1)))
-	t.gradients(func(v float32) float32 { return toFloat(toSample(v)) })
+	adversarial := t.Done()%adversarialEvery == 0
+	t.gradients(func(v float32) float32 { return toFloat(toSample(v)) }, adversarial)
 	// The rate holds for half the run, then falls to zero.
 	rate := t.Recipe.Profile.Rate * min(1, 2*(1-float32(t.Done())/float32(t.Recipe.Steps)))
 	for i, net := range t.networks() {
+		if !adversarial && net == t.judgePlain {
+			break
+		}
 		t.optimisers[i].Rate = rate
 		t.optimisers[i].Step(net.Params, net.Grad)
 		clear(net.Grad)
@@ -93,7 +102,7 @@ func (t *Trainer) draw(r *rand.Rand) {
 
 // gradients fills every network's Grad, and returns the generators' loss and the discriminators'.
 // save stands for writing the cipher image to a file; the gradient passes straight through it.
-func (t *Trainer) gradients(save func(float32) float32) (generators, discriminators float64) {
+func (t *Trainer) gradients(save func(float32) float32, adversarial bool) (generators, discriminators float64) {
 	w, encrypt, decrypt := t.Recipe.Weights, t.Key.encrypt, t.Key.decrypt
 
 	cipher := encrypt.Forward(t.plain)
@@ -107,6 +116,10 @@ func (t *Trainer) gradients(save func(float32) float32) (generators, discriminat
 	generators += w.Gradient * edgeLoss(t.Recipe.Profile.shape(), back, t.plain, w.Gradient, t.grad)
 	grad := decrypt.Backward(t.grad)
 	generators += w.Uniformity * uniformityLoss(cipher, w.Uniformity, grad)
+	if !adversarial {
+		encrypt.Backward(grad)
+		return generators, 0
+	}
 	fooling, judging := t.contest(t.judgeCipher, t.noise, cipher, grad)
 	generators, discriminators = generators+fooling, judging
 	encrypt.Backward(grad)
