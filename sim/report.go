@@ -72,9 +72,50 @@ func (m Measures) Row() []string {
 	}
 }
 
+// Finding says in a sentence how the run went.
+func (r *Result) Finding() string {
+	if len(r.Failures) > 0 {
+		return "The network failed: " + strings.Join(r.Failures, "; ") + "."
+	}
+	files := fmt.Sprintf("All %d files for honest peers arrived intact", r.Delivered)
+	if r.Cheaters == 0 {
+		return files + ", and no node was evicted."
+	}
+	return fmt.Sprintf("%s, %d of %d cheaters were evicted by all their honest peers, and no honest node was.", files, r.CheatersEvicted, r.Cheaters)
+}
+
+func defineTerms(page *report.Page) {
+	page.Define("Receipt", "A receiver's signed proof that it rebuilt a file. It is false if the proof is wrong, and gross if its error is also over the threshold.")
+	page.Define("Audit", "The sender's check of a receipt.")
+	page.Define("Error", "The mean difference between 128 samples of the original and of what the receiver rebuilt.")
+	page.Define("Threshold", "The error above which a false receipt is gross. It follows an honest decoder's error.")
+	page.Define("Cheater", "A node that signs false receipts. It may discard the file, keep only a preview, add noise, edit a few pixels always or sometimes, "+
+		"drag its threshold up first, or replay its first proof.")
+	page.Define("Eviction", "One node's refusal to deal with another any more.")
+	page.Define("Notice", "A node's signed word that it has evicted another. An accuser signs false ones.")
+	page.Define("Witness", "A node whose notices count. Those of more than a third of the witnesses evict.")
+	page.Define("Impostor", "A node that takes an honest one's address, without its key.")
+	page.Define("Goodput", "Bytes of delivered files a second, whatever they cost on the wire.")
+	page.Define("Confidentiality", "The share of delivered files that showed nowhere but at their receiver.")
+	page.Define("Integrity", "The share of delivered files that their receiver holds intact.")
+	page.Define("Fidelity", "How exactly a file is sent: exact is the same bytes, and text, bounded and latent are ever lossier.")
+	page.Define("Bit errors", report.BitErrorRate)
+	page.Define("PSNR", report.PSNR)
+}
+
+// marked returns the peer's role for the page, where a cheater is called one.
+func (p Peer) marked() report.Cell {
+	role := report.Cell{Text: p.Row()[1], Bad: p.Role != roleHonest}
+	if role.Bad && p.Role != roleAccuser {
+		role.Text = "cheater: " + role.Text
+	}
+	return role
+}
+
 // WriteHTML writes the whole report as one page.
 func (r *Result) WriteHTML(w io.Writer) error {
-	page := report.New(fmt.Sprintf("edged on a simulated %s of %d nodes", r.Topology, r.Nodes))
+	page := report.New(fmt.Sprintf("edged on a simulated %s of %d nodes", r.Topology, r.Nodes), r.Finding())
+	defineTerms(page)
 	lines := r.Summary()
 	summary := page.Table("Summary", "")
 	for _, l := range lines[:len(lines)-1] {
@@ -89,7 +130,9 @@ func (r *Result) WriteHTML(w io.Writer) error {
 		"The proof shows that a receipt is false. It then costs 3 points if its error is over the threshold, else 1, and 6 evict.")
 	peers := slices.Clone(r.Peers)
 	slices.SortStableFunc(peers, func(a, b Peer) int { return one(b.Notable()) - one(a.Notable()) })
-	addTable(page, PeerHeader, peers)
+	for i, row := range addTable(page, PeerHeader, peers).Rows {
+		row[1] = peers[i].marked()
+	}
 	var plots []report.Figure
 	for _, p := range peers {
 		if len(p.audits) > 0 {
@@ -117,7 +160,7 @@ func (r *Result) WriteHTML(w io.Writer) error {
 	return page.Write(w)
 }
 
-func addTable[T interface{ Row() []string }](page *report.Page, header []string, items []T) {
+func addTable[T interface{ Row() []string }](page *report.Page, header []string, items []T) *report.Table {
 	table := page.Table(header...)
 	for _, item := range items {
 		var cells []any
@@ -126,6 +169,7 @@ func addTable[T interface{ Row() []string }](page *report.Page, header []string,
 		}
 		table.Row(cells...)
 	}
+	return table
 }
 
 func addPoint(s *report.Series, x, y float64) { s.X, s.Y = append(s.X, x), append(s.Y, y) }
@@ -140,7 +184,7 @@ func (p Peer) auditPlot() report.Figure {
 			addPoint(&failed, a.seconds, a.error)
 		}
 	}
-	return report.Dots(p.Name+": "+p.Role, report.Axes{X: "seconds", Y: "error"}, passed, failed, threshold)
+	return report.Dots("Receipts of "+p.Name+" ("+p.marked().Text+")", report.Axes{X: "seconds", Y: "error"}, passed, failed, threshold)
 }
 
 func (r *Result) goodputPlot() report.Figure {
@@ -157,8 +201,8 @@ func (r *Result) goodputPlot() report.Figure {
 }
 
 func (r *Result) evictionPlot() report.Figure {
-	steps := func(firstHand bool) report.Series {
-		s, count := report.Series{}, 0.0
+	steps := func(name string, firstHand bool) report.Series {
+		s, count := report.Series{Name: name}, 0.0
 		addPoint(&s, 0, 0)
 		for _, e := range r.Evictions {
 			if e.FirstHand == firstHand {
@@ -170,5 +214,5 @@ func (r *Result) evictionPlot() report.Figure {
 		addPoint(&s, r.Seconds, count)
 		return s
 	}
-	return report.Lines("Evictions of cheaters: by audit (solid) and by notices (dashed)", report.Axes{X: "seconds", Y: "evictions so far"}, steps(true), steps(false))
+	return report.Lines("Evictions of cheaters", report.Axes{X: "seconds", Y: "evictions so far"}, steps("by audit", true), steps("by notices", false))
 }

@@ -121,6 +121,9 @@ func TestMeasuresAndReport(t *testing.T) {
 	if plots := strings.Count(page.String(), "<img"); plots != 2+s.Nodes {
 		t.Errorf("the report has %d plots, want goodput, evictions and one for each node", plots)
 	}
+	if marked := strings.Count(page.String(), `class="bad">cheater: `); marked != r.Cheaters || !strings.Contains(page.String(), `"finding">All `) {
+		t.Errorf("the report marks %d of %d cheaters, and its finding is %q", marked, r.Cheaters, r.Finding())
+	}
 }
 
 func TestRealImagesOverLoopback(t *testing.T) {

@@ -43,6 +43,7 @@ func (a *app) labAnalyzeCommand() *cobra.Command {
 		if a.json {
 			return printJSON(result)
 		}
+		fmt.Println(result.Finding())
 		rows := [][]string{{"CIPHER", "DECRYPTED", "ENTROPY", "NPCR PIXEL", "NPCR KEY", "CPU", "FROM KNOWN PLAINTEXTS"}}
 		for _, c := range result.Columns {
 			rows = append(rows, []string{

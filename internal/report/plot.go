@@ -44,7 +44,7 @@ func colour(i int) color.Color {
 
 // Lines plots curves, wide enough for one or two to a row.
 func Lines(caption string, axes Axes, series ...Series) Figure {
-	return axes.figure(caption, 420, 260, func(p *plot.Plot) error {
+	return axes.figure(caption, 340, 230, func(p *plot.Plot) error {
 		for i, s := range series {
 			line, err := plotter.NewLine(s)
 			if err != nil {
@@ -55,6 +55,9 @@ func Lines(caption string, axes Axes, series ...Series) Figure {
 			if s.Name != "" {
 				p.Legend.Add(s.Name, line)
 			}
+		}
+		if len(series) > 1 && !axes.LogY {
+			p.Y.Max += 0.12 * float64(len(series)) * (p.Y.Max - p.Y.Min) // room for the legend
 		}
 		return nil
 	})
@@ -75,7 +78,7 @@ func Scatter(caption string, axes Axes, s Series) Figure {
 
 // Histogram plots the counts of the values 0, 1, 2 and so on, at the size of a [Scatter].
 func Histogram(caption string, axes Axes, counts []float64) Figure {
-	return axes.figure(caption, 200, 150, func(p *plot.Plot) error {
+	return axes.figure(caption, 200, 165, func(p *plot.Plot) error {
 		h := &plotter.Histogram{Width: 1, FillColor: colour(0), LineStyle: draw.LineStyle{Color: colour(0), Width: 0.3}}
 		for i, count := range counts {
 			h.Bins = append(h.Bins, plotter.HistogramBin{Min: float64(i) - 0.5, Max: float64(i) + 0.5, Weight: count})
@@ -86,13 +89,15 @@ func Histogram(caption string, axes Axes, counts []float64) Figure {
 }
 
 func (a Axes) figure(caption string, width, height vg.Length, fill func(*plot.Plot) error) Figure {
-	return Figure{caption, func() (image.Image, error) {
+	return Figure{Caption: caption, Plot: true, Wide: width > 200, draw: func() (image.Image, error) {
 		p := plot.New()
 		p.X.Label.Text, p.Y.Label.Text, p.Legend.Top = a.X, a.Y, true
 		sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 10}
 		for _, f := range []*font.Font{&p.X.Label.TextStyle.Font, &p.Y.Label.TextStyle.Font, &p.X.Tick.Label.Font, &p.Y.Tick.Label.Font, &p.Legend.TextStyle.Font} {
 			*f = sans
 		}
+		p.Title.Text, p.Title.TextStyle.Font, p.Title.Padding = caption, sans, 4
+		p.Title.TextStyle.Font.Size = 11
 		if err := fill(p); err != nil {
 			return nil, err
 		}

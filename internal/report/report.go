@@ -18,8 +18,9 @@ var source string
 
 // Page is a report under construction. Its parts appear in the order in which they are added.
 type Page struct {
-	title  string
-	blocks []block
+	title, finding string
+	terms          []term
+	blocks         []block
 }
 
 // block is one part of a page: exactly one field is set.
@@ -29,8 +30,22 @@ type block struct {
 	Figures       []Figure
 }
 
-// New starts a page.
-func New(title string) *Page { return &Page{title: title} }
+type term struct{ Name, Meaning string }
+
+// New starts a page that opens with its finding, which is one sentence.
+func New(title, finding string) *Page { return &Page{title: title, finding: finding} }
+
+// Define adds a term to the glossary at the page's end.
+func (p *Page) Define(name, meaning string) { p.terms = append(p.terms, term{name, meaning}) }
+
+// The meanings of terms that several reports use.
+const (
+	PSNR         = "Peak signal-to-noise ratio: how near an image is to the original. At 20 dB it is badly blurred, and from 40 dB it looks the same."
+	SSIM         = "Structural similarity to the original, from 0 for none to 1 for the same image."
+	BitErrorRate = "The share of the samples' bits that differ from the original's."
+	Entropy      = "How evenly the 256 sample values occur, in bits. Random bytes come near 8."
+	Correlation  = "How well a sample predicts its neighbour: near 1 in a photograph, and 0 in noise."
+)
 
 // Heading starts a section.
 func (p *Page) Heading(text string) { p.blocks = append(p.blocks, block{Heading: text}) }
@@ -54,7 +69,7 @@ func (p *Page) Write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return page.Execute(w, map[string]any{"Title": p.title, "Blocks": p.blocks})
+	return page.Execute(w, map[string]any{"Title": p.title, "Finding": p.finding, "Blocks": p.blocks, "Terms": p.terms})
 }
 
 // Table is a grid whose first column names the rows.
@@ -89,12 +104,15 @@ func (t *Table) Row(values ...any) {
 // One with a caption alone holds a place in a row.
 type Figure struct {
 	Caption string
+	Plot    bool // its caption is drawn into it, as a title
+	Wide    bool // it needs all of a phone's width
+	Bad     bool // as in a Cell
 	draw    func() (image.Image, error)
 }
 
 // Image returns a figure that holds m at full size. Shrink a large image first.
 func Image(caption string, m image.Image) Figure {
-	return Figure{caption, func() (image.Image, error) { return m, nil }}
+	return Figure{Caption: caption, draw: func() (image.Image, error) { return m, nil }}
 }
 
 // URL returns the picture as a data URL, for the page's template.

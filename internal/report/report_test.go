@@ -10,7 +10,8 @@ import (
 
 func TestPageHoldsItsPicturesAndEscapesItsText(t *testing.T) {
 	const hostile = `"><script>alert(1)</script>`
-	p := New(hostile)
+	p := New(hostile, hostile)
+	p.Define(hostile, hostile)
 	p.Heading(hostile)
 	p.Text(hostile)
 	p.Table(hostile, "b").Row(hostile, Judged("7.9", false))
@@ -25,7 +26,7 @@ func TestPageHoldsItsPicturesAndEscapesItsText(t *testing.T) {
 	if err := p.Write(&out); err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]int{"<script": 0, `src="data:image/png;base64,`: 4, "src=": 4, `<td class="bad">7.9<`: 1} {
+	for text, want := range map[string]int{"<script": 0, `src="data:image/png;base64,`: 4, "src=": 4, `class="bad">7.9<`: 1} {
 		if got := strings.Count(out.String(), text); got != want {
 			t.Errorf("%s occurs %d times, want %d", text, got, want)
 		}
@@ -33,7 +34,7 @@ func TestPageHoldsItsPicturesAndEscapesItsText(t *testing.T) {
 }
 
 func TestFigureThatCannotBeDrawnIsNamed(t *testing.T) {
-	p := New("title")
+	p := New("title", "finding")
 	p.Figures(Lines("the loss", Axes{}, Series{Y: []float64{math.NaN()}}))
 	if err := p.Write(io.Discard); err == nil || !strings.Contains(err.Error(), "the loss") {
 		t.Errorf("error = %v", err)

@@ -18,6 +18,7 @@ type Column struct {
 	Statistics
 	Damaged map[string]Recovery `json:"damaged"`
 	Attacks Attacks             `json:"known_plaintext"`
+	Broken  bool                `json:"broken"` // an attack came clearly nearer to the target than a guess does
 }
 
 // Result is one analysis.
@@ -33,6 +34,9 @@ type Result struct {
 	known         []*measure.Image
 	realKnown     int // the rest are synthetic
 }
+
+// brokenBy is in dB: an error that is a fifth smaller.
+const brokenBy = 2
 
 // Stages is how many times [Run] reports progress.
 const Stages = 6
@@ -67,6 +71,10 @@ func Run(ctx context.Context, paths []string, keys []*lab.Key, progress func()) 
 		progress()
 	}
 	r.Guess = compare(r.target, average(r.known))
+	for i, c := range r.Columns {
+		best := c.Attacks.Best()
+		r.Columns[i].Broken = best.Exact || best.PSNR > r.Guess.PSNR+brokenBy && best.SSIM > r.Guess.SSIM
+	}
 	r.PGD, err = pgd(byScheme[lab.CycleGAN].Cipher.(*cyclegan.Key), r.target)
 	return r, err
 }
@@ -133,6 +141,6 @@ func (r *Result) addColumn(s subject) error {
 		return err
 	}
 	attacks, err := attack(cipher, r.target, r.known)
-	r.Columns = append(r.Columns, Column{st, s.damaged(r.plain, st), attacks})
+	r.Columns = append(r.Columns, Column{Statistics: st, Damaged: s.damaged(r.plain, st), Attacks: attacks})
 	return err
 }

@@ -1,12 +1,14 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"math"
 	"slices"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/edged/edged/internal/measure"
@@ -72,10 +74,51 @@ func addRow[C any](t *report.Table, name string, columns []C, cell func(C) any) 
 	t.Row(row...)
 }
 
+func (c Column) label() string {
+	if c.Broken {
+		return c.Name + " (broken)"
+	}
+	return c.Name
+}
+
+// Finding says in a sentence which ciphers the attacks broke.
+func (r *Result) Finding() string {
+	var broken, held []string
+	for _, c := range r.Columns {
+		if c.Broken {
+			broken = append(broken, c.Name)
+		} else {
+			held = append(held, c.Name)
+		}
+	}
+	const attacker = "With %d other images and their cipher images, and no key, an attacker "
+	if broken == nil {
+		return fmt.Sprintf(attacker+"recovered this one from none of the ciphers.", knownImages)
+	}
+	return fmt.Sprintf(attacker+"recovered this one from %s, and not from %s.", knownImages,
+		english.OxfordWordSeries(broken, "and"), cmp.Or(english.OxfordWordSeries(held, "or"), "any other"))
+}
+
+func defineTerms(p *report.Page) {
+	p.Define("Plain image, cipher image", "An image before and after encryption.")
+	p.Define("Broken", fmt.Sprintf("An attack came %d dB nearer to the image than the mean of the known images does, and has a higher SSIM.", brokenBy))
+	p.Define("Nonce", "A random value that makes each encryption differ.")
+	p.Define("dB", report.PSNR)
+	p.Define("SSIM", report.SSIM)
+	p.Define("Bit error rate", report.BitErrorRate)
+	p.Define("Entropy", report.Entropy)
+	p.Define("Chi-squared", "How far the histogram is from flat. Random bytes give about 255.")
+	p.Define("Correlation", report.Correlation)
+	p.Define("NPCR", "The share of samples that differ between two cipher images. Unrelated noise gives 99.6%.")
+	p.Define("UACI", "The mean size of those differences, as a share of 255. Unrelated noise gives 33.5%.")
+	p.Define("Quantum walk, LSTM", "The simulated particle and the small network from which qw-lstm makes its mask.")
+	p.Define("MT19937, HPKE", "The Mersenne Twister, a generator that is not made for secrecy; and RFC 9180's public-key encryption, which the daemon uses.")
+}
+
 func (r *Result) table(p *report.Page) *report.Table {
 	names := []string{""}
 	for _, c := range r.Columns {
-		names = append(names, c.Name)
+		names = append(names, c.label())
 	}
 	return p.Table(names...)
 }
@@ -91,16 +134,18 @@ func (r *Result) figures(p *report.Page, first report.Figure, figure func(Column
 
 // Page lays the result out as a report.
 func (r *Result) Page() *report.Page {
-	p := report.New("Three image ciphers beside edged's sealing")
+	p := report.New("Three image ciphers beside edged's sealing", r.Finding())
+	defineTerms(p)
 	p.Text(fmt.Sprintf("%s has %d×%d pixels and %d samples in all. The three ciphers are for study: "+
 		"good statistics do not show secrecy, as the attacks below make plain.", r.Image, r.plain.Width, r.plain.Height, len(r.plain.Pix)))
 	if r.StarterKey {
 		p.Text("No ur-cyclegan key was given, so its column is of a tiny network that learnt from the known images for some seconds. " +
 			"Train one with `edgectl lab train` and pass it with --key.")
 	}
+	r.attacks(p)
 	r.pictures(p)
 	r.statistics(p)
-	r.attacks(p)
+	r.perturbations(p)
 	r.damage(p)
 	return p
 }
@@ -178,7 +223,7 @@ func statisticsTable(p *report.Page, all []Statistics) {
 
 func histogram(name string, m *measure.Image) report.Figure {
 	counts := measure.Histogram(m.Pix)
-	return report.Histogram(name, report.Axes{X: "sample value"}, counts[:])
+	return report.Histogram("Histogram of "+name, report.Axes{X: "sample value", Y: "samples"}, counts[:])
 }
 
 func scatter(name, direction string, m *measure.Image, step image.Point) report.Figure {
@@ -188,7 +233,7 @@ func scatter(name, direction string, m *measure.Image, step image.Point) report.
 	for i := 0; i < len(a); i += len(a)/points | 1 {
 		s.X, s.Y = append(s.X, float64(a[i])), append(s.Y, float64(b[i]))
 	}
-	return report.Scatter(name, report.Axes{X: "sample", Y: direction + " neighbour"}, s)
+	return report.Scatter("Neighbours in "+name, report.Axes{X: "sample", Y: direction + " neighbour"}, s)
 }
 
 func (r *Result) attacks(p *report.Page) {
@@ -197,17 +242,28 @@ func (r *Result) attacks(p *report.Page) {
 		"Matching undoes a fixed mask and permutation. Learning trains a small network to decrypt. An attack has learnt something if it beats the mean of the known images.",
 		knownImages, knownImages-r.realKnown, attackSide))
 	t := r.table(p)
+	addRow(t, "Verdict", r.Columns, func(c Column) any {
+		if c.Broken {
+			return report.Cell{Text: "broken", Bad: true}
+		}
+		return "not broken here"
+	})
 	addRow(t, "Matching", r.Columns, func(c Column) any { return c.Attacks.Matching })
 	addRow(t, "Learning", r.Columns, func(c Column) any { return c.Attacks.Learning })
 	addRow(t, "Mean of the known images", r.Columns, func(Column) any { return r.Guess })
-	target := report.Image("the target", r.target.Std())
-	r.figures(p, target, func(c Column) report.Figure { return c.Attacks.Best().figure(c.Name) })
+	r.figures(p, report.Image("the target", r.target.Std()), func(c Column) report.Figure {
+		f := c.Attacks.Best().figure(c.label())
+		f.Bad = c.Broken
+		return f
+	})
 	p.Text("That these two attacks fail against a cipher proves little. tpr-bbgan escapes them by its nonce and by coding first, but its mask comes " +
 		"from MT19937, whose state can be solved for from enough known output, and nothing authenticates its cipher image. HPKE has neither weakness.")
+}
 
+func (r *Result) perturbations(p *report.Page) {
 	p.Heading("Projected gradient descent against ur-cyclegan")
 	p.Text(fmt.Sprintf("The plain image is changed by at most %d levels a sample before encryption: at random, or in %d steps against the networks' gradient.", pgdReach, pgdSteps))
-	p.Figures(target, r.PGD.Clean.figure("unchanged"), r.PGD.Random.figure("random"), r.PGD.Adversarial.figure("adversarial"), report.Figure{})
+	p.Figures(report.Image("the target", r.target.Std()), r.PGD.Clean.figure("unchanged"), r.PGD.Random.figure("random"), r.PGD.Adversarial.figure("adversarial"), report.Figure{})
 }
 
 func (r *Result) damage(p *report.Page) {

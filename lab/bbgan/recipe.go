@@ -1,6 +1,7 @@
 package bbgan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -102,9 +103,15 @@ func (c Curve) Final() float64 { return c.PSNR[len(c.PSNR)-1] }
 
 // Page plots the optimisers against each other.
 func (o *Outcome) Page() *report.Page {
-	page := report.New("TPR-BBGAN's autoencoder, trained as published")
+	best := slices.MaxFunc(o.Curves, func(a, b Curve) int { return cmp.Compare(a.Final(), b.Final()) })
+	page := report.New("TPR-BBGAN's autoencoder, trained as published",
+		fmt.Sprintf("The best optimiser, %s, reached %.1f dB, where the paper reports 39.7 to 53.8 dB.", best.Optimiser, best.Final()))
+	page.Define("Epoch", "One pass over the training patches, which have 32×32 pixels.")
+	page.Define("Eq. 10", "The paper's Barzilai-Borwein step, which sets the learning rate from the last change of the gradient.")
+	page.Define("PSNR", report.PSNR)
+	page.Define("Bit error rate", report.BitErrorRate)
 	page.Text(fmt.Sprintf("%d patches with text train it, and %d others give the figures. Plain descent has the best of six fixed rates, %g. "+
-		"Eq. 10 compares gradients of successive batches. The safeguarded step takes both from one batch, at twice the cost. The paper reports 39.7 to 53.8 dB.", o.Train, o.HeldOut, o.Rate))
+		"Eq. 10 compares gradients of successive batches. The safeguarded step takes both from one batch, at twice the cost.", o.Train, o.HeldOut, o.Rate))
 	table := page.Table("Optimiser", "Final PSNR, dB", "Best PSNR, dB", "Final bit error rate")
 	var series []report.Series
 	for _, c := range o.Curves {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/edged/edged/internal/report"
 	"github.com/edged/edged/lab/cyclegan"
@@ -82,7 +83,17 @@ func Run(ctx context.Context, data cyclegan.Data, opt Options, progress func()) 
 
 // Report plots the searches against each other and lists their trials.
 func Report(searches []Search) *report.Page {
-	page := report.New("UR-CycleGAN: the search for loss weights")
+	var reached []string
+	for _, s := range searches {
+		reached = append(reached, fmt.Sprintf("%.3f by %s search", s.Best().Objective, s.Method))
+	}
+	page := report.New("UR-CycleGAN: the search for loss weights", "The lowest objective, which is the best, was "+strings.Join(reached, " and ")+".")
+	page.Define("Trial", "A short training run with one choice of the four weights: cycle, SSIM, gradient and uniformity.")
+	page.Define("Objective", "A score for poor decryption and for cipher images that differ from noise, and for any imbalance between the two.")
+	page.Define("PSNR", report.PSNR)
+	page.Define("SSIM", report.SSIM)
+	page.Define("Entropy", report.Entropy)
+	page.Define("Correlation", report.Correlation)
 	var curves []report.Series
 	for _, s := range searches {
 		curve := report.Series{Name: s.Method}
