@@ -44,7 +44,7 @@ func (a *app) consumeCommand() *cobra.Command {
 argument, and the arrival as JSON on standard input. No shell is involved. If it fails, it is run again.
 
 The daemon keeps the place under NAME, and inbox_retention spares what has not been handled.`,
-		Example: "  edgectl consume archive --delete -- cp -t /srv/archive",
+		Example: "  edgectl consume archive --delete -- cp --backup=numbered -t /srv/archive",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("give a name, then --, then the command")
