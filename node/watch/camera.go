@@ -47,7 +47,7 @@ func checkCamera(address string, every time.Duration) (*url.URL, error) {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	if every < minEvery {
-		return nil, fmt.Errorf("%w: say with --every, or `every` in a file, how often to ask the camera; the least is %v", ErrInvalid, minEvery)
+		return nil, fmt.Errorf("%w: say with --every how often to ask the camera, or in a file with `every`; the least is %v", ErrInvalid, minEvery)
 	}
 	return u, nil
 }
