@@ -23,8 +23,8 @@ func (a *app) fleetConfigureCommand() *cobra.Command {
 
 FILE is TOML, and replaces the last one for that name or group; an empty one removes
 it. Without FILE, the present one is shown. A member that is off gets its settings
-when it next connects. It watches only the folders and cameras
-that "managed" lists in its own edged.toml.
+when it next connects. It watches only the folders and cameras that "managed" lists
+in its own edged.toml.
 
   allowance = "200 MB"
   bandwidth_limit = "50 kB/s"

@@ -106,7 +106,8 @@ func (tx *Tx) Delete(b Bucket, key []byte) { tx.change(b, key, nil) }
 
 func (tx *Tx) change(b Bucket, key, value []byte) {
 	old := tx.Get(b, key)
-	if (old == nil) == (value == nil) && bytes.Equal(old, value) && !(tx.copyFailing && b.guarded()) {
+	repeat := tx.copyFailing && b.guarded()
+	if (old == nil) == (value == nil) && bytes.Equal(old, value) && !repeat {
 		return // spare the card a write
 	}
 	tx.try(func() error {
