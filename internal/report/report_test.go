@@ -26,7 +26,7 @@ func TestPageHoldsItsPicturesAndEscapesItsText(t *testing.T) {
 	if err := p.Write(&out); err != nil {
 		t.Fatal(err)
 	}
-	for text, want := range map[string]int{"<script": 0, `src="data:image/png;base64,`: 4, "src=": 4, `class="bad">7.9<`: 1} {
+	for text, want := range map[string]int{"<script": 0, `src="data:image/png;base64,`: 4, "src=": 4, `<td data-column="b" class="bad">7.9<`: 1} {
 		if got := strings.Count(out.String(), text); got != want {
 			t.Errorf("%s occurs %d times, want %d", text, got, want)
 		}

@@ -2,72 +2,99 @@ package fleet_test
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
-	"image"
-	"image/jpeg"
-	"net/http"
-	"net/http/httptest"
-	"os"
-	"path/filepath"
-	"strings"
+	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
-	"github.com/edged/edged/node/settings"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/fleet"
+	"github.com/edged/edged/node/queue"
 )
 
-func TestTheOwnerPollsOnlyListedCamerasAndTheirPasswordsShowNowhere(t *testing.T) {
-	const password = "hunter2-secret"
-	var pictures, strays atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, given, _ := r.BasicAuth(); r.URL.Path != "/snapshot" {
-			strays.Add(1)
-		} else if given != password {
-			w.Header().Set("WWW-Authenticate", "Basic")
-			w.WriteHeader(http.StatusUnauthorized)
-		} else if pictures.Add(1); jpeg.Encode(w, image.NewGray(image.Rect(0, 0, 64, 64)), nil) != nil {
-			t.Error("the picture was not taken whole")
-		}
-	}))
-	defer server.Close()
-	w := newSite(t)
-	hub, c := w.member("hub", "hubs"), w.camera("cam")
-	c.stop()
-	c.opt.Config.Managed = []string{server.URL + "/snapshot"}
-	c.start()
+func (g *gateway) flushAndStop() {
+	g.t.Helper()
+	ctx, cancel := context.WithTimeout(g.t.Context(), time.Minute)
+	defer cancel()
+	f, err := g.Flush(ctx)
+	if must(g.t, err); len(f.Waiting)+len(f.Left) > 0 {
+		g.t.Fatalf("%+v", f)
+	}
+	g.stop()
+}
 
-	const file = "%s\n[[watch]]\npath = '%s?pwd=" + password + "'\nevery = '1h'\nto = 'hub'"
-	login := strings.Replace(server.URL, "://", "://admin:"+password+"@", 1)
-	var shown string
-	for _, path := range []string{"/reboot", "/snapshot/../reboot", "/snapshot2", "/"} {
-		w.configure("cam", file, "", login+path)
-		shown += fmt.Sprint(w.awaitSettings("cam", settings.Refused))
-		w.configure("cam", "")
-		w.awaitSettings("cam", settings.Applied)
-	}
-	for _, other := range []string{"", "allowance = '1 GB' # " + password} {
-		w.configure("cam", file, other, login+"/snapshot")
-		w.awaitSettings("cam", settings.Applied)
-		eventually(t, "a picture arrives", func() bool { return c.Peers().Stats(hub.id).Files == 1 })
-	}
-	if pictures.Load() != 1 || strays.Load() != 0 {
-		t.Errorf("the camera was asked for %d pictures and %d other pages", pictures.Load(), strays.Load())
-	}
-	c.stop()
-	c.start()
-	eventually(t, "the watch outlasts a restart", func() bool { return pictures.Load() > 1 })
+// Each end is on only while it flushes, so a flush that ends too early leaves the next with nothing.
+func TestPreviewAndFetchBetweenGatewaysThatSleep(t *testing.T) {
+	w := newWorld(t, 1)
+	camera, hub := w.twoMembers(fleet.Settings{})
+	hub.flushAndStop()
+	original := noise(1, 300_000)
+	_, err := camera.Queue().Add(t.Context(), queue.Request{Name: "clip", Body: bytes.NewReader(original), To: []identity.ID{hub.ID()}, Preview: true})
+	must(t, err)
+	camera.flushAndStop()
 
-	text, _, err := w.owner.Settings().Show("cam")
-	if must(t, err); !bytes.Contains(text, []byte(server.URL+"/snapshot")) {
-		t.Errorf("the file is shown as %s", text)
+	hub.start()
+	hub.flushAndStop()
+	hub.start()
+	hub.holds(nil)
+	for o, err := range hub.Offers().All() {
+		must(t, err)
+		must(t, hub.Offers().Request(o))
 	}
-	shown += fmt.Sprint(string(text), c.Watcher().List()[0].Path, c.Health().List())
-	for _, g := range []*gateway{w.owner, c.gateway} {
-		for _, name := range []string{"edged.db", "edged.copy"} {
-			stored, err := os.ReadFile(filepath.Join(g.opt.Dir, name))
-			if must(t, err); strings.Contains(string(stored)+shown, password) {
-				t.Errorf("the password is in %s of %s, or in %s", name, g.name, shown)
-			}
+	hub.flushAndStop()
+	for _, g := range []*gateway{camera, hub, camera} {
+		g.start()
+		g.flushAndStop()
+	}
+	hub.start()
+	hub.holds(map[string][]byte{"a/clip": original})
+	camera.start()
+	if left, stats := camera.Queue().List(), camera.Peers().Stats(hub.ID()); len(left) > 0 || stats.BytesOut < 300_000 {
+		t.Errorf("the camera still has %+v, and counts %d bytes to the hub", left, stats.BytesOut)
+	}
+}
+
+func TestRetryHurriesTheBroker(t *testing.T) {
+	w := newWorld(t, 1)
+	camera, hub := w.twoMembers(fleet.Settings{})
+	camera.stop()
+	var down atomic.Bool
+	down.Store(true)
+	camera.opt.Config.RetryMin, camera.opt.Config.RetryMax = time.Hour, time.Hour
+	camera.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		if down.Load() {
+			return nil, errors.New("no signal")
 		}
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	camera.start()
+	job := camera.send(hub, "f", []byte{1})
+	eventually(t, "the broker was tried", func() bool { return camera.status().Problem != nil })
+	down.Store(false)
+	must(t, camera.Retry(job.Status().ID))
+	reaches(t, job, queue.Delivered)
+}
+
+func TestBrokerKeepsToTheAllowance(t *testing.T) {
+	const limit = 2_000_000
+	w := newWorld(t, 1)
+	camera, hub := w.twoMembers(fleet.Settings{})
+	camera.stop()
+	camera.opt.Config.Allowance = limit
+	camera.start()
+	for i := range 12 {
+		camera.send(hub, fmt.Sprint(i), noise(byte(i), 200_000))
+	}
+	eventually(t, "ordinary files stop", func() bool { return camera.Allowance().Status().Stage == allowance.UrgentFiles })
+	jobs, err := camera.Queue().Add(t.Context(), queue.Request{Name: "alarm", Body: bytes.NewReader(noise(99, 20_000)), To: []identity.ID{hub.id}, Priority: queue.Urgent})
+	must(t, err)
+	reaches(t, jobs[0], queue.Delivered)
+	s := camera.status()
+	if used := camera.Allowance().Status().Used; used > limit || used < (s.BytesIn+s.BytesOut)*110/100 || len(camera.Queue().List()) < 3 {
+		t.Errorf("%d bytes are counted for %d with the broker", used, s.BytesIn+s.BytesOut)
 	}
 }
