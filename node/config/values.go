@@ -36,7 +36,7 @@ func text(to *string) setting {
 func sources(to *[]string) setting {
 	return setting{list: true, get: func() any { return append([]string{}, *to...) }, set: func(value string) error {
 		if snapshot.IsURL(value) {
-			if u, err := snapshot.Parse(value); err != nil || snapshot.Public(u) != value {
+			if snapshot.Shown(value) != value {
 				return errors.New(`write a camera's URL without its login and query, such as "http://192.168.1.20/snapshot.jpg"`)
 			}
 		} else if value = filepath.Clean(value); !filepath.IsAbs(value) {

@@ -95,8 +95,8 @@ func (b *Box) put(key, value []byte) error {
 }
 
 func (b *Box) load(key, value []byte) error {
-	if plain, err := b.s.opt.DB.StoreKey().Unwrap(wrapLabel, value); err == nil {
-		value = plain
+	if b.Secret {
+		value = b.s.opt.DB.Unwrap(wrapLabel, value)
 	}
 	if from, err := identity.IDFromBytes(key); err == nil {
 		b.held[from], err = b.Topic.Parse(value, from, b.listener(b.s.self))

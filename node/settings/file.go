@@ -99,7 +99,7 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 			out.To = append(out.To, fmt.Sprint(target))
 		}
 		if slices.ContainsFunc(s.Watches, samePath(out)) {
-			errs = append(errs, fmt.Errorf("%s is watched twice", watch.Shown(w.Path)))
+			errs = append(errs, fmt.Errorf("%s is watched twice", snapshot.Shown(w.Path)))
 		}
 		_, err := folder(out)
 		s.Watches, errs = append(s.Watches, out), append(errs, err)
@@ -116,7 +116,7 @@ func redact(text []byte) ([]byte, error) {
 	cameras := false
 	for i, w := range f.Watch {
 		cameras = cameras || snapshot.IsURL(w.Path)
-		f.Watch[i].Path = watch.Shown(w.Path)
+		f.Watch[i].Path = snapshot.Shown(w.Path)
 	}
 	if !cameras {
 		return text, nil

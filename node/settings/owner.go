@@ -24,13 +24,6 @@ var fileBucket = db.Vital("settings files v1")
 // fileLabel wraps a stored file, which may hold cameras' passwords. One of version 1 is plain.
 const fileLabel = "settings file v2"
 
-func (s *Store) unwrap(stored []byte) []byte {
-	if text, err := s.opt.DB.StoreKey().Unwrap(fileLabel, stored); err == nil {
-		return text
-	}
-	return stored
-}
-
 // A State says how far a member is with its settings. It is empty if it has none.
 type State string
 
@@ -107,7 +100,7 @@ func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := s.opt.DB.View(func(tx *db.Tx) error { text = s.unwrap(tx.Get(fileBucket, key)); return nil }); err != nil {
+	if err := s.opt.DB.View(func(tx *db.Tx) error { text = s.opt.DB.Unwrap(fileLabel, tx.Get(fileBucket, key)); return nil }); err != nil {
 		return nil, nil, err
 	}
 	if len(members) == 0 && text == nil {
@@ -158,7 +151,7 @@ func (s *Store) distribute() error {
 	files := map[string]*fleetv1.Settings{}
 	err = s.opt.DB.View(func(tx *db.Tx) (err error) {
 		for key, text := range tx.Scan(fileBucket, id[:]) {
-			if files[string(key[len(id):])], err = parse(s.unwrap(text)); err != nil {
+			if files[string(key[len(id):])], err = parse(s.opt.DB.Unwrap(fileLabel, text)); err != nil {
 				return err
 			}
 		}

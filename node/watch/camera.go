@@ -52,17 +52,6 @@ func checkCamera(address string, every time.Duration) (*url.URL, error) {
 	return u, nil
 }
 
-// Shown returns a folder's path as it is, and a camera's URL without its secrets.
-func Shown(path string) string {
-	if !snapshot.IsURL(path) {
-		return path
-	}
-	if u, err := snapshot.Parse(path); err == nil {
-		return snapshot.Public(u)
-	}
-	return "a malformed URL"
-}
-
 func (w *Watcher) sameURL(a, b *Camera) bool {
 	first, firstErr := w.opt.DB.StoreKey().Unwrap(urlLabel, a.URL)
 	second, secondErr := w.opt.DB.StoreKey().Unwrap(urlLabel, b.URL)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/watch/snapshot"
 )
 
 // SetManaged replaces the folders that a fleet's owner has asked for, and returns
@@ -72,8 +73,8 @@ func (w *Watcher) admitLocked(f Folder) (Folder, error) {
 		return f, nil
 	}
 	address := f.Path
-	if !slices.Contains(w.opt.Managed, Shown(address)) {
-		return f, fmt.Errorf("%w: `managed` in this node's edged.toml does not list %s", ErrInvalid, Shown(address))
+	if !slices.Contains(w.opt.Managed, snapshot.Shown(address)) {
+		return f, fmt.Errorf("%w: `managed` in this node's edged.toml does not list %s", ErrInvalid, snapshot.Shown(address))
 	}
 	camera, err := w.NewCamera(address, f.Camera.Every)
 	if err != nil {
@@ -100,7 +101,7 @@ func (f Folder) CheckManaged() error {
 	case f.Camera != nil && f.Delete:
 		return fmt.Errorf("%w: a camera has no files to delete", ErrInvalid)
 	case len(f.Targets) == 0:
-		return fmt.Errorf("%w: say with `to` where the files of %s go", ErrInvalid, Shown(f.Path))
+		return fmt.Errorf("%w: say with `to` where the files of %s go", ErrInvalid, snapshot.Shown(f.Path))
 	case f.Delete && f.Fidelity != codec.Exact:
 		return fmt.Errorf("%w: delete needs the fidelity exact, or the originals in %s would be lost", ErrInvalid, f.Path)
 	}

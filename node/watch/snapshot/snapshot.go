@@ -49,6 +49,17 @@ func Parse(s string) (*url.URL, error) {
 // Public returns the part of a URL that may be shown.
 func Public(u *url.URL) string { return u.Scheme + "://" + u.Host + u.EscapedPath() }
 
+// Shown returns a folder's path as it is, and a camera's URL without its secrets.
+func Shown(path string) string {
+	if !IsURL(path) {
+		return path
+	}
+	if u, err := Parse(path); err == nil {
+		return Public(u)
+	}
+	return "a malformed URL"
+}
+
 // Take returns a whole picture, and the extension for its name.
 func Take(ctx context.Context, u *url.URL) (picture []byte, extension string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
