@@ -75,6 +75,8 @@ type share struct {
 	granted      chan struct{} // set while it waits for wanted
 	expected     int64         // a guess at its need, before that is known
 
+	time *timeLimit // of an encoder
+
 	starting func(need int64) error // nil once it has been called
 	err      error                  // from starting
 }

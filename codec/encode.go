@@ -64,8 +64,13 @@ func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	}
 	memory := newShare(opt.Budget)
 	memory.starting = opt.Starting
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	memory.time = &timeLimit{stop: stop}
+	memory.time.allow(1, leastTime)
+	memory.time.allow(file.Size(), timePerByte)
 	emitted := false
-	result, err := encodeImage(ctx, file, opt, memory, func(f Frame) error {
+	result, err := encodeImage(ctx, untilDone(ctx, file), opt, memory, func(f Frame) error {
 		emitted = true
 		return emit(f)
 	})
@@ -73,7 +78,10 @@ func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 		return result, nil
 	}
 	memory.shrink(0)
-	if errors.Is(err, ErrInternal) && !emitted {
+	if errors.Is(context.Cause(ctx), ErrOverrun) {
+		err = ErrOverrun
+	}
+	if (errors.Is(err, ErrInternal) || errors.Is(err, ErrOverrun)) && !emitted {
 		err = &NotImageError{err}
 	}
 	return nil, err

@@ -43,7 +43,13 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 			return nil, err
 		}
 		mem := container.NewAllowance(memory.limit)
-		mem.Grow = func(total int64) bool { return total <= memory.held || memory.grow(max(total, expected)) }
+		var refused int64 // what the budget could not spare just then
+		mem.Grow = func(total int64) bool {
+			if total > memory.held && !memory.grow(max(total, expected)) {
+				refused = total
+			}
+			return total <= memory.held
+		}
 		var img *outgoing
 		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes, ref, memory.limit) })
 		if err := cmp.Or(memory.err, ctx.Err()); err != nil {
@@ -51,14 +57,16 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		}
 		if err == nil {
 			memory.shrink(mem.Taken())
+			memory.time.allow(sampleBytes(img.parts.Rasters), timePerSample)
 			img.result.memory = memory
 			return img, nil
 		}
-		short, ok := errors.AsType[*container.TooLargeError](err)
-		if !ok || short.Need > memory.limit || memory.held == memory.limit {
+		// Each try waits for half as much again as the last was refused, so there
+		// are few. No other want of memory is cured by waiting.
+		if short, ok := errors.AsType[*container.TooLargeError](err); !ok || short.Need > memory.limit || refused == 0 {
 			return nil, &NotImageError{err}
 		}
-		need = max(short.Need+short.Need/2, expected)
+		need = max(refused+refused/2, expected)
 	}
 }
 

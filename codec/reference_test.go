@@ -30,9 +30,8 @@ func view(camera, n int, s container.Shape) func(x, y, c int) int {
 
 func still(camera, n int, s container.Shape) []byte { return netpbm(s, view(camera, n, s)) }
 
-// snapshot is a JPEG with a long comment, as cameras write them.
-func snapshot(t testing.TB, camera, n int, s container.Shape, quality int) []byte {
-	at, rect := view(camera, n, s), image.Rect(0, 0, s.Width, s.Height)
+func jpegOf(t testing.TB, s container.Shape, quality int, at func(x, y, c int) int) []byte {
+	rect := image.Rect(0, 0, s.Width, s.Height)
 	grey, rgba := image.NewGray(rect), image.NewRGBA(rect)
 	for i := range rgba.Pix {
 		rgba.Pix[i] = uint8(at(i/4%s.Width, i/4/s.Width, i%4))
@@ -42,11 +41,17 @@ func snapshot(t testing.TB, camera, n int, s container.Shape, quality int) []byt
 	if err := jpeg.Encode(&file, map[int]image.Image{1: grey, 3: rgba}[s.Channels], &jpeg.Options{Quality: quality}); err != nil {
 		t.Fatal(err)
 	}
+	return file.Bytes()
+}
+
+// snapshot is a JPEG with a long comment, as cameras write them.
+func snapshot(t testing.TB, camera, n int, s container.Shape, quality int) []byte {
+	file := jpegOf(t, s, quality, view(camera, n, s))
 	comment := fmt.Appendf(nil, "frame %d of camera ", 99+n)
 	for i := range 12 {
 		comment = fmt.Appendf(comment, "%x", rand.NewPCG(uint64(camera), uint64(i)).Uint64())
 	}
-	return slices.Concat(file.Bytes()[:2], []byte{0xff, 0xfe, 0, byte(2 + len(comment))}, comment, file.Bytes()[2:])
+	return slices.Concat(file[:2], []byte{0xff, 0xfe, 0, byte(2 + len(comment))}, comment, file[2:])
 }
 
 // dashboard is a screen of which one line scrolls sideways.

@@ -27,7 +27,7 @@ func (s *share) compute(work func()) {
 		s.startTurnsLocked()
 	}()
 	<-start
-	work()
+	s.time.count(work)
 }
 
 // startTurnsLocked gives each core a turn, and one more for a call that waits for
