@@ -49,6 +49,7 @@ type daemon struct {
 	name    string
 	bin     string // holds its edged and edgectl
 	dir     string
+	workDir string // where it runs, if that matters
 	id      string
 	link    *link // the way to it, which stays the same over restarts
 	logFile string
@@ -64,13 +65,19 @@ var brisk = []string{`retry_min = "10ms"`, `retry_max = "1s"`, `watch_settle = "
 func newDaemon(t *testing.T, name string, settings ...string) *daemon {
 	t.Helper()
 	d := &daemon{t: t, name: name, bin: bin, dir: tempDir(t), link: newLink(t), logFile: filepath.Join(t.TempDir(), "log")}
-	write(t, d.path("edged.toml"), []byte("listen = \"127.0.0.1:0\"\n"+strings.Join(settings, "\n")))
+	d.configure(settings...)
 	t.Cleanup(func() {
 		if log := d.log(); t.Failed() {
 			t.Logf("the end of %s's log:\n%s", name, log[max(0, len(log)-2000):])
 		}
 	})
 	return d
+}
+
+// configure replaces the settings for the next start.
+func (d *daemon) configure(settings ...string) {
+	d.t.Helper()
+	write(d.t, d.path("edged.toml"), []byte("listen = \"127.0.0.1:0\"\n"+strings.Join(settings, "\n")))
 }
 
 // newPair starts a camera, which is behind NAT, and the hub that it sends to.
@@ -102,7 +109,7 @@ func (d *daemon) spawn(rigging ...string) {
 	log, err := os.OpenFile(d.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	check(d.t, err)
 	defer log.Close()
-	cmd.Stderr = log
+	cmd.Stderr, cmd.Dir = log, d.workDir
 	check(d.t, cmd.Start())
 	exited := make(chan struct{})
 	d.process, d.exited = cmd.Process, exited

@@ -1,8 +1,11 @@
 package unattended_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"image"
+	"image/png"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -43,6 +46,15 @@ func (l *ledger) picture(side int) []byte {
 		b = append(b, byte(i%side*200/side+l.IntN(16)))
 	}
 	return b
+}
+
+// png is such a picture in a format whose end shows, so that a watch need not wait long.
+func (l *ledger) png(side int) []byte {
+	pgm, img := l.picture(side), image.NewGray(image.Rect(0, 0, side, side))
+	img.Pix = pgm[len(pgm)-side*side:]
+	var b bytes.Buffer
+	check(l.t, png.Encode(&b, img))
+	return b.Bytes()
 }
 
 // expect enters content that will be at path.
