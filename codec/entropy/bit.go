@@ -124,6 +124,7 @@ func (e *BitEncoder) Finish() []byte {
 type BitDecoder struct {
 	offset, width uint64
 	in            []byte
+	src           *source // of more, or nil
 }
 
 // NewBitDecoder starts to decode data.
@@ -164,6 +165,9 @@ func (d *BitDecoder) DecodeBits(n int) uint32 {
 
 func (d *BitDecoder) shift() {
 	var word [4]byte
+	if len(d.in) < len(word) {
+		d.in = d.src.refill(d.in)
+	}
 	d.in = d.in[copy(word[:], d.in):]
 	d.offset = d.offset<<32 | uint64(binary.BigEndian.Uint32(word[:]))
 	d.width <<= 32

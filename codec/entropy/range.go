@@ -24,7 +24,8 @@ type RangeCoder struct {
 	// low is the interval's start in an encoder, and the data's distance from it in a decoder.
 	low, width uint64
 	data       []byte
-	spare      uint64 // the last bit of a decoder's latest word, which is not yet in its window
+	src        *source // of more for a decoder, or nil
+	spare      uint64  // the last bit of a decoder's latest word, which is not yet in its window
 }
 
 // NewRangeEncoder starts an empty stream.
@@ -65,6 +66,9 @@ func (c *RangeCoder) Bit(share int32, bit int32) int32 {
 
 func (c *RangeCoder) word() uint64 {
 	var word [4]byte
+	if len(c.data) < len(word) {
+		c.data = c.src.refill(c.data)
+	}
 	c.data = c.data[copy(word[:], c.data):]
 	bits := c.spare<<32 | uint64(binary.BigEndian.Uint32(word[:]))
 	c.spare = bits & 1
