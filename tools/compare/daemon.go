@@ -55,8 +55,10 @@ func (b *bench) daemon(settings ...string) *daemon {
 	return d
 }
 
-func (d *daemon) start() {
-	d.cmd = exec.Command(filepath.Join(d.b.work, "edged"), "--dir", d.dir, "--listen", "127.0.0.1:0")
+func (d *daemon) start() { d.startBy(filepath.Join(d.b.work, "edged")) }
+
+func (d *daemon) startBy(command ...string) {
+	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", "127.0.0.1:0")...)
 	d.b.serve(d.cmd, func() bool {
 		out, err := exec.Command(d.edgectl, "--dir", d.dir, "--json", "status").Output()
 		return err == nil && json.Unmarshal(out, d) == nil

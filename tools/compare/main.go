@@ -1,6 +1,6 @@
 // Command compare measures edged beside JPEG XL, rsync and HTTPS, and prints the tables
 // of docs/performance.md. Run it from the repository's root, on an idle Linux
-// machine with cjxl, djxl and rsync:
+// machine with cjxl, djxl, rsync, gcc and qemu-user:
 //
 //	go run ./tools/compare CORPUS [TABLE...]
 package main
@@ -33,9 +33,10 @@ func main() {
 		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes},
 		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
 		{"links", (*bench).links}, {"memory", (*bench).memory}, {"backlog", (*bench).backlog},
+		{"instructions", (*bench).instructions},
 	}
 	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [backlog]")
+		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [backlog] [instructions]")
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)

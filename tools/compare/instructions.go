@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"debug/elf"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A board is an emulated processor, on which instructions are counted.
+type board struct {
+	b        *bench
+	name     string
+	emulator []string
+	programs string // a folder
+}
+
+func (b *bench) boards() (boards []*board) {
+	plugin := filepath.Join(b.work, "count.so")
+	run("gcc", "-O2", "-shared", "-fPIC", "-o", plugin, "tools/compare/plugin/count.c")
+	for _, core := range []struct{ name, arch, emulator, cpu string }{
+		{"ARMv6", "arm", "qemu-arm", "arm1176"},          // a Pi Zero's
+		{"arm64", "arm64", "qemu-aarch64", "cortex-a53"}, // a Pi Zero 2's
+	} {
+		e := &board{b, core.name, []string{core.emulator, "-cpu", core.cpu, "-plugin", plugin}, b.folder()}
+		run("env", "CGO_ENABLED=0", "GOARM=6", "GOARCH="+core.arch, "go", "build", "-o", e.programs, "./cmd/edged", "./tools/compare/encode")
+		boards = append(boards, e)
+	}
+	return boards
+}
+
+// A profile is how many instructions each function has executed.
+type profile map[string]int64
+
+// count gives use a command that runs a program on the board, and returns what
+// the program has done by the time that use returns.
+func (e *board) count(program string, use func(command []string)) profile {
+	program, counts := filepath.Join(e.programs, program), filepath.Join(e.b.folder(), "counts")
+	use(slices.Concat([]string{"env", "GOMAXPROCS=1", "COUNT_FILE=" + counts}, e.emulator, []string{program}))
+
+	file := must(elf.Open(program))
+	defer file.Close()
+	symbols := must(file.Symbols())
+	slices.SortFunc(symbols, func(a, b elf.Symbol) int { return cmp.Compare(a.Value, b.Value) })
+	p := profile{}
+	for line := range strings.Lines(string(must(os.ReadFile(counts)))) {
+		var address uint64
+		var length, times int64
+		must(fmt.Sscanf(line, "%x %d %d", &address, &length, &times))
+		after, _ := slices.BinarySearchFunc(symbols, address+1, func(s elf.Symbol, at uint64) int { return cmp.Compare(s.Value, at) })
+		p[symbols[after-1].Name] += length * times
+	}
+	return p
+}
+
+func (p profile) total() (n int64) {
+	for _, count := range p {
+		n += count
+	}
+	return n
+}
+
+// busiest names the functions that have done the most.
+func (p profile) busiest() string {
+	names := slices.SortedFunc(maps.Keys(p), func(a, b string) int { return cmp.Compare(p[b], p[a]) })[:6]
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%s %d%%", filepath.Base(name), 100*p[name]/p.total())
+	}
+	return strings.Join(names, ", ")
+}
+
+// instructions counts what a sender does on each board.
+func (b *bench) instructions() {
+	header("Work", "core", "billions of instructions", "most of them in")
+	boards := b.boards()
+	each := func(work string, measure func(*board) profile) {
+		for _, e := range boards {
+			p := measure(e)
+			row("%s | %s | %.3f | %s", work, e.name, float64(p.total())/1e9, p.busiest())
+		}
+	}
+
+	meter := files(b.sequence("meter-water-lit"))
+	each("a whole wake with a 25 KB JPEG and its reference", func(e *board) profile { return e.wake(meter[:5]) })
+	each("the same with --coding=false", func(e *board) profile { return e.wake(meter[:5], "--coding=false") })
+
+	trap, reference := files(b.sequence("trap-peru-a")), filepath.Join(b.folder(), "reference")
+	run("go", "run", "./tools/compare/encode", "-to", reference, trap[0], trap[1])
+	each("coding a picture of trap-peru-a with its reference", func(e *board) profile {
+		encode := func(args ...string) profile {
+			return e.count("encode", func(command []string) { run(command[0], append(command[1:], args...)...) })
+		}
+		p := encode("-from", reference, trap[2])
+		for name, count := range encode("-from", reference) {
+			p[name] -= count
+		}
+		return p
+	})
+}
+
+// wake counts a daemon that starts, sends the last of a camera's pictures and stops.
+func (e *board) wake(pictures []string, peerFlags ...string) profile {
+	camera, _, _ := e.b.pair(nil, peerFlags...)
+	for _, path := range pictures[:len(pictures)-1] {
+		camera.send(path)
+	}
+	camera.stop()
+	return e.count("edged", func(command []string) {
+		camera.startBy(command...)
+		camera.send(pictures[len(pictures)-1])
+		time.Sleep(time.Second) // for whatever follows the receipt
+		camera.stop()
+	})
+}
