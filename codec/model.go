@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 
 	"github.com/edged/edged/codec/autoencoder"
@@ -100,9 +101,21 @@ type Model struct {
 }
 
 // Embedded returns the model that every node has.
-func Embedded() *Model { return embedded() }
+func Embedded() *Model { return embedded }
 
-var embedded = sync.OnceValue(func() *Model { return must(ParseModel(embeddedFile)) })
+// A picture that its reference predicts needs only the model's ID. Hashing and
+// reading the file would take a small board a third as long as coding that picture.
+var embedded = func() *Model {
+	nets := sync.OnceValues(func() (*autoencoder.Model, *residual.Model) {
+		w := must(parseWeights(embeddedFile))
+		return must(autoencoder.NewModel(&w.Autoencoder)), must(residual.NewModel(&w.Residual))
+	})
+	return &Model{
+		file: embeddedFile, id: ModelID{0x4e, 0x44, 0x02, 0x08, 0xb9, 0xa1, 0x10, 0xa7},
+		autoencoder: autoencoder.Deferred(func() *autoencoder.Model { m, _ := nets(); return m }),
+		residual:    residual.Deferred(func() *residual.Model { _, m := nets(); return m }),
+	}
+}()
 
 // ParseModel reads a model's file, which it keeps.
 func ParseModel(file []byte) (*Model, error) {
@@ -131,7 +144,7 @@ func parseWeights(file []byte) (*Weights, error) {
 	}
 	w, data := NewWeights(), data[1:]
 	for _, field := range w.fields() {
-		n, err := binary.Decode(data, binary.LittleEndian, field)
+		n, err := decodeField(data, field)
 		if err != nil {
 			return nil, errors.New("the model file is cut short")
 		}
@@ -141,6 +154,27 @@ func parseWeights(file []byte) (*Weights, error) {
 		return nil, errors.New("the model file has data after its end")
 	}
 	return w, nil
+}
+
+// decodeField is binary.Decode, which is several times slower for long slices.
+func decodeField(data []byte, field any) (int, error) {
+	switch to := field.(type) {
+	case []int16:
+		return decodePairs(data, to)
+	case []uint16:
+		return decodePairs(data, to)
+	}
+	return binary.Decode(data, binary.LittleEndian, field)
+}
+
+func decodePairs[T int16 | uint16](data []byte, to []T) (int, error) {
+	if len(data) < 2*len(to) {
+		return 0, io.ErrUnexpectedEOF
+	}
+	for i := range to {
+		to[i] = T(binary.LittleEndian.Uint16(data[2*i : 2*i+2]))
+	}
+	return 2 * len(to), nil
 }
 
 // ID names the model.

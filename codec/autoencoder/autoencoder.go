@@ -40,19 +40,24 @@ type Code struct {
 
 // A Model encodes and decodes patches. It may be used concurrently.
 type Model struct {
-	layers [4]*nn.Dense
+	layers func() [4]*nn.Dense
+}
+
+// Deferred returns a model that calls load when it is first used.
+func Deferred(load func() *Model) *Model {
+	return &Model{sync.OnceValue(func() [4]*nn.Dense { return load().layers() })}
 }
 
 // NewModel checks and arranges weights.
 func NewModel(w *Weights) (*Model, error) {
-	m := new(Model)
+	var layers [4]*nn.Dense
 	for i := range w {
 		if w[i].Check() != nil || w[i].In != Widths[i] || w[i].Out != Widths[i+1] {
 			return nil, errors.New("the autoencoder has the wrong shape")
 		}
-		m.layers[i] = nn.NewDense(&w[i])
+		layers[i] = nn.NewDense(&w[i])
 	}
-	return m, nil
+	return &Model{func() [4]*nn.Dense { return layers }}, nil
 }
 
 // rows holds each layer's values for one patch in each lane.
@@ -78,7 +83,8 @@ func (m *Model) Encode(codes []Code, patches []fuzzy.Patch) {
 				r.samples[i][uint(lane)%nn.Lanes] = (int16(v) - mean) * Unit
 			}
 		}
-		m.layers[1].Apply(r.latents[:], m.layers[0].Apply(r.hidden[:], r.samples[:]))
+		layers := m.layers()
+		layers[1].Apply(r.latents[:], layers[0].Apply(r.hidden[:], r.samples[:]))
 		for lane := range group {
 			for i := range Latents {
 				group[lane].Latents[i] = r.latents[i][lane] - Rest
@@ -102,7 +108,8 @@ func (m *Model) Decode(patches []fuzzy.Patch, codes []Code) {
 			group = append(group, i)
 		}
 		if len(group) == nn.Lanes || i == len(codes)-1 && len(group) > 0 {
-			m.layers[3].Apply(r.samples[:], m.layers[2].Apply(r.hidden[:], r.latents[:]))
+			layers := m.layers()
+			layers[3].Apply(r.samples[:], layers[2].Apply(r.hidden[:], r.latents[:]))
 			for lane, i := range group {
 				patch, offset := &patches[i], int32(codes[i].Mean)*Unit-Rest+Unit/2
 				for k := range patch {

@@ -3,10 +3,7 @@
 // samples of an image a batch at a time.
 package entropy
 
-import (
-	"errors"
-	"slices"
-)
+import "errors"
 
 // Tokens is the size of the rANS alphabet.
 const Tokens = 64
@@ -68,14 +65,14 @@ func NewPrior(tables []Table) (*Prior, error) {
 	// The extra zero ends the last table, as each table's start ends the one before.
 	p := &Prior{tables: tables, starts: make([]uint16, len(tables)*Tokens+1)}
 	for i := range tables {
-		sum := 0
-		for _, share := range tables[i] {
-			sum += int(share)
+		starts, sum, empty := (*Table)(p.starts[i*Tokens:]), 0, 0
+		for token, share := range &tables[i] {
+			starts[token] = uint16(sum)
+			sum, empty = sum+int(share), empty|(int(share)-1)
 		}
-		if sum != total || slices.Contains(tables[i][:], 0) {
+		if sum != total || empty < 0 {
 			return nil, errors.New("a table of token frequencies does not add up")
 		}
-		tables[i].accumulate(p.starts[i*Tokens:])
 	}
 	return p, nil
 }

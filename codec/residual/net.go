@@ -2,6 +2,7 @@ package residual
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/internal/nn"
@@ -33,28 +34,33 @@ type net struct {
 
 // A Model codes tiles. It may be used concurrently.
 type Model struct {
-	nets [Stages]*net
+	nets func() [Stages]*net
+}
+
+// Deferred returns a model that calls load when it is first used.
+func Deferred(load func() *Model) *Model {
+	return &Model{sync.OnceValue(func() [Stages]*net { return load().nets() })}
 }
 
 // NewModel checks and arranges the weights of each stage.
 func NewModel(weights *[Stages]Weights) (*Model, error) {
-	m := new(Model)
+	var nets [Stages]*net
 	for stage := range weights {
 		w := &weights[stage]
 		prior, err := entropy.NewPrior(w.Tables)
 		if err != nil {
 			return nil, err
 		}
-		m.nets[stage] = &net{prior: prior}
+		nets[stage] = &net{prior: prior}
 		for i := range w.Layers {
 			l := &w.Layers[i]
 			if l.Check() != nil || l.In != Widths[i] || l.Out != Widths[i+1] || len(w.Tables) != Contexts {
 				return nil, errors.New("a residual net has the wrong shape")
 			}
-			m.nets[stage].layers[i] = nn.NewDense(l)
+			nets[stage].layers[i] = nn.NewDense(l)
 		}
 	}
-	return m, nil
+	return &Model{func() [Stages]*net { return nets }}, nil
 }
 
 // forecast sets the forecasts and contexts of a diagonal.

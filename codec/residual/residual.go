@@ -44,7 +44,7 @@ func (m *Model) Encode(out []byte, t *Tile) []byte {
 	for p := range t.Planes {
 		linear := s.fit(p)
 		out = linear.append(out)
-		net := m.nets[stageOf(p)]
+		net := m.nets()[stageOf(p)]
 		s.encoder.Start(net.prior)
 		s.encode(p, linear, net, s.encoder.Encode)
 	}
@@ -77,7 +77,7 @@ func (m *Model) Decode(t *Tile, data []byte) error {
 		return err
 	}
 	for p := range t.Planes {
-		net := m.nets[stageOf(p)]
+		net := m.nets()[stageOf(p)]
 		s.decoder.Start(net.prior)
 		s.begin(p, linear[p])
 		for d := range s.diagonals {

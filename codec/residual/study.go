@@ -58,7 +58,7 @@ func (m *Model) Count(t *Tile, counts *Counts) {
 	s := newSweep(t)
 	defer s.close()
 	for p := range t.Planes {
-		s.encode(p, s.fit(p), m.nets[stageOf(p)], func(contexts, tokens []uint16) {
+		s.encode(p, s.fit(p), m.nets()[stageOf(p)], func(contexts, tokens []uint16) {
 			for i, context := range contexts {
 				counts[stageOf(p)][context][tokens[i]]++
 			}
