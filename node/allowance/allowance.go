@@ -81,18 +81,31 @@ func (a *Account) Close() error {
 }
 
 // Set changes the limit and the day on which it renews. Nothing is counted while the limit is 0.
-func (a *Account) Set(limit int64, day int) {
+func (a *Account) Set(limit int64, day int) { a.set(limit, day, false) }
+
+// SetFromAfar is Set for an operator who can reach the node only while it
+// connects. If the limit leaves no room for check-ins, they go on within the earlier one.
+func (a *Account) SetFromAfar(limit int64, day int) { a.set(limit, day, true) }
+
+func (a *Account) set(limit int64, day int, fromAfar bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	raised, first := limit > a.Limit, !a.limited.Load()
 	a.day = day
 	if a.limited.Store(limit > 0); limit > 0 {
+		before := a.Limit
 		a.Limit = limit
 		a.tickLocked()
 		a.readOwnClockLocked()
 		if a.lost { // so the worst is assumed
 			a.lost = false
 			a.giveLocked(a.ordinaryLimit())
+		}
+		if limit < before && !fromAfar {
+			a.Ceiling = 0
+		} else if limit < before && a.used > a.urgentLimit() {
+			a.Ceiling = max(a.Ceiling, before)
+			a.beginCheckInLocked() // to say what has come of it
 		}
 		if raised {
 			a.resumeLocked()

@@ -40,13 +40,17 @@ type gate struct {
 // share is 1% of the limit, or more of a small one. Of the last three shares,
 // one and a half are for urgent files, one is for check-ins, and a half is for
 // bytes that arrive while a socket closes.
-func (r *record) share() int64 { return max(r.Limit/100, min(r.Limit/25, 100_000)) }
+func (r *record) share() int64 { return shareOf(r.Limit) }
+
+func shareOf(limit int64) int64 { return max(limit/100, min(limit/25, 100_000)) }
+
+func (r *record) checkInShare() int64 { return shareOf(max(r.Limit, r.Ceiling)) }
 
 func (r *record) ordinaryLimit() int64 { return r.Limit - 3*r.share() }
 
-func (r *record) urgentLimit() int64 { return r.hardLimit() - max(0, r.share()-r.Overhead) }
+func (r *record) urgentLimit() int64 { return r.Limit - r.share()/2 - max(0, r.share()-r.Overhead) }
 
-func (r *record) hardLimit() int64 { return r.Limit - r.share()/2 }
+func (r *record) hardLimit() int64 { return max(r.Limit, r.Ceiling) - r.checkInShare()/2 }
 
 // stopLocked stops ordinary files, and leaves time for their receipts.
 func (a *Account) stopLocked() {
@@ -62,12 +66,12 @@ func (a *Account) resumeLocked() {
 		a.Exhausted = false
 	}
 	if a.used+a.share() <= a.ordinaryLimit() {
-		a.Stopped, a.Overhead, a.Chances, a.Skipped = false, 0, 0, 0
+		a.Stopped, a.Overhead, a.Chances, a.Skipped, a.Ceiling = false, 0, 0, 0, 0
 	}
 }
 
 func (a *Account) beginCheckInLocked() {
-	a.offered, a.checkInUntil, a.checkInBytes = a.Elapsed, a.Elapsed+checkInLength, max(a.share()/16, 32<<10)
+	a.offered, a.checkInUntil, a.checkInBytes = a.Elapsed, a.Elapsed+checkInLength, max(a.checkInShare()/16, 32<<10)
 }
 
 // offerCheckInLocked takes ever fewer chances as the check-ins' share runs out.
@@ -76,7 +80,7 @@ func (a *Account) offerCheckInLocked() {
 	if a.offered = a.Elapsed; !a.Stopped {
 		return
 	}
-	left := float64(max(1, a.share()-a.Overhead)) / float64(a.share())
+	left := float64(max(1, a.checkInShare()-a.Overhead)) / float64(a.checkInShare())
 	every := min(math.Floor(1/(left*left)), maxSkipped)
 	if earlier := a.Chances - a.Skipped; earlier > 0 { // one is always taken about when there should be room again
 		every = min(every, float64(a.resumesInLocked())*float64(earlier)/float64(a.Elapsed-a.StoppedAt+1))

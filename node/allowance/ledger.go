@@ -28,6 +28,8 @@ var (
 type record struct {
 	Version int   `json:"version"`
 	Limit   int64 `json:"limit"` // the last that was not 0
+	// Ceiling is the limit from before it was lowered below what is used, or 0. Check-ins may go on up to it.
+	Ceiling int64 `json:"ceiling,omitzero"`
 	// Elapsed is time that has surely passed. All other times here are by it.
 	Elapsed time.Duration     `json:"elapsed"`
 	Entries []entry           `json:"entries"` // oldest first
