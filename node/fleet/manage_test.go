@@ -1,7 +1,9 @@
 package fleet_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -25,6 +27,7 @@ import (
 	"github.com/edged/edged/node/settings"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
 )
 
 var camerasToHubs = roster.Rule{From: "cameras", To: "hubs"}
@@ -349,4 +352,124 @@ func TestASpentAllowanceIsRaisedFromAfar(t *testing.T) {
 	w.awaitHealth(c.gateway, "is well again", func(h monitor.Gateway) bool {
 		return h.Report.GetAllowance() == 40e6 && len(h.Report.GetProblems()) == 0
 	})
+}
+
+func TestAllowanceSetBelowWhatIsUsedCanBeRaisedAgain(t *testing.T) {
+	w := newSite(t)
+	hub, c := w.member("hub", "hubs"), w.camera("cam")
+	w.settle(c.gateway)
+	w.configure("cam", `allowance = "200 MB"`)
+	w.awaitSettings("cam", settings.Applied)
+	must(t, c.Allowance().SetUsed(50e6))
+	for _, tooLow := range []int64{20e6, 1e6} {
+		w.configure("cam", "allowance = %d", tooLow)
+		w.awaitHealth(c.gateway, "has the allowance", func(h monitor.Gateway) bool { return h.Report.GetAllowance() == tooLow })
+	}
+	reaches(t, c.send(hub, "picture", noise(1, 2000)), queue.Waiting)
+	for range 20 { // more check-ins than 1% of the new allowance pays for
+		c.stop()
+		c.start()
+		eventually(t, "the camera has checked in, or let the chance go", func() bool { return c.Fleet().Collected() || c.Allowance().Context().Err() != nil })
+	}
+	hub.holds(nil)
+
+	c.stop()
+	w.configure("cam", `allowance = "200 MB"`)
+	eventually(t, "the settings are in the mailbox", func() bool { return len(w.envelopes(c.gateway)) > 0 })
+	eventually(t, "the camera checks in", func() bool {
+		c.stop()
+		c.start()
+		return c.Allowance().Context().Err() == nil
+	})
+	c.drain()
+}
+
+func TestTooManyWatchesLeaveTheLastGoodSettings(t *testing.T) {
+	w := newSite(t)
+	c := w.camera("cam")
+	watches := func(prefix string) (text string) {
+		for i := range 17 {
+			text += fmt.Sprintf("[[watch]]\npath = %q\nto = 'any@hubs'\n", filepath.Join(c.folder, fmt.Sprint(prefix, i)))
+		}
+		return text
+	}
+	w.configure("@cameras", "allowance = '20 MB'\n%s", watches("a"))
+	w.awaitSettings("cam", settings.Applied)
+	w.configure("cam", "%s", watches("b"))
+	refused(t, errors.New(w.awaitSettings("cam", settings.Refused)[0].Refusal), "at most 32 watches")
+	for _, when := range []string{"at once", "after a restart"} {
+		if n, limit := len(c.Watcher().List()), c.Allowance().Status().Limit; n != 17 || limit != 20e6 {
+			t.Errorf("%s the camera has %d watches and an allowance of %d", when, n, limit)
+		}
+		c.stop()
+		c.start()
+	}
+	w.configure("@cameras", "")
+	w.awaitSettings("cam", settings.Applied)
+	if limit := c.Allowance().Status().Limit; limit != 0 {
+		t.Errorf("the allowance is still %d", limit)
+	}
+}
+
+// backUpOwner returns a function that restores the owner to now, and leaves it stopped.
+func (w *world) backUpOwner() (restore func()) {
+	var backup bytes.Buffer
+	must(w.t, w.owner.DB().Backup(&backup))
+	dir := w.t.TempDir()
+	return func() {
+		w.owner.stop()
+		w.owner.opt.Dir = dir
+		_, err := db.Restore(dir, &backup, db.Options{})
+		must(w.t, err)
+		w.t.Cleanup(w.owner.stop)
+	}
+}
+
+func TestRestoredOwnerRollsNoSettingsBack(t *testing.T) {
+	for name, c := range map[string]struct{ filesInBackup, editedAtOnce bool }{
+		"older files":                         {filesInBackup: true},
+		"no files":                            {},
+		"edited before it has heard anything": {filesInBackup: true, editedAtOnce: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newSite(t)
+			cam, asleep := w.camera("cam"), w.camera("asleep")
+			w.awaitHealth(cam.gateway, "reports", func(h monitor.Gateway) bool { return h.Report != nil })
+			if c.filesInBackup {
+				w.configure("@cameras", `allowance = "20 MB"`)
+				w.watch(asleep, "old-hub")
+				w.awaitSettings("@cameras", settings.Applied)
+			}
+			restore := w.backUpOwner()
+			w.configure("@cameras", `allowance = "40 MB"`)
+			w.watch(cam, "new-hub")
+			w.configure("asleep", "")
+			w.awaitSettings("@cameras", settings.Applied)
+			asleep.stop()
+
+			restore()
+			want := int64(40e6)
+			w.owner.offline(func() {
+				for i := 0; c.editedAtOnce && i < 5; i++ {
+					want++
+					w.configure("@cameras", "allowance = %d", want)
+				}
+			})
+			eventually(t, "the owner has the camera's file again, or the camera has lost it", func() bool {
+				text, _, _ := w.owner.Settings().Show("cam")
+				return strings.Contains(string(text), "new-hub") || len(cam.Watcher().List()) == 0
+			})
+			asleep.start()
+			late := w.camera("late")
+			w.awaitSettings("@cameras", settings.Applied)
+			for g, watches := range map[*camera]int{cam: 1, asleep: 0, late: 0} {
+				if n, limit := len(g.Watcher().List()), g.Allowance().Status().Limit; n != watches || limit != want {
+					t.Fatalf("%s has %d watches and an allowance of %d, want %d and %d", g.name, n, limit, watches, want)
+				}
+			}
+
+			w.configure("cam", "")
+			eventually(t, "the restored owner's word counts", func() bool { return len(cam.Watcher().List()) == 0 })
+		})
+	}
 }

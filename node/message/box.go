@@ -42,6 +42,12 @@ type Spec struct {
 	Taken func(before, after Message, relayed time.Time)
 	// Signed is called when one of this node's own messages has been replaced.
 	Signed func()
+	// Answered is called when a listener has said which message it holds.
+	Answered func()
+	// Forgotten is given a message of this node's that its listener holds and a
+	// restore has lost. That then counts as the last one sent. Without Forgotten, the
+	// restored message is signed again to replace it.
+	Forgotten func(Message) error
 }
 
 // A Box holds the latest message of one topic from each node, and to each.
@@ -138,6 +144,9 @@ func (b *Box) All() []Message {
 // Sent returns this node's latest message to another.
 func (b *Box) Sent(to identity.ID) Message { return b.outgoing(to).Message }
 
+// Confirmed reports whether a node has said that it holds this node's latest message.
+func (b *Box) Confirmed(to identity.ID) bool { return b.outgoing(to).tries == done }
+
 func (b *Box) outgoing(to identity.ID) outgoing {
 	b.s.mu.Lock()
 	defer b.s.mu.Unlock()
@@ -159,6 +168,16 @@ func (b *Box) Send(to identity.ID, content proto.Message) error {
 	b.write.Lock()
 	defer b.write.Unlock()
 	return b.sendLocked(to, b.Sent(to).Serial+1, content)
+}
+
+// SendAfter is Send, but does nothing if last is no longer the message sent.
+func (b *Box) SendAfter(last Message, to identity.ID, content proto.Message) error {
+	b.write.Lock()
+	defer b.write.Unlock()
+	if !bytes.Equal(b.Sent(to).Signed, last.Signed) {
+		return nil
+	}
+	return b.sendLocked(to, last.Serial+1, content)
 }
 
 func (b *Box) sendLocked(to identity.ID, serial uint64, content proto.Message) error {

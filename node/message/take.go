@@ -42,6 +42,9 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
 	b.write.Lock()
 	defer b.write.Unlock()
+	if b.Answered != nil {
+		defer b.Answered()
+	}
 	own := b.outgoing(from)
 	switch {
 	case own.Signed == nil && b.Mode != Public:
@@ -59,5 +62,13 @@ func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
 	if err != nil || held.Serial < own.Serial {
 		return err
 	}
-	return b.sendLocked(from, held.Serial+1, own.content()) // this node was restored from a backup
+	// This node was restored from a backup.
+	if b.Forgotten == nil {
+		return b.sendLocked(from, held.Serial+1, own.content())
+	}
+	if err := b.Forgotten(held); err != nil {
+		return err
+	}
+	b.assign(from, func(p *pending) { p.unconfirmed = false })
+	return b.storeLocked(outgoing{held, done})
 }

@@ -32,20 +32,22 @@ const (
 
 // A file is the TOML that `fleet configure` takes. A size may be a number or a string.
 type file struct {
-	Bandwidth    any `toml:"bandwidth_limit,omitempty"`
-	Allowance    any `toml:"allowance,omitempty"`
-	AllowanceDay any `toml:"allowance_day,omitempty"`
-	Watch        []struct {
-		Path        string  `toml:"path"` // or a camera's URL
-		Every       string  `toml:"every,omitempty"`
-		To          any     `toml:"to"` // a target, or a list of them
-		Fidelity    string  `toml:"fidelity,omitempty"`
-		MaxError    *uint32 `toml:"max_error,omitempty"`
-		Delete      bool    `toml:"delete,omitempty"`
-		Priority    string  `toml:"priority,omitempty"`
-		NewestFirst bool    `toml:"newest_first,omitempty"`
-		Preview     bool    `toml:"preview,omitempty"`
-	} `toml:"watch"`
+	Bandwidth    any         `toml:"bandwidth_limit,omitempty"`
+	Allowance    any         `toml:"allowance,omitempty"`
+	AllowanceDay any         `toml:"allowance_day,omitempty"`
+	Watch        []fileWatch `toml:"watch,omitempty"`
+}
+
+type fileWatch struct {
+	Path        string  `toml:"path"` // or a camera's URL
+	Every       string  `toml:"every,omitempty"`
+	To          any     `toml:"to"` // a target, or a list of them
+	Fidelity    string  `toml:"fidelity,omitempty"`
+	MaxError    *uint32 `toml:"max_error,omitempty"`
+	Delete      bool    `toml:"delete,omitempty"`
+	Priority    string  `toml:"priority,omitempty"`
+	NewestFirst bool    `toml:"newest_first,omitempty"`
+	Preview     bool    `toml:"preview,omitempty"`
 }
 
 const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, to, fidelity, max_error, delete, priority, newest_first and preview"
@@ -54,6 +56,11 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
 		return nil, fmt.Errorf("the file has more than %d bytes", maxFile)
 	}
+	return parseStored(text)
+}
+
+// parseStored takes any length, since format may write more than the operator did.
+func parseStored(text []byte) (*fleetv1.Settings, error) {
 	var f file
 	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
@@ -105,6 +112,28 @@ func parse(text []byte) (*fleetv1.Settings, error) {
 		s.Watches, errs = append(s.Watches, out), append(errs, err)
 	}
 	return s, cmp.Or(append(errs, checkLimits(s))...)
+}
+
+// format writes a file that parses as s.
+func format(s *fleetv1.Settings) ([]byte, error) {
+	number := func(n *int64) any {
+		if n == nil {
+			return nil
+		}
+		return *n
+	}
+	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay)}
+	for _, w := range s.GetWatches() {
+		out := fileWatch{
+			Path: w.GetPath(), To: w.GetTo(), Fidelity: w.GetFidelity(), MaxError: w.MaxError,
+			Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
+		}
+		if w.GetEveryMs() != 0 {
+			out.Every = (time.Duration(w.GetEveryMs()) * time.Millisecond).String()
+		}
+		f.Watch = append(f.Watch, out)
+	}
+	return toml.Marshal(f)
 }
 
 // redact writes a file that names cameras anew, without their logins and queries or its comments.

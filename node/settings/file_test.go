@@ -63,3 +63,37 @@ func TestAWrongFileIsRefusedWithItsCause(t *testing.T) {
 		}
 	}
 }
+
+func TestFormatWritesWhatParseRead(t *testing.T) {
+	for _, text := range []string{
+		"allowance = 0\nbandwidth_limit = 0",
+		`allowance = "201 MB"
+		allowance_day = 15
+		bandwidth_limit = "50 kB/s"
+		[[watch]]
+		path = "/srv/it's \"here\""
+		to = ["any@hubs", "office"]
+		fidelity = "bounded"
+		max_error = 3
+		priority = "urgent"
+		newest_first = true
+		[[watch]]
+		path = "/srv/card"
+		to = "office"
+		delete = true
+		[[watch]]
+		path = "http://admin:secret@192.168.1.20/snapshot.jpg?a=b"
+		every = "90s"
+		preview = true
+		to = "office"`,
+	} {
+		want, err := parse([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		written, err := format(want)
+		if got, parseErr := parse(written); err != nil || parseErr != nil || !proto.Equal(got, want) {
+			t.Errorf("%v was written as\n%s\n%v, %v", want, written, err, parseErr)
+		}
+	}
+}

@@ -1,11 +1,10 @@
 package settings
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,6 +20,9 @@ import (
 // or a name in lower case. So a replacement gets the settings of its name.
 var fileBucket = db.Vital("settings files v1")
 
+// revisionBucket has the same keys, and keeps those of removed files.
+var revisionBucket = db.Vital("settings revisions")
+
 // fileLabel wraps a stored file, which may hold cameras' passwords. One of version 1 is plain.
 const fileLabel = "settings file v2"
 
@@ -30,7 +32,7 @@ type State string
 // The states.
 const (
 	Invited State = "invited" // it has yet to join
-	Waiting State = "waiting" // it has never reported, and may run edged 0.1
+	Waiting State = "waiting" // it has never reported
 	Pending State = "pending"
 	Applied State = "applied"
 	Refused State = "refused" // in part
@@ -80,12 +82,12 @@ func (s *Store) Configure(target string, text []byte) error {
 	if err != nil {
 		return err
 	}
+	if proto.Size(settings) == 0 {
+		text = nil
+	}
 	err = s.opt.DB.Update(func(tx *db.Tx) error {
-		if proto.Size(settings) > 0 {
-			tx.Put(fileBucket, key, s.opt.DB.StoreKey().Wrap(fileLabel, text))
-		} else {
-			tx.Delete(fileBucket, key)
-		}
+		// A restore may have lost revisions that members hold. The clock is beyond them.
+		s.putFile(tx, key, max(tx.Number(revisionBucket, key)+1, uint64(max(0, time.Now().UnixNano()))), text)
 		return nil
 	})
 	if err != nil {
@@ -124,7 +126,7 @@ func (s *Store) describe(m *roster.Member) Member {
 		return Member{m.Name, Waiting, ""}
 	case sent.Signed == nil:
 		return Member{m.Name, "", ""}
-	case report.GetSettings() != sent.Serial:
+	case report.GetSettings() != sent.Serial || s.isWithheld(m.ID):
 		return Member{m.Name, Pending, ""}
 	case refusal >= 0:
 		return Member{m.Name, Refused, report.GetProblems()[refusal].GetText()}
@@ -140,58 +142,47 @@ func (s *Store) State(id identity.ID) State {
 	return s.describe(&roster.Member{ID: id}).State
 }
 
-// distribute sends each member its settings, if they have changed or it has lost them.
-func (s *Store) distribute() error {
-	id, err := s.opt.Fleet.Owned()
-	if err != nil {
-		return nil //nolint:nilerr // Only an owner has any to send.
+// putFile stores a file, or with no text removes it.
+func (s *Store) putFile(tx *db.Tx, key []byte, revision uint64, text []byte) {
+	tx.PutNumber(revisionBucket, key, revision)
+	if text == nil {
+		tx.Delete(fileBucket, key)
+	} else {
+		tx.Put(fileBucket, key, s.opt.DB.StoreKey().Wrap(fileLabel, text))
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	files := map[string]*fleetv1.Settings{}
-	err = s.opt.DB.View(func(tx *db.Tx) (err error) {
-		for key, text := range tx.Scan(fileBucket, id[:]) {
-			if files[string(key[len(id):])], err = parse(s.opt.DB.Unwrap(fileLabel, text)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	members, _ := s.opt.Fleet.Roster()
-	for m := range members.Members() {
-		if m.Revoked {
-			continue
-		}
-		want := &fleetv1.Settings{}
-		for _, group := range m.Groups { // which are sorted
-			merge(want, files["@"+group])
-		}
-		merge(want, files[strings.ToLower(m.Name)])
-		err = cmp.Or(err, s.sendLocked(m, want))
-	}
-	return errors.Join(err, s.box.Prune(func(id identity.ID) bool { return members.Member(id) != nil }))
 }
 
-func (s *Store) sendLocked(m *roster.Member, want *fleetv1.Settings) error {
-	sent, last := s.box.Sent(m.ID), new(fleetv1.Settings)
-	if sent.Signed == nil && proto.Size(want) == 0 {
-		return nil
+// files are a fleet's stored and removed files, by target.
+type files map[string]*fleetv1.SettingsFile
+
+func (s *Store) readFiles(tx *db.Tx, fleet identity.ID) (files, error) {
+	all := files{}
+	for _, bucket := range []db.Bucket{revisionBucket, fileBucket} { // a file that edged 0.2 stored has no revision
+		for key := range tx.Scan(bucket, fleet[:]) {
+			target := string(key[len(fleet):])
+			all[target] = &fleetv1.SettingsFile{Target: target, Revision: tx.Number(revisionBucket, key)}
+		}
 	}
-	// Only a member that reports takes settings. Any other would be sent them for ever.
-	report := s.opt.Monitor.Report(m.ID)
-	if report == nil {
-		return nil
+	for key, text := range tx.Scan(fileBucket, fleet[:]) {
+		settings, err := parseStored(s.opt.DB.Unwrap(fileLabel, text))
+		if err != nil {
+			return nil, err
+		}
+		all[string(key[len(fleet):])].Settings = settings
 	}
-	isNews := report.GetNumber() != s.reports[m.ID]
-	s.reports[m.ID], want.Invite = report.GetNumber(), m.Invite
-	switch {
-	case sent.Signed == nil || sent.Decode(last) != nil || !proto.Equal(last, want):
-		return s.box.Send(m.ID, want)
-	case isNews && report.GetSettings() != sent.Serial: // one of the two was restored from a backup
-		return s.box.Repeat(m.ID)
+	return all, nil
+}
+
+// sum returns the settings of a member, and the files that they come from.
+func (all files) sum(m *roster.Member) (*fleetv1.Settings, []*fleetv1.SettingsFile) {
+	var used []*fleetv1.SettingsFile
+	for _, group := range m.Groups { // which are sorted
+		used = append(used, all["@"+group])
 	}
-	return nil
+	used = slices.DeleteFunc(append(used, all[strings.ToLower(m.Name)]), func(f *fleetv1.SettingsFile) bool { return f == nil })
+	sum := new(fleetv1.Settings)
+	for _, f := range used {
+		merge(sum, f.GetSettings())
+	}
+	return sum, used
 }

@@ -4,9 +4,11 @@
 package settings
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,7 +32,13 @@ const Topic message.Topic = "settings"
 
 const healthKey = "settings"
 
-var messageBucket = db.Vital("settings messages")
+var (
+	messageBucket = db.Vital("settings messages")
+	stateBucket   = db.Vital("settings state")
+
+	epochKey  = []byte("epoch")          // of the owner's database, when it last asked its members what they hold
+	usableKey = []byte("last usable v1") // the last message that was within the limits, wrapped under this name
+)
 
 // Options are what a Store is made from. All must be set.
 type Options struct {
@@ -60,18 +68,20 @@ type Store struct {
 	applied uint64 // the serial of the settings in force; belongs to run
 	refused bool   // some of them
 
-	mu      sync.Mutex
-	reports map[identity.ID]uint64 // the number of each member's report that was last compared
+	mu       sync.Mutex
+	reports  map[identity.ID]uint64 // the number of each member's report that was last compared
+	withheld map[identity.ID]bool   // nothing new is sent until the member has said what it holds
 }
 
 // Open puts the stored settings into force.
 func Open(opt Options) (s *Store, err error) {
-	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}}
+	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}, withheld: map[identity.ID]bool{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.box, err = opt.Messages.Open(message.Spec{
 		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket, Secret: true,
-		Check: func(m message.Message) error { _, err := s.decode(m); return err },
-		Taken: func(_, _ message.Message, _ time.Time) { s.news.Raise() },
+		Check:    func(m message.Message) error { _, err := s.decode(m); return err },
+		Taken:    func(_, _ message.Message, _ time.Time) { s.news.Raise() },
+		Answered: s.news.Raise, Forgotten: s.recoverFiles,
 	})
 	if err == nil {
 		s.refused = true // so that the node's own settings are applied, if there are no others
@@ -146,10 +156,16 @@ func (s *Store) apply() {
 	}
 	refusal := checkLimits(settings)
 	if refusal != nil {
-		settings = new(fleetv1.Settings)
+		settings, refusal = s.lastUsable(members.Owner()), fmt.Errorf("%w, so the last ones stay in force", refusal)
+	} else if held.Signed != nil {
+		refusal = s.keepUsable(held)
 	}
 	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
-	s.opt.Allowance.Set(*cmp.Or(settings.Allowance, &s.opt.Config.Allowance), cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay))
+	if day := cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay); settings.Allowance != nil || s.applied != 0 && held.Serial != s.applied {
+		s.opt.Allowance.SetFromAfar(*cmp.Or(settings.Allowance, &s.opt.Config.Allowance), day)
+	} else {
+		s.opt.Allowance.Set(s.opt.Config.Allowance, day)
+	}
 	var folders []watch.Folder
 	for _, w := range settings.GetWatches() {
 		f, err := folder(w)
@@ -166,4 +182,32 @@ func (s *Store) apply() {
 		s.opt.Monitor.SetSettings(held.Serial)
 	}
 	s.applied, s.refused = held.Serial, refusal != nil
+}
+
+// lastUsable returns the last settings that were within the limits, or empty ones.
+func (s *Store) lastUsable(owner identity.ID) *fleetv1.Settings {
+	m, _ := Topic.Parse(s.storedUsable(), owner, s.self) // decode refuses the zero Message
+	settings, err := s.decode(m)
+	if err != nil {
+		return new(fleetv1.Settings)
+	}
+	return settings
+}
+
+func (s *Store) storedUsable() (signed []byte) {
+	_ = s.opt.DB.View(func(tx *db.Tx) (err error) { // there may be none
+		signed, err = s.opt.DB.StoreKey().Unwrap(string(usableKey), tx.Get(stateBucket, usableKey))
+		return err
+	})
+	return signed
+}
+
+func (s *Store) keepUsable(m message.Message) error {
+	if bytes.Equal(s.storedUsable(), m.Signed) {
+		return nil
+	}
+	return s.opt.DB.Update(func(tx *db.Tx) error {
+		tx.Put(stateBucket, usableKey, s.opt.DB.StoreKey().Wrap(string(usableKey), m.Signed))
+		return nil
+	})
 }

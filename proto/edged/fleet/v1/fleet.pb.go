@@ -816,8 +816,12 @@ type Settings struct {
 	BandwidthLimit *int64   `protobuf:"varint,5,opt,name=bandwidth_limit,json=bandwidthLimit,proto3,oneof" json:"bandwidth_limit,omitempty"`
 	Allowance      *int64   `protobuf:"varint,6,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
 	AllowanceDay   *int64   `protobuf:"varint,7,opt,name=allowance_day,json=allowanceDay,proto3,oneof" json:"allowance_day,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The rest is for the owner, who is shown this message again after a restore.
+	// The epoch of its database, and the files that the above is the sum of.
+	Epoch         uint64          `protobuf:"fixed64,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Files         []*SettingsFile `protobuf:"bytes,9,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settings) Reset() {
@@ -885,6 +889,84 @@ func (x *Settings) GetAllowanceDay() int64 {
 	return 0
 }
 
+func (x *Settings) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Settings) GetFiles() []*SettingsFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// SettingsFile is what one `edgectl fleet configure` has stored.
+type SettingsFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "@group", or a name in lower case.
+	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// Rises with each change to the file, across restores too.
+	Revision uint64 `protobuf:"fixed64,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Absent if the file has been removed.
+	Settings      *Settings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettingsFile) Reset() {
+	*x = SettingsFile{}
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettingsFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettingsFile) ProtoMessage() {}
+
+func (x *SettingsFile) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettingsFile.ProtoReflect.Descriptor instead.
+func (*SettingsFile) Descriptor() ([]byte, []int) {
+	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SettingsFile) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *SettingsFile) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *SettingsFile) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
 // Watch is a folder to watch, with the options of `edgectl watch add`.
 type Watch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -905,7 +987,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +999,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[11]
+	mi := &file_edged_fleet_v1_fleet_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1012,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{11}
+	return file_edged_fleet_v1_fleet_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Watch) GetPath() string {
@@ -1058,17 +1140,23 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\x12\x16\n" +
 	"\x06roster\x18\x02 \x01(\x04R\x06roster\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x125\n" +
-	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\x8e\x02\n" +
+	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\xd8\x02\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06invite\x18\x03 \x01(\x06R\x06invite\x12/\n" +
 	"\awatches\x18\x04 \x03(\v2\x15.edged.fleet.v1.WatchR\awatches\x12,\n" +
 	"\x0fbandwidth_limit\x18\x05 \x01(\x03H\x00R\x0ebandwidthLimit\x88\x01\x01\x12!\n" +
 	"\tallowance\x18\x06 \x01(\x03H\x01R\tallowance\x88\x01\x01\x12(\n" +
-	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01B\x12\n" +
+	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01\x12\x14\n" +
+	"\x05epoch\x18\b \x01(\x06R\x05epoch\x122\n" +
+	"\x05files\x18\t \x03(\v2\x1c.edged.fleet.v1.SettingsFileR\x05filesB\x12\n" +
 	"\x10_bandwidth_limitB\f\n" +
 	"\n" +
 	"_allowanceB\x10\n" +
-	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"\x83\x02\n" +
+	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"x\n" +
+	"\fSettingsFile\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x06R\brevision\x124\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\x83\x02\n" +
 	"\x05Watch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1094,7 +1182,7 @@ func file_edged_fleet_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_fleet_v1_fleet_proto_rawDescData
 }
 
-var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Record)(nil),        // 0: edged.fleet.v1.Record
 	(*Member)(nil),        // 1: edged.fleet.v1.Member
@@ -1107,22 +1195,25 @@ var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Membership)(nil),    // 8: edged.fleet.v1.Membership
 	(*Envelope)(nil),      // 9: edged.fleet.v1.Envelope
 	(*Settings)(nil),      // 10: edged.fleet.v1.Settings
-	(*Watch)(nil),         // 11: edged.fleet.v1.Watch
-	(*v1.Message)(nil),    // 12: edged.peer.v1.Message
-	(*v1.TransferID)(nil), // 13: edged.peer.v1.TransferID
+	(*SettingsFile)(nil),  // 11: edged.fleet.v1.SettingsFile
+	(*Watch)(nil),         // 12: edged.fleet.v1.Watch
+	(*v1.Message)(nil),    // 13: edged.peer.v1.Message
+	(*v1.TransferID)(nil), // 14: edged.peer.v1.TransferID
 }
 var file_edged_fleet_v1_fleet_proto_depIdxs = []int32{
 	1,  // 0: edged.fleet.v1.Record.member:type_name -> edged.fleet.v1.Member
 	2,  // 1: edged.fleet.v1.Record.policy:type_name -> edged.fleet.v1.Policy
 	3,  // 2: edged.fleet.v1.Policy.rules:type_name -> edged.fleet.v1.Rule
-	12, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
-	13, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
-	11, // 5: edged.fleet.v1.Settings.watches:type_name -> edged.fleet.v1.Watch
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	13, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
+	14, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 5: edged.fleet.v1.Settings.watches:type_name -> edged.fleet.v1.Watch
+	11, // 6: edged.fleet.v1.Settings.files:type_name -> edged.fleet.v1.SettingsFile
+	10, // 7: edged.fleet.v1.SettingsFile.settings:type_name -> edged.fleet.v1.Settings
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_edged_fleet_v1_fleet_proto_init() }
@@ -1135,14 +1226,14 @@ func file_edged_fleet_v1_fleet_proto_init() {
 		(*Record_Policy)(nil),
 	}
 	file_edged_fleet_v1_fleet_proto_msgTypes[10].OneofWrappers = []any{}
-	file_edged_fleet_v1_fleet_proto_msgTypes[11].OneofWrappers = []any{}
+	file_edged_fleet_v1_fleet_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_fleet_v1_fleet_proto_rawDesc), len(file_edged_fleet_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
