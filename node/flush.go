@@ -91,6 +91,7 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 			break
 		}
 		if state = now; len(state.Waiting) == 0 {
+			n.monitor.Settle() // the power may be cut before it would report by itself
 			quiet++
 		} else {
 			quiet = 0
@@ -107,6 +108,7 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 			state.Left = append(state.Left, w.Path+": "+w.Problem)
 		}
 	}
+	n.monitor.Flush()
 	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
 }
 

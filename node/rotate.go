@@ -1,6 +1,10 @@
 package node
 
-import "time"
+import (
+	"time"
+
+	"github.com/edged/edged/node/internal/backoff"
+)
 
 // KeyCounter returns the number of the current sealing key.
 func (n *Node) KeyCounter() uint64 { return n.db.SealKey().Public().Counter() }
@@ -19,11 +23,9 @@ func (n *Node) RotateKey() (uint64, error) {
 // rotateByUse replaces a sealing key that has had its share of files. It waits
 // while the relay may hold files, which could be sealed to the key that it retires.
 func (n *Node) rotateByUse() {
-	tick := time.NewTicker(time.Minute)
-	defer tick.Stop()
-	for {
+	for looks := 1; ; looks++ {
 		select {
-		case <-tick.C:
+		case <-time.After(backoff.Delay(looks, time.Second, time.Minute)): // soon at first, for a node that sleeps
 		case <-n.closing:
 			return
 		}

@@ -254,6 +254,24 @@ func TestKeysRotateByUseAndThenOpenNothingOld(t *testing.T) {
 	})
 }
 
+func TestKeyRotatesOnANodeThatWakesForSeconds(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, _ := w.recordedPair()
+		for i := range 6 { // each start without its chain uses up a context
+			a.stop()
+			b.stop()
+			must(t, os.RemoveAll(filepath.Join(a.opt.Dir, "sessions")))
+			b.start()
+			a.start()
+			delivered(t, a.send(b, fmt.Sprint(i), nil))
+			time.Sleep(5 * time.Second)
+		}
+		if b.KeyCounter() != 2 {
+			t.Errorf("key %d is current", b.KeyCounter())
+		}
+	})
+}
+
 func TestClonesOnASlowLinkBothDeliverAndAreSentNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		w.setShape(path{bytesPerSecond: 20_000, delay: 100 * time.Millisecond}.shape)

@@ -81,10 +81,11 @@ type Monitor struct {
 	wg   sync.WaitGroup
 
 	settings atomic.Uint64
+	heard    atomic.Bool    // a file or a report has come since the last Flush
 	news     wake.Signal    // there may be something to report
 	taken    wake.Broadcast // a report has come
 
-	// These belong to run.
+	mu      sync.Mutex    // held while reporting
 	settled bool          // the parts have had time to find their problems
 	limit   *rate.Limiter // of reports, against a problem that comes and goes
 	told    time.Time     // when the owner was last sent one
@@ -109,6 +110,7 @@ func (m *Monitor) Start() {
 			if err == nil && !a.Peer.IsZero() {
 				m.opt.Contacts.Saw(a.Peer)
 				m.opt.Contacts.edit(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
+				m.heard.Store(true)
 			}
 		}
 	})
@@ -124,6 +126,21 @@ func (m *Monitor) Close() {
 func (m *Monitor) SetSettings(serial uint64) {
 	m.settings.Store(serial)
 	m.news.Raise()
+}
+
+// Settle says that the parts have had time to find their problems, and reports them.
+func (m *Monitor) Settle() {
+	m.mu.Lock()
+	m.settled = true
+	m.mu.Unlock()
+	m.report()
+}
+
+// Flush stores when files and reports have come, which is otherwise done at each heartbeat.
+func (m *Monitor) Flush() {
+	if m.heard.Swap(false) {
+		m.save()
+	}
 }
 
 // Changed returns a channel that the next report from another node closes.
@@ -147,7 +164,7 @@ func (m *Monitor) run() {
 		case <-roster:
 		case <-m.news:
 		case <-settle:
-			m.settled = true
+			m.Settle()
 		case <-look.C:
 			m.checkDisk()
 			for _, p := range m.opt.Peers.List() {
@@ -158,8 +175,7 @@ func (m *Monitor) run() {
 		case <-save.C:
 			m.save()
 		case <-m.ctx.Done():
-			m.settled = true
-			m.report()
+			m.Settle()
 			m.save()
 			return
 		}
@@ -213,6 +229,7 @@ func (m *Monitor) take(before, after message.Message, relayed time.Time) {
 		}
 		k.Reports.Last = at
 	})
+	m.heard.Store(true)
 	m.taken.Raise()
 }
 

@@ -63,6 +63,8 @@ func (m *Monitor) listeners(owner identity.ID) (ids []identity.ID) {
 
 // report sends each listener a report, if its last one is out of date.
 func (m *Monitor) report() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	members, _ := m.opt.Fleet.Roster()
 	owner := members.Owner()
 	listeners := m.listeners(owner)
