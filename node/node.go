@@ -207,7 +207,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
-		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log,
+		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
 		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected,
 	})
 	if err != nil {
@@ -265,6 +265,7 @@ func (n *Node) shutDown() error {
 func (n *Node) Serve(l delivery.Link) {
 	if !l.Relayed() {
 		n.contacts.Saw(l.Peer())
+		l = n.fleet.Guard(l)
 	}
 	if n.opt.Wrap != nil {
 		l = n.opt.Wrap(l)

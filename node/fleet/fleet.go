@@ -44,11 +44,12 @@ var (
 )
 
 var (
-	stateBucket  = db.Vital("fleet")
-	recordBucket = db.Vital("fleet roster")  // signed records, by their keys
-	noticeBucket = db.Plain("fleet notices") // signed notices, by signer
-	cursorBucket = db.Derived("fleet cursor")
-	quotaBucket  = db.Derived("fleet quotas") // of the mailboxes as the owner last made them
+	stateBucket   = db.Vital("fleet")
+	recordBucket  = db.Vital("fleet roster")  // signed records, by their keys
+	noticeBucket  = db.Plain("fleet notices") // signed notices, by signer
+	cursorBucket  = db.Derived("fleet cursor")
+	quotaBucket   = db.Derived("fleet quotas")   // of the mailboxes as the owner last made them
+	failingBucket = db.Derived("fleet failures") // by task: the run since which it has not succeeded
 	// The owner's unused invitations, by number.
 	inviteBucket = db.Guarded("fleet invites", func(_, _ []byte) ([]byte, string) {
 		return nil, "an invitation may have been used, so it is void: make a new one"
@@ -58,6 +59,7 @@ var (
 	epochKey      = []byte("epoch") // of the database, when the owner last signed a record
 	cursorKey     = []byte("roster")
 	publishedKey  = []byte("published key") // in cursorBucket
+	rereadKey     = []byte("reread")        // likewise: the time of the roster's last entry when it was last read again
 
 	limitKey, limitChangesKey = []byte("server limit"), []byte("server limit changes")
 )
@@ -71,6 +73,7 @@ type Options struct {
 	Notices  *notice.Store
 	Config   config.Config
 	Log      *slog.Logger
+	Now      func() time.Time // the wall clock, which shows a suspension
 
 	// Dial connects to a server, and counts the connection's bytes.
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
@@ -192,7 +195,7 @@ func (f *Fleet) Leave(force bool) error {
 	err := m.list(new(roster.Roster))
 	if err == nil {
 		err = f.opt.DB.Update(func(tx *db.Tx) error {
-			for _, bucket := range []db.Bucket{stateBucket, recordBucket, inviteBucket, noticeBucket, cursorBucket, quotaBucket} {
+			for _, bucket := range []db.Bucket{stateBucket, recordBucket, inviteBucket, noticeBucket, cursorBucket, quotaBucket, failingBucket} {
 				for key := range tx.Scan(bucket, nil) {
 					tx.Delete(bucket, key)
 				}

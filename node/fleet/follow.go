@@ -6,8 +6,6 @@ import (
 	"errors"
 	"maps"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet/broker"
@@ -16,27 +14,32 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-var errIncomplete = errors.New("the broker lacks a record of the roster, or has an outdated one; the owner's edged mends that when it connects")
+var (
+	errIncomplete = errors.New("the broker lacks a record of the roster, or has an outdated one; the owner's edged mends that when it connects")
+	errReread     = errors.New("the roster must be read from its start")
+)
 
 // A follower reads the roster's bucket. It belongs to one goroutine at a time.
 type follower struct {
 	m        *member
 	cursor   broker.Cursor
-	created  atomic.Int64 // the cursor's when last caught up, for other goroutines
+	saved    broker.Cursor // as the database has it
 	caughtUp func(problem error)
 
 	// What has been read and is not yet stored.
 	records map[string]roster.Record
 	notices map[identity.ID]notice.Notice
 
-	stuck  time.Time // since when they have made no whole roster; zero if they do
-	reread bool      // the bucket has been read anew since then
+	wasReset  bool // the bucket has been read from its start since the cursor was saved
+	announced bool // the last entry came as news, so the owner may be about to put more
+	following bool // it has caught up on this connection
 }
 
 func newFollower(m *member, tx *db.Tx) *follower {
 	f := &follower{m: m, records: map[string]roster.Record{}, notices: map[identity.ID]notice.Notice{}}
 	if m.owner == nil { // the owner reads it all, to see what needs mending
 		_ = json.Unmarshal(tx.Get(cursorBucket, cursorKey), &f.cursor) // without a cursor, a member reads it all too
+		f.saved = f.cursor
 	}
 	return f
 }
@@ -47,12 +50,20 @@ func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func(pro
 			return err
 		}
 	}
-	f.caughtUp = caughtUp
-	return c.Follow(ctx, broker.Roster.Source(), &f.cursor, f)
+	f.caughtUp, f.following = caughtUp, false
+	source := broker.Roster.Source()
+	source.Recheck = f.m.recheck
+	err := c.Follow(ctx, source, &f.cursor, f)
+	if errors.Is(err, errReread) {
+		f.cursor = broker.Cursor{}
+		return f.follow(ctx, c, caughtUp)
+	}
+	return err
 }
 
 // Reset implements broker.Reader.
 func (f *follower) Reset() {
+	f.wasReset = true
 	if f.m.owner != nil {
 		f.m.owner.forgetBucket()
 	}
@@ -60,6 +71,7 @@ func (f *follower) Reset() {
 
 // Take implements broker.Reader.
 func (f *follower) Take(_ context.Context, e broker.Entry) error {
+	f.announced = f.following
 	signed, err := f.m.secret.Unwrap(entryLabel(e.Key), e.Value)
 	if signer, ok := strings.CutPrefix(e.Key, broker.NoticePrefix); ok {
 		if err == nil {
@@ -86,7 +98,7 @@ func (f *follower) takeRecord(signed []byte) (roster.Record, error) {
 		return roster.Record{}, err
 	}
 	switch held := max(f.m.current().Held(rec), f.records[rec.Key()].Version); {
-	case rec.Version < held:
+	case rec.Version < held && f.m.owner == nil: // the owner may have signed a later one since it put this
 		return rec, errors.New("a later version of it is known")
 	case rec.Version > held:
 		f.records[rec.Key()] = rec
@@ -109,7 +121,7 @@ func (f *follower) takeNotice(signer string, signed []byte) error {
 // CaughtUp implements broker.Reader. It puts what has been read into force.
 func (f *follower) CaughtUp() error {
 	m := f.m
-	f.created.Store(f.cursor.Created)
+	defer func() { f.following, f.announced = true, false }()
 	if m.owner != nil {
 		defer m.owner.wake()
 	}
@@ -123,7 +135,10 @@ func (f *follower) CaughtUp() error {
 	if !whole || next.Version() < m.since {
 		return f.incomplete()
 	}
-	f.stuck, f.reread = time.Time{}, false
+	if f.cursor == f.saved && !f.wasReset { // most wakes find nothing, and need not write
+		f.caughtUp(nil)
+		return nil
+	}
 	var news []notice.Notice
 	err := m.opt.DB.Update(func(tx *db.Tx) error {
 		for key, rec := range f.records {
@@ -132,6 +147,9 @@ func (f *follower) CaughtUp() error {
 			}
 		}
 		news = storeNotices(tx, next, f.notices)
+		if f.wasReset { // what lost entries of one bucket has lost those of the others
+			tx.Delete(cursorBucket, publishedKey)
+		}
 		cursor, err := json.Marshal(f.cursor)
 		tx.Put(cursorBucket, cursorKey, cursor)
 		return err
@@ -139,6 +157,10 @@ func (f *follower) CaughtUp() error {
 	if err != nil {
 		return err
 	}
+	if f.wasReset {
+		m.announce.Raise()
+	}
+	f.saved, f.wasReset = f.cursor, false
 	// Fresh maps, since emptied ones would stay as large as the whole fleet.
 	f.records, f.notices = map[string]roster.Record{}, map[identity.ID]notice.Notice{}
 	if next != current || len(news) > 0 {
@@ -149,15 +171,21 @@ func (f *follower) CaughtUp() error {
 	return nil
 }
 
-// incomplete keeps to the roster in force. Usually the owner is about to put
-// what is missing, so the whole bucket is read anew only if that does not happen.
+// incomplete keeps to the roster in force. Unless the owner is publishing just
+// now, the missing record may lie before the cursor, so the whole bucket is read
+// again: once for each state of the bucket, however often the node starts.
 func (f *follower) incomplete() error {
-	switch {
-	case f.stuck.IsZero():
-		f.stuck = time.Now()
-	case !f.reread && time.Since(f.stuck) > 10*f.m.opt.Config.RetryMax:
-		f.reread, f.cursor = true, broker.Cursor{}
-		return errIncomplete
+	if !f.announced && !f.wasReset {
+		var rereadAt uint64
+		err := f.m.opt.DB.Update(func(tx *db.Tx) error {
+			if rereadAt = tx.Number(cursorBucket, rereadKey); rereadAt != uint64(f.cursor.Stored) {
+				tx.PutNumber(cursorBucket, rereadKey, uint64(f.cursor.Stored))
+			}
+			return nil
+		})
+		if err == nil && rereadAt != uint64(f.cursor.Stored) {
+			return errReread
+		}
 	}
 	f.caughtUp(errIncomplete)
 	return nil

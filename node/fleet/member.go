@@ -5,10 +5,10 @@ import (
 	"context"
 	"crypto/hkdf"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/fleet/relay"
 	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/peers"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
@@ -37,6 +38,10 @@ type member struct {
 	since    uint64 // no roster older than this is believed
 	dialer   broker.Dialer
 	login    broker.Login
+	traffic  *peers.Meter // with the broker
+
+	checks    rosterChecks
+	firstFile rosterWait // holds up the first files that come in a run
 
 	owner    *owner // nil unless this node is the owner
 	follower *follower
@@ -48,6 +53,7 @@ type member struct {
 	wg       sync.WaitGroup
 	announce wake.Signal // our key or our notice has changed
 	redial   wake.Signal // someone is waiting, so the broker is dialled without more delay
+	recheck  wake.Signal // a file is waiting, so the roster is asked for once
 	relist   wake.Signal // the peer store may differ from the roster
 
 	// write is held from reading the roster until its successor is in force.
@@ -58,6 +64,7 @@ type member struct {
 	changed   *wake.Broadcast // the Fleet's
 	connected bool
 	problems  map[string]*failure // by task
+	failing   map[string]uint64   // failingBucket
 }
 
 // derive returns an independent seed for each purpose.
@@ -95,8 +102,11 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		secret:   seal.SecretFrom([seal.SecretSize]byte(ms.GetSecret())),
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
-		announce: wake.New(), relist: wake.New(), redial: wake.New(),
-		changed: &f.changed, problems: map[string]*failure{},
+		announce: wake.New(), relist: wake.New(), redial: wake.New(), recheck: wake.New(), traffic: &f.traffic,
+		changed: &f.changed, problems: map[string]*failure{}, failing: map[string]uint64{},
+	}
+	for task := range tx.Scan(failingBucket, nil) {
+		m.failing[string(task)] = tx.Number(failingBucket, task)
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
 	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {
@@ -110,15 +120,15 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
-		Roster: m.watch, Report: m.report, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
+		Roster: m.watch, Report: m.report, Forget: m.forget, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }
 
 func (m *member) start(auditing func(identity.ID) bool) {
 	m.auditing = auditing
-	m.wg.Go(func() { m.supervise(m.ctx, "applying the roster", nil, m.syncPeers) })
-	m.wg.Go(func() { m.supervise(m.ctx, connecting, m.redial, m.connect) })
+	m.wg.Go(func() { m.supervise(m.ctx, "applying the roster", m.syncPeers) })
+	m.wg.Go(func() { m.supervise(m.ctx, connecting, m.connect) })
 }
 
 func (m *member) close() {
@@ -147,29 +157,40 @@ func (m *member) setConnected(connected bool) {
 
 // connect makes one connection to the broker, and does all work over it.
 func (m *member) connect(ctx context.Context, succeeded func()) error {
+	began := time.Now()
 	c, err := m.dialer.Connect(ctx, m.login)
 	if err != nil {
+		m.checks.failed(began)
 		return err
 	}
 	succeeded()
 	m.opt.Log.Debug("connected to the fleet's broker")
 	m.setConnected(true)
 	defer m.setConnected(false)
+	m.checks.use(c)
 
 	ctx = c.Context()
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	start := func(name string, run func(context.Context, *broker.Conn, func()) error) {
 		tasks.Go(func() {
-			m.supervise(ctx, name, nil, func(ctx context.Context, succeeded func()) error { return run(ctx, c, succeeded) })
+			m.supervise(ctx, name, func(ctx context.Context, succeeded func()) error { return run(ctx, c, succeeded) })
 		})
 	}
 	// All else waits for the roster, which may bring a revocation.
 	caughtUp := make(chan struct{})
 	first := sync.OnceFunc(func() { close(caughtUp) })
 	start(reading, func(ctx context.Context, c *broker.Conn, succeeded func()) error {
+		defer m.checks.failed(time.Now())
 		return m.follower.follow(ctx, c, func(problem error) {
-			succeeded()
+			select {
+			case <-m.recheck: // which this answers
+			default:
+			}
+			m.checks.passed(m.opt.Now())
+			if problem == nil {
+				succeeded()
+			}
 			m.report(reading, problem)
 			if m.current().Version() > 0 {
 				first()
@@ -221,11 +242,11 @@ func (m *member) publishOwn(ctx context.Context, c *broker.Conn, succeeded func(
 }
 
 // publishKey gives the broker this node's sealing key. It does not ask first,
-// which would cost as much at every connection. It remembers what it gave, and to
-// which roster's stream, since a broker that loses one bucket loses them all.
+// which would cost as much at every connection. It remembers what it gave, until
+// the follower finds that the broker has lost entries.
 func (m *member) publishKey(ctx context.Context, c *broker.Conn) error {
 	key := m.opt.DB.SealKey().Public().Bytes()
-	sum := sha256.Sum256(binary.BigEndian.AppendUint64(bytes.Clone(key), uint64(m.follower.created.Load())))
+	sum := sha256.Sum256(key)
 	var given []byte
 	if err := m.opt.DB.View(func(tx *db.Tx) error { given = tx.Get(cursorBucket, publishedKey); return nil }); err != nil || bytes.Equal(given, sum[:]) {
 		return err

@@ -67,7 +67,7 @@ func (o *owner) watchServers(ctx context.Context, _ *broker.Conn, succeeded func
 		return err
 	}
 	defer system.Close()
-	defer o.report(checkingServers, nil)
+	defer o.forget(checkingServers)
 	for {
 		servers, err := system.Servers(system.Context())
 		if err == nil {

@@ -10,18 +10,27 @@ import (
 	"strings"
 	"time"
 
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/internal/backoff"
+	"github.com/edged/edged/storage/db"
 )
 
 // A task runs until it fails or ctx ends. It calls succeeded each time that its work is done.
 type task func(ctx context.Context, succeeded func()) error
 
-// supervise runs a task until ctx ends, again after each failure, and at once if told to hurry.
-func (m *member) supervise(ctx context.Context, name string, hurry <-chan struct{}, run task) {
+// supervise runs a task until ctx ends, and again after each failure.
+func (m *member) supervise(ctx context.Context, name string, run task) {
 	cfg := m.opt.Config
-	defer m.report(name, nil)
+	defer m.forget(name)
+	var hurry, recheck wake.Signal
+	switch name {
+	case connecting:
+		hurry, recheck = m.redial, m.recheck
+	case reading:
+		recheck = m.recheck
+	}
 	inARow := 0
 	for failures := 1; ctx.Err() == nil; failures++ {
 		start := time.Now()
@@ -45,6 +54,7 @@ func (m *member) supervise(ctx context.Context, name string, hurry <-chan struct
 		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
 		case <-hurry:
 			failures = 0
+		case <-recheck:
 		case <-ctx.Done():
 		}
 	}
@@ -56,30 +66,72 @@ type failure struct {
 	lasts *time.Timer // tells the health tracker, unless the failure passes first
 }
 
-// report records how a task is doing.
+// report records how a task is doing. A failure becomes a problem once it has
+// lasted for retry_max, or from an earlier run.
 func (m *member) report(name string, err error) {
+	earlier := m.storeOutcome(name, err)
+	if err == nil {
+		m.forget(name)
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	key := "fleet:" + name
-	switch f := m.problems[name]; {
-	case err == nil && f != nil:
+	if f := m.problems[name]; f != nil {
+		f.err = err
+		return
+	}
+	f, delay := &failure{err: err}, m.opt.Config.RetryMax
+	if earlier {
+		delay = 0
+	}
+	m.problems[name] = f
+	f.lasts = time.AfterFunc(delay, func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.problems[name] == f && !errors.Is(f.err, allowance.ErrSpent) { // which reports itself
+			text, advice, _ := strings.Cut(f.err.Error(), "; ")
+			m.opt.Health.Set("fleet:"+name, name+": "+text, cmp.Or(advice, "see `edgectl fleet status`"))
+		}
+	})
+}
+
+// forget withdraws the failure of a task that has succeeded or ended.
+func (m *member) forget(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if f := m.problems[name]; f != nil {
 		f.lasts.Stop()
 		delete(m.problems, name)
-		m.opt.Health.Clear(key)
-	case f != nil:
-		f.err = err
-	case err != nil:
-		f = &failure{err: err}
-		m.problems[name] = f
-		f.lasts = time.AfterFunc(m.opt.Config.RetryMax, func() {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			if m.problems[name] == f && !errors.Is(f.err, allowance.ErrSpent) { // which reports itself
-				text, advice, _ := strings.Cut(f.err.Error(), "; ")
-				m.opt.Health.Set(key, name+": "+text, cmp.Or(advice, "see `edgectl fleet status`"))
+		m.opt.Health.Clear("fleet:" + name)
+	}
+}
+
+// storeOutcome reports whether a task has been failing since an earlier run. A
+// failure is stored only in every few runs, since a modem that comes up late
+// would otherwise cost two writes at each wake.
+func (m *member) storeOutcome(name string, err error) (earlier bool) {
+	const sampledRuns = 8
+	run := m.opt.DB.Run()
+	m.mu.Lock()
+	since, failing := m.failing[name]
+	began, ended := !failing && err != nil && run%sampledRuns == 0, failing && err == nil
+	if began {
+		m.failing[name] = run
+	} else if ended {
+		delete(m.failing, name)
+	}
+	m.mu.Unlock()
+	if began || ended {
+		_ = m.opt.DB.Update(func(tx *db.Tx) error { // else the problem shows later, or once too early
+			if began {
+				tx.PutNumber(failingBucket, []byte(name), run)
+			} else {
+				tx.Delete(failingBucket, []byte(name))
 			}
+			return nil
 		})
 	}
+	return failing && since < run
 }
 
 // state reports whether the broker is connected, and one thing that is held up, if any is.

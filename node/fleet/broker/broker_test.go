@@ -281,3 +281,17 @@ func TestServerAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryServerSyncsWhatItAcknowledges(t *testing.T) {
+	for _, servers := range [][]string{{"a:4222"}, {"a:4222", "b:4222", "c:4222"}} {
+		files, err := broker.Authority(func(purpose string) broker.Seed { return sha256.Sum256([]byte(purpose)) }).ServerFiles(servers, broker.Account{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := range servers {
+			if !strings.Contains(files[broker.ConfigFile(i)], "\n  sync_interval: always") {
+				t.Errorf("server %d of %d does not sync each write", i+1, len(servers))
+			}
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/internal/backoff"
@@ -28,19 +29,21 @@ type Entry struct {
 	Seq   uint64
 	Key   string
 	Value []byte
-	Time  time.Time // when it was stored, by the server's clock
+	Time  time.Time     // when it was stored, by the server's clock
+	Age   time.Duration // how long ago that was, by the same clock
 }
 
 // A Cursor is a place in a stream. The zero Cursor is before the start of any.
 type Cursor struct {
 	Created int64  `json:"created"` // tells a stream from its successor, if the broker loses it
 	Seq     uint64 `json:"seq"`     // of the last entry taken
+	Stored  int64  `json:"stored"`  // its time; a broker that is put back from a copy gives its number again
 }
 
 // A Reader takes what Follow finds.
 type Reader interface {
 	// Reset is called before the first entry of a stream, and again if the
-	// broker has lost the stream and its numbers start anew.
+	// broker has lost entries, so that the stream must be read from its start.
 	Reset()
 	// Take is given each entry once, in order. If it fails, the entry comes again.
 	Take(ctx context.Context, e Entry) error
@@ -71,18 +74,22 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 	defer func() { _ = elections.Unsubscribe() }() // likewise
 	look := time.NewTicker(30 * c.dialer.Config.RetryMax)
 	defer look.Stop()
-	last, err := c.lastEntry(ctx, s, at, r)
+	f := &following{Conn: c, source: s, at: at, reader: r}
+	last, err := f.lastEntry(ctx)
 	for err == nil {
-		if err = c.readUpTo(ctx, s, at, last, r); err != nil {
+		if err = f.readUpTo(ctx, last); err != nil {
 			break
 		}
 		select {
 		case <-news:
 			last = announced.Load()
+		case <-s.Recheck:
+			_, err = f.readBatch(ctx)
+			last = max(last, announced.Load())
 		case <-elected:
-			last, err = c.lastEntry(ctx, s, at, r)
+			last, err = f.lastEntry(ctx)
 		case <-look.C:
-			last, err = c.lastEntry(ctx, s, at, r)
+			last, err = f.lastEntry(ctx)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		}
@@ -90,39 +97,65 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 	return explain(err)
 }
 
+// following is the state of one call of Follow.
+type following struct {
+	*Conn
+	source Source
+	at     *Cursor
+	reader Reader
+
+	serverTime, askedAt time.Time // what the server's clock said, and when by ours
+}
+
 // lastEntry asks the stream's leader how far there is to read.
-func (c *Conn) lastEntry(ctx context.Context, s Source, at *Cursor, r Reader) (uint64, error) {
-	stream, err := c.js.Stream(ctx, s.stream)
+func (f *following) lastEntry(ctx context.Context) (uint64, error) {
+	stream, err := f.js.Stream(ctx, f.source.stream)
 	if err != nil {
 		return 0, err
 	}
 	info := stream.CachedInfo()
-	if c.dialer.Date != nil {
-		c.dialer.Date(info.TimeStamp)
+	f.serverTime, f.askedAt = info.TimeStamp, time.Now()
+	if f.dialer.Date != nil {
+		f.dialer.Date(info.TimeStamp)
 	}
-	if created := info.Created.UnixNano(); created != at.Created || info.State.LastSeq < at.Seq {
-		*at = Cursor{Created: created}
-		r.Reset()
+	valid, err := f.cursorValid(ctx, info)
+	if err != nil {
+		return 0, err
+	}
+	if !valid {
+		*f.at = Cursor{Created: info.Created.UnixNano()}
+		f.reader.Reset()
 	}
 	if info.State.Msgs == 0 {
-		at.Seq = info.State.LastSeq
+		f.at.Seq, f.at.Stored = info.State.LastSeq, info.State.LastTime.UnixNano()
 	}
 	return info.State.LastSeq, nil
 }
 
-func (c *Conn) readUpTo(ctx context.Context, s Source, at *Cursor, last uint64, r Reader) error {
-	for empty := 0; at.Seq < last && empty < staleReads; {
-		entries, err := c.read(ctx, s, at.Seq)
-		for _, e := range entries {
-			if err := r.Take(ctx, e); err != nil {
-				return err
-			}
-			at.Seq = e.Seq
-		}
+// cursorValid reports whether the stream has nothing unread at or before the
+// cursor. It costs a request only if the stream has grown.
+func (f *following) cursorValid(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
+	switch at := f.at; {
+	case info.Created.UnixNano() != at.Created || info.State.LastSeq < at.Seq:
+		return false, nil
+	case at.Seq == 0 || info.State.Msgs == 0:
+		return true, nil
+	case info.State.LastSeq == at.Seq:
+		return info.State.LastTime.UnixNano() == at.Stored, nil
+	}
+	// The cursor's own entry may have been replaced, so ask for the first that was stored after it.
+	after := time.Unix(0, f.at.Stored+1).UTC().Format(time.RFC3339Nano)
+	first, err := f.request(ctx, directGet+f.source.stream, fmt.Appendf(nil, `{"start_time":%q}`, after))
+	return err == nil && number(first, nats.JSSequence) > f.at.Seq, err
+}
+
+func (f *following) readUpTo(ctx context.Context, last uint64) error {
+	for empty := 0; f.at.Seq < last && empty < staleReads; {
+		n, err := f.readBatch(ctx)
 		if err != nil {
 			return err
 		}
-		if len(entries) == 0 {
+		if n == 0 {
 			empty++
 			select {
 			case <-time.After(backoff.Delay(empty, 50*time.Millisecond, time.Second)):
@@ -130,7 +163,20 @@ func (c *Conn) readUpTo(ctx context.Context, s Source, at *Cursor, last uint64, 
 			}
 		}
 	}
-	return r.CaughtUp()
+	return f.reader.CaughtUp()
+}
+
+// readBatch gives the reader the next entries, and returns how many there were.
+func (f *following) readBatch(ctx context.Context) (int, error) {
+	entries, err := f.read(ctx, f.source, f.at.Seq)
+	for _, e := range entries {
+		e.Age = max(0, f.serverTime.Add(time.Since(f.askedAt)).Sub(e.Time))
+		if err := f.reader.Take(ctx, e); err != nil {
+			return 0, err
+		}
+		f.at.Seq, f.at.Stored = e.Seq, e.Time.UnixNano()
+	}
+	return len(entries), err
 }
 
 // read returns the next entries after a sequence number, with none left out.
@@ -164,7 +210,7 @@ func (c *Conn) read(ctx context.Context, s Source, after uint64) (entries []Entr
 			return entries, errors.New("the broker left out a message")
 		}
 		stored, _ := time.Parse(time.RFC3339Nano, header(m, nats.JSTimeStamp))
-		entries = append(entries, Entry{seq, strings.TrimPrefix(header(m, nats.JSSubject), s.prefix), m.Data, stored})
+		entries = append(entries, Entry{Seq: seq, Key: strings.TrimPrefix(header(m, nats.JSSubject), s.prefix), Value: m.Data, Time: stored})
 		previous, size = seq, size+len(m.Data)
 	}
 	return entries, nil

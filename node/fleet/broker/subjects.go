@@ -74,15 +74,20 @@ func inboxPrefix(user string) string { return "in." + user }
 
 // A Source is a stream that can be followed.
 type Source struct {
+	// Recheck, if set, has Follow ask for new entries though none was announced.
+	Recheck <-chan struct{}
+
 	stream string
 	prefix string // of its subjects
 }
 
 // Source returns the bucket's changes. An entry's Key is the key that changed.
-func (b Bucket) Source() Source { return Source{b.stream(), b.subject("")} }
+func (b Bucket) Source() Source { return Source{stream: b.stream(), prefix: b.subject("")} }
 
 // Mailbox returns the envelopes for a member. An entry's Key begins with the writer's ID.
-func Mailbox(id identity.ID) Source { return Source{mailbox(id.String()), "mail." + id.String() + "."} }
+func Mailbox(id identity.ID) Source {
+	return Source{stream: mailbox(id.String()), prefix: "mail." + id.String() + "."}
+}
 
 // memberRights lists the subjects that a member may use.
 func memberRights(id string) (publish, subscribe []string) {

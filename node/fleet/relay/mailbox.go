@@ -44,6 +44,7 @@ type mailbox struct {
 	empty atomic.Bool // it is being followed, and all of it has been read
 
 	// These belong to the one goroutine that collects.
+	conn     *broker.Conn
 	caughtUp func()
 	cursor   broker.Cursor
 	ahead    map[identity.ID]uint64 // versions of the roster that a peer claimed, and that never came
@@ -51,9 +52,12 @@ type mailbox struct {
 	mu        sync.Mutex
 	read      uint64 // the place of the last envelope taken
 	discarded uint64 // and of the last one discarded
-	open      map[attemptID]*attempt
-	closed    []attemptID            // the latest, oldest first
-	answers   map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
+	// readOver is the connection on which those places have been found to hold. Before that
+	// the broker may have been put back, and have unread envelopes under the same numbers.
+	readOver *broker.Conn
+	open     map[attemptID]*attempt
+	closed   []attemptID            // the latest, oldest first
+	answers  map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
 }
 
 func newMailbox(r *Relay) *mailbox {
@@ -66,7 +70,7 @@ func newMailbox(r *Relay) *mailbox {
 // Collect passes on this member's envelopes until something fails. Calls must not overlap.
 // It calls succeeded whenever it has read them all.
 func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) error {
-	r.mailbox.caughtUp = succeeded
+	r.mailbox.conn, r.mailbox.caughtUp = c, succeeded
 	defer r.mailbox.empty.Store(false)
 	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &r.mailbox.cursor, r.mailbox)
 }
@@ -101,6 +105,10 @@ func (b *mailbox) Reset() {
 
 // CaughtUp implements broker.Reader.
 func (b *mailbox) CaughtUp() error {
+	b.mu.Lock()
+	b.readOver = b.conn
+	b.mu.Unlock()
+	b.moved.Raise()
 	b.empty.Store(true)
 	b.caughtUp()
 	return nil
@@ -120,7 +128,7 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	if b.read == 0 {
 		b.discarded = e.Seq - 1 // nothing comes before the first
 	}
-	b.read = e.Seq
+	b.read, b.readOver = e.Seq, b.conn
 	b.moved.Raise()
 	return nil
 }
@@ -145,7 +153,7 @@ func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Envelope) {
 }
 
 func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, e broker.Entry) error {
-	if err := b.awaitRoster(ctx, from, envelope.GetRoster()); err != nil {
+	if err := b.awaitRoster(ctx, from, envelope.GetRoster(), e.Age); err != nil {
 		return err
 	}
 	if bulletin := envelope.GetMessage().GetBulletin(); bulletin != nil { // whose writer need not be a peer
@@ -175,9 +183,10 @@ func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.
 }
 
 // awaitRoster lets our roster catch up with the writer's, by which it may be
-// new, or newly allowed to send.
-func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uint64) error {
-	timeout := time.After(b.r.opt.Config.ProgressTimeout)
+// new, or newly allowed to send. The wait counts from when the envelope was
+// stored, or a node that sleeps would never see its end.
+func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uint64, age time.Duration) error {
+	timeout := time.After(b.r.opt.Config.ProgressTimeout - age)
 	for {
 		members, changed := b.r.opt.Roster()
 		if members.Version() >= version || members.Version() < b.ahead[from] {

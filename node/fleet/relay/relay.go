@@ -34,8 +34,10 @@ type Options struct {
 
 	// Roster returns the roster in force, and a channel that is closed when another is.
 	Roster func() (*roster.Roster, <-chan struct{})
-	// Report is told why the broker takes nothing for a peer, and nil when that is over.
+	// Report is told why the broker takes nothing for a peer, and nil when it takes something.
 	Report func(task string, err error)
+	// Forget is told that nothing more is being tried for that peer.
+	Forget func(task string)
 	// Bulletin is given the members' bulletins, and when the broker stored each.
 	Bulletin func(from identity.ID, b *peerv1.Bulletin, stored time.Time)
 	// Serve uses a link until it ends.
@@ -152,7 +154,7 @@ func (r *Relay) linkLocked(peer identity.ID) *link {
 	r.wg.Go(func() {
 		r.opt.Serve(l)
 		l.Close()
-		r.opt.Report(l.task, nil)
+		r.opt.Forget(l.task)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		l.idle.Stop()

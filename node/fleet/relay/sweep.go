@@ -13,9 +13,12 @@ import (
 func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identity.ID) bool, succeeded func()) error {
 	b := r.mailbox
 	for {
+		b.mu.Lock()
+		valid := b.readOver == c
+		b.mu.Unlock()
 		done, wait := b.done(auditing)
 		b.mu.Lock()
-		news := done > b.discarded
+		news := valid && done > b.discarded
 		b.mu.Unlock()
 		if news {
 			if err := c.Discard(ctx, r.opt.Self, done+1); err != nil {
