@@ -14,8 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/icholy/digest"
-
 	"github.com/edged/edged/node/watch/structure"
 )
 
@@ -118,33 +116,3 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 
 // transport uses no proxy, which would see the password.
 var transport = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
-
-// login answers a challenge, by digest where the camera offers that.
-type login struct{ user *url.Userinfo }
-
-func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := transport.RoundTrip(request)
-	if err != nil || response.StatusCode != http.StatusUnauthorized || l.user == nil {
-		return response, err
-	}
-	// A camera that has offered only a digest is never sent the password itself.
-	challenge, noDigest := digest.FindChallenge(response.Header)
-	if noDigest != nil && !strings.Contains(strings.ToLower(strings.Join(response.Header.Values("WWW-Authenticate"), " ")), "basic") {
-		return response, nil
-	}
-	response.Body.Close()
-	request = request.Clone(request.Context())
-	password, _ := l.user.Password()
-	if noDigest == nil {
-		answer, err := digest.Digest(challenge, digest.Options{
-			Method: request.Method, URI: request.URL.RequestURI(), Username: l.user.Username(), Password: password,
-		})
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set("Authorization", answer.String())
-	} else {
-		request.SetBasicAuth(l.user.Username(), password)
-	}
-	return transport.RoundTrip(request)
-}
