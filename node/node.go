@@ -22,6 +22,7 @@ import (
 	"github.com/edged/edged/node/fetch"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/hold"
 	"github.com/edged/edged/node/link"
 	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/models"
@@ -75,6 +76,7 @@ type Node struct {
 	models    *models.Store
 	inbox     *inbox.Inbox
 	consumers *consumer.Store
+	holds     hold.Set
 	exchange  *delivery.Exchange
 	links     *link.Manager
 	queue     *queue.Queue
@@ -140,6 +142,8 @@ func New(opt Options) (*Node, error) {
 // start tells the parts of those that were built after them, and sets them going.
 func (n *Node) start() {
 	n.consumers.Start(n.inbox)
+	released := n.startHolds()
+	n.wg.Go(func() { n.deleteReleased(released) })
 	n.peers.OnChange(n.peerChanged)
 	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom})
 	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
@@ -172,13 +176,13 @@ func (n *Node) open() (err error) {
 	if n.contacts, err = monitor.OpenContacts(n.db, opt.Now, cfg.RetryMax); err != nil {
 		return err
 	}
-	if n.consumers, err = consumer.Open(n.db, n.health, cfg); err != nil {
+	if n.consumers, err = consumer.Open(n.db, n.health, &n.holds, cfg); err != nil {
 		return err
 	}
 	n.inbox, err = inbox.Open(n.db, inbox.Options{
 		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
 		GroupAccess: cfg.GroupAccess, Proofs: cfg.HistoryLimit, Shared: func() bool { return n.peers.Len() > 1 },
-		Needed: n.consumers.Needs, Now: opt.Now, Log: opt.Log,
+		Holds: n.holds.OnArrival, Spared: n.consumers.NoteSpared, Now: opt.Now, Log: opt.Log,
 	})
 	if err != nil {
 		return err
@@ -229,7 +233,7 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.watcher, err = watch.Open(watch.Options{
-		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health,
+		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health, Holds: &n.holds,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 	})
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/hold"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -62,6 +63,7 @@ func (c Consumer) needs(a inbox.Arrival) bool {
 type Store struct {
 	db     *db.DB
 	health *health.Tracker
+	holds  *hold.Set
 	config config.Config
 	inbox  *inbox.Inbox
 
@@ -69,9 +71,9 @@ type Store struct {
 	all map[string]Consumer
 }
 
-// Open comes before the inbox is opened, which asks Needs at once.
-func Open(d *db.DB, h *health.Tracker, cfg config.Config) (*Store, error) {
-	s := &Store{db: d, health: h, config: cfg, all: map[string]Consumer{}}
+// Open reads the stored places.
+func Open(d *db.DB, h *health.Tracker, holds *hold.Set, cfg config.Config) (*Store, error) {
+	s := &Store{db: d, health: h, holds: holds, config: cfg, all: map[string]Consumer{}}
 	return s, d.View(func(tx *db.Tx) error {
 		for name, value := range tx.Scan(bucket, nil) {
 			c := Consumer{Name: string(name)}
@@ -115,17 +117,26 @@ func (s *Store) saveLocked(c Consumer) error {
 	return nil
 }
 
-// Needs tells retention whether a consumer has yet to have a file.
-func (s *Store) Needs(a inbox.Arrival) (needed bool) {
+// Holds implements hold.Holder. A consumer holds each arrival until it has handled it, or the batch that it is part of.
+func (s *Store) Holds(f hold.File) (names []string) {
+	for _, c := range s.List() {
+		if f.Arrival.Seq != 0 && c.needs(f.Arrival) {
+			names = append(names, "consumer "+c.Name)
+		}
+	}
+	return names
+}
+
+// NoteSpared reports the consumers for which a file keeps the inbox over its limit.
+func (s *Store) NoteSpared(a inbox.Arrival) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.all {
-		if c.needs(a) {
-			needed, c.holding = true, true
+		if c.needs(a) && !c.holding {
+			c.holding = true
 			s.setLocked(c)
 		}
 	}
-	return needed
 }
 
 // List returns the consumers by name.
@@ -140,8 +151,9 @@ func (s *Store) Remove(name string) error {
 	if err := s.forget(name); err != nil {
 		return err
 	}
+	defer s.holds.Release()
 	defer s.inbox.TidyNow()
-	return s.deleteHandled()
+	return s.DeleteHandled()
 }
 
 func (s *Store) forget(name string) error {
@@ -161,9 +173,9 @@ func (s *Store) forget(name string) error {
 	return nil
 }
 
-// deleteHandled deletes what a consumer with Delete has had, and no other needs.
+// DeleteHandled deletes what a consumer with Delete has had, unless it is held.
 // It goes by the stored places alone, so it also finishes what a crash cut short.
-func (s *Store) deleteHandled() error {
+func (s *Store) DeleteHandled() error {
 	all := s.List()
 	since, until := uint64(math.MaxUint64), uint64(math.MaxUint64)
 	for _, c := range all {
@@ -178,7 +190,6 @@ func (s *Store) deleteHandled() error {
 		return nil
 	}
 	return s.inbox.RemoveIf(since, until, func(a inbox.Arrival) bool {
-		return slices.ContainsFunc(all, func(c Consumer) bool { return c.Delete && a.Seq > c.DeleteAfter && c.covers(a) }) &&
-			!slices.ContainsFunc(all, func(c Consumer) bool { return c.needs(a) })
+		return slices.ContainsFunc(all, func(c Consumer) bool { return c.Delete && a.Seq > c.DeleteAfter && c.covers(a) })
 	})
 }

@@ -34,7 +34,7 @@ func (s *Store) Consume(ctx context.Context, want Consumer, handle Handler) erro
 		return err
 	}
 	defer s.end(c.Name)
-	if err := s.deleteHandled(); err != nil {
+	if err := s.DeleteHandled(); err != nil {
 		return err
 	}
 	for a, err := range s.inbox.Follow(ctx, c.After) {
@@ -98,8 +98,9 @@ func (s *Store) hand(ctx context.Context, name string, a inbox.Arrival, handle H
 	if err := s.update(name, func(c *Consumer) { c.After, c.Failure = a.Seq, "" }); err != nil {
 		return err
 	}
+	defer s.holds.Release()
 	defer s.inbox.Tidy()
-	return s.deleteHandled()
+	return s.DeleteHandled()
 }
 
 // update stores a change, unless it changes nothing.

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"time"
 
-	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/watch/snapshot"
 	"github.com/edged/edged/storage/db"
 )
@@ -19,6 +19,8 @@ const (
 	retryCamera = time.Minute
 	urlLabel    = "camera URL v1"
 )
+
+var errKept = errors.New("its pictures are kept until they can be queued")
 
 // picturesBucket counts each camera's pictures, under its prefix.
 var picturesBucket = db.Kept("watch.pictures")
@@ -85,11 +87,13 @@ func (f *folder) poll(ctx context.Context) {
 	due := time.NewTimer(0)
 	for {
 		start, wait := time.Now(), f.Camera.Every
+		changed := f.opt.Targets.Changed()
+		keptErr := f.queueKept(ctx)
 		err := f.takePicture(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		if f.reportCamera(err); err != nil {
+		if f.reportCamera(err, keptErr); err != nil && !errors.Is(err, errKept) {
 			wait = min(wait, retryCamera)
 		}
 		due.Reset(wait - time.Since(start))
@@ -97,6 +101,9 @@ func (f *folder) poll(ctx context.Context) {
 			select {
 			case question := <-f.questions:
 				question()
+			case <-changed:
+				changed = f.opt.Targets.Changed()
+				_ = f.queueKept(ctx) // the next picture tries again, and reports it
 			case <-due.C:
 				waiting = false
 			case <-ctx.Done():
@@ -115,7 +122,7 @@ func (f *folder) takePicture(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	picture, extension, err := snapshot.Take(ctx, u)
+	content, extension, err := snapshot.Take(ctx, u)
 	if err != nil {
 		return err
 	}
@@ -131,40 +138,37 @@ func (f *folder) takePicture(ctx context.Context) error {
 	}
 	now := time.Now()
 	name := fmt.Sprintf("%s-%s/%s-%06d%s", u.Hostname(), cameraCode(f.opt.DB, u), now.UTC().Format("20060102T150405Z"), count, extension)
-	return f.queuePicture(ctx, name, now, picture)
+	// The picture cannot be taken again, so it is stored even if the watch is stopping.
+	p := &picture{Name: name, Taken: now, content: content}
+	if err = f.queuePicture(context.WithoutCancel(ctx), p); len(f.lacking(p)) == 0 {
+		return nil
+	}
+	_, refusal := f.accepting(f.To)
+	if refusal == nil { // a full disk or quota, which a second place must not get round
+		return err
+	}
+	if err := f.keepNew(count, p); err != nil {
+		return err
+	}
+	for _, peer := range f.lacking(p) {
+		f.keptQueuedFor = without(f.keptQueuedFor, peer)
+	}
+	return fmt.Errorf("%w: %w", errKept, refusal)
 }
 
-func (f *folder) queuePicture(ctx context.Context, name string, taken time.Time, picture []byte) error {
-	var to []identity.ID
-	var refusal error
-	for _, peer := range f.To {
-		if err := f.checkPeer(peer); err != nil {
-			refusal = err
-		} else {
-			to = append(to, peer)
-		}
+func (f *folder) reportCamera(takeErr, keptErr error) {
+	s, err := &Status{Folder: f.given}, cmp.Or(takeErr, keptErr)
+	what := "are being missed"
+	if takeErr == nil || errors.Is(takeErr, errKept) {
+		what = "cannot be queued yet"
 	}
-	if len(to) == 0 {
-		return refusal
-	}
-	r := f.request(name, to)
-	r.ModTime, r.Body, r.Size = taken, bytes.NewReader(picture), int64(len(picture))
-	jobs, err := f.opt.Queue.Add(ctx, r)
-	for _, job := range jobs {
-		refusal = cmp.Or(refusalOf(job.Status()), refusal)
-	}
-	return cmp.Or(err, refusal)
-}
-
-func (f *folder) reportCamera(err error) {
-	s := &Status{Folder: f.given}
 	if err == nil {
 		f.opt.Health.Clear(f.healthKey())
 	} else {
 		s.Problem = err.Error()
-		f.opt.Health.Set(f.healthKey(), "pictures of the camera "+f.Path+" are being missed", `"edgectl watch list" gives the cause.`)
+		f.opt.Health.Set(f.healthKey(), "pictures of the camera "+f.Path+" "+what, `"edgectl watch list" gives the cause.`)
 		if !f.troubled {
-			f.opt.Log.Warn("a camera's pictures are being missed", "problem", s.Problem)
+			f.opt.Log.Warn("a camera's pictures "+what, "problem", s.Problem)
 		}
 	}
 	f.troubled = err != nil

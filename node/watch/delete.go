@@ -30,7 +30,7 @@ func (f *folder) collectReceipts() {
 			s := job.Status()
 			if s.State == queue.Delivered {
 				file.owed = without(file.owed, job.peer)
-			} else if s.State != queue.Offered { // which must not hold up new files
+			} else if s.State != queue.Offered && s.State != queue.Failed { // those wait for a person, and must not hold up new files
 				f.awaited[job.peer]++
 			}
 			return s.State == queue.Delivered
@@ -45,21 +45,24 @@ func (f *folder) collectReceipts() {
 	}
 }
 
-// deleteSource deletes a file that every peer has signed for. It moves the file
+// deleteSource deletes a file unless it is held. It moves the file
 // aside first: else a camera could write a new picture between the comparison
 // and the deletion.
 func (f *folder) deleteSource(file *file) error {
-	disk := f.opt.DB.FS()
+	if err := f.checkHolds(file); err != nil {
+		return err
+	}
 	dir, name := filepath.Split(file.rel)
 	aside := filepath.Join(dir, asidePrefix+tail(name))
-	if err := disk.RenameNew(f.path(file.rel), f.path(aside)); isGone(err) {
+	if err := f.rename(file.rel, aside); isGone(err) {
 		return errOver
 	} else if err != nil {
 		return fmt.Errorf("delivered, but not deleted: %w", err)
 	}
-	err := compare(f.path(aside), file.hash)
+	path := f.path(aside)
+	err := f.compare(path, file.hash)
 	if err == nil {
-		if err = disk.Remove(f.path(aside)); err == nil {
+		if err = f.share.do(func() error { return f.opt.DB.FS().Remove(path) }); err == nil {
 			file.deleted, file.dirty = true, file.stored
 			return nil
 		}
@@ -71,13 +74,19 @@ func (f *folder) deleteSource(file *file) error {
 	return err
 }
 
+// rename gives a file a name that is not taken.
+func (f *folder) rename(from, to string) error {
+	from, to = f.path(from), f.path(to)
+	return f.share.do(func() error { return f.opt.DB.FS().RenameNew(from, to) })
+}
+
 // compare returns errOver unless the file at path has the content that was signed for.
-func compare(path string, signed contentHash) error {
-	src, err := openSource(path)
+func (f *folder) compare(path string, signed contentHash) error {
+	src, err := f.share.openSource(path)
 	if err != nil {
 		return err
 	}
-	defer src.file.Close()
+	defer src.close()
 	found, err := src.hash()
 	if err == nil && found != signed {
 		return errOver
@@ -90,7 +99,7 @@ func compare(path string, signed contentHash) error {
 func (f *folder) putBack(aside, name string) (string, error) {
 	own := filepath.Join(filepath.Dir(aside), name)
 	for n, rel := 1, own; ; n, rel = n+1, keptName(own, n) {
-		if err := f.opt.DB.FS().RenameNew(f.path(aside), f.path(rel)); !errors.Is(err, fs.ErrExist) {
+		if err := f.rename(aside, rel); !errors.Is(err, fs.ErrExist) {
 			return rel, err
 		}
 	}

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"strings"
 
@@ -13,9 +14,10 @@ func (f *folder) watch(dir string) {
 	if f.events == nil {
 		return
 	}
-	if err := f.events.Add(f.path(dir)); err == nil {
+	path := f.path(dir)
+	if err := f.share.do(func() error { return f.events.Add(path) }); err == nil {
 		f.watched[dir] = true
-	} else if !isGone(err) {
+	} else if !isGone(err) && !errors.Is(err, errAbandoned) {
 		f.warnOnce("new files in some folders will be found by rescans alone", "err", err)
 	}
 }
@@ -25,7 +27,8 @@ func (f *folder) watch(dir string) {
 func (f *folder) unwatch(dir string) {
 	for rel := range f.watched {
 		if dir == "." || rel == dir || strings.HasPrefix(rel, dir+"/") {
-			_ = f.events.Remove(f.path(rel)) // it may have ended by itself
+			path := f.path(rel)
+			_ = f.share.do(func() error { return f.events.Remove(path) }) // it may have ended by itself
 			delete(f.watched, rel)
 		}
 	}

@@ -51,7 +51,7 @@ func (w *Watcher) Unsettled(ctx context.Context) (list []string) {
 	return list
 }
 
-// ask runs a function on each folder's goroutine in turn.
+// ask runs a function on each folder's goroutine in turn, but for those that hang.
 func (w *Watcher) ask(ctx context.Context, question func(*folder)) {
 	w.mu.Lock()
 	folders := slices.Collect(maps.Values(w.folders))
@@ -62,6 +62,7 @@ func (w *Watcher) ask(ctx context.Context, question func(*folder)) {
 		case f.questions <- func() { question(f); close(done) }:
 			<-done
 		case <-f.stopped:
+		case <-f.share.hanging():
 		case <-ctx.Done():
 		}
 	}

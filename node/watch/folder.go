@@ -27,6 +27,9 @@ type folder struct {
 	recipients recipients
 	opt        Options
 	data       string // the data folder, whose keys must never be sent
+	inbox      string
+	share      *share // makes every call to the folder's file system
+	terms      uint32 // see termsOf
 	prefix     digest // of its keys in recordsBucket
 	forwarding *atomic.Bool
 	flushes    *atomic.Int32
@@ -37,7 +40,9 @@ type folder struct {
 	stopped   <-chan struct{}
 	questions chan func()
 	status    atomic.Pointer[Status]
-	slowPages atomic.Bool // a document here has grown after it was taken
+	knownRoot atomic.Pointer[string] // root, for other goroutines; nil until it has been found
+	deleting  sync.Map               // the records of the files that are about to be deleted, by path within root
+	slowPages atomic.Bool            // a document here has grown after it was taken
 
 	// The rest belongs to the folder's goroutine.
 	clock    clock
@@ -49,6 +54,8 @@ type folder struct {
 	warned   map[string]bool
 	troubled bool // as last reported
 
+	keptQueuedFor []identity.ID // the peers that all of a camera's kept pictures are queued for
+
 	files   map[string]*file // the window, by path within root
 	limit   int              // of the window
 	backlog backlog
@@ -56,26 +63,30 @@ type folder struct {
 	awaited map[identity.ID]int // jobs that files hold
 
 	roomAt     time.Duration // when to offer the files again that there was no room for
+	sawHeld    bool          // a file was held, so releases matter
 	fullRounds int           // batches that met a full disk since room was last freed
 
 	planAt, scanAt time.Duration
 	restUntil      time.Duration // scans that are not regular wait until then
 }
 
-func (w *Watcher) start(settings Folder) *folder {
+// start touches no file system, since that might hang. root is the folder's path without links, if that is known.
+func (w *Watcher) start(settings Folder, root *string) *folder {
 	f := &folder{
-		Folder: settings, opt: w.opt, data: w.data, prefix: digestOf(settings.Path), forwarding: &w.forwarding,
-		root: resolved(settings.Path), watched: map[string]bool{}, warned: map[string]bool{},
+		Folder: settings, opt: w.opt, data: w.data, inbox: w.inbox, prefix: digestOf(settings.Path), forwarding: &w.forwarding,
+		watched: map[string]bool{}, warned: map[string]bool{},
 		files: map[string]*file{}, limit: minWindow, awaited: map[identity.ID]int{},
 	}
 	f.given, f.recipients = settings, w.resolve(settings)
 	f.To, f.newFrom = f.recipients.To, w.opt.Queue.NextDelivery()
+	f.terms = termsOf(settings, f.recipients)
 	f.opt.Log = w.opt.Log.With("folder", f.Path)
 	f.status.Store(&Status{Folder: settings})
-	if within(f.root, filepath.Join(f.data, "inbox")) {
-		w.forwarding.Store(true)
+	if root != nil {
+		f.setRoot(*root)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
+	f.share = newShare(ctx, f.reportHang)
 	var wg sync.WaitGroup
 	f.flushes, f.stopped, f.questions = &w.flushes, ctx.Done(), make(chan func())
 	f.stop = func() {
@@ -86,6 +97,7 @@ func (w *Watcher) start(settings Folder) *folder {
 		wg.Go(func() { f.poll(ctx) })
 		return f
 	}
+	w.holders.Store(f.Path, f)
 	ended := wake.New()
 	if f.Delete {
 		transfers := f.opt.Queue.Subscribe()
@@ -93,6 +105,14 @@ func (w *Watcher) start(settings Folder) *folder {
 	}
 	wg.Go(func() { f.run(ctx, ended) })
 	return f
+}
+
+func (f *folder) setRoot(root string) {
+	f.root = root
+	f.knownRoot.Store(&root)
+	if within(root, f.inbox) {
+		f.forwarding.Store(true)
+	}
 }
 
 // followTransfers raises ended whenever a transfer ends or begins to wait.
@@ -129,10 +149,10 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 	if err != nil {
 		f.opt.Log.Warn("new files will be found by rescans alone", "err", err)
 	} else if f.events != nil {
-		defer f.events.Close()
+		defer f.share.close(f.events)
 		events, overflow = f.events.Events, f.events.Errors
 	}
-	lost := f.opt.Queue.LostChanged()
+	lost, released := f.opt.Queue.LostChanged(), f.opt.Holds.Released()
 	f.retakeLost()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -154,6 +174,11 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 		case <-lost:
 			lost = f.opt.Queue.LostChanged()
 			f.retakeLost()
+		case <-released:
+			released = f.opt.Holds.Released()
+			if f.Delete && f.sawHeld {
+				f.retryHeld()
+			}
 		case <-ended:
 			if len(f.files) > 0 {
 				f.roomFreed()

@@ -3,7 +3,6 @@ package watch
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ const (
 
 // arrival returns the inbox's entry for a file that is there as a peer sent it.
 func (f *folder) arrival(file *file) (inbox.Arrival, bool) {
-	rel, inside := strings.CutPrefix(f.path(file.rel), filepath.Join(f.data, "inbox")+"/")
+	rel, inside := strings.CutPrefix(f.path(file.rel), f.inbox+"/")
 	if !inside {
 		return inbox.Arrival{}, false
 	}

@@ -2,11 +2,13 @@ package watch
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/queue"
@@ -40,24 +42,25 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 			delete(wanted, path)
 		default: // it keeps its records of what was sent
 			f.stop()
-			delete(w.folders, path)
-			w.opt.Health.Clear(f.healthKey())
+			w.dropLocked(f)
 		}
 	}
+	// A start waits for this, so it gives up soon. Each scan checks the folder again.
+	deadline := time.Now().Add(stopGrace)
 	for _, path := range paths {
 		f, isNew := wanted[path]
 		if !isNew {
 			continue
 		}
-		var err error
+		root, err := path, error(nil)
 		if f.Camera == nil {
-			err = confine(w.opt.Managed, w.data, path)
+			root, err = locate(path, deadline, func() error { return confine(w.opt.Managed, w.data, path) })
 		}
-		if err == nil {
-			err = w.checkOverlapLocked(f)
+		if err == nil || errors.Is(err, errHung) {
+			err = w.checkOverlapLocked(f, root)
 		}
 		if errs = append(errs, err); err == nil {
-			w.folders[path] = w.start(f)
+			w.folders[path] = w.start(f, &root)
 		}
 	}
 	return cmp.Or(errs...)
@@ -112,6 +115,8 @@ func (f Folder) CheckManaged() error {
 // managed folders and not in the data folder.
 func confine(managed []string, data, path string) error {
 	target := resolvedPart(path)
+	// Those that plainly hold the path come first, since another may lie on a share that hangs.
+	managed = slices.Concat(slices.DeleteFunc(slices.Clone(managed), func(root string) bool { return !within(path, root) && !within(target, root) }), managed)
 	switch {
 	case within(target, data):
 		return fmt.Errorf("%w: %s belongs to the data folder", ErrInvalid, path)
@@ -138,11 +143,14 @@ func (f *folder) checkConfined(rel string, file *os.File) error {
 	if !f.Managed {
 		return nil
 	}
-	target := resolvedPart(f.path(rel))
-	opened, openedErr := file.Stat()
-	there, thereErr := os.Lstat(target)
-	if openedErr != nil || thereErr != nil || !os.SameFile(opened, there) {
-		return errOver
-	}
-	return confine(f.opt.Managed, f.data, target)
+	path := f.path(rel)
+	return f.share.do(func() error {
+		target := resolvedPart(path)
+		opened, openedErr := file.Stat()
+		there, thereErr := os.Lstat(target)
+		if openedErr != nil || thereErr != nil || !os.SameFile(opened, there) {
+			return errOver
+		}
+		return confine(f.opt.Managed, f.data, target)
+	})
 }

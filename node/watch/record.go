@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -61,10 +60,11 @@ type record struct {
 	deferred bool // it waits long or has failed, so that other files go first
 
 	volume uint32 // see folder.volume
+	terms  uint32 // under which owed was drawn up; see termsOf
 }
 
-// recordVersion is the first byte of a record. Version 1 had none, and was the stamp alone.
-const recordVersion = 2
+// recordVersion is the first byte of a record. Version 1 had none, and was the stamp alone. Version 2 had no terms.
+const recordVersion = 3
 
 func (r *record) flags() []*bool {
 	return []*bool{&r.taken, &r.unhashed, &r.wasWhole, &r.arrived, &r.looped, &r.deferred}
@@ -78,7 +78,7 @@ func (r *record) encode() []byte {
 		}
 	}
 	b := slices.Concat([]byte{recordVersion, flags, byte(r.shape.Kind)<<4 | byte(r.trend)}, r.stamp[:], r.hash[:])
-	for _, n := range []int64{r.seen.Milliseconds(), r.size, r.size - r.shape.Written, r.shape.Extent, int64(r.tail), int64(r.volume)} {
+	for _, n := range []int64{r.seen.Milliseconds(), r.size, r.size - r.shape.Written, r.shape.Extent, int64(r.tail), int64(r.volume), int64(r.terms)} {
 		b = binary.AppendUvarint(b, uint64(n))
 	}
 	for _, peer := range r.owed {
@@ -93,16 +93,20 @@ func decodeRecord(b []byte) (r record) {
 	if len(b) == len(r.stamp) {
 		return record{stamp: digest(b), taken: true, unhashed: true}
 	}
-	if len(b) < fixed || b[0] != recordVersion {
+	if len(b) < fixed || b[0] < 2 || b[0] > recordVersion {
 		return record{}
 	}
 	for i, flag := range r.flags() {
 		*flag = b[1]>>i&1 == 1
 	}
+	var numbers [7]int64
+	count := len(numbers)
+	if b[0] == 2 {
+		count--
+	}
 	r.shape.Kind, r.trend = structure.Kind(b[2]>>4), trend(b[2]&15)
 	r.stamp, r.hash, b = digest(b[3:]), contentHash(b[3+len(r.stamp):]), b[fixed:]
-	var numbers [6]int64
-	for i := range numbers {
+	for i := range count {
 		n, length := binary.Uvarint(b)
 		if length <= 0 {
 			return record{}
@@ -110,7 +114,7 @@ func decodeRecord(b []byte) (r record) {
 		numbers[i], b = int64(n), b[length:]
 	}
 	r.seen, r.size, r.shape.Written = time.Duration(numbers[0])*time.Millisecond, numbers[1], numbers[1]-numbers[2]
-	r.shape.Extent, r.tail, r.volume = numbers[3], uint32(numbers[4]), uint32(numbers[5])
+	r.shape.Extent, r.tail, r.volume, r.terms = numbers[3], uint32(numbers[4]), uint32(numbers[5]), uint32(numbers[6])
 	for ; len(b) >= len(identity.ID{}); b = b[len(identity.ID{}):] {
 		r.owed = append(r.owed, identity.ID(b))
 	}
@@ -127,19 +131,23 @@ func (f *folder) loadRecord(rel string) (r record, stored bool, err error) {
 	err = f.opt.DB.View(func(tx *db.Tx) error {
 		value := tx.Get(recordsBucket, key[:])
 		r, stored = decodeRecord(value), value != nil
-		r.owed = f.follow(r.owed)
 		return nil
 	})
+	// Under other settings the file may only have been queued, or sent lossy, or
+	// sent elsewhere. So it is taken anew, which asks each destination for a receipt.
+	if f.Delete && r.terms != f.terms {
+		if r.taken, r.owed = false, nil; r.unhashed {
+			r = record{}
+		}
+	}
+	r.owed = f.follow(r.owed)
 	return r, stored, err
 }
 
 // save stores the records of some files, and the clock that their times refer to.
 func (f *folder) save(files []*file) error {
-	volumes := volumes{}
 	for _, file := range files {
-		if !file.deleted {
-			file.volume = f.volume(volumes, filepath.Dir(file.rel))
-		}
+		file.terms = f.terms
 	}
 	now := f.clock.now()
 	f.clock.saved = now

@@ -30,13 +30,18 @@ func ignored(name string) bool {
 
 // scan looks at every file, refills the window, and forgets the files that have gone.
 func (f *folder) scan(ctx context.Context) {
-	if root := resolved(f.Path); root != f.root {
+	root, err := call(f.share, func() (string, error) { return resolved(f.Path), nil })
+	if err != nil {
+		return
+	}
+	if root != f.root {
 		f.unwatch(".")
-		f.root = root
+		f.setRoot(root)
+		f.opt.Holds.Release()
 	}
 	f.skipped, f.ready = skipList{}, nil
 	if f.Managed { // not even the names of files outside may be shown
-		if f.problem = confine(f.opt.Managed, f.data, f.root); f.problem != nil {
+		if f.problem = f.share.do(func() error { return confine(f.opt.Managed, f.data, root) }); f.problem != nil {
 			f.unwatch(".")
 			f.files, f.backlog, f.newFrom = map[string]*file{}, backlog{}, 0
 			return
@@ -74,7 +79,8 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 		return nil
 	}
 	f.watch(dir) // before reading, so that no file falls between
-	handle, err := os.OpenFile(f.path(dir), os.O_RDONLY|unix.O_DIRECTORY, 0)
+	path := f.path(dir)
+	handle, err := call(f.share, func() (*os.File, error) { return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0) })
 	switch {
 	case isGone(err) && dir == ".":
 		return fmt.Errorf("%s is missing; it is watched again as soon as it is back", f.Path)
@@ -83,12 +89,12 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 	case err != nil:
 		return err
 	}
-	defer handle.Close()
+	defer f.share.close(handle)
 	for ctx.Err() == nil {
-		names, err := handle.Readdirnames(256)
+		names, err := call(f.share, func() ([]string, error) { return handle.Readdirnames(256) })
 		for _, name := range names {
 			rel := filepath.Join(dir, name)
-			if original, aside := strings.CutPrefix(name, asidePrefix); aside && f.Delete { // a crash left it there
+			if original, aside := strings.CutPrefix(name, asidePrefix); aside { // a crash left it there, perhaps under other settings
 				var err error
 				if rel, err = f.putBack(rel, original); err != nil {
 					first = cmp.Or(first, err)
@@ -108,7 +114,7 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 
 // visit is walk for one name, which may be of any kind.
 func (f *folder) visit(ctx context.Context, rel string, found func(rel string, current stamp) error) error {
-	switch node, err := lstat(f.path(rel)); {
+	switch node, err := f.share.lstat(f.path(rel)); {
 	case isGone(err):
 	case ignored(filepath.Base(rel)):
 		f.skip(rel, skipName)
@@ -164,9 +170,13 @@ func (f *folder) volume(known volumes, dir string) uint32 {
 	if ok || dir == "." {
 		return volume
 	}
-	self, selfErr := os.Lstat(f.path(dir))
-	above, aboveErr := os.Lstat(f.path(filepath.Dir(dir)))
-	if selfErr == nil && aboveErr == nil && !durable.SameDisk(self, above) {
+	path := f.path(dir)
+	mounted, _ := call(f.share, func() (bool, error) {
+		self, selfErr := os.Lstat(path)
+		above, aboveErr := os.Lstat(filepath.Dir(path))
+		return selfErr == nil && aboveErr == nil && !durable.SameDisk(self, above), nil
+	})
+	if mounted {
 		volume = crc32.ChecksumIEEE([]byte(dir))
 	} else {
 		volume = f.volume(known, filepath.Dir(dir))

@@ -40,7 +40,7 @@ func isSettling(err error) bool {
 
 // examine makes a file's record describe the version in src.
 func (f *folder) examine(src *source, file *file) error {
-	shape, err := structure.Of(src.file, src.Size)
+	shape, err := structure.Of(src, src.Size)
 	if err != nil {
 		return err
 	}

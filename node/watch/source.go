@@ -46,16 +46,26 @@ func plainStat(fd int, path string) (inode, error) {
 
 func lstat(path string) (inode, error) { return stat(unix.AT_FDCWD, path) }
 
+func (s *share) lstat(path string) (inode, error) {
+	return call(s, func() (inode, error) { return lstat(path) })
+}
+
 // A source is one version of a file. Reading it to its end fails if it has changed meanwhile.
 type source struct {
 	inode
-	file *os.File
-	read int64
-	sum  hash.Hash // of what was read
+	share  *share
+	file   *os.File
+	buffer []byte // see ReadAt
+	read   int64
+	sum    hash.Hash // of what was read
 }
 
 // openSource opens a regular file that nobody is known to be writing.
-func openSource(path string) (*source, error) {
+func (s *share) openSource(path string) (*source, error) {
+	return call(s, func() (*source, error) { return openOn(s, path) })
+}
+
+func openOn(on *share, path string) (*source, error) {
 	// It may have become a link or a pipe since it was last looked at.
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if isGone(err) {
@@ -63,7 +73,7 @@ func openSource(path string) (*source, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &source{file: file, sum: sha256.New()}
+	s := &source{share: on, file: file, sum: sha256.New()}
 	switch s.inode, err = stat(int(file.Fd()), ""); {
 	case err != nil:
 	case s.kind != unix.S_IFREG:
@@ -77,12 +87,24 @@ func openSource(path string) (*source, error) {
 	return nil, err
 }
 
+func (s *source) close() { s.share.close(s.file) }
+
+// ReadAt reads through a buffer of its own, since a call that is left behind may fill it at any time.
+func (s *source) ReadAt(p []byte, offset int64) (int, error) {
+	if len(s.buffer) < len(p) {
+		s.buffer = make([]byte, len(p))
+	}
+	buffer := s.buffer[:len(p)]
+	n, err := call(s.share, func() (int, error) { return s.file.ReadAt(buffer, offset) })
+	return copy(p, buffer[:n]), err
+}
+
 func (s *source) Read(p []byte) (int, error) {
-	n, err := s.file.ReadAt(p, s.read)
+	n, err := s.ReadAt(p, s.read)
 	s.read += int64(n)
 	s.sum.Write(p[:n])
 	if errors.Is(err, io.EOF) {
-		now, statErr := stat(int(s.file.Fd()), "")
+		now, statErr := call(s.share, func() (inode, error) { return stat(int(s.file.Fd()), "") })
 		if now.unlinked { // another file was renamed over it, which leaves its content as it was
 			now.Changed = s.Changed
 		}
@@ -105,12 +127,12 @@ func (s *source) hash() (contentHash, error) {
 // checksumBefore returns a checksum of the last few bytes before end.
 func (s *source) checksumBefore(end int64) uint32 {
 	b := make([]byte, min(end, 256))
-	n, _ := s.file.ReadAt(b, end-int64(len(b))) // a failed read shows again when the file is copied
+	n, _ := s.ReadAt(b, end-int64(len(b))) // a failed read shows again when the file is copied
 	return crc32.ChecksumIEEE(b[:n])
 }
 
 func (s *source) isJPEG() bool {
 	var head [2]byte
-	_, err := s.file.ReadAt(head[:], 0)
+	_, err := s.ReadAt(head[:], 0)
 	return err == nil && head == [2]byte{0xff, 0xd8}
 }

@@ -108,7 +108,7 @@ func (f *folder) report() {
 		s.add(FileStatus{rel, Skipped, reason})
 	}
 	now, draining := f.clock.now(), len(f.awaited) > 0 || f.fullRounds < 3
-	var held, unfinished *file // the first, by name, of each
+	var failing, unfinished *file // the first, by name, of each
 	earlier := func(first, file *file) *file {
 		if first == nil || file.rel < first.rel {
 			return file
@@ -124,7 +124,9 @@ func (f *folder) report() {
 		case isFull(file.err) && draining: // it goes when a delivery has made room
 		case file.failures > 0 && file.err != nil && !isSettling(file.err):
 			s.add(FileStatus{file.rel, Failing, file.err.Error()})
-			held = earlier(held, file)
+			failing = earlier(failing, file)
+		case errors.Is(file.err, errHeld):
+			s.add(FileStatus{file.rel, Settling, file.err.Error()})
 		case stuck != "":
 			s.add(FileStatus{file.rel, Failing, stuck})
 		case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) > now:
@@ -136,7 +138,7 @@ func (f *folder) report() {
 			}
 		}
 	}
-	if file := cmp.Or(held, unfinished); f.problem != nil {
+	if file := cmp.Or(failing, unfinished); f.problem != nil {
 		s.Problem = f.problem.Error()
 	} else if file != nil {
 		s.Problem = fmt.Sprintf("%s: %v", file.rel, file.err)
@@ -145,7 +147,7 @@ func (f *folder) report() {
 
 	// Transfers in trouble are the queue's to report. The texts stay the same while the trouble does.
 	const advice = `"edgectl watch list" gives the cause.`
-	troubled := f.problem != nil || held != nil && (held.failures > 1 || f.troubled)
+	troubled := f.problem != nil || failing != nil && (failing.failures > 1 || f.troubled)
 	switch {
 	case !troubled:
 		f.opt.Health.Clear(f.healthKey())
@@ -178,6 +180,9 @@ func (f *folder) describe() Status {
 				s.add(FileStatus{rel, Failing, trouble(transfer)})
 			}
 		}
+	}
+	if f.share.hangs() {
+		s.Problem = errHung.Error()
 	}
 	if s.Problem == "" && s.Failing > 0 {
 		s.Problem = s.Files[0].Name + ": " + s.Files[0].Reason

@@ -77,7 +77,7 @@ func (w *Watcher) followTargets(ctx context.Context) {
 		for path, f := range w.folders {
 			if now := w.resolve(f.given); !slices.Equal(now.To, f.To) || len(now.missing) != len(f.recipients.missing) {
 				f.stop()
-				w.folders[path] = w.start(f.given)
+				w.folders[path] = w.start(f.given, f.knownRoot.Load())
 			}
 		}
 		w.mu.Unlock()

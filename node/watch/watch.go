@@ -25,6 +25,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/hold"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/target"
@@ -69,6 +70,7 @@ type Options struct {
 	Targets *target.Resolver
 	Inbox   *inbox.Inbox
 	Health  *health.Tracker
+	Holds   *hold.Set
 	Settle  time.Duration // how long a file must stay unchanged
 	Rescan  time.Duration // between looks at every file, for changes that raised no event
 	Log     *slog.Logger
@@ -79,13 +81,18 @@ type Options struct {
 
 // A Watcher is the watched folders of one node. It is safe for concurrent use.
 type Watcher struct {
-	opt  Options
-	data string // the data folder, free of links
+	opt   Options
+	data  string // the data folder, free of links
+	inbox string // likewise
 
 	forwarding atomic.Bool  // a folder in the inbox is or was watched
 	flushes    atomic.Int32 // under way
 
 	stop func() // ends followTargets
+
+	// holders is folders for Holds, which must not wait for mu. A watch stays in
+	// it while it is being restarted, and after Close.
+	holders sync.Map
 
 	mu      sync.Mutex
 	folders map[string]*folder // nil after Close
@@ -107,9 +114,9 @@ func Open(opt Options) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the watched folders: %w", err)
 	}
-	w := &Watcher{opt: opt, data: resolved(opt.DB.Dir()), folders: map[string]*folder{}}
+	w := &Watcher{opt: opt, data: resolved(opt.DB.Dir()), inbox: resolved(opt.Inbox.Dir()), folders: map[string]*folder{}}
 	for _, f := range stored {
-		w.folders[f.Path] = w.start(f)
+		w.folders[f.Path] = w.start(f, nil)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
@@ -126,9 +133,11 @@ func (w *Watcher) Close() {
 	w.stop()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var stopping sync.WaitGroup // together, since each may wait for a share
 	for _, f := range w.folders {
-		f.stop()
+		stopping.Go(f.stop)
 	}
+	stopping.Wait()
 	w.folders = nil
 }
 
@@ -137,7 +146,10 @@ func (w *Watcher) Add(f Folder) error {
 	if f.Camera == nil {
 		f.Path = filepath.Clean(f.Path)
 	}
-	if err := w.check(f); err != nil {
+	root, err := locate(f.Path, time.Now().Add(hangAfter), func() error { return w.check(f) })
+	if errors.Is(err, errHung) {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	} else if err != nil {
 		return err
 	}
 	value, err := json.Marshal(f)
@@ -152,7 +164,7 @@ func (w *Watcher) Add(f Folder) error {
 	if other := w.folders[f.Path]; other != nil && reflect.DeepEqual(f, other.given) {
 		return nil
 	}
-	if err := w.checkOverlapLocked(f); err != nil {
+	if err := w.checkOverlapLocked(f, root); err != nil {
 		return err
 	}
 	err = w.opt.DB.Update(func(tx *db.Tx) error {
@@ -160,14 +172,14 @@ func (w *Watcher) Add(f Folder) error {
 		return nil
 	})
 	if err == nil {
-		w.folders[f.Path] = w.start(f)
+		w.folders[f.Path] = w.start(f, &root)
 	}
 	return err
 }
 
-func (w *Watcher) checkOverlapLocked(f Folder) error {
+func (w *Watcher) checkOverlapLocked(f Folder, root string) error {
 	for _, other := range w.folders {
-		switch a, b := resolved(f.Path), resolved(other.Path); {
+		switch a, b := root, *cmp.Or(other.knownRoot.Load(), &other.Path); {
 		case a == b:
 			return fmt.Errorf("%w: %s is watched already; remove it first to change its settings", ErrInvalid, other.Path)
 		case (f.Delete || other.Delete) && (within(a, b) || within(b, a)):
@@ -260,12 +272,19 @@ func (w *Watcher) removeLocked(f *folder) error {
 		return nil
 	})
 	if err != nil {
-		w.folders[f.Path] = w.start(f.given)
+		w.folders[f.Path] = w.start(f.given, f.knownRoot.Load())
 		return err
 	}
-	delete(w.folders, f.Path)
-	w.opt.Health.Clear(f.healthKey())
+	w.dropLocked(f)
 	return nil
+}
+
+// dropLocked forgets a watch that has stopped.
+func (w *Watcher) dropLocked(f *folder) {
+	delete(w.folders, f.Path)
+	w.holders.Delete(f.Path)
+	w.opt.Health.Clear(f.healthKey())
+	w.opt.Holds.Release()
 }
 
 // List returns the watched folders, by path.

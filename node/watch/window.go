@@ -82,7 +82,7 @@ func (f *folder) rank(file *file, now time.Duration) int {
 		return rankStalled + 1
 	case file.unhashed && file.stamp == file.current.digest():
 		return rankChore
-	case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) <= now:
+	case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) <= now && !file.deferred:
 		return rankChore
 	case file.isTaken():
 		return rankStalled + len(f.To) - len(file.owed)

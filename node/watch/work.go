@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -68,7 +69,11 @@ func (f *folder) work(ctx context.Context) {
 		f.fullRounds++
 		f.roomAt = f.clock.now() + backoff.Delay(f.fullRounds, f.opt.Settle/50, max(f.opt.Settle, f.opt.Rescan))
 	}
+	volumes := volumes{}
 	for _, t := range batch {
+		if !t.deleted {
+			t.volume = f.volume(volumes, filepath.Dir(t.rel))
+		}
 		if isFull(t.result) && isFull(t.err) {
 			f.ready = nil // the rest are larger, and will not fit either
 		}
@@ -81,6 +86,10 @@ func (f *folder) work(ctx context.Context) {
 	}
 	if len(changed) > 0 {
 		_ = f.save(changed)
+	}
+	// What a watch with Delete is done with, it deletes itself.
+	if slices.ContainsFunc(changed, func(file *file) bool { return !file.deleted && f.isDone(file) }) {
+		f.opt.Holds.Release()
 	}
 	for _, t := range batch {
 		if f.isDone(t.file) {
@@ -117,11 +126,11 @@ func (f *folder) step(ctx context.Context, t *task) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	src, err := openSource(f.path(t.rel))
+	src, err := f.share.openSource(f.path(t.rel))
 	if err != nil {
 		return err
 	}
-	defer src.file.Close()
+	defer src.close()
 	if err := f.checkConfined(t.rel, src.file); err != nil {
 		return err
 	}
@@ -161,6 +170,11 @@ func (f *folder) conclude(t *task) {
 		return
 	case errors.Is(t.err, context.Canceled):
 		t.err = nil
+		return
+	case errors.Is(t.err, errHeld):
+		// Its receipts are stored, so that it can make way in the window.
+		t.dirty, t.deferred = t.dirty || !t.deferred, true
+		t.failures, t.due, f.sawHeld = 0, now+max(settle, f.opt.Rescan), true
 		return
 	case errors.Is(t.err, errOver):
 		t.err, t.due = errChanging, now+settle/5

@@ -65,8 +65,10 @@ type Options struct {
 
 	// Shared reports whether several peers may send, so that none may fill the disk.
 	Shared func() bool
-	// Needed reports whether a file must be kept in spite of MaxBytes.
-	Needed func(Arrival) bool
+	// Holds names all who still need a file. Only Remove deletes a file in spite of them.
+	Holds func(Arrival) []string
+	// Spared is told of each file that a hold keeps in spite of MaxBytes.
+	Spared func(Arrival)
 	Now    func() time.Time // dates arrivals, and decides nothing
 	Log    *slog.Logger
 }
@@ -103,12 +105,19 @@ type Inbox struct {
 }
 
 // Open returns the inbox in d's folder, and finishes what a crash interrupted.
+// It deletes no arrival, so Options.Holds need not be ready.
 func Open(d *db.DB, opts Options) (*Inbox, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	if opts.Holds == nil {
+		opts.Holds = func(Arrival) []string { return nil }
+	}
+	if opts.Spared == nil {
+		opts.Spared = func(Arrival) {}
 	}
 	in := &Inbox{
 		db: d, fs: d.FS(), opts: opts, run: rand.Uint32(),
@@ -129,7 +138,6 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 			return nil, fmt.Errorf("opening the inbox: %w", err)
 		}
 	}
-	in.Tidy()
 	return in, nil
 }
 

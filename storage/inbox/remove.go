@@ -21,7 +21,7 @@ const sweepPause = 2 * time.Second
 // stuckPause does the same for an inbox that needed files keep over its limit.
 const stuckPause = time.Minute
 
-// RemoveIf deletes the arrivals after since and up to until that chosen picks.
+// RemoveIf deletes the arrivals after since and up to until that chosen picks, unless they are held.
 func (in *Inbox) RemoveIf(since, until uint64, chosen func(Arrival) bool) error {
 	_, err := in.delete(func(yield func(Arrival, error) bool) {
 		for a, err := range in.indexed(since, min(until, in.Last())) {
@@ -84,7 +84,7 @@ func (in *Inbox) deleteFile(a Arrival) (seq uint64, deleted bool, err error) {
 		seq = tx.Number(paths, []byte(a.Path))
 		return nil
 	})
-	if err != nil || a.Seq != 0 && (a.Seq != seq || in.gone(a)) {
+	if err != nil || a.Seq != 0 && (a.Seq != seq || in.gone(a) || len(in.opts.Holds(a)) > 0) {
 		return 0, false, err
 	}
 	if err := in.fs.Remove(in.path(a.Path)); err != nil {
@@ -170,7 +170,8 @@ func (in *Inbox) trimLocked() (removed int, err error) {
 				return
 			}
 			files--
-			if err == nil && in.opts.Needed != nil && in.opts.Needed(a) {
+			if err == nil && len(in.opts.Holds(a)) > 0 {
+				in.opts.Spared(a)
 				spared = true
 				continue
 			}
