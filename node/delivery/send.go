@@ -88,6 +88,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 		if held, err = t.exchange(ctx, func() {}); held == nil {
 			return nil, err
 		}
+		t.Held = int64(held.GetBytes())
 	}
 	if err := t.startCoding(ctx); err != nil {
 		return nil, err
@@ -159,18 +160,9 @@ func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectati
 // sendFrame sends parcels as they fill. A cut loses a whole parcel, and a file
 // that comes later waits for it, so on a slow link frames are cut into pieces.
 func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
-	fill, piece := t.s.link.Batch(), codec.MaxFrame
-	if !t.Repeat {
-		fill = max(fill, leanParcel)
-	}
-	if f.Kind != codec.KindBytes {
-		fill = min(fill, parcelFill) // a preview may be waiting
-	}
-	if fill < parcelFill && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_RESUME_BY_BYTES) {
-		piece = fill
-	}
-	for data := range slices.Chunk(f.Data, piece) {
-		if t.sealer.filled >= fill {
+	for rest := f.Data; len(rest) > 0; {
+		size := t.parcelSize(f.Kind)
+		if t.sealer.filled >= size {
 			if err := t.poll(); err != nil {
 				return err
 			}
@@ -178,13 +170,34 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 				return err
 			}
 		}
-		if f.Kind == codec.KindLatent {
+		data := rest
+		if size < parcelFill && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_RESUME_BY_BYTES) {
+			data = rest[:min(size, len(rest))]
+		}
+		if rest = rest[len(data):]; f.Kind == codec.KindLatent {
 			data = slices.Clone(data) // a later attempt needs it as it was
 		}
 		t.sealer.addFrame(codec.Frame{Kind: f.Kind, Data: data})
 		t.given += int64(len(data))
 	}
 	return nil
+}
+
+// parcelSize returns how many bytes of frames make the next parcel leave.
+func (t *sending) parcelSize(kind codec.Kind) int {
+	size := t.s.link.Batch()
+	switch {
+	case !t.Repeat:
+		size = max(size, leanParcel)
+	case !t.s.Relayed():
+		// An earlier attempt failed, perhaps because the link was cut. A parcel arrives after
+		// all before it, so wherever the next cut comes, it loses a small share of what did arrive.
+		size = int(min(int64(size), max(t.s.sent.Load()/8, minParcel)))
+	}
+	if kind != codec.KindBytes {
+		size = min(size, parcelFill) // the receiver may be showing the picture as it comes
+	}
+	return size
 }
 
 func (t *sending) flush(ctx context.Context) error {
@@ -210,6 +223,7 @@ func (t *sending) flush(ctx context.Context) error {
 
 func (t *sending) spend(cost int) {
 	t.cost += int64(cost)
+	t.s.sent.Add(int64(cost))
 	t.Progress(cost, t.given)
 }
 

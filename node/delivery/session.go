@@ -27,6 +27,7 @@ type Session struct {
 	cancel context.CancelCauseFunc
 
 	outbox  chan *peerv1.Message // for those who must not wait for the link
+	sent    atomic.Int64         // the cost of our parcels
 	keyTold atomic.Uint64        // the last of our keys that we sent unasked
 
 	bringing chan struct{}                 // held while an attempt brings the peer a shared context

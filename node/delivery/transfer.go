@@ -89,6 +89,10 @@ type Attempt struct {
 	// Repeat says that the peer may hold some or all of the file, which is
 	// worth a round trip to find out.
 	Repeat bool
+	// Held is set by Send: how many bytes of frames the peer said that it had kept. If
+	// that rises from attempt to attempt, the file is getting there. Progress cannot
+	// show this, since a buffer on the way may take the whole file each time.
+	Held int64
 
 	// A source's files are coded in the order in which their attempts join it. One
 	// joins when After is closed, and then calls Joined. It follows from those of

@@ -31,6 +31,7 @@ const (
 	parcelFill = 48 << 10
 	// leanParcel keeps framing under 1%. Only an attempt that follows a failed one goes below it.
 	leanParcel = 16 << 10
+	minParcel  = 4 << 10
 )
 
 const (

@@ -24,13 +24,10 @@ type backlog struct {
 
 	mu      sync.Mutex
 	pending int64
-	written int64
 	// recent is the bytes written, decayed exponentially with the time constant
 	// batchTime. At a steady rate it is what leaves in batchTime.
 	recent  float64
 	updated time.Time
-	// lifetime is how many bytes the last connection carried before it was cut, or 0.
-	lifetime int64
 }
 
 func newBacklog() *backlog {
@@ -60,7 +57,6 @@ func (b *backlog) wrote(n int) {
 		b.recent, b.updated = min(b.recentLocked()+weight*float64(n), maxRecent), time.Now()
 	}
 	b.pending = max(b.pending-int64(n), 0)
-	b.written += int64(n)
 	b.drained.Raise()
 }
 
@@ -83,22 +79,11 @@ func (b *backlog) full() bool {
 func (b *backlog) batch() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := int64(b.recentLocked())
-	if b.lifetime > 0 {
-		// A cut loses the message under way, so keep that a small share of what a connection carries.
-		n = min(n, max(b.lifetime, b.written)/16)
-	}
-	return int(min(max(n, minBatch), maxBatch))
+	return min(max(int(b.recentLocked()), minBatch), maxBatch)
 }
 
-func (b *backlog) counts() (pending, written int64) {
+func (b *backlog) unwritten() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.pending, b.written
-}
-
-func (b *backlog) expectCutAfter(bytes int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.lifetime = bytes
+	return b.pending
 }

@@ -27,8 +27,7 @@ var errRestarted = errors.New("the peer has restarted")
 // clones is what a Manager knows about copies of one peer. Manager.mu guards it.
 type clones struct {
 	instances []uint64  // by their last hello, oldest first
-	probe     uint64    // the number of the latest probe
-	probed    time.Time // when it was made
+	probed    time.Time // when its connections were last probed
 	lastSeen  time.Time // when two instances were last known to be running
 	watching  bool      // watchClones runs
 
@@ -69,11 +68,10 @@ func (m *Manager) checkInstanceLocked(c *Conn) {
 	}
 	conflict := slices.ContainsFunc(r.conns, c.conflicts)
 	if conflict {
-		cl.probe++
 		cl.probed = time.Now()
 		for _, each := range r.conns {
-			each.probeDue = true
-			each.keepaliveDue.Raise()
+			each.cloneProbe = each.flight.nextProbe()
+			each.probe()
 		}
 	}
 	if (returned || conflict) && !cl.watching && m.ctx.Err() == nil {
@@ -109,10 +107,10 @@ func (m *Manager) judgeClonesLocked(id identity.ID, r *remote) bool {
 				continue
 			}
 			undecided = true
-			switch {
-			case older.echoed == cl.probe && newer.echoed == cl.probe:
+			switch answered := older.flight.isConfirmed(older.cloneProbe); {
+			case answered && newer.flight.isConfirmed(newer.cloneProbe):
 				cl.lastSeen = time.Now()
-			case older.echoed != cl.probe && !cl.found && older.listening.Load() &&
+			case !answered && !cl.found && older.listening.Load() &&
 				min(older.socket.silence(), time.Since(cl.probed)) >= probeTimeout:
 				older.socket.fail(errRestarted)
 			}

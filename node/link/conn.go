@@ -26,6 +26,7 @@ type Conn struct {
 	remote  *remote
 	socket  *socket
 	backlog *backlog
+	flight  flight
 	send    func(*peerv1.Message) error
 	receive func() (*peerv1.Message, error)
 	dialled bool // by this node
@@ -39,11 +40,11 @@ type Conn struct {
 	listening    atomic.Bool   // Receive is waiting
 	keepaliveDue wake.Signal
 	answerWanted atomic.Bool // the next keepalive asks for an answer
+	probeWanted  atomic.Bool // the next keepalive carries a probe
 
 	// Manager.mu guards these.
-	probeDue bool   // the next keepalive carries our latest probe
-	echoDue  uint64 // the peer's probe that the next keepalive echoes
-	echoed   uint64 // the last of our probes that the peer has echoed
+	cloneProbe uint64 // the echo that shows this instance of the peer to be running still
+	echoDue    uint64 // the peer's probe that the next keepalive echoes
 
 	mu       sync.Mutex
 	holds    int
@@ -55,7 +56,6 @@ func (m *Manager) newConn(t *tlsConn, send func(*peerv1.Message) error, receive 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.remoteLocked(t.socket.peer)
-	t.backlog.expectCutAfter(r.cutAfter)
 	return &Conn{
 		m: m, remote: r, socket: t.socket, backlog: t.backlog, send: send, receive: receive,
 		turn: make(chan struct{}, 1), keepaliveDue: wake.New(),
@@ -80,6 +80,37 @@ func (c *Conn) Close() { c.socket.Close() }
 // accepted, even if the connection then breaks; see Unsent. It is safe for
 // concurrent use.
 func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
+	err := c.write(ctx, m)
+	if err == nil {
+		c.awaitWindow(ctx)
+	}
+	return err
+}
+
+// awaitWindow does not hold the turn, since probes and echoes must pass meanwhile.
+func (c *Conn) awaitWindow(ctx context.Context) {
+	for {
+		echoed := c.flight.echoed.Next()
+		probeDue, full := c.flight.state()
+		if probeDue {
+			c.probe()
+		}
+		if !full {
+			return
+		}
+		select {
+		case <-echoed:
+		case <-time.After(deafAfter * c.m.opt.Config.ProgressTimeout):
+			c.socket.fail(errStalled)
+		case <-ctx.Done():
+			return
+		case <-c.socket.ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *Conn) write(ctx context.Context, m *peerv1.Message) error {
 	select {
 	case c.turn <- struct{}{}:
 	case <-ctx.Done():
@@ -100,6 +131,9 @@ func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
 	if err := c.send(m); err != nil {
 		c.backlog.add(-size)
 		return c.broken(err)
+	}
+	if m.GetKeepalive() == nil {
+		c.flight.add(size)
 	}
 	for c.backlog.full() {
 		select {
@@ -138,12 +172,12 @@ func (c *Conn) broken(err error) error {
 // Batch returns how many bytes a message should hold now: what the link carries
 // in about half a second, from 4 KiB to 160 KiB, and less after a connection that
 // was soon cut. A larger message delays the next one, and a cut loses it whole.
-func (c *Conn) Batch() int { return c.backlog.batch() }
+func (c *Conn) Batch() int { return min(c.backlog.batch(), c.flight.batch()) }
 
 // Unsent returns the part of the Cost of all accepted messages that the socket
 // has not taken. Once the connection has ended, it never will.
 func (c *Conn) Unsent() int64 {
-	pending, _ := c.backlog.counts()
+	pending := c.backlog.unwritten()
 	return pending + recordOverhead*int64(pieces(int(pending)))
 }
 
@@ -163,6 +197,13 @@ func framedSize(m *peerv1.Message) int {
 }
 
 func pieces(n int) int { return (n + maxPayload - 1) / maxPayload }
+
+// cutShort reports whether the link has failed under a connection that was still young.
+func (c *Conn) cutShort() bool {
+	cause := context.Cause(c.socket.ctx)
+	failed := errors.Is(cause, errDropped) || errors.Is(cause, errStalled) || errors.Is(cause, errReplaced)
+	return failed && c.socket.age()-c.socket.silence() < shortLived
+}
 
 // Hold says that work depends on the connection, until release is called. A
 // held connection is never idle, and must keep showing progress.

@@ -6,6 +6,9 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
+// deafAfter is how many times progress_timeout a peer may send keepalives and read nothing.
+const deafAfter = 10
+
 // watch closes the connection when it is dead or idle, and asks for signs of
 // life often enough to tell.
 func (c *Conn) watch() {
@@ -37,7 +40,7 @@ func (c *Conn) watch() {
 
 		switch {
 		case silent > deadAfter && c.listening.Load(),
-			sending > 0 && now-sending > 10*stall: // the peer sends keepalives, but does not read
+			sending > 0 && now-sending > deafAfter*stall:
 			s.fail(errStalled)
 		case !held && unchanged > cfg.IdleTimeout && c.closesWhenIdle():
 			s.fail(errIdle)
@@ -66,7 +69,7 @@ func (c *Conn) sendKeepalives() {
 	for {
 		select {
 		case <-c.keepaliveDue:
-			if c.Send(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: c.nextKeepalive()}}) != nil {
+			if c.write(c.socket.ctx, &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: c.nextKeepalive()}}) != nil {
 				return
 			}
 		case <-c.socket.ctx.Done():
@@ -75,21 +78,28 @@ func (c *Conn) sendKeepalives() {
 	}
 }
 
+// probe has the peer confirm all that has been sent so far.
+func (c *Conn) probe() {
+	c.probeWanted.Store(true)
+	c.keepaliveDue.Raise()
+}
+
 func (c *Conn) nextKeepalive() *peerv1.Keepalive {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	k := &peerv1.Keepalive{Answer: c.answerWanted.Swap(false), Echo: c.echoDue, Cloned: c.remote.clones.found}
-	if c.probeDue {
-		k.Probe = c.remote.clones.probe
+	if c.probeWanted.Swap(false) {
+		k.Probe = c.flight.newProbe()
 	}
-	c.probeDue, c.echoDue = false, 0
+	c.echoDue = 0
 	return k
 }
 
 func (c *Conn) takeKeepalive(k *peerv1.Keepalive) {
+	c.flight.confirm(k.GetEcho())
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	c.echoed, c.echoDue = max(c.echoed, k.GetEcho()), max(c.echoDue, k.GetProbe())
+	c.echoDue = max(c.echoDue, k.GetProbe())
 	if !c.socket.closed() { // or a peer that was just removed could leave a report behind
 		c.m.setReportedLocked(c.Peer(), c.remote, k.GetCloned())
 	}

@@ -6,7 +6,6 @@ package link
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"net"
@@ -91,7 +90,7 @@ type remote struct {
 	sockets  []*socket // every proved connection, oldest first
 	conns    []*Conn   // those that carry an exchange, oldest first
 	err      error     // why the last dial failed
-	cutAfter int64     // the bytes that we sent on the last connection, if it was soon cut
+	cutShort bool      // the last connection was, so the next is expected to be
 	clones   clones
 
 	wanted  bool // someone waits for a connection
@@ -239,7 +238,11 @@ func (m *Manager) serve(c *Conn) {
 		// The peer would not have dialled again if that connection worked, as after a new NAT address.
 		if !c.dialled && !old.dialled && !c.conflicts(old) {
 			old.socket.fail(errReplaced)
+			r.cutShort = old.cutShort()
 		}
+	}
+	if r.cutShort {
+		c.flight.expectCut()
 	}
 	r.conns = append(r.conns, c)
 	r.wanted, r.err = false, nil
@@ -259,9 +262,7 @@ func (m *Manager) serve(c *Conn) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.conns = slices.DeleteFunc(r.conns, func(other *Conn) bool { return other == c })
-	if _, r.cutAfter = c.backlog.counts(); c.socket.age() > shortLived || !errors.Is(cause, errDropped) {
-		r.cutAfter = 0
-	}
+	r.cutShort = c.cutShort()
 	r.sockets = slices.DeleteFunc(r.sockets, (*socket).closed)
 	if r.wanted || r.staysLocked() {
 		m.startDialingLocked(id, r)

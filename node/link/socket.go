@@ -153,7 +153,11 @@ func (s *socket) awaitWritable() {
 }
 
 func (s *socket) Close() error {
-	s.fail(errClosed)
+	if s.ioFailed.Load() { // gRPC closes a broken connection before it tells anyone
+		s.fail(errDropped)
+	} else {
+		s.fail(errClosed)
+	}
 	return nil
 }
 

@@ -96,7 +96,8 @@ func (s *sender) judgeAttempt(t *task) {
 		}
 	default:
 		s.q.opt.Log.Debug("an attempt failed", "peer", t.job.Status().PeerName, "name", string(t.row.Name), "err", t.err)
-		further := t.furthest > slot.furthest
+		further := t.furthest > slot.furthest || t.attempt.Held > slot.held
+		slot.held = max(slot.held, t.attempt.Held)
 		if slot.furthest, slot.parked = t.furthest, false; further {
 			slot.failures = 0 // a link that keeps breaking still gets there
 		}

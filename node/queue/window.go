@@ -33,6 +33,7 @@ type slot struct {
 
 	repeat   bool               // the peer may hold some of it
 	furthest int64              // the most bytes of frames that an attempt has reached
+	held     int64              // the most bytes that the peer has said it holds
 	outgoing *delivery.Outgoing // kept from a failed attempt
 	awaits   string             // the ID of a member, if it is a manifest that waits for one
 
