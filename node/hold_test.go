@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -173,6 +174,27 @@ func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
 		}
 		if s := a.Watcher().List()[0]; s.Failing != most || slices.ContainsFunc(s.Files, func(f watch.FileStatus) bool { return f.State != watch.Failing }) {
 			t.Errorf("the watch says %+v", s)
+		}
+	})
+}
+
+func TestWaitBeforeDeletionAddsUpOverShortWakes(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		dir := t.TempDir()
+		a, b := w.gateway("a", watching()), w.gateway("b")
+		pair(a, b)
+		must(t, os.WriteFile(filepath.Join(dir, "p.pgm"), picture(1, 16, 16), 0o600))
+		must(t, a.Watcher().Add(watch.Folder{Path: dir, Targets: []string{"b"}, Delete: true}))
+		for wake := 0; countFiles(t, dir) > 0; wake++ {
+			if wake == 20 {
+				t.Fatal("a file that is to wait 2 min is still there after 20 wakes of 8 s")
+			}
+			time.Sleep(8 * time.Second)
+			_, err := a.Flush(t.Context())
+			must(t, err)
+			synctest.Wait()
+			a.copyFolder()() // the power goes, so nothing that Close stores counts
+			a.start()
 		}
 	})
 }

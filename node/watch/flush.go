@@ -21,7 +21,17 @@ func (w *Watcher) Flush(ctx context.Context) (done func()) {
 			}
 		}
 	})
-	return func() { w.flushes.Add(-1) }
+	return func() {
+		w.flushes.Add(-1)
+		// The power may go next, and the time that files have waited must count at the next wake.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
+		defer cancel()
+		w.ask(ctx, func(f *folder) {
+			if f.waitsLong {
+				_ = f.save(nil)
+			}
+		})
+	}
 }
 
 // Unsettled names, for each folder, one of the files that are about to be queued or deleted.

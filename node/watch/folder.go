@@ -66,6 +66,7 @@ type folder struct {
 	sawHeld    bool          // a file was held, so releases matter
 	fullRounds int           // batches that met a full disk since room was last freed
 
+	waitsLong      bool // a file has a wait that goes on after a restart
 	planAt, scanAt time.Duration
 	restUntil      time.Duration // scans that are not regular wait until then
 }
@@ -228,14 +229,14 @@ func (f *folder) plan() {
 	now, next := f.clock.now(), never
 	var due, full []ranked
 	var unqueued backlog
-	waitsLong := false
+	f.waitsLong = false
 	for _, file := range f.files {
 		rank, at := f.rank(file, now), file.due
 		if len(file.jobs) == 0 {
 			unqueued.add(rank)
 		}
 		signed := file.isTaken() && len(file.owed) == 0
-		waitsLong = waitsLong || signed || file.deferred && isSettling(file.err)
+		f.waitsLong = f.waitsLong || signed || file.deferred && isSettling(file.err)
 		switch {
 		case signed:
 			at = max(at, f.deleteAt(file))
@@ -263,7 +264,7 @@ func (f *folder) plan() {
 	if f.backlog.ready > 0 && unqueued.ready == 0 || f.backlog.all > 0 && unqueued.all == 0 {
 		f.scanSoon()
 	}
-	if waitsLong {
+	if f.waitsLong {
 		if now >= f.clock.saveDue(f.opt.Settle) {
 			_ = f.save(nil)
 		}
