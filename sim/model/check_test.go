@@ -1,50 +1,83 @@
 package model
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"time"
 
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+var (
+	arrivedByRelay = newEffect("files arrived between two nodes that cannot dial each other", fleet)
+	arrivedAtEach  = newEffect("files arrived for @GROUP", groups)
+	arrivedAtAny   = newEffect("files arrived for any@GROUP", groups)
+	arrivedLossy   = newEffect("files arrived at a lossy fidelity", lossy)
+	arrivedAsleep  = newEffect("files arrived from a camera that sleeps", sleeper)
 )
 
 // finish ends all mishaps, lets the nodes settle, and compares their files with the model.
 func (w *world) finish() {
+	w.reseed(2 + episodeLength)
 	w.tell("all is well from here on")
-	for _, m := range w.machines {
-		m.makeRoom()
-		m.halt()
-		for m.down() {
-			m.tryStart()
-		}
+	w.calm()
+	if w.has[fleet] {
+		w.mendRoster()
 	}
+	for _, m := range w.machines {
+		m.halt()
+		m.bootSafely()
+	}
+	w.settle()
 	// A sender learns what a peer has lost when they next talk.
 	for _, m := range w.machines {
-		m.add(m.newFile(w.others(m)))
+		if f := m.newFile(byName(w.others(m)...)); !m.submit(f) {
+			w.Fatalf("%s refuses %v", m.name, f.transfers)
+		}
 	}
 	w.settle()
 	for _, m := range w.machines {
 		m.cutPower()
 	}
 	for _, m := range w.machines {
-		m.tryStart()
+		m.bootSafely()
 	}
 	w.settle()
+	w.checkFiles()
 	for _, m := range w.machines {
-		m.checkInbox()
+		m.checkArrivals()
+		m.checkPreviews()
+		m.checkConsumers()
 		for _, other := range w.others(m) {
-			m.checkPeer(other)
+			if p := m.peer(other.id); p == nil || p.State == admin.Evicted || p.Points > 0 {
+				w.Errorf("%s knows its honest peer %s as %v", m.name, other.name, p)
+			}
+		}
+		if slices.ContainsFunc(m.folders, func(f *folder) bool { return f.managed }) {
+			w.done.saw(settingsApplied)
 		}
 	}
 }
 
-// settle waits until no node has had anything to do for a while.
+// settle waits until no node has had anything to do for a while. A camera that sleeps goes on sleeping.
 func (w *world) settle() {
 	for start, quiet := time.Now(), 0; quiet < 3; quiet++ {
-		time.Sleep(4 * time.Second)
+		if camera := w.camera(); camera.sleeps() {
+			camera.cutPower()
+			time.Sleep(4 * time.Second)
+			camera.bootSafely()
+			woke := time.Now()
+			if camera.flush(wakeLength); !w.has[briefWakes] {
+				time.Sleep(wakeLength - time.Since(woke))
+			}
+		} else {
+			time.Sleep(4*time.Second + time.Since(start)/20)
+		}
+		w.checkStep()
+		w.camera().renewAllowance()
 		for _, m := range w.machines {
 			if work := m.unfinished(); work != "" && time.Since(start) > 20*time.Minute {
 				w.Fatalf("%s is stuck: %s", m.name, work)
@@ -56,73 +89,103 @@ func (w *world) settle() {
 }
 
 // unfinished describes something that the node has yet to do, if there is any.
-func (m *machine) unfinished() string {
-	lost, err := m.node.Queue().Lost()
-	m.must(err)
-	for _, s := range m.node.Queue().List() {
-		if !slices.ContainsFunc(lost, func(l queue.Status) bool { return l.ID == s.ID }) {
-			return fmt.Sprintf("%s for %s is %v: %s", s.Name, s.PeerName, s.State, s.Err)
+func (m *machine) unfinished() (work string) {
+	if m.has[fleet] && !m.hasRoster() {
+		work = fmt.Sprint("it lacks the latest roster: ", m.fleetStatus())
+	}
+	for _, s := range m.queue() {
+		if s.Status != admin.Failed {
+			work = cmp.Or(work, fmt.Sprintf("%s for %s is %s: %s", s.Name, s.Peer, s.Status, s.Error))
 		}
 	}
-	for _, s := range m.node.Watcher().List() {
-		if left, _ := os.ReadDir(s.Path); s.Waiting > 0 || s.Delete && len(left) > 0 {
-			return fmt.Sprintf("%+v holds %v", s, left)
-		}
-	}
-	return ""
+	return cmp.Or(work, m.fetchAll(), m.unfinishedWatch())
 }
 
-func (t *transfer) is(s queue.Status) bool {
-	return s.Peer == t.to.id && s.SHA256 == sha256.Sum256(t.data)
-}
-
-// hasSource reports whether the file still lies in its watched folder.
-func (f *file) hasSource() bool {
-	if f.folder == nil {
-		return false
+// checkFiles requires that each file has arrived once, or that a mishap accounts for it.
+func (w *world) checkFiles() {
+	copies, failed := map[*transfer]int{}, map[*machine][]*adminv1.Transfer{}
+	for _, m := range w.machines {
+		maps.Copy(copies, m.copies())
+		failed[m] = m.queue() // nothing else is left in it
 	}
-	data, _ := os.ReadFile(filepath.Join(f.folder.Path, f.name))
-	return string(data) == string(f.data)
-}
-
-func (m *machine) checkInbox() {
-	for t, n := range m.copies() {
-		lost, err := t.from.node.Queue().Lost()
-		m.must(err)
-		if slices.ContainsFunc(lost, t.is) && !t.destroyed && !t.spoiled && !t.senderForgot && !t.cancelled && t.receiptsLost == 0 {
-			m.Errorf("%v is named as lost, though no mishap took it", t)
+	w.promiseForwarding(copies)
+	for _, t := range w.transfers {
+		i := slices.IndexFunc(failed[t.from], t.is)
+		if i >= 0 && !t.mayFail() {
+			w.Errorf("%v is named as failed, though no mishap took it: %s", t, failed[t.from][i].Error)
 		}
-		switch {
-		case n == 1:
-			m.done.add("files: arrived once")
-		case n > 1+t.spareCopies():
-			m.Errorf("%v arrived %d times", t, n)
-		case n > 1:
-			m.done.add("files: arrived again, after the receiver lost its records")
-		case !t.promised:
-			m.done.add("files: refused, cancelled, overwritten, or queued after the copy that was put back")
-		case !t.destroyed:
-			m.Errorf("%v is lost", t)
-		case t.senderForgot:
-			m.done.add("files: destroyed, and the sender lost its records too")
-		case t.unnoticed:
-			m.done.add("files: destroyed by a copy that is newer than a restored backup")
-		case t.hasSource():
-			m.Errorf("%v is not sent again", t)
-		case !slices.ContainsFunc(lost, t.is):
-			m.Errorf("%v is lost, and its sender does not say so", t)
-		default:
-			m.done.add("files: destroyed, and named as lost")
+		outcome, allowed := t.outcome(copies[t], i >= 0)
+		if copies[t] == 0 && !t.isOwed() {
+			if !t.promised || slices.ContainsFunc(t.transfers, func(other *transfer) bool {
+				_, allowed := other.outcome(copies[other], slices.ContainsFunc(failed[t.from], other.is))
+				return allowed && (other.promised || copies[other] > 0 || other.atPredecessor || other.everDestroyed)
+			}) {
+				continue // it is for a group, and another member accounts for it
+			}
+		}
+		if w.done.add("files: " + outcome); !allowed {
+			w.Errorf("%v %s", t, outcome)
+		}
+		if copies[t] > 0 {
+			w.noteEffects(t)
 		}
 	}
-	var listed []string
-	for a, err := range m.node.Inbox().Arrivals(0) {
-		m.must(err)
-		listed = append(listed, m.path("data", "inbox", a.Path))
+}
+
+// mayFail reports whether the sender may list the file as failed.
+func (t *transfer) mayFail() bool {
+	return t.everDestroyed || t.spoiled || t.senderForgot || t.everCancelled || t.receiptsLost > 0 || t.lacksMember()
+}
+
+// outcome says what has become of a file, and whether the model allows that.
+func (t *transfer) outcome(copies int, named bool) (outcome string, allowed bool) {
+	switch {
+	case copies > 0 && t.preview && !t.fetched:
+		return "arrived, though nobody asked for its original", false
+	case copies == 1:
+		return "arrived once", true
+	case copies > 1+t.spareCopies():
+		return fmt.Sprintf("arrived %d times", copies), false
+	case copies > 1 && t.proofsLost > 0:
+		return "arrived again, after the receiver lost its records", true
+	case copies > 1:
+		return "arrived again, for a new batch, at a better fidelity or from a hub that got it again", true
+	case t.atPredecessor:
+		return "arrived at a hub that was later replaced", true
+	case !t.promised:
+		return "refused, cancelled, overwritten, or queued after the copy that was put back", true
+	case t.lacksMember() && named:
+		return "a manifest, named as failed since a file of its batch was lost or cancelled", true
+	case !t.destroyed:
+		return "is lost", false
+	case t.senderForgot:
+		return "destroyed, and the sender lost its records too", true
+	case t.unnoticed:
+		return "destroyed by going back, and the receiver then changed again", true
+	case t.hasSource():
+		return "is not sent again", false
+	case !named:
+		return "is lost, and its sender does not say so", false
 	}
-	for _, path := range m.list("data", "inbox") {
-		if !slices.Contains(listed, path) {
-			m.Errorf("%s is not among the arrivals", path)
+	return "destroyed, and named as lost", true
+}
+
+// noteEffects counts the features that a file has arrived by.
+func (w *world) noteEffects(t *transfer) {
+	for e, seen := range map[*effect]bool{
+		arrivedByRelay:   !t.from.reachable && !t.to.reachable && len(w.drives) == 0,
+		arrivedAtEach:    t.names[0] == eachHub,
+		arrivedAtAny:     t.names[0] == anyHub,
+		arrivedLossy:     t.cameLossy,
+		arrivedAsleep:    t.from.sleeps(),
+		arrivedAtHeir:    t.forPredecessor,
+		originalFetched:  t.preview && len(w.drives) == 0,
+		largeFileArrived: t.large,
+		snapshotArrived:  t.snapshot,
+		forwarded:        t.previous != nil,
+	} {
+		if seen {
+			w.done.saw(e)
 		}
 	}
 }

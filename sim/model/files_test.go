@@ -2,63 +2,157 @@ package model
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"image"
 	"image/jpeg"
 	"image/png"
 	"math/rand/v2"
+	"slices"
+)
+
+const (
+	pictureWidth, pictureHeight = 96, 48
+	maxError                    = 4 // the default of the lossy fidelities
 )
 
 // A file has a content that no other has.
 type file struct {
 	number    int
-	name      string
+	name      string // it begins with the number, unless it is "latest"
 	data      []byte
+	sha256    string
+	pixels    []byte // of a picture that can lose something
 	from      *machine
-	folder    *folder // nil if it was given to send
 	transfers []*transfer
+	target
+	options
+
+	folder   *folder // nil unless it lay in a watched one
+	batch    *batch  // that it is a member or the manifest of
+	snapshot bool    // it came from a camera's URL
+	large    bool    // no single wake can carry it
+
+	sourceGone bool // it was overwritten, or its deletion has been checked
+}
+
+// options are how a file is to be sent.
+type options struct {
+	fidelity, priority string
+	preview            bool
+}
+
+func (w *world) chooseOptions() (o options) {
+	if o.priority = pick(w, "", "", "", "urgent", "low"); w.has[lossy] && w.chance(0.4) {
+		o.fidelity = pick(w, "bounded", "bounded", "text", "latent")
+	}
+	o.preview = w.has[previews] && w.chance(0.4)
+	return o
+}
+
+// A target is where files are sent.
+type target struct {
+	names    []string
+	machines []*machine // that it may stand for
+}
+
+const eachHub, anyHub = "@hubs", "any@hubs"
+
+func (t target) isGroup() bool { return t.names[0] == eachHub || t.names[0] == anyHub }
+
+func byName(machines ...*machine) (t target) {
+	for _, m := range machines {
+		t.names = append(t.names, m.name)
+	}
+	t.machines = machines
+	return t
+}
+
+// chooseTarget picks one other machine, or all, or the group of hubs.
+func (m *machine) chooseTarget() target {
+	if m.has[groups] && m == m.camera() && m.chance(0.7) {
+		return target{[]string{pick(m.world, eachHub, anyHub)}, m.hubs()}
+	}
+	others := m.others(m)
+	return byName(others[:pick(m.world, 1, 1, len(others))]...)
 }
 
 // newFile makes the next of a camera's pictures of one scene, or noise.
-func (m *machine) newFile(to []*machine) *file {
-	f := &file{number: len(m.files), from: m}
-	extension := pick(m.world, "jpg", "jpg", "jpg", "png", "pgm", "bin", "bin")
-	if f.name = fmt.Sprintf("%d.%s", f.number, extension); m.chance(0.2) {
-		f.name = "latest." + extension
-	}
+func (m *machine) newFile(to target) *file {
+	return m.newFileOf(pick(m.world, "jpg", "jpg", "jpg", "png", "pgm", "bin", "bin"), to)
+}
+
+func (m *machine) newFileOf(extension string, to target) *file {
 	var b bytes.Buffer
-	switch picture := m.picture(f.number); extension {
+	picture := m.picture(len(m.files))
+	switch extension {
 	case "jpg":
 		m.must(jpeg.Encode(&b, picture, nil))
 	case "png":
 		m.must((&png.Encoder{CompressionLevel: png.NoCompression}).Encode(&b, picture))
 	case "pgm":
-		fmt.Fprintf(&b, "P5 %d %d 255\n%s", picture.Rect.Dx(), picture.Rect.Dy(), picture.Pix)
+		fmt.Fprintf(&b, "P5 %d %d 255\n%s", pictureWidth, pictureHeight, picture.Pix)
 	default:
 		// The longest are resumed from a partial file.
-		for range 2 + m.rng.IntN(pick(m.world, 100, 100, 1000, 40_000)) {
-			b.Write(binary.BigEndian.AppendUint64(nil, m.rng.Uint64()))
-		}
+		b.Write(m.noise(16 + m.rng.IntN(pick(m.world, 800, 800, 800, 8000, 8000, 240_000))))
 	}
-	f.data = b.Bytes()
-	m.files[string(f.data)] = f
-	for _, receiver := range to {
-		f.transfers = append(f.transfers, &transfer{file: f, to: receiver})
+	f := m.addFile(extension, b.Bytes(), to)
+	if extension == "png" || extension == "pgm" {
+		f.pixels = picture.Pix
 	}
-	m.transfers = append(m.transfers, f.transfers...)
 	return f
+}
+
+func (m *machine) addFile(extension string, data []byte, to target) *file {
+	sum := sha256.Sum256(data)
+	f := &file{number: len(m.files), data: data, sha256: hex.EncodeToString(sum[:]), from: m, target: to}
+	f.name = fmt.Sprintf("%d.%s", f.number, extension)
+	m.files, m.contents[string(data)] = append(m.files, f), f
+	for _, receiver := range to.machines {
+		t := &transfer{file: f, to: receiver}
+		f.transfers = append(f.transfers, t)
+		m.transfers = append(m.transfers, t)
+		m.expectForwarding(t)
+	}
+	return f
+}
+
+func (w *world) noise(size int) (data []byte) {
+	for len(data) < size {
+		data = binary.BigEndian.AppendUint64(data, w.rng.Uint64())
+	}
+	return data
 }
 
 // picture draws the machine's scene with some grain, and a number in its top row of blocks.
 func (m *machine) picture(number int) *image.Gray {
-	picture, scene := image.NewGray(image.Rect(0, 0, 96, 48)), rand.NewPCG(uint64(m.name[0]), 0)
+	picture, scene := image.NewGray(image.Rect(0, 0, pictureWidth, pictureHeight)), rand.NewPCG(uint64(m.name[0]), 0)
 	for i := range picture.Pix {
-		x, y := i%96, i/96
+		x, y := i%pictureWidth, i/pictureWidth
 		picture.Pix[i] = uint8(x + y + int(scene.Uint64()%32) + m.rng.IntN(3))
 		if y < 8 {
 			picture.Pix[i] = uint8(number >> (x / 8) & 1 * 200)
 		}
 	}
 	return picture
+}
+
+// mayBeCopiedAs reports whether data is a lossy copy that the file's fidelity allows.
+func (f *file) mayBeCopiedAs(data []byte) bool {
+	bound := maxError
+	switch {
+	case f.fidelity == "latent":
+		bound = 255
+	case (f.fidelity == "" || f.fidelity == "exact") && (f.folder == nil || !f.folder.everLossy):
+		return false
+	}
+	pixels := data[max(0, len(data)-len(f.pixels)):] // as in a PGM
+	if decoded, err := png.Decode(bytes.NewReader(data)); err == nil {
+		if gray, ok := decoded.(*image.Gray); ok {
+			pixels = gray.Pix
+		}
+	}
+	return f.pixels != nil && slices.EqualFunc(pixels, f.pixels, func(a, b byte) bool { return int(max(a, b)-min(a, b)) <= bound })
 }

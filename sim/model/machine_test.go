@@ -1,68 +1,61 @@
 package model
 
 import (
-	"context"
-	"errors"
 	"io/fs"
-	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
-	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/watch"
 )
+
+var powerCuts = newEffect("power cuts", "cut the power now")
 
 // A machine is a disk, a clock, and a node that is started again after each death.
 type machine struct {
 	*world
 	name, home string
-	id         identity.ID
+	id         string
 	disk       *faults.Disk
 	clock      atomic.Int64 // how far it is off
 	node       *node.Node   // nil while it is halted
+	api        *api
+	ready      bool // it has been set up
+	off        bool // it stays halted for some operations
+
+	reachable  bool // it has an address
+	firewalled atomic.Bool
 
 	dead       atomic.Bool
 	reconnect  atomic.Pointer[func()] // ends the silence of a dead one
 	powerOff   bool                   // the next death is a power cut, and not a kill
 	lowSpace   bool                   // it starts with less than min_free
 	full       bool
-	cutShort   bool // a change may have failed since the last power cut
+	capacity   atomic.Int64 // of its card, or 0 for no limit
+	cutShort   bool         // a change may have failed since the last power cut
 	beforeSync atomic.Pointer[func(folder string)]
 	faulted    bool // its disk has refused a change since the node started, or may have
 
-	folders []*folder
+	membership
+	bill      bill
+	folders   []*folder
+	batches   []*batch
+	consumers []*consumer
+	reader    reader
+	deletions deletions
 	saved
 	copy *snapshot
-}
-
-// saved is what goes back with a machine's data folder.
-type saved struct {
-	backup  []byte
-	key     uint64 // the lowest number that its sealing key may have
-	damaged bool   // its database may have needed a repair
-	promises
-	doubted bool // it may have lost peers, or evicted them for safety
-}
-
-// A folder is where a camera writes.
-type folder struct {
-	watch.Folder
-	to      []*machine
-	watched bool // the node has said so, and must remember it
 }
 
 func newMachine(w *world, name string) *machine {
 	m := &machine{world: w, name: name, home: filepath.Join(w.dir, name)}
 	w.must(os.MkdirAll(m.path("spare"), 0o700))
+	w.must(os.MkdirAll(m.path("cards"), 0o700))
 	m.disk = faults.NewDisk(m.path("spare"), w.rng.Uint64())
 	m.disk.Skip = func(site string) bool {
 		w.done.add("sync at " + site)
@@ -75,7 +68,21 @@ func (m *machine) path(names ...string) string {
 	return filepath.Join(m.home, filepath.Join(names...))
 }
 
+// list returns the files under a folder of the machine.
+func (m *machine) list(names ...string) (paths []string) {
+	_ = filepath.WalkDir(m.path(names...), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			paths = append(paths, path)
+		}
+		return nil // the node may remove a folder meanwhile
+	})
+	return paths
+}
+
 func (m *machine) down() bool { return m.node == nil || m.dead.Load() }
+
+// troubled reports whether the node has a reason to fail at what it is asked.
+func (m *machine) troubled() bool { return m.down() || m.faulted || m.lowSpace }
 
 // die is the moment of a power cut or a kill. Nobody hears from the node after it.
 func (m *machine) die() {
@@ -92,23 +99,30 @@ func (m *machine) doom(within int, powerOff bool) {
 	m.disk.DieAt(1+m.rng.IntN(within), m.die)
 }
 
-// halt stops the node, and leaves the disk as its death did, if it had one.
-func (m *machine) halt() {
+func (m *machine) stopNode() {
 	if m.node != nil {
 		m.net.Cut(m.name)
+		m.api.close()
 		_ = m.node.Close() // a failing disk fails this too
 		m.node = nil
 	}
+}
+
+// halt stops the node, and leaves the disk as its death did, if it had one.
+func (m *machine) halt() {
+	m.stopNode()
 	m.disk.Revive()
+	m.noteDeletions()
 	if m.cutShort = m.cutShort || m.faulted || m.dead.Load(); !m.dead.Swap(false) {
 		return
 	}
 	(*m.reconnect.Load())()
 	if m.powerOff {
 		m.tell("%s has lost power", m.name)
-		m.done.add("power cuts")
+		m.done.saw(powerCuts)
 		m.must(m.disk.PowerCut())
 		m.cutShort = false
+		m.noteUndoneDeletions()
 		m.checkReceipts()
 	}
 }
@@ -121,9 +135,18 @@ func (m *machine) cutPower() {
 	m.halt()
 }
 
+// stop halts the machine, by a power cut or in good order.
+func (m *machine) stop() {
+	if m.chance(0.6) {
+		m.cutPower()
+	} else {
+		m.halt()
+	}
+}
+
 // boot gets the node running, through further deaths on the way.
 func (m *machine) boot() {
-	for risk := 0.25; m.down(); risk = 0.4 {
+	for risk := 0.2; m.down(); risk = 0.4 {
 		killed := m.dead.Load() && !m.powerOff
 		m.halt()
 		if m.chance(risk) {
@@ -134,6 +157,17 @@ func (m *machine) boot() {
 			time.Sleep(pick(m.world, 0, time.Second, 6*time.Second))
 			m.cutPower()
 		}
+	}
+}
+
+// bootSafely gets the node running with no death or failed write ahead of it.
+func (m *machine) bootSafely() {
+	if synctest.Wait(); !m.down() {
+		m.disk.Revive()
+	}
+	for m.down() {
+		m.halt()
+		m.tryStart()
 	}
 }
 
@@ -154,85 +188,51 @@ func (m *machine) tryStart() {
 	}
 }
 
-func (m *machine) start() error {
-	cfg := config.Default()
-	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
-	listener, err := m.net.Listen(m.name)
-	m.must(err)
-	inner := m.disk.FS()
-	disk := &durable.FS{Intercept: func(c *durable.Change, apply func() error) error {
-		if before := m.beforeSync.Load(); before != nil && c.Op == durable.SyncDir {
-			(*before)(c.Path)
-		}
-		return inner.Intercept(c, apply)
-	}}
-	if m.lowSpace {
-		disk.MinFree = 1 << 60
+func (m *machine) start() (err error) {
+	options := node.Options{
+		Dir: m.path("data"), Config: m.config(), FS: m.fileSystem(), Dial: m.dial, RescanOnly: true, Log: m.logger(m.name),
+		Now: func() time.Time { return time.Now().Add(time.Duration(m.clock.Load())) },
+	}
+	if m.reachable {
+		options.Listener, err = m.net.Listen(m.name)
+		m.must(err)
 	}
 	m.faulted = m.full
-	m.node, err = node.New(node.Options{
-		Dir: m.path("data"), Config: cfg, FS: disk, Listener: listener, RescanOnly: true,
-		Now: func() time.Time { return time.Now().Add(time.Duration(m.clock.Load())) },
-		Log: slog.New(slog.NewTextHandler(&m.story, &slog.HandlerOptions{Level: slog.LevelDebug})).With("node", m.name),
-		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			host, _, _ := net.SplitHostPort(address)
-			return m.net.Dial(ctx, m.name, host)
-		},
-	})
+	if m.node, err = node.New(options); err == nil {
+		m.api = m.serveAPI()
+	}
 	return err
 }
 
-// checkStart requires that a node remembers what it has agreed to. Where the
-// model lets it forget, the operator puts that right.
-func (m *machine) checkStart() {
-	n := m.node
-	if m.id.IsZero() {
-		m.id = n.ID()
+func (m *machine) config() config.Config {
+	cfg := config.Default()
+	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
+	cfg.Keepalive, cfg.Managed = 20*time.Second, []string{m.path("cards")}
+	if m.has[retention] {
+		cfg.InboxRetention = 30_000
 	}
-	if n.ID() != m.id {
-		m.Fatalf("%s has a new ID", m.name)
+	if m.isMetered() {
+		cfg.Allowance = allowance
 	}
-	if report := n.DB().Repaired(); report != "" && !m.damaged {
-		m.Fatalf("%s has repaired a database that nobody damaged: %s", m.name, report)
-	}
-	if n.KeyCounter() < m.key {
-		m.Fatalf("%s has gone back from sealing key %d to %d", m.name, m.key, n.KeyCounter())
-	}
-	if m.checkPromises(); m.backup == nil {
-		return // it is not set up yet
-	}
-	var err error
-	for _, other := range m.others(m) {
-		if p, unknown := n.Peers().Get(other.id); !m.doubted {
-			m.checkPeer(other)
-		} else if unknown != nil {
-			err = errors.Join(err, m.know(other))
-		} else if p.Evicted {
-			err = errors.Join(err, n.Peers().Reinstate(other.id))
-		}
-	}
-	for _, f := range m.folders {
-		listed := slices.ContainsFunc(n.Watcher().List(), func(s watch.Status) bool { return s.Path == f.Path })
-		if !listed && f.watched {
-			m.Fatalf("%s has forgotten its watch on %s", m.name, f.Path)
-		} else if !listed {
-			err = errors.Join(err, n.Watcher().Add(f.Folder))
-		}
-		f.watched = err == nil
-	}
-	if err == nil {
-		m.doubted = false
-	}
+	return cfg
 }
 
-func (m *machine) checkPeer(other *machine) {
-	if p, err := m.node.Peers().Get(other.id); err != nil || p.Evicted || p.Points > 0 {
-		m.Fatalf("%s knows its honest peer %s as %+v", m.name, other.name, p)
+// fileSystem lets the model see each change on its way to the disk.
+func (m *machine) fileSystem() *durable.FS {
+	disk := m.disk.FS()
+	files := &durable.FS{Free: m.free, Intercept: func(c *durable.Change, apply func() error) error {
+		if before := m.beforeSync.Load(); before != nil && c.Op == durable.SyncDir {
+			(*before)(c.Path)
+		}
+		if err := m.checkRoom(c); err != nil {
+			return err
+		}
+		return disk.Intercept(c, m.recordingDeletion(c, apply))
+	}}
+	if files.MinFree = config.Default().MinFree; m.lowSpace {
+		files.MinFree = 1 << 60
 	}
-}
-
-func (m *machine) know(other *machine) error {
-	return m.node.Peers().Add(peers.Peer{Name: other.name, ID: other.id, Address: other.name + ":7447"})
+	return files
 }
 
 // firstStart cuts the power while the node makes its data folder, and then wipes that.
@@ -240,31 +240,62 @@ func (m *machine) firstStart() {
 	m.doom(12, true)
 	m.tryStart()
 	m.boot()
+	m.wipe()
+}
+
+func (m *machine) wipe() {
 	m.halt()
 	m.disk.SyncAll()
 	m.must(os.RemoveAll(m.path("data")))
-	m.id = identity.ID{}
+	m.id, m.ready, m.saved, m.copy = "", false, saved{}, nil
 }
 
-// setUp pairs the machine with all others, and takes a first backup.
+// setUp follows the enrolment, or pairs the machine with all others. It then takes a first backup.
 func (m *machine) setUp() {
-	for m.disk.Revive(); m.down(); m.disk.Revive() {
-		m.boot()
-	}
+	m.bootSafely()
 	for _, other := range m.others(m) {
-		m.must(m.know(other))
+		if !m.has[fleet] {
+			m.must(m.pairWith(other))
+		}
 	}
+	if m.has[forwarding] && m == m.hubs()[0] {
+		m.folders = append(m.folders, m.forwardingWatch())
+	}
+	m.addWatches()
 	m.evictOrTrust()
 	m.takeBackup()
+	m.ready = true
 }
 
-// list returns the files under a folder of the machine.
-func (m *machine) list(names ...string) (paths []string) {
-	_ = filepath.WalkDir(m.path(names...), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			paths = append(paths, path)
+func (m *machine) setClock() {
+	m.clock.Store(int64(time.Duration(m.rng.IntN(80)-35) * 365 * 24 * time.Hour))
+	m.camera().bill.waived = true // two wrong clocks may agree on a new month
+}
+
+// killAtSync passes a file to or from the machine, which dies with a rename made and not synced.
+func (m *machine) killAtSync() {
+	other := m.others(m)[0]
+	if other.removed {
+		return
+	}
+	other.boot()
+	var left atomic.Int32
+	left.Store(1 + m.rng.Int32N(3))
+	kill := func(string) {
+		if left.Add(-1) == 0 {
+			m.disk.Die()
+			m.die()
 		}
-		return nil // the node may remove a folder meanwhile
-	})
-	return paths
+	}
+	m.powerOff = false
+	m.beforeSync.Store(&kill)
+	if m.chance(0.5) {
+		m.submit(m.newFile(byName(other)))
+	} else {
+		other.submit(other.newFile(byName(m)))
+	}
+	time.Sleep(time.Second)
+	synctest.Wait()
+	m.beforeSync.Store(nil)
+	m.boot()
 }

@@ -1,72 +1,83 @@
-// Package model drives real nodes with seeded random operations, on disks that
-// lose power, and compares what they deliver with a simple model.
-// docs/simulation.md says what the model allows.
+// Package model drives real nodes and a real broker with seeded random
+// operations, on disks that lose power, and compares what they deliver with a
+// simple model. docs/simulation.md says what the model allows.
 package model
 
 import (
 	"flag"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"sync"
+	"runtime"
+	"runtime/debug"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 var (
-	long  = flag.Bool("long", false, "run 100,000 operations")
-	first = flag.Uint64("seed", 1, "the seed of the first episode; each later one has the next")
-	count = flag.Int("episodes", 0, "how many episodes to run, in place of the short or the long run's number")
-	drop  = flag.String("drop", "", "make the sync that is called from this `folder/file.go:line` do nothing")
+	long   = flag.Bool("long", false, "run 200,000 operations")
+	first  = flag.Uint64("seed", 1, "the seed of the first episode; each later one has the next")
+	count  = flag.Int("episodes", 0, "how many episodes to run, in place of the short or the long run's number")
+	period = flag.Duration("for", 0, "run episodes until this time has passed, and every feature should have had its turn")
+	all    = flag.Bool("all", false, "also run what is left out for known faults")
+	drop   = flag.String("drop", "", "make the sync that is called from this `folder/file.go:line` do nothing")
 )
 
 // An episode is so many operations on new nodes, and then a check of all files.
 const episodeLength = 100
 
-// A tally counts what a run has done.
-type tally struct {
-	mu     sync.Mutex
-	counts map[string]int
-}
-
-func (t *tally) add(what string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts[what]++
-}
-
-func (t *tally) String() string {
-	var b strings.Builder
-	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
-		fmt.Fprintf(&b, "\n%8d %s", t.counts[what], what)
-	}
-	return b.String()
-}
-
 func TestRandomOperationsLoseAndDoubleNothing(t *testing.T) {
-	episodes := 4
-	if *count > 0 {
-		episodes = *count
-	} else if *long {
-		episodes = 100_000 / episodeLength
-	}
-	done := &tally{counts: map[string]int{}}
-	for i := range uint64(episodes) {
-		t.Run(fmt.Sprint(*first+i), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, *first+i, done)
-				defer w.close()
-				w.play()
-				w.finish()
-			})
-		})
+	done, cameras := newTally(), newCameras(t)
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
+	episodes := 0
+	for start := time.Now(); wanted(episodes, time.Since(start)); episodes++ {
+		seed := *first + uint64(episodes)
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { runEpisode(t, seed, done, cameras) })
 	}
 	t.Log(done)
 	if *drop != "" && done.counts["sync at "+*drop] == 0 {
 		t.Errorf("no sync was called from %s", *drop)
 	}
-	if cuts := done.counts["power cuts"]; *long && *count == 0 && !t.Failed() && cuts < 5000 {
-		t.Errorf("there were only %d power cuts", cuts)
+	if !t.Failed() && episodes >= enoughEpisodes {
+		for _, what := range done.missing() {
+			t.Errorf("%d episodes never had this: %s", episodes, what)
+		}
 	}
+}
+
+// wanted reports whether the flags ask for another episode.
+func wanted(played int, elapsed time.Duration) bool {
+	switch {
+	case *period > 0:
+		return elapsed < *period || played < enoughEpisodes
+	case *count > 0:
+		return played < *count
+	case *long:
+		return played < 200_000/episodeLength
+	}
+	return played < 4
+}
+
+func runEpisode(t *testing.T, seed uint64, done *tally, cameras *cameras) {
+	story := new(story)
+	// Simulated time stands still while a goroutine spins or waits for a lock.
+	watchdog := time.AfterFunc(5*time.Minute, func() {
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("episode %d hangs:\n%s", seed, story))
+	})
+	defer watchdog.Stop()
+	defer func() {
+		if t.Failed() {
+			t.Logf("to replay it: go test ./sim/model -seed %d -episodes 1 -all=%t -count 10 -failfast\n%s", seed, *all, story)
+		}
+		// The NATS client pools its timers, and those of one simulated clock are of no use under the next.
+		runtime.GC()
+		runtime.GC()
+	}()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, seed, done, story, cameras)
+		defer w.close()
+		w.setUp()
+		w.play()
+		w.finish()
+	})
 }

@@ -2,46 +2,86 @@ package model
 
 import (
 	"bytes"
-	"encoding/binary"
-	"fmt"
+	"errors"
 	"os"
 	"slices"
 	"testing/synctest"
 
-	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
 // promises are what a node has told its operator is done.
 type promises struct {
+	key       uint64   // the lowest number that its sealing key may have
 	record    uint64   // the lowest number that recordBucket may hold
 	evicted   bool     // the bystander
-	cancelled []string // jobs
+	cancelled []string // transfers' IDs
 }
 
-var (
-	recordBucket  = db.Vital("model record")
-	ballastBucket = db.Plain("model ballast")
-	recordKey     = []byte("n")
-	bystander     = identity.ID{1} // a peer that has no machine
-)
+// checkStart requires that a node remembers what it has agreed to. Where the
+// model lets it forget, the operator puts that right.
+func (m *machine) checkStart() {
+	id := m.node.ID().String()
+	if m.id == "" {
+		m.id = id
+	}
+	if id != m.id {
+		m.Fatalf("%s has a new ID", m.name)
+	}
+	if report := m.node.DB().Repaired(); report != "" && !m.damaged {
+		m.Fatalf("%s has repaired a database that nobody damaged: %s", m.name, report)
+	}
+	if m.checkPromises(); !m.ready {
+		return
+	}
+	if m.doubted && m.has[fleet] {
+		m.halt()
+		m.restore()
+		return
+	}
+	var err error
+	for _, other := range m.others(m) {
+		if p := m.peer(other.id); !m.doubted {
+			m.checkPeer(other)
+		} else if p == nil {
+			err = errors.Join(err, m.pairWith(other))
+		} else if p.State == admin.Evicted {
+			err = errors.Join(err, errorOf(m.api.ReinstatePeer(m.ctx, &adminv1.ReinstatePeerRequest{Peer: other.id})))
+		}
+	}
+	m.addWatches()
+	m.doubted = err != nil
+}
+
+func (m *machine) pairWith(other *machine) error {
+	return errorOf(m.api.AddPeer(m.ctx, &adminv1.AddPeerRequest{Name: other.name, Id: other.id, Settings: &adminv1.PeerSettings{Address: new(other.address())}}))
+}
+
+// checkPeer allows for a node that has yet to hear of the roster's latest changes.
+func (m *machine) checkPeer(other *machine) {
+	p := m.peer(other.id)
+	steady := !m.everRevoked && !other.everRevoked && !(m.everLeft && other.everLeft)
+	if p.GetPoints() > 0 || steady && (p == nil || p.State == admin.Evicted) {
+		m.Fatalf("%s knows its honest peer %s as %v", m.name, other.name, p)
+	}
+}
 
 func (m *machine) checkPromises() {
-	var record uint64
-	m.must(m.node.DB().View(func(tx *db.Tx) error {
-		record = tx.Number(recordBucket, recordKey)
-		return nil
-	}))
-	if record < m.record {
+	if s := m.status(); s != nil && s.KeyCounter < m.key {
+		m.Fatalf("%s has gone back from sealing key %d to %d", m.name, m.key, s.KeyCounter)
+	}
+	if record := m.storedRecord(); record < m.record {
 		m.Fatalf("%s has gone back from record %d to %d", m.name, m.record, record)
 	}
-	if _, err := m.node.Peers().Trusted(bystander); err == nil && m.evicted {
+	if p := m.peer(bystander); m.evicted && p != nil && p.State != admin.Evicted {
 		m.Fatalf("%s trusts a peer that it had evicted", m.name)
 	}
-	for _, s := range m.node.Queue().List() {
-		if slices.Contains(m.cancelled, s.ID) {
+	if len(m.cancelled) == 0 {
+		return
+	}
+	for _, s := range m.queue() {
+		if slices.Contains(m.cancelled, s.Id) {
 			m.Fatalf("%s has %s in its queue again, though it was cancelled", m.name, s.Name)
 		}
 	}
@@ -49,8 +89,15 @@ func (m *machine) checkPromises() {
 
 // checkReceipts requires that a card which has lost power holds each file that it gave a receipt for.
 func (m *machine) checkReceipts() {
+	histories := map[*machine][]*adminv1.Transfer{}
 	for t, n := range m.copies() {
-		if n == 0 && !t.destroyed && t.job != nil && t.job.Status().State == queue.Delivered {
+		if n > 0 || t.everDestroyed || t.atPredecessor || t.preview || t.from.down() {
+			continue
+		}
+		if _, asked := histories[t.from]; !asked {
+			histories[t.from] = t.from.history()
+		}
+		if slices.ContainsFunc(histories[t.from], t.is) {
 			m.Fatalf("%v has a receipt, and is not in the inbox", t)
 		}
 	}
@@ -75,81 +122,4 @@ func (m *machine) cutPowerAtRest() {
 			m.Fatalf("an earlier secret is back in %s", path)
 		}
 	}
-}
-
-// cancel takes a file of send's out of the queue.
-func (m *machine) cancel() {
-	for _, s := range m.node.Queue().List() {
-		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.folder == nil && t.is(s) })
-		if i < 0 {
-			continue
-		}
-		t, err := m.transfers[i], m.node.Queue().Cancel(s.ID)
-		m.tell("%s cancels %v: %v", m.name, t, err)
-		if t.promised, t.cancelled = false, true; err == nil && !m.dead.Load() {
-			m.cancelled = append(slices.Clip(m.cancelled), s.ID)
-		}
-		return
-	}
-}
-
-// changeRecords makes a few commits, perhaps as the disk fills, and often ends in a mishap.
-func (m *machine) changeRecords() {
-	for range 1 + m.rng.IntN(4) {
-		if m.chance(0.4) {
-			m.full, m.faulted = true, true
-			m.disk.SetRoom(0)
-		}
-		pick(m.world, m.storeRecord, m.evictOrTrust, m.evictOrTrust, m.compact, m.rotate)()
-	}
-	if m.chance(0.5) {
-		m.damageRecords(true, false)
-	} else if m.chance(0.8) {
-		m.cutPower()
-	}
-	m.makeRoom()
-}
-
-// insist repeats a change that fails, as an operator would, and reports whether it was made.
-func (m *machine) insist(what string, change func() error) bool {
-	for range 10 {
-		err := change()
-		if m.tell("%s %s: %v", m.name, what, err); err == nil {
-			return !m.dead.Load()
-		}
-	}
-	return false
-}
-
-func (m *machine) put(b db.Bucket, value []byte) bool {
-	return m.insist(fmt.Sprint("stores ", len(value), " bytes"), func() error {
-		return m.node.DB().Update(func(tx *db.Tx) error { tx.Put(b, recordKey, value); return nil })
-	})
-}
-
-func (m *machine) storeRecord() {
-	if m.put(recordBucket, binary.AppendUvarint(nil, m.record+1)) {
-		m.record++
-	}
-}
-
-func (m *machine) evictOrTrust() {
-	store := m.node.Peers()
-	p, unknown := store.Get(bystander)
-	switch m.evicted = false; {
-	case unknown != nil:
-		m.insist("adds the bystander", func() error { return store.Add(peers.Peer{Name: "bystander", ID: bystander}) })
-	case p.Evicted:
-		m.insist("reinstates the bystander", func() error { return store.Reinstate(bystander) })
-	default:
-		m.evicted = m.insist("evicts the bystander", func() error { return store.Evict(bystander, "by the operator") })
-	}
-}
-
-// compact frees so much of the database that one of the next commits shrinks its file.
-func (m *machine) compact() {
-	for _, size := range []int{3 << 20, 0, 1} {
-		m.put(ballastBucket, make([]byte, size))
-	}
-	m.storeRecord()
 }

@@ -1,0 +1,103 @@
+package model
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/edged/edged/internal/manifest"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+var batchHandled = newEffect("a consumer was given a whole batch", "send a batch")
+
+// A batch is a folder that is sent as one, and perhaps again with more files.
+type batch struct {
+	folder  string
+	target  target
+	members []*file
+	lists   map[*file][]*file // the members in each of its manifests
+}
+
+func (b *batch) nameAndRole(f *file) (name, role string) {
+	if b.lists[f] != nil {
+		return b.folder + manifest.Suffix, "manifest"
+	}
+	return b.folder + "/" + f.name, "member"
+}
+
+func (m *machine) sendBatch() {
+	b := &batch{folder: fmt.Sprint("study", len(m.files)), target: m.chooseTarget(), lists: map[*file][]*file{}}
+	m.batches = append(m.batches, b)
+	m.submitBatch(b, 1+m.rng.IntN(3))
+}
+
+func (m *machine) addToBatch() {
+	if len(m.batches) > 0 {
+		m.submitBatch(pick(m.world, m.batches...), 1)
+	}
+}
+
+// submitBatch does what "send --batch" does, after some files were added to the folder.
+func (m *machine) submitBatch(b *batch, added int) {
+	accepted := true
+	for _, f := range b.members {
+		for _, t := range f.transfers {
+			t.to.noteDeletions()
+			t.resent++ // the new batch needs it, though a consumer may have deleted it
+		}
+		accepted = m.submitAgain(f) && accepted
+	}
+	for range added {
+		f := m.newFile(b.target)
+		f.batch, b.members = b, append(b.members, f)
+		accepted = m.submit(f) && accepted
+	}
+	if !accepted {
+		return
+	}
+	var entries []manifest.Entry
+	for _, f := range b.members {
+		name, _ := b.nameAndRole(f)
+		entries = append(entries, manifest.Entry{Name: name, SHA256: sha256.Sum256(f.data)})
+	}
+	text, err := manifest.Format(entries)
+	m.must(err)
+	list := m.addFile("sha256", text, b.target)
+	list.batch, b.lists[list] = b, slices.Clone(b.members)
+	m.submit(list)
+}
+
+// members returns what must arrive before a manifest can, or nil for any other file.
+func (t *transfer) members() (members []*transfer) {
+	if t.batch == nil {
+		return nil
+	}
+	for _, f := range t.batch.lists[t.file] {
+		members = append(members, f.transferTo(t.to))
+	}
+	return members
+}
+
+// lacksMember reports whether a manifest may be refused, since a file of its batch need not arrive.
+func (t *transfer) lacksMember() bool {
+	return slices.ContainsFunc(t.members(), func(member *transfer) bool { return member.everDestroyed || member.everCancelled })
+}
+
+// checkBatch requires that the folder of a manifest holds all its files.
+func (m *machine) checkBatch(list *transfer, a *adminv1.Arrival) {
+	arrivals, err := m.arrivals(&adminv1.ListArrivalsRequest{MembersOf: a.Seq})
+	if m.mustRead(err); err != nil {
+		return
+	}
+	var present []*transfer
+	for _, member := range arrivals {
+		present = append(present, m.identify(member.Path))
+	}
+	for _, t := range list.members() {
+		if !slices.Contains(present, t) && !t.takenByHand && !t.deletedUnclaimed && !t.everDestroyed && t.proofsLost == 0 {
+			m.Fatalf("a consumer is given the batch %v without %v", list, t)
+		}
+	}
+	m.done.saw(batchHandled)
+}

@@ -1,0 +1,105 @@
+package model
+
+import (
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// send queues a few files at once, which may then share a spool file.
+func (m *machine) send() {
+	var files []*file
+	for to, options, n := m.chooseTarget(), m.chooseOptions(), pick(m.world, 1, 1, 2, 4); n > 0; n-- {
+		f := m.newFile(to)
+		f.options = options
+		m.perhapsReuseName(f)
+		files = append(files, f)
+	}
+	var all sync.WaitGroup
+	for _, f := range files {
+		all.Go(func() { m.submit(f) })
+	}
+	all.Wait()
+}
+
+// perhapsReuseName gives some files a name that others have had. The model knows lossy copies and previews by their names.
+func (w *world) perhapsReuseName(f *file) {
+	if w.chance(0.2) && f.fidelity == "" && !f.preview {
+		f.name = "latest" + path.Ext(f.name)
+	}
+}
+
+// sendAgain repeats a command, as a script does that is not sure it ran.
+func (m *machine) sendAgain() {
+	var sent []*file
+	for _, f := range m.files {
+		if f.from == m && f.folder == nil && f.batch == nil && !f.snapshot && !f.transfers[0].abandoned {
+			sent = append(sent, f)
+		}
+	}
+	if len(sent) > 0 {
+		m.submitAgain(pick(m.world, sent[len(sent)/2:]...))
+	}
+}
+
+func (m *machine) submitAgain(f *file) (accepted bool) {
+	for _, t := range f.transfers {
+		t.repeated = true
+	}
+	return m.submit(f)
+}
+
+// submit hands a file to the node, and reports whether it was accepted for all its receivers.
+func (m *machine) submit(f *file) (accepted bool) {
+	header := &adminv1.SubmitHeader{
+		Name: "sent/" + f.name, To: f.names, Bytes: new(int64(len(f.data))),
+		Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview,
+	}
+	if f.batch != nil {
+		header.Name, header.Batch = f.batch.nameAndRole(f)
+	}
+	var res *adminv1.SubmitResponse
+	stream, err := m.api.Submit(m.ctx)
+	if err == nil {
+		// When Send fails, CloseAndRecv tells why.
+		_ = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: header}})
+		_ = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: f.data}})
+		res, err = stream.CloseAndRecv()
+	}
+	m.tell("%s sends %v to %v %+v: %v", m.name, f.transfers, f.names, f.options, err)
+	// The word of a node that has just died reaches nobody.
+	accepted = err == nil && !m.dead.Load()
+	for _, s := range res.GetTransfers() {
+		i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.is(s) })
+		if i < 0 {
+			m.Errorf("%v has been queued as %v", f.transfers, s)
+		} else if s.Status == admin.Failed || m.dead.Load() {
+			accepted = false
+		} else {
+			f.transfers[i].accept()
+		}
+		if s.Status != admin.Queued {
+			m.tell("%s for %s is %s %s", s.Name, s.Peer, s.Status, s.Error)
+		}
+	}
+	return accepted
+}
+
+// cancel takes a file of send's out of the queue.
+func (m *machine) cancel() {
+	for _, s := range m.queue() {
+		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.folder == nil && t.is(s) })
+		if i < 0 {
+			continue
+		}
+		t, err := m.transfers[i], errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id}))
+		m.tell("%s cancels %v: %v", m.name, t, err)
+		if t.cancel(); err == nil && !m.dead.Load() {
+			m.cancelled = append(slices.Clip(m.cancelled), s.Id)
+		}
+		return
+	}
+}

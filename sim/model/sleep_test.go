@@ -1,0 +1,54 @@
+package model
+
+import (
+	"testing/synctest"
+	"time"
+
+	"github.com/edged/edged/node/admin"
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// wakeLength is the longest that a camera which sleeps stays on to send.
+const wakeLength = 10 * time.Second
+
+var (
+	flushDone        = newEffect("a flush said that it was safe to switch off", "flush and switch off")
+	largeFileArrived = newEffect("files arrived that no single wake could carry", "send more than a wake carries")
+)
+
+func (m *machine) sleeps() bool { return m.has[sleeper] && m == m.camera() }
+
+// flush requires that a node which calls itself done, with nothing left, has tried each file.
+func (m *machine) flush(timeout time.Duration) {
+	before := map[string]bool{}
+	for _, s := range m.queue() {
+		before[s.Id] = s.Status == admin.Queued
+	}
+	res, err := m.api.Flush(m.ctx, &adminv1.FlushRequest{TimeoutMs: uint32(timeout.Milliseconds())})
+	m.tell("%s flushes: %v, %v", m.name, res, err)
+	if !res.GetDone() || len(res.Left) > 0 || m.troubled() {
+		return
+	}
+	m.done.saw(flushDone)
+	for _, s := range m.queue() {
+		// One that has been tried may have been refused or asked for just now.
+		if before[s.Id] && s.Status == admin.Queued && s.Attempts == 0 {
+			m.Fatalf("%s says that nothing is left, and has %v", m.name, s)
+		}
+	}
+}
+
+func (m *machine) switchOff() {
+	m.flush(pick(m.world, wakeLength, wakeLength/4))
+	synctest.Wait()
+	m.cutPower()
+	m.off = true
+}
+
+func (m *machine) sendLargeFile() {
+	camera := m.camera()
+	camera.boot()
+	f := camera.addFile("bin", m.noise(int(m.bandwidth*int64(wakeLength/time.Second)*5/4)), camera.chooseTarget())
+	f.large = true
+	camera.submit(f)
+}

@@ -1,0 +1,115 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+)
+
+// A transfer is what the model knows of one file's way to one receiver.
+type transfer struct {
+	*file
+	to             *machine
+	previous, next *transfer // the other leg, if a hub forwards it
+
+	// What the operator has done.
+	promised      bool // send has accepted it, or it lies in a watched folder
+	listed        bool // send has named this receiver
+	everCancelled bool
+	repeated      bool // send was given it again
+	resent        int  // how often another copy was asked for
+	fetched       bool // it was sent as a preview, and its original has been asked for
+	abandoned     bool // its sender was removed from the fleet
+
+	// What has become of its copies.
+	cameExactly, cameLossy bool
+	taken                  int  // how many have left the inbox
+	undeleted              bool // a power cut has brought one back
+	takenByHand            bool
+	deletedUnclaimed       bool // while no consumer of batches was known
+	deletedUnwatched       bool // while the forwarding watch was not known
+	formerCopies           int  // in an inbox that has since been put back or replaced
+	atPredecessor          bool // it had reached a hub that has since been replaced
+	forPredecessor         bool // it was on its way to one
+
+	// What mishaps have done.
+	destroyed     bool // one may have taken the sender's copy, or took the receiver's
+	everDestroyed bool // though it may have been sent again since
+	spoiled       bool // its sender's spool was damaged
+	unnoticed     bool // the receiver went back and then changed again, so that its count of files need not have fallen
+	senderForgot  bool // the sender has lost records since
+	proofsLost    int  // how often the receiver has lost its history after the file came
+	receiptsLost  int  // and how often its receipts too
+}
+
+func (t *transfer) String() string {
+	return fmt.Sprintf("#%d %s %s→%s", t.number, t.name, t.from.name, t.to.name)
+}
+
+func (f *file) transferTo(m *machine) *transfer {
+	if i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.to == m }); i >= 0 {
+		return f.transfers[i]
+	}
+	return nil
+}
+
+func (t *transfer) first() *transfer {
+	if t.previous != nil {
+		return t.previous
+	}
+	return t
+}
+
+// is reports whether an entry of the sender's queue or history is for t.
+func (t *transfer) is(s *adminv1.Transfer) bool {
+	lossyCopy := t.previous != nil && t.previous.cameLossy && t.from.fileNamed(s.Name) == t.previous.file
+	return t.to.isCalled(s.Peer) && (s.Sha256 == t.sha256 || lossyCopy)
+}
+
+// accept follows send's word that it has the file.
+func (t *transfer) accept() {
+	t.promised, t.listed = true, true
+	// It is a new promise for a file that the receiver has lost, if the sender can tell that.
+	t.destroyed = t.destroyed && (t.spoiled || t.senderForgot || t.unnoticed)
+}
+
+func (t *transfer) cancel() {
+	for _, each := range t.transfers {
+		if each == t || t.isGroup() { // it may have been moved here from another member
+			each.promised, each.everCancelled = false, true
+		}
+	}
+}
+
+func (f *file) overwrite() {
+	f.sourceGone = true
+	for _, t := range f.transfers {
+		t.promised = false
+	}
+}
+
+func (t *transfer) destroy() { t.destroyed, t.everDestroyed = true, true }
+
+// isOwed reports whether this very receiver must get the file. Of a file for a group, one member always must.
+func (t *transfer) isOwed() bool {
+	switch t.names[0] {
+	case anyHub:
+		return false
+	case eachHub:
+		return !t.to.everLeft && (t.listed || !t.to.everRevoked)
+	}
+	return true
+}
+
+// spareCopies is how often the file may arrive again.
+func (t *transfer) spareCopies() int {
+	spare := t.resent
+	if t.cameExactly && t.cameLossy { // its watch was given a better fidelity
+		spare++
+	}
+	if t.senderForgot || t.repeated || t.folder != nil {
+		return spare + t.proofsLost
+	}
+	return spare + t.receiptsLost
+}
