@@ -81,7 +81,9 @@ func (t *transfer) members() (members []*transfer) {
 
 // lacksMember reports whether a manifest may be refused, since a file of its batch need not arrive.
 func (t *transfer) lacksMember() bool {
-	return slices.ContainsFunc(t.members(), func(member *transfer) bool { return member.everDestroyed || member.everCancelled })
+	return slices.ContainsFunc(t.members(), func(member *transfer) bool {
+		return member.everDestroyed || member.everCancelled || member.proofsLost > 0 && !t.to.has[forgottenMembers]
+	})
 }
 
 // checkBatch requires that the folder of a manifest holds all its files.

@@ -12,6 +12,7 @@ var leftOut = [][]string{
 	{"send more than a wake carries"},
 	{briefWakes},
 	{lastingDeletions},
+	{forgottenMembers},
 	{"lower the allowance from afar, and raise it"},
 	{"configure a watch"},
 	{fleet, "copy the folder or put it back"},
@@ -44,6 +45,7 @@ const (
 	retention        = "retention"
 	briefWakes       = "wakes that end with the flush"
 	lastingDeletions = "deletions from the inbox that a power cut may undo"
+	forgottenMembers = "batches whose receiver loses its records"
 )
 
 var traits = []struct {
@@ -56,6 +58,7 @@ var traits = []struct {
 	{sleeper, 0.35, ""},
 	{briefWakes, 0.7, sleeper},
 	{lastingDeletions, 1, ""},
+	{forgottenMembers, 1, ""},
 	{metered, 0.3, ""},
 	{lossy, 0.4, ""},
 	{previews, 0.4, ""},

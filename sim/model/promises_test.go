@@ -61,7 +61,7 @@ func (m *machine) pairWith(other *machine) error {
 // checkPeer allows for a node that has yet to hear of the roster's latest changes.
 func (m *machine) checkPeer(other *machine) {
 	p := m.peer(other.id)
-	steady := !m.everRevoked && !other.everRevoked && !(m.everLeft && other.everLeft)
+	steady := !m.everRevoked && !other.everRevoked && (!m.everLeft || !other.everLeft)
 	if p.GetPoints() > 0 || steady && (p == nil || p.State == admin.Evicted) {
 		m.Fatalf("%s knows its honest peer %s as %v", m.name, other.name, p)
 	}
