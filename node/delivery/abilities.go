@@ -9,7 +9,7 @@ import (
 // abilities returns those that a peer may count on.
 func (x *Exchange) abilities(peer identity.ID) uint64 {
 	all := peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT
-	all |= peerv1.Ability_ABILITY_TAGS | peerv1.Ability_ABILITY_FLUSH | peerv1.Ability_ABILITY_PREVIEWS
+	all |= peerv1.Ability_ABILITY_TAGS | peerv1.Ability_ABILITY_FLUSH | peerv1.Ability_ABILITY_PREVIEWS | peerv1.Ability_ABILITY_RESUME_UNASKED
 	if x.keepsReferences(peer) {
 		all |= peerv1.Ability_ABILITY_REFERENCES
 	}

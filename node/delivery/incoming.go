@@ -28,6 +28,8 @@ type incoming struct {
 	deaf    chan struct{}  // closed when no more parcels are wanted
 	done    chan struct{}  // closed when the claim is given up
 
+	earlierStored <-chan struct{} // if not nil, the deaf of the attempt that this one follows
+
 	ctx    context.Context // outlives the link, so that a whole file is not dropped
 	cancel context.CancelCauseFunc
 
@@ -88,6 +90,9 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	in.cost.Store(int64(cost))
 	in.ctx, in.cancel = context.WithCancelCause(x.ctx)
 	s.mu.Lock()
+	if s.Relayed() {
+		in.followLocked()
+	}
 	s.receiving[in.number] = in
 	s.mu.Unlock()
 	in.enterSeries()
@@ -123,6 +128,9 @@ func (in *incoming) stopListening() {
 	defer in.s.mu.Unlock()
 	if in.s.receiving[in.number] == in {
 		delete(in.s.receiving, in.number)
+	}
+	if in.s.latest[in.Scope.Transfer] == in {
+		delete(in.s.latest, in.Scope.Transfer)
 	}
 	select {
 	case <-in.deaf:

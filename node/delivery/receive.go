@@ -33,6 +33,9 @@ func (in *incoming) transfer() inbox.Transfer {
 // returns the answer with its receipt.
 func (in *incoming) receive() (*peerv1.Answer, error) {
 	x := in.s.x
+	if in.earlierStored != nil {
+		<-in.earlierStored // which has no more parcels coming
+	}
 	release, err := in.claim()
 	if err != nil {
 		return nil, err
@@ -188,16 +191,22 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 }
 
 func (in *incoming) agreeOnStart() error {
-	if !in.Header.GetAsk() {
+	resume := in.Header.GetResume()
+	switch {
+	case in.Header.GetAsk():
+		in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: in.frames.scan()}}))
+	case resume == nil:
 		return in.frames.begin(false)
 	}
-	in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: in.frames.scan()}}))
 	part, err := in.nextPart(nil) // the sender may have other files to finish first
 	if err != nil {
 		return err
 	}
 	if part.GetStart() == nil {
 		return errPartOrder
+	}
+	if resume != nil {
+		return in.frames.resumeAt(resume)
 	}
 	return in.frames.begin(part.GetStart().GetResume())
 }

@@ -120,9 +120,11 @@ func (s *Session) sendParcel(ctx context.Context, from *sealer) (cost int, err e
 			}()
 		}
 	}
+	more := from.trailer == nil
 	m, err := from.parcel()
 	if err != nil {
 		return 0, err
 	}
+	m.GetParcel().More = more && s.Relayed()
 	return s.link.Cost(m), s.link.Send(ctx, m)
 }

@@ -32,6 +32,8 @@ type sending struct {
 	cost   int64
 	broken bool // the link has failed, which the session may not have noticed yet
 
+	checkpoint *checkpoint // nil unless it can be resumed over a relay
+
 	answer *peerv1.Answer // with the receipt; once it has come, nothing more is sent
 }
 
@@ -93,6 +95,9 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if err := t.startCoding(ctx); err != nil {
 		return nil, err
 	}
+	if t.s.Relayed() {
+		return nil, t.sendRelayed(ctx)
+	}
 	want, err := t.sendFrames(ctx, held)
 	if errors.Is(err, errOtherStart) {
 		want, err = t.sendFrames(ctx, &peerv1.Held{})
@@ -100,17 +105,19 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.coded.memory > 0 {
-		t.dropFrames() // many small files wait for their receipts, and each is soon coded again
-	}
-	t.sealer.trailer = want.trailer
-	if t.s.Relayed() {
-		return nil, t.flush(ctx)
-	}
+	t.endFrames(want)
 	if held, err = t.exchange(ctx, t.Written); held != nil {
 		err = errOutOfTurn
 	}
 	return want, err
+}
+
+// endFrames adds the trailer to the last parcel.
+func (t *sending) endFrames(want *expectation) {
+	if t.coded.memory > 0 {
+		t.dropFrames() // many small files wait for their receipts, and each is soon coded again
+	}
+	t.sealer.trailer = want.trailer
 }
 
 // begin starts the first parcel, with the header.
@@ -134,7 +141,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 	return err
 }
 
-// sendFrames sends the frames beyond those held. held is nil if the header did not ask.
+// sendFrames sends the frames beyond those held. held is nil if the header neither asks nor resumes.
 func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectation, error) {
 	prefix := newPrefix(held)
 	if held != nil && !prefix.pending() {
@@ -144,7 +151,8 @@ func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectati
 	want, err := t.eachFrame(ctx, func(f codec.Frame) error {
 		if prefix.pending() {
 			n, err := prefix.skip(f)
-			if f.Data, t.given = f.Data[n:], t.given+int64(n); err != nil || prefix.pending() {
+			t.give(f.Data[:n])
+			if f.Data = f.Data[n:]; err != nil || prefix.pending() {
 				return err
 			}
 			t.sealer.addStart(true)
@@ -169,16 +177,17 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 			if err := t.flush(ctx); err != nil {
 				return err
 			}
+			t.noteTaken()
 		}
 		data := rest
 		if size < parcelFill && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_RESUME_BY_BYTES) {
 			data = rest[:min(size, len(rest))]
 		}
+		t.give(data)
 		if rest = rest[len(data):]; f.Kind == codec.KindLatent {
 			data = slices.Clone(data) // a later attempt needs it as it was
 		}
 		t.sealer.addFrame(codec.Frame{Kind: f.Kind, Data: data})
-		t.given += int64(len(data))
 	}
 	return nil
 }

@@ -34,10 +34,11 @@ type Session struct {
 	brought  atomic.Pointer[sharedContext] // the last that one has brought
 
 	mu        sync.Mutex
-	waiting   map[uint64]chan *Reply // our attempts
-	receiving map[uint64]*incoming   // the peer's attempts
-	unsent    int64                  // of the link's, what attempts have taken off their cost
-	keyWanted chan struct{}          // closed by the next key; nil if none was asked for
+	waiting   map[uint64]chan *Reply   // our attempts
+	receiving map[uint64]*incoming     // the peer's attempts
+	latest    map[TransferID]*incoming // over a relay, of those that are still storing frames
+	unsent    int64                    // of the link's, what attempts have taken off their cost
+	keyWanted chan struct{}            // closed by the next key; nil if none was asked for
 }
 
 func newSession(x *Exchange, l Link) *Session {
@@ -47,6 +48,7 @@ func newSession(x *Exchange, l Link) *Session {
 		bringing:  make(chan struct{}, 1),
 		waiting:   map[uint64]chan *Reply{},
 		receiving: map[uint64]*incoming{},
+		latest:    map[TransferID]*incoming{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(x.ctx)
 	return s

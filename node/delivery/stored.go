@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"sync/atomic"
 
 	"github.com/edged/edged/codec"
@@ -35,13 +36,16 @@ func codedLimit(size int64) int64 { return size + size/4 + 16<<10 }
 
 // scan finds the whole frames that earlier attempts left. The file is not
 // synced, so its end may be torn or zeroed; the sender checks all the rest.
-func (s *storedFrames) scan() *peerv1.Held {
+func (s *storedFrames) scan() *peerv1.Held { return s.scanUpTo(math.MaxUint64) }
+
+// scanUpTo stops once the frames have so many bytes.
+func (s *storedFrames) scanUpTo(bytes uint64) *peerv1.Held {
 	held := new(peerv1.Held)
 	if s.file == nil || s.file.Size() == 0 {
 		return held
 	}
 	frames, data := sha256.New(), sha256.New()
-	for next := s.readFile(s.file.Size()); ; {
+	for next := s.readFile(s.file.Size()); held.Bytes < bytes; {
 		f, err := next()
 		if err != nil {
 			break

@@ -206,6 +206,7 @@ func (f *Fleet) Leave(force bool) error {
 	if err != nil {
 		return fmt.Errorf("leaving the fleet: %w; run the command again", err)
 	}
+	m.relay.DropCache()
 	f.member.Store(nil)
 	f.changed.Raise()
 	return nil

@@ -6,6 +6,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"errors"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -120,6 +121,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.ctx, m.stop = context.WithCancel(f.ctx)
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
+		FS: f.opt.DB.FS(), CacheDir: filepath.Join(f.opt.DB.Dir(), "mailbox"),
 		Roster: m.watch, Report: m.report, Forget: m.forget, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil

@@ -59,6 +59,13 @@ func (c forgottenConn) Read(p []byte) (int, error) {
 	}
 }
 
+func (c forgottenConn) Write(p []byte) (int, error) {
+	if c.uplink.epoch.Load() != c.epoch {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
 // cameraAndHub returns two members, of which the hub can be dialled.
 func (w *world) cameraAndHub() (camera, hub *gateway) {
 	camera, hub = w.member("camera"), w.gateway("hub")
@@ -105,11 +112,14 @@ func TestHubThatWasRevokedDuringASleepGetsNothing(t *testing.T) {
 			camera.stop()
 			camera.opt.Config.ProgressTimeout = 18 * time.Second
 			wake := sleep(camera, w.uplink(camera))
-			for i := range 10 {
+			for i := 0; i < 10 && name != "suspended"; i++ {
 				camera.send(hub, fmt.Sprint(i), noise(byte(i), 2000))
 			}
 			w.change()(w.owner.Fleet().Revoke(t.Context(), "hub"))
-			wake()
+			if wake(); name == "suspended" { // its connection to the broker seems to be alive
+				eventually(t, "the camera has dialled the hub", func() bool { return camera.Link(hub.id).Connected })
+				camera.send(hub, "picture", noise(1, 2000))
+			}
 			eventually(t, "the camera evicts the hub, or sends to it", func() bool { return camera.peer(hub).Evicted || hub.Inbox().Last() > 0 })
 			hub.stop()
 			hub.holds(nil)

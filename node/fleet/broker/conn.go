@@ -64,6 +64,7 @@ type Conn struct {
 	js     jetstream.JetStream
 	ctx    context.Context
 
+	clock       atomic.Pointer[reading]
 	accountFull atomic.Bool // the last envelope was refused for that
 }
 

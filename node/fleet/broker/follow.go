@@ -29,8 +29,7 @@ type Entry struct {
 	Seq   uint64
 	Key   string
 	Value []byte
-	Time  time.Time     // when it was stored, by the server's clock
-	Age   time.Duration // how long ago that was, by the same clock
+	Time  time.Time // when it was stored, by the server's clock
 }
 
 // A Cursor is a place in a stream. The zero Cursor is before the start of any.
@@ -103,8 +102,6 @@ type following struct {
 	source Source
 	at     *Cursor
 	reader Reader
-
-	serverTime, askedAt time.Time // what the server's clock said, and when by ours
 }
 
 // lastEntry asks the stream's leader how far there is to read.
@@ -114,7 +111,7 @@ func (f *following) lastEntry(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	info := stream.CachedInfo()
-	f.serverTime, f.askedAt = info.TimeStamp, time.Now()
+	f.clock.Store(&reading{info.TimeStamp, time.Now()})
 	if f.dialer.Date != nil {
 		f.dialer.Date(info.TimeStamp)
 	}
@@ -166,54 +163,55 @@ func (f *following) readUpTo(ctx context.Context, last uint64) error {
 	return f.reader.CaughtUp()
 }
 
-// readBatch gives the reader the next entries, and returns how many there were.
-func (f *following) readBatch(ctx context.Context) (int, error) {
-	entries, err := f.read(ctx, f.source, f.at.Seq)
-	for _, e := range entries {
-		e.Age = max(0, f.serverTime.Add(time.Since(f.askedAt)).Sub(e.Time))
-		if err := f.reader.Take(ctx, e); err != nil {
-			return 0, err
-		}
-		f.at.Seq, f.at.Stored = e.Seq, e.Time.UnixNano()
-	}
-	return len(entries), err
-}
-
-// read returns the next entries after a sequence number, with none left out.
-func (c *Conn) read(ctx context.Context, s Source, after uint64) (entries []Entry, err error) {
-	sub, err := c.nats.SubscribeSync(c.nats.NewInbox())
+// readBatch gives the reader the next entries as they come, with none left out, and returns how many there were.
+func (f *following) readBatch(ctx context.Context) (n int, err error) {
+	sub, err := f.nats.SubscribeSync(f.nats.NewInbox())
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	defer func() { _ = sub.Unsubscribe() }() // fails only if the connection is gone
 	// A server that sends more than was asked for must not fill our memory.
 	if err := sub.SetPendingLimits(2*batchMessages, 2*batchBytes); err != nil {
-		return nil, err
+		return 0, err
 	}
-	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, after+1, batchMessages, batchBytes)
-	if err := c.nats.PublishRequest(directGet+s.stream, sub.Subject, request); err != nil {
-		return nil, err
+	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, f.at.Seq+1, batchMessages, batchBytes)
+	if err := f.nats.PublishRequest(directGet+f.source.stream, sub.Subject, request); err != nil {
+		return 0, err
 	}
-	var previous uint64
-	for size := 0; len(entries) <= batchMessages && size <= 2*batchBytes; {
-		wait, cancel := c.patiently(ctx)
+	for previous := uint64(0); n <= batchMessages; n++ {
+		wait, cancel := f.patiently(ctx)
 		m, err := sub.NextMsgWithContext(wait)
 		cancel()
 		if err != nil {
-			return entries, err
+			return n, err
 		}
 		seq := number(m, nats.JSSequence)
 		if seq == 0 {
 			break // a status ends the batch
 		}
-		if seq <= max(after, previous) || number(m, nats.JSLastSequence) != previous {
-			return entries, errors.New("the broker left out a message")
+		if seq <= f.at.Seq || number(m, nats.JSLastSequence) != previous {
+			return n, errors.New("the broker left out a message")
 		}
 		stored, _ := time.Parse(time.RFC3339Nano, header(m, nats.JSTimeStamp))
-		entries = append(entries, Entry{Seq: seq, Key: strings.TrimPrefix(header(m, nats.JSSubject), s.prefix), Value: m.Data, Time: stored})
-		previous, size = seq, size+len(m.Data)
+		if err := f.reader.Take(ctx, Entry{seq, strings.TrimPrefix(header(m, nats.JSSubject), f.source.prefix), m.Data, stored}); err != nil {
+			return n, err
+		}
+		previous, f.at.Seq, f.at.Stored = seq, seq, stored.UnixNano()
 	}
-	return entries, nil
+	return n, nil
+}
+
+// A reading is what the server's clock said, and when by ours.
+type reading struct{ server, own time.Time }
+
+// Age returns how long ago an entry was stored. Unlike a timer, that counts the
+// time for which this node was off. It is 0 until a stream has been followed.
+func (c *Conn) Age(e Entry) time.Duration {
+	clock := c.clock.Load()
+	if clock == nil {
+		return 0
+	}
+	return max(0, clock.server.Add(time.Since(clock.own)).Sub(e.Time))
 }
 
 // header returns what the server says, which comes after any header of that

@@ -1,8 +1,10 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -31,7 +33,17 @@ type attemptID struct {
 type attempt struct {
 	first uint64    // the place of its opening in the mailbox; 0 once it may be discarded
 	next  uint64    // the index of the parcel that must come next
-	moved time.Time // when the last one came
+	moved time.Time // when the last one was read
+
+	transfer  *peerv1.TransferID
+	more      bool      // its last parcel has not come
+	abandoned bool      // by its sender
+	storedAt  time.Time // when the broker took the latest one, by our monotonic clock
+}
+
+// stalled reports whether the sender has stopped in mid-file, as far as has been read.
+func (a *attempt) stalled(limit time.Duration) bool {
+	return a.abandoned || a.more && time.Since(a.storedAt) >= limit
 }
 
 // A mailbox reads this member's envelopes, and knows which may be discarded. An
@@ -39,6 +51,7 @@ type attempt struct {
 // until its answer is posted, and an answer until the queue has acted on it.
 type mailbox struct {
 	r     *Relay
+	cache *cache
 	ended wake.Signal // an attempt has ended, so there is room for another
 	moved wake.Signal // more may be discardable
 	empty atomic.Bool // it is being followed, and all of it has been read
@@ -47,6 +60,7 @@ type mailbox struct {
 	conn     *broker.Conn
 	caughtUp func()
 	cursor   broker.Cursor
+	replayed bool                   // the cache has been read
 	ahead    map[identity.ID]uint64 // versions of the roster that a peer claimed, and that never came
 
 	mu        sync.Mutex
@@ -62,7 +76,8 @@ type mailbox struct {
 
 func newMailbox(r *Relay) *mailbox {
 	return &mailbox{
-		r: r, ended: wake.New(), moved: wake.New(),
+		cache: &cache{fs: r.opt.FS, dir: r.opt.CacheDir},
+		r:     r, ended: wake.New(), moved: wake.New(),
 		ahead: map[identity.ID]uint64{}, open: map[attemptID]*attempt{}, answers: map[identity.ID]uint64{},
 	}
 }
@@ -70,9 +85,16 @@ func newMailbox(r *Relay) *mailbox {
 // Collect passes on this member's envelopes until something fails. Calls must not overlap.
 // It calls succeeded whenever it has read them all.
 func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) error {
-	r.mailbox.conn, r.mailbox.caughtUp = c, succeeded
-	defer r.mailbox.empty.Store(false)
-	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &r.mailbox.cursor, r.mailbox)
+	b := r.mailbox
+	b.conn, b.caughtUp = c, succeeded
+	defer b.empty.Store(false)
+	if !b.replayed {
+		if err := b.cache.replay(&b.cursor, func(e broker.Entry) error { return b.takeEntry(ctx, e) }); err != nil {
+			return err
+		}
+		b.replayed = true
+	}
+	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &b.cursor, b)
 }
 
 // Collected reports whether the broker is there, and all envelopes have been read.
@@ -85,7 +107,7 @@ func (r *Relay) Idle() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, a := range b.open {
-		if time.Since(a.moved) < r.opt.Config.ProgressTimeout {
+		if limit := r.opt.Config.ProgressTimeout; time.Since(a.moved) < limit && !a.stalled(limit) {
 			return false
 		}
 	}
@@ -94,6 +116,7 @@ func (r *Relay) Idle() bool {
 
 // Reset implements broker.Reader.
 func (b *mailbox) Reset() {
+	b.cache.discard(math.MaxUint64)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.read, b.discarded = 0, 0
@@ -108,8 +131,9 @@ func (b *mailbox) CaughtUp() error {
 	b.mu.Lock()
 	b.readOver = b.conn
 	b.mu.Unlock()
-	b.moved.Raise()
+	b.cache.stop()
 	b.empty.Store(true)
+	b.moved.Raise()
 	b.caughtUp()
 	return nil
 }
@@ -117,6 +141,14 @@ func (b *mailbox) CaughtUp() error {
 // Take implements broker.Reader.
 func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	b.empty.Store(false)
+	b.cache.add(b.cursor.Created, e)
+	b.mu.Lock()
+	b.readOver = b.conn
+	b.mu.Unlock()
+	return b.takeEntry(ctx, e)
+}
+
+func (b *mailbox) takeEntry(ctx context.Context, e broker.Entry) error {
 	if from, envelope := b.unseal(e); envelope != nil {
 		b.r.opt.Peers.Meter(from).In.Add(int64(cost(envelope.GetMessage())))
 		if err := b.take(ctx, from, envelope, e); err != nil {
@@ -128,7 +160,7 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	if b.read == 0 {
 		b.discarded = e.Seq - 1 // nothing comes before the first
 	}
-	b.read, b.readOver = e.Seq, b.conn
+	b.read = e.Seq
 	b.moved.Raise()
 	return nil
 }
@@ -153,7 +185,7 @@ func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Envelope) {
 }
 
 func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, e broker.Entry) error {
-	if err := b.awaitRoster(ctx, from, envelope.GetRoster(), e.Age); err != nil {
+	if err := b.awaitRoster(ctx, from, envelope.GetRoster(), b.conn.Age(e)); err != nil {
 		return err
 	}
 	if bulletin := envelope.GetMessage().GetBulletin(); bulletin != nil { // whose writer need not be a peer
@@ -173,9 +205,9 @@ func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.
 	m := envelope.GetMessage()
 	switch {
 	case m.GetParcel() != nil:
-		return b.takeParcel(ctx, l, envelope, e.Seq)
+		return b.takeParcel(ctx, l, envelope, e)
 	case m.GetAbort() != nil && m.GetAbort().GetTransfer() == nil:
-		b.end(attemptID{from, m.GetAbort().GetAttempt()})
+		b.abandon(attemptID{from, m.GetAbort().GetAttempt()})
 	case m.GetReply() != nil, m.GetAbort() != nil:
 		defer b.retainAnswer(from, e.Seq) // after delivery, when the queue counts it as being audited
 	}
@@ -202,7 +234,7 @@ func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uin
 	}
 }
 
-func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Envelope, place uint64) error {
+func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Envelope, e broker.Entry) error {
 	m, index := envelope.GetMessage(), envelope.GetIndex()
 	id := attemptID{l.peer, m.GetParcel().GetAttempt()}
 	if index == 0 {
@@ -213,14 +245,16 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Env
 	b.mu.Lock()
 	a := b.open[id]
 	if a == nil && index == 0 && !slices.Contains(b.closed, id) {
-		a = &attempt{first: place}
+		a = &attempt{first: e.Seq, transfer: envelope.GetTransfer()}
+		b.takeOverLocked(l.peer, a)
 		b.open[id] = a
 	}
 	repeat := a == nil && slices.Contains(b.closed, id) || a != nil && index < a.next
 	inTurn := a != nil && index == a.next
 	if inTurn {
 		a.next++
-		a.moved = time.Now()
+		a.moved, a.more = time.Now(), m.GetParcel().GetMore()
+		a.storedAt = a.moved.Add(-b.conn.Age(e))
 	}
 	b.mu.Unlock()
 	switch {
@@ -246,8 +280,8 @@ func (b *mailbox) awaitRoom(ctx context.Context, peer identity.ID) error {
 	for {
 		b.mu.Lock()
 		n := 0
-		for id := range b.open {
-			if id.peer == peer {
+		for id, a := range b.open {
+			if id.peer == peer && !a.abandoned {
 				n++
 			}
 		}
@@ -265,10 +299,37 @@ func (b *mailbox) awaitRoom(ctx context.Context, peer identity.ID) error {
 	}
 }
 
+// takeOverLocked ends the unfinished attempts that a may go on from. Their
+// envelopes stay as long as its own, since a power cut can lose their frames.
+func (b *mailbox) takeOverLocked(peer identity.ID, a *attempt) {
+	for id, earlier := range b.open {
+		if id.peer == peer && earlier.more && proto.Equal(earlier.transfer, a.transfer) {
+			a.first = cmp.Or(earlier.first, a.first)
+			b.endLocked(id)
+		}
+	}
+}
+
+// abandon is told that a sender has given an attempt up. An unfinished one stays, for the next to go on from.
+func (b *mailbox) abandon(id attemptID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if a := b.open[id]; a != nil && a.more {
+		a.abandoned = true
+		b.ended.Raise()
+	} else {
+		b.endLocked(id)
+	}
+}
+
 // end lets an attempt's envelopes go, and drops any more that come.
 func (b *mailbox) end(id attemptID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.endLocked(id)
+}
+
+func (b *mailbox) endLocked(id attemptID) {
 	delete(b.open, id)
 	b.closed = append(b.closed[max(0, len(b.closed)-remembered+1):], id)
 	b.ended.Raise()

@@ -10,11 +10,13 @@ package relay
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
@@ -31,6 +33,9 @@ type Options struct {
 	Peers  *peers.Store
 	Config config.Config
 	Log    *slog.Logger
+
+	FS       *durable.FS
+	CacheDir string // for envelopes that take several runs to read
 
 	// Roster returns the roster in force, and a channel that is closed when another is.
 	Roster func() (*roster.Roster, <-chan struct{})
@@ -78,6 +83,9 @@ func (r *Relay) Wait() {
 	r.mu.Unlock()
 	r.wg.Wait()
 }
+
+// DropCache deletes the envelopes on disk. Call it after Wait.
+func (r *Relay) DropCache() { r.mailbox.cache.discard(math.MaxUint64) }
 
 // Use sends over c for as long as that lasts.
 func (r *Relay) Use(c *broker.Conn) {

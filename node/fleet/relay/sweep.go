@@ -8,6 +8,9 @@ import (
 	"github.com/edged/edged/node/fleet/broker"
 )
 
+// maxStall is how long half a file stays in the mailbox of a node that is never on for long.
+const maxStall = 24 * time.Hour
+
 // Sweep discards this member's envelopes as they are done with, until something fails.
 // A peer's answers stay while auditing reports true of it. It calls succeeded after each round.
 func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identity.ID) bool, succeeded func()) error {
@@ -24,6 +27,7 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 			if err := c.Discard(ctx, r.opt.Self, done+1); err != nil {
 				return err
 			}
+			b.cache.discard(done)
 			b.mu.Lock()
 			b.discarded = min(done, b.read) // which is less if the mailbox was reset meanwhile
 			b.mu.Unlock()
@@ -60,10 +64,13 @@ func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, wait time
 			place = min(place, first-1)
 		}
 	}
-	for _, a := range b.open {
+	for id, a := range b.open {
 		// A sender that has stalled may be waiting for room, since the broker can have less than the quota.
-		if wait = b.r.opt.Config.ProgressTimeout; time.Since(a.moved) > 4*wait {
-			a.first = 0
+		wait = b.r.opt.Config.ProgressTimeout
+		if time.Since(a.moved) > 4*wait || b.empty.Load() && a.more && time.Since(a.storedAt) > maxStall {
+			if a.first = 0; a.abandoned {
+				b.endLocked(id)
+			}
 		}
 		if a.first > 0 {
 			retain(a.first)

@@ -43,6 +43,8 @@ const (
 	Ability_ABILITY_FLUSH Ability = 64
 	// It keeps previews apart from its inbox, and can ask for their originals.
 	Ability_ABILITY_PREVIEWS Ability = 128
+	// It heeds a header's resume.
+	Ability_ABILITY_RESUME_UNASKED Ability = 256
 )
 
 // Enum value maps for Ability.
@@ -56,6 +58,7 @@ var (
 		16:  "ABILITY_TAGS",
 		64:  "ABILITY_FLUSH",
 		128: "ABILITY_PREVIEWS",
+		256: "ABILITY_RESUME_UNASKED",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
@@ -66,6 +69,7 @@ var (
 		"ABILITY_TAGS":            16,
 		"ABILITY_FLUSH":           64,
 		"ABILITY_PREVIEWS":        128,
+		"ABILITY_RESUME_UNASKED":  256,
 	}
 )
 
@@ -1003,7 +1007,9 @@ type Parcel struct {
 	Opening *Opening `protobuf:"bytes,2,opt,name=opening,proto3" json:"opening,omitempty"`
 	// Sealed under the attempt's key, in this order. Each is a Parts under a
 	// shared context, and otherwise a Part.
-	Parts         [][]byte `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
+	Parts [][]byte `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
+	// Over a relay: more parcels of the attempt are to come.
+	More          bool `protobuf:"varint,4,opt,name=more,proto3" json:"more,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1057,6 +1063,13 @@ func (x *Parcel) GetParts() [][]byte {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *Parcel) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
 }
 
 // Opening lets the receiver derive the attempt's key.
@@ -1196,7 +1209,7 @@ func (x *Parts) GetParts() []*Part {
 }
 
 // Part is a piece of an attempt. An attempt is a header, a start if
-// the header asked, the frames, and a trailer.
+// the header asked or resumes, the frames, and a trailer.
 type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Body:
@@ -1350,7 +1363,9 @@ type Header struct {
 	Tags  map[string]string `protobuf:"bytes,14,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Batch BatchRole         `protobuf:"varint,15,opt,name=batch,proto3,enum=edged.peer.v1.BatchRole" json:"batch,omitempty"`
 	// Set on a preview, and on the original that follows it.
-	Offer         *Offer `protobuf:"bytes,20,opt,name=offer,proto3" json:"offer,omitempty"`
+	Offer *Offer `protobuf:"bytes,20,opt,name=offer,proto3" json:"offer,omitempty"`
+	// Over a relay: the frames continue these bytes of earlier attempts. A Start follows the header.
+	Resume        *Held `protobuf:"bytes,21,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1497,6 +1512,13 @@ func (x *Header) GetOffer() *Offer {
 	return nil
 }
 
+func (x *Header) GetResume() *Held {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
 // Offer ties a preview to its original.
 type Offer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1637,7 +1659,7 @@ func (x *Coding) GetReferenced() bool {
 	return false
 }
 
-// Start follows an Answer of Held.
+// Start follows an Answer of Held, or a header that resumes.
 type Start struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether the frames that follow continue those held. If not, they replace them.
@@ -2525,11 +2547,12 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"TransferID\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x06R\x05epoch\x12\x18\n" +
-	"\acounter\x18\x02 \x01(\x04R\acounter\"j\n" +
+	"\acounter\x18\x02 \x01(\x04R\acounter\"~\n" +
 	"\x06Parcel\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x120\n" +
 	"\aopening\x18\x02 \x01(\v2\x16.edged.peer.v1.OpeningR\aopening\x12\x14\n" +
-	"\x05parts\x18\x03 \x03(\fR\x05parts\"\xcb\x01\n" +
+	"\x05parts\x18\x03 \x03(\fR\x05parts\x12\x12\n" +
+	"\x04more\x18\x04 \x01(\bR\x04more\"\xcb\x01\n" +
 	"\aOpening\x125\n" +
 	"\btransfer\x18\x01 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x1f\n" +
 	"\vkey_counter\x18\x02 \x01(\x04R\n" +
@@ -2545,7 +2568,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05start\x18\x02 \x01(\v2\x14.edged.peer.v1.StartH\x00R\x05start\x12,\n" +
 	"\x05frame\x18\x03 \x01(\v2\x14.edged.peer.v1.FrameH\x00R\x05frame\x121\n" +
 	"\atrailer\x18\x04 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\atrailerB\x06\n" +
-	"\x04body\"\xc3\x04\n" +
+	"\x04body\"\xf0\x04\n" +
 	"\x06Header\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x1b\n" +
 	"\treply_key\x18\x02 \x01(\fR\breplyKey\x12\x12\n" +
@@ -2564,7 +2587,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x06source\x18\r \x01(\aR\x06source\x123\n" +
 	"\x04tags\x18\x0e \x03(\v2\x1f.edged.peer.v1.Header.TagsEntryR\x04tags\x12.\n" +
 	"\x05batch\x18\x0f \x01(\x0e2\x18.edged.peer.v1.BatchRoleR\x05batch\x12*\n" +
-	"\x05offer\x18\x14 \x01(\v2\x14.edged.peer.v1.OfferR\x05offer\x1a7\n" +
+	"\x05offer\x18\x14 \x01(\v2\x14.edged.peer.v1.OfferR\x05offer\x12+\n" +
+	"\x06resume\x18\x15 \x01(\v2\x13.edged.peer.v1.HeldR\x06resume\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
@@ -2637,7 +2661,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
 	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt\x12\x1a\n" +
-	"\bmanifest\x18\t \x01(\fR\bmanifest*\xc6\x01\n" +
+	"\bmanifest\x18\t \x01(\fR\bmanifest*\xe3\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
@@ -2646,7 +2670,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x12ABILITY_REFERENCES\x10\b\x12\x10\n" +
 	"\fABILITY_TAGS\x10\x10\x12\x11\n" +
 	"\rABILITY_FLUSH\x10@\x12\x15\n" +
-	"\x10ABILITY_PREVIEWS\x10\x80\x01*W\n" +
+	"\x10ABILITY_PREVIEWS\x10\x80\x01\x12\x1b\n" +
+	"\x16ABILITY_RESUME_UNASKED\x10\x80\x02*W\n" +
 	"\tBatchRole\x12\x1a\n" +
 	"\x16BATCH_ROLE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11BATCH_ROLE_MEMBER\x10\x01\x12\x17\n" +
@@ -2737,24 +2762,25 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	32, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
 	1,  // 21: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
 	19, // 22: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
-	13, // 23: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	12, // 24: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	27, // 25: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	28, // 26: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	9,  // 27: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	20, // 28: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	2,  // 29: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	13, // 30: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	13, // 31: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	23, // 32: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	12, // 33: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	3,  // 34: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	4,  // 35: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	35, // [35:36] is the sub-list for method output_type
-	34, // [34:35] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	27, // 23: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
+	13, // 24: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 25: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	27, // 26: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	28, // 27: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 28: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	20, // 29: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 30: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	13, // 31: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 32: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	23, // 33: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	12, // 34: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 35: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 36: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	36, // [36:37] is the sub-list for method output_type
+	35, // [35:36] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
