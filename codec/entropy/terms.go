@@ -13,12 +13,12 @@ const MaxContexts = 8
 // moves by up to rate/16.
 func (c Coder) Summed(t *Terms, contexts []uint32, rate int32, bit int) int {
 	var picked [MaxContexts]*int16
-	var odds int64
+	var odds int32
 	for i, context := range contexts {
 		picked[i] = &t[(context*MaxContexts+uint32(i))*0x9e3779b1>>(32-termBits)]
-		odds += int64(*picked[i])
+		odds += int32(*picked[i])
 	}
-	chance := int32(Logistic(odds<<(OddsShift-10))>>(TotalBits-ChanceBits)) | 1
+	chance := Logistic.At(odds<<(OddsShift-10))>>(TotalBits-ChanceBits) | 1
 	if c.dec != nil {
 		bit = c.dec.DecodeChance(uint32(chance))
 	} else {

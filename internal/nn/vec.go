@@ -2,8 +2,8 @@
 //
 // Training uses floats: a matrix product, dense layers and two optimisers.
 // Inference uses integers, since two nodes must agree on every bit. Each integer
-// kernel works on Lanes independent samples at once, has an AVX2 and a NEON form,
-// and has a plain Go twin that defines its result.
+// kernel works on Lanes independent samples at once, has forms for AVX2, NEON and
+// mostly ARMv6, and has a plain Go twin that defines its result.
 package nn
 
 import "math"
@@ -13,6 +13,9 @@ const Lanes = 16
 
 // A Vec holds one value for each lane.
 type Vec [Lanes]int16
+
+// A Wide is a Vec of 32-bit values.
+type Wide = [Lanes]int32
 
 // Vecs is how many Vecs hold n lanes.
 func Vecs(n int) int { return (n + Lanes - 1) / Lanes }

@@ -28,7 +28,9 @@ func blend(dst, field []int16, at int, taps []Tap, weights []int16, bias int32, 
 	}
 }
 
-func dot(a, b []Vec, stride int) int32 { return dotARM(&a[0][0], &b[0][0], (len(a)-1)/stride+1, stride) }
+func dot(a, b []Vec, stride int) int32 {
+	return dotARM(&a[0][0], &b[0][0], (len(a)-1)/stride+1, stride)
+}
 
 func differences(dst []Vec, stride int, field []int16, at int, taps []Tap) {
 	for ; len(dst) > 0; dst, at = dst[stride:], at+Lanes {

@@ -2,7 +2,9 @@
 
 package nn
 
-// Every arm64 processor that runs Go has NEON.
+// HasVectors says whether the kernels that asm/lanes writes can run. Every arm64
+// processor that runs Go has NEON.
+const HasVectors = true
 
 func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16) {
 	denseNEON(&dst[0][0], &src[0][0], &weights[0], &bias[0], len(dst)/len(bias), in, len(bias), shift, int(floor))

@@ -33,29 +33,43 @@ type Pace struct {
 	Batch int   // blocks of examples in a step
 }
 
-// A Model writes or reads values. Means, terms and alternatives are in fine
-// units, of which a whole value has Step.
+// A Block is up to nn.Lanes values of a batch. Its means are in fine units, of
+// which a whole value has a step.
+type Block struct {
+	// The terms are added to Base. First and Second are where else the value may
+	// well lie. The caller sets these before Predict, and an encoder's Value too.
+	Base, First, Second, Value nn.Wide
+	Mean                       nn.Wide // what was expected
+
+	parts        [2]part
+	alternatives [2]nn.Wide // less the first part's mean
+	from, to     nn.Wide    // the share of an encoder's value
+	coded        nn.Wide    // -1 once the value is
+
+	Len      int
+	controls *[Controls]nn.Vec
+	slopes   []nn.Vec // if the block is an example
+}
+
+// A Model writes or reads values.
 type Model struct {
-	// Inputs and Terms hold a block of rows for each nn.Lanes values of the batch.
+	Blocks []Block
+	// Inputs and Terms hold some rows for each of Blocks. Terms are in fine units.
 	Inputs, Terms []nn.Vec
 
+	span
 	coder          *entropy.RangeCoder
 	net            *nn.Learner
 	in, terms, out int
 	every, credit  int
-	least, most    int32
-	step, perStep  int64 // perStep is 2^24/step
-	room           int64 // the shares that are left once each value has 1
-	outputs        []nn.Vec
-	sums           [][nn.Lanes]int32
-	slopes         [][]nn.Vec // for each block that is an example
+	sums           []nn.Wide
 }
 
 // New returns a model whose net has the given widths and weights.
 func New(coder *entropy.RangeCoder, widths []int, weights []int16, pace Pace) *Model {
 	out := widths[len(widths)-1]
 	m := &Model{coder: coder, net: nn.NewLearner(widths, weights, pace.Batch), in: widths[0], terms: out - Controls, out: out, every: pace.Every}
-	m.net.Rate = pace.Rate
+	m.net.Rate, m.logistic, m.scales = pace.Rate, &entropy.Logistic, &scales
 	return m
 }
 
@@ -64,62 +78,68 @@ func (m *Model) Weights() []int16 { return m.net.Weights() }
 
 // SetRange says what the next values can be: at most 1<<16 of them.
 func (m *Model) SetRange(least, most, step int32) {
-	m.least, m.most, m.step, m.perStep = least, most, int64(step), int64(1<<24/step)
-	m.room = int64(entropy.Total - (most - least + 1))
+	m.least, m.most, m.perStep, m.room = least, most, 1<<24/step, entropy.Total-(most-least+1)
 }
 
-// Begin ends the last batch, and makes room in Inputs and Terms for one of n values.
+// Begin makes room in Blocks, Inputs and Terms for a batch of n values.
 func (m *Model) Begin(n int) {
 	m.net.Step()
 	blocks := nn.Vecs(n)
 	if blocks > cap(m.sums) {
-		room := 2 * blocks
+		room := blocks + blocks/2
 		m.Inputs, m.Terms = make([]nn.Vec, room*m.in), make([]nn.Vec, room*m.terms)
-		m.sums, m.slopes = make([][nn.Lanes]int32, room), make([][]nn.Vec, room)
+		m.Blocks, m.sums = make([]Block, room), make([]nn.Wide, room)
 	}
-	m.Inputs, m.Terms, m.sums, m.slopes = m.Inputs[:blocks*m.in], m.Terms[:blocks*m.terms], m.sums[:blocks], m.slopes[:blocks]
+	m.Inputs, m.Terms, m.Blocks, m.sums = m.Inputs[:blocks*m.in], m.Terms[:blocks*m.terms], m.Blocks[:blocks], m.sums[:blocks]
+	for i := range m.Blocks {
+		m.Blocks[i].Len = min(n-i*nn.Lanes, nn.Lanes)
+	}
 }
 
-// Predict runs the net, once Inputs and Terms are filled.
+// Predict runs the net, once the batch is filled in.
 func (m *Model) Predict() {
-	m.outputs = m.net.Apply(m.Inputs)
-	nn.Weigh(m.sums, m.Terms, m.outputs)
-	for b := range m.slopes {
-		m.slopes[b] = nil
+	outputs := m.net.Apply(m.Inputs)
+	nn.Weigh(m.sums, m.Terms, outputs)
+	for i := range m.Blocks {
+		b := &m.Blocks[i]
+		b.controls, b.slopes = (*[Controls]nn.Vec)(outputs[i*m.out+m.terms:]), nil
 		if m.credit++; m.credit >= m.every {
-			m.slopes[b], m.credit = m.net.Keep(m.Inputs, b), 0
+			b.slopes, m.credit = m.net.Keep(m.Inputs, i), 0
+		}
+		if forecast(&m.span, b, b.controls, &m.sums[i], b.Len); !m.coder.Decoding {
+			measure(&m.span, b, b.Len)
 		}
 	}
 }
 
-// Flag codes a bit beside value i of the batch. A decoder ignores the argument.
-func (m *Model) Flag(i, which int, bit int32) int32 {
-	block, lane, row := uint(i)/nn.Lanes, uint(i)%nn.Lanes, m.terms+outFlag+which
+// Flag codes a bit beside a value. A decoder ignores the argument.
+func (m *Model) Flag(b *Block, lane, which int, bit int32) int32 {
+	lane &= nn.Lanes - 1
 	// No flag is so sure that an exception would cost over 16 bits.
-	odds := min(max(int64(m.outputs[int(block)*m.out+row][lane]), -11*nn.OutputOne), 11*nn.OutputOne)
-	share := int32(entropy.Logistic(odds << (oddsShift - 10)))
+	share := entropy.Logistic.At(clamp(int32(b.controls[outFlag+which][lane]), 11*nn.OutputOne) << (oddsShift - 10))
 	bit = m.coder.Bit(share, bit)
-	if slopes := m.slopes[block]; slopes != nil {
-		slopes[row][lane] = int16((share - bit<<entropy.TotalBits + 1<<14) >> 15)
+	if b.slopes != nil {
+		b.slopes[m.terms+outFlag+which][lane] = int16((share - bit<<entropy.TotalBits + 1<<14) >> 15)
 	}
 	return bit
 }
 
-// Value codes value i of the batch, which a decoder ignores. The terms are added
-// to base. first and second are where else the value may well lie. It returns
-// the value, and the mean that was expected.
-func (m *Model) Value(i int, v, base, first, second int32) (value, mean int32) {
-	var f forecast
-	m.forecast(&f, i, base, first, second)
-	var from, to int32
-	if m.coder.Decoding {
-		v, from, to = m.find(&f, m.coder.Peek())
-	} else {
-		from, to = m.below(&f, v), m.below(&f, v+1)
+// Code writes or reads a block's Value in one lane, and returns it.
+func (m *Model) Code(b *Block, lane int) int32 {
+	lane &= nn.Lanes - 1
+	if b.coded[lane] = -1; m.coder.Decoding {
+		b.Value[lane], b.from[lane], b.to[lane] = m.find(b, lane, m.coder.Peek())
 	}
-	m.coder.Take(from, to)
-	if m.slopes[uint(i)/nn.Lanes] != nil {
-		m.teach(i, &f, v)
+	v := b.Value[lane]
+	m.coder.Take(b.from[lane], b.to[lane])
+	return v
+}
+
+// End learns from the values of the batch that have been coded.
+func (m *Model) End() {
+	for i := range m.Blocks {
+		if b := &m.Blocks[i]; b.slopes != nil {
+			m.teach(b, m.Terms[i*m.terms:][:m.terms])
+		}
 	}
-	return v, f.mean
 }

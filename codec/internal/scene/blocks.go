@@ -2,7 +2,6 @@ package scene
 
 import (
 	"encoding/binary"
-	"math/bits"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/mixture"
@@ -11,12 +10,12 @@ import (
 
 // A coefficient is one of a row of blocks, in fine units.
 type coefficient struct {
-	value, last, mean int16
-	usual             int16 // its usual miss
-	miss              int16 // how far it was from what was expected
-	base              int16 // the mean, fitted for gain and shift
-	hazard            int16 // about -16·ln of the chance that it is zero
-	slopeX, slopeY    int16
+	last   int16
+	hazard int16 // about -16·ln of the chance that it is zero
+	mean   int16
+	usual  int16 // its usual miss
+	value  int16 // an encoder's is in steps, until it is coded
+	miss   int16 // how far it was from what was expected
 }
 
 // A pair holds a sum over values in its upper half, and over changes in its lower.
@@ -27,21 +26,35 @@ func (p pair) value() int16           { return int16((p + 1<<15) >> 16) }
 func (p pair) change() int16          { return int16(p) }
 
 // A fit sums what least squares need to explain a block's change by a gain and a shift.
-type fit [3]struct{ along, square int64 }
+type fit [3]sums
 
-// A block is what the coefficients so far have shown of one block.
+type sums struct{ along, square int64 }
+
+// add takes numbers whose products have at most 32 bits.
+func (s *sums) add(effect, cause int32) {
+	s.along, s.square = s.along+int64(effect*cause), s.square+int64(cause*cause)
+}
+
+// A block is what the coefficients so far have shown of one block. Kernels move
+// four words at a time, so fields that are used together lie together.
 type block struct {
 	// Magnitudes of the latest coefficients.
-	recentValue, recentMiss, recentChange, recentFromLast, recentUsual int32
+	recentValue, recentMiss, recentUsual, recentChange, recentFromLast int32
 	// The same of all.
 	totalMiss, totalChange, totalUsual int32
 
-	hazard, unrest      int32  // of the coefficients to come, and their usual misses in 1/16 of a step
-	nonzero, wasNonzero uint64 // a bit for each coefficient, now and in the last picture
-	count, known        int32  // of the AC coefficients up to the last that is not zero, now and in the scene
-	run                 int32  // of zeros
-	dcMiss, dcActivity  int16
-	factors             [3]int32 // gain less one, and shifts, with 12 fraction bits
+	latest, nonzero int32 // the last frequency so far that is not zero, and how many are not
+	count           int32 // what latest will come to, in an encoder
+	guide           int32 // the block of the component before
+
+	// Of the coefficients to come: their hazards, their usual misses in 1/16 of a
+	// step, and how many are not zero in the last picture and in the block above.
+	hazard, unrest, wasNonzero, aboveNonzero int32
+
+	factors               [3]int16 // gain less one, and shifts, with 12 fraction bits
+	dcActivity            int16
+	aboveMiss, aboveUsual int16
+	known                 int32 // how many AC coefficients the scene holds
 
 	// What the even and the odd frequencies add to the edges, by frequency along the edge.
 	across, down [8][2]pair
@@ -50,7 +63,8 @@ type block struct {
 	own, around fit
 }
 
-// A blockRow holds a row of blocks between two empty ones.
+// A blockRow holds a row of blocks between two empty ones. Then come a spare
+// one, on which kernels work in the lanes that have no other, and its neighbour.
 type blockRow struct {
 	blocks []block
 	// coefficients holds a run for each frequency, and then one of zeros.
@@ -59,7 +73,7 @@ type blockRow struct {
 }
 
 func newBlockRow(cols int) *blockRow {
-	return &blockRow{blocks: make([]block, cols+2), coefficients: make([]coefficient, 65*(cols+2))}
+	return &blockRow{blocks: make([]block, cols+4), coefficients: make([]coefficient, 65*(cols+4))}
 }
 
 func (r *blockRow) frequency(k uint8) []coefficient {
@@ -76,25 +90,13 @@ type rowCoder struct {
 	old, next   [][]byte
 	age         int
 	here, above *blockRow
-	guide       *rowCoder // of the component before, or nil
-	guideCols   []int32   // the guide's block for each of here
-	perStep     [64]int32 // 1<<16 over each step
-	open        []int32   // the blocks that are not finished
-	values      []int16   // the row's quantised coefficients, laid out like coefficients
+	guide       *rowCoder               // of the component before, or nil
+	guideCols   []int32                 // the guide's block for each of here
+	perStep     [64]int32               // 1<<16 over each step
+	open        []int32                 // the blocks that are not finished
+	constants   [64][acConstants]nn.Vec // the last of the net's inputs
+	notes       []notes                 // for each block of the batch
 }
-
-// The rows of the AC net's inputs that are the same for a whole batch come last.
-const (
-	acInputs    = 40
-	acConstants = 7
-	acTerms     = 12
-)
-
-// The flags say whether any coefficient that is not zero is left.
-const (
-	flagAny = iota
-	flagMore
-)
 
 func (c *rowCoder) step(k uint8) int32 { return int32(c.Steps[k]) << fineShift }
 
@@ -108,16 +110,14 @@ func (c *rowCoder) codeRow(y, top, bottom int) int {
 			c.refit()
 		}
 		c.here.used = max(c.here.used, int(k)+1)
-		c.describe(k)
-		c.model.Predict()
-		c.code(k)
+		c.codeFrequency(k)
 	}
 	return c.store(y)
 }
 
 // load fills in what the scene knows of a row, and an encoder's values.
 func (c *rowCoder) load(y int) {
-	row, stride := c.here, c.Cols+2
+	row, stride := c.here, len(c.here.blocks)
 	clear(row.blocks)
 	clear(row.coefficients[:row.used*stride])
 	row.used = 1
@@ -129,8 +129,8 @@ func (c *rowCoder) load(y int) {
 			r := readRecord(records)
 			hazard := hazards[min(uint32(abs(r.mean)*c.perStep[k&63]>>12), 31)]
 			b.hazard, b.unrest = b.hazard+int32(hazard), b.unrest+r.miss*c.perStep[k&63]>>12
-			row.coefficients[k*stride+1+x] = coefficient{hazard: hazard, last: int16(r.last), mean: int16(r.mean), base: int16(r.mean), usual: int16(r.miss)}
-			b.wasNonzero |= uint64(oneIf(r.last != 0)) << (k & 63)
+			row.coefficients[k*stride+1+x] = coefficient{hazard: hazard, last: int16(r.last), mean: int16(r.mean), usual: int16(r.miss)}
+			b.wasNonzero += oneIf(r.last != 0)
 			records = records[recordBytes:]
 		}
 	}
@@ -142,7 +142,7 @@ func (c *rowCoder) load(y int) {
 		count := int(from[0])
 		row.blocks[1+x].count = int32(count)
 		for k, v := range from[1 : 1+count] {
-			c.values[(k+1)*stride+1+x] = v
+			row.coefficients[(k+1)*stride+1+x].value = v
 		}
 		from = from[1+count:]
 	}
@@ -173,8 +173,9 @@ func (c *rowCoder) start(y, top, bottom int) {
 		if y == top {
 			above[1+x].down[0][0] = own
 		}
-		b.dcMiss = c.dc.misses[y*c.Cols+x]
-		coefficients[1+x].miss = b.dcMiss
+		coefficients[1+x].miss = c.dc.misses[y*c.Cols+x]
+		a := &above[1+x]
+		b.aboveNonzero, b.aboveMiss, b.aboveUsual, b.guide = a.nonzero, int16(a.totalMiss>>3), int16(a.totalUsual>>3), c.guideCols[1+x]
 		for j := range b.around {
 			l, m, r := &above[x], &above[x+1], &above[x+2]
 			b.around[j].along = (l.own[j].along+2*m.own[j].along+r.own[j].along)>>2 + (l.around[j].along+r.around[j].along)*3>>3
@@ -192,7 +193,7 @@ func (c *rowCoder) start(y, top, bottom int) {
 		}
 		b.dcActivity = magnitude(changes)
 		b.recentValue, b.recentChange, b.recentFromLast = values/2, changes/2, changes/2
-		b.recentMiss = abs(int32(b.dcMiss))
+		b.recentMiss = abs(int32(coefficients[x].miss))
 	}
 }
 
@@ -207,137 +208,18 @@ func (c *rowCoder) refit() {
 		for j := range b.factors {
 			along := b.around[j].along + b.own[j].along + (l.own[j].along+r.own[j].along)>>1
 			square := b.around[j].square + b.own[j].square + (l.own[j].square+r.own[j].square)>>1
-			b.factors[j] = int32(min(max(along<<12/(square+doubt), -1<<12), 1<<13))
+			b.factors[j] = int16(min(max(along<<12/(square+doubt), -1<<12), 1<<13))
 		}
 	}
 }
-
-// describe fills in the net's inputs and terms for frequency k of the open blocks.
-func (c *rowCoder) describe(k uint8) {
-	m, f, row, step := c.model, &frequencies[k], c.here, c.step(k)
-	m.Begin(len(c.open))
-	m.SetRange(-maxFine/step, maxFine/step, step)
-	blocks := row.blocks
-	n := len(blocks)
-	here, upper, aboveBlocks := row.frequency(k)[:n], c.above.frequency(k)[:n], c.above.blocks[:n]
-	near0, near1 := row.frequency(f.near[0])[:n], row.frequency(f.near[1])[:n]
-	left, right, up, down := row.frequency(f.sides[0])[:n], row.frequency(f.sides[1])[:n], row.frequency(f.sides[2])[:n], row.frequency(f.sides[3])[:n]
-	guides := row.frequency(noFrequency)
-	if c.guide != nil {
-		guides = c.guide.here.frequency(k)
-	}
-	u, v, perStep := f.u&7, f.v&7, c.perStep[k&63]
-	signU, signV, unit := pair(1-2*int32(u&1)), pair(1-2*int32(v&1)), step>>2
-	for i, x := range c.open {
-		in, terms, lane := (*[acInputs]nn.Vec)(m.Inputs[i/nn.Lanes*acInputs:]), (*[acTerms]nn.Vec)(m.Terms[i/nn.Lanes*acTerms:]), uint(i)%nn.Lanes
-		l, b, r, a, e := &blocks[x-1], &blocks[x], &blocks[x+1], &aboveBlocks[x], &here[x]
-		n0, n1, over := &near0[x], &near1[x], &upper[x]
-		guide := &guides[c.guideCols[x]]
-		mean := int32(e.mean)
-
-		slopeX := (int32(left[x].mean)*f.slopes[0] + int32(right[x].mean)*f.slopes[1]) >> 6
-		slopeY := (int32(up[x].mean)*f.slopes[2] + int32(down[x].mean)*f.slopes[3]) >> 6
-		gain, shift := mean*b.factors[0]>>12, (slopeX*b.factors[1]+slopeY*b.factors[2])>>12
-		base := mean + gain
-		e.base, e.slopeX, e.slopeY = int16(base), int16(slopeX), int16(slopeY)
-
-		sideways := l.across[v][0] - l.across[v][1] + signU*(r.across[v][0]+r.across[v][1]) - 2*b.across[v][u&1]
-		top := a.down[u][0] - a.down[u][1] - b.down[u][0] - b.down[u][1]
-		bottom := signV * (b.below[u] - b.down[u][0] + b.down[u][1])
-
-		nearMiss := abs(int32(n0.miss)) + abs(int32(n1.miss))
-		overMiss := abs(int32(upper[x-1].miss)) + 2*abs(int32(over.miss)) + abs(int32(upper[x+1].miss))
-		doubt := step + b.recentChange + overMiss + 2*int32(e.usual)
-		terms[0][lane], terms[1][lane] = int16(min(max(base, -doubt), doubt)), int16(min(max(base, -2*unit), 2*unit))
-		terms[2][lane], terms[3][lane], terms[4][lane] = e.last-e.mean, int16(gain), int16(shift)
-		terms[5][lane], terms[6][lane], terms[7][lane] = sideways.change(), top.change(), bottom.change()
-		terms[8][lane] = int16(min(max(int32(sideways.value()), -doubt), doubt))
-		terms[9][lane] = int16(min(max(int32(top.value()), -doubt), doubt))
-		terms[10][lane] = int16(min(max(int32(bottom.value()), -doubt), doubt))
-		terms[11][lane] = guide.miss
-
-		in[0][lane], in[1][lane], in[2][lane], in[3][lane] = e.last, int16(base), e.last-e.mean, e.usual
-		in[4][lane], in[5][lane] = int16(abs(int32(n0.value))+abs(int32(n1.value))), int16(nearMiss)
-		in[6][lane] = n0.usual + n1.usual
-		in[7][lane], in[8][lane], in[9][lane] = int16(b.recentValue>>1), int16(b.recentMiss>>1), int16(b.recentChange>>1)
-		in[10][lane], in[11][lane] = int16(b.recentFromLast>>1), int16(b.recentUsual>>1)
-		in[12][lane], in[13][lane] = int16((l.recentMiss+r.recentMiss)>>2), int16((l.recentValue+r.recentValue)>>2)
-		in[14][lane], in[15][lane], in[16][lane] = over.value, int16(overMiss>>1), over.value-over.mean
-		in[17][lane], in[18][lane] = int16(a.totalMiss>>3), int16(a.totalUsual>>3)
-		b.hazard, b.unrest = b.hazard-int32(e.hazard), b.unrest-int32(e.usual)*perStep>>12
-		in[19][lane], in[24][lane], in[31][lane] = magnitude(b.hazard*step>>5), magnitude(b.unrest*step>>4), int16((l.recentUsual+r.recentUsual)>>2)
-		in[20][lane] = int16(int32(bits.OnesCount64(b.wasNonzero>>(k&63)>>1)) * unit)
-		in[21][lane] = int16(int32(bits.OnesCount64(a.nonzero>>(k&63)>>1)) * unit)
-		in[22][lane] = int16(b.run * unit)
-		in[23][lane] = guide.miss
-		in[25][lane] = b.dcActivity
-		in[26][lane], in[27][lane], in[28][lane], in[29][lane] = sideways.change(), top.change(), sideways.value(), top.value()
-		in[30][lane] = int16(shift)
-		in[32][lane] = int16(int32(bits.OnesCount64(b.nonzero)) * unit)
-	}
-	nn.Logs(m.Inputs, int16(step>>3))
-	constants := [acConstants]nn.Vec{
-		splat(nn.InputOne), splat(ageInput(c.age)), splat(int16(nn.Log2(step)/2 - 448)),
-		splat(int16(u)*64 - 128), splat(int16(v)*64 - 128), splat(int16(oneIf(u == 0)) * nn.InputOne), splat(int16(oneIf(v == 0)) * nn.InputOne),
-	}
-	for at := acInputs - acConstants; at < len(m.Inputs); at += acInputs {
-		copy(m.Inputs[at:], constants[:])
-	}
-}
-
-// code codes frequency k of the open blocks, and closes those that end there.
-func (c *rowCoder) code(k uint8) {
-	m, f, step := c.model, &frequencies[k], c.step(k)
-	blocks := c.here.blocks
-	here, values := c.here.frequency(k)[:len(blocks)], c.values[int(k)*len(blocks):][:len(blocks)]
-	u, v := f.u&7, f.v&7
-	kept := c.open[:0]
-	for i, x := range c.open {
-		b, e := &blocks[x], &here[x]
-		if k == 1 && m.Flag(i, flagAny, oneIf(b.count > 0)) == 0 {
-			b.close()
-			continue
-		}
-		q, expected := m.Value(i, int32(values[x]), int32(e.base), int32(e.last), 0)
-		value, mean := q*step, int32(e.mean)
-		miss, change := value-expected, value-mean
-		values[x], e.value, e.miss = int16(q), int16(value), int16(miss)
-
-		b.recentValue += abs(value) - b.recentValue>>2
-		b.recentMiss += abs(miss) - b.recentMiss>>2
-		b.recentChange += abs(change) - b.recentChange>>2
-		b.recentFromLast += abs(value-int32(e.last)) - b.recentFromLast>>2
-		b.recentUsual += int32(e.usual) - b.recentUsual>>2
-		b.totalMiss, b.totalChange, b.totalUsual = b.totalMiss+abs(miss), b.totalChange+abs(change), b.totalUsual+int32(e.usual)
-		b.across[v][u&1] += pairOf(value*edgeWeight[u]>>edgeShift, change*edgeWeight[u]>>edgeShift)
-		b.down[u][v&1] += pairOf(value*edgeWeight[v]>>edgeShift, change*edgeWeight[v]>>edgeShift)
-		rest := int64(value - int32(e.base))
-		b.own[0].along, b.own[0].square = b.own[0].along+int64(change)*int64(mean), b.own[0].square+int64(mean)*int64(mean)
-		b.own[1].along, b.own[1].square = b.own[1].along+rest*int64(e.slopeX), b.own[1].square+int64(e.slopeX)*int64(e.slopeX)
-		b.own[2].along, b.own[2].square = b.own[2].along+rest*int64(e.slopeY), b.own[2].square+int64(e.slopeY)*int64(e.slopeY)
-
-		if b.run++; q != 0 {
-			b.run, b.nonzero = 0, b.nonzero|1<<(k&63)
-			if k == 63 || m.Flag(i, flagMore, oneIf(b.count > int32(k))) == 0 {
-				b.close()
-				continue
-			}
-		}
-		kept = append(kept, x)
-	}
-	c.open = kept
-}
-
-// close tells a block's neighbours that it has nothing more.
-func (b *block) close() { b.recentValue, b.recentMiss = 0, 0 }
 
 // store writes a row's next records, and a decoder's values.
 func (c *rowCoder) store(y int) (numbers int) {
-	row, stride := c.here, c.Cols+2
+	row, stride := c.here, len(c.here.blocks)
 	room := c.Cols
 	for x := 1; x <= c.Cols; x++ {
 		b := &row.blocks[x]
-		b.count = int32(bits.Len64(b.nonzero >> 1))
+		b.count = b.latest
 		numbers, room = numbers+1+int(b.count), room+recordBytes*int(max(b.count, b.known))
 	}
 	next := make([]byte, room)
@@ -373,7 +255,7 @@ func (c *rowCoder) store(y int) (numbers int) {
 			count := int(row.blocks[x].count)
 			out = append(out, int16(count))
 			for k := 1; k <= count; k++ {
-				out = append(out, c.values[k*stride+x])
+				out = append(out, int16((int32(row.coefficients[k*stride+x].value)*c.perStep[k&63]+1<<15)>>16))
 			}
 		}
 		c.AC[y] = out

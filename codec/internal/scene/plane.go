@@ -245,14 +245,20 @@ func (t *tiler) code(p *plane, m *mixture.Model) {
 		for b := range nn.Vecs(n) {
 			copy(m.Inputs[b*planeInputs+planeTaps+planeSums:], constants[:])
 		}
-		m.Predict()
-		for i := range n {
-			at := first + i
-			mean := int32(means[at])
-			v, expected := m.Value(i, int32(values[at]), mean+(int32(changes[at+west])+int32(changes[at+north]))>>1, mean+int32(leads[at]), int32(values[at+west]))
-			v *= p.step
-			values[at], changes[at], misses[at] = int16(v), int16(v-mean), int16(v-expected)
+		for i := range m.Blocks {
+			b, at := &m.Blocks[i], first+i*nn.Lanes
+			guess(b, &surroundings{vec(values, at), vec(values, at+west), vec(changes, at+west), vec(changes, at+north), vec(means, at), vec(leads, at)}, b.Len)
 		}
+		m.Predict()
+		for i := range m.Blocks {
+			b, at := &m.Blocks[i], first+i*nn.Lanes
+			values, changes, misses, means := vec(values, at), vec(changes, at), vec(misses, at), vec(means, at)
+			for lane := range min(b.Len, nn.Lanes) {
+				v := m.Code(b, lane) * p.step
+				values[lane], changes[lane], misses[lane] = int16(v), int16(v)-means[lane], int16(v-b.Mean[lane])
+			}
+		}
+		m.End()
 		if top == 0 {
 			extend(first, north, north-west, north-2*west, 2*north-west)
 		}
@@ -262,6 +268,20 @@ func (t *tiler) code(p *plane, m *mixture.Model) {
 		if diagonal == 2*(bottom-1) {
 			extend(first+n-1, west, 2*west, west-north, 2*west-north)
 		}
+	}
+}
+
+func vec(layer []int16, at int) *nn.Vec { return (*nn.Vec)(layer[at:]) }
+
+// surroundings are the cells that the first guesses at a block of samples come from.
+type surroundings struct{ value, west, westChange, northChange, mean, lead *nn.Vec }
+
+//lanes:kernel
+func guessTwin(b *mixture.Block, s *surroundings, n int) {
+	for lane := range min(n, nn.Lanes) {
+		mean := int32(s.mean[lane])
+		b.Base[lane] = mean + (int32(s.westChange[lane])+int32(s.northChange[lane]))>>1
+		b.First[lane], b.Second[lane], b.Value[lane] = mean+int32(s.lead[lane]), int32(s.west[lane]), int32(s.value[lane])
 	}
 }
 

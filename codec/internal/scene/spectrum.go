@@ -114,11 +114,9 @@ func (j *job) codeSpectrum(coder *entropy.RangeCoder, models []*mixture.Model, t
 
 		r := &rowCoder{
 			Component: c, model: models[netAC+later], decoding: coder.Decoding, dc: dc, old: old[1:], next: next[1:], age: j.old.age,
-			here: newBlockRow(c.Cols), above: newBlockRow(c.Cols), guideCols: make([]int32, c.Cols+2), values: make([]int16, 64*(c.Cols+2)),
+			guideCols: make([]int32, c.Cols+2),
 		}
-		for k := range r.perStep {
-			r.perStep[k] = 1 << 16 / r.step(uint8(k))
-		}
+		r.prepare()
 		if i > 0 {
 			r.guide = rows[i-1]
 			for x := range c.Cols {
