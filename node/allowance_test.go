@@ -26,7 +26,7 @@ const day = 24 * time.Hour
 func allowed(bytes int64) option { return setting(func(c *config.Config) { c.Allowance = bytes }) }
 
 // unhurried slows a node's rounds down, so that simulated weeks pass quickly.
-var unhurried = setting(func(c *config.Config) { c.RetryMax = day })
+var unhurried = setting(func(c *config.Config) { c.RetryMax, c.Heartbeat, c.QuietAfter = day, 30*day, 5*day })
 
 // trueDate is simulated time, moved from 2000 to a year that a clock may really show.
 func trueDate() time.Time { return time.Now().UTC().AddDate(28, 0, 0) }

@@ -205,7 +205,7 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 	}
 	if b.GetTopic() == flushTopic && len(b.GetBody()) == 4 {
 		if f.answering[from] == nil {
-			n.wg.Go(func() { n.answerFlush(from) })
+			n.spawn(func() { n.answerFlush(from) })
 		}
 		f.answering[from] = b.GetBody()
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
@@ -91,9 +93,13 @@ type Node struct {
 
 	offers  *fetch.Fetcher
 	flushes *flushes
-	closing chan struct{}
-	wg      sync.WaitGroup
-	close   func() error
+
+	// Each part runs in one of these groups, until stop is called.
+	stop     context.CancelFunc
+	closing  <-chan struct{}
+	managers errgroup.Group // those that use the watcher up to their end
+	parts    errgroup.Group
+	close    func() error
 }
 
 // New opens the data folder, making the node's identity if it is new, and
@@ -112,47 +118,52 @@ func New(opt Options) (*Node, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), closing: make(chan struct{})}
+	ctx, stop := context.WithCancel(context.Background())
+	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), stop: stop, closing: ctx.Done()}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.open(); err != nil {
+		stop()
 		if opt.Listener != nil {
 			opt.Listener.Close()
 		}
 		if n.queue != nil {
 			n.queue.Close()
 		}
-		if n.allowance != nil {
-			n.allowance.Close()
-		}
 		if n.db != nil {
 			n.db.Close()
 		}
 		return nil, err
 	}
-	open := n.allowance.Context()
-	n.start()
-	n.reportRepair()
-	n.monitor.Start()
-	n.wg.Go(func() { n.followAllowance(open) })
-	n.wg.Go(n.saveStats)
-	n.wg.Go(n.rotateByUse)
+	n.start(ctx)
 	return n, nil
 }
 
 // start tells the parts of those that were built after them, and sets them going.
-func (n *Node) start() {
+func (n *Node) start(ctx context.Context) {
+	run := func(group *errgroup.Group, parts ...func(context.Context) error) {
+		for _, part := range parts {
+			group.Go(func() error { return part(ctx) })
+		}
+	}
+	open := n.allowance.Context()
 	n.consumers.Start(n.inbox)
 	released := n.startHolds()
-	n.wg.Go(func() { n.deleteReleased(released) })
 	n.peers.OnChange(n.peerChanged)
 	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom})
-	n.notices.Start(n.fleet.Announce, n.fleet.Witness)
 	n.queue.Start()
-	n.wg.Go(n.offers.Resume)
 	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)
-	n.fleet.Start(n.queue.Auditing)
 	n.targets.Start(n.queue)
-	n.settings.Start()
+	n.reportRepair()
+	run(&n.managers, n.settings.Run, n.monitor.Run)
+	run(&n.parts, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.saveStats, n.rotateByUse)
+	n.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
+}
+
+// spawn runs functions that cannot fail, and that Close waits for.
+func (n *Node) spawn(work ...func()) {
+	for _, f := range work {
+		n.parts.Go(func() error { f(); return nil })
+	}
 }
 
 func (n *Node) linked(s *delivery.Session) {
@@ -173,7 +184,7 @@ func (n *Node) open() (err error) {
 	if n.peers, err = peers.Open(n.db, opt.Now); err != nil {
 		return err
 	}
-	if n.contacts, err = monitor.OpenContacts(n.db, opt.Now, cfg.RetryMax); err != nil {
+	if n.contacts, err = monitor.OpenContacts(n.db, opt.Now, cfg); err != nil {
 		return err
 	}
 	if n.consumers, err = consumer.Open(n.db, n.health, &n.holds, cfg); err != nil {
@@ -206,13 +217,17 @@ func (n *Node) open() (err error) {
 	n.messages = message.New(message.Options{
 		DB: n.db, Peers: n.peers, Exchange: n.exchange, Want: n.links.Want, Retry: cfg.ProgressTimeout, Log: opt.Log,
 	})
-	n.notices, err = notice.Open(notice.Options{DB: n.db, Peers: n.peers, Messages: n.messages, Retry: cfg.ProgressTimeout, Log: opt.Log})
+	n.notices, err = notice.Open(notice.Options{
+		DB: n.db, Peers: n.peers, Messages: n.messages, Config: cfg, Log: opt.Log,
+		Announce: func() { n.fleet.Announce() }, Witness: func() bool { return n.fleet.Witness() },
+	})
 	if err != nil {
 		return err
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
 		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected,
+		Auditing: func(peer identity.ID) bool { return n.queue.Auditing(peer) },
 	})
 	if err != nil {
 		return err
@@ -246,22 +261,15 @@ func (n *Node) open() (err error) {
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
-	close(n.closing)
-	n.settings.Close()
-	n.messages.Stop() // or the last report would spend a try on a link that is about to close
-	n.monitor.Close()
+	n.stop()
+	managersErr := n.managers.Wait()
 	n.watcher.Close()
 	// The queue may be stuck on a link, so they stop together.
-	n.wg.Go(n.queue.Close)
-	n.wg.Go(n.targets.Close)
-	n.wg.Go(n.notices.Close)
-	n.wg.Go(n.messages.Close)
-	n.wg.Go(n.fleet.Close)
-	n.wg.Go(n.exchange.Close)
+	n.spawn(n.queue.Close, n.targets.Close, n.exchange.Close)
 	n.links.Close()
-	n.wg.Wait()
+	partsErr := n.parts.Wait()
 	n.exchange.SaveReferences()
-	return errors.Join(n.peers.SaveStats(0), n.allowance.Close(), n.db.Close())
+	return errors.Join(managersErr, partsErr, n.peers.SaveStats(0), n.allowance.Settle(), n.db.Close())
 }
 
 // Serve sends and receives over a link until it ends. The node's own
@@ -299,7 +307,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	n.fleet.PeerChanged(before, after)
 }
 
-func (n *Node) saveStats() {
+func (n *Node) saveStats(ctx context.Context) error {
 	tick := time.NewTicker(time.Minute)
 	defer tick.Stop()
 	for {
@@ -308,8 +316,8 @@ func (n *Node) saveStats() {
 			if err := n.peers.SaveStats(16 << 10); err != nil {
 				n.opt.Log.Warn("cannot save the peers' counters", "err", err)
 			}
-		case <-n.closing:
-			return
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"time"
 
 	"github.com/edged/edged/node/internal/backoff"
@@ -22,12 +23,13 @@ func (n *Node) RotateKey() (uint64, error) {
 
 // rotateByUse replaces a sealing key that has had its share of files. It waits
 // while the relay may hold files, which could be sealed to the key that it retires.
-func (n *Node) rotateByUse() {
-	for looks := 1; ; looks++ {
+func (n *Node) rotateByUse(ctx context.Context) error {
+	looks := backoff.Backoff{First: time.Second, Limit: time.Minute} // soon at first, for a node that sleeps
+	for {
 		select {
-		case <-time.After(backoff.Delay(looks, time.Second, time.Minute)): // soon at first, for a node that sleeps
-		case <-n.closing:
-			return
+		case <-looks.Next():
+		case <-ctx.Done():
+			return nil
 		}
 		if !n.exchange.RotationDue() || !n.fleet.Collected() {
 			continue

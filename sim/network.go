@@ -46,6 +46,7 @@ func NewNetwork(opt wire.Options) (*Network, error) {
 	}
 	cfg := config.Default()
 	cfg.ProgressTimeout, cfg.RetryMin, cfg.RetryMax = 5*time.Second+4*opt.Delay, 50*time.Millisecond, time.Second
+	cfg.Heartbeat, cfg.QuietAfter = 30*time.Second, 5*time.Second
 	return &Network{Network: wire.New(opt), Config: cfg, Log: slog.New(slog.DiscardHandler), dir: dir}, nil
 }
 

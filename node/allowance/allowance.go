@@ -39,8 +39,6 @@ type Account struct {
 	limited atomic.Bool // spares the sockets of other nodes the lock
 	changed wake.Broadcast
 	wasSet  wake.Signal
-	stop    chan struct{}
-	wg      sync.WaitGroup
 
 	mu sync.Mutex
 	record
@@ -58,9 +56,9 @@ type Account struct {
 	gate
 }
 
-// Open reads what has been spent. There is no limit until Set. The caller closes the Account.
+// Open reads what has been spent. There is no limit until Set.
 func Open(opt Options) (*Account, error) {
-	a := &Account{opt: opt, wasSet: wake.New(), stop: make(chan struct{}), entryBegan: -1}
+	a := &Account{opt: opt, wasSet: wake.New(), entryBegan: -1}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.clock = newClock(opt.Now())
@@ -69,15 +67,7 @@ func Open(opt Options) (*Account, error) {
 	if err := a.loadLocked(); err != nil {
 		return nil, fmt.Errorf("reading the allowance: %w", err)
 	}
-	a.wg.Go(a.run)
 	return a, nil
-}
-
-// Close stores the exact count. All sockets must be closed.
-func (a *Account) Close() error {
-	close(a.stop)
-	a.wg.Wait()
-	return a.Settle()
 }
 
 // Set changes the limit and the day on which it renews. Nothing is counted while the limit is 0.
@@ -118,8 +108,9 @@ func (a *Account) set(limit int64, day int, fromAfar bool) {
 	a.reviewLocked()
 }
 
-// run lets time pass for an Account that nothing else calls.
-func (a *Account) run() {
+// Run lets time pass for an Account that nothing else calls, until ctx ends.
+// Call Settle afterwards, once all sockets are closed.
+func (a *Account) Run(ctx context.Context) error {
 	for {
 		var tick <-chan time.Time
 		if a.limited.Load() {
@@ -129,8 +120,8 @@ func (a *Account) run() {
 		case <-tick:
 			a.round()
 		case <-a.wasSet:
-		case <-a.stop:
-			return
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }

@@ -68,7 +68,7 @@ func TestWhatRenews(t *testing.T) {
 					a.Hear("hub", peer)
 				}
 				time.Sleep(time.Second)
-				if used = a.Status().Used; errors.Join(a.Write(spend), a.Close()) != nil {
+				if used = a.Status().Used; errors.Join(a.Write(spend), a.Settle()) != nil {
 					t.Fatal("cannot spend")
 				}
 				return used

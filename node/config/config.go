@@ -46,6 +46,9 @@ type Config struct {
 	RetryMin        time.Duration // the first back-off
 	RetryMax        time.Duration // the longest
 
+	Heartbeat  time.Duration // between reports to a fleet's owner, and between looks for missed news at its broker
+	QuietAfter time.Duration // the least silence after which a gateway counts as quiet
+
 	Managed []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
 
 	WatchSettle time.Duration // a watched file must stay unchanged this long
@@ -68,6 +71,8 @@ func Default() Config {
 		Keepalive:       2 * time.Minute,
 		RetryMin:        250 * time.Millisecond,
 		RetryMax:        2 * time.Minute,
+		Heartbeat:       time.Hour,
+		QuietAfter:      10 * time.Minute,
 		WatchSettle:     5 * time.Second,
 		WatchRescan:     time.Minute,
 	}

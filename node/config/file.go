@@ -42,6 +42,8 @@ func (c *Config) settings() map[string]setting {
 		"keepalive":        duration(&c.Keepalive, 10*time.Second),
 		"retry_min":        duration(&c.RetryMin, 10*time.Millisecond),
 		"retry_max":        duration(&c.RetryMax, time.Second),
+		"heartbeat":        duration(&c.Heartbeat, time.Second),
+		"quiet_after":      duration(&c.QuietAfter, time.Second),
 		"managed":          sources(&c.Managed),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),

@@ -83,16 +83,17 @@ type Options struct {
 	// These are as in relay.Options.
 	Serve  func(delivery.Link)
 	Direct func(identity.ID) bool
+	// Auditing reports whether any of a peer's answers has yet to be acted on.
+	Auditing func(identity.ID) bool
 }
 
 // A Fleet is a node's part in a fleet, if it has one. It is safe for concurrent use.
 type Fleet struct {
 	opt     Options
 	traffic peers.Meter
-	ctx     context.Context
-	stop    context.CancelFunc
 
-	auditing func(identity.ID) bool // see Start
+	entered chan *member  // a membership for Run to work on
+	stopped chan struct{} // closed when Run has done with them
 
 	change sync.Mutex             // held while joining or leaving
 	member atomic.Pointer[member] // nil outside a fleet
@@ -100,12 +101,10 @@ type Fleet struct {
 	changed wake.Broadcast // raised when the roster is replaced
 }
 
-// Open reads what is stored of the node's fleet. Nothing connects until Start.
+// Open reads what is stored of the node's fleet. Nothing connects until Run.
 func Open(opt Options) (*Fleet, error) {
-	f := &Fleet{opt: opt}
-	f.ctx, f.stop = context.WithCancel(context.Background())
+	f := &Fleet{opt: opt, entered: make(chan *member, 1), stopped: make(chan struct{})}
 	if err := f.load(); err != nil {
-		f.stop()
 		return nil, fmt.Errorf("reading the fleet: %w", err)
 	}
 	opt.Messages.SetRelay(f)
@@ -127,9 +126,16 @@ func (f *Fleet) load() error {
 			return err
 		}
 		m, err := newMember(f, ms, tx)
+		if err != nil {
+			return err
+		}
 		f.member.Store(m)
 		f.changed.Raise()
-		return err
+		select {
+		case f.entered <- m:
+		case <-f.stopped:
+		}
+		return nil
 	})
 }
 
@@ -153,27 +159,21 @@ func (f *Fleet) enterLocked(ms *fleetv1.Membership, records ...roster.Record) (*
 	if err != nil {
 		return nil, err
 	}
-	m := f.member.Load()
-	m.start(f.auditing)
-	return m, nil
+	return f.member.Load(), nil
 }
 
-// Start connects to the broker, and stays connected. auditing reports whether
-// any of a peer's answers has yet to be acted on.
-func (f *Fleet) Start(auditing func(identity.ID) bool) {
-	f.auditing = auditing
-	if m := f.member.Load(); m != nil {
-		m.start(auditing)
-	}
-}
-
-// Close stops all work for the fleet, and waits for it.
-func (f *Fleet) Close() {
-	f.stop()
-	f.change.Lock()
-	defer f.change.Unlock()
-	if m := f.member.Load(); m != nil {
-		m.close()
+// Run stays connected to the broker whenever the node is in a fleet, until ctx ends.
+func (f *Fleet) Run(ctx context.Context) error {
+	for {
+		select {
+		case m := <-f.entered:
+			m.run(ctx)
+		case <-ctx.Done():
+			close(f.stopped)
+			f.change.Lock() // which waits for a Join or a Leave
+			defer f.change.Unlock()
+			return nil
+		}
 	}
 }
 
@@ -189,7 +189,12 @@ func (f *Fleet) Leave(force bool) error {
 	case m.owner != nil && !force:
 		return fmt.Errorf("%w: this node holds the owner's key, and without it nobody can change the roster again; give --force to leave all the same", ErrInvalid)
 	}
-	m.close()
+	m.stop()
+	select {
+	case <-m.done:
+	case <-f.stopped:
+	}
+	m.forgetAll()
 	m.write.Lock()
 	defer m.write.Unlock()
 	err := m.list(new(roster.Roster))

@@ -56,7 +56,13 @@ func (f *Fleet) Join(ctx context.Context, text string) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(f.ctx, cancel)()
+	go func() {
+		select {
+		case <-f.stopped:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
 	f.change.Lock()
 	defer f.change.Unlock()
 	if m := f.member.Load(); m != nil {

@@ -37,6 +37,7 @@ func newSite(t *testing.T) *world {
 	t.Helper()
 	w := newWorld(t, 1)
 	w.config.WatchSettle, w.config.WatchRescan, w.config.RetryMax = 10*time.Millisecond, time.Second, time.Second
+	w.config.Heartbeat, w.config.QuietAfter = 30*time.Second, 5*time.Second
 	w.change()(w.owner.Fleet().Allow(t.Context(), camerasToHubs))
 	return w
 }
@@ -195,7 +196,7 @@ func (l meteredLink) Send(ctx context.Context, m *peerv1.Message) error {
 
 func TestHealthCostsASleepingCameraLittle(t *testing.T) {
 	w := newSite(t)
-	w.config.RetryMax = time.Minute
+	w.config.RetryMax, w.config.Heartbeat, w.config.QuietAfter = time.Minute, 30*time.Minute, 5*time.Minute
 	var direct atomic.Int64
 	meter := func(l delivery.Link) delivery.Link { return meteredLink{l, &direct} }
 	hub, c := w.gateway("hub"), w.camera("cam")

@@ -47,11 +47,11 @@ type member struct {
 	owner    *owner // nil unless this node is the owner
 	follower *follower
 	relay    *relay.Relay
-	auditing func(identity.ID) bool
 
-	ctx      context.Context
-	stop     context.CancelFunc
-	wg       sync.WaitGroup
+	ctx  context.Context // ends when the node leaves the fleet, or stops
+	stop context.CancelFunc
+	done chan struct{} // closed when run has returned
+
 	announce wake.Signal // our key or our notice has changed
 	redial   wake.Signal // someone is waiting, so the broker is dialled without more delay
 	recheck  wake.Signal // a file is waiting, so the roster is asked for once
@@ -104,7 +104,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
 		announce: wake.New(), relist: wake.New(), redial: wake.New(), recheck: wake.New(), traffic: &f.traffic,
-		changed: &f.changed, problems: map[string]*failure{}, failing: map[string]uint64{},
+		done: make(chan struct{}), changed: &f.changed, problems: map[string]*failure{}, failing: map[string]uint64{},
 	}
 	for task := range tx.Scan(failingBucket, nil) {
 		m.failing[string(task)] = tx.Number(failingBucket, task)
@@ -118,7 +118,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		}
 	}
 	m.follower = newFollower(m, tx)
-	m.ctx, m.stop = context.WithCancel(f.ctx)
+	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
 		FS: f.opt.DB.FS(), CacheDir: filepath.Join(f.opt.DB.Dir(), "mailbox"),
@@ -127,15 +127,14 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	return m, nil
 }
 
-func (m *member) start(auditing func(identity.ID) bool) {
-	m.auditing = auditing
-	m.wg.Go(func() { m.supervise(m.ctx, "applying the roster", m.syncPeers) })
-	m.wg.Go(func() { m.supervise(m.ctx, connecting, m.connect) })
-}
-
-func (m *member) close() {
-	m.stop()
-	m.wg.Wait()
+// run does the member's work until ctx ends, or the node leaves the fleet.
+func (m *member) run(ctx context.Context) {
+	defer close(m.done)
+	defer context.AfterFunc(ctx, m.stop)()
+	var tasks sync.WaitGroup
+	tasks.Go(func() { m.supervise(m.ctx, "applying the roster", m.syncPeers) })
+	m.supervise(m.ctx, connecting, m.connect)
+	tasks.Wait()
 	m.relay.Wait()
 }
 
@@ -209,7 +208,7 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 	start("publishing this node's key", m.publishOwn)
 	start("collecting relayed files", m.relay.Collect)
 	start("clearing the mailbox", func(ctx context.Context, c *broker.Conn, succeeded func()) error {
-		return m.relay.Sweep(ctx, c, m.auditing, succeeded)
+		return m.relay.Sweep(ctx, c, m.opt.Auditing, succeeded)
 	})
 	if o := m.owner; o != nil {
 		start("publishing the roster", o.publishRoster)

@@ -206,7 +206,7 @@ func TestRevocationIsNotMissedAfterTheBrokerIsPutBack(t *testing.T) {
 			change(later)
 			w.owner.stop()
 
-			member.opt.Config.RetryMax = time.Hour // no timer is to help
+			member.opt.Config.RetryMax, member.opt.Config.Heartbeat = time.Hour, time.Hour // no timer is to help
 			member.start()
 			eventually(t, "the member has read its mailbox", member.Fleet().Collected)
 			if !member.peer(revoked).Evicted {

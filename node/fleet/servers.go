@@ -77,10 +77,10 @@ func (o *owner) watchServers(ctx context.Context, _ *broker.Conn, succeeded func
 			return err
 		}
 		succeeded()
-		wait := 5 * o.opt.Config.RetryMax
+		wait := o.opt.Config.QuietAfter
 		problem := diagnose(servers, len(o.dialer.Servers))
 		if problem != nil {
-			wait = o.opt.Config.RetryMax / 2 // to see whether it passes
+			wait /= 10 // to see whether it passes
 		}
 		o.report(checkingServers, problem)
 		select {

@@ -32,7 +32,8 @@ func (m *member) supervise(ctx context.Context, name string, run task) {
 		recheck = m.recheck
 	}
 	inARow := 0
-	for failures := 1; ctx.Err() == nil; failures++ {
+	pause := backoff.Backoff{First: cfg.RetryMin}
+	for ctx.Err() == nil {
 		start := time.Now()
 		err := run(ctx, func() { inARow = 0; m.report(name, nil) })
 		if ctx.Err() != nil {
@@ -44,16 +45,16 @@ func (m *member) supervise(ctx context.Context, name string, run task) {
 		}
 		// Only a run that lasts ends the back-off, or a link that keeps breaking would cost a handshake a second.
 		if time.Since(start) > 2*max(cfg.ProgressTimeout, cfg.RetryMax) {
-			failures = 1
+			pause.Reset()
 		}
-		limit := cfg.RetryMax
+		pause.Limit = cfg.RetryMax
 		if errors.Is(err, broker.ErrRefused) {
-			limit *= 30 // a handshake costs kilobytes, and a revoked node may try for years
+			pause.Limit *= 30 // a handshake costs kilobytes, and a revoked node may try for years
 		}
 		select {
-		case <-time.After(backoff.Delay(failures, cfg.RetryMin, limit)):
+		case <-pause.Next():
 		case <-hurry:
-			failures = 0
+			pause.Reset()
 		case <-recheck:
 		case <-ctx.Done():
 		}
@@ -95,15 +96,26 @@ func (m *member) report(name string, err error) {
 	})
 }
 
-// forget withdraws the failure of a task that has succeeded or ended.
+// forget withdraws the failure of a task that has succeeded or ended. A node that
+// is stopping keeps it, or its last report would say that all is well.
 func (m *member) forget(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if f := m.problems[name]; f != nil {
-		f.lasts.Stop()
-		delete(m.problems, name)
+		if f.lasts.Stop(); m.ctx.Err() == nil {
+			delete(m.problems, name)
+			m.opt.Health.Clear("fleet:" + name)
+		}
+	}
+}
+
+func (m *member) forgetAll() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name := range m.problems {
 		m.opt.Health.Clear("fleet:" + name)
 	}
+	clear(m.problems)
 }
 
 // storeOutcome reports whether a task has been failing since an earlier run. A

@@ -90,7 +90,6 @@ func (s *Service) Open(spec Spec) (*Box, error) {
 	return b, nil
 }
 
-// wrapLabel also tells a wrapped record from one of version 1, which is plain.
 const wrapLabel = "stored message v2"
 
 func (b *Box) put(key, value []byte) error {
@@ -100,9 +99,11 @@ func (b *Box) put(key, value []byte) error {
 	return b.s.opt.DB.Update(func(tx *db.Tx) error { tx.Put(b.Bucket, key, value); return nil })
 }
 
-func (b *Box) load(key, value []byte) error {
+func (b *Box) load(key, value []byte) (err error) {
 	if b.Secret {
-		value = b.s.opt.DB.Unwrap(wrapLabel, value)
+		if value, err = b.s.opt.DB.StoreKey().Unwrap(wrapLabel, value); err != nil {
+			return err
+		}
 	}
 	if from, err := identity.IDFromBytes(key); err == nil {
 		b.held[from], err = b.Topic.Parse(value, from, b.listener(b.s.self))

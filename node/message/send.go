@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"context"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -37,29 +38,30 @@ func (b *Box) assign(to identity.ID, change func(*pending)) {
 	s := b.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		return
-	}
 	p := b.pending[to]
 	if p == nil {
 		p = &pending{news: wake.New()}
 		b.pending[to] = p
-		s.wg.Go(func() { b.run(to, p) })
+		s.unstarted = append(s.unstarted, func(ctx context.Context) { b.run(ctx, to, p) })
+		s.news.Raise()
 	}
 	change(p)
 	p.news.Raise()
 }
 
-func (b *Box) run(to identity.ID, p *pending) {
+func (b *Box) run(ctx context.Context, to identity.ID, p *pending) {
 	s := b.s
 	var retry <-chan time.Time
-	for tries := 0; ; {
+	pause := backoff.Backoff{First: s.opt.Retry, Limit: 256 * s.opt.Retry}
+	for {
 		overdue := false
 		select {
 		case <-p.news:
 		case <-retry:
 			overdue = true
-		case <-s.ctx.Done():
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil { // or the last report would spend a try on a link that is about to close
 			return
 		}
 		_, err := s.opt.Peers.Trusted(to)
@@ -77,9 +79,9 @@ func (b *Box) run(to identity.ID, p *pending) {
 		if known && left.confirm != nil {
 			confirmation := &peerv1.Bulletin{Topic: b.Topic.Held(), Body: left.confirm}
 			if left.viaRelay {
-				s.send(to, confirmation, func() error { return s.relay.Post(s.ctx, to, confirmation, false) })
+				s.send(ctx, to, confirmation, func() error { return s.relay.Post(ctx, to, confirmation, false) })
 			} else {
-				s.send(to, confirmation, nil)
+				s.send(ctx, to, confirmation, nil)
 			}
 		}
 		if finished {
@@ -87,11 +89,10 @@ func (b *Box) run(to identity.ID, p *pending) {
 			return
 		}
 		if left.tell || overdue {
-			if r := b.tell(to); err == nil && (r == nowhere && b.Mode == Addressed || r != direct && b.Mode == Public) {
+			if r := b.tell(ctx, to); err == nil && (r == nowhere && b.Mode == Addressed || r != direct && b.Mode == Public) {
 				s.opt.Want(to)
 			}
-			tries++
-			retry = time.After(backoff.Delay(tries, s.opt.Retry, 256*s.opt.Retry))
+			retry = pause.Next()
 		}
 		s.sent(to)
 	}
@@ -107,25 +108,25 @@ const (
 )
 
 // send offers a bulletin to a direct link, then to post if that is set, and then to a relayed link.
-func (s *Service) send(to identity.ID, b *peerv1.Bulletin, post func() error) route {
+func (s *Service) send(ctx context.Context, to identity.ID, b *peerv1.Bulletin, post func() error) route {
 	if to == s.self {
 		s.Take(to, b)
 		return direct
 	}
 	session := s.opt.Exchange.Session(to)
 	switch {
-	case session != nil && !session.Relayed() && session.Tell(s.ctx, b) == nil:
+	case session != nil && !session.Relayed() && session.Tell(ctx, b) == nil:
 		return direct
 	case post != nil && post() == nil:
 		return relayed
-	case session != nil && session.Relayed() && session.Tell(s.ctx, b) == nil:
+	case session != nil && session.Relayed() && session.Tell(ctx, b) == nil:
 		return relayed
 	}
 	return nowhere
 }
 
 // tell sends a node our message once.
-func (b *Box) tell(to identity.ID) route {
+func (b *Box) tell(ctx context.Context, to identity.ID) route {
 	s, out := b.s, b.outgoing(to)
 	if out.Signed == nil || out.tries == done {
 		b.assign(to, func(p *pending) { p.unconfirmed = p.tell })
@@ -135,12 +136,12 @@ func (b *Box) tell(to identity.ID) route {
 	var post func() error // a Public message reaches a whole fleet through the roster's bucket
 	switch b.Mode {
 	case Addressed:
-		post = func() error { return s.relay.Post(s.ctx, to, bulletin, out.tries > 0) }
+		post = func() error { return s.relay.Post(ctx, to, bulletin, out.tries > 0) }
 	case Passive:
-		post = func() error { return s.relay.Replace(s.ctx, to, bulletin) }
+		post = func() error { return s.relay.Replace(ctx, to, bulletin) }
 	case Public:
 	}
-	r := s.send(to, bulletin, post)
+	r := s.send(ctx, to, bulletin, post)
 	if r != nowhere && b.Mode != Public {
 		b.countTry(out.Message, r)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -41,35 +42,39 @@ type Service struct {
 	boxes []*Box
 	relay Relay
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	wg      sync.WaitGroup
-	mu      sync.Mutex // guards the maps of all boxes, and this
-	sending map[identity.ID]int
+	news wake.Signal // unstarted has grown
+
+	mu        sync.Mutex // guards the maps of all boxes, and these
+	sending   map[identity.ID]int
+	unstarted []func(context.Context) // senders that Run is to start
 }
 
 // New returns a Service without topics.
 func New(opt Options) *Service {
-	s := &Service{opt: opt, self: opt.DB.Identity().ID(), sending: map[identity.ID]int{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	return s
+	return &Service{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), sending: map[identity.ID]int{}}
 }
 
 // SetRelay names the route to take where there is no direct link. It must be called.
 func (s *Service) SetRelay(r Relay) { s.relay = r }
 
-// Stop ends all sending, and does not wait. Messages are still stored, and
-// what is not confirmed is sent after the next start.
-func (s *Service) Stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stop()
-}
-
-// Close is Stop, but waits.
-func (s *Service) Close() {
-	s.Stop()
-	s.wg.Wait()
+// Run sends until ctx ends. Messages are still stored after that, and what is
+// not confirmed is sent after the next start.
+func (s *Service) Run(ctx context.Context) error {
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	for {
+		select {
+		case <-s.news:
+		case <-ctx.Done():
+			return nil
+		}
+		s.mu.Lock()
+		for _, send := range s.unstarted {
+			senders.Go(func() { send(ctx) })
+		}
+		s.unstarted = nil
+		s.mu.Unlock()
+	}
 }
 
 // Linked sends a peer what waits for it, now that there is a link.

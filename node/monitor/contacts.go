@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -66,8 +67,8 @@ type Contacts struct {
 }
 
 // OpenContacts reads what earlier runs recorded.
-func OpenContacts(d *db.DB, now func() time.Time, retryMax time.Duration) (*Contacts, error) {
-	c := &Contacts{db: d, now: now, started: now(), minGap: timesOf(retryMax).look / 2, all: map[identity.ID]*contact{}}
+func OpenContacts(d *db.DB, now func() time.Time, cfg config.Config) (*Contacts, error) {
+	c := &Contacts{db: d, now: now, started: now(), minGap: timesOf(cfg).look / 2, all: map[identity.ID]*contact{}}
 	err := d.View(func(tx *db.Tx) error {
 		for key, value := range tx.Scan(contactBucket, nil) {
 			id, err := identity.IDFromBytes(key)

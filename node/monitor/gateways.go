@@ -15,7 +15,7 @@ type Gateway struct {
 	ID   identity.ID
 	Name string
 
-	Report   *peerv1.Health // nil if none has come, as from edged 0.1
+	Report   *peerv1.Health // nil if none has come
 	Reported time.Time
 
 	Seen, Picture time.Time     // by any node; zero if never

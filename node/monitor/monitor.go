@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/edged/edged/crypto/identity"
@@ -42,8 +43,8 @@ type times struct {
 	unknown   time.Duration // 1 day, the silence that is taken to be usual until one is known
 }
 
-func timesOf(retryMax time.Duration) times {
-	return times{retryMax / 2, 5 * retryMax, 30 * retryMax, 720 * retryMax}
+func timesOf(c config.Config) times {
+	return times{look: c.QuietAfter / 10, patience: c.QuietAfter, heartbeat: c.Heartbeat, unknown: 24 * c.Heartbeat}
 }
 
 // Options are what a Monitor is made from. All must be set.
@@ -76,9 +77,7 @@ type Monitor struct {
 	times times
 	box   *message.Box
 
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
+	lastArrival uint64 // in the inbox, at Open
 
 	settings atomic.Uint64
 	heard    atomic.Bool    // a file or a report has come since the last Flush
@@ -91,35 +90,36 @@ type Monitor struct {
 	told    time.Time     // when the owner was last sent one
 }
 
-// Open reads the stored reports. None is sent until Start.
+// Open reads the stored reports. None is sent until Run.
 func Open(opt Options) (m *Monitor, err error) {
-	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config.RetryMax), news: wake.New(), told: time.Now()}
+	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config), news: wake.New(), told: time.Now()}
 	m.limit = rate.NewLimiter(rate.Every(m.times.patience), 8)
-	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.lastArrival = opt.Inbox.Last()
+	m.checkDisk()
 	m.box, err = opt.Messages.Open(message.Spec{Topic: topic, Mode: message.Passive, Bucket: reportBucket, Check: m.check, Taken: m.take})
 	return m, err
 }
 
-// Start begins to look at the node and to report.
-func (m *Monitor) Start() {
-	since := m.opt.Inbox.Last()
-	m.checkDisk()
-	m.wg.Go(m.run)
-	m.wg.Go(func() {
-		for a, err := range m.opt.Inbox.Follow(m.ctx, since) {
-			if err == nil && !a.Peer.IsZero() {
-				m.opt.Contacts.Saw(a.Peer)
-				m.opt.Contacts.edit(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
-				m.heard.Store(true)
-			}
-		}
-	})
+// Run looks at the node and reports, until ctx ends. It then stores a last
+// report, if there is news, for the next start to send.
+func (m *Monitor) Run(ctx context.Context) error {
+	var group errgroup.Group
+	group.Go(func() error { m.followArrivals(ctx); return nil })
+	group.Go(func() error { m.keepReporting(ctx); return nil })
+	err := group.Wait()
+	m.Settle()
+	m.save()
+	return err
 }
 
-// Close stores a last report, if there is news, for the next start to send.
-func (m *Monitor) Close() {
-	m.stop()
-	m.wg.Wait()
+func (m *Monitor) followArrivals(ctx context.Context) {
+	for a, err := range m.opt.Inbox.Follow(ctx, m.lastArrival) {
+		if err == nil && !a.Peer.IsZero() {
+			m.opt.Contacts.Saw(a.Peer)
+			m.opt.Contacts.edit(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
+			m.heard.Store(true)
+		}
+	}
 }
 
 // SetSettings has it reported that the owner's settings with this serial are in force.
@@ -146,7 +146,7 @@ func (m *Monitor) Flush() {
 // Changed returns a channel that the next report from another node closes.
 func (m *Monitor) Changed() <-chan struct{} { return m.taken.Next() }
 
-func (m *Monitor) run() {
+func (m *Monitor) keepReporting(ctx context.Context) {
 	look, save := time.NewTicker(m.times.look), time.NewTicker(m.times.heartbeat)
 	defer look.Stop()
 	defer save.Stop()
@@ -157,7 +157,7 @@ func (m *Monitor) run() {
 		m.report()
 		select { // news comes in bursts, which one report is to cover
 		case <-time.After(m.opt.Config.RetryMin):
-		case <-m.ctx.Done():
+		case <-ctx.Done():
 		}
 		select {
 		case <-problems:
@@ -174,9 +174,7 @@ func (m *Monitor) run() {
 			}
 		case <-save.C:
 			m.save()
-		case <-m.ctx.Done():
-			m.Settle()
-			m.save()
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edged/edged/node/config"
+
 	"github.com/edged/edged/crypto/identity"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -50,7 +52,7 @@ func TestOneObserversWordCountsUnlessAnotherKnowsBetter(t *testing.T) {
 		"and has lost sight of it later on": {seen(40*time.Minute, 15*time.Minute, true), true},
 	} {
 		var g Gateway
-		if timesOf(2*time.Minute).combine(&g, []sighting{hub, c.other}); g.Quiet != c.quiet {
+		if timesOf(config.Default()).combine(&g, []sighting{hub, c.other}); g.Quiet != c.quiet {
 			t.Errorf("%s: quiet is %v", name, g.Quiet)
 		}
 	}

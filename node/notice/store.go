@@ -11,6 +11,8 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/trust"
@@ -25,8 +27,11 @@ type Options struct {
 	DB       *db.DB
 	Peers    *peers.Store
 	Messages *message.Service
-	Retry    time.Duration // the wait before something that failed is tried again
+	Config   config.Config
 	Log      *slog.Logger
+
+	Announce func()      // is called when this node's notice has changed
+	Witness  func() bool // reports whether this node is itself a named witness
 }
 
 // A Store holds a node's own notice and those of its peers, and acts on them.
@@ -34,54 +39,37 @@ type Store struct {
 	opt  Options
 	self identity.ID
 
-	published func() // see Start
-	witness   func() bool
-
-	ctx     context.Context
-	stop    context.CancelFunc
-	wg      sync.WaitGroup
 	changed wake.Signal // the peer store has news, or a notice has come
 
 	box  *message.Box
 	work sync.Mutex // held while notices are weighed
 }
 
-// Open reads the stored notices. Nothing is done about them until Start.
+// Open reads the stored notices. Nothing is done about them until Run.
 func Open(opt Options) (s *Store, err error) {
 	s = &Store{opt: opt, self: opt.DB.Identity().ID(), changed: wake.New()}
-	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.box, err = opt.Messages.Open(message.Spec{
 		Topic: Topic, Mode: message.Public, Bucket: bucket,
-		Check: s.check, Taken: s.take, Signed: func() { s.published() },
+		Check: s.check, Taken: s.take, Signed: opt.Announce,
 	})
 	return s, err
 }
 
-// Start finishes what a crash left undone, and follows the peer store. It must
-// come before any link is served. published is called when this node's notice has
-// changed, and witness reports whether this node is itself a named witness.
-func (s *Store) Start(published func(), witness func() bool) {
-	s.published, s.witness = published, witness
-	s.wg.Go(func() {
-		for s.ctx.Err() == nil {
-			var retry <-chan time.Time
-			if err := s.review(); err != nil {
-				s.opt.Log.Warn("cannot store an eviction notice or its outcome", "err", err)
-				retry = time.After(s.opt.Retry)
-			}
-			select {
-			case <-s.changed:
-			case <-retry:
-			case <-s.ctx.Done():
-			}
+// Run finishes what a crash left undone, and follows the peer store until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	retry := backoff.Backoff{First: s.opt.Config.RetryMin, Limit: s.opt.Config.RetryMax}
+	for {
+		err := s.review()
+		if err != nil {
+			s.opt.Log.Warn("cannot store an eviction notice or its outcome", "err", err)
 		}
-	})
-}
-
-// Close stops the Store.
-func (s *Store) Close() {
-	s.stop()
-	s.wg.Wait()
+		select {
+		case <-s.changed:
+		case <-retry.After(err):
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // PeerChanged tells the Store that the peer store has news. It returns at once.

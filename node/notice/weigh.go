@@ -29,7 +29,7 @@ func (c Case) Quorum() int { return c.Witnesses/3 + 1 }
 
 // Against returns the case against a peer.
 func (s *Store) Against(id identity.ID) (c Case) {
-	if s.witness() {
+	if s.opt.Witness() {
 		c.Witnesses++ // or a fleet's witnesses would need a smaller quorum than its other members
 	}
 	for _, p := range s.opt.Peers.List() {

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ var fileBucket = db.Vital("settings files v1")
 // revisionBucket has the same keys, and keeps those of removed files.
 var revisionBucket = db.Vital("settings revisions")
 
-// fileLabel wraps a stored file, which may hold cameras' passwords. One of version 1 is plain.
+// fileLabel wraps a stored file, which may hold cameras' passwords.
 const fileLabel = "settings file v2"
 
 // A State says how far a member is with its settings. It is empty if it has none.
@@ -102,7 +103,7 @@ func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := s.opt.DB.View(func(tx *db.Tx) error { text = s.opt.DB.Unwrap(fileLabel, tx.Get(fileBucket, key)); return nil }); err != nil {
+	if err := s.opt.DB.View(func(tx *db.Tx) error { text, err = s.getFile(tx, key); return err }); err != nil {
 		return nil, nil, err
 	}
 	if len(members) == 0 && text == nil {
@@ -142,6 +143,15 @@ func (s *Store) State(id identity.ID) State {
 	return s.describe(&roster.Member{ID: id}).State
 }
 
+// getFile returns a stored file, or nil.
+func (s *Store) getFile(tx *db.Tx, key []byte) ([]byte, error) {
+	wrapped := tx.Get(fileBucket, key)
+	if wrapped == nil {
+		return nil, nil
+	}
+	return s.opt.DB.StoreKey().Unwrap(fileLabel, wrapped)
+}
+
 // putFile stores a file, or with no text removes it.
 func (s *Store) putFile(tx *db.Tx, key []byte, revision uint64, text []byte) {
 	tx.PutNumber(revisionBucket, key, revision)
@@ -163,9 +173,10 @@ func (s *Store) readFiles(tx *db.Tx, fleet identity.ID) (files, error) {
 			all[target] = &fleetv1.SettingsFile{Target: target, Revision: tx.Number(revisionBucket, key)}
 		}
 	}
-	for key, text := range tx.Scan(fileBucket, fleet[:]) {
-		settings, err := parseStored(s.opt.DB.Unwrap(fileLabel, text))
-		if err != nil {
+	for key := range tx.Scan(fileBucket, fleet[:]) {
+		text, getErr := s.getFile(tx, key)
+		settings, err := parseStored(text)
+		if err = cmp.Or(getErr, err); err != nil {
 			return nil, err
 		}
 		all[string(key[len(fleet):])].Settings = settings

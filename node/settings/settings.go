@@ -19,6 +19,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/link"
 	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/monitor"
@@ -60,13 +61,10 @@ type Store struct {
 	self identity.ID
 	box  *message.Box
 
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
 	news wake.Signal
 
-	applied uint64 // the serial of the settings in force; belongs to run
-	refused bool   // some of them
+	applied uint64 // the serial of the settings in force; belongs to Run
+	refusal error  // of some of them
 
 	mu       sync.Mutex
 	reports  map[identity.ID]uint64 // the number of each member's report that was last compared
@@ -76,7 +74,6 @@ type Store struct {
 // Open puts the stored settings into force.
 func Open(opt Options) (s *Store, err error) {
 	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}, withheld: map[identity.ID]bool{}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.box, err = opt.Messages.Open(message.Spec{
 		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket, Secret: true,
 		Check:    func(m message.Message) error { _, err := s.decode(m); return err },
@@ -84,47 +81,37 @@ func Open(opt Options) (s *Store, err error) {
 		Answered: s.news.Raise, Forgotten: s.recoverFiles,
 	})
 	if err == nil {
-		s.refused = true // so that the node's own settings are applied, if there are no others
+		s.refusal = errors.New("none are in force yet") // so that the node's own are applied, if there are no others
 		s.apply()
 	}
 	return s, err
 }
 
-// Start follows the roster and the owner's messages.
-func (s *Store) Start() { s.wg.Go(s.run) }
-
-// Close stops the Store.
-func (s *Store) Close() {
-	s.stop()
-	s.wg.Wait()
-}
-
-func (s *Store) run() {
-	for {
+// Run follows the roster and the owner's messages, until ctx ends.
+func (s *Store) Run(ctx context.Context) error {
+	pause := backoff.Backoff{First: s.opt.Config.RetryMin, Limit: s.opt.Config.RetryMax}
+	for ctx.Err() == nil {
 		_, roster := s.opt.Fleet.Roster()
 		reports := s.opt.Monitor.Changed()
 		s.apply()
-		var retry <-chan time.Time
 		err := s.distribute()
 		if err != nil {
 			s.opt.Log.Warn("cannot send the members their settings", "err", err)
 		}
-		if err != nil || s.refused { // what was in the way may go
-			retry = time.After(s.opt.Config.RetryMax)
-		}
-		select { // in a large fleet, reports never stop coming
+		retry := pause.After(cmp.Or(err, s.refusal)) // what was in the way may go
+		select {                                     // in a large fleet, reports never stop coming
 		case <-time.After(s.opt.Config.RetryMin):
-		case <-s.ctx.Done():
+		case <-ctx.Done():
 		}
 		select {
 		case <-roster:
 		case <-reports:
 		case <-s.news:
 		case <-retry:
-		case <-s.ctx.Done():
-			return
+		case <-ctx.Done():
 		}
 	}
+	return nil
 }
 
 // decode returns the settings in a message, if they are the owner's for this enrolment.
@@ -151,7 +138,7 @@ func (s *Store) apply() {
 	if err != nil {
 		held, settings = message.Message{}, new(fleetv1.Settings)
 	}
-	if held.Serial == s.applied && !s.refused {
+	if held.Serial == s.applied && s.refusal == nil {
 		return
 	}
 	refusal := checkLimits(settings)
@@ -181,7 +168,7 @@ func (s *Store) apply() {
 	if held.Serial != s.applied {
 		s.opt.Monitor.SetSettings(held.Serial)
 	}
-	s.applied, s.refused = held.Serial, refusal != nil
+	s.applied, s.refusal = held.Serial, refusal
 }
 
 // lastUsable returns the last settings that were within the limits, or empty ones.

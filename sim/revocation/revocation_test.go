@@ -60,6 +60,7 @@ func newSite(t testing.TB, cameras int) *site {
 	t.Cleanup(func() { s.must(w.Close()) })
 	w.Outside = fleettest.Addresses(1)
 	w.Config.ProgressTimeout, w.Config.RetryMax = time.Minute, 2*time.Minute // as in a daemon
+	w.Config.Heartbeat, w.Config.QuietAfter = time.Hour, 10*time.Minute
 	add := func(name string) *sim.Node {
 		n, err := w.Add(name)
 		s.must(err)

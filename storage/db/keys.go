@@ -23,15 +23,6 @@ func (d *DB) Identity() *identity.Key { return d.keyring().identity }
 // StoreKey returns the key that wraps the keys of files at rest. It never rotates.
 func (d *DB) StoreKey() seal.Secret { return d.keyring().store }
 
-// Unwrap opens a value that the store key has wrapped. It returns any other as
-// it is, for buckets whose first version held plain ones.
-func (d *DB) Unwrap(label string, value []byte) []byte {
-	if plain, err := d.StoreKey().Unwrap(label, value); err == nil {
-		return plain
-	}
-	return value
-}
-
 // SealKey returns the current sealing key.
 func (d *DB) SealKey() *seal.PrivateKey { return d.keyring().current }
 

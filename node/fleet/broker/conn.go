@@ -17,6 +17,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/internal/resume"
 	"github.com/edged/edged/storage/sessions"
 )
@@ -169,7 +170,8 @@ func (c *Conn) request(ctx context.Context, subject string, body []byte) (*nats.
 // RequestJoin sends a request to the owner, and returns the answer. It gives an owner
 // that is just connecting some time.
 func (c *Conn) RequestJoin(ctx context.Context, request []byte) ([]byte, error) {
-	const tries = 10
+	const tries = 10 // which take about a third of progress_timeout
+	pause := backoff.Backoff{First: c.dialer.Config.ProgressTimeout / 200, Limit: c.dialer.Config.ProgressTimeout / 20}
 	for range tries {
 		answer, err := c.request(ctx, joinSubject, request)
 		if err == nil {
@@ -179,7 +181,7 @@ func (c *Conn) RequestJoin(ctx context.Context, request []byte) ([]byte, error) 
 			return nil, fmt.Errorf("the owner did not answer (%w); try again, with the same token", err)
 		}
 		select {
-		case <-time.After(c.dialer.Config.ProgressTimeout / 3 / tries):
+		case <-pause.Next():
 		case <-ctx.Done():
 		}
 	}

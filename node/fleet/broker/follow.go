@@ -71,7 +71,7 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 		return err
 	}
 	defer func() { _ = elections.Unsubscribe() }() // likewise
-	look := time.NewTicker(30 * c.dialer.Config.RetryMax)
+	look := time.NewTicker(c.dialer.Config.Heartbeat)
 	defer look.Stop()
 	f := &following{Conn: c, source: s, at: at, reader: r}
 	last, err := f.lastEntry(ctx)
@@ -147,6 +147,7 @@ func (f *following) cursorValid(ctx context.Context, info *jetstream.StreamInfo)
 }
 
 func (f *following) readUpTo(ctx context.Context, last uint64) error {
+	pause := backoff.Backoff{First: 50 * time.Millisecond, Limit: time.Second}
 	for empty := 0; f.at.Seq < last && empty < staleReads; {
 		n, err := f.readBatch(ctx)
 		if err != nil {
@@ -155,7 +156,7 @@ func (f *following) readUpTo(ctx context.Context, last uint64) error {
 		if n == 0 {
 			empty++
 			select {
-			case <-time.After(backoff.Delay(empty, 50*time.Millisecond, time.Second)):
+			case <-pause.Next():
 			case <-ctx.Done():
 			}
 		}

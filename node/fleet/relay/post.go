@@ -39,6 +39,7 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 		return false, err
 	}
 	parcel, timeout := envelope.GetMessage().GetParcel(), opt.Config.ProgressTimeout
+	pause := backoff.Backoff{First: opt.Config.RetryMin, Limit: opt.Config.RetryMax}
 	for tries, sends := 1, 0; ; tries++ {
 		c, reconnected := l.r.connection()
 		sent, err := l.offer(ctx, c, parcel != nil, sealed, timeout)
@@ -70,7 +71,7 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 		}
 		select {
 		case <-reconnected:
-		case <-time.After(backoff.Delay(tries, opt.Config.RetryMin, opt.Config.RetryMax)):
+		case <-pause.Next():
 		case <-ctx.Done():
 			return true, context.Cause(ctx)
 		}

@@ -124,7 +124,7 @@ func (r *Roster) Sign(owner *identity.Key, rec Record) (Record, error) {
 // Member returns a member, be it revoked or removed, or nil.
 func (r *Roster) Member(id identity.ID) *Member { return r.members[id].Member }
 
-// Owner returns the ID of the owner's node. It is zero while that runs edged 0.1.
+// Owner returns the ID of the owner's node. In a fleet that edged 0.1 started, it is zero until the owner has upgraded.
 func (r *Roster) Owner() identity.ID { return r.owner }
 
 // Active reports whether id is a member in good standing.
