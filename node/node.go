@@ -250,6 +250,7 @@ func (n *Node) open() (err error) {
 	n.watcher, err = watch.Open(watch.Options{
 		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health, Holds: &n.holds,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
+		Deleting: func() { n.db.KeepHeadroom(); outgoing.KeepReserve() },
 	})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"os"
 	"syscall"
 )
 
@@ -40,6 +41,50 @@ func (f *FS) Room(dir string, size int64) error {
 		return fmt.Errorf("%w: the disk that holds %s has %d MiB left; free some of it", ErrFull, dir, free>>20)
 	}
 	return err
+}
+
+// Available is Free for the disk that f stands for, or 0 if that is not known.
+func (f *FS) Available(dir string) int64 {
+	if f.Free != nil {
+		return f.Free()
+	}
+	free, _ := Free(dir)
+	return free
+}
+
+// Capacity returns the size of the disk that holds dir, or the largest number if that is not known.
+func Capacity(dir string) int64 {
+	var st syscall.Statfs_t
+	if syscall.Statfs(dir, &st) != nil || st.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(st.Blocks) * int64(st.Bsize) //nolint:unconvert // The types differ between systems.
+}
+
+// Allocate makes a file at least size bytes long, and gives it disk blocks for all of them.
+// Writing there needs no free space, unless the file system copies on write. It makes the file if need be.
+func (f *FS) Allocate(path string, size int64) error { return f.allocate(path, size, false) }
+
+// AllocateAhead is Allocate for a file that grows by itself, and leaves its length alone.
+func (f *FS) AllocateAhead(path string, size int64) error { return f.allocate(path, size, true) }
+
+func (f *FS) allocate(path string, size int64, keepLength bool) error {
+	return f.do(&Change{Op: Allocate, Path: path}, func() error {
+		file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.NewSyscallError("allocate", allocate(file, size, keepLength)), file.Close())
+	})
+}
+
+// Allocated returns a file's length if it has disk blocks for all of it, and else 0.
+func Allocated(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil || info.Sys().(*syscall.Stat_t).Blocks*512 < info.Size() {
+		return 0
+	}
+	return info.Size()
 }
 
 // SameDisk reports whether two files are on one file system, as a rename requires.

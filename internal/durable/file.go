@@ -22,6 +22,9 @@ func (f *FS) Create(path string, perm fs.FileMode) (*File, error) {
 // Append opens a file that exists.
 func (f *FS) Append(path string) (*File, error) { return f.open(path, os.O_APPEND, 0) }
 
+// Reuse opens a file that exists, for WriteAt in place of Write.
+func (f *FS) Reuse(path string) (*File, error) { return f.open(path, 0, 0) }
+
 // Overwrite writes data over the start of a file, for its owner alone, and syncs it.
 // Unlike Replace it reuses the file's blocks, so a power cut can tear it.
 func (f *FS) Overwrite(path string, data []byte) error {
@@ -29,11 +32,7 @@ func (f *FS) Overwrite(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	err = f.do(file.change(Overwrite), func() error {
-		_, err := file.file.Write(data)
-		return err
-	})
-	if err == nil {
+	if err = file.WriteAt(data, 0); err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())
@@ -65,6 +64,14 @@ func (f *File) Write(p []byte) (n int, err error) {
 		return err
 	})
 	return n, err
+}
+
+// WriteAt writes p over what is at an offset.
+func (f *File) WriteAt(p []byte, offset int64) error {
+	return f.fs.do(f.change(Overwrite), func() error {
+		_, err := f.file.WriteAt(p, offset)
+		return err
+	})
 }
 
 // Limited returns a writer that appends to f only while the disk has Room.

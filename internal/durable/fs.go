@@ -27,6 +27,7 @@ const (
 	Remove    Op = "remove"
 	Truncate  Op = "truncate"
 	Discard   Op = "discard"
+	Allocate  Op = "allocate"
 	SetTime   Op = "set time"
 	SetMode   Op = "set mode"
 	Commit    Op = "commit"
@@ -44,8 +45,7 @@ type Change struct {
 
 // An FS is the machine's file system. The zero value is ready for use.
 type FS struct {
-	// MinFree is the space that Room keeps back, so that the database can still
-	// record the deliveries that empty the disk.
+	// MinFree is the space that Room keeps back.
 	MinFree int64
 	// Free, if set, stands in for the free space of the disk.
 	Free func() int64

@@ -1,6 +1,7 @@
 package durable
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -20,3 +21,6 @@ func punchHole(f *os.File, offset, length int64) error {
 	// fstore_t begins as fpunchhole_t does, for which x/sys has no call.
 	return unix.FcntlFstore(f.Fd(), unix.F_PUNCHHOLE, &unix.Fstore_t{Offset: start, Length: end - start})
 }
+
+// APFS copies on write, so blocks that are set aside would promise nothing.
+func allocate(*os.File, int64, bool) error { return errors.ErrUnsupported }

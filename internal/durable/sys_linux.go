@@ -13,3 +13,11 @@ func renameExclusive(from, to string) error {
 func punchHole(f *os.File, offset, length int64) error {
 	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
 }
+
+func allocate(f *os.File, size int64, keepLength bool) error {
+	var mode uint32
+	if keepLength {
+		mode = unix.FALLOC_FL_KEEP_SIZE
+	}
+	return unix.Fallocate(int(f.Fd()), mode, 0, size)
+}

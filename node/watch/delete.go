@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/queue"
 )
 
@@ -56,6 +57,8 @@ func (f *folder) deleteSource(file *file) error {
 	aside := filepath.Join(dir, asidePrefix+tail(name))
 	if err := f.rename(file.rel, aside); isGone(err) {
 		return errOver
+	} else if errors.Is(err, durable.ErrFull) {
+		return f.deleteInPlace(file)
 	} else if err != nil {
 		return fmt.Errorf("delivered, but not deleted: %w", err)
 	}
@@ -70,6 +73,28 @@ func (f *folder) deleteSource(file *file) error {
 	file.stale = true
 	if _, backErr := f.putBack(aside, name); backErr != nil { // then the next scan does it
 		return backErr
+	}
+	return err
+}
+
+// deleteInPlace is for a full disk that has no room for another name. It looks at the file
+// once more just before it deletes it, which leaves a camera only an instant to replace it.
+func (f *folder) deleteInPlace(file *file) error {
+	path := f.path(file.rel)
+	before, err := f.share.lstat(path)
+	if err == nil {
+		err = f.compare(path, file.hash)
+	}
+	if err == nil {
+		err = f.share.do(func() error {
+			if now, err := lstat(path); err != nil || now.stamp != before.stamp {
+				return errOver
+			}
+			return f.opt.DB.FS().Remove(path)
+		})
+	}
+	if file.stale = err != nil; err == nil {
+		file.deleted, file.dirty = true, file.stored
 	}
 	return err
 }

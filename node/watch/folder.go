@@ -101,6 +101,7 @@ func (w *Watcher) start(settings Folder, root *string) *folder {
 	w.holders.Store(f.Path, f)
 	ended := wake.New()
 	if f.Delete {
+		f.opt.Deleting()
 		transfers := f.opt.Queue.Subscribe()
 		wg.Go(func() { followTransfers(ctx, transfers, ended) })
 	}

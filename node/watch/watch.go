@@ -74,6 +74,8 @@ type Options struct {
 	Settle  time.Duration // how long a file must stay unchanged
 	Rescan  time.Duration // between looks at every file, for changes that raised no event
 	Log     *slog.Logger
+	// Deleting is called when a watch starts that frees the disk by sending.
+	Deleting func()
 
 	Managed    []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
 	RescanOnly bool     // ask for no events; may be left unset

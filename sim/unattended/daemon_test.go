@@ -49,7 +49,8 @@ type daemon struct {
 	name    string
 	bin     string // holds its edged and edgectl
 	dir     string
-	workDir string // where it runs, if that matters
+	workDir string              // where it runs, if that matters
+	user    *syscall.Credential // as whom, if not as the test
 	id      string
 	link    *link // the way to it, which stays the same over restarts
 	logFile string
@@ -109,7 +110,7 @@ func (d *daemon) spawn(rigging ...string) {
 	log, err := os.OpenFile(d.logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	check(d.t, err)
 	defer log.Close()
-	cmd.Stderr, cmd.Dir = log, d.workDir
+	cmd.Stderr, cmd.Dir, cmd.SysProcAttr = log, d.workDir, &syscall.SysProcAttr{Credential: d.user}
 	check(d.t, cmd.Start())
 	exited := make(chan struct{})
 	d.process, d.exited = cmd.Process, exited

@@ -7,6 +7,7 @@
 package unattended_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -59,7 +60,7 @@ func TestMain(m *testing.M) {
 	} else if bin, err = os.MkdirTemp("", "edged"); err == nil {
 		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../cmd/edged", "../../cmd/edgectl")
 		build.Stderr = os.Stderr
-		if err = build.Run(); err == nil {
+		if err = errors.Join(os.Chmod(bin, 0o755), build.Run()); err == nil { // a daemon may run as another user
 			m.Run()
 		}
 		os.RemoveAll(bin)

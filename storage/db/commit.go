@@ -67,6 +67,9 @@ func (d *DB) commitAll(updates []*update) error {
 			u.err = cmp.Or(u.err, err)
 		}
 	}
+	if closer < 0 && !d.closed {
+		d.topUpHeadroom()
+	}
 	if closer >= 0 && !d.closed {
 		d.closed = true
 		updates[closer].err = d.release()

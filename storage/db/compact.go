@@ -67,8 +67,9 @@ func (d *DB) replace(records source) error {
 	if err != nil {
 		return errors.Join(err, d.fs.Remove(temp))
 	}
-	d.renamed = true
-	d.second.abandon() // so that it shrinks too
+	d.renamed, d.allocated = true, 0
+	_ = next.View(func(tx *bolt.Tx) error { d.size = tx.Size(); return nil }) // it was just opened
+	d.second.abandon()                                                        // so that it shrinks too
 	return errors.Join(d.bolt.Swap(next).Close(), d.syncRename())
 }
 

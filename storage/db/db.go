@@ -65,12 +65,15 @@ type DB struct {
 	keysMu   sync.Mutex
 	keys     *keyring
 
+	headroom atomic.Int64
+
 	commits durable.GroupCommit[*update]
 	// These belong to whoever is committing.
 	second    secondCopy
 	closed    bool
 	renamed   bool  // the file's name is not synced yet
 	size      int64 // of the file after the last commit
+	allocated int64 // how far its blocks are known to be set aside
 	compactIn int   // commits until a compaction is tried again
 
 	failed   chan struct{}
@@ -99,6 +102,7 @@ func lockFolder(dir string, opts Options) (*DB, error) {
 		return nil, err
 	}
 	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, failed: make(chan struct{})}
+	d.headroom.Store(headroom)
 	if d.fs == nil {
 		d.fs = new(durable.FS)
 	}

@@ -23,16 +23,27 @@ type Draft struct {
 	borrow bool
 	held   []byte        // what is sealed and not yet written
 	file   *durable.File // nil for a small draft, and after Commit or Abort
+
+	written  int64
+	reserved int64 // the size of file, if that is the reserve
 }
 
-// lastReserve is what a draft that borrows leaves for the database.
-const lastReserve = 1 << 20
+// lastFree is what a draft that borrows leaves of the free space.
+const lastFree = 1 << 20
 
 // Room returns durable.ErrFull unless the disk can spare size bytes. To borrow
-// is to take them from the space that is kept free.
+// is to take them from the space that is kept free, or else from the reserve.
 func (s *Spool) Room(size int64, borrow bool) error {
+	err := s.freeRoom(size, borrow)
+	if err != nil && borrow && s.reserve.fits(seal.EncryptedSize(size)) {
+		return nil
+	}
+	return err
+}
+
+func (s *Spool) freeRoom(size int64, borrow bool) error {
 	if borrow {
-		size -= max(0, s.fs.MinFree-lastReserve)
+		size -= max(0, s.fs.MinFree-lastFree)
 	}
 	return s.fs.Room(s.dir, size)
 }
@@ -55,23 +66,60 @@ func (d draftWriter) Write(p []byte) (int, error) {
 		d.held = append(d.held, p...)
 		return len(p), nil
 	}
-	if err := d.open(); err != nil {
-		return 0, err
-	}
 	if d.held != nil {
-		if _, err := d.write(d.held); err != nil {
+		if err := d.write(d.held); err != nil {
 			return 0, err
 		}
 		d.held = nil
 	}
-	return d.write(p)
+	return len(p), d.write(p)
 }
 
-func (d *Draft) write(p []byte) (int, error) {
-	if err := d.spool.Room(int64(len(p)), d.borrow); err != nil {
-		return 0, err
+func (d *Draft) write(p []byte) (err error) {
+	if d.reserved == 0 {
+		err = d.append(p)
+		if d.borrow && errors.Is(err, durable.ErrFull) && d.moveToReserve() {
+			return d.write(p)
+		}
+	} else if d.written+int64(len(p)) > d.reserved-reserveFooterSize {
+		err = fmt.Errorf("%w: the disk is full, and the file is larger than the reserve of %d MiB; free some of it", durable.ErrFull, d.reserved>>20)
+	} else {
+		err = d.file.WriteAt(p, d.written)
 	}
-	return d.file.Write(p)
+	d.written += int64(len(p))
+	return err
+}
+
+func (d *Draft) append(p []byte) (err error) {
+	if err := d.spool.freeRoom(int64(len(p)), d.borrow); err != nil {
+		return err
+	}
+	if d.file == nil {
+		if d.file, err = d.spool.fs.Create(d.spool.path(d.name()+durable.TempSuffix), 0o600); err != nil {
+			return err
+		}
+	}
+	_, err = d.file.Write(p)
+	return err
+}
+
+// moveToReserve reports whether the reserve now holds what has been written so far.
+func (d *Draft) moveToReserve() bool {
+	file, size := d.spool.reserve.lend()
+	if file == nil {
+		return false
+	}
+	old := *d
+	defer old.Abort()
+	d.file, d.reserved, d.written = file, size, 0
+	piece := make([]byte, maxHeld)
+	for d.written < old.written {
+		n, err := old.file.ReadAt(piece[:min(maxHeld, old.written-d.written)], d.written)
+		if err != nil || d.write(piece[:n]) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // newName sorts after the earlier ones, so that the queue's index grows at one
@@ -80,13 +128,12 @@ func (s *Spool) newName() string {
 	return fmt.Sprintf("%014x%s", s.named.Add(1), strings.ToLower(rand.Text()[:12]))
 }
 
-// open gives the draft a file, unless it has one.
-func (d *Draft) open() (err error) {
-	if d.file == nil {
+// name returns the name of the draft's file in the spool, which it chooses when first asked.
+func (d *Draft) name() string {
+	if d.File == "" {
 		d.File = d.spool.newName()
-		d.file, err = d.spool.fs.Create(d.spool.path(d.File+durable.TempSuffix), 0o600)
 	}
-	return err
+	return d.File
 }
 
 // Commit stores record with the original, encrypted, and returns once both will
@@ -112,19 +159,21 @@ func (d *Draft) Commit(record []byte, group string) (_ *Entry, err error) {
 // commit completes the first draft's file, with all the drafts in it.
 func (s *Spool) commit(drafts []*Draft) error {
 	first := drafts[0]
-	if err := first.open(); err != nil {
-		return err
-	}
 	var parts [][]byte
 	var offset int64
 	for _, d := range drafts {
-		d.File, d.Entries, d.offset = first.File, len(drafts), offset
+		d.File, d.Entries, d.offset = first.name(), len(drafts), offset
 		trailer := s.trailer(&d.Entry)
 		parts, offset = append(parts, d.held, trailer), offset+seal.EncryptedSize(d.Size)+int64(len(trailer))
 		d.End = offset
 	}
-	if _, err := first.write(slices.Concat(parts...)); err != nil {
+	if err := first.write(slices.Concat(parts...)); err != nil {
 		return err
+	}
+	if first.reserved > 0 {
+		if err := first.file.WriteAt(reserveFooter(first.End), first.reserved-reserveFooterSize); err != nil {
+			return err
+		}
 	}
 	if err := first.file.Sync(); err != nil {
 		return err
@@ -145,7 +194,13 @@ func (d *Draft) Abort() {
 	if d.file != nil {
 		// What a failure here leaves behind, the next Open removes.
 		_ = d.file.Close()
-		_ = d.spool.fs.Remove(d.file.Name())
+		if d.reserved == 0 {
+			_ = d.spool.fs.Remove(d.file.Name())
+		}
 		d.file = nil
+	}
+	if d.reserved > 0 {
+		d.spool.reserve.returned()
+		d.reserved = 0
 	}
 }

@@ -30,6 +30,8 @@ type Spool struct {
 	key seal.Secret
 	log *slog.Logger
 
+	reserve *reserve
+
 	named atomic.Uint64 // the number in the last file's name
 	small durable.GroupCommit[*Draft]
 }
@@ -61,7 +63,7 @@ func (e *Entry) ID() string {
 
 // Open returns the spool in d's folder. Scan it before adding to it.
 func Open(d *db.DB, log *slog.Logger) (*Spool, error) {
-	s := &Spool{dir: filepath.Join(d.Dir(), "spool"), fs: d.FS(), key: d.StoreKey(), log: log}
+	s := &Spool{dir: filepath.Join(d.Dir(), "spool"), fs: d.FS(), key: d.StoreKey(), log: log, reserve: openReserve(d.FS(), d.Dir())}
 	s.named.Store(d.Run() << 32)
 	if err := s.fs.MkdirAll(s.dir, 0o700); err != nil {
 		return nil, fmt.Errorf("making the spool: %w", err)
@@ -155,8 +157,6 @@ func (s *Spool) Holds(file string) bool {
 
 // Remove removes a file, with all its entries, for good. Concurrent calls share a sync.
 func (s *Spool) Remove(file string) error {
-	if err := s.fs.Remove(s.path(file)); err != nil {
-		return err
-	}
-	return s.fs.SyncDir(s.dir)
+	defer s.reserve.grow()
+	return s.reserve.remove(s.path(file))
 }

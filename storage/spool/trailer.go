@@ -56,7 +56,7 @@ func (s *Spool) load(name string) (entries []*Entry, damage error) {
 	if err != nil {
 		return nil, err
 	}
-	for end := info.Size(); ; {
+	for end := lastEnd(file, info.Size()); ; {
 		switch e, err := s.entryBefore(file, name, end); {
 		case err == nil:
 			entries, end = append(entries, e), e.offset
