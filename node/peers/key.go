@@ -2,6 +2,7 @@ package peers
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
@@ -10,14 +11,16 @@ import (
 
 // Key returns the last sealing key learned from a peer, or nil.
 func (s *Store) Key(id identity.ID) (key *seal.PublicKey) {
+	if s.edit(id, func(e *entry) { key = e.key }); key != nil {
+		return key
+	}
+	var stored *seal.PublicKey
+	_ = s.db.View(func(tx *db.Tx) (err error) { // one that cannot be read is asked for again
+		stored, err = seal.ParsePublicKey(tx.Get(keyBucket, id[:]), id)
+		return err
+	})
 	s.edit(id, func(e *entry) {
-		if e.key == nil {
-			// A key that cannot be read is simply asked for again.
-			_ = s.db.View(func(tx *db.Tx) (err error) {
-				e.key, err = seal.ParsePublicKey(tx.Get(keyBucket, id[:]), id)
-				return err
-			})
-		}
+		e.key = cmp.Or(e.key, stored) // one may have been learned meanwhile
 		key = e.key
 	})
 	return key

@@ -32,6 +32,7 @@ type Store struct {
 	// that mu need not be held while the disk works.
 	write sync.Mutex
 
+	// mu is never held while the database is used, so a transaction may read the peers.
 	mu      sync.RWMutex
 	entries map[identity.ID]*entry
 }

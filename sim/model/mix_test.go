@@ -7,7 +7,6 @@ import (
 
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
 var leftOut = [][]string{
-	{"fill the card with pictures"},
 	{"revoke a hub while a camera sleeps"},
 	{"send more than a wake carries"},
 	{briefWakes},

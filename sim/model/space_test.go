@@ -1,6 +1,7 @@
 package model
 
 import (
+	"bytes"
 	"io/fs"
 	"os"
 	"slices"
@@ -68,13 +69,13 @@ func (m *machine) fillCard() {
 }
 
 // used returns what the data folder and the watched folders take of the card.
-func (m *machine) used() (bytes int64) {
+func (m *machine) used() (total int64) {
 	for _, path := range append(m.list("data"), m.list("cards")...) {
 		if info, err := os.Lstat(path); err == nil {
-			bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
+			total += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 	}
-	return bytes
+	return total
 }
 
 func (m *machine) free() int64 {
@@ -86,6 +87,9 @@ func (m *machine) free() int64 {
 
 // checkRoom refuses a change that a full card has no room for.
 func (m *machine) checkRoom(c *durable.Change) error {
+	if m.capacity.Load() == 0 {
+		return nil
+	}
 	var need int64
 	switch c.Op {
 	case durable.Write:
@@ -93,10 +97,18 @@ func (m *machine) checkRoom(c *durable.Change) error {
 	case durable.Mkdir:
 		need = block
 	case durable.Commit:
-		need = 4 * block
+		need = 4*block - setAside(c.Path)
 	}
 	if need > m.free() {
 		return &fs.PathError{Op: string(c.Op), Path: c.Path, Err: syscall.ENOSPC}
 	}
 	return nil
+}
+
+// setAside returns the bytes in a file's disk blocks that it has yet to write to.
+func setAside(path string) int64 {
+	content, _ := os.ReadFile(path)
+	var st syscall.Stat_t
+	_ = syscall.Stat(path, &st) // a new file has none
+	return max(0, st.Blocks*512-int64(len(bytes.TrimRight(content, "\x00"))))
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	bolt "go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // maxGroup is the most updates that share a commit. In a large file each has
@@ -18,30 +17,26 @@ type update struct {
 	err    error
 }
 
-// View calls read with a view of the last commit.
+// View calls read with a view of the last commit. No commit waits for it, so read may take any lock.
 func (d *DB) View(read func(*Tx) error) error {
-	for {
-		file := d.bolt.Load()
-		err := file.View(func(b *bolt.Tx) error {
-			tx := d.newTx(b)
-			err := read(tx)
-			return cmp.Or(tx.err, err)
-		})
-		if !errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
-			return d.noteFailure(err)
-		}
-		if d.bolt.Load() == file { // or else a compaction has just replaced it
-			return ErrClosed
-		}
+	file := d.startRead()
+	if file == nil {
+		return ErrClosed
 	}
+	defer file.readers.Done()
+	return d.noteFailure(file.View(func(b *bolt.Tx) error {
+		tx := d.newTx(b)
+		err := read(tx)
+		return cmp.Or(tx.err, err)
+	}))
 }
 
 func (d *DB) newTx(b *bolt.Tx) *Tx { return &Tx{bolt: b, pages: &d.pages} }
 
 // Update calls change once, perhaps on another goroutine, and returns when its
 // writes are synced. An error from change undoes its writes alone. After an error
-// from the disk, they may or may not have been made. change must be quick,
-// and must not call View or Update.
+// from the disk, they may or may not have been made. change must be quick. It
+// must not call View or Update, nor take a lock that anyone holds while calling Update.
 func (d *DB) Update(change func(*Tx) error) error { return d.submit(&update{change: change}) }
 
 // submit commits u together with all the updates that came during the last
@@ -81,7 +76,7 @@ func (d *DB) commit(group []*update) error {
 	if err := d.syncRename(); err != nil {
 		return err
 	}
-	b, err := d.bolt.Load().Begin(true)
+	b, err := d.file.Begin(true)
 	if err != nil {
 		return err
 	}
@@ -129,7 +124,7 @@ func (d *DB) commit(group []*update) error {
 		d.pages.touch(tx.bolt, min(changes, maxResident/lookupCost)*lookupCost)
 		return nil
 	})
-	d.compactIfSparse()
+	d.compactIfDue()
 	// The commit stands without the second copy, or a full disk could never be
 	// emptied. The next commit tries again.
 	failedBefore := d.second.failing

@@ -15,9 +15,10 @@ const (
 	compactionPause = 1000
 )
 
-// compactIfSparse gives the file's room back once most of it is free pages,
-// which bbolt never does. The copying costs less than the deletions before it did.
-func (d *DB) compactIfSparse() {
+// compactIfDue gives the file's room back once most of it is free pages, which bbolt
+// never does. The copying costs less than the deletions before it did. It also
+// replaces a file that has doubled, and so is about to outgrow its mapping.
+func (d *DB) compactIfDue() {
 	if d.compactIn--; d.compactIn > 0 {
 		return
 	}
@@ -26,16 +27,17 @@ func (d *DB) compactIfSparse() {
 		size, free = tx.bolt.Size(), int64(tx.bolt.DB().Stats().FreeAlloc)
 		return nil
 	})
-	if d.compactIn = 0; err != nil || free < minCompaction || free <= size/2 {
+	sparse := free >= minCompaction && free > size/2
+	if d.compactIn = 0; err != nil || !sparse && !d.file.outgrownAt(size) {
 		return
 	}
-	// It may use the reserve, since it gives back more than it takes.
+	// It may go below min_free, since it gives back more than it takes.
 	if err = d.fs.Room(d.dir, size-free-d.fs.MinFree); err == nil {
 		err = d.replace(d.stored(anyBucket))
 	}
 	if err != nil {
 		d.compactIn = compactionPause
-		d.log.Warn("cannot shrink the database yet", "error", err)
+		d.log.Warn("cannot rewrite the database yet", "error", err)
 	}
 }
 
@@ -58,8 +60,8 @@ func (d *DB) replace(records source) error {
 	if err != nil {
 		return err
 	}
-	var next *bolt.DB
-	if next, err = openBolt(temp); err == nil {
+	var next *mapping
+	if next, err = openMapping(temp); err == nil {
 		if err = d.fs.Rename(temp, d.path(dbFile)); err != nil {
 			err = errors.Join(err, next.Close())
 		}
@@ -70,7 +72,8 @@ func (d *DB) replace(records source) error {
 	d.renamed, d.allocated = true, 0
 	_ = next.View(func(tx *bolt.Tx) error { d.size = tx.Size(); return nil }) // it was just opened
 	d.second.abandon()                                                        // so that it shrinks too
-	return errors.Join(d.bolt.Swap(next).Close(), d.syncRename())
+	d.swapFile(next)
+	return d.syncRename()
 }
 
 // syncRename must succeed before a commit to a file that replace made, or a

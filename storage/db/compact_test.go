@@ -144,6 +144,7 @@ func TestLargeDatabaseDoesNotStayResident(t *testing.T) {
 }
 
 func TestLostMappingIsReported(t *testing.T) {
+	withMapping(t, 0)
 	d := open(t, t.TempDir(), Options{})
 	file, err := os.OpenFile(d.path(dbFile), os.O_WRONLY, 0)
 	check(t, err)

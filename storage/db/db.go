@@ -13,9 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
-	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/edged/edged/internal/durable"
@@ -56,8 +54,11 @@ type DB struct {
 	fs    *durable.FS
 	log   *slog.Logger
 	lock  *os.File
-	bolt  atomic.Pointer[bolt.DB] // replaced by a compaction
 	pages residency
+
+	fileMu  sync.Mutex
+	file    *mapping       // replaced by a compaction; nil after Close
+	closing sync.WaitGroup // for the files that it has replaced
 
 	epoch, run, branch uint64
 
@@ -154,22 +155,12 @@ func (d *DB) writeID() error {
 	return d.fs.WriteFile(d.path(idFile), []byte(line))
 }
 
-func openBolt(path string) (*bolt.DB, error) {
-	b, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second})
-	if err == nil {
-		b.AllocSize = 1 << 20 // grow in small steps on a small card
-	}
-	return b, err
-}
-
 func (d *DB) release() error {
-	var err error
-	if b := d.bolt.Load(); b != nil {
-		err = b.Close()
-	}
+	d.swapFile(nil)
+	d.closing.Wait()
 	d.second.abandon()
 	// Closing alone leaves the lock with a child process that is just being started.
-	return errors.Join(err, syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
+	return errors.Join(syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }
 
 // Close waits for the commit under way and unlocks the folder.

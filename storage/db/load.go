@@ -81,11 +81,11 @@ func (d *DB) load(passphrase []byte) error {
 }
 
 func (d *DB) openFile() error {
-	b, err := openBolt(d.path(dbFile))
+	b, err := openMapping(d.path(dbFile))
 	if err != nil {
 		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
 	}
-	d.bolt.Store(b)
+	d.swapFile(b)
 	return nil
 }
 

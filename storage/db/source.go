@@ -81,7 +81,7 @@ func anyBucket(Bucket) bool { return true }
 
 // fill stores records in a new database file, and syncs it.
 func fill(path string, records source) (err error) {
-	b, err := openBolt(path)
+	b, err := openMapping(path)
 	if err != nil {
 		return err
 	}
