@@ -149,7 +149,7 @@ func (n *Node) start(ctx context.Context) {
 	n.consumers.Start(n.inbox)
 	released := n.startHolds()
 	n.peers.OnChange(n.peerChanged)
-	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom})
+	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom, KeyForgotten: n.newKeyRecovery()})
 	n.queue.Start()
 	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)
 	n.targets.Start(n.queue)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/edged/edged/node/internal/backoff"
 )
 
@@ -19,6 +21,24 @@ func (n *Node) RotateKey() (uint64, error) {
 	}
 	n.fleet.Announce()
 	return key.Public().Counter(), nil
+}
+
+// newKeyRecovery returns what replaces the sealing key by one that is later than a forgotten one.
+// Nothing proves that there was such a key, so a peer gets that done only now and then.
+func (n *Node) newKeyRecovery() func(forgotten uint64) {
+	seldom := &rate.Sometimes{Interval: time.Hour}
+	return func(forgotten uint64) {
+		due := false
+		if seldom.Do(func() { due = true }); !due {
+			return
+		}
+		if _, err := n.db.RotatePast(forgotten); err != nil {
+			n.opt.Log.Warn("cannot replace the sealing key", "err", err)
+			return
+		}
+		n.opt.Log.Info("replaced the sealing key, since a peer holds one that this node has forgotten")
+		n.fleet.Announce()
+	}
 }
 
 // rotateByUse replaces a sealing key that has had its share of files. It waits

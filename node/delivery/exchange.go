@@ -101,6 +101,9 @@ type Handlers struct {
 	Bulletin func(from identity.ID, b *peerv1.Bulletin)
 	// Room is told that a peer's file was stored, or refused for lack of room.
 	Room func(from identity.ID, enough bool)
+	// KeyForgotten is told of a sealing key that this node once had, before it was put back
+	// from a copy. Its sender will take no key in place of it that has a lower counter.
+	KeyForgotten func(counter uint64)
 }
 
 // An Exchange is one node's end of all its links.

@@ -75,7 +75,10 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 		abort := giveUp(p.GetAttempt(), p.GetOpening())
 		abort.Context = uint64(contextID(p.GetOpening()))
 		if !errors.Is(err, errUnknownContext) {
-			abort.Key = current.Bytes()
+			if counter := p.GetOpening().GetKeyCounter(); counter >= current.Counter() && s.Relayed() {
+				x.on.KeyForgotten(counter)
+			}
+			abort.Key = x.opt.DB.SealKey().Public().Bytes()
 		}
 		s.post(abortMessage(abort))
 		return

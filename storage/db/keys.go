@@ -39,10 +39,25 @@ func (d *DB) SealKeyFor(counter uint64) *seal.PrivateKey {
 
 // Rotate makes a new sealing key and forgets the previous one.
 func (d *DB) Rotate() (*seal.PrivateKey, error) {
+	return d.rotate(func(current uint64) uint64 { return current + 1 })
+}
+
+// RotatePast is Rotate for a node that has forgotten a key with that counter, which peers still hold.
+func (d *DB) RotatePast(forgotten uint64) (*seal.PrivateKey, error) {
+	if forgotten > maxCounter {
+		return nil, fmt.Errorf("no sealing key has had the counter %d", forgotten)
+	}
+	return d.rotate(func(current uint64) uint64 { return leap(max(current, forgotten)) })
+}
+
+// maxCounter is more than any clock makes leap return, and leaves room above it.
+const maxCounter = 1 << 62
+
+func (d *DB) rotate(next func(current uint64) uint64) (*seal.PrivateKey, error) {
 	d.rotating.Lock()
 	defer d.rotating.Unlock()
 	old := d.keyring()
-	keys, err := old.rotated(old.current.Public().Counter() + 1)
+	keys, err := old.rotated(next(old.current.Public().Counter()))
 	if err == nil {
 		err = d.Update(keys.put)
 	}
