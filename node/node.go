@@ -193,7 +193,8 @@ func (n *Node) open() (err error) {
 	n.inbox, err = inbox.Open(n.db, inbox.Options{
 		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
 		GroupAccess: cfg.GroupAccess, Proofs: cfg.HistoryLimit, Shared: func() bool { return n.peers.Len() > 1 },
-		Holds: n.holds.OnArrival, Spared: n.consumers.NoteSpared, Now: opt.Now, Log: opt.Log,
+		Holds: n.holds.OnArrival, Spared: n.consumers.NoteSpared, WholeBatches: n.consumers.WantBatches,
+		Now: opt.Now, Log: opt.Log,
 	})
 	if err != nil {
 		return err
@@ -204,6 +205,11 @@ func (n *Node) open() (err error) {
 	}
 	n.models = models.New(n.db)
 	previews := preview.NewStore(n.db, cfg.InboxQuota, cfg.GroupAccess)
+	if n.inbox.Rebuilt() {
+		if err := previews.ForgetArrived(n.inbox); err != nil {
+			return err
+		}
+	}
 	n.exchange = delivery.New(delivery.Options{
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
 	})

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -80,6 +81,20 @@ func (s *sender) submitManifest(ctx context.Context, c client, src source) ([]*a
 	_ = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: text}})
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
+}
+
+// sendWhole sends again all of each batch whose manifest a peer has refused, because
+// it has handled and deleted the files that an earlier version of the folder had.
+func (s *sender) sendWhole(ctx context.Context, a *app, c client, sources []source, refused []*adminv1.Transfer) (err error) {
+	for _, t := range refused {
+		of := sources[slices.IndexFunc(sources, func(src source) bool { return src.role == inbox.Manifest && inbox.ValidName(src.name) == t.Name })].batch
+		of.entries = nil
+		again := *s
+		again.to, again.again = []string{t.Peer}, true
+		_, cancelErr := c.CancelTransfer(ctx, &adminv1.CancelTransferRequest{Id: t.Id})
+		err = errors.Join(err, cancelErr, again.send(ctx, a, c, slices.DeleteFunc(slices.Clone(sources), func(src source) bool { return src.batch != of })))
+	}
+	return err
 }
 
 // checkFolder checks that a folder holds the files of a batch, and no others.

@@ -52,7 +52,7 @@ The daemon keeps the place under NAME, and inbox_retention spares what has not b
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&c.start.Delete, "delete", false, "delete each file once it has been handled, by all other consumers too")
+	cmd.Flags().BoolVar(&c.start.Delete, "delete", false, "delete each file once it has been handled, and no other consumer or watch needs it")
 	cmd.Flags().BoolVar(&c.start.Batches, "batches", false, "run once for each complete batch, with its folder, and for nothing else")
 	cmd.Flags().DurationVar(&c.timeout, "timeout", time.Hour, "stop a command that takes longer, and count that as a failure")
 	same := func(conn grpc.ClientConnInterface) grpc.ClientConnInterface { return conn }
@@ -131,10 +131,28 @@ func (c *consumption) handle(ctx context.Context, daemon client, arrival *adminv
 		cmd.Stdout = os.Stderr
 	}
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, killGrace
-	if err = cmd.Run(); err != nil && ctx.Err() != nil {
+	if err = cmd.Run(); err == nil {
+		return syncDisks(ctx)
+	} else if ctx.Err() != nil {
 		return fmt.Errorf("the command took longer than %v", c.timeout)
 	}
 	return err
+}
+
+// syncDisks makes what a command wrote last, wherever it wrote it. Once the file counts
+// as handled it may be deleted, if not for this consumer then for another or by retention.
+func syncDisks(ctx context.Context) error {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		syscall.Sync()
+	}()
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return errors.New("what the command wrote could not be synced in time; a disk or share may hang")
+	}
 }
 
 func (a *app) consumerCommand() *cobra.Command {

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -71,7 +73,7 @@ func (a *app) inboxRemoveCommand() *cobra.Command {
 			if previews {
 				return a.removePreviews(ctx, c, args)
 			}
-			var files int64
+			files, overridden := int64(0), map[string]int64{}
 			for _, arg := range args {
 				req := &adminv1.RemoveArrivalRequest{Target: &adminv1.RemoveArrivalRequest_Path{Path: arg}}
 				if seq, err := strconv.ParseUint(arg, 10, 64); err == nil {
@@ -82,8 +84,15 @@ func (a *app) inboxRemoveCommand() *cobra.Command {
 					return err
 				}
 				files += res.Files
+				for holder, n := range res.Overridden {
+					overridden[holder] += n
+				}
 			}
-			return a.print(map[string]int64{"files": files}, "Removed %s.", plural(files, "file"))
+			text := "Removed " + plural(files, "file")
+			for _, holder := range slices.Sorted(maps.Keys(overridden)) {
+				text += fmt.Sprintf("; %s still needed %d", holder, overridden[holder])
+			}
+			return a.print(map[string]any{"files": files, "overridden": overridden}, "%s.", text)
 		}),
 	}
 	cmd.Flags().BoolVar(&previews, "previews", false, "delete previews instead, whose originals then cannot be fetched")

@@ -117,6 +117,10 @@ func (s *sender) run(ctx context.Context, a *app, c client, paths []string) erro
 	if len(sources) == 0 {
 		return fmt.Errorf("there are no files in %s; name a file, or a folder that holds some", strings.Join(paths, ", "))
 	}
+	return s.send(ctx, a, c, sources)
+}
+
+func (s *sender) send(ctx context.Context, a *app, c client, sources []source) error {
 	report := newReport(a, s, sources)
 
 	calls, cancel := context.WithCancel(ctx)
@@ -135,7 +139,7 @@ func (s *sender) run(ctx context.Context, a *app, c client, paths []string) erro
 	err := group.Wait()
 	switch {
 	case complete:
-		return report.finish()
+		return errors.Join(report.finish(), s.sendWhole(ctx, a, c, sources, report.incomplete))
 	case ctx.Err() != nil:
 		return errors.New(`interrupted; files that were queued are still delivered (see "edgectl queue"), and sending again adds the rest`)
 	}

@@ -8,12 +8,14 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/delivery"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -27,7 +29,8 @@ type sendReport struct {
 	sender *sender
 	bar    *progressbar.ProgressBar
 
-	manifests   map[string]bool // by name
+	manifests   map[string]bool     // by name
+	incomplete  []*adminv1.Transfer // manifests whose batches are to be sent whole
 	unsubmitted int
 	open        map[string]*openTransfer
 	moving      int                          // open transfers that are not held up
@@ -153,6 +156,9 @@ func (r *sendReport) settled(t *adminv1.Transfer) bool {
 func (r *sendReport) line(file string, t *adminv1.Transfer) {
 	var text string
 	switch {
+	case t.Status == admin.Failed && r.manifests[t.Name] && !r.sender.again && strings.Contains(t.Error, delivery.MemberGone):
+		r.incomplete = append(r.incomplete, t)
+		return
 	case t.Status == admin.Failed:
 		r.failed++
 		r.firstFailure = cmp.Or(r.firstFailure, file+": "+t.Error)

@@ -79,9 +79,13 @@ func (s *Service) RemoveArrival(_ context.Context, req *adminv1.RemoveArrivalReq
 		}
 		path = a.Path
 	}
-	removed, err := s.Node.Inbox().Remove(path)
+	var removed int
+	holds, err := s.Node.Inbox().HoldsOn(path)
+	if err == nil {
+		removed, err = s.Node.Inbox().Remove(path)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
-	return &adminv1.RemoveArrivalResponse{Files: int64(removed)}, err
+	return &adminv1.RemoveArrivalResponse{Files: int64(removed), Overridden: holds}, err
 }

@@ -42,8 +42,8 @@ type Consumer struct {
 	// Failure is why its next arrival has not been handled.
 	Failure string `json:"failure,omitzero"`
 
-	Running bool `json:"-"`
-	holding bool // retention has had to spare a file for it
+	Running       bool `json:"-"`
+	overRetention bool // retention has had to spare a file for it
 }
 
 // Handles reports whether c is given an arrival.
@@ -87,7 +87,21 @@ func Open(d *db.DB, h *health.Tracker, holds *hold.Set, cfg config.Config) (*Sto
 }
 
 // Start must come before Consume and Remove.
-func (s *Store) Start(in *inbox.Inbox) { s.inbox = in }
+func (s *Store) Start(in *inbox.Inbox) {
+	s.inbox = in
+	for _, c := range s.List() {
+		// A place that this inbox never gave says nothing of which files were handled.
+		c.After = in.Resume(c.After)
+		s.mu.Lock()
+		s.setLocked(c)
+		s.mu.Unlock()
+	}
+}
+
+// WantBatches reports whether any consumer handles batches.
+func (s *Store) WantBatches() bool {
+	return slices.ContainsFunc(s.List(), func(c Consumer) bool { return c.Batches })
+}
 
 // setLocked also brings the health report up to date.
 func (s *Store) setLocked(c Consumer) {
@@ -96,7 +110,7 @@ func (s *Store) setLocked(c Consumer) {
 	case c.Failure != "":
 		s.health.Set(key, "consumer "+c.Name+" fails: "+c.Failure,
 			"see its output; `edgectl consumer list` names the file, and `edgectl inbox rm` passes over it")
-	case c.holding && !c.Running:
+	case c.overRetention && !c.Running:
 		s.health.Set(key, "consumer "+c.Name+" is not running, and its files keep the inbox over inbox_retention",
 			"start it, or run `edgectl consumer remove "+c.Name+"`")
 	default:
@@ -132,8 +146,8 @@ func (s *Store) NoteSpared(a inbox.Arrival) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.all {
-		if c.needs(a) && !c.holding {
-			c.holding = true
+		if c.needs(a) && !c.overRetention {
+			c.overRetention = true
 			s.setLocked(c)
 		}
 	}
@@ -175,9 +189,12 @@ func (s *Store) forget(name string) error {
 
 // DeleteHandled deletes what a consumer with Delete has had, unless it is held.
 // It goes by the stored places alone, so it also finishes what a crash cut short.
-func (s *Store) DeleteHandled() error {
+func (s *Store) DeleteHandled() error { return s.deleteHandledBetween(0, math.MaxUint64) }
+
+// deleteHandledBetween looks only at the arrivals after first and up to until.
+func (s *Store) deleteHandledBetween(first, until uint64) error {
 	all := s.List()
-	since, until := uint64(math.MaxUint64), uint64(math.MaxUint64)
+	since := uint64(math.MaxUint64)
 	for _, c := range all {
 		if c.Delete {
 			since = min(since, c.DeleteAfter)
@@ -189,7 +206,7 @@ func (s *Store) DeleteHandled() error {
 	if since >= until {
 		return nil
 	}
-	return s.inbox.RemoveIf(since, until, func(a inbox.Arrival) bool {
+	return s.inbox.RemoveIf(max(since, first), until, func(a inbox.Arrival) bool {
 		return slices.ContainsFunc(all, func(c Consumer) bool { return c.Delete && a.Seq > c.DeleteAfter && c.covers(a) })
 	})
 }

@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/storage/inbox"
 )
 
-// takeOver is how long a new run waits for the end of a killed one to be noticed.
-const takeOver = 3 * time.Second
+// takeOverWait is how long a new run waits for the end of a killed one to be noticed.
+const takeOverWait = 3 * time.Second
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
@@ -27,7 +28,7 @@ func (s *Store) Consume(ctx context.Context, want Consumer, handle Handler) erro
 		return fmt.Errorf("%w: a name is up to 63 letters, digits, '.', '_' and '-'", ErrInvalid)
 	}
 	c, err := s.begin(want)
-	for start := time.Now(); errors.Is(err, ErrRunning) && time.Since(start) < takeOver; c, err = s.begin(want) {
+	for start := time.Now(); errors.Is(err, ErrRunning) && time.Since(start) < takeOverWait; c, err = s.begin(want) {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if err != nil {
@@ -39,7 +40,7 @@ func (s *Store) Consume(ctx context.Context, want Consumer, handle Handler) erro
 	}
 	for a, err := range s.inbox.Follow(ctx, c.After) {
 		if err == nil && c.Handles(a) {
-			err = s.hand(ctx, c.Name, a, handle)
+			err = s.deliver(ctx, c.Name, a, handle)
 		}
 		if err != nil {
 			return err
@@ -69,19 +70,19 @@ func (s *Store) end(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := s.all[name]
-	c.Running, c.holding = false, false
+	c.Running, c.overRetention = false, false
 	s.setLocked(c)
 }
 
-// hand tries an arrival until it is handled, or its file is taken away.
-func (s *Store) hand(ctx context.Context, name string, a inbox.Arrival, handle Handler) error {
+// deliver tries an arrival until it is handled, or its file is taken away.
+func (s *Store) deliver(ctx context.Context, name string, a inbox.Arrival, handle Handler) error {
 	for failures := 1; ; failures++ {
-		failure, err := handle(a)
+		failure, err := s.try(name, a, handle)
 		if err != nil {
 			return err
 		}
 		if failure == "" {
-			break
+			return s.advance(name, a, true)
 		}
 		if err := s.update(name, func(c *Consumer) { c.Failure = fmt.Sprintf("%.200s", failure) }); err != nil {
 			return err
@@ -92,7 +93,39 @@ func (s *Store) hand(ctx context.Context, name string, a inbox.Arrival, handle H
 			return ctx.Err()
 		}
 		if _, err := s.inbox.Get(a.Seq); errors.Is(err, fs.ErrNotExist) {
-			break
+			return s.advance(name, a, false)
+		}
+	}
+}
+
+// try never lets part of a folder pass for a complete batch.
+func (s *Store) try(name string, a inbox.Arrival, handle Handler) (failure string, err error) {
+	if s.get(name).Batches {
+		switch members, missing, unreadable := s.inbox.CheckBatch(a); {
+		case unreadable != nil:
+			return unreadable.Error(), nil //nolint:nilerr // It is this batch's failure, and must not end the run.
+		case len(members) == 0:
+			return "", nil // nothing is left of it, as when a command that was cut short had moved it
+		case len(missing) > 0:
+			return fmt.Sprintf("the batch no longer has %.100q; have the folder sent with --again", missing[0]), nil
+		}
+	}
+	return handle(a)
+}
+
+// advance moves a consumer's place past an arrival, and deletes what that releases.
+func (s *Store) advance(name string, a inbox.Arrival, handled bool) error {
+	c, released := s.get(name), a.Seq-1
+	if c.Batches {
+		// The manifests between its place and here were taken away unhandled. Their files must not count as handled.
+		skipped := a.Seq
+		if released = 0; handled {
+			skipped--
+		}
+		if slices.ContainsFunc(s.List(), func(c Consumer) bool { return c.Delete }) {
+			if err := s.inbox.Reopen(c.After, skipped); err != nil {
+				return err
+			}
 		}
 	}
 	if err := s.update(name, func(c *Consumer) { c.After, c.Failure = a.Seq, "" }); err != nil {
@@ -100,7 +133,13 @@ func (s *Store) hand(ctx context.Context, name string, a inbox.Arrival, handle H
 	}
 	defer s.holds.Release()
 	defer s.inbox.Tidy()
-	return s.DeleteHandled()
+	return s.deleteHandledBetween(released, a.Seq)
+}
+
+func (s *Store) get(name string) Consumer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all[name]
 }
 
 // update stores a change, unless it changes nothing.

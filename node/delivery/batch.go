@@ -14,6 +14,9 @@ import (
 	"github.com/edged/edged/storage/inbox"
 )
 
+// MemberGone begins the refusal of a manifest one of whose files has come, and has left the inbox since.
+const MemberGone = "it takes only whole batches, and no longer has"
+
 // Members returns the files that a manifest lists.
 func (o *Outgoing) Members() ([]manifest.Entry, error) {
 	return manifest.Read(o.Name, io.NewSectionReader(o.file, 0, o.file.Size()))
@@ -47,8 +50,10 @@ func (in *incoming) findMembers(file *io.SectionReader) (members []uint64, err e
 		switch {
 		case err != nil:
 			return nil, err
-		case had:
+		case had && (seq != 0 || !x.opt.Inbox.WholeBatches()):
 			members, entries = append(members, seq), entries[1:]
+		case len(busy) == 0 && had:
+			return nil, refuse(peerv1.Reason_REASON_INCOMPLETE, "%s %.100q; send the folder with --again", MemberGone, entries[0].Name)
 		case len(busy) == 0:
 			return nil, refuse(peerv1.Reason_REASON_INCOMPLETE, "it lacks %.100q; send the folder again, if need be with --again", entries[0].Name)
 		default:

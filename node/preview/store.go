@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -59,7 +61,7 @@ type Offer struct {
 	State    State       `json:"state,omitzero"`
 
 	PreviewSize int64  `json:"preview_size"`
-	Path        string `json:"-"` // of the preview; empty if the file is no image
+	Path        string `json:"-"` // of the preview; empty if the file is no image, or the picture is lost
 }
 
 func (o Offer) key() []byte {
@@ -158,6 +160,9 @@ func (s *Store) parse(key, value []byte) (o Offer, err error) {
 	_, id, _ := bytes.Cut(key[len(o.Peer):], []byte{0})
 	if o.ID = string(id); o.PreviewSize > 0 {
 		o.Path = s.path(o)
+		if _, err := os.Lstat(o.Path); errors.Is(err, fs.ErrNotExist) { // a backup has no pictures
+			o.Path = ""
+		}
 	}
 	return o, err
 }

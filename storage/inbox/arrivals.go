@@ -3,7 +3,6 @@ package inbox
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"iter"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/storage/db"
 )
 
 // An Arrival is a file that reached the inbox. One that was found there after
@@ -38,17 +36,14 @@ type Arrival struct {
 	CompletedBy uint64 `json:"completed_by,omitzero"`
 }
 
-// page is how many arrivals are read in one transaction.
-const page = 256
-
 func seqKey(seq uint64) []byte { return binary.BigEndian.AppendUint64(nil, seq) }
 
 func (in *Inbox) beginArrival() (seq uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.lastSeq++
-	in.landing[in.lastSeq] = true
-	return in.lastSeq
+	seq = in.nextSeqLocked()
+	in.landing[seq] = true
+	return seq
 }
 
 func (in *Inbox) endArrival(seq uint64) {
@@ -77,40 +72,12 @@ func (in *Inbox) Last() uint64 {
 	return horizon
 }
 
-// indexed yields the index's arrivals after since and up to until. No
-// transaction is open while the loop's body runs.
+// indexed yields the index's arrivals after since and up to until.
 func (in *Inbox) indexed(since, until uint64) iter.Seq2[Arrival, error] {
-	return func(yield func(Arrival, error) bool) {
-		for since < until {
-			var batch []Arrival
-			err := in.db.View(func(tx *db.Tx) error {
-				for _, value := range tx.From(arrivals, seqKey(since+1)) {
-					var a Arrival
-					if err := json.Unmarshal(value, &a); err != nil {
-						return err
-					}
-					if a.Seq > until || len(batch) == page {
-						break
-					}
-					batch = append(batch, a)
-				}
-				return nil
-			})
-			if err != nil {
-				yield(Arrival{}, err)
-				return
-			}
-			for _, a := range batch {
-				if !yield(a, nil) {
-					return
-				}
-				since = a.Seq
-			}
-			if len(batch) < page {
-				return
-			}
-		}
+	if since >= until {
+		return func(func(Arrival, error) bool) {}
 	}
+	return in.scanArrivals(arrivals, keyRange{start: seqKey(since + 1), end: append(seqKey(until), 0)}, nil)
 }
 
 // gone reports whether another program has taken a's file away or made it its own.
@@ -124,22 +91,17 @@ func (in *Inbox) gone(a Arrival) bool {
 
 // Arrivals yields the files that came after number since and are still there, oldest first.
 func (in *Inbox) Arrivals(since uint64) iter.Seq2[Arrival, error] {
-	return in.present(in.resume(since), in.Last())
+	return in.present(in.Resume(since), in.Last())
 }
 
+// present is indexed, less the files that have gone.
 func (in *Inbox) present(since, until uint64) iter.Seq2[Arrival, error] {
-	return func(yield func(Arrival, error) bool) {
-		for a, err := range in.indexed(since, until) {
-			if (err != nil || !in.gone(a)) && !yield(a, err) {
-				return
-			}
-		}
-	}
+	return filter(in.indexed(since, until), func(a Arrival) bool { return !in.gone(a) })
 }
 
 // Follow is Arrivals, but then waits for more. It ends with an error, ctx's if no other.
 func (in *Inbox) Follow(ctx context.Context, since uint64) iter.Seq2[Arrival, error] {
-	since = in.resume(since)
+	since = in.Resume(since)
 	return func(yield func(Arrival, error) bool) {
 		for {
 			horizon, changed := in.horizon()

@@ -1,18 +1,12 @@
 package inbox
 
 import (
-	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"strings"
 	"time"
 
 	"github.com/edged/edged/storage/db"
 )
-
-// scanSize is how many records one transaction passes over at most, since a
-// database cannot grow while one is open.
-const scanSize = 4096
 
 // A Selection asks for one page of the files that are still there.
 type Selection struct {
@@ -27,38 +21,23 @@ func (in *Inbox) Select(s Selection) (found []Arrival, err error) {
 	if end := in.Last() + 1; s.Before == 0 || s.Before > end {
 		s.Before = end
 	}
-	prefix := folderPrefix(s.Folder)
-	// Looking for the folder in a record's text costs far less than decoding that.
-	quoted, _ := json.Marshal(prefix) // a string cannot fail
-	mark := quoted[:len(quoted)-1]
-	for scanned := scanSize; scanned == scanSize && s.After < s.Before && err == nil; {
-		scanned = 0
-		err = in.db.View(func(tx *db.Tx) error {
-			records, passed := tx.Below(arrivals, seqKey(s.Before)), &s.Before
-			if s.Oldest {
-				records, passed = tx.From(arrivals, seqKey(s.After+1)), &s.After
-			}
-			for key, value := range records {
-				seq := binary.BigEndian.Uint64(key)
-				if seq <= s.After || seq >= s.Before || len(found) >= s.Limit || scanned == scanSize {
-					break
-				}
-				*passed, scanned = seq, scanned+1
-				if !bytes.Contains(value, mark) {
-					continue
-				}
-				var a Arrival
-				if err := json.Unmarshal(value, &a); err != nil {
-					return err
-				}
-				if strings.HasPrefix(a.Path, prefix) && !in.gone(a) {
-					found = append(found, a)
-				}
-			}
-			return nil
-		})
+	if s.After >= s.Before || s.Limit <= 0 {
+		return nil, nil
 	}
-	return found, err
+	prefix := folderPrefix(s.Folder)
+	quoted, _ := json.Marshal(prefix) // a string cannot fail
+	numbers := keyRange{start: seqKey(s.After + 1), end: seqKey(s.Before), backward: !s.Oldest}
+	for a, err := range in.scanArrivals(arrivals, numbers, quoted[:len(quoted)-1]) {
+		if err != nil {
+			return nil, err
+		}
+		if strings.HasPrefix(a.Path, prefix) && !in.gone(a) {
+			if found = append(found, a); len(found) == s.Limit {
+				break
+			}
+		}
+	}
+	return found, nil
 }
 
 func folderPrefix(folder string) string { return strings.TrimPrefix(folder+"/", "/") }
@@ -67,29 +46,22 @@ func folderPrefix(folder string) string { return strings.TrimPrefix(folder+"/", 
 // their paths, beginning with from. Other programs may have emptied some.
 func (in *Inbox) Folders(folder, from string, limit int) (names []string, err error) {
 	prefix := folderPrefix(folder)
-	next := prefix + folderPrefix(from)
-	for more := true; more && err == nil; {
-		err = in.db.View(func(tx *db.Tx) error {
-			for range scanSize {
-				var rest string
-				more = false
-				for key := range tx.From(paths, []byte(next)) {
-					rest, more = strings.CutPrefix(string(key), prefix)
-					break
-				}
-				if more = more && len(names) < limit; !more {
-					break
-				}
-				if name, _, isFolder := strings.Cut(rest, "/"); isFolder {
-					names, next = append(names, name), prefix+name+string(rune('/'+1))
-				} else {
-					next = prefix + name + "\x00"
-				}
+	left := withPrefix(prefix)
+	left.start = []byte(prefix + folderPrefix(from))
+	for found := true; found && len(names) < limit; {
+		found = false
+		for rec, err := range in.scan(paths, left) {
+			if err != nil {
+				return nil, err
 			}
-			return nil
-		})
+			if name, _, isFolder := strings.Cut(string(rec.key[len(prefix):]), "/"); isFolder {
+				names, found = append(names, name), true
+				left.start = withPrefix(prefix + name + "/").end // past all that is in it
+				break
+			}
+		}
 	}
-	return names, err
+	return names, nil
 }
 
 // FirstAt returns the number that parts the arrivals before a time from the

@@ -67,6 +67,8 @@ type Options struct {
 	Shared func() bool
 	// Holds names all who still need a file. Only Remove deletes a file in spite of them.
 	Holds func(Arrival) []string
+	// WholeBatches reports whether a batch is of use only with all of its files in the inbox at once.
+	WholeBatches func() bool
 	// Spared is told of each file that a hold keeps in spite of MaxBytes.
 	Spared func(Arrival)
 	Now    func() time.Time // dates arrivals, and decides nothing
@@ -85,23 +87,29 @@ type Inbox struct {
 	partials  *partials
 	unwritten atomic.Int64 // disk space that the transfers under way may still take
 
-	folders sync.Mutex      // held while a folder in the inbox is made or removed
-	lasting map[string]bool // folders whose names this run has synced
+	folders    sync.Mutex      // held while a folder in the inbox is made or removed
+	syncedDirs map[string]bool // folders whose names this run has synced
 
 	tidying   sync.Mutex // held through a sweep
 	lastSweep time.Time
-	stuckAt   time.Time // when needed files last kept the inbox over MaxBytes
+	stuckAt   time.Time // when held files last kept the inbox over MaxBytes
 
-	census census
-	jumps  []jump // fixed after Open
+	fileCount fileCount
+	rebuilt   bool // the index, by this run
 
-	mu      sync.Mutex
-	staged  map[identity.ID]int64 // bytes promised to files that are being staged
-	owed    map[Transfer]*landing // those being landed: nil while a try is under way
-	claimed map[string]bool       // paths that are being filled or emptied
-	lastSeq uint64
-	landing map[uint64]bool // sequence numbers of arrivals that may not be in place yet
-	changed wake.Broadcast  // raised when one of those ends
+	// deleting is held from asking for a file's holds until it is gone, and while a whole batch's manifest lands.
+	deleting sync.Mutex
+
+	mu       sync.Mutex
+	staged   map[identity.ID]int64 // bytes promised to files that are being staged
+	owed     map[Transfer]*landing // those being landed: nil while a try is under way
+	claimed  map[string]bool       // paths that are being filled or emptied
+	lastSeq  uint64
+	skips    []skip
+	ownSkip  skip            // this run's, once it has given a number
+	mustSkip bool            // before the next number
+	landing  map[uint64]bool // sequence numbers of arrivals that may not be in place yet
+	changed  wake.Broadcast  // raised when one of those ends
 }
 
 // Open returns the inbox in d's folder, and finishes what a crash interrupted.
@@ -116,18 +124,21 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 	if opts.Holds == nil {
 		opts.Holds = func(Arrival) []string { return nil }
 	}
+	if opts.WholeBatches == nil {
+		opts.WholeBatches = func() bool { return false }
+	}
 	if opts.Spared == nil {
 		opts.Spared = func(Arrival) {}
 	}
 	in := &Inbox{
 		db: d, fs: d.FS(), opts: opts, run: rand.Uint32(),
-		dir:     filepath.Join(d.Dir(), "inbox"),
-		staging: filepath.Join(d.Dir(), "staging"),
-		staged:  map[identity.ID]int64{},
-		owed:    map[Transfer]*landing{},
-		lasting: map[string]bool{},
-		claimed: map[string]bool{},
-		landing: map[uint64]bool{},
+		dir:        filepath.Join(d.Dir(), "inbox"),
+		staging:    filepath.Join(d.Dir(), "staging"),
+		staged:     map[identity.ID]int64{},
+		owed:       map[Transfer]*landing{},
+		syncedDirs: map[string]bool{},
+		claimed:    map[string]bool{},
+		landing:    map[uint64]bool{},
 	}
 	var err error
 	if in.partials, err = openPartials(in.fs, filepath.Join(d.Dir(), "partial"), opts.PartialQuota); err != nil {
@@ -140,6 +151,9 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 	}
 	return in, nil
 }
+
+// Rebuilt reports whether Open made the index anew, as after a restore or a repair.
+func (in *Inbox) Rebuilt() bool { return in.rebuilt }
 
 // Dir returns the folder that holds a folder of files for each peer.
 func (in *Inbox) Dir() string { return in.dir }

@@ -12,8 +12,9 @@ import (
 )
 
 // The index of the files in the inbox. It is rebuilt from them if it is lost.
+// A backup has the arrivals, so that the numbers that readers hold mean the same after a restore.
 var (
-	arrivals = db.Plain("inbox.arrivals") // seqKey → Arrival
+	arrivals = db.Kept("inbox.arrivals")  // seqKey → Arrival
 	paths    = db.Derived("inbox.paths")  // Arrival.Path → Seq
 	totals   = db.Derived("inbox.totals") // a peer's ID or a key below → a number
 
@@ -84,31 +85,31 @@ func (in *Inbox) used(peer identity.ID) (bytes int64, err error) {
 // Each may be on pages of its own, and a commit makes all of those resident at once.
 const commitSize = 128
 
-// inBatches calls handle with up to size arrivals at a time.
-func inBatches(all iter.Seq2[Arrival, error], size int, handle func([]Arrival) error) error {
-	var batch []Arrival
-	for a, err := range all {
+// inChunks calls handle with up to commitSize items at a time.
+func inChunks[T any](all iter.Seq2[T, error], handle func([]T) error) error {
+	var chunk []T
+	for item, err := range all {
 		if err == nil {
-			if batch = append(batch, a); len(batch) == size {
-				err, batch = handle(batch), batch[:0]
+			if chunk = append(chunk, item); len(chunk) == commitSize {
+				err, chunk = handle(chunk), chunk[:0]
 			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if len(batch) == 0 {
+	if len(chunk) == 0 {
 		return nil
 	}
-	return handle(batch)
+	return handle(chunk)
 }
 
-// updateEach commits a change for each arrival.
-func (in *Inbox) updateEach(all iter.Seq2[Arrival, error], change func(*db.Tx, Arrival) error) error {
-	return inBatches(all, commitSize, func(batch []Arrival) error {
-		return in.db.Update(func(tx *db.Tx) error {
-			for _, a := range batch {
-				if err := change(tx, a); err != nil {
+// updateEach commits a change for each item.
+func updateEach[T any](d *db.DB, all iter.Seq2[T, error], change func(*db.Tx, T) error) error {
+	return inChunks(all, func(chunk []T) error {
+		return d.Update(func(tx *db.Tx) error {
+			for _, item := range chunk {
+				if err := change(tx, item); err != nil {
 					return err
 				}
 			}
@@ -116,3 +117,5 @@ func (in *Inbox) updateEach(all iter.Seq2[Arrival, error], change func(*db.Tx, A
 		})
 	})
 }
+
+func forgetArrival(tx *db.Tx, a Arrival) error { return forget(tx, a.Seq) }

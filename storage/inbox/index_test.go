@@ -86,10 +86,13 @@ func TestNumbersGoOnAfterARestart(t *testing.T) {
 	in := open(t, t.TempDir(), nil, Options{})
 	check(t, receive(in, 1, 1, "a", "a"))
 	in = restart(t, in, false)
-	if check(t, receive(in, 2, 2, "b", "b")); in.Last() != 2 {
+	if check(t, receive(in, 2, 2, "b", "b")); in.Last() <= minSkip || in.Last() > 2+minSkip+skipSpread {
 		t.Errorf("the second file has number %d", in.Last())
 	}
-	(&reader{since: 50, names: map[uint64]string{}}).expect(t, in, "a", "b")
+	if in.Resume(1) != 1 || in.Resume(in.Last()) != in.Last() {
+		t.Error("a reader's place is lost")
+	}
+	(&reader{since: in.Last() + 50, names: map[uint64]string{}}).expect(t, in, "a", "b")
 }
 
 func TestIndexIsConsistentAfterAPartialSalvage(t *testing.T) {

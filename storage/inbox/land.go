@@ -50,8 +50,8 @@ func (in *Inbox) land(l *landing) error {
 	return nil
 }
 
-// recordAlone commits the receipt of a file that is in the inbox already.
-func (in *Inbox) recordAlone(l *landing) error {
+// commitReceiptOnly commits the receipt of a file that is in the inbox already.
+func (in *Inbox) commitReceiptOnly(l *landing) error {
 	return in.db.Update(func(tx *db.Tx) error { return in.record(tx, l) })
 }
 
@@ -169,6 +169,7 @@ func (in *Inbox) moveAs(l *landing, parts []string) error {
 	earlier := l.Arrival.Seq
 	l.Arrival.Seq, l.Arrival.Path = seq, rel
 	err = in.db.Update(func(tx *db.Tx) error {
+		in.saveSkip(tx)
 		return errors.Join(in.record(tx, l), forget(tx, earlier), index(tx, l.Arrival))
 	})
 	if err != nil {
@@ -177,8 +178,8 @@ func (in *Inbox) moveAs(l *landing, parts []string) error {
 	return in.fs.RenameNew(in.stagedPath(l.transfer), in.path(rel))
 }
 
-// maxLasting bounds Inbox.lasting.
-const maxLasting = 4096
+// maxSyncedDirs bounds Inbox.syncedDirs.
+const maxSyncedDirs = 4096
 
 // makePath makes nested folders in the inbox and returns the innermost. It goes
 // round a file or a link that has a folder's name, always the same way.
@@ -198,12 +199,12 @@ func (in *Inbox) makePath(names []string) (rel string, err error) {
 			rel = path.Join(parent, numbered(name, n))
 			info, err = os.Lstat(in.path(rel))
 		}
-		if err == nil && in.lasting[rel] {
+		if err == nil && in.syncedDirs[rel] {
 			continue
 		}
 		// A folder that is there may be from a run that died before its sync.
 		if err != nil {
-			delete(in.lasting, rel)
+			delete(in.syncedDirs, rel)
 			if err := in.fs.Mkdir(in.path(rel), folderMode); err != nil {
 				return "", err
 			}
@@ -211,10 +212,10 @@ func (in *Inbox) makePath(names []string) (rel string, err error) {
 		if err := in.fs.SyncDir(in.path(parent)); err != nil {
 			return "", err
 		}
-		if len(in.lasting) == maxLasting {
-			clear(in.lasting)
+		if len(in.syncedDirs) == maxSyncedDirs {
+			clear(in.syncedDirs)
 		}
-		in.lasting[rel] = true
+		in.syncedDirs[rel] = true
 	}
 	return rel, nil
 }

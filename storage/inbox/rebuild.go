@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -21,26 +20,75 @@ import (
 // unlisted sorts the files that a rebuild has found, without holding them in memory.
 var unlisted = db.Derived("inbox.unlisted") // modification time and path → Arrival
 
+// state holds a mark that a repair keeps and a restore does not.
+var (
+	state      = db.Plain("inbox.state")
+	currentKey = []byte("current") // the arrivals are not from a backup
+)
+
 // loadIndex rebuilds the index after a repair or a restore, from the arrivals
 // that are left and then from the files, so that all are listed and retention reaches them.
 func (in *Inbox) loadIndex() error {
-	var built bool
+	var built, current bool
 	err := in.db.View(func(tx *db.Tx) error {
-		built = tx.Number(totals, nextSweepKey) != 0
+		built, current = tx.Number(totals, nextSweepKey) != 0, tx.Get(state, currentKey) != nil
 		return nil
 	})
-	if err != nil || built {
+	if err == nil && !built {
+		in.rebuilt = true
+		err = in.rebuild(current)
+	}
+	if err != nil || built && current {
 		return err
 	}
+	return in.db.Update(func(tx *db.Tx) error {
+		tx.Put(state, currentKey, nil)
+		return in.planSweep(tx)
+	})
+}
+
+func (in *Inbox) rebuild(current bool) error {
 	for _, b := range []db.Bucket{paths, totals, unlisted} { // a crash may have cut the last rebuild short
-		if err := in.drain(b, func(*db.Tx, []byte) error { return nil }); err != nil {
+		if err := in.clear(b); err != nil {
 			return err
 		}
 	}
-	if err := in.updateEach(in.indexed(0, math.MaxUint64), index); err != nil {
+	all := in.indexed(0, math.MaxUint64)
+	if err := updateEach(in.db, all, index); err != nil {
 		return err
 	}
-	err = in.updateEach(in.findFiles(), func(tx *db.Tx, a Arrival) error {
+	if !current {
+		// Since the backup, another file may have taken the name of one that consumers have had.
+		if err := updateEach(in.db, filter(all, func(a Arrival) bool { return !in.isUnchanged(a) }), forgetArrival); err != nil {
+			return err
+		}
+	}
+	if err := in.indexUnlisted(); err != nil {
+		return err
+	}
+	for a, err := range all {
+		if err == nil && a.SHA256 == (Hash{}) {
+			err = in.recognizeManifest(a)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isUnchanged reports whether an arrival's file is still there. It may read all of it.
+func (in *Inbox) isUnchanged(a Arrival) bool {
+	if a.SHA256 != (Hash{}) {
+		return in.hasContent(a, a.SHA256)
+	}
+	info, err := os.Lstat(in.path(a.Path))
+	return err == nil && !in.gone(a) && storableTime(durable.ModTime(in.path(a.Path), info)).Equal(a.ModTime)
+}
+
+// indexUnlisted gives numbers to the files that the index lacks, oldest first.
+func (in *Inbox) indexUnlisted() error {
+	err := updateEach(in.db, in.findFiles(), func(tx *db.Tx, a Arrival) error {
 		if tx.Get(paths, []byte(a.Path)) != nil {
 			return nil
 		}
@@ -50,39 +98,23 @@ func (in *Inbox) loadIndex() error {
 	if err != nil {
 		return err
 	}
-	err = in.drain(unlisted, func(tx *db.Tx, value []byte) error {
-		var a Arrival
-		if err := json.Unmarshal(value, &a); err != nil {
-			return err
-		}
-		in.lastSeq++
-		a.Seq = in.lastSeq
+	err = updateEach(in.db, in.scanArrivals(unlisted, keyRange{}, nil), func(tx *db.Tx, a Arrival) error {
+		a.Seq = in.beginArrival()
+		defer in.endArrival(a.Seq)
+		in.saveSkip(tx)
 		return index(tx, a)
 	})
 	if err != nil {
 		return err
 	}
-	return in.db.Update(in.planSweep)
+	return in.clear(unlisted)
 }
 
-// drain empties a bucket in order, and calls take with each value.
-func (in *Inbox) drain(b db.Bucket, take func(*db.Tx, []byte) error) (err error) {
-	for n := commitSize; n == commitSize && err == nil; {
-		n = 0
-		err = in.db.Update(func(tx *db.Tx) error {
-			for key, value := range tx.Scan(b, nil) {
-				tx.Delete(b, key)
-				if err := take(tx, value); err != nil {
-					return err
-				}
-				if n++; n == commitSize {
-					break
-				}
-			}
-			return nil
-		})
-	}
-	return err
+func (in *Inbox) clear(b db.Bucket) error {
+	return updateEach(in.db, in.scan(b, keyRange{}), func(tx *db.Tx, r record) error {
+		tx.Delete(b, r.key)
+		return nil
+	})
 }
 
 // findFiles yields the files in the peers' folders that can be read.
@@ -97,7 +129,7 @@ func (in *Inbox) findFiles() iter.Seq2[Arrival, error] {
 			if err != nil {
 				return true
 			}
-			t := plausible(durable.ModTime(in.path(rel), info))
+			t := storableTime(durable.ModTime(in.path(rel), info))
 			return yield(Arrival{PeerName: peer, Name: name, Path: rel, Size: info.Size(), ModTime: t, Time: t}, nil)
 		})
 	}
@@ -112,7 +144,7 @@ func (in *Inbox) walk(folder string, visit func(rel string, entry fs.DirEntry, e
 	}
 	for err == nil {
 		var entries []fs.DirEntry
-		entries, err = dir.ReadDir(page)
+		entries, err = dir.ReadDir(pageSize)
 		for _, entry := range entries {
 			rel := path.Join(folder, entry.Name())
 			if entry.IsDir() && !in.walk(rel, visit) || !entry.IsDir() && !visit(rel, entry, nil) {

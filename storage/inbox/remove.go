@@ -18,58 +18,84 @@ import (
 // sweepPause keeps a sender whose quota is full from causing a sweep with each retry.
 const sweepPause = 2 * time.Second
 
-// stuckPause does the same for an inbox that needed files keep over its limit.
+// stuckPause does the same for an inbox that held files keep over its limit.
 const stuckPause = time.Minute
 
 // RemoveIf deletes the arrivals after since and up to until that chosen picks, unless they are held.
 func (in *Inbox) RemoveIf(since, until uint64, chosen func(Arrival) bool) error {
-	_, err := in.delete(func(yield func(Arrival, error) bool) {
-		for a, err := range in.indexed(since, min(until, in.Last())) {
-			if (err != nil || chosen(a)) && !yield(a, err) {
-				return
-			}
-		}
-	})
+	_, err := in.delete(filter(in.indexed(since, min(until, in.Last())), chosen))
 	return err
 }
 
-// Remove deletes a file, or a folder's files, and returns how many there were.
-// name is an Arrival's Path, the start of one, or an absolute path in the inbox.
+// Remove deletes a file, or a folder's files, whoever holds them, and returns how many
+// there were. name is an Arrival's Path, the start of one, or an absolute path in the inbox.
 func (in *Inbox) Remove(name string) (removed int, err error) {
+	files, err := in.named(name)
+	if err != nil {
+		return 0, err
+	}
+	return in.delete(files)
+}
+
+// HoldsOn returns who holds the files that Remove would delete, and how many of them.
+func (in *Inbox) HoldsOn(name string) (map[string]int64, error) {
+	files, err := in.named(name)
+	if err != nil {
+		return nil, err
+	}
+	holds := map[string]int64{}
+	for file, err := range files {
+		if err != nil {
+			return nil, err
+		}
+		if a, err := in.At(file.Path); err == nil {
+			file = a
+		}
+		for _, holder := range in.opts.Holds(file) {
+			holds[holder]++
+		}
+	}
+	return holds, nil
+}
+
+// named returns the files that a name stands for. Each has only its Path.
+func (in *Inbox) named(name string) (iter.Seq2[Arrival, error], error) {
 	rel := path.Clean(strings.TrimPrefix(name, in.dir+"/"))
 	if !filepath.IsLocal(rel) || rel == "." {
-		return 0, fmt.Errorf("%q is not a path within the inbox: name it as `edgectl inbox` lists it", name)
+		return nil, fmt.Errorf("%q is not a path within the inbox: name it as `edgectl inbox` lists it", name)
 	}
 	// Links, which only other programs put here, are never followed.
 	for part := rel; part != "."; part = path.Dir(part) {
 		if info, err := os.Lstat(in.path(part)); err != nil || part != rel && !info.IsDir() {
-			return 0, fmt.Errorf("%q in the inbox: %w; `edgectl inbox` lists what is there", name, fs.ErrNotExist)
+			return nil, fmt.Errorf("%q in the inbox: %w; `edgectl inbox` lists what is there", name, fs.ErrNotExist)
 		}
 	}
-	return in.delete(func(yield func(Arrival, error) bool) {
+	return func(yield func(Arrival, error) bool) {
 		if info, err := os.Lstat(in.path(rel)); err != nil || !info.IsDir() {
 			yield(Arrival{Path: rel}, err)
 			return
 		}
 		in.walk(rel, func(file string, _ fs.DirEntry, err error) bool { return yield(Arrival{Path: file}, err) })
-	})
+	}, nil
 }
 
 // delete removes files and their arrivals, and goes on past a file that it cannot
-// remove. One that has a Seq is spared if its path has since gone to another file.
+// remove. One that has a Seq is spared if it is held, or its path has since gone to another file.
 func (in *Inbox) delete(files iter.Seq2[Arrival, error]) (removed int, err error) {
-	defer in.census.expire()
+	defer in.fileCount.expire()
 	var firstErr error
-	err = inBatches(files, commitSize, func(batch []Arrival) error {
+	err = inChunks(files, func(chunk []Arrival) error {
 		var seqs []uint64
-		for _, a := range batch {
+		for _, a := range chunk {
 			seq, deleted, err := in.deleteFile(a)
 			if deleted {
 				seqs = append(seqs, seq)
 			}
 			firstErr = cmp.Or(firstErr, err)
 		}
-		removed += len(seqs)
+		if removed += len(seqs); len(seqs) == 0 {
+			return nil
+		}
 		return in.forgetAll(seqs)
 	})
 	return removed, cmp.Or(err, firstErr)
@@ -80,18 +106,20 @@ func (in *Inbox) deleteFile(a Arrival) (seq uint64, deleted bool, err error) {
 		return 0, false, nil // a new file is landing there
 	}
 	defer in.unclaim(a.Path)
-	err = in.db.View(func(tx *db.Tx) error {
-		seq = tx.Number(paths, []byte(a.Path))
-		return nil
-	})
-	if err != nil || a.Seq != 0 && (a.Seq != seq || in.gone(a) || len(in.opts.Holds(a)) > 0) {
+	in.deleting.Lock()
+	defer in.deleting.Unlock()
+	now, err := in.At(a.Path) // a manifest may have listed it meanwhile
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	if err != nil || a.Seq != 0 && (a.Seq != now.Seq || in.gone(now) || len(in.opts.Holds(now)) > 0) {
 		return 0, false, err
 	}
 	if err := in.fs.Remove(in.path(a.Path)); err != nil {
 		return 0, false, err
 	}
 	in.removeEmpty(path.Dir(a.Path))
-	return seq, true, nil
+	return now.Seq, true, nil
 }
 
 // removeEmpty removes a folder and its parents while they are empty. A peer's
@@ -113,7 +141,7 @@ func (in *Inbox) forgetAll(seqs []uint64) error {
 	})
 }
 
-// TidyNow is Tidy after many files have ceased to be needed.
+// TidyNow is Tidy after many files have been released.
 func (in *Inbox) TidyNow() {
 	in.tidying.Lock()
 	in.stuckAt = time.Time{}
@@ -153,7 +181,7 @@ func (in *Inbox) Tidy() {
 
 // trimLocked deletes the oldest files, by the order of arrival and never by a date.
 // It goes a tenth below the limit, so that sweeps are rare, and spares the newest
-// and those that are needed.
+// and those that are held.
 func (in *Inbox) trimLocked() (removed int, err error) {
 	var files, bytes int64
 	err = in.db.View(func(tx *db.Tx) error {
@@ -190,7 +218,7 @@ func (in *Inbox) trimLocked() (removed int, err error) {
 	return removed, err
 }
 
-func (in *Inbox) sweepUnlessFresh() error {
+func (in *Inbox) sweepIfStale() error {
 	in.tidying.Lock()
 	defer in.tidying.Unlock()
 	if time.Since(in.lastSweep) < sweepPause {
@@ -201,14 +229,7 @@ func (in *Inbox) sweepUnlessFresh() error {
 
 // sweepLocked forgets the files that other programs took away. It needs tidying.
 func (in *Inbox) sweepLocked() error {
-	gone := func(yield func(Arrival, error) bool) {
-		for a, err := range in.indexed(0, in.Last()) {
-			if (err != nil || in.gone(a)) && !yield(a, err) {
-				return
-			}
-		}
-	}
-	if err := in.updateEach(gone, func(tx *db.Tx, a Arrival) error { return forget(tx, a.Seq) }); err != nil {
+	if err := updateEach(in.db, filter(in.indexed(0, in.Last()), in.gone), forgetArrival); err != nil {
 		return err
 	}
 	in.lastSweep = time.Now()
@@ -218,6 +239,6 @@ func (in *Inbox) sweepLocked() error {
 // planSweep puts the next sweep off until the index has doubled, so that
 // sweeps cost a constant number of stat calls for each arrival.
 func (in *Inbox) planSweep(tx *db.Tx) error {
-	tx.PutNumber(totals, nextSweepKey, tx.Number(counters, lastKey)+max(tx.Number(totals, filesKey), 4*page))
+	tx.PutNumber(totals, nextSweepKey, tx.Number(counters, lastKey)+max(tx.Number(totals, filesKey), 4*pageSize))
 	return nil
 }

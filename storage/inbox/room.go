@@ -15,7 +15,7 @@ func (in *Inbox) reserve(peer identity.ID, size, unwritten int64) error {
 	err := in.checkRoom(peer, staged, promised)
 	if err != nil {
 		// Other programs take files away without telling.
-		if err = in.sweepUnlessFresh(); err == nil {
+		if err = in.sweepIfStale(); err == nil {
 			err = in.checkRoom(peer, staged, promised)
 		}
 	}

@@ -109,26 +109,29 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	if !s.synced || s.committed {
 		return nil, errors.New("inbox: Commit must follow Finish, once")
 	}
-	a.Seq, a.Peer, a.Size, a.Time = 0, t.Peer, s.size, plausible(in.opts.Now())
-	a.Name, a.ModTime = escape(a.Name, unicode.IsControl), plausible(a.ModTime)
+	a.Seq, a.Peer, a.Size, a.Time = 0, t.Peer, s.size, storableTime(in.opts.Now())
+	a.Name, a.ModTime = escape(a.Name, unicode.IsControl), storableTime(a.ModTime)
 	a.Path = path.Join(safePath(a.PeerName, a.Name, false)...)
 	l := &landing{
 		transfer: t, settled: d.Settled, fingerprint: d.Fingerprint, proof: d.Proof, members: d.Members,
 		receiptRecord: receiptRecord{Receipt: d.Receipt, Arrival: a},
 	}
 	finish := in.land
-	if d.ReceiptOnly || d.Once && in.holds(a) {
+	if d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) || in.isSpareMember(&l.Arrival) {
 		if err := in.fs.Remove(s.file.Name()); err != nil {
 			return nil, err
 		}
-		finish = in.recordAlone
+		finish = in.commitReceiptOnly
 	}
 	// After a power cut, the receipt says that the staged file is to be moved in.
 	if err := in.fs.SyncDir(in.staging); err != nil {
 		return nil, err
 	}
-	s.committed = true
-	if err := finish(l); err != nil {
+	err := in.keepingMembers(d.Members, func() error {
+		s.committed = true
+		return finish(l)
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, r := range d.Settled {
@@ -140,8 +143,8 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	return l.receipt(), nil
 }
 
-// holds reports whether the file at a's path has a's content.
-func (in *Inbox) holds(a Arrival) bool {
+// hasContent reports whether an arrival's file is there, and has a hash.
+func (in *Inbox) hasContent(a Arrival, want Hash) bool {
 	if in.gone(a) {
 		return false
 	}
@@ -152,11 +155,11 @@ func (in *Inbox) holds(a Arrival) bool {
 	defer file.Close()
 	sum := sha256.New()
 	_, err = io.Copy(sum, file)
-	return err == nil && Hash(sum.Sum(nil)) == a.SHA256
+	return err == nil && Hash(sum.Sum(nil)) == want
 }
 
-// plausible returns t, or the zero time if t is one that cannot be stored.
-func plausible(t time.Time) time.Time {
+// storableTime returns t, or the zero time if t is one that cannot be stored.
+func storableTime(t time.Time) time.Time {
 	if t.Year() < 1902 || t.Year() > 2261 {
 		return time.Time{}
 	}

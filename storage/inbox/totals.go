@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A census is a count of the files that are still there.
-type census struct {
+// A fileCount is a count of the files that are still there.
+type fileCount struct {
 	mu           sync.Mutex
 	files, bytes int64
 	upTo         uint64    // the last arrival that it covers
@@ -16,13 +16,13 @@ type census struct {
 // A small inbox is counted at each call. A large one is counted for at most a
 // twentieth of the time, however often it is asked for.
 const (
-	smallInbox  = 4 * page
-	censusPause = 20
+	smallInbox   = 4 * pageSize
+	recountPause = 20
 )
 
 // Totals returns how many of the files that arrived are still there, and their bytes.
 func (in *Inbox) Totals() (files, bytes int64, err error) {
-	c := &in.census
+	c := &in.fileCount
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	start := time.Now()
@@ -37,13 +37,13 @@ func (in *Inbox) Totals() (files, bytes int64, err error) {
 		c.files, c.bytes, c.upTo = c.files+1, c.bytes+a.Size, a.Seq
 	}
 	if anew {
-		c.expires = start.Add(censusPause * time.Since(start))
+		c.expires = start.Add(recountPause * time.Since(start))
 	}
 	return c.files, c.bytes, nil
 }
 
 // expire has the next Totals count anew.
-func (c *census) expire() {
+func (c *fileCount) expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.expires = time.Time{}

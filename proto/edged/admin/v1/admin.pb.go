@@ -2254,7 +2254,9 @@ func (*RemoveArrivalRequest_Path) isRemoveArrivalRequest_Target() {}
 type RemoveArrivalResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many were deleted.
-	Files         int64 `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	Files int64 `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	// The consumers and watches that still needed some of them, and how many.
+	Overridden    map[string]int64 `protobuf:"bytes,2,rep,name=overridden,proto3" json:"overridden,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2294,6 +2296,13 @@ func (x *RemoveArrivalResponse) GetFiles() int64 {
 		return x.Files
 	}
 	return 0
+}
+
+func (x *RemoveArrivalResponse) GetOverridden() map[string]int64 {
+	if x != nil {
+		return x.Overridden
+	}
+	return nil
 }
 
 type ListPreviewsRequest struct {
@@ -3370,9 +3379,15 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x14RemoveArrivalRequest\x12\x12\n" +
 	"\x03seq\x18\x01 \x01(\x04H\x00R\x03seq\x12\x14\n" +
 	"\x04path\x18\x02 \x01(\tH\x00R\x04pathB\b\n" +
-	"\x06target\"-\n" +
+	"\x06target\"\xc3\x01\n" +
 	"\x15RemoveArrivalResponse\x12\x14\n" +
-	"\x05files\x18\x01 \x01(\x03R\x05files\"\x15\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\x12U\n" +
+	"\n" +
+	"overridden\x18\x02 \x03(\v25.edged.admin.v1.RemoveArrivalResponse.OverriddenEntryR\n" +
+	"overridden\x1a=\n" +
+	"\x0fOverriddenEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x15\n" +
 	"\x13ListPreviewsRequest\"I\n" +
 	"\x14ListPreviewsResponse\x121\n" +
 	"\apreview\x18\x01 \x01(\v2\x17.edged.admin.v1.PreviewR\apreview\"-\n" +
@@ -3459,7 +3474,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
@@ -3524,109 +3539,111 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*DismissRepairRequest)(nil),        // 60: edged.admin.v1.DismissRepairRequest
 	(*DismissRepairResponse)(nil),       // 61: edged.admin.v1.DismissRepairResponse
 	nil,                                 // 62: edged.admin.v1.SubmitHeader.TagsEntry
-	(*Problem)(nil),                     // 63: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 64: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 65: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 66: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 67: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 68: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 69: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 70: edged.admin.v1.Arrival
-	(*Preview)(nil),                     // 71: edged.admin.v1.Preview
-	(*Watch)(nil),                       // 72: edged.admin.v1.Watch
-	(*Model)(nil),                       // 73: edged.admin.v1.Model
+	nil,                                 // 63: edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	(*Problem)(nil),                     // 64: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 65: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 66: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 67: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 68: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 69: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 70: edged.admin.v1.Transfer
+	(*Arrival)(nil),                     // 71: edged.admin.v1.Arrival
+	(*Preview)(nil),                     // 72: edged.admin.v1.Preview
+	(*Watch)(nil),                       // 73: edged.admin.v1.Watch
+	(*Model)(nil),                       // 74: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	63, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	64, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	64, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	65, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
 	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	65, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	65, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	65, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	66, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	67, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	65, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	65, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	65, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	65, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	67, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	68, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	66, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	66, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	66, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	68, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	69, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
 	62, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
-	69, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	69, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	69, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	70, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	71, // 20: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
-	72, // 21: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	72, // 22: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	72, // 23: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	73, // 24: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 25: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	2,  // 26: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
-	5,  // 27: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	7,  // 28: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	9,  // 29: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	11, // 30: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	13, // 31: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	15, // 32: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	17, // 33: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	19, // 34: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	22, // 35: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	24, // 36: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	26, // 37: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	28, // 38: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	30, // 39: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 40: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
-	34, // 41: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	36, // 42: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	38, // 43: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	40, // 44: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
-	42, // 45: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
-	44, // 46: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
-	46, // 47: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	48, // 48: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	50, // 49: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	52, // 50: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	54, // 51: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	56, // 52: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	58, // 53: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	60, // 54: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 55: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 56: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 57: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 58: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 59: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 60: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 61: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 62: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 63: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 64: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 65: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 66: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 67: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 68: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 69: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 70: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
-	35, // 71: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	37, // 72: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	39, // 73: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	41, // 74: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
-	43, // 75: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
-	45, // 76: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
-	47, // 77: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	49, // 78: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	51, // 79: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	53, // 80: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	55, // 81: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	57, // 82: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	59, // 83: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	61, // 84: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	55, // [55:85] is the sub-list for method output_type
-	25, // [25:55] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	70, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	70, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	70, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	71, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	63, // 20: edged.admin.v1.RemoveArrivalResponse.overridden:type_name -> edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	72, // 21: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
+	73, // 22: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	73, // 23: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	73, // 24: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	74, // 25: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 26: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 27: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	5,  // 28: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	7,  // 29: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	9,  // 30: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	11, // 31: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	13, // 32: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	15, // 33: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	17, // 34: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	19, // 35: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	22, // 36: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	24, // 37: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	26, // 38: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	28, // 39: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	30, // 40: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	32, // 41: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
+	34, // 42: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	36, // 43: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	38, // 44: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	40, // 45: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
+	42, // 46: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
+	44, // 47: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
+	46, // 48: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	48, // 49: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	50, // 50: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	52, // 51: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	54, // 52: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	56, // 53: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	58, // 54: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	60, // 55: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 56: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 57: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 58: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 59: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 60: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 61: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 62: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 63: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 64: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 65: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 66: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 67: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 68: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 69: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 70: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 71: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
+	35, // 72: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	37, // 73: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	39, // 74: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	41, // 75: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
+	43, // 76: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
+	45, // 77: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
+	47, // 78: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	49, // 79: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	51, // 80: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	53, // 81: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	55, // 82: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	57, // 83: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	59, // 84: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	61, // 85: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	56, // [56:86] is the sub-list for method output_type
+	26, // [26:56] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3651,7 +3668,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   63,
+			NumMessages:   64,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,23 @@
+package preview
+
+import (
+	"path"
+
+	"github.com/edged/edged/storage/inbox"
+)
+
+// ForgetArrived forgets the offers whose originals are in the inbox. A backup
+// still lists those that were fetched after it was made.
+func (s *Store) ForgetArrived(in *inbox.Inbox) error {
+	for o, err := range s.All() {
+		if err != nil {
+			return err
+		}
+		if a, err := in.At(path.Join(o.PeerName, o.Name)); o.Path == "" && err == nil && a.Size == o.Size && a.ModTime.Equal(o.ModTime) {
+			if err := s.Remove(o); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
