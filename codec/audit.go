@@ -24,8 +24,8 @@ type Samples struct {
 // four big-endian draws. The first picks a byte of an unsplit file, or a sample
 // of all pages. For an odd number on a page with text, the others then pick a
 // text patch of that page, a pixel in it and a channel.
-func (r *Result) Sample(challenge [32]byte, file *io.SectionReader) (Samples, error) {
-	var s Samples
+func (r *Result) Sample(challenge [32]byte, file *io.SectionReader) (s Samples, err error) {
+	defer survive(&err)
 	var total int64
 	text := make([][]int, len(r.pages))
 	for i, p := range r.pages {
@@ -54,9 +54,10 @@ func (r *Result) Sample(challenge [32]byte, file *io.SectionReader) (Samples, er
 			pixel := int(draw(2, int64(area.Dx()*area.Dy())))
 			index = raster.Index(area.Min.X+pixel%area.Dx(), area.Min.Y+pixel/area.Dx(), int(draw(3, int64(raster.Channels))))
 		}
-		s.Values, s.Max = append(s.Values, raster.At(index)), append(s.Max, uint16(raster.Max()))
+		y, x := index/(raster.Width*raster.Channels), index%(raster.Width*raster.Channels)
+		s.Values, s.Max = append(s.Values, raster.Row(y).At(x)), append(s.Max, uint16(raster.Max()))
 		if r.sender {
-			s.Original = append(s.Original, r.originals[n].At(index))
+			s.Original = append(s.Original, r.originals[n].Row(y).At(x))
 		}
 	}
 	if !r.sender {

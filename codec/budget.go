@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // DefaultBudget is the memory of a call that is given no Budget.
@@ -75,7 +77,9 @@ type share struct {
 	granted      chan struct{} // set while it waits for wanted
 	expected     int64         // a guess at its need, before that is known
 
-	time *timeLimit // of an encoder
+	time  *timeLimit // of an encoder
+	disk  Disk
+	space *spill.Space // its scratch file, if it has one
 
 	starting func(need int64) error // nil once it has been called
 	err      error                  // from starting
@@ -136,12 +140,12 @@ func (s *share) discard(n int64) {
 }
 
 // workers returns how many goroutines the cores and the free memory allow, if
-// the first is paid for and each further one takes so many bytes.
-func (s *share) workers(each int64) int {
+// the call uses so many bytes with the first, and each further one takes so many more.
+func (s *share) workers(used, each int64) int {
 	// More workers do not make an image large.
 	s.starting = nil
 	n := 1
-	for n < runtime.GOMAXPROCS(0) && s.grow(s.held+each) {
+	for n < runtime.GOMAXPROCS(0) && s.grow(used+int64(n)*each) {
 		n++
 	}
 	return n

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
+	"github.com/edged/edged/codec/internal/scene"
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // DecodeOptions are the receiver's means and limits.
@@ -20,6 +23,7 @@ type DecodeOptions struct {
 	References func(ReferenceID) *Reference
 	Learn      bool // asks for Result.Next
 	Budget     *Budget
+	Disk       Disk
 	// Starting is as in EncodeOptions.
 	Starting func(need int64) error
 	// MaxSize is the most bytes that the file may have, or 0 for no limit.
@@ -38,7 +42,10 @@ func (opt DecodeOptions) model(id ModelID) (*Model, error) {
 }
 
 // maxSketch is the most bytes that a page's sketch can have.
-func maxSketch(s container.Shape) int64 { return 4*page.Memory(s) + 2<<s.Depth*4 }
+func maxSketch(s container.Shape) int64 {
+	resident, bulk := page.Memory(s, true)
+	return 4*(resident+bulk) + 2<<s.Depth*4
+}
 
 // Decode rebuilds a file into w. It calls next once for each frame of the
 // stream and never beyond. The caller closes the result.
@@ -52,7 +59,7 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, h.size, opt.MaxSize)
 	}
 	result := &Result{Route: h.route, Fidelity: h.fidelity, version: h.version, memory: newShare(opt.Budget)}
-	result.memory.starting = opt.Starting
+	result.memory.starting, result.memory.disk = opt.Starting, opt.Disk
 	var err error
 	if h.route != RouteBytes {
 		err = decodeImage(ctx, w, r, h, opt, result)
@@ -72,8 +79,14 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 
 func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt DecodeOptions, result *Result) (err error) {
 	defer func() {
-		if errors.Is(err, ErrInternal) && !errors.Is(err, ErrCorrupt) {
+		switch {
+		case errors.Is(err, ErrCorrupt), errors.Is(err, ErrUnknownReference):
+		case errors.Is(err, ErrInternal):
 			err = fmt.Errorf("%w: %w", ErrCorrupt, err)
+		case errors.Is(err, scene.ErrLost), errors.Is(err, ErrNotStored):
+			err = fmt.Errorf("%w: %w", ErrUnknownReference, err)
+		case container.IsTooLarge(err), errors.Is(err, ErrNoScratch):
+			err = fmt.Errorf("%w: %w", ErrTooLarge, err)
 		}
 	}()
 	defer survive(&err)
@@ -85,21 +98,35 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	if err != nil {
 		return err
 	}
-	need, worker := h.memory()
-	if need+worker > memory.limit {
-		return fmt.Errorf("%w: %w", ErrTooLarge, &container.TooLargeError{Need: need + worker, Limit: memory.limit})
-	}
-	lesson, err := newArrival(h, opt, memory.limit-need-worker)
+	mem := memory.allowance(h.size)
+	spaces, err := h.takeParts(mem)
 	if err != nil {
 		return err
 	}
-	if err := memory.await(ctx, need+worker+lesson.memory); err != nil {
+	// Tiles, bands and joining come one after the other, and use the same memory.
+	worker := h.workerMemory()
+	working := max(worker, h.leastJoinMemory())
+	if !mem.Fits(working) {
+		return &container.TooLargeError{Need: mem.Held() + working, Limit: memory.limit}
+	}
+	lesson, err := newArrival(h, opt, memory, mem, working)
+	if err != nil {
+		return err
+	}
+	if err := memory.await(ctx, mem.Most()+max(worker, lesson.band, h.joinMemory+joinSlack)); err != nil {
+		return err
+	}
+	mem.Grow = memory.grow
+	kept := mem.Taken()
+	if err := mem.Take(max(worker, lesson.band)); err != nil {
 		return err
 	}
 
 	parts := &container.Parts{Lossy: h.fidelity != Exact}
-	for _, shape := range h.shapes {
-		raster := must(container.NewRaster(shape, container.NewAllowance(need)))
+	var samples int64
+	for i, shape := range h.shapes {
+		raster := container.RasterIn(spaces[i], shape)
+		samples += shape.Bytes()
 		p := page.New(raster, h.settings(model))
 		if err := p.ReadSketch(r.block(KindLatent, maxSketch(shape))); err != nil {
 			r.corrupt("%v", err)
@@ -109,34 +136,71 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		}
 		parts.Rasters, result.pages = append(parts.Rasters, raster), append(result.pages, p)
 	}
-	if err := readTiles(ctx, r, result, memory.workers(worker)); err != nil {
+	held := memory.held
+	if err := readTiles(ctx, r, result, memory.workers(mem.Held(), worker)); err != nil {
 		return err
 	}
-	memory.shrink(need + lesson.memory)
+	memory.shrink(held)
 
-	if err := lesson.read(ctx, r, h, parts, memory); err != nil {
+	if err := lesson.read(ctx, r, h, parts, mem); err != nil {
 		return err
 	}
-	parts.Coded = r.read(KindBytes, make([]byte, 0, h.coded), h.coded)
+	if mem.Release(kept); h.spillsCoded(mem) {
+		parts.Spilled = r.buffer(KindBytes, mem.Space(), h.coded)
+	} else {
+		parts.Coded = r.read(KindBytes, make([]byte, 0, h.coded), h.coded)
+	}
 	if r.err != nil {
 		return r.err
 	}
 	out := &boundedWriter{w: w, left: h.size}
 	if parts.Lossy {
 		// Changed samples may compress worse than the original's did.
-		result.rest, out.left = parts.Rest, h.size+2*need
+		result.rest, out.left = parts.Rest, h.size+2*(samples+h.joinMemory+h.rest)+1<<20
 		if opt.MaxSize > 0 {
 			out.left = min(out.left, opt.MaxSize)
 		}
 	}
-	memory.compute(func() { err = join(format, out, parts, container.NewAllowance(h.joinMemory)) })
-	if err != nil && out.err == nil {
+	memory.compute(func() { err = join(format, out, parts, mem) })
+	switch {
+	case out.err != nil:
+		return out.err
+	case container.IsTooLarge(err) && lesson.way != scene.Alone:
+		return fmt.Errorf("%w: %w", ErrUnknownReference, err)
+	case container.IsTooLarge(err), errors.Is(err, ErrNoScratch):
+		return err
+	case err != nil:
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
-	if out.err == nil {
-		lesson.finish(h, parts, result)
+	mem.Release(kept)
+	lesson.finish(parts, mem, result)
+	return nil
+}
+
+// joinSlack is for the cache of what a container keeps in a scratch file.
+const joinSlack = 2 * spill.ChunkSize
+
+// leastJoinMemory leaves out of the head's figure the copies of the file that older receivers make.
+func (h *head) leastJoinMemory() int64 { return max(h.joinMemory-4*min(h.size, mostMemory), 0) }
+
+func (h *head) spillsCoded(mem *container.Allowance) bool {
+	return h.route == "jpeg" && mem.Space() != nil
+}
+
+// takeParts takes the memory for the parts and their pages, and returns where each raster is to lie.
+func (h *head) takeParts(mem *container.Allowance) (spaces []*spill.Space, err error) {
+	if h.spillsCoded(mem) {
+		err = cmp.Or(mem.Take(h.rest), mem.TakeBulk(h.coded, 0))
+	} else {
+		err = mem.Take(h.rest + h.coded)
 	}
-	return out.err
+	for i := 0; i < len(h.shapes) && err == nil; i++ {
+		var space *spill.Space
+		if space, err = mem.TakeRaster(h.shapes[i]); err == nil {
+			spaces, err = append(spaces, space), h.takePage(mem, h.shapes[i], space)
+		}
+	}
+	return spaces, err
 }
 
 // readTiles decodes tiles on several goroutines while later ones are read.
@@ -160,7 +224,9 @@ func readTiles(ctx context.Context, r *frameReader, result *Result, workers int)
 			}
 		}
 	}
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); errors.Is(err, ErrNoScratch) {
+		return err
+	} else if err != nil {
 		r.corrupt("%v", err)
 	}
 	if r.err != nil {

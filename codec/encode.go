@@ -18,6 +18,7 @@ type EncodeOptions struct {
 	Raw     bool   // neither split nor compress it
 	Version int    // the newest stream version that the receiver reads; 0 for Version
 	Budget  *Budget
+	Disk    Disk
 	// Reference, if set, is what an exact image is coded against, for a receiver
 	// of version 2 or later and if there is the memory.
 	Reference *Reference
@@ -33,6 +34,11 @@ type NotImageError struct{ Reason error }
 func (e *NotImageError) Error() string { return e.Reason.Error() }
 func (e *NotImageError) Unwrap() error { return e.Reason }
 
+// ShortOfMemory reports whether the file would have been coded with more memory.
+func (e *NotImageError) ShortOfMemory() bool {
+	return container.IsTooLarge(e.Reason) || errors.Is(e.Reason, ErrNoScratch)
+}
+
 var errNoGain = &NotImageError{errors.New("coding it as an image would not make it smaller")}
 
 // Encode codes file and gives each frame to emit, in order, from the calling
@@ -44,14 +50,14 @@ func Encode(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit
 	result, err := EncodeImage(ctx, file, opt, emit)
 	if why, ok := errors.AsType[*NotImageError](err); ok {
 		if result, err = EncodeBytes(ctx, file, !opt.Raw, emit); err == nil {
-			result.Reason = why.Error()
+			result.Reason, result.ShortOfMemory = why.Error(), why.ShortOfMemory()
 		}
 	}
 	return result, err
 }
 
 // EncodeImage codes file as an image, or returns a *NotImageError before any
-// frame. The image stays in memory meanwhile, so emit should not wait for long.
+// frame. The call holds its memory meanwhile, so emit should not wait for long.
 func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions, emit func(Frame) error) (*Result, error) {
 	if err := opt.Check(); err != nil {
 		return nil, err
@@ -63,7 +69,7 @@ func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 		return nil, &NotImageError{errors.New("the receiver could not rebuild it as an image")}
 	}
 	memory := newShare(opt.Budget)
-	memory.starting = opt.Starting
+	memory.starting, memory.disk = opt.Starting, opt.Disk
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	memory.time = &timeLimit{stop: stop}
@@ -77,11 +83,11 @@ func EncodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 	if err == nil {
 		return result, nil
 	}
-	memory.shrink(0)
+	memory.close()
 	if errors.Is(context.Cause(ctx), ErrOverrun) {
 		err = ErrOverrun
 	}
-	if (errors.Is(err, ErrInternal) || errors.Is(err, ErrOverrun)) && !emitted {
+	if (errors.Is(err, ErrInternal) || errors.Is(err, ErrOverrun) || errors.Is(err, ErrNoScratch)) && !emitted {
 		err = &NotImageError{err}
 	}
 	return nil, err
@@ -110,7 +116,7 @@ func encodeImage(ctx context.Context, file *io.SectionReader, opt EncodeOptions,
 		return nil, err
 	}
 	kept, worker := memory.held-img.worker, img.worker
-	workers := memory.workers(worker)
+	workers := memory.workers(memory.held, worker)
 	var estimate int64
 	memory.compute(func() {
 		estimate, err = img.analyse(ctx, workers)

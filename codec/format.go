@@ -17,6 +17,7 @@ import (
 	"github.com/edged/edged/codec/container/png"
 	"github.com/edged/edged/codec/container/pnm"
 	"github.com/edged/edged/codec/container/tiff"
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // formats are tried in order. DICOM comes first, since its preamble may look
@@ -108,8 +109,13 @@ func join(f container.Format, w io.Writer, parts *container.Parts, mem *containe
 
 // survive turns a panic into an error. A queued file outlives a
 // restart, so a fault that it trips would else stop the daemon for good.
+// A fault of the Disk comes as a panic too.
 func survive(err *error) {
-	if cause := recover(); cause != nil {
+	switch cause := recover().(type) {
+	case nil:
+	case spill.Failure:
+		*err = cause
+	default:
 		*err = fmt.Errorf("%w: %v", ErrInternal, cause)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // MaxFrame is the most data that a frame holds.
@@ -134,6 +136,15 @@ func (r *frameReader) read(kind Kind, dst []byte, n int64) []byte {
 		dst, n = append(dst, p...), n-int64(len(p))
 	}
 	return dst
+}
+
+// buffer reads n bytes into a space, which may be nil.
+func (r *frameReader) buffer(kind Kind, space *spill.Space, n int64) *io.SectionReader {
+	b := spill.NewBuffer(space)
+	for b.Size() < n && r.err == nil {
+		_, _ = b.Write(r.some(kind, int(min(n-b.Size(), MaxFrame)))) // A Buffer returns no error.
+	}
+	return spill.Reader(b)
 }
 
 // skip passes over n bytes.

@@ -6,6 +6,7 @@ import (
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/page"
 	"github.com/edged/edged/codec/internal/scene"
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // mostMemory bounds the sizes in a head, so that their sum cannot overflow.
@@ -69,7 +70,7 @@ func readHead(r *frameReader) *head {
 		c := new(citation)
 		copy(c.id[:], r.read(KindHead, nil, int64(len(c.id))))
 		c.view, c.match, c.way = small(maxViews-1), match(small(int64(same))), scene.Way(small(int64(scene.Drawn)))
-		c.raster, c.numbers = small(container.MaxRasters), r.number(KindHead, scene.MaxSize)
+		c.raster, c.numbers = small(container.MaxRasters), r.number(KindHead, limitsOf(h.version).scene)
 		if h.route = string(r.block(KindHead, 16)); h.route == RouteBytes {
 			r.corrupt("it has a reference, and is no image")
 		} else if r.err == nil {
@@ -93,15 +94,21 @@ func readHead(r *frameReader) *head {
 	return h
 }
 
-// memory is what the receiver needs for the whole image, and for each goroutine
-// that works on a tile.
-func (h *head) memory() (image, worker int64) {
-	image = h.joinMemory + h.rest + h.coded
+// workerMemory is what each goroutine needs that works on a tile.
+func (h *head) workerMemory() (worker int64) {
 	for _, s := range h.shapes {
-		image += s.Bytes() + page.Memory(s)
 		worker = max(worker, page.TileMemory(s))
 	}
-	return image, worker
+	return worker
+}
+
+// takePage takes what the page of a raster holds besides it. space is the raster's.
+func (h *head) takePage(mem *container.Allowance, s container.Shape, space *spill.Space) error {
+	resident, bulk := page.Memory(s, h.fidelity == Latent)
+	if err := mem.Take(resident); err != nil {
+		return err
+	}
+	return mem.TakeIn(space, bulk, s.Window())
 }
 
 // showsRGB reports whether a raster's first three channels are sure to be red,

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
@@ -38,6 +39,11 @@ type lesson struct {
 	picture scene.Picture // empty if no scene can hold it
 	next    *scene.Scene  // unless the way is Alone
 	terms   *entropy.Terms
+
+	limits limits
+	memory *share
+	to     scene.Storage
+	band   int64 // the memory of each goroutine that works on the picture
 }
 
 // cited returns the view in use.
@@ -51,12 +57,84 @@ func (l *lesson) newTerms() *entropy.Terms {
 	return l.terms
 }
 
-// spectrumMemory is what the coefficients of a JPEG of some size may take. Cameras' need about half of it.
-func spectrumMemory(size int64) int64 { return min(10*size+64<<10, scene.MaxSize/2) }
+// limits are what a version of the stream lets a reference hold. Both ends must
+// keep to them, or they would learn different things.
+type limits struct {
+	scene int64 // the Size of one
+	views int64 // the Size of a reference that keeps older views
+	// A JPEG's spectrum may take so many bytes for each of the file's, up to a most.
+	spectrumPerByte, spectrum int64
+}
+
+// largeVersion is the stream version that differs from the one before only in its limits.
+const largeVersion = 3
+
+func limitsOf(version int) limits {
+	if version < largeVersion {
+		return limits{scene: scene.MaxSize, views: 32 << 20, spectrumPerByte: 10, spectrum: scene.MaxSize / 2}
+	}
+	return limits{scene: 512 << 20, views: 256 << 20, spectrumPerByte: 40, spectrum: 256 << 20}
+}
+
+func (l limits) spectrumOf(size int64) int64 {
+	return min(l.spectrumPerByte*min(size, l.spectrum)+64<<10, l.spectrum)
+}
+
+// newSpectrum returns where the coefficients of a JPEG of some size are to go, and takes their memory.
+func (l *lesson) newSpectrum(size int64, mem *container.Allowance) (*container.Spectrum, error) {
+	need := l.limits.spectrumOf(size)
+	s := &container.Spectrum{Memory: container.NewAllowance(need), Space: mem.Space()}
+	if s.Space != nil {
+		need = min(need, usualSpectrum(size))
+	}
+	return s, mem.TakeBulk(need, 0)
+}
+
+// usualSpectrum is about twice what the coefficients of a camera's JPEG take.
+func usualSpectrum(size int64) int64 { return 10*min(size, mostMemory) + 64<<10 }
+
+// takeFirst takes the memory for following a picture that is coded alone, and whose scene has some size.
+func (l *lesson) takeFirst(size int64, mem *container.Allowance, spare int64) error {
+	if l.to.Shelf = nil; l.memory.disk.Shelf != nil && (!l.memory.mayHold(size) || !mem.Fits(size+spare)) {
+		l.to.Shelf, size = l.memory.disk.Shelf, scene.DeskMemory
+	}
+	return takeLeaving(mem, size, spare)
+}
+
+// takeCoding takes the memory for coding the picture in any of some ways, but for
+// that of the first goroutine. spare is what the caller has yet to take for that one.
+// It returns the most bytes that the streams may have.
+func (l *lesson) takeCoding(ways []scene.Way, size int64, mem *container.Allowance, spare func(band int64) int64) (most int64, _ error) {
+	need := func(shelve bool) (all scene.Need) {
+		all.Streams = size
+		for _, way := range ways {
+			n := l.cited().scene.Need(way, l.numbers, shelve)
+			all = scene.Need{Resident: all.Resident + n.Resident, Band: max(all.Band, n.Band), Next: max(all.Next, n.Next), Streams: min(all.Streams, n.Streams)}
+		}
+		return all
+	}
+	n := need(false)
+	if err := mem.TakeBulk(n.Streams, 0); err != nil {
+		return 0, err
+	}
+	if l.to = (scene.Storage{Space: mem.Space()}); l.memory.disk.Shelf != nil && (!l.memory.mayHold(n.Next) || !mem.Fits(n.Resident+spare(n.Band))) {
+		l.to.Shelf, n = l.memory.disk.Shelf, need(true)
+	}
+	l.band = n.Band
+	return n.Streams, takeLeaving(mem, n.Resident, spare(n.Band))
+}
+
+// takeLeaving takes n bytes, if some more could be taken after them.
+func takeLeaving(mem *container.Allowance, n, spare int64) error {
+	if !mem.Fits(n + spare) {
+		return mem.Take(n + spare) // which fails, and says what is needed
+	}
+	return mem.Take(n)
+}
 
 // mainPicture returns the coefficients of a JPEG, or else the first of the
 // largest rasters and its place. It is empty if no scene can hold it.
-func mainPicture(parts *container.Parts, spectrum *container.Spectrum) (p scene.Picture, place int) {
+func (l *lesson) mainPicture(parts *container.Parts, spectrum *container.Spectrum) (p scene.Picture, place int) {
 	if spectrum != nil && spectrum.Memory.Taken() > 0 {
 		p.Spectrum = spectrum.Components
 	} else {
@@ -66,7 +144,7 @@ func mainPicture(parts *container.Parts, spectrum *container.Spectrum) (p scene.
 			}
 		}
 	}
-	if !p.Codable() {
+	if !p.Codable(l.limits.scene) {
 		return scene.Picture{}, 0
 	}
 	return p, place
@@ -87,9 +165,20 @@ func restMemory(size int64) int64 { return 4*min(size, delta.MaxSize) + 128<<10 
 // and lets go of those that no file has matched for a while.
 const (
 	maxViews               = 6
-	maxViewsSize           = 32 << 20
 	maxIdle, maxIdleUnseen = 64, 16
 )
+
+// learnFrom returns the next reference, or a fault of the Disk, which does the file itself no harm.
+func (l *lesson) learnFrom(rest []byte) (next *Reference, err error) {
+	l.memory.compute(func() {
+		defer survive(&err)
+		next = l.follow(rest)
+	})
+	if errors.Is(err, ErrInternal) {
+		panic(err)
+	}
+	return next, err
+}
 
 // follow returns the next reference, given the file's Rest.
 func (l *lesson) follow(rest []byte) *Reference {
@@ -105,8 +194,8 @@ func (l *lesson) follow(rest []byte) *Reference {
 		}
 	}
 	if l.hasPicture() {
-		if latest.Sketch = l.picture.Sketch(); latest.scene == nil || latest.scene.Size() > scene.MaxSize {
-			latest.scene = scene.First(l.picture, like)
+		if latest.Sketch = l.picture.Sketch(); latest.scene == nil || latest.scene.Size() > l.limits.scene {
+			latest.scene = scene.First(l.picture, like, l.to)
 		}
 	}
 	latest.seal()
@@ -118,7 +207,7 @@ func (l *lesson) follow(rest []byte) *Reference {
 			next.views = append(next.views, v)
 		}
 	}
-	for len(next.views) > 1 && (len(next.views) > maxViews || next.Size() > maxViewsSize) {
+	for len(next.views) > 1 && (len(next.views) > maxViews || next.Size() > l.limits.views) {
 		// The newest that was never matched goes first. If the oldest did, too
 		// many cameras that take turns would each lose their view just before its use.
 		drop := 1 + slices.IndexFunc(next.views[1:], func(v view) bool { return !v.Matched })
@@ -131,11 +220,11 @@ func (l *lesson) follow(rest []byte) *Reference {
 }
 
 // inBands runs work in its turn, with a way to use as many goroutines as there
-// are cores and memory for. The first is paid for.
-func (s *share) inBands(each int64, work func(scene.Each)) {
+// are cores and memory for. The call uses so many bytes with the first.
+func (s *share) inBands(used, each int64, work func(scene.Each)) {
 	held := s.held
 	defer s.shrink(held)
-	cores := make(chan struct{}, s.workers(each))
+	cores := make(chan struct{}, s.workers(used, each))
 	s.compute(func() {
 		work(func(n int, band func(int)) {
 			var running sync.WaitGroup

@@ -42,7 +42,7 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 		if err := memory.await(ctx, need); err != nil {
 			return nil, err
 		}
-		mem := container.NewAllowance(memory.limit)
+		mem := memory.allowance(file.Size())
 		var refused int64 // what the budget could not spare just then
 		mem.Grow = func(total int64) bool {
 			if total > memory.held && !memory.grow(max(total, expected)) {
@@ -51,12 +51,12 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 			return total <= memory.held
 		}
 		var img *outgoing
-		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes, ref, memory.limit) })
+		memory.compute(func() { img, err = splitWithin(ctx, format, file, opt, mem, asBytes, ref) })
 		if err := cmp.Or(memory.err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		if err == nil {
-			memory.shrink(mem.Taken())
+			memory.shrink(mem.Held())
 			memory.time.allow(sampleBytes(img.parts.Rasters), timePerSample)
 			img.result.memory = memory
 			return img, nil
@@ -70,16 +70,17 @@ func takeApart(ctx context.Context, file *io.SectionReader, opt EncodeOptions, m
 	}
 }
 
-func splitWithin(ctx context.Context, format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance, asBytes func() int64, ref *referral, limit int64) (*outgoing, error) {
+func splitWithin(ctx context.Context, format container.Format, file *io.SectionReader, opt EncodeOptions, mem *container.Allowance, asBytes func() int64, ref *referral) (*outgoing, error) {
 	// What coding will add to each raster is set aside at once, so that a long
 	// split is not done for nothing.
 	var pages, worker int64
 	mem.Beside = func(s container.Shape) int64 {
-		pages, worker = pages+page.Memory(s), max(worker, page.TileMemory(s))
+		resident, _ := page.Memory(s, false)
+		pages, worker = pages+resident, max(worker, page.TileMemory(s))
 		return pages + worker
 	}
 	var tried int64
-	asked := container.Options{Lossy: opt.Fidelity != Exact, Version: opt.Version, Trial: func(rasters []*container.Raster) error {
+	asked := container.Options{Lossy: opt.Fidelity != Exact, Version: opt.Version, Spill: true, Trial: func(rasters []*container.Raster) error {
 		tried = sampleBytes(rasters)
 		return worthwhile(ctx, rasters, new(head).settings(opt.Model), asBytes)
 	}}
@@ -95,16 +96,13 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 	}
 	img := &outgoing{parts: parts, result: &Result{Route: route, sender: true}}
 	h := &img.head
-	*h = head{version: max(parts.Version, 1), size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: int64(len(parts.Coded))}
+	*h = head{version: max(parts.Version, 1), size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: parts.CodedBytes().Size()}
 	for _, r := range parts.Rasters {
 		h.shapes = append(h.shapes, r.Shape)
 	}
 	samples := sampleBytes(parts.Rasters)
 	h.joinMemory = max(mem.Taken()-aside-samples, 0)
-	image, worker := h.memory()
-	if parts.Lossy {
-		// The audit needs the original beside what the receiver will have.
-		image += samples
+	if worker = h.workerMemory(); parts.Lossy {
 		h.fidelity, img.result.rest = opt.Fidelity, parts.Rest
 		if opt.Fidelity != Latent {
 			h.maxError = opt.MaxError
@@ -112,9 +110,7 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 	} else if opt.Fidelity != Exact {
 		img.result.Reason = "this kind of " + route + " file is always sent exact"
 	}
-	mem.Settle()
-	mem.Release(mem.Taken() - aside)
-	if err := mem.Take(image + worker + min(file.Size(), maxHeld) - mem.Taken()); err != nil {
+	if err := img.takeMemory(mem, worker); err != nil {
 		return nil, err
 	}
 	if tried != samples && !parts.Lossy {
@@ -134,7 +130,28 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 	if ref == nil || parts.Lossy {
 		return img, nil
 	}
-	return img, ref.plan(img, asked.Spectrum, mem, limit)
+	return img, ref.plan(img, asked.Spectrum, mem)
+}
+
+// takeMemory leaves mem holding the parts, and what coding them takes with one goroutine.
+func (img *outgoing) takeMemory(mem *container.Allowance, worker int64) error {
+	resident := int64(len(img.parts.Rest)+len(img.parts.Coded)) + worker + min(img.head.size, maxHeld)
+	for _, r := range img.parts.Rasters {
+		if r.Space() == nil {
+			resident += r.Bytes()
+		}
+	}
+	err := mem.Restart(resident)
+	for _, r := range img.parts.Rasters {
+		if img.parts.Lossy && err == nil {
+			// The audit needs the original beside what the receiver will have.
+			err = mem.TakeIn(r.Space(), r.Bytes(), r.Window())
+		}
+		if err == nil {
+			err = img.head.takePage(mem, r.Shape, r.Space())
+		}
+	}
+	return err
 }
 
 // analyse returns about how many bytes the stream will take.
@@ -170,7 +187,7 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 	if err != nil {
 		return err
 	}
-	w.write(KindBytes, img.parts.Coded)
+	w.copy(KindBytes, img.parts.CodedBytes(), int(img.head.coded))
 	w.flush()
 	return w.err
 }

@@ -50,7 +50,8 @@ func Preview(ctx context.Context, next func() (Frame, error), opt DecodeOptions)
 	shape := h.shapes[main]
 	size := r.number(KindLatent, maxSketch(shape))
 	memory := newShare(opt.Budget)
-	if !memory.grow(size + page.Memory(shape) + min(previewMemory, 32*pixels(main)+1<<20) + 128*int64(shape.Width)) {
+	resident, bulk := page.Memory(shape, h.fidelity == Latent)
+	if !memory.grow(size + resident + bulk + min(previewMemory, 32*pixels(main)+1<<20) + 128*int64(shape.Width)) {
 		return nil, ErrBusy
 	}
 	defer memory.shrink(0)

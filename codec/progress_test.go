@@ -36,8 +36,12 @@ func discard(codec.Frame) error { return nil }
 // faint is a JPEG whose blocks each end in the last frequency, so that it has
 // far more coefficients than its size suggests.
 func faint(t testing.TB, s container.Shape) []byte {
+	return jpegOf(t, s, 50, func(x, y, _ int) int { return faintWave(x, y) })
+}
+
+func faintWave(x, y int) int {
 	wave := [8]int{1, -3, 4, -5, 5, -4, 3, -1}
-	return jpegOf(t, s, 50, func(x, y, _ int) int { return 128 + wave[x%8]*wave[y%8] })
+	return 128 + wave[x%8]*wave[y%8]
 }
 
 func TestNoFileIsTakenApartWithoutEnd(t *testing.T) {

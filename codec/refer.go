@@ -2,6 +2,7 @@ package codec
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -18,10 +19,11 @@ type referral struct {
 	apart bool // whether Split is to leave a JPEG's coefficients uncoded
 	trial bool // whether the picture is to be coded both ways
 
-	ways    []scene.Way // to be tried, besides Alone
-	most    int64       // bytes that a receiver accepts for the streams
-	band    int64       // the memory of one goroutine
-	streams [][]byte    // of the picture
+	ways    []scene.Way         // to be tried, besides Alone
+	most    int64               // bytes that a receiver accepts for the streams
+	streams []*io.SectionReader // of the picture
+
+	spectrumSize int64 // as a receiver counts it
 }
 
 // The least likeness of sketches for each match.
@@ -29,20 +31,57 @@ const similarLikeness, sameLikeness = 40, 75
 
 // prepare takes a file apart, and codes its picture against the reference if that pays.
 func prepare(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64) (*outgoing, error) {
-	if (opt.Reference != nil || opt.Learn) && (container.Options{Version: opt.Version}).Allows(referenceVersion) {
-		img, err := refer(ctx, file, opt, memory, asBytes)
-		if !container.IsTooLarge(err) || memory.err != nil {
-			return img, err
-		}
+	if opt.Reference == nil && !opt.Learn || !(container.Options{Version: opt.Version}).Allows(referenceVersion) {
+		return takeApart(ctx, file, opt, memory, asBytes, nil)
 	}
-	return takeApart(ctx, file, opt, memory, asBytes, nil)
+	img, err := refer(ctx, file, opt, memory, asBytes)
+	if errors.Is(err, scene.ErrLost) {
+		opt.Reference = nil
+		img, err = refer(ctx, file, opt, memory, asBytes)
+	}
+	if why := err; memory.err == nil && (container.IsTooLarge(err) || errors.Is(err, ErrNotStored) || errors.Is(err, ErrNoScratch)) {
+		if img, err = takeApart(ctx, file, opt, memory, asBytes, nil); err == nil && opt.Reference != nil {
+			img.withoutReference(why)
+			if errors.Is(why, ErrNotStored) {
+				img.result.Unlearnt = why
+			}
+		}
+	} else if err == nil && img.referral != nil {
+		img.head.version = max(img.head.version, img.referral.needsVersion(img.head))
+	}
+	return img, err
+}
+
+func (img *outgoing) withoutReference(why error) {
+	img.result.Reason, img.result.ShortOfMemory = "it went without its reference: "+why.Error(), !errors.Is(why, ErrNotStored)
+}
+
+// limits returns the widest that the receiver and the Disk allow.
+func (opt *EncodeOptions) limits() limits {
+	if opt.Disk.Scratch == nil || opt.Disk.Shelf == nil || !(container.Options{Version: opt.Version}).Allows(largeVersion) {
+		return limitsOf(referenceVersion)
+	}
+	return limitsOf(largeVersion)
+}
+
+// needsVersion returns largeVersion if the earlier limits might teach something else than those in use.
+func (r *referral) needsVersion(h head) int {
+	old, size := limitsOf(referenceVersion), r.firstSize()
+	if r.next != nil {
+		size = max(size, r.next.Size())
+	}
+	if r.limits != old && (size > old.scene || r.spectrumSize > old.spectrumOf(h.size) || r.from != nil && r.from.Size()+size+restMemory(h.rest) > old.views) {
+		return largeVersion
+	}
+	return 1
 }
 
 func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64) (img *outgoing, err error) {
+	defer survive(&err)
 	// Which way suits a JPEG shows only once it is split, and each needs a split of its own.
 	split := func(apart bool) bool {
 		if img == nil || img.referral.picture.Raster == nil && img.referral.apart != apart {
-			img, err = takeApart(ctx, file, opt, memory, asBytes, &referral{lesson: lesson{from: opt.Reference}, learn: opt.Learn, apart: apart})
+			img, err = takeApart(ctx, file, opt, memory, asBytes, &referral{lesson: lesson{from: opt.Reference, limits: opt.limits(), memory: memory}, learn: opt.Learn, apart: apart})
 		}
 		return err == nil && img.referral != nil
 	}
@@ -68,8 +107,8 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 	}
 	r := img.referral
 	for i, way := range r.ways {
-		memory.inBands(r.band, func(each scene.Each) {
-			if streams, next := r.cited().scene.Encode(r.picture, way, each); i == 0 || totalSize(streams) < totalSize(r.streams) {
+		memory.inBands(memory.held, r.band, func(each scene.Each) {
+			if streams, next := r.cited().scene.Encode(r.picture, way, each, r.to); i == 0 || totalSize(streams) < totalSize(r.streams) {
 				r.way, r.streams, r.next = way, streams, next
 			}
 		})
@@ -90,19 +129,15 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 	return img, nil
 }
 
-// expectsSpectrum guesses from the last file whether a scene will code the next
-// JPEG. r may be nil.
+// expectsSpectrum guesses whether a scene will code the next JPEG. A wrong yes
+// costs a fifth of a wrong no. r may be nil.
 func (r *Reference) expectsSpectrum() bool {
-	if r == nil {
-		return false
-	}
-	v := &r.views[0]
-	return v.scene != nil && v.scene.IsSpectrum() && !v.Alone && (v.Seen > 1 || len(r.views) == 1)
+	return r != nil && slices.ContainsFunc(r.views, func(v view) bool { return v.scene != nil && v.scene.IsSpectrum() && !v.Alone })
 }
 
-func totalSize(streams [][]byte) (n int64) {
+func totalSize(streams []*io.SectionReader) (n int64) {
 	for _, s := range streams {
-		n += int64(len(s))
+		n += s.Size()
 	}
 	return n
 }
@@ -128,39 +163,52 @@ func (r *referral) spectrum(format container.Format, size int64, mem *container.
 	if r == nil || format.Name() != "jpeg" {
 		return nil, nil
 	}
-	return &container.Spectrum{Apart: r.apart, Memory: container.NewAllowance(spectrumMemory(size))}, mem.Take(spectrumMemory(size))
+	s, err := r.newSpectrum(size, mem)
+	s.Apart = r.apart
+	return s, err
 }
 
 // plan chooses how a file that has been split uses the reference, and takes the memory for it.
-func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *container.Allowance, limit int64) error {
+func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *container.Allowance) error {
 	img.referral = r
-	r.picture, r.raster = mainPicture(img.parts, spectrum)
+	r.picture, r.raster = r.mainPicture(img.parts, spectrum)
 	need := restMemory(img.head.rest)
 	if spectrum != nil {
-		need += spectrum.Memory.Taken()
+		r.spectrumSize = spectrum.Memory.Taken()
+		if spectrum.Space == nil {
+			need += r.spectrumSize
+		}
+		for i := range spectrum.Components {
+			need += 2 * int64(len(spectrum.Components[i].DC))
+		}
 	}
-	if r.from == nil {
-		return mem.Take(need + r.firstSize())
+	if r.from != nil {
+		img.head.version, img.head.citation, img.result.Referenced = referenceVersion, &r.citation, true
+		r.id, r.numbers, need = r.from.id, r.picture.Numbers(), need+r.from.Resident()
 	}
-	img.head.version, img.head.citation, img.result.Referenced = referenceVersion, &r.citation, true
-	r.id, r.numbers, need = r.from.id, r.picture.Numbers(), need+r.from.Size()
-	r.choose()
-	coding := need
-	r.most = img.head.size
-	for _, way := range r.ways {
-		picture, band := r.cited().scene.Memory(way, r.numbers)
-		coding, r.band, r.most = coding+picture, max(r.band, band), min(r.most, picture)
+	if err := mem.Take(need); err != nil {
+		return err
 	}
-	if r.ways != nil && mem.Taken()+coding+r.band <= limit {
-		r.way = r.ways[0]
-		return mem.Take(coding + r.band)
+	if r.choose(); r.ways != nil {
+		// A goroutine works on a band or on a tile, never on both.
+		kept, spare := mem.Taken(), func(band int64) int64 { return max(band-img.worker, 0) }
+		var err error
+		if r.most, err = r.takeCoding(r.ways, img.head.size, mem, spare); err == nil {
+			r.way = r.ways[0]
+			return mem.Take(spare(r.band))
+		}
+		if short, ok := errors.AsType[*container.TooLargeError](err); ok && short.Need <= short.Limit {
+			return err // Others hold the memory just now.
+		}
+		mem.Release(kept)
+		img.withoutReference(err)
 	}
-	return mem.Take(need + r.firstSize())
+	return r.takeFirst(r.firstSize(), mem, 0)
 }
 
 // choose picks the view that is most like the picture, and the ways to code it.
 func (r *referral) choose() {
-	if !r.hasPicture() {
+	if r.from == nil || !r.hasPicture() {
 		return
 	}
 	layout, sketch, best := r.picture.Layout(), r.picture.Sketch(), -1
@@ -197,7 +245,8 @@ func (r *referral) choose() {
 func (img *outgoing) writeReferenced(ctx context.Context, w *frameWriter) error {
 	r, bulk := img.referral, img.parts.Rest
 	for _, stream := range r.streams {
-		w.block(KindBytes, stream)
+		w.number(KindBytes, stream.Size())
+		w.copy(KindBytes, whole(stream), int(stream.Size()))
 	}
 	if terms := r.newTerms(); len(bulk) <= delta.MaxSize {
 		var stream []byte
@@ -211,7 +260,7 @@ func (img *outgoing) writeReferenced(ctx context.Context, w *frameWriter) error 
 // finish completes the result of a file that has been written.
 func (img *outgoing) finish() {
 	if r := img.referral; r != nil && r.learn {
-		img.result.memory.compute(func() { img.result.Next = r.follow(img.parts.Rest) })
+		img.result.Next, img.result.Unlearnt = r.learnFrom(img.parts.Rest)
 	}
 	if img.result.Referenced {
 		img.result.pages, img.result.originals = nil, nil

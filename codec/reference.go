@@ -1,23 +1,17 @@
 package codec
 
 import (
-	"bufio"
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"fmt"
 	"io"
-
-	"github.com/klauspost/compress/zstd"
+	"iter"
 
 	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/internal/delta"
 	"github.com/edged/edged/codec/internal/scene"
 )
 
-// MaxReferenceSize bounds a Reference's Size.
+// MaxReferenceSize bounds what a stored Reference holds besides the scenes on its Shelf.
 const MaxReferenceSize = 64 << 20
 
 // A ReferenceID is the start of a hash of all that a Reference holds.
@@ -26,7 +20,7 @@ type ReferenceID [8]byte
 func (id ReferenceID) String() string { return hex.EncodeToString(id[:]) }
 
 // A Reference is what both ends have learnt from the earlier files of one
-// source. It never changes, and may be used concurrently.
+// source. What it holds never changes, and it may be used concurrently.
 type Reference struct {
 	id    ReferenceID
 	views []view // the latest first
@@ -51,17 +45,21 @@ type viewState struct {
 	Sketch  scene.Sketch
 }
 
-// blocks returns the view's large parts, which sum covers.
-func (v *view) blocks() [][]byte {
-	if v.scene == nil {
-		return [][]byte{v.rest}
+// write writes the view's large parts, which sum covers, as writeBlocks would.
+func (v *view) write(w io.Writer) {
+	count := 1
+	if v.scene != nil {
+		count += v.scene.Blocks()
 	}
-	return append([][]byte{v.rest}, v.scene.Blocks()...)
+	_, _ = w.Write(binary.AppendUvarint(binary.AppendUvarint(nil, uint64(count)), uint64(len(v.rest))))
+	if _, _ = w.Write(v.rest); v.scene != nil {
+		v.scene.WriteBlocks(w)
+	}
 }
 
 func (v *view) seal() {
 	hash := sha256.New()
-	writeBlocks(hash, v.blocks())
+	v.write(hash)
 	hash.Sum(v.sum[:0])
 }
 
@@ -97,7 +95,7 @@ func (r *Reference) small() [][]byte {
 // newReference takes views that are sealed.
 func newReference(views []view, terms *entropy.Terms) *Reference {
 	r := &Reference{views: views, terms: terms}
-	blocks := append(r.small(), []byte(referenceMagic))
+	blocks := append(r.small(), []byte(referenceMagic+"\x01"))
 	for i := range views {
 		blocks = append(blocks, views[i].sum[:])
 	}
@@ -110,7 +108,7 @@ func newReference(views []view, terms *entropy.Terms) *Reference {
 // ID names the reference in streams.
 func (r *Reference) ID() ReferenceID { return r.id }
 
-// Size is about how many bytes of memory the reference holds.
+// Size is about how many bytes the reference would take with all its scenes in memory.
 func (r *Reference) Size() int64 {
 	size := int64(2 * len(entropy.Terms{}))
 	for i := range r.views {
@@ -119,120 +117,48 @@ func (r *Reference) Size() int64 {
 	return size
 }
 
-// referenceMagic starts a stored reference, and ends with its version.
-const referenceMagic = "edged reference\n\x01"
-
-const referenceWindow = 128 << 10
-
-// MarshalBinary returns the reference in a compressed form for ParseReference.
-func (r *Reference) MarshalBinary() ([]byte, error) {
-	out := bytes.NewBuffer(append([]byte(referenceMagic), r.id[:]...))
-	z, err := zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
-		zstd.WithAllLitEntropyCompression(true), zstd.WithWindowSize(referenceWindow), zstd.WithLowerEncoderMem(true))
-	if err != nil {
-		return nil, err
+// Resident is how much of Size is in memory.
+func (r *Reference) Resident() int64 {
+	size := r.Size()
+	for s := range r.scenes() {
+		size -= s.Size() - s.Resident()
 	}
-	writeBlocks(z, r.small())
-	for i := range r.views {
-		writeBlocks(z, r.views[i].blocks())
-	}
-	err = z.Close()
-	return out.Bytes(), err
+	return size
 }
 
-// ParseReference is the inverse of MarshalBinary. It refuses damaged data.
-func ParseReference(data []byte) (*Reference, error) {
-	var id ReferenceID
-	data, ok := bytes.CutPrefix(data, []byte(referenceMagic))
-	if !ok {
-		return nil, errors.New("not a reference of a version that this edged reads")
+// Files names the scenes that lie on a Shelf.
+func (r *Reference) Files() (names []string) {
+	for s := range r.scenes() {
+		if name := s.File(); name != "" {
+			names = append(names, name)
+		}
 	}
-	data = data[copy(id[:], data):]
-	z, err := zstd.NewReader(bytes.NewReader(data), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(referenceWindow), zstd.WithDecoderLowmem(true))
-	if err != nil {
-		return nil, err
-	}
-	defer z.Close()
-	r, err := readReference(&blockReader{bufio.NewReader(z), MaxReferenceSize})
-	if err == nil && r.id != id {
-		err = errors.New("its hash is wrong")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the reference is damaged: %w", err)
-	}
-	return r, nil
+	return names
 }
 
-var errReferenceShape = errors.New("its parts do not fit together")
+// LatestIsShelved reports whether the scene of the latest file lies on a Shelf.
+func (r *Reference) LatestIsShelved() bool {
+	return r.views[0].scene != nil && r.views[0].scene.File() != ""
+}
 
-func readReference(in *blockReader) (*Reference, error) {
-	small, err := in.blocks()
-	if err != nil {
-		return nil, err
-	}
-	if len(small) < 2 || len(small) > 1+maxViews {
-		return nil, errReferenceShape
-	}
-	var terms *entropy.Terms
-	if len(small[0]) > 0 {
-		terms = new(entropy.Terms)
-		if _, err := binary.Decode(small[0], binary.LittleEndian, terms[:]); err != nil {
-			return nil, err
+// Shelve moves all but the small scenes from memory to a shelf, also for the
+// other references that share them.
+func (r *Reference) Shelve(shelf Shelf) (err error) {
+	defer survive(&err)
+	for s := range r.scenes() {
+		if s.Size() > scene.Small {
+			s.Shelve(shelf)
 		}
 	}
-	views := make([]view, len(small)-1)
-	for i := range views {
-		v := &views[i]
-		if _, err := binary.Decode(small[1+i], binary.LittleEndian, &v.viewState); err != nil {
-			return nil, err
-		}
-		blocks, err := in.blocks()
-		if err != nil {
-			return nil, err
-		}
-		if len(blocks) == 0 || len(blocks[0]) > delta.MaxSize {
-			return nil, errReferenceShape
-		}
-		if v.rest = blocks[0]; len(blocks) > 1 {
-			if v.scene, err = scene.FromBlocks(blocks[1:]); err != nil {
-				return nil, err
+	return nil
+}
+
+func (r *Reference) scenes() iter.Seq[*scene.Scene] {
+	return func(yield func(*scene.Scene) bool) {
+		for i := range r.views {
+			if s := r.views[i].scene; s != nil && !yield(s) {
+				return
 			}
 		}
-		v.seal()
 	}
-	if _, err := in.ReadByte(); !errors.Is(err, io.EOF) {
-		return nil, errors.Join(errReferenceShape, err)
-	}
-	return newReference(views, terms), nil
-}
-
-// A blockReader reads what writeBlocks wrote, within so many bytes of memory.
-type blockReader struct {
-	*bufio.Reader
-	left uint64
-}
-
-// count reads a number of things that each take so many bytes.
-func (r *blockReader) count(each uint64) (int, error) {
-	n, err := binary.ReadUvarint(r)
-	if err != nil {
-		return 0, err
-	}
-	if n > r.left/each {
-		return 0, errors.New("it is too large")
-	}
-	r.left -= n * each
-	return int(n), nil
-}
-
-func (r *blockReader) blocks() (blocks [][]byte, _ error) {
-	count, err := r.count(32)
-	for ; count > 0 && err == nil; count-- {
-		var size int
-		if size, err = r.count(1); err == nil {
-			blocks = append(blocks, make([]byte, size))
-			_, err = io.ReadFull(r, blocks[len(blocks)-1])
-		}
-	}
-	return blocks, err
 }

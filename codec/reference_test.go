@@ -76,17 +76,19 @@ var (
 type link struct {
 	sender, receiver *codec.Reference
 	budget           *codec.Budget
+	disk             codec.Disk
+	version          int
 }
 
 func (l *link) options() codec.DecodeOptions {
-	return codec.DecodeOptions{Learn: true, Budget: l.budget, References: func(codec.ReferenceID) *codec.Reference { return l.receiver }}
+	return codec.DecodeOptions{Learn: true, Budget: l.budget, Disk: l.disk, References: func(codec.ReferenceID) *codec.Reference { return l.receiver }}
 }
 
 // send checks that a file arrives and passes its audit, and that both ends learn
 // the same. The receiver's reference goes through its stored form.
 func (l *link) send(t testing.TB, file []byte) []codec.Frame {
 	t.Helper()
-	frames, sent := encode(t, file, codec.EncodeOptions{Reference: l.sender, Learn: true, Budget: l.budget})
+	frames, sent := encode(t, file, codec.EncodeOptions{Reference: l.sender, Learn: true, Budget: l.budget, Disk: l.disk, Version: l.version})
 	sent.Close()
 	got, arrived, err := tryDecode(t, frames, l.options())
 	if err != nil || !bytes.Equal(got, file) {
@@ -104,7 +106,7 @@ func (l *link) send(t testing.TB, file []byte) []codec.Frame {
 		t.Fatal("the ends have learnt different things")
 	}
 	l.sender = sent.Next
-	if l.receiver, err = codec.ParseReference(stored(t, arrived.Next)); err != nil {
+	if l.receiver, err = codec.OpenReference(stored(t, arrived.Next), l.disk.Shelf); err != nil {
 		t.Fatal(err)
 	}
 	return frames

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -31,16 +32,16 @@ func ReferenceOf(first Frame) (ReferenceID, bool) {
 // An arrival is a receiver's lesson.
 type arrival struct {
 	lesson
-	learn bool
-	// memory is what it takes, with one goroutine of band bytes.
-	memory, band int64
-	spectrum     *container.Spectrum
+	learn    bool
+	most     int64 // bytes of the picture's streams
+	first    int64 // the memory that has been taken for the scene of a picture that is coded alone
+	spectrum *container.Spectrum
 }
 
-// newArrival finds the stream's reference, and works out the memory for using it
-// and for learning. room is how much there can be.
-func newArrival(h *head, opt DecodeOptions, room int64) (*arrival, error) {
-	a := &arrival{learn: opt.Learn && h.fidelity == Exact}
+// newArrival finds the stream's reference, and takes the memory for using it and
+// for learning. So many bytes must be left for the work on the file.
+func newArrival(h *head, opt DecodeOptions, memory *share, mem *container.Allowance, working int64) (*arrival, error) {
+	a := &arrival{lesson: lesson{limits: limitsOf(h.version), memory: memory}, learn: opt.Learn && h.fidelity == Exact}
 	if h.citation != nil {
 		if a.citation = *h.citation; opt.References != nil {
 			a.from = opt.References(a.id)
@@ -51,29 +52,43 @@ func newArrival(h *head, opt DecodeOptions, room int64) (*arrival, error) {
 		if !a.possible(h) {
 			return nil, fmt.Errorf("%w: it does not fit its reference", ErrCorrupt)
 		}
-		if a.way != scene.Alone {
-			a.memory, a.band = a.cited().scene.Memory(a.way, a.numbers)
-		}
-		if a.memory += a.from.Size() + restMemory(h.rest) + a.band; a.memory > room {
-			return nil, fmt.Errorf("%w: there is not the memory to use %v", ErrUnknownReference, a.id)
+		if err := a.takeCited(h, mem, working); err != nil {
+			return nil, fmt.Errorf("%w: %v: %w", ErrUnknownReference, a.id, err)
 		}
 	}
-	if a.learn && a.way == scene.Alone {
-		// The next scene's size shows only at the end. This is enough for most.
-		more := restMemory(h.rest)
-		for _, shape := range h.shapes {
-			more = max(more, restMemory(h.rest)+min(shape.Bytes(), scene.MaxSize))
-		}
-		if h.route == "jpeg" {
-			a.spectrum, more = &container.Spectrum{Memory: container.NewAllowance(spectrumMemory(h.size))}, more+2*spectrumMemory(h.size)
-		}
-		if a.learn = a.memory+more <= room; a.learn {
-			a.memory += more
-		} else {
-			a.spectrum = nil
-		}
+	if kept := mem.Taken(); a.learn && a.way == scene.Alone && a.takeLearning(h, mem, working) != nil {
+		a.learn, a.spectrum = false, nil
+		mem.Release(kept)
 	}
 	return a, nil
+}
+
+func (a *arrival) takeCited(h *head, mem *container.Allowance, working int64) (err error) {
+	if err := takeLeaving(mem, a.from.Resident()+restMemory(h.rest), working); err != nil || a.way == scene.Alone {
+		return err
+	}
+	s := a.cited().scene
+	var window int64
+	if !s.IsSpectrum() {
+		window = int64(s.Streams(a.way)) * s.Shape.Window()
+	}
+	if err := mem.TakeBulk(s.Need(a.way, a.numbers, false).Picture, window); err != nil {
+		return err
+	}
+	a.most, err = a.takeCoding([]scene.Way{a.way}, h.size, mem, func(band int64) int64 { return max(band, working) })
+	return err
+}
+
+func (a *arrival) takeLearning(h *head, mem *container.Allowance, working int64) (err error) {
+	// The next scene's size shows only at the end. This is enough for most.
+	for _, shape := range h.shapes {
+		a.first = max(a.first, min((&scene.Layout{Shape: shape}).FirstSize(0), scene.MaxSize))
+	}
+	if h.route == "jpeg" {
+		a.first = max(a.first, min(usualSpectrum(h.size), a.limits.scene))
+		a.spectrum, err = a.newSpectrum(h.size, mem)
+	}
+	return cmp.Or(err, mem.Take(restMemory(h.rest)), a.takeFirst(a.first, mem, working))
 }
 
 func (a *arrival) possible(h *head) bool {
@@ -85,9 +100,9 @@ func (a *arrival) possible(h *head) bool {
 }
 
 // read adds Rest, and any picture that was coded against the reference, to parts.
-func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *container.Parts, memory *share) error {
+func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *container.Parts, mem *container.Allowance) error {
 	if parts.Spectrum = a.spectrum; a.way != scene.Alone {
-		if err := a.readPicture(r, h, parts, memory); err != nil {
+		if err := a.readPicture(r, parts, mem); err != nil {
 			return err
 		}
 	}
@@ -103,7 +118,7 @@ func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *cont
 	bulk := bytes.NewBuffer(make([]byte, 0, size))
 	err := readBytes(ctx, bulk, r, size)
 	if parts.Rest = bulk.Bytes(); err == nil && coded {
-		memory.compute(func() { parts.Rest, err = delta.Decode(stream, parts.Rest, a.cited().rest, int(h.rest), a.terms) })
+		a.memory.compute(func() { parts.Rest, err = delta.Decode(stream, parts.Rest, a.cited().rest, int(h.rest), a.terms) })
 		if err != nil {
 			r.corrupt("%v", err)
 			return r.err
@@ -112,19 +127,18 @@ func (a *arrival) read(ctx context.Context, r *frameReader, h *head, parts *cont
 	return err
 }
 
-func (a *arrival) readPicture(r *frameReader, h *head, parts *container.Parts, memory *share) error {
+func (a *arrival) readPicture(r *frameReader, parts *container.Parts, mem *container.Allowance) error {
 	s := a.cited().scene
-	// An encoder codes the picture alone rather than send more.
-	streams, left := make([][]byte, s.Streams(a.way)), min(h.size, a.memory)
+	streams, left := make([]*io.SectionReader, s.Streams(a.way)), a.most
 	for i := range streams {
-		streams[i] = r.block(KindBytes, left)
-		left -= int64(len(streams[i]))
+		streams[i] = r.buffer(KindBytes, a.to.Space, r.number(KindBytes, left))
+		left -= streams[i].Size()
 	}
 	if r.err != nil {
 		return r.err
 	}
 	var err error
-	memory.inBands(a.band, func(each scene.Each) { a.picture, a.next, err = s.Decode(streams, a.way, a.numbers, each) })
+	a.memory.inBands(mem.Held(), a.band, func(each scene.Each) { a.picture, a.next, err = s.Decode(streams, a.way, a.numbers, each, a.to) })
 	switch {
 	case err != nil:
 		r.corrupt("%v", err)
@@ -137,19 +151,20 @@ func (a *arrival) readPicture(r *frameReader, h *head, parts *container.Parts, m
 }
 
 // finish completes the result of a file that has been joined.
-func (a *arrival) finish(h *head, parts *container.Parts, result *Result) {
+func (a *arrival) finish(parts *container.Parts, mem *container.Allowance, result *Result) {
 	if result.Referenced = a.from != nil; result.Referenced {
 		result.pages = nil
 	}
 	if !a.learn {
 		return
 	}
-	memory := result.memory
 	if a.way == scene.Alone {
-		a.picture, _ = mainPicture(parts, a.spectrum)
-		if a.spectrum != nil && !memory.grow(memory.held+a.spectrum.Memory.Taken()+a.firstSize()-2*spectrumMemory(h.size)-h.joinMemory) {
-			return
+		a.picture, _ = a.mainPicture(parts, a.spectrum)
+		if more := a.firstSize() - a.first; more > 0 && a.to.Shelf == nil && (!a.memory.mayHold(a.firstSize()) || mem.Take(more) != nil) {
+			if a.to.Shelf = a.memory.disk.Shelf; a.to.Shelf == nil {
+				return
+			}
 		}
 	}
-	memory.compute(func() { result.Next = a.follow(parts.Rest) })
+	result.Next, result.Unlearnt = a.learnFrom(parts.Rest)
 }

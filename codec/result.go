@@ -17,13 +17,17 @@ import (
 // A Result describes a coded or rebuilt file, and holds what the audit needs.
 type Result struct {
 	Route    string   // the container's name, or RouteBytes
-	Reason   string   // why the file went as bytes, or exact against the sender's wish
+	Reason   string   // why the file went as bytes, without its reference, or exact against the sender's wish
 	Fidelity Fidelity // what was really used
+	// ShortOfMemory says that the Reason is a want of memory.
+	ShortOfMemory bool
 	// Referenced says that the stream uses a reference. Its samples are then bytes of the file.
 	Referenced bool
 	// Next is the reference that follows from the stream, if Learn asked for one
 	// and there is one. Both ends get the same. It outlasts Close.
 	Next *Reference
+	// Unlearnt is the fault of the Disk, if that is why there is no Next.
+	Unlearnt error
 
 	version   int // of the stream
 	sender    bool
@@ -36,7 +40,8 @@ type Result struct {
 // Content writes what the hash and the HMAC cover: the file's bytes if it is
 // exact, and else its samples and metadata. The sender passes its original. The
 // receiver passes the file that it has stored, whose samples are read anew.
-func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
+func (r *Result) Content(w io.Writer, file *io.SectionReader) (err error) {
+	defer survive(&err)
 	if r.Fidelity == Exact {
 		buf, done := borrow(MaxFrame)
 		defer done()
@@ -54,9 +59,12 @@ func (r *Result) Content(w io.Writer, file *io.SectionReader) error {
 	for _, p := range r.pages {
 		raster := p.Raster
 		fmt.Fprintf(out, "%d %d %d %d\n", raster.Width, raster.Height, raster.Channels, raster.Depth)
-		_, _ = out.Write(raster.Pix8)
-		for chunk := range slices.Chunk(raster.Pix16, 1024) {
-			_ = binary.Write(out, binary.BigEndian, chunk)
+		for y := range raster.Height {
+			row := raster.Row(y)
+			_, _ = out.Write(row.Pix8)
+			for chunk := range slices.Chunk(row.Pix16, 1024) {
+				_ = binary.Write(out, binary.BigEndian, chunk)
+			}
 		}
 	}
 	return out.Flush()
@@ -69,8 +77,8 @@ func (r *Result) reload(file *io.SectionReader) error {
 		samples += p.Raster.Bytes()
 		p.Forget()
 	}
-	r.memory.discard(samples)
-	parts, err := splitAgain(file, r.version, container.NewAllowance(r.memory.limit))
+	r.memory.discard(min(samples, r.memory.held))
+	parts, err := splitAgain(file, r.version, r.memory.allowance(mostSpilled))
 	if err == nil && !slices.EqualFunc(parts.Rasters, r.pages, func(a *container.Raster, p *page.Page) bool { return a.Shape == p.Raster.Shape }) {
 		err = errors.New("its shape has changed")
 	}
@@ -100,10 +108,10 @@ func (r *Result) mainPage() *page.Page {
 	})
 }
 
-// Close gives the result's memory back to its Budget.
+// Close gives the result's memory back to its Budget, and closes its scratch file.
 func (r *Result) Close() {
 	r.pages, r.originals, r.rest = nil, nil, nil
 	if r.memory != nil {
-		r.memory.shrink(0)
+		r.memory.close()
 	}
 }

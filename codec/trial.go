@@ -89,14 +89,10 @@ func codedSize(ctx context.Context, p *page.Page) (int64, error) {
 }
 
 func crop(r *container.Raster, area image.Rectangle) *container.Raster {
-	part := &container.Raster{Shape: r.Shape, Keep: r.Keep, NoData: r.NoData}
-	part.Width, part.Height = area.Dx(), area.Dy()
-	for y := area.Min.Y; y < area.Max.Y; y++ {
-		if from, to := r.Index(area.Min.X, y, 0), r.Index(area.Max.X, y, 0); r.Depth <= 8 {
-			part.Pix8 = append(part.Pix8, r.Pix8[from:to]...)
-		} else {
-			part.Pix16 = append(part.Pix16, r.Pix16[from:to]...)
-		}
+	part := container.RasterIn(nil, container.Shape{Width: area.Dx(), Height: area.Dy(), Channels: r.Channels, Depth: r.Depth})
+	part.Keep, part.NoData = r.Keep, r.NoData
+	for y := range part.Height {
+		part.Row(y).Copy(r.Row(area.Min.Y+y), area.Min.X*r.Channels)
 	}
 	return part
 }

@@ -109,6 +109,7 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 		}
 	}
 	n.monitor.Flush()
+	n.exchange.SaveReferences()
 	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
 }
 

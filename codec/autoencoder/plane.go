@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // The finest and the coarsest step of the latents, in Units.
@@ -15,10 +16,43 @@ const (
 // A Plane is the codes of one channel's patches, row by row.
 type Plane struct {
 	Columns int
-	Codes   []Code
+	Means   []uint8
+	latents *spill.Table[int16] // nil if they are all zero
 	// Step is how finely the latents of a text patch are kept, in Units. Other
 	// patches get half as much again.
 	Step int
+}
+
+// NewPlane returns a plane of flat patches, which can only have means.
+func NewPlane(columns, rows int) Plane {
+	return Plane{Columns: columns, Means: make([]uint8, columns*rows)}
+}
+
+// AddLatents gives the plane room for latents, in a space that may be nil.
+func (p *Plane) AddLatents(space *spill.Space) {
+	p.latents = spill.NewTable[int16](space, len(p.Means)/p.Columns, p.Columns*Latents)
+}
+
+// Drop lets go of the latents.
+func (p *Plane) Drop() {
+	p.latents.Drop()
+	p.latents = nil
+}
+
+// At returns the code of the ith patch.
+func (p *Plane) At(i int) Code {
+	code := Code{Mean: p.Means[i]}
+	if p.latents != nil {
+		copy(code.Latents[:], p.latents.Row(i / p.Columns)[i%p.Columns*Latents:])
+	}
+	return code
+}
+
+// Set changes the code of the ith patch.
+func (p *Plane) Set(i int, code *Code) {
+	if p.Means[i] = code.Mean; p.latents != nil {
+		p.latents.Edit(i/p.Columns, func(row []int16) { copy(row[i%p.Columns*Latents:], code.Latents[:]) })
+	}
 }
 
 func (p *Plane) stepOf(text bool) int {
@@ -40,14 +74,18 @@ func quantise(latent int16, step int) int {
 
 // Fit sets the finest Step at which the plane takes about so many bits.
 func (p *Plane) Fit(budget int64, text []bool) {
-	every := len(p.Codes)/128 | 1
+	every := len(p.Means)/128 | 1
+	var sample []Code
+	for i := 0; i < len(p.Means); i += every {
+		sample = append(sample, p.At(i))
+	}
 	for p.Step = coarsestStep; p.Step > FinestStep; {
 		coarser := p.Step
 		p.Step = max(p.Step*4/5, FinestStep)
 		var cost int64
-		for i := 0; i < len(p.Codes); i += every {
-			least := int16(p.stepOf(text[i]) * 2 / 3)
-			for _, v := range &p.Codes[i].Latents {
+		for i := range sample {
+			least := int16(p.stepOf(text[i*every]) * 2 / 3)
+			for _, v := range &sample[i].Latents {
 				if size := max(v, -v); size >= least {
 					cost += 6 + 2*int64(bits.Len16(uint16(size/least/2)))
 				}
@@ -67,16 +105,15 @@ type planeModel struct {
 	latents [9][3]entropy.Size
 }
 
-// Code writes or reads the plane, whose Codes must have their length. Either
-// way it leaves them as the decoder has them.
+// Code writes or reads the plane. Either way it leaves the codes as the decoder has them.
 func (p *Plane) Code(c entropy.Coder, text []bool) {
 	p.Step = min(max(c.Plain(p.Step, 13), FinestStep), coarsestStep)
 	// As a latent, a patch's mean would count 32 times.
 	meanStep := min(max(p.Step/Unit/48, 1), 16)
 	var model planeModel
 	var before, count int
-	for i := range p.Codes {
-		code, kind := &p.Codes[i], 0
+	for i := range p.Means {
+		code, kind := p.At(i), 0
 		if text[i] {
 			kind = 1
 		}
@@ -99,6 +136,7 @@ func (p *Plane) Code(c entropy.Coder, text []bool) {
 			code.Latents[k] = int16(min(max(q*step, -Rest), Rest))
 			recent = recent<<1 | min(max(q, -q), 1)
 		}
+		p.Set(i, &code)
 	}
 }
 
@@ -120,10 +158,10 @@ func (p *Plane) guessMean(i int) int {
 	case i == 0:
 		return 128
 	case i < p.Columns:
-		return int(p.Codes[i-1].Mean)
+		return int(p.Means[i-1])
 	case i%p.Columns == 0:
-		return int(p.Codes[i-p.Columns].Mean)
+		return int(p.Means[i-p.Columns])
 	}
-	left, above := int(p.Codes[i-1].Mean), int(p.Codes[i-p.Columns].Mean)
-	return min(max(left+above-int(p.Codes[i-p.Columns-1].Mean), min(left, above)), max(left, above))
+	left, above := int(p.Means[i-1]), int(p.Means[i-p.Columns])
+	return min(max(left+above-int(p.Means[i-p.Columns-1]), min(left, above)), max(left, above))
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Version is the newest version of the codec's stream.
-const Version = 2
+const Version = 3
 
 // ErrOldReceiver says that a file can only be split into parts of a version that Options do not allow.
 var ErrOldReceiver = errors.New("the receiver's edged is too old to rebuild this kind of file")
@@ -23,6 +23,8 @@ type Options struct {
 	Version int
 	// Spectrum, if set, is filled with a JPEG's coefficients.
 	Spectrum *Spectrum
+	// Spill lets a format give Spilled in place of Coded.
+	Spill bool
 	// Trial, if set, says why rasters are not worth coding exactly. See Try.
 	Trial func([]*Raster) error
 }
@@ -50,11 +52,21 @@ type Parts struct {
 	Rest []byte
 	// Coded is what the format has entropy-coded itself. It travels as it is.
 	Coded []byte
+	// Spilled, if set, stands for a Coded that is too long for memory. Only a JPEG's can be.
+	Spilled *io.SectionReader
 	// Lossy says that the samples may be changed before Join, which then writes
 	// a valid file of the same kind and not the same bytes.
 	Lossy bool
 	// Spectrum, if set, is read or filled by Join.
 	Spectrum *Spectrum
+}
+
+// CodedBytes returns Coded or Spilled.
+func (p *Parts) CodedBytes() *io.SectionReader {
+	if p.Spilled != nil {
+		return io.NewSectionReader(p.Spilled, 0, p.Spilled.Size())
+	}
+	return InMemory(p.Coded)
 }
 
 // A Format splits and joins one kind of file. Its methods may be called

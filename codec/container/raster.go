@@ -2,7 +2,8 @@ package container
 
 import (
 	"fmt"
-	"slices"
+
+	"github.com/edged/edged/codec/internal/spill"
 )
 
 // MaxSide is the greatest width or height of a raster.
@@ -47,6 +48,11 @@ type Raster struct {
 
 	Pix8  []uint8  // the samples, if Depth is at most 8
 	Pix16 []uint16 // the samples otherwise
+
+	// A banded raster has these instead.
+	space  *spill.Space
+	rows8  *spill.Table[uint8]
+	rows16 *spill.Table[uint16]
 }
 
 // NewRaster takes a raster of zeros from mem.
@@ -54,16 +60,17 @@ func NewRaster(s Shape, mem *Allowance) (*Raster, error) {
 	if err := s.Check(); err != nil {
 		return nil, err
 	}
-	if mem.Beside != nil {
-		mem.beside = mem.Beside(s)
-	}
+	mem.expect(s)
 	if err := mem.Take(s.Bytes()); err != nil {
 		return nil, err
 	}
-	if s.Depth <= 8 {
-		return &Raster{Shape: s, Pix8: make([]uint8, s.Samples())}, nil
+	return RasterIn(nil, s), nil
+}
+
+func (a *Allowance) expect(s Shape) {
+	if a.Beside != nil {
+		a.beside = a.Beside(s)
 	}
-	return &Raster{Shape: s, Pix16: make([]uint16, s.Samples())}, nil
 }
 
 // Index is the position of a sample in Pix8 or Pix16.
@@ -84,9 +91,4 @@ func (r *Raster) Set(i int, v uint16) {
 	} else {
 		r.Pix16[i] = v
 	}
-}
-
-// Clone returns a copy that shares nothing with r.
-func (r *Raster) Clone() *Raster {
-	return &Raster{Shape: r.Shape, Keep: r.Keep, NoData: r.NoData, Pix8: slices.Clone(r.Pix8), Pix16: slices.Clone(r.Pix16)}
 }

@@ -1,5 +1,7 @@
 package container
 
+import "github.com/edged/edged/codec/internal/spill"
+
 // A Spectrum holds the quantised DCT coefficients of a JPEG's main picture, for
 // a codec that compares them with an earlier picture's. Other formats leave it empty.
 type Spectrum struct {
@@ -7,8 +9,10 @@ type Spectrum struct {
 	// Coded: Split fills the spectrum and Join reads it. Otherwise both fill it
 	// with a copy, and leave it empty if Memory runs out.
 	Apart bool
-	// Memory is what filling it may take.
+	// Memory bounds its size, wherever it lies.
 	Memory *Allowance
+	// Space, if set, is where its AC rows lie.
+	Space *spill.Space
 
 	Components []Component
 }
@@ -26,7 +30,13 @@ type Component struct {
 	DC    []int16
 	// AC has an entry for each row of blocks. A block is a count and then so many
 	// coefficients in zigzag order, of which the last is not zero.
-	AC [][]int16
+	AC *spill.Table[int16]
+}
+
+// NewAC returns the empty AC rows of a component.
+func (g Grid) NewAC(space *spill.Space) *spill.Table[int16] {
+	const usual = 24 // numbers for a block
+	return spill.NewRagged[int16](space, g.Rows, usual*g.Cols)
 }
 
 // Zigzag gives the frequency, across and down, of each coefficient of a block.

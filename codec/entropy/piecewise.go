@@ -66,3 +66,6 @@ func ReadRanges(stream *io.SectionReader) *RangeCoder {
 	c.src = src
 	return c
 }
+
+// ReadingFrom is Reading for a stream that is read as it is needed.
+func ReadingFrom(stream *io.SectionReader) Coder { return Coder{dec: ReadBits(stream)} }

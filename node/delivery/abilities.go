@@ -10,6 +10,7 @@ import (
 func (x *Exchange) abilities(peer identity.ID) uint64 {
 	all := peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT
 	all |= peerv1.Ability_ABILITY_TAGS | peerv1.Ability_ABILITY_FLUSH | peerv1.Ability_ABILITY_PREVIEWS | peerv1.Ability_ABILITY_RESUME_UNASKED
+	all |= peerv1.Ability_ABILITY_STREAM_V3
 	if x.keepsReferences(peer) {
 		all |= peerv1.Ability_ABILITY_REFERENCES
 	}

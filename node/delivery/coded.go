@@ -44,6 +44,9 @@ func (o *Outgoing) prepare(c Coding) Coding {
 	if x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_STREAM_V2) {
 		c.laterVersion = 1
 	}
+	if x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_STREAM_V3) {
+		c.laterVersion = 2
+	}
 	if c.AsBytes || c.Raw {
 		c.laterVersion = 0
 	}
@@ -146,7 +149,9 @@ func (o *Outgoing) startCoder() {
 		opt, ended := o.encodeOptions(c.coding)
 		defer ended()
 		if opt.Learn = c.source != (references.Key{}); opt.Learn {
-			opt.Reference = o.x.sent.Get(c.source, c.base)
+			use := o.x.sent.Use(c.source)
+			defer use.End()
+			opt.Reference, opt.Disk.Shelf = use.Get(c.base), use.Shelf()
 		}
 		result, err := codec.EncodeImage(ctx, o.file.SectionReader, opt, func(f codec.Frame) error {
 			if err := c.add(o.x.opt.Spool, f); err != nil {
@@ -164,6 +169,8 @@ func (o *Outgoing) startCoder() {
 			if c.want, c.err = o.expect(ctx, c.coding, result, o.challenge()); c.err == nil && result.Next != nil {
 				c.next = result.Next.ID()
 				o.x.putReference(o.x.sent, c.source, result.Next, false)
+			} else if errors.Is(result.Unlearnt, codec.ErrNotStored) {
+				o.x.sent.Decline(c.source)
 			}
 		}
 	}()
@@ -172,12 +179,15 @@ func (o *Outgoing) startCoder() {
 // encodeOptions also returns a function to call when the coding is over.
 func (o *Outgoing) encodeOptions(c Coding) (opt codec.EncodeOptions, ended func()) {
 	opt = codec.EncodeOptions{Quality: o.Quality, AsBytes: c.AsBytes, Raw: c.Raw, Version: 1 + int(c.laterVersion), Budget: o.x.sendBudget}
+	opt.Disk.Scratch = o.x.newScratch
 	if c.Model != (codec.ModelID{}) {
 		opt.Model = o.x.opt.Models.Get(c.Model) // if it is gone, the subject will differ or not matter
 	}
 	opt.Starting, ended = o.x.guard(o.x.scope(&o.Transfer))
 	return opt, ended
 }
+
+func (x *Exchange) newScratch() (codec.File, error) { return x.opt.Spool.NewScratch() }
 
 // codingError tells a fault of the codec from one of the queued copy.
 func codingError(ctx context.Context, err error) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
@@ -98,22 +99,21 @@ func (in *incoming) awaitReference() error {
 
 // useReferences fills in opt, and returns what to call when the decoder is done.
 func (in *incoming) useReferences(opt *codec.DecodeOptions) (decoded func(*codec.Result, error)) {
-	x, key, had := in.s.x, in.source(), false
+	x, key := in.s.x, in.source()
 	if key.Source == 0 {
 		return func(*codec.Result, error) {}
 	}
+	end := func() {}
 	if x.keepsReferences(key.Peer) {
 		opt.Learn = x.received.Wanted(key, false)
-		opt.References = func(id codec.ReferenceID) *codec.Reference {
-			ref := x.received.Get(key, id)
-			had = ref != nil
-			return ref
-		}
+		use := x.received.Use(key)
+		opt.References, opt.Disk.Shelf, end = use.Get, use.Shelf(), use.End
 	}
 	return func(result *codec.Result, err error) {
 		defer in.leaveSeries()
+		defer end()
 		switch {
-		case had && errors.Is(err, codec.ErrUnknownReference): // there is not the memory to use it
+		case errors.Is(err, codec.ErrUnknownReference) && (container.IsTooLarge(err) || errors.Is(err, codec.ErrNotStored)):
 			x.received.Decline(key)
 		case err != nil:
 		case result.Next != nil:

@@ -256,6 +256,7 @@ func (in *incoming) decode(staged *inbox.Staged, starting func(int64) error) (*c
 		Budget:   x.receiveBudget,
 		MaxSize:  max(1, in.rebuiltLimit()),
 		Starting: starting,
+		Disk:     codec.Disk{Scratch: x.newScratch},
 	}
 	decoded := in.useReferences(&opt)
 	result, err := codec.Decode(in.ctx, w, next, opt)

@@ -2,6 +2,7 @@ package references
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/edged/edged/codec"
@@ -28,11 +31,13 @@ const (
 )
 
 // A file is the magic line, and the marshalled reference wrapped by the store
-// key. Its name is PEER.SOURCE.ROLE.ID. None is synced: a torn one fails to open.
+// key. Its name is PEER.SOURCE.ROLE.ID, and then .NAME for each scene that has a
+// file of its own. None is synced: a torn one fails to open.
 type file struct {
 	id     codec.ReferenceID
 	size   int64
 	exists bool
+	scenes []string
 }
 
 const magic = "edged references v1\n"
@@ -50,39 +55,58 @@ func newDisk(opt Options) disk {
 	return disk{dir: filepath.Join(opt.DB.Dir(), opt.Folder), fs: opt.DB.FS(), key: opt.DB.StoreKey(), log: opt.Log, limit: opt.Limit}
 }
 
-func (d *disk) path(key Key, r role, id codec.ReferenceID) string {
-	return filepath.Join(d.dir, fmt.Sprintf("%s.%08x.%d.%s", key.Peer, key.Source, r, id))
+func (d *disk) path(key Key, r role, f file) string {
+	name := fmt.Sprintf("%s.%08x.%d.%s", key.Peer, key.Source, r, f.id)
+	return filepath.Join(d.dir, strings.Join(append([]string{name}, f.scenes...), "."))
 }
 
 // label ties a file to its peer, so that no reference is ever shared between two.
 func label(key Key) string { return fmt.Sprint(magic, key.Peer, key.Source) }
 
 // list reads the folder, and deletes what has no place in it.
-func (d *disk) list() map[Key][roles]file {
-	all := map[Key][roles]file{}
+func (d *disk) list() map[Key]*source {
+	all := map[Key]*source{}
 	entries, _ := os.ReadDir(d.dir) // what cannot be read is not there
 	for _, entry := range entries {
-		key, r, id, ok := parseName(entry.Name())
+		key, rest, ok := parseName(entry.Name())
 		info, err := entry.Info()
-		files := all[key]
-		if !ok || err != nil || r == ahead || files[r].exists {
+		src := cmp.Or(all[key], newSource(key))
+		if !ok || err != nil || !src.adopt(rest, info.Size()) {
 			_ = d.fs.Remove(filepath.Join(d.dir, entry.Name()))
 			continue
 		}
-		files[r] = file{id, info.Size(), true}
-		all[key], d.used = files, d.used+info.Size()
+		all[key], d.used = src, d.used+info.Size()
 	}
 	return all
 }
 
-func parseName(name string) (key Key, r role, id codec.ReferenceID, ok bool) {
-	var peer, digits string
-	_, scanErr := fmt.Sscanf(strings.ReplaceAll(name, ".", " "), "%s %x %d %s", &peer, &key.Source, &r, &digits)
-	raw, hexErr := hex.DecodeString(digits)
-	var idErr error
-	key.Peer, idErr = identity.ParseID(peer)
-	ok = errors.Join(scanErr, hexErr, idErr) == nil && copy(id[:], raw) == len(id) && r >= 0 && r < roles
-	return key, r, id, ok
+// parseName returns the two or more fields that follow the key.
+func parseName(name string) (key Key, rest []string, ok bool) {
+	fields := strings.Split(name, ".")
+	if len(fields) < 4 {
+		return key, nil, false
+	}
+	peer, idErr := identity.ParseID(fields[0])
+	number, err := strconv.ParseUint(fields[1], 16, 32)
+	return Key{peer, uint32(number)}, fields[2:], idErr == nil && err == nil
+}
+
+// adopt takes a file that an earlier run left, and reports whether it has a place.
+func (src *source) adopt(fields []string, size int64) bool {
+	if fields[0] == sceneRole {
+		if len(fields) == 2 {
+			src.scenes[fields[1]] = size
+		}
+		return len(fields) == 2
+	}
+	f := file{size: size, exists: true, scenes: fields[2:]}
+	r, err := strconv.Atoi(fields[0])
+	raw, hexErr := hex.DecodeString(fields[1])
+	if err != nil || hexErr != nil || copy(f.id[:], raw) != len(f.id) || role(r) <= ahead || role(r) >= roles || src.files[r].exists {
+		return false
+	}
+	src.files[r] = f
+	return true
 }
 
 // overLimit also reports true if references take more than a tenth of the room
@@ -94,18 +118,21 @@ func (d *disk) overLimit() bool {
 // read returns nil for a damaged file, and deletes it.
 func (d *disk) read(src *source, r role) *codec.Reference {
 	f := src.files[r]
-	content, err := os.ReadFile(d.path(src.key, r, f.id))
+	content, err := os.ReadFile(d.path(src.key, r, f))
 	if err == nil {
 		content, err = d.key.Unwrap(label(src.key), bytes.TrimPrefix(content, []byte(magic)))
 	}
 	var ref *codec.Reference
 	if err == nil {
-		ref, err = codec.ParseReference(content)
+		ref, err = codec.OpenReference(content, d.shelfOf(src))
 	}
 	if err != nil || ref.ID() != f.id {
 		d.log.Debug("a reference is lost", "peer", src.key.Peer.Short(), "err", err)
 		d.remove(src, r)
 		return nil
+	}
+	if !slices.Equal(ref.Files(), f.scenes) { // Large scenes that lay inside it have been moved out.
+		d.write(src, r, ref)
 	}
 	return ref
 }
@@ -116,13 +143,14 @@ func (d *disk) write(src *source, r role, ref *codec.Reference) {
 		return
 	}
 	f := file{exists: true}
-	if ref != nil {
-		f.id = ref.ID()
-	}
 	err := d.fs.MkdirAll(d.dir, 0o700)
+	if ref != nil && err == nil {
+		err = ref.Shelve(d.shelfOf(src))
+		f.id, f.scenes = ref.ID(), ref.Files()
+	}
 	var out *durable.File
 	if err == nil {
-		out, err = d.fs.Create(d.path(src.key, r, f.id), 0o600)
+		out, err = d.fs.Create(d.path(src.key, r, f), 0o600)
 	}
 	if err == nil {
 		f.size, err = d.fill(out.Limited(), src.key, ref)
@@ -163,7 +191,7 @@ func (d *disk) move(src *source, from, to role) {
 		return
 	}
 	d.remove(src, to)
-	if d.fs.Rename(d.path(src.key, from, f.id), d.path(src.key, to, f.id)) != nil {
+	if d.fs.Rename(d.path(src.key, from, f), d.path(src.key, to, f)) != nil {
 		d.remove(src, from)
 		return
 	}
@@ -172,7 +200,7 @@ func (d *disk) move(src *source, from, to role) {
 
 func (d *disk) remove(src *source, r role) {
 	if f := src.files[r]; f.exists {
-		_ = d.fs.Remove(d.path(src.key, r, f.id)) // else the next run finds it
+		_ = d.fs.Remove(d.path(src.key, r, f)) // else the next run finds it
 		src.files[r], d.used = file{}, d.used-f.size
 	}
 }

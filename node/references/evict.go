@@ -24,10 +24,20 @@ func spareSize(src *source) (size int64) {
 }
 
 func (s *Store) releaseLocked(src *source, i int) {
-	s.memory.Add(-src.held[i].Size())
+	defer s.recountLocked(src)
 	if src.held = slices.Delete(src.held, i, i+1); len(src.held) == 0 {
 		s.resident = slices.DeleteFunc(s.resident, func(other *source) bool { return other == src })
 	}
+}
+
+// recountLocked brings the memory that a source holds up to date.
+func (s *Store) recountLocked(src *source) {
+	before := src.memory
+	src.memory = 0
+	for _, ref := range src.held {
+		src.memory += ref.Resident()
+	}
+	s.memory.Add(src.memory - before)
 }
 
 // shrink leaves at most so many bytes in memory, and returns how many it freed.
@@ -62,26 +72,30 @@ func (s *Store) shrinkLocked(most int64) {
 func (s *Store) unloadLocked(src *source) {
 	s.saveLocked(src)
 	if i := src.find(src.newest); i >= 0 && src.stored(src.newest) == roles && src.newest != src.current {
-		s.writeLocked(src, ahead, src.held[i])
+		s.write(src, ahead, src.held[i])
+		s.makeRoomLocked(src)
 	}
 	for len(src.held) > 0 {
 		s.releaseLocked(src, 0)
 	}
+	s.sweepLocked(src)
 }
 
 func (s *Store) saveLocked(src *source) {
 	if i := src.find(src.current); src.unsaved && i >= 0 {
-		s.writeLocked(src, ahead, src.held[i])
+		s.write(src, ahead, src.held[i])
 		s.promote(src, ahead)
 		src.savedAt = time.Now()
+		s.makeRoomLocked(src)
 	}
 	src.unsaved = false
 }
 
-// writeLocked makes room on the disk at the cost of the sources that were used longest ago.
-func (s *Store) writeLocked(src *source, r role, ref *codec.Reference) {
-	s.write(src, r, ref)
-	if !s.overLimit() {
+// makeRoomLocked follows a write for a source. It keeps the disk within its limit,
+// at the cost of the sources that were used longest ago.
+func (s *Store) makeRoomLocked(written *source) {
+	s.recountLocked(written)
+	if s.sweepLocked(written); !s.overLimit() {
 		return
 	}
 	var all []*source
@@ -90,8 +104,15 @@ func (s *Store) writeLocked(src *source, r role, ref *codec.Reference) {
 	}
 	slices.SortFunc(all, byUse)
 	for i := 0; i < len(all) && s.overLimit(); i++ {
-		for r := range roles {
-			s.remove(all[i], r)
+		switch src := all[i]; {
+		case len(src.scenes) == 0: // What it has in memory still serves.
+			for r := range roles {
+				s.remove(src, r)
+			}
+		case src == written: // Each of its pictures would be written in vain.
+			s.declineLocked(src)
+		default:
+			s.clearLocked(src)
 		}
 	}
 }
@@ -99,7 +120,7 @@ func (s *Store) writeLocked(src *source, r role, ref *codec.Reference) {
 // Save writes all that is unsaved, as before the power is switched off.
 func (s *Store) Save() {
 	defer s.enter()()
-	for _, src := range s.resident {
+	for _, src := range slices.Clone(s.resident) {
 		s.saveLocked(src)
 	}
 }

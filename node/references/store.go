@@ -67,7 +67,10 @@ type source struct {
 	current codec.ReferenceID // the last that both ends are known to have
 	newest  codec.ReferenceID
 	held    []*codec.Reference // in memory, oldest first
+	memory  int64              // what they hold
 	files   [roles]file
+	scenes  map[string]int64 // the size of each that has a file
+	uses    []*Use
 
 	used      uint64    // Store.uses at its last use
 	usedAt    time.Time // by the monotonic clock, as is savedAt
@@ -77,15 +80,18 @@ type source struct {
 	restarted bool // and no file has been delivered against a reference since
 }
 
+func newSource(key Key) *source { return &source{key: key, scenes: map[string]int64{}} }
+
 // Open lists what an earlier run left.
 func Open(opt Options) *Store {
 	s := &Store{
 		disk: newDisk(opt), budget: opt.Budget, sources: map[identity.ID][]*source{},
 		changed: wake.New(), lock: make(chan struct{}, 1),
 	}
-	for key, files := range s.list() {
-		id := files[current].id
-		s.sources[key.Peer] = append(s.sources[key.Peer], &source{key: key, current: id, newest: id, files: files})
+	for key, src := range s.list() {
+		src.current, src.newest = src.files[current].id, src.files[current].id
+		s.sources[key.Peer] = append(s.sources[key.Peer], src)
+		s.sweepLocked(src)
 	}
 	s.budget.SetCache(s.shrink)
 	return s
@@ -105,7 +111,7 @@ func (s *Store) useLocked(key Key) (src *source, known bool) {
 		if len(all) >= maxSources {
 			s.dropLocked(slices.MinFunc(all, byUse))
 		}
-		src = &source{key: key}
+		src = newSource(key)
 		s.sources[key.Peer] = append(s.sources[key.Peer], src)
 	}
 	s.uses++
@@ -132,6 +138,10 @@ func (s *Store) Wanted(key Key, dear bool) bool {
 func (s *Store) Decline(key Key) {
 	defer s.enter()()
 	src, _ := s.useLocked(key)
+	s.declineLocked(src)
+}
+
+func (s *Store) declineLocked(src *source) {
 	s.clearLocked(src)
 	src.declined = 256
 }
@@ -164,24 +174,11 @@ func (s *Store) Current(key Key) codec.ReferenceID {
 	return src.current
 }
 
-// Has reports whether Get would look for a reference.
+// Has reports whether a Use would look for a reference.
 func (s *Store) Has(key Key, id codec.ReferenceID) bool {
 	defer s.enter()()
 	src, _ := s.useLocked(key)
 	return src.find(id) >= 0 || src.stored(id) < roles
-}
-
-// Get returns a reference, or nil.
-func (s *Store) Get(key Key, id codec.ReferenceID) *codec.Reference {
-	defer s.enter()()
-	src, _ := s.useLocked(key)
-	if i := src.find(id); i >= 0 {
-		return src.held[i]
-	}
-	if r := src.stored(id); r < roles {
-		return s.read(src, r)
-	}
-	return nil
 }
 
 // Put adds the newest reference of a source. With isCurrent, it is Confirm too.
@@ -193,7 +190,7 @@ func (s *Store) Put(key Key, ref *codec.Reference, isCurrent bool) {
 			s.resident = append(s.resident, src)
 		}
 		src.held = append(src.held, ref)
-		s.memory.Add(ref.Size())
+		s.recountLocked(src)
 	}
 	if isCurrent {
 		s.confirmLocked(src, ref.ID())
@@ -214,6 +211,7 @@ func (s *Store) Confirm(key Key, id codec.ReferenceID) {
 	for src.find(id) > 0 {
 		s.releaseLocked(src, 0)
 	}
+	s.sweepLocked(src)
 	s.changed.Raise()
 }
 
@@ -225,6 +223,10 @@ func (s *Store) confirmLocked(src *source, id codec.ReferenceID) {
 		src.current, src.unsaved = id, false
 	case src.find(id) >= 0:
 		src.current, src.unsaved = id, true
+		// If its scene has been written, little is left to spare the card.
+		if src.held[src.find(id)].LatestIsShelved() {
+			s.saveLocked(src)
+		}
 	}
 }
 
@@ -261,6 +263,7 @@ func (s *Store) clearLocked(src *source) {
 		s.remove(src, r)
 	}
 	src.current, src.newest, src.unsaved = codec.ReferenceID{}, codec.ReferenceID{}, false
+	s.sweepLocked(src)
 }
 
 func (src *source) find(id codec.ReferenceID) int {

@@ -67,18 +67,19 @@ func (h *header) masked(m *flat.Image) error {
 	words := h.bits / 16
 	m.Layout, m.Samples = pack.Layout{Bits: 16, LowFirst: true}, int64(h.width)*int64(words)
 	m.Store = func(rs []*container.Raster, n int, samples []uint16) error {
-		r := rs[0]
-		for at := r.Index(0, h.y(n), 0); len(samples) > 0; at, samples = at+r.Channels, samples[words:] {
-			pixel := uint32(samples[0]) | uint32(samples[words-1])<<16
-			for _, f := range fields {
-				r.Set(at+f.channel, r.At(at+f.channel)|uint16(pixel>>f.inPixel&f.mask<<f.inChannel))
+		rs[0].Edit(h.y(n), func(r container.Row) {
+			for at := 0; len(samples) > 0; at, samples = at+len(masks), samples[words:] {
+				pixel := uint32(samples[0]) | uint32(samples[words-1])<<16
+				for _, f := range fields {
+					r.Set(at+f.channel, r.At(at+f.channel)|uint16(pixel>>f.inPixel&f.mask<<f.inChannel))
+				}
 			}
-		}
+		})
 		return nil
 	}
 	m.Load = func(rs []*container.Raster, n int, samples []uint16) {
-		r := rs[0]
-		for at := r.Index(0, h.y(n), 0); len(samples) > 0; at, samples = at+r.Channels, samples[words:] {
+		r := rs[0].Row(h.y(n))
+		for at := 0; len(samples) > 0; at, samples = at+len(masks), samples[words:] {
 			var pixel uint32
 			for _, f := range fields {
 				pixel |= uint32(r.At(at+f.channel)) >> f.inChannel & f.mask << f.inPixel

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/spill"
+	"github.com/edged/edged/codec/internal/spill/spilltest"
 )
 
 // Plenty is an allowance that every honest test file fits in.
@@ -30,7 +32,25 @@ func Exact(t testing.TB, f container.Format, file []byte) *container.Parts {
 	if err != nil {
 		t.Fatalf("Split: %v", err)
 	}
+	banded(t, f, file, p)
 	return p
+}
+
+// banded requires the same parts, and the same file, if all that can lie in a scratch file does.
+func banded(t testing.TB, f container.Format, file []byte, want *container.Parts) {
+	t.Helper()
+	mem := container.NewAllowance(2 * Plenty)
+	mem.SpillTo(spill.NewCache(0).On(new(spilltest.Disk).Scratch, errors.New("scratch")), Plenty)
+	_ = mem.Take(Plenty) // It fits, and leaves no raster room to be whole.
+	p, err := f.Split(container.InMemory(file), container.Options{Spill: true}, mem)
+	if err != nil {
+		t.Fatalf("Split in bands: %v", err)
+	}
+	SameRasters(t, p.Rasters, want.Rasters)
+	var out bytes.Buffer
+	if err := f.Join(&out, p, mem); err != nil || !bytes.Equal(out.Bytes(), file) || !bytes.Equal(p.Rest, want.Rest) {
+		t.Fatalf("in bands the rest or the file differs: %v", err)
+	}
 }
 
 // exact returns Split's error, and fails the test for any other.
@@ -134,8 +154,10 @@ func SameRasters(t testing.TB, got, want []*container.Raster) {
 		if g.Shape != want[i].Shape {
 			t.Fatalf("raster %d is %+v, want %+v", i, g.Shape, want[i].Shape)
 		}
-		if !slices.Equal(g.Pix8, want[i].Pix8) || !slices.Equal(g.Pix16, want[i].Pix16) {
-			t.Fatalf("raster %d (%+v) has other samples", i, g.Shape)
+		for y := range g.Height {
+			if a, b := g.Row(y), want[i].Row(y); !slices.Equal(a.Pix8, b.Pix8) || !slices.Equal(a.Pix16, b.Pix16) {
+				t.Fatalf("raster %d (%+v) has other samples", i, g.Shape)
+			}
 		}
 	}
 }

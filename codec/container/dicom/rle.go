@@ -39,7 +39,7 @@ func (f RLE) Split(file *io.SectionReader, _ container.Options, mem *container.A
 		number(1) > file.Size() || f.shape.Bytes() > file.Size()*packbits.MaxPacket/2 {
 		return nil, errRLE
 	}
-	r, err := container.NewRaster(f.shape, mem)
+	r, err := container.NewBandedRaster(f.shape, mem)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (RLE) Join(w io.Writer, p *container.Parts, _ *container.Allowance) error {
 // A segment reads or writes one byte of one channel, in each pixel.
 type segment struct {
 	raster *container.Raster
-	at     int // the index of the next sample
+	y, at  int // the row of the next sample, and its place in that
 	shift  int
 	flip   byte
 }
@@ -116,21 +116,41 @@ func (s segment) encoder(recipe []byte) func(io.Writer) error {
 	return func(w io.Writer) error { return packbits.Encode(w, &s, s.size(), int64(s.raster.Width), recipe) }
 }
 
-func (s *segment) Write(p []byte) (int, error) {
-	for _, b := range p {
-		s.raster.Set(s.at, s.raster.At(s.at)|uint16(b^s.flip)<<s.shift)
-		s.at += s.raster.Channels
+// run returns where the next bytes lie, up to the end of their row, and passes them.
+func (s *segment) run(p []byte) (y, at int, run []byte) {
+	r := s.raster
+	y, at, run = s.y, s.at, p[:min(len(p), r.Width-s.at/r.Channels)]
+	if s.at += len(run) * r.Channels; s.at >= r.Width*r.Channels {
+		s.y, s.at = y+1, at%r.Channels
 	}
-	return len(p), nil
+	return y, at, run
+}
+
+func (s *segment) Write(p []byte) (n int, _ error) {
+	for n < len(p) {
+		y, at, run := s.run(p[n:])
+		s.raster.Edit(y, func(row container.Row) {
+			for _, b := range run {
+				row.Set(at, row.At(at)|uint16(b^s.flip)<<s.shift)
+				at += s.raster.Channels
+			}
+		})
+		n += len(run)
+	}
+	return n, nil
 }
 
 func (s *segment) Read(p []byte) (n int, _ error) {
-	for end := int(s.raster.Samples()); n < len(p); n++ {
-		if s.at >= end {
+	for n < len(p) {
+		if s.y == s.raster.Height {
 			return n, io.EOF
 		}
-		p[n] = byte(s.raster.At(s.at)>>s.shift) ^ s.flip
-		s.at += s.raster.Channels
+		y, at, run := s.run(p[n:])
+		row := s.raster.Row(y)
+		for i := range run {
+			run[i] = byte(row.At(at+i*s.raster.Channels)>>s.shift) ^ s.flip
+		}
+		n += len(run)
 	}
 	return n, nil
 }

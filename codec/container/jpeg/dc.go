@@ -62,9 +62,13 @@ func (p *picture) setDC(rasters []*container.Raster, floors [4]int16) ([]*contai
 		if r.Width != group[0].cols || r.Height != group[0].rows || r.Channels != len(group) {
 			return nil, rest.ErrMismatch
 		}
-		for channel, c := range group {
-			for i := range c.dc {
-				c.dc[i] = int16(r.At(i*r.Channels+channel)) + floors[c.index]
+		for y := range r.Height {
+			row := r.Row(y)
+			for channel, c := range group {
+				dc := c.dc[y*c.cols:][:c.cols]
+				for x := range dc {
+					dc[x] = int16(row.At(x*r.Channels+channel)) + floors[c.index]
+				}
 			}
 		}
 	}

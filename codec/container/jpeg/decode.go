@@ -1,22 +1,33 @@
 package jpeg
 
 import (
+	"bufio"
+	"cmp"
+	"io"
 	"math/bits"
 
 	"github.com/edged/edged/codec/container/internal/rest"
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/spill"
 )
 
-// decode writes each scan into its place in file, from the DC planes and the
-// strips' streams, or from the spectrum.
-func (p *picture) decode(file []byte, streams [][]byte) error {
+// decode writes file with each scan in its place, from the DC planes and the
+// strips' streams, or from the spectrum. All scans advance together, so all but
+// the first wait in space, which may be nil.
+func (p *picture) decode(w io.Writer, file []byte, streams []*io.SectionReader, space *spill.Space) error {
 	strips := p.newStrips()
 	for i, s := range strips {
-		s.decoder = entropy.NewBitDecoder(streams[i])
+		s.decoder = entropy.ReadBits(streams[i])
 	}
-	fills := make([]scanFill, len(p.scans))
+	out := bufio.NewWriterSize(w, 32<<10) // Its first error sticks, and Flush reports it.
+	_, _ = out.Write(file[:p.scans[0].start])
+	fills, waiting := make([]scanFill, len(p.scans)), make([]*spill.Buffer, len(p.scans))
 	for i, s := range p.scans {
-		fills[i].writer.scan, fills[i].room = s, file[s.start:s.start+s.size]
+		fills[i].writer.scan, fills[i].out, fills[i].room = s, out, s.size
+		if i > 0 {
+			waiting[i] = spill.NewBuffer(space)
+			fills[i].out = waiting[i]
+		}
 	}
 	workers := startWorkers(p, strips)
 	defer workers.stop()
@@ -25,23 +36,31 @@ func (p *picture) decode(file []byte, streams [][]byte) error {
 			workers.start(started)
 		}
 		if !p.writeRow(fills, workers.window(row), row) {
-			return rest.ErrMismatch
+			return cmp.Or(out.Flush(), rest.ErrMismatch)
 		}
 	}
-	for i := range fills {
+	for i, s := range p.scans {
 		f := &fills[i]
-		if f.writer.finish(); !f.store() || len(f.room) > 0 {
-			return rest.ErrMismatch
+		if f.writer.finish(); !f.store() || f.room > 0 {
+			return cmp.Or(out.Flush(), rest.ErrMismatch)
 		}
+		if i > 0 {
+			_, _ = out.ReadFrom(spill.Reader(waiting[i]))
+		}
+		next := len(file)
+		if i+1 < len(p.scans) {
+			next = p.scans[i+1].start
+		}
+		_, _ = out.Write(file[s.start:next])
 	}
-	return nil
+	return out.Flush()
 }
 
 // writeRow adds a window to all scans, and reports whether they can hold it.
 func (p *picture) writeRow(fills []scanFill, w window, row int) bool {
 	if p.apart() {
 		p.loadRow(w, row)
-	} else if p.copyRow(w) != nil {
+	} else if p.copyRow(w, row) != nil {
 		return false
 	}
 	complete := p.complete()
@@ -76,13 +95,16 @@ func (c *component) carries(b *block) bool {
 // A scanFill writes a scan into the room that the file has for it.
 type scanFill struct {
 	writer scanWriter
-	room   []byte
+	out    io.Writer
+	room   int
 }
 
 // store moves what has been written since the last call, if it fits.
 func (f *scanFill) store() bool {
-	n := copy(f.room, f.writer.out)
-	fits := n == len(f.writer.out)
-	f.room, f.writer.out = f.room[n:], f.writer.out[:0]
-	return fits && !f.writer.failed
+	if f.room -= len(f.writer.out); f.room < 0 || f.writer.failed {
+		return false
+	}
+	_, err := f.out.Write(f.writer.out)
+	f.writer.out = f.writer.out[:0]
+	return err == nil
 }

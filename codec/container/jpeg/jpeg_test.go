@@ -241,11 +241,11 @@ func TestTrainingBeatsBlankPriors(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		streams, err := p.encode(file, []*strip{newStrip(p, 0, p.cols, set)}, mem)
+		streams, err := p.encode(inMemory(file), []*strip{newStrip(p, 0, p.cols, set)}, nil, mem)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return len(streams[0])
+		return int(streams[0].Size())
 	}
 	if with, without := size(loadPriors(trained)), size(new(priorSet)); with > without*9/10 {
 		t.Errorf("%d bytes with trained priors, %d without", with, without)

@@ -48,7 +48,7 @@ func (l Lossless) Split(file *io.SectionReader, _ container.Options, mem *contai
 	if p.shape.Samples()/8 > int64(len(scan)) { // each sample has a code
 		return nil, errScan
 	}
-	if p.raster, err = container.NewRaster(p.shape, mem); err != nil {
+	if p.raster, err = container.NewBandedRaster(p.shape, mem); err != nil {
 		return nil, err
 	}
 	if !p.read(scan) {

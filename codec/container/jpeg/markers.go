@@ -100,28 +100,34 @@ type parser struct {
 
 // parse reads the headers of the picture that starts at file[at]. It finds the
 // same headers once the scans' data has been cut out. It stops after so many scans.
-func parse(file []byte, at, scans int) (*picture, error) {
+func parse(file []byte, at, scans int) (*picture, error) { return inMemory(file).parse(at, scans) }
+
+func (s *source) parse(at, scans int) (*picture, error) {
 	var p parser
 	p.huffman[0][0], p.huffman[0][1] = standardHuffman[0], standardHuffman[1]
 	p.huffman[1][0], p.huffman[1][1] = standardHuffman[2], standardHuffman[3]
-	if !bytes.HasPrefix(file[at:], signature) {
+	if !bytes.HasPrefix(s.stretch(at, len(signature)), signature) {
 		return nil, errMarkers
 	}
-	for at = nextMarker(file, at+2); at+4 <= len(file) && file[at+1] != markerEnd; {
-		marker, end := file[at+1], at+2+int(binary.BigEndian.Uint16(file[at+2:]))
+	for at = s.nextMarker(at + 2); at+4 <= s.size; {
+		start := s.stretch(at, 4)
+		marker, end := start[1], at+2+int(binary.BigEndian.Uint16(start[2:]))
+		if marker == markerEnd {
+			break
+		}
 		err := errMarkers
-		if end >= at+4 && end <= len(file) {
-			err = p.segment(marker, file[at+4:end])
+		if end >= at+4 && end <= s.size {
+			err = p.segment(marker, s.stretch(at, end-at)[4:end-at])
 		}
 		if err != nil && len(p.scans) > 0 {
 			return nil, scanError{len(p.scans)}
 		} else if err != nil {
 			return nil, err
 		}
-		at = nextMarker(file, end)
+		at = s.nextMarker(end)
 		if marker == markerScan {
-			s := p.scans[len(p.scans)-1]
-			s.start, s.end = end, at
+			last := p.scans[len(p.scans)-1]
+			last.start, last.end = end, at
 		}
 		if p.complete() || len(p.scans) == scans {
 			break
@@ -136,19 +142,6 @@ func parse(file []byte, at, scans int) (*picture, error) {
 		}
 	}
 	return &p.picture, nil
-}
-
-// nextMarker skips entropy-coded data, restart markers and filling.
-func nextMarker(file []byte, at int) int {
-	for {
-		i := bytes.IndexByte(file[at:], 0xff)
-		if at += i + 1; i < 0 || at == len(file) {
-			return len(file)
-		}
-		if m := file[at]; m != 0 && m != 0xff && m&^7 != markerRestart {
-			return at - 1
-		}
-	}
 }
 
 // complete reports that no scan could add anything, so that whatever follows
@@ -244,7 +237,7 @@ func (p *parser) huffmanTables(body []byte) error {
 		if end > len(body) || end > 17+256 {
 			return errMarkers
 		}
-		p.huffman[class][id], body = body[1:end], body[end:]
+		p.huffman[class][id], body = bytes.Clone(body[1:end]), body[end:]
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func Train(files [][]byte) ([]byte, error) {
 		rate := 2 + left*left/64
 		s := newStrip(p, 0, p.cols, set)
 		s.pace = pace{first: rate, last: rate}
-		if _, err := p.encode(file, []*strip{s}, mem); err != nil {
+		if _, err := p.encode(inMemory(file), []*strip{s}, nil, mem); err != nil {
 			return nil, err
 		}
 		for c := range min(len(set), len(s.planes)) {

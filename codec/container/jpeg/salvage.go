@@ -37,9 +37,9 @@ func (scanError) Error() string { return errScan.Error() }
 // salvage cuts a picture that has failed with err. A picture of one sequential
 // scan gets patches. One of several scans loses those from the first bad one on.
 func (s *splitter) salvage(at int, err error, spectrum *container.Spectrum) error {
-	p, _ := parse(s.data, at, 1)
+	p, _ := parse(s.file.buf, at, 1)
 	if p != nil && p.complete() {
-		if err := p.survey(s.data, s.mem); err != nil {
+		if err := p.survey(s.file.buf, s.mem); err != nil {
 			return err
 		}
 		return s.cut(p, at, spectrum)
@@ -52,7 +52,7 @@ func (s *splitter) salvage(at int, err error, spectrum *container.Spectrum) erro
 		}
 		s.mem.Release(start)
 		scans = bad.index
-		if p, err = parse(s.data, at, scans); err == nil {
+		if p, err = parse(s.file.buf, at, scans); err == nil {
 			p.shifted = true
 			err = s.cut(p, at, spectrum)
 		}

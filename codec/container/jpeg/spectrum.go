@@ -20,7 +20,7 @@ func (p *picture) startSpectrum(s *container.Spectrum) {
 	}
 	s.Components = nil
 	for _, c := range p.components {
-		out := container.Component{Grid: c.grid(), DC: c.dc}
+		out := container.Component{Grid: c.grid(), DC: c.dc, AC: c.grid().NewAC(s.Space)}
 		for k, step := range c.quant {
 			out.Steps[k] = uint16(max(step, 1))
 		}
@@ -29,7 +29,7 @@ func (p *picture) startSpectrum(s *container.Spectrum) {
 }
 
 // copyRow adds a window to the spectrum, if there is one.
-func (p *picture) copyRow(w window) error {
+func (p *picture) copyRow(w window, mcuRow int) error {
 	if p.spectrum == nil {
 		return nil
 	}
@@ -53,8 +53,7 @@ func (p *picture) copyRow(w window) error {
 				n := count(&blocks[x])
 				row = append(append(row, int16(n)), blocks[x].coef[1:1+n]...)
 			}
-			out := &p.spectrum.Components[i]
-			out.AC = append(out.AC, row)
+			p.spectrum.Components[i].AC.Set(mcuRow*c.v+y, row)
 		}
 	}
 	return nil
@@ -80,7 +79,7 @@ func (p *picture) loadRow(w window, row int) {
 	for i, c := range p.components {
 		clear(w[i])
 		for y := range c.v {
-			from := p.spectrum.Components[i].AC[row*c.v+y]
+			from := p.spectrum.Components[i].AC.Row(row*c.v + y)
 			for x := range c.cols {
 				b, n := &w[i][y*c.cols+x], int(from[0])
 				for k, v := range from[1 : 1+n] {

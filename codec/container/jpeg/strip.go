@@ -1,5 +1,7 @@
 package jpeg
 
+import "github.com/edged/edged/codec/internal/spill"
+
 // A pace is how fast a strip learns. Its rate falls from first towards last.
 type pace struct {
 	first, last int32
@@ -14,6 +16,7 @@ type strip struct {
 	pace
 	planes  []*plane
 	shifted bool
+	out     *spill.Buffer // of an encoder
 }
 
 // A plane is one component's share of a strip.
@@ -64,6 +67,9 @@ func (s *strip) code(w window, row int) {
 		for y := range pl.v {
 			s.codeRow(pl, w[i][y*pl.cols+pl.from:][:pl.width], row*pl.v+y)
 		}
+	}
+	if s.out != nil {
+		_ = s.encoder.Drain(s.out) // A Buffer returns no error.
 	}
 }
 

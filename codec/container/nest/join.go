@@ -31,6 +31,15 @@ type joiner struct {
 
 func (f *format) joinSpans(w io.Writer, p *container.Parts, mem *container.Allowance) error {
 	j := &joiner{out: bufio.NewWriterSize(w, bufferSize), in: rest.NewReader(p.Rest, rest.Nested), unused: *p}
+	if p.Spilled != nil {
+		if err := mem.Take(p.Spilled.Size()); err != nil {
+			return err
+		}
+		j.unused.Coded = make([]byte, p.Spilled.Size())
+		if _, err := io.ReadFull(p.CodedBytes(), j.unused.Coded); err != nil {
+			return err
+		}
+	}
 	if j.blanks = j.in.Int(1) == 1; j.blanks {
 		parts := j.nextParts()
 		need := j.in.Int(maxMemory)

@@ -100,7 +100,7 @@ func TestNestingStopsAtItsDepth(t *testing.T) {
 		calls := 0
 		find := func(*io.SectionReader, *container.Allowance) (nest.Found, error) {
 			span := picture(side, nest.Piece{Size: side * side})
-			if calls++; calls <= shells {
+			if calls++; (calls-1)%(shells+1) < shells { // Exact splits more than once.
 				span = nest.Span{Format: shell, Pieces: []nest.Piece{{Size: side * side}}}
 			}
 			return nest.Found{Spans: []nest.Span{span}}, nil

@@ -29,7 +29,7 @@ func (f *format) splitSpans(file *io.SectionReader, found Found, opt container.O
 	for _, span := range found.Spans {
 		need += max(min(span.Memory, maxMemory)-stored([]Span{span}), 0)
 	}
-	if err := mem.Take(need); err != nil {
+	if err := mem.TakeBulk(need, 0); err != nil {
 		return nil, err
 	}
 	mem.Release(start)
@@ -82,7 +82,12 @@ func (s *splitter) split(f container.Format, file *io.SectionReader, opt contain
 	}
 	s.rasters, joining = s.rasters+len(p.Rasters), s.mem.Taken()-start-samples
 	s.mem.Release(start)
-	return p, joining, s.mem.Take(samples + int64(cap(p.Rest)+cap(p.Coded)))
+	for _, r := range p.Rasters {
+		if err := s.mem.TakeIn(r.Space(), r.Bytes(), r.Window()); err != nil {
+			return nil, 0, err
+		}
+	}
+	return p, joining, s.mem.Take(int64(cap(p.Rest) + cap(p.Coded)))
 }
 
 // combine makes one Parts of all. docs/formats.md has its layout.
@@ -143,5 +148,6 @@ func (s *splitter) combine(file *io.SectionReader) (*container.Parts, error) {
 	if whole.Rest, err = out.Finish(); err != nil {
 		return nil, err
 	}
-	return whole, s.mem.Take(s.joining + s.outerJoining)
+	s.mem.Declare(s.joining + s.outerJoining)
+	return whole, nil
 }

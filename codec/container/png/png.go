@@ -39,7 +39,7 @@ func (Format) Split(file *io.SectionReader, opt container.Options, mem *containe
 	if plainSize > data.size*reflate.MaxRatio {
 		return nil, errors.New("the PNG holds too little data for its size")
 	}
-	raster, err := container.NewRaster(h.shape, mem)
+	raster, err := container.NewBandedRaster(h.shape, mem)
 	if err != nil {
 		return nil, err
 	}

@@ -61,9 +61,12 @@ func (p *page) opaque(sample int) bool {
 	if p.samples > 4 {
 		r, sample = p.rasters[sample], 0
 	}
-	for i := sample; i < int(r.Samples()); i += r.Channels {
-		if int(r.At(i)) != r.Max() {
-			return false
+	for y := range r.Height {
+		row := r.Row(y)
+		for x := range r.Width {
+			if int(row.At(x*r.Channels+sample)) != r.Max() {
+				return false
+			}
 		}
 	}
 	return true

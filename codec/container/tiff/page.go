@@ -132,7 +132,7 @@ func (p *page) shapes() []container.Shape {
 // allocate gives the page empty rasters.
 func (p *page) allocate(mem *container.Allowance) error {
 	for i, s := range p.shapes() {
-		r, err := container.NewRaster(s, mem)
+		r, err := container.NewBandedRaster(s, mem)
 		if err != nil {
 			return err
 		}

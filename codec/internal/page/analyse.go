@@ -20,9 +20,7 @@ func (p *Page) Plan(workers int) {
 	if p.MaxError == 0 && !p.LatentOnly {
 		p.tryPalette()
 	}
-	for i := range p.channels {
-		p.plan(i, workers)
-	}
+	p.plan(workers)
 	if p.MaxError > 0 && !p.LatentOnly {
 		p.reconsider(workers)
 	}
@@ -39,7 +37,7 @@ func (p *Page) analyse(ctx context.Context, workers int) int64 {
 	sketched := p.sketched()
 	greys := make([][]uint8, len(sketched))
 	for i, ch := range sketched {
-		p.makeCodes(ch)
+		p.makeCodes(ch, i == 0)
 		greys[i] = ch.greys()
 	}
 	var group errgroup.Group
@@ -90,15 +88,20 @@ func (p *Page) analyseBatch(first int, sketched []*channel, greys [][]uint8) {
 	for i := range main {
 		p.text[first+i] = p.cells[first+i] != 0
 	}
-	codes := sketched[0].codes.Codes[first:]
-	p.Autoencoder.Encode(codes, main)
+	encode := func(ch *channel, patches []fuzzy.Patch) {
+		p.Autoencoder.Encode(w.codes[:], patches)
+		for i := range patches {
+			ch.codes.Set(first+i, &w.codes[i])
+		}
+	}
+	encode(sketched[0], main)
 
 	for c := 1; c < len(sketched); c++ {
 		ch := sketched[c]
 		if ch.way != painted {
 			// A preview's colour need be no finer than a patch.
 			for i := range main {
-				ch.codes.Codes[first+i].Mean = difference(p.roughMean(first+i, ch.index, greys[c]), codes[i].Mean)
+				ch.codes.Means[first+i] = difference(p.roughMean(first+i, ch.index, greys[c]), sketched[0].codes.Means[first+i])
 			}
 			continue
 		}
@@ -109,15 +112,16 @@ func (p *Page) analyseBatch(first int, sketched []*channel, greys [][]uint8) {
 				other[i][k] = difference(grey, main[i][k])
 			}
 		}
-		p.Autoencoder.Encode(ch.codes.Codes[first:], other)
+		encode(ch, other)
 	}
 }
 
 func (p *Page) roughMean(patch, channel int, greys []uint8) uint8 {
 	area, sum, n := p.PatchArea(patch), 0, 0
 	for y := area.Min.Y; y < area.Max.Y; y++ {
+		row := p.coded.Row(y)
 		for x := area.Min.X + (y-area.Min.Y)*3%8; x < area.Max.X; x += 8 {
-			sum, n = sum+int(greys[p.coded.At(p.coded.Index(x, y, channel))]), n+1
+			sum, n = sum+int(greys[row.At(x*p.coded.Channels+channel)]), n+1
 		}
 	}
 	return uint8((sum + n/2) / n)
@@ -136,7 +140,7 @@ func (p *Page) estimate() int64 {
 			continue
 		}
 		levels := ch.levels()
-		at := func(x, y int) int { return int(levels[r.At(r.Index(max(x, 0), max(y, 0), ch.index))]) }
+		at := func(x, y int) int { return int(levels[r.Row(max(y, 0)).At(max(x, 0)*r.Channels+ch.index)]) }
 		bits := func(miss int) int64 {
 			return int64(nn.Log2(int32(1 + 10*((max(miss, -miss)+ch.tolerance)/(2*ch.tolerance+1)))))
 		}

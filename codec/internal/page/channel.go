@@ -81,8 +81,16 @@ func (p *Page) channelsOf(w way) (of []*channel) {
 	return of
 }
 
-// plan chooses the way and the levels of the ith channel.
-func (p *Page) plan(i, workers int) {
+// plan chooses the way and the levels of each channel.
+func (p *Page) plan(workers int) {
+	counts := histograms(p.coded, workers)
+	for i, ch := range p.channels {
+		p.planChannel(i, counts[ch.index])
+	}
+}
+
+// planChannel is given how often the ith channel has each value.
+func (p *Page) planChannel(i int, counts []int) {
 	r, ch := p.coded, &p.channels[i]
 	kept := r.Keep>>ch.index&1 == 1
 	for _, earlier := range p.channels[:i] {
@@ -91,7 +99,6 @@ func (p *Page) plan(i, workers int) {
 			return
 		}
 	}
-	counts := histogram(r, ch.index, workers)
 	var beforeGap, all int64
 	for v, n := range counts {
 		if n > 0 {
@@ -158,7 +165,12 @@ func span(low, high int) []uint16 {
 }
 
 func sameChannels(r *container.Raster, a, b int) bool {
-	return same(r.Pix8, a, b, r.Channels) && same(r.Pix16, a, b, r.Channels)
+	for y := range r.Height {
+		if row := r.Row(y); !same(row.Pix8, a, b, r.Channels) || !same(row.Pix16, a, b, r.Channels) {
+			return false
+		}
+	}
+	return true
 }
 
 func same[T sample](pix []T, a, b, channels int) bool {
@@ -170,16 +182,23 @@ func same[T sample](pix []T, a, b, channels int) bool {
 	return true
 }
 
-func histogram(r *container.Raster, channel, workers int) []int {
+// histograms counts the values of each channel.
+func histograms(r *container.Raster, workers int) [][]int {
 	const leastStripe = 1 << 20 // samples
+	values := r.Max() + 1
 	stripes := make([][]int, min(int64(workers), 1+r.Samples()/leastStripe))
 	var counting sync.WaitGroup
 	var relay panics.Relay
 	for i := range stripes {
 		count := func() {
-			stripes[i] = make([]int, r.Max()+1)
-			addCounts(stripes[i], stripe(r.Pix8, i, len(stripes), r.Channels), channel, r.Channels)
-			addCounts(stripes[i], stripe(r.Pix16, i, len(stripes), r.Channels), channel, r.Channels)
+			stripes[i] = make([]int, r.Channels*values)
+			for y := i * r.Height / len(stripes); y < (i+1)*r.Height/len(stripes); y++ {
+				row := r.Row(y)
+				for c := range r.Channels {
+					addCounts(stripes[i][c*values:][:values], row.Pix8, c, r.Channels)
+					addCounts(stripes[i][c*values:][:values], row.Pix16, c, r.Channels)
+				}
+			}
 		}
 		counting.Go(func() { relay.Do(count) })
 	}
@@ -190,13 +209,7 @@ func histogram(r *container.Raster, channel, workers int) []int {
 			stripes[0][v] += n
 		}
 	}
-	return stripes[0]
-}
-
-// stripe returns the ith of n runs of whole pixels.
-func stripe[T sample](pix []T, i, n, channels int) []T {
-	size := ceil(len(pix)/channels, n) * channels
-	return pix[min(i*size, len(pix)):min((i+1)*size, len(pix))]
+	return slices.Collect(slices.Chunk(stripes[0], values))
 }
 
 func addCounts[T sample](counts []int, pix []T, first, step int) {

@@ -19,7 +19,7 @@ const trialBands = 8
 func (p *Page) reconsider(workers int) {
 	other := New(p.Raster, p.Settings)
 	if other.tryPalette() {
-		other.plan(0, workers)
+		other.plan(workers)
 	} else if !other.useLists(p.channels) {
 		return
 	}
@@ -29,6 +29,8 @@ func (p *Page) reconsider(workers int) {
 	}
 	if otherCost, _ := other.trialCost(); otherCost <= cost {
 		*p = *other
+	} else if other.palette != nil {
+		other.coded.Drop()
 	}
 }
 
@@ -65,16 +67,11 @@ func (p *Page) useLists(channels []channel) (changed bool) {
 func (p *Page) trialCost() (cost int64, whole bool) {
 	r, shape := p.coded, p.coded.Shape
 	shape.Width, shape.Height = min(r.Width, predictedTile.X), min(r.Height, trialBands*fuzzy.Side)
-	sample, err := container.NewRaster(shape, container.NewAllowance(shape.Bytes()))
-	if err != nil {
-		panic(err) // it is a part of a raster
-	}
+	sample := container.RasterIn(nil, shape)
 	for y := range shape.Height {
 		band := y / fuzzy.Side
 		left, top := (r.Width-shape.Width)*(band*3%trialBands)/(trialBands-1), y+(r.Height-shape.Height)*(2*band+1)/(2*trialBands)
-		for i := range shape.Width * shape.Channels {
-			sample.Set(sample.Index(0, y, 0)+i, r.At(r.Index(left, top, 0)+i))
-		}
+		sample.Row(y).Copy(r.Row(top), left*r.Channels)
 	}
 	trial := New(sample, p.Settings)
 	trial.channels = slices.Clone(p.channels)

@@ -60,19 +60,27 @@ func New(r *container.Raster, s Settings) *Page {
 	return p
 }
 
-// Memory is about how many bytes a page holds besides its raster.
-func Memory(s container.Shape) int64 {
+// Memory is about how many bytes a page holds besides its raster. The bulk of
+// them lies where the raster does.
+func Memory(s container.Shape, latentOnly bool) (resident, bulk int64) {
 	patches := int64(ceil(s.Width, fuzzy.Side)) * int64(ceil(s.Height, fuzzy.Side))
 	values := min(int64(s.Max()+1), int64(s.Width)*int64(s.Height))
-	size := int64(s.Channels) * (patches*2*(autoencoder.Latents+3) + 2*values + 256)
-	if mayHavePalette(s) {
-		size += 2 * int64(s.Width) * int64(s.Height)
+	if bulk = patches * 2 * autoencoder.Latents; latentOnly {
+		bulk *= int64(s.Channels)
 	}
-	return size
+	if mayHavePalette(s) {
+		bulk += 2 * int64(s.Width) * int64(s.Height)
+	}
+	return int64(s.Channels) * (6*patches + 2*values + 256), bulk
 }
 
 // Forget lets go of the samples. The page's shape and text patches stay known.
 func (p *Page) Forget() {
+	p.Raster.Drop()
+	p.coded.Drop()
+	for i := range p.channels {
+		p.channels[i].codes.Drop()
+	}
 	p.Raster, p.coded = &container.Raster{Shape: p.Raster.Shape}, &container.Raster{Shape: p.coded.Shape}
 }
 
@@ -99,16 +107,19 @@ func (p *Page) codeSketch(c entropy.Coder) error {
 		}
 	}
 	p.codeMask(c)
-	for _, ch := range p.sketched() {
-		p.makeCodes(ch)
+	for i, ch := range p.sketched() {
+		p.makeCodes(ch, i == 0)
 		ch.codes.Code(c, p.text)
 	}
 	return nil
 }
 
-func (p *Page) makeCodes(ch *channel) {
-	if ch.codes.Codes == nil {
-		ch.codes = autoencoder.Plane{Columns: p.columns, Codes: make([]autoencoder.Code, len(p.text))}
+func (p *Page) makeCodes(ch *channel, main bool) {
+	if ch.codes.Means != nil {
+		return
+	}
+	if ch.codes = autoencoder.NewPlane(p.columns, len(p.text)/p.columns); main || ch.way == painted && p.LatentOnly {
+		ch.codes.AddLatents(p.Raster.Space())
 	}
 }
 

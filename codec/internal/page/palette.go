@@ -43,15 +43,18 @@ func mayHavePalette(s container.Shape) bool {
 func findPalette(r *container.Raster) []colour {
 	pixels := r.Width * r.Height
 	seen, greys, last := make(map[colour]bool), 0, colour(0)
-	for i := range pixels {
-		c := colourAt(r.Pix8[i*r.Channels:][:r.Channels])
-		if c != last || i == 0 {
-			if seen[c], last = true, c; len(seen) > min(maxColours, pixels/64) {
-				return nil
+	for y := range r.Height {
+		row := r.Row(y).Pix8
+		for x := range r.Width {
+			c := colourAt(row[x*r.Channels:][:r.Channels])
+			if c != last || x+y == 0 {
+				if seen[c], last = true, c; len(seen) > min(maxColours, pixels/64) {
+					return nil
+				}
 			}
-		}
-		if c.grey() {
-			greys++
+			if c.grey() {
+				greys++
+			}
 		}
 	}
 	if greys == pixels || len(seen) < 2 {
@@ -80,7 +83,7 @@ func (p *Page) tryPalette() bool {
 func (p *Page) usePalette(palette []colour) {
 	shape := container.Shape{Width: p.Raster.Width, Height: p.Raster.Height, Channels: 1, Depth: 9}
 	p.palette, p.channels = palette, []channel{{}}
-	p.coded = &container.Raster{Shape: shape, Pix16: make([]uint16, shape.Samples())}
+	p.coded = container.RasterIn(p.Raster.Space(), shape)
 }
 
 // index fills the coded raster from the real one.
@@ -90,11 +93,17 @@ func (p *Page) index() {
 		indices[c] = uint16(i)
 	}
 	last, index := p.palette[0], uint16(0)
-	for i := range p.coded.Pix16 {
-		if c := colourAt(p.Raster.Pix8[i*p.Raster.Channels:][:p.Raster.Channels]); c != last {
-			last, index = c, indices[c]
-		}
-		p.coded.Pix16[i] = index
+	r := p.Raster
+	for y := range r.Height {
+		pixels := r.Row(y).Pix8
+		p.coded.Edit(y, func(row container.Row) {
+			for x := range row.Pix16 {
+				if c := colourAt(pixels[x*r.Channels:][:r.Channels]); c != last {
+					last, index = c, indices[c]
+				}
+				row.Pix16[x] = index
+			}
+		})
 	}
 }
 
@@ -105,12 +114,15 @@ func (p *Page) colourOf(index uint16) colour { return p.palette[min(int(index), 
 func (p *Page) expand(area image.Rectangle) {
 	r := p.Raster
 	for y := area.Min.Y; y < area.Max.Y; y++ {
-		for i := y*r.Width + area.Min.X; i < y*r.Width+area.Max.X; i++ {
-			c := p.colourOf(p.coded.Pix16[i])
-			for channel := range r.Channels {
-				r.Pix8[i*r.Channels+channel] = c.sample(channel)
+		indices := p.coded.Row(y).Pix16
+		r.Edit(y, func(row container.Row) {
+			for x := area.Min.X; x < area.Max.X; x++ {
+				c := p.colourOf(indices[x])
+				for channel := range r.Channels {
+					row.Pix8[x*r.Channels+channel] = c.sample(channel)
+				}
 			}
-		}
+		})
 	}
 }
 

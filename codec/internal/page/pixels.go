@@ -3,6 +3,7 @@ package page
 import (
 	"image"
 
+	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/fuzzy"
 )
@@ -13,11 +14,11 @@ type sample interface{ uint8 | uint16 }
 // row, through a table.
 func load[T sample](dst []T, stride int, r *container.Raster, area image.Rectangle, channel int, table []T) {
 	for y := area.Min.Y; y < area.Max.Y; y++ {
-		row, at := dst[(y-area.Min.Y)*stride:][:area.Dx()], r.Index(area.Min.X, y, channel)
-		if r.Depth <= 8 {
-			gather(row, r.Pix8[at:], r.Channels, table)
+		row, at := dst[(y-area.Min.Y)*stride:][:area.Dx()], area.Min.X*r.Channels+channel
+		if from := r.Row(y); r.Depth <= 8 {
+			gather(row, from.Pix8[at:], r.Channels, table)
 		} else {
-			gather(row, r.Pix16[at:], r.Channels, table)
+			gather(row, from.Pix16[at:], r.Channels, table)
 		}
 	}
 }
@@ -31,12 +32,14 @@ func gather[T, S sample](row []T, pix []S, step int, table []T) {
 // store is the inverse of load, for a src without gaps between its rows.
 func store[T sample](r *container.Raster, area image.Rectangle, channel int, src []T, table []uint16) {
 	for y := area.Min.Y; y < area.Max.Y; y++ {
-		row, at := src[(y-area.Min.Y)*area.Dx():][:area.Dx()], r.Index(area.Min.X, y, channel)
-		if r.Depth <= 8 {
-			scatter(r.Pix8[at:], r.Channels, row, table)
-		} else {
-			scatter(r.Pix16[at:], r.Channels, row, table)
-		}
+		row, at := src[(y-area.Min.Y)*area.Dx():][:area.Dx()], area.Min.X*r.Channels+channel
+		r.Edit(y, func(to container.Row) {
+			if r.Depth <= 8 {
+				scatter(to.Pix8[at:], r.Channels, row, table)
+			} else {
+				scatter(to.Pix16[at:], r.Channels, row, table)
+			}
+		})
 	}
 }
 
@@ -76,9 +79,12 @@ func (p *Page) cut(patches []fuzzy.Patch, first, channel int, greys []uint8) {
 func (p *Page) paint(dst []uint8, ch *channel, area image.Rectangle) []uint8 {
 	width, columns := area.Dx(), ceil(area.Dx(), fuzzy.Side)
 	dst = resize(dst, width*area.Dy())
-	patches := make([]fuzzy.Patch, columns)
+	patches, codes := make([]fuzzy.Patch, columns), make([]autoencoder.Code, columns)
 	for top := area.Min.Y; top < area.Max.Y; top += fuzzy.Side {
-		p.Autoencoder.Decode(patches, ch.codes.Codes[top/fuzzy.Side*p.columns+area.Min.X/fuzzy.Side:][:columns])
+		for i := range codes {
+			codes[i] = ch.codes.At(top/fuzzy.Side*p.columns + area.Min.X/fuzzy.Side + i)
+		}
+		p.Autoencoder.Decode(patches, codes)
 		for y := range min(fuzzy.Side, area.Max.Y-top) {
 			row := dst[(top-area.Min.Y+y)*width:][:width]
 			for i := range patches {

@@ -6,6 +6,7 @@ import (
 	"image"
 	"sync"
 
+	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/fuzzy"
@@ -51,6 +52,7 @@ func (p *Page) Tiles() (areas []image.Rectangle) {
 // A workspace holds the buffers of one goroutine.
 type workspace struct {
 	batch        [fuzzy.BatchSize]fuzzy.Patch
+	codes        [fuzzy.BatchSize]autoencoder.Code
 	planes       [residual.MaxPlanes][]uint16
 	guide, greys []uint8
 }
@@ -163,13 +165,15 @@ func (p *Page) finish(w *workspace, area image.Rectangle, t *residual.Tile, of [
 	}
 	for _, ch := range p.channels {
 		for y := area.Min.Y; y < area.Max.Y && ch.way <= repeated; y++ {
-			for at, end := r.Index(area.Min.X, y, 0), r.Index(area.Max.X, y, 0); at < end; at += r.Channels {
-				if ch.way == constant {
-					r.Set(at+ch.index, ch.values[0])
-				} else {
-					r.Set(at+ch.index, r.At(at+ch.source))
+			r.Edit(y, func(row container.Row) {
+				for at := area.Min.X * r.Channels; at < area.Max.X*r.Channels; at += r.Channels {
+					if ch.way == constant {
+						row.Set(at+ch.index, ch.values[0])
+					} else {
+						row.Set(at+ch.index, row.At(at+ch.source))
+					}
 				}
-			}
+			})
 		}
 	}
 	if p.palette != nil {

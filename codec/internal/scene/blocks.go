@@ -87,7 +87,7 @@ type rowCoder struct {
 	model       *mixture.Model
 	decoding    bool
 	dc          *plane
-	old, next   [][]byte
+	old, next   *piece
 	age         int
 	here, above *blockRow
 	guide       *rowCoder               // of the component before, or nil
@@ -121,7 +121,8 @@ func (c *rowCoder) load(y int) {
 	clear(row.blocks)
 	clear(row.coefficients[:row.used*stride])
 	row.used = 1
-	counts, records := c.old[y][:c.Cols], c.old[y][c.Cols:]
+	old := c.old.Row(y)
+	counts, records := old[:c.Cols], old[c.Cols:]
 	for x, count := range counts {
 		b := &row.blocks[1+x]
 		b.known, row.used = int32(count), max(row.used, int(count)+1)
@@ -137,7 +138,7 @@ func (c *rowCoder) load(y int) {
 	if c.decoding {
 		return
 	}
-	from := c.AC[y]
+	from := c.AC.Row(y)
 	for x := range c.Cols {
 		count := int(from[0])
 		row.blocks[1+x].count = int32(count)
@@ -151,10 +152,11 @@ func (c *rowCoder) load(y int) {
 // start tells the blocks of a row what their DC and the row above show.
 func (c *rowCoder) start(y, top, bottom int) {
 	step := c.step(0)
+	first, records := y, [2][]byte{c.dc.old.Row(y), c.dc.old.Row(min(y+1, bottom-1))}
 	dc := func(x, y int) (value, change int32) {
-		at := min(max(y, top), bottom-1)*c.Cols + min(max(x, 0), c.Cols-1)
-		value = int32(c.DC[at]) * step
-		return value, value - readRecord(c.dc.old[at*recordBytes:]).mean
+		x = min(max(x, 0), c.Cols-1)
+		value = int32(c.DC[min(y, bottom-1)*c.Cols+x]) * step
+		return value, value - readRecord(records[y-first][x*recordBytes:]).mean
 	}
 	edge := func(x, y int) pair {
 		value, change := dc(x, y)
@@ -248,7 +250,7 @@ func (c *rowCoder) store(y int) (numbers int) {
 		}
 		next[x-1], at = byte(count), at+count*recordBytes
 	}
-	c.next[y] = next[:at]
+	c.next.Set(y, next[:at])
 	if c.decoding {
 		out := make([]int16, 0, numbers)
 		for x := 1; x <= c.Cols; x++ {
@@ -258,7 +260,7 @@ func (c *rowCoder) store(y int) (numbers int) {
 				out = append(out, int16((int32(row.coefficients[k*stride+x].value)*c.perStep[k&63]+1<<15)>>16))
 			}
 		}
-		c.AC[y] = out
+		c.AC.Set(y, out)
 	}
 	return numbers
 }

@@ -13,7 +13,7 @@ func (p Picture) Sketch() (s Sketch) {
 	var at func(x, y int) int
 	if r := p.Raster; r != nil {
 		width, height = r.Width, r.Height
-		at = func(x, y int) int { return int(r.At(r.Index(x, y, r.Channels/3))) }
+		at = func(x, y int) int { return int(r.Row(y).At(x*r.Channels + r.Channels/3)) }
 	} else {
 		c := &p.Spectrum[0]
 		width, height = c.Cols, c.Rows

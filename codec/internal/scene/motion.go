@@ -60,7 +60,7 @@ func (m *motion) search(p *plane) {
 			}
 			var above int32
 			for y := range area.Dy() / 2 {
-				records := p.old[((from.Min.Y+2*y)*p.width+from.Min.X)*recordBytes:][:area.Dx()*recordBytes]
+				records := p.old.Row(from.Min.Y + 2*y)[from.Min.X*recordBytes:][:area.Dx()*recordBytes]
 				before := above
 				for x := 0; x < area.Dx(); x += 2 {
 					change := int32(rows[y][x])*p.step - int32(int16(uint16(records[x*recordBytes])|uint16(records[x*recordBytes+1])<<8))

@@ -14,7 +14,7 @@ type plane struct {
 	least, most, step int32
 	// load and store move part of a row of values. Only one is set.
 	load, store func(x, y int, values []int16)
-	old, next   []byte  // records, row by row
+	old, next   *piece  // records, row by row
 	misses      []int16 // if set, gets how far each value was from what was expected
 }
 
@@ -188,7 +188,7 @@ func (t *tiler) load(p *plane, area image.Rectangle) {
 				run = min(run, motionBlock-from.X&(motionBlock-1))
 				from = from.Add(t.motion.at(from))
 			}
-			records := p.old[min(max(from.Y, 0), p.height-1)*p.width*recordBytes:][:p.width*recordBytes]
+			records := p.old.Row(min(max(from.Y, 0), p.height-1))
 			for i := range run {
 				r := readRecord(records[min(max(from.X+i, 0), p.width-1)*recordBytes:])
 				values[at], means[at], leads[at], misses[at] = int16(r.mean), int16(r.mean), int16(r.last-r.mean), int16(r.miss)
@@ -292,14 +292,16 @@ func (t *tiler) store(p *plane, area image.Rectangle) {
 	perStep := 1 << 24 / int64(p.step)
 	for y := range t.height {
 		start := (area.Min.Y+y)*p.width + area.Min.X
-		records, at := p.next[start*recordBytes:][:t.width*recordBytes], t.at(0, y)
-		for x := range t.row[:t.width] {
-			v, mean, miss := int32(values[at]), int32(means[at]), int32(usual[at])
-			r := record{v, mean + ((v-mean)*meanRate+128)>>8, miss + ((abs(int32(misses[at]))-miss)*missRate+128)>>8}
-			binary.LittleEndian.PutUint32(records[x*recordBytes:], r.word())
-			t.row[x] = int16((int64(v)*perStep + 1<<23) >> 24)
-			at += t.stride
-		}
+		p.next.Edit(area.Min.Y+y, func(row []byte) {
+			records, at := row[area.Min.X*recordBytes:][:t.width*recordBytes], t.at(0, y)
+			for x := range t.row[:t.width] {
+				v, mean, miss := int32(values[at]), int32(means[at]), int32(usual[at])
+				r := record{v, mean + ((v-mean)*meanRate+128)>>8, miss + ((abs(int32(misses[at]))-miss)*missRate+128)>>8}
+				binary.LittleEndian.PutUint32(records[x*recordBytes:], r.word())
+				t.row[x] = int16((int64(v)*perStep + 1<<23) >> 24)
+				at += t.stride
+			}
+		})
 		if p.store != nil {
 			p.store(area.Min.X, area.Min.Y+y, t.row[:t.width])
 		}

@@ -21,22 +21,38 @@ func planesOf(r *container.Raster, unused int, decoding bool) (planes []*plane) 
 		p := &plane{width: r.Width, height: r.Height, least: -origin, most: origin - 1, step: 1 << (max(14-r.Depth, 0) + unused)}
 		if decoding {
 			p.store = func(x, y int, values []int16) {
-				at := r.Index(x, y, channel)
-				for j, v := range values {
-					r.Set(at+j*r.Channels, uint16(int32(v)+origin)<<unused)
-				}
+				r.Edit(y, func(row container.Row) {
+					if at := x*r.Channels + channel; r.Depth <= 8 {
+						storeValues(row.Pix8[at:], r.Channels, values, origin, unused)
+					} else {
+						storeValues(row.Pix16[at:], r.Channels, values, origin, unused)
+					}
+				})
 			}
 		} else {
 			p.load = func(x, y int, values []int16) {
-				at := r.Index(x, y, channel)
-				for j := range values {
-					values[j] = int16(int32(r.At(at+j*r.Channels)>>unused) - origin)
+				if row, at := r.Row(y), x*r.Channels+channel; r.Depth <= 8 {
+					loadValues(values, row.Pix8[at:], r.Channels, origin, unused)
+				} else {
+					loadValues(values, row.Pix16[at:], r.Channels, origin, unused)
 				}
 			}
 		}
 		planes = append(planes, p)
 	}
 	return planes
+}
+
+func storeValues[T uint8 | uint16](pix []T, step int, values []int16, origin int32, unused int) {
+	for i, v := range values {
+		pix[i*step] = T(uint16(int32(v)+origin) << (unused & 15))
+	}
+}
+
+func loadValues[T uint8 | uint16](values []int16, pix []T, step int, origin int32, unused int) {
+	for i := range values {
+		values[i] = int16(int32(pix[i*step]>>(unused&15)) - origin)
+	}
 }
 
 // maxUnused keeps a plane's step small enough for 16 bits.
@@ -46,24 +62,27 @@ const maxUnused = 7
 // as when a camera of 12 bits writes 16.
 func unusedBits(r *container.Raster) int {
 	var all uint16
-	for _, v := range r.Pix16 {
-		all |= v
+	for y := 0; y < r.Height && r.Depth > 8 && all&1 == 0; y++ {
+		for _, v := range r.Row(y).Pix16 {
+			all |= v
+		}
 	}
 	return bits.TrailingZeros16(all|1<<maxUnused) * int(oneIf(r.Depth > 8))
 }
 
-// firstRaster returns the pieces of a scene that has seen only this picture.
-func firstRaster(r *container.Raster) (pieces [][]byte) {
-	row := make([]int16, r.Width)
-	for _, p := range planesOf(r, 0, false) {
-		piece := make([]byte, 0, r.Width*r.Height*recordBytes)
-		for y := range r.Height {
-			p.load(0, y, row)
-			for _, v := range row {
-				piece = binary.LittleEndian.AppendUint32(piece, uint32(uint16(int32(v)*p.step)))
-			}
+// firstRecords fills the pieces of a scene that has seen only one picture, of
+// which read puts any row into r.
+func firstRecords(pieces []*piece, r *container.Raster, read func(y int)) {
+	planes, values := planesOf(r, 0, false), make([]int16, r.Width)
+	for y := range pieces[0].Height() {
+		read(y)
+		for i, p := range planes {
+			p.load(0, 0, values)
+			pieces[i].Edit(y, func(records []byte) {
+				for x, v := range values {
+					binary.LittleEndian.PutUint32(records[x*recordBytes:], uint32(uint16(int32(v)*p.step)))
+				}
+			})
 		}
-		pieces = append(pieces, piece)
 	}
-	return pieces
 }

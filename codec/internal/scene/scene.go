@@ -6,13 +6,14 @@ package scene
 
 import (
 	"errors"
+	"io"
 	"math/bits"
-	"slices"
 	"sync/atomic"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/internal/mixture"
+	"github.com/edged/edged/codec/internal/spill"
 	"github.com/edged/edged/internal/nn"
 )
 
@@ -54,20 +55,18 @@ func (l *Layout) grids() (grids []container.Grid) {
 // Numbers counts the numbers in a spectrum's AC rows, which its memory goes by.
 func (p Picture) Numbers() (n int64) {
 	for i := range p.Spectrum {
-		for _, row := range p.Spectrum[i].AC {
-			n += int64(len(row))
-		}
+		n += p.Spectrum[i].AC.Len()
 	}
 	return n
 }
 
-// Codable reports whether a scene can hold the picture.
-func (p Picture) Codable() bool {
+// Codable reports whether a scene can hold the picture, and a JPEG's in so many bytes.
+func (p Picture) Codable(most int64) bool {
 	if p.Raster != nil {
 		return fits(p.Raster.Shape)
 	}
 	l := p.Layout()
-	return p.Spectrum != nil && l.FirstSize(p.Numbers()) <= MaxSize && inRange(p.Spectrum)
+	return p.Spectrum != nil && l.FirstSize(p.Numbers()) <= most && inRange(p.Spectrum)
 }
 
 // A Way is how a picture is coded.
@@ -93,18 +92,27 @@ type Scene struct {
 	age     int
 	steps   [4][64]uint16 // of a JPEG's quantisers
 	weights []int16
-	pieces  [][]byte
+	body    atomic.Pointer[body] // changes only in where it lies
 }
 
 // First returns a scene that has seen only p, which must be Codable. A JPEG's
 // starts from the nets of like, if that is a JPEG's too.
-func First(p Picture, like *Scene) *Scene {
+func First(p Picture, like *Scene, to Storage) *Scene {
+	d := newDesk(to)
+	defer d.close()
 	s := &Scene{Layout: p.Layout(), age: 1}
+	pieces, finish := d.create(s)
 	if p.Raster != nil {
-		s.pieces = [][]byte{slices.Clone(bytesOf(p.Raster))}
+		for y := range p.Raster.Height {
+			row := p.Raster.Row(y)
+			pieces[0].Edit(y, func(data []byte) { appendRow(data[:0], row) })
+		}
+		finish()
 		return s
 	}
-	s.form, s.weights, s.pieces = Predicted, s.priorsIn(priors()), firstSpectrum(p.Spectrum)
+	s.form, s.weights = Predicted, s.priorsIn(priors())
+	firstSpectrum(pieces, p.Spectrum)
+	finish()
 	if like != nil && like.IsSpectrum() {
 		s.weights = like.weights
 	}
@@ -157,39 +165,49 @@ type Each func(n int, work func(i int))
 // A job is the coding of one picture, in either direction.
 type job struct {
 	Picture
-	old, next *Scene
-	nets      []net
-	decoding  bool
-	streams   [][]byte
-	dcMisses  [][]int16
+	*desk
+	old, next             *Scene
+	oldPieces, nextPieces []*piece
+	nets                  []net
+	decoding              bool
+	streams               []*io.SectionReader
+	dcMisses              [][]int16
 }
 
 // Encode codes p, which must be Codable and have the scene's layout, in a way that the scene Allows.
-func (s *Scene) Encode(p Picture, way Way, each Each) (streams [][]byte, next *Scene) {
-	if s = s.in(way); way == Drawn {
+func (s *Scene) Encode(p Picture, way Way, each Each, to Storage) (streams []*io.SectionReader, next *Scene) {
+	d := newDesk(to)
+	defer d.close()
+	if s = d.in(s, way); way == Drawn {
 		enc := entropy.NewBitEncoder()
-		next = s.draw(entropy.Writing(enc), bytesOf(p.Raster))
-		return [][]byte{enc.Finish()}, next
+		_, next = d.draw(s, entropy.Writing(enc), bytesOf(p.Raster))
+		return []*io.SectionReader{container.InMemory(enc.Finish())}, next
 	}
-	j := &job{Picture: p, old: s, nets: s.nets(), streams: make([][]byte, s.Streams(way))}
+	j := &job{Picture: p, desk: d, old: s, nets: s.nets(), streams: make([]*io.SectionReader, s.Streams(way))}
 	j.run(p.Numbers(), each)
 	return j.streams, j.next
 }
 
 // Decode is the inverse of Encode, given what Numbers said. The streams may be forged.
-func (s *Scene) Decode(streams [][]byte, way Way, numbers int64, each Each) (Picture, *Scene, error) {
-	if s = s.in(way); way == Drawn {
-		next := s.draw(entropy.Reading(streams[0]), nil)
-		return Picture{Raster: rasterOf(s.Shape, next.last())}, next, nil
-	}
-	j := &job{old: s, nets: s.nets(), decoding: true, streams: streams}
+func (s *Scene) Decode(streams []*io.SectionReader, way Way, numbers int64, each Each, to Storage) (Picture, *Scene, error) {
+	d := newDesk(to)
+	defer d.close()
+	s = d.in(s, way)
+	j := &job{desk: d, old: s, decoding: true, streams: streams}
 	if !s.IsSpectrum() {
-		j.Raster = newRaster(s.Shape)
+		j.Raster = container.RasterIn(to.Space, s.Shape)
+	}
+	if way == Drawn {
+		samples, next := d.draw(s, entropy.ReadingFrom(streams[0]), nil)
+		for y := range s.Shape.Height {
+			j.Raster.Edit(y, func(row container.Row) { readRow(row, samples[y*rowBytes(s.Shape):], uint16(s.Shape.Max())) })
+		}
+		return j.Picture, next, nil
 	}
 	for _, g := range s.grids() {
-		j.Spectrum = append(j.Spectrum, container.Component{Grid: g, DC: make([]int16, g.Cols*g.Rows), AC: make([][]int16, g.Rows)})
+		j.Spectrum = append(j.Spectrum, container.Component{Grid: g, DC: make([]int16, g.Cols*g.Rows), AC: g.NewAC(to.Space)})
 	}
-	if j.run(numbers, each) != 0 {
+	if j.nets = s.nets(); j.run(numbers, each) != 0 {
 		return Picture{}, nil, errors.New("the picture has another number of coefficients than it says")
 	}
 	return j.Picture, j.next, nil
@@ -198,66 +216,82 @@ func (s *Scene) Decode(streams [][]byte, way Way, numbers int64, each Each) (Pic
 // run returns how many of the numbers are left.
 func (j *job) run(numbers int64, each Each) int64 {
 	j.next = &Scene{Layout: j.old.Layout, form: Predicted, age: min(j.old.age+1, maxAge)}
+	var finish func()
+	j.oldPieces = j.open(j.old)
+	j.nextPieces, finish = j.create(j.next)
 	enc := entropy.NewBitEncoder()
 	plan := entropy.Writing(enc)
 	if j.decoding {
-		plan = entropy.Reading(j.streams[0])
+		plan = entropy.ReadingFrom(j.streams[0])
 	}
 	var left atomic.Int64
 	left.Store(numbers)
-	var codeBand func(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int)
+	var codeBand func(*band)
 	if j.Raster != nil {
 		unused := min(plan.Plain(unusedBits(j.Raster), bits.Len(maxUnused)), j.Raster.Depth-1)
 		planes, moved := planesOf(j.Raster, unused, j.decoding), newMotion(j.Raster.Width, j.Raster.Height)
 		for i, p := range planes {
-			p.old, p.next = j.old.pieces[i], make([]byte, len(j.old.pieces[i]))
-			j.next.pieces = append(j.next.pieces, p.next)
+			p.old, p.next = j.oldPieces[i], j.nextPieces[i]
 		}
 		if !j.decoding {
+			j.cache.Resize(j.old.window())
 			moved.search(planes[0])
+			j.cache.Resize(-j.old.window())
 		}
 		moved.code(plan)
-		codeBand = func(_ *entropy.RangeCoder, m []*mixture.Model, top, bottom int) {
-			codePlanes(planes, []*mixture.Model{m[0], m[1], m[1], m[1]}, top, bottom, j.old.age, moved)
+		codeBand = func(b *band) {
+			m := b.models
+			codePlanes(planes, []*mixture.Model{m[0], m[1], m[1], m[1]}, b.top, b.bottom, j.old.age, moved)
 		}
 	} else {
 		j.codeSteps(plan)
 		for _, g := range j.old.grids() {
 			j.dcMisses = append(j.dcMisses, make([]int16, g.Cols*g.Rows))
-			j.next.pieces = append(append(j.next.pieces, make([]byte, g.Cols*g.Rows*recordBytes)), make([][]byte, g.Rows)...)
 		}
-		codeBand = func(coder *entropy.RangeCoder, m []*mixture.Model, top, bottom int) {
-			j.codeSpectrum(coder, m, top, bottom, &left)
-		}
+		codeBand = func(b *band) { j.codeSpectrum(b, &left) }
 	}
 	if !j.decoding {
-		j.streams[0] = enc.Finish()
+		j.streams[0] = container.InMemory(enc.Finish())
 	}
-	j.codeBands(each, codeBand)
+	if j.codeBands(each, codeBand); left.Load() == 0 {
+		finish()
+	}
 	return left.Load()
 }
 
-// codeBands gives each band a coder and nets of its own. The next scene's nets are their mean.
-func (j *job) codeBands(each Each, code func(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int)) {
+// A band is some rows of samples or of MCUs, with a coder and nets of its own.
+type band struct {
+	top, bottom int
+	coder       *entropy.RangeCoder
+	models      []*mixture.Model
+	out         *spill.Buffer // of an encoder
+}
+
+// codeBands calls code for each band. The next scene's nets are the mean of theirs.
+func (j *job) codeBands(each Each, code func(*band)) {
 	bands, rows := j.old.bands()
 	learnt := make([][]int16, bands)
-	each(bands, func(band int) {
-		coder := entropy.NewRangeEncoder()
+	each(bands, func(i int) {
+		j.cache.Resize(j.old.window())
+		b := &band{top: share(rows, i, bands), bottom: share(rows, i+1, bands)}
 		if j.decoding {
-			coder = entropy.NewRangeDecoder(j.streams[1+band])
+			b.coder = entropy.ReadRanges(j.streams[1+i])
+		} else {
+			b.coder, b.out = entropy.NewRangeEncoder(), spill.NewBuffer(j.Space)
 		}
-		var models []*mixture.Model
 		weights := j.old.weights
 		for _, n := range j.nets {
-			models, weights = append(models, mixture.New(coder, n.widths, weights, n.pace)), weights[nn.Weights(n.widths):]
+			b.models, weights = append(b.models, mixture.New(b.coder, n.widths, weights, n.pace)), weights[nn.Weights(n.widths):]
 		}
-		code(coder, models, share(rows, band, bands), share(rows, band+1, bands))
-		for _, m := range models {
-			learnt[band] = append(learnt[band], m.Weights()...)
+		code(b)
+		for _, m := range b.models {
+			learnt[i] = append(learnt[i], m.Weights()...)
 		}
 		if !j.decoding {
-			j.streams[1+band] = coder.Finish()
+			_, _ = b.out.Write(b.coder.Finish()) // A Buffer returns no error.
+			j.streams[1+i] = spill.Reader(b.out)
 		}
+		j.cache.Resize(-j.old.window())
 	})
 	j.next.weights = meanOf(learnt)
 }

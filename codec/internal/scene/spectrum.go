@@ -10,8 +10,8 @@ import (
 	"github.com/edged/edged/codec/internal/mixture"
 )
 
-// The pieces of a JPEG's scene are, for each component, its DC records and then
-// each row of blocks: a count for every block, and all their AC records.
+// The pieces of a JPEG's scene are, for each component, its DC records and its
+// rows of blocks. Such a row is a count for every block, and all their AC records.
 
 // inRange reports whether every coefficient stays within maxFine.
 func inRange(components []container.Component) bool {
@@ -24,8 +24,8 @@ func inRange(components []container.Component) bool {
 			}
 		}
 		over := most[0] - max(int32(slices.Max(c.DC)), -int32(slices.Min(c.DC)))
-		for _, row := range c.AC {
-			for len(row) > 0 {
+		for y := range c.Rows {
+			for row := c.AC.Row(y); len(row) > 0; {
 				count := int(row[0])
 				for k, v := range row[1 : 1+count] {
 					over |= most[(k+1)&63] - abs(int32(v))
@@ -40,31 +40,31 @@ func inRange(components []container.Component) bool {
 	return true
 }
 
-// firstSpectrum returns the pieces of a scene that has seen only this picture.
-func firstSpectrum(components []container.Component) (pieces [][]byte) {
+// firstSpectrum fills the pieces of a scene that has seen only this picture.
+func firstSpectrum(pieces []*piece, components []container.Component) {
 	put := func(to []byte, v int16, step uint16) []byte {
 		return binary.LittleEndian.AppendUint32(to, uint32(uint16(v)*step<<fineShift))
 	}
 	for i := range components {
 		c := &components[i]
-		dc := make([]byte, 0, len(c.DC)*recordBytes)
-		for _, v := range c.DC {
-			dc = put(dc, v, c.Steps[0])
-		}
-		pieces = append(pieces, dc)
-		for _, row := range c.AC {
-			piece := make([]byte, c.Cols, c.Cols+(len(row)-c.Cols)*recordBytes)
+		for y := range c.Rows {
+			pieces[2*i].Edit(y, func(dc []byte) {
+				for x, v := range c.DC[y*c.Cols:][:c.Cols] {
+					put(dc[:x*recordBytes], v, c.Steps[0])
+				}
+			})
+			row := c.AC.Row(y)
+			records := make([]byte, c.Cols, c.Cols+(len(row)-c.Cols)*recordBytes)
 			for x := range c.Cols {
 				count := int(row[0])
 				for k, v := range row[1 : 1+count] {
-					piece = put(piece, v, c.Steps[(k+1)&63])
+					records = put(records, v, c.Steps[(k+1)&63])
 				}
-				piece[x], row = byte(count), row[1+count:]
+				records[x], row = byte(count), row[1+count:]
 			}
-			pieces = append(pieces, piece)
+			pieces[2*i+1].Set(y, records)
 		}
 	}
-	return pieces
 }
 
 // codeSteps writes or reads the quantiser steps, as changes from the scene's.
@@ -92,11 +92,12 @@ func (j *job) codeSteps(c entropy.Coder) {
 
 // codeSpectrum codes a band of rows of MCUs: first their DC, and then their AC.
 // It stops if the picture has more numbers than are left.
-func (j *job) codeSpectrum(coder *entropy.RangeCoder, models []*mixture.Model, top, bottom int, left *atomic.Int64) {
+func (j *job) codeSpectrum(b *band, left *atomic.Int64) {
+	coder, models, top, bottom := b.coder, b.models, b.top, b.bottom
 	var rows []*rowCoder
 	var group []*plane
 	var groupModels []*mixture.Model
-	old, next := j.old.pieces, j.next.pieces
+	old, next := j.oldPieces, j.nextPieces
 	for i := range j.Spectrum {
 		c, later := &j.Spectrum[i], min(i, 1)
 		step := int32(c.Steps[0]) << fineShift
@@ -113,7 +114,7 @@ func (j *job) codeSpectrum(coder *entropy.RangeCoder, models []*mixture.Model, t
 		}
 
 		r := &rowCoder{
-			Component: c, model: models[netAC+later], decoding: coder.Decoding, dc: dc, old: old[1:], next: next[1:], age: j.old.age,
+			Component: c, model: models[netAC+later], decoding: coder.Decoding, dc: dc, old: old[1], next: next[1], age: j.old.age,
 			guideCols: make([]int32, c.Cols+2),
 		}
 		r.prepare()
@@ -123,7 +124,7 @@ func (j *job) codeSpectrum(coder *entropy.RangeCoder, models []*mixture.Model, t
 				r.guideCols[1+x] = int32(1 + x*r.guide.H/c.H)
 			}
 		}
-		rows, old, next = append(rows, r), old[1+c.Rows:], next[1+c.Rows:]
+		rows, old, next = append(rows, r), old[2:], next[2:]
 	}
 	for mcu := top; mcu < bottom; mcu++ {
 		for _, r := range rows {
@@ -132,6 +133,9 @@ func (j *job) codeSpectrum(coder *entropy.RangeCoder, models []*mixture.Model, t
 					return
 				}
 			}
+		}
+		if b.out != nil {
+			_ = coder.Drain(b.out) // A Buffer returns no error.
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package scene
 
 import (
+	"io"
 	"math/rand/v2"
 	"slices"
 
@@ -19,16 +20,17 @@ func Train(pictures int, newRun func() []Picture) []int16 {
 		left  []Picture
 	}
 	var runs [24]run
+	d := newDesk(Storage{})
 	var latest [][]int16
 	for i := range pictures {
 		r := &runs[rng.IntN(len(runs))]
 		if len(r.left) == 0 {
 			r.left = newRun()
-			r.scene, r.left = First(r.left[0], nil).in(Predicted), r.left[1:]
+			r.scene, r.left = d.in(First(r.left[0], nil, Storage{}), Predicted), r.left[1:]
 		}
 		own := r.scene.priorsIn(weights)
 		r.scene.weights = own
-		j := &job{Picture: r.left[0], old: r.scene, nets: r.scene.nets(), streams: make([][]byte, r.scene.Streams(Predicted))}
+		j := &job{Picture: r.left[0], desk: d, old: r.scene, nets: r.scene.nets(), streams: make([]*io.SectionReader, r.scene.Streams(Predicted))}
 		for n := range j.nets {
 			j.nets[n].pace = mixture.Pace{Rate: int32(4+32*(pictures-i)/pictures) << 10, Every: 1, Batch: 16}
 		}

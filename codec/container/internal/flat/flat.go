@@ -27,7 +27,7 @@ type Image struct {
 	Samples int64 // in a row
 	Stride  int64 // bytes in a row, with its padding
 
-	// Verbatim says that the rows, end to end, are the first raster's Pix8.
+	// Verbatim says that the rows are the first raster's, byte for byte.
 	// Store and Load are then not needed.
 	Verbatim bool
 
@@ -59,7 +59,7 @@ func (m *Image) Split(file *io.SectionReader, lossy bool, mem *container.Allowan
 	}
 	p := &container.Parts{Lossy: lossy}
 	for _, s := range m.Shapes {
-		r, err := container.NewRaster(s, mem)
+		r, err := container.NewBandedRaster(s, mem)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +95,11 @@ func (m *Image) readRows(rows io.Reader, row *pack.Row, rasters []*container.Ras
 		return nil
 	}
 	if m.Verbatim {
-		return read(rasters[0].Pix8)
+		var err error
+		for y := 0; y < m.Rows && err == nil; y++ {
+			rasters[0].Edit(y, func(row container.Row) { err = read(row.Pix8) })
+		}
+		return err
 	}
 	for n := range m.Rows {
 		if err := read(row.Bytes); err != nil {
@@ -147,14 +151,15 @@ func Join(w io.Writer, p *container.Parts, mem *container.Allowance, parse func(
 }
 
 func (m *Image) writeRows(out io.Writer, row *pack.Row, rasters []*container.Raster, padding *rest.Reader) error {
-	if m.Verbatim {
-		_, err := out.Write(rasters[0].Pix8)
-		return err
-	}
 	for n := range m.Rows {
-		m.Load(rasters, n, row.Samples)
-		row.Pack(padding.Raw(row.PaddingSize()))
-		if _, err := out.Write(row.Bytes); err != nil {
+		data := row.Bytes
+		if m.Verbatim {
+			data = rasters[0].Row(n).Pix8
+		} else {
+			m.Load(rasters, n, row.Samples)
+			row.Pack(padding.Raw(row.PaddingSize()))
+		}
+		if _, err := out.Write(data); err != nil {
 			return err
 		}
 	}

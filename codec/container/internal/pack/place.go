@@ -31,19 +31,35 @@ func Mosaic(r *container.Raster, x, y int) Place {
 
 // Store copies samples into r.
 func (p Place) Store(r *container.Raster, samples []uint16) {
-	if r.Depth <= 8 {
-		store(r.Pix8[p.Start:], samples, p)
-	} else {
-		store(r.Pix16[p.Start:], samples, p)
-	}
+	p.byRow(r, samples, func(y, at int, samples []uint16) {
+		r.Edit(y, func(row container.Row) {
+			if r.Depth <= 8 {
+				store(row.Pix8[at:], samples, p)
+			} else {
+				store(row.Pix16[at:], samples, p)
+			}
+		})
+	})
 }
 
 // Load fills samples from r.
 func (p Place) Load(r *container.Raster, samples []uint16) {
-	if r.Depth <= 8 {
-		load(samples, r.Pix8[p.Start:], p)
-	} else {
-		load(samples, r.Pix16[p.Start:], p)
+	p.byRow(r, samples, func(y, at int, samples []uint16) {
+		if row := r.Row(y); r.Depth <= 8 {
+			load(samples, row.Pix8[at:], p)
+		} else {
+			load(samples, row.Pix16[at:], p)
+		}
+	})
+}
+
+// byRow calls move with the samples of each row that they reach, and where they start in it.
+func (p Place) byRow(r *container.Raster, samples []uint16, move func(y, at int, samples []uint16)) {
+	length := r.Width * r.Channels
+	for y, at := p.Start/length, p.Start%length; len(samples) > 0; y, at = y+1, 0 {
+		n := min(len(samples), (length-at+p.Step-1)/p.Step*p.Group)
+		move(y, at, samples[:n])
+		samples = samples[n:]
 	}
 }
 

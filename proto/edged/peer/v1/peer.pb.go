@@ -45,6 +45,8 @@ const (
 	Ability_ABILITY_PREVIEWS Ability = 128
 	// It heeds a header's resume.
 	Ability_ABILITY_RESUME_UNASKED Ability = 256
+	// It reads version 3 of the codec's stream.
+	Ability_ABILITY_STREAM_V3 Ability = 512
 )
 
 // Enum value maps for Ability.
@@ -59,6 +61,7 @@ var (
 		64:  "ABILITY_FLUSH",
 		128: "ABILITY_PREVIEWS",
 		256: "ABILITY_RESUME_UNASKED",
+		512: "ABILITY_STREAM_V3",
 	}
 	Ability_value = map[string]int32{
 		"ABILITY_UNSPECIFIED":     0,
@@ -70,6 +73,7 @@ var (
 		"ABILITY_FLUSH":           64,
 		"ABILITY_PREVIEWS":        128,
 		"ABILITY_RESUME_UNASKED":  256,
+		"ABILITY_STREAM_V3":       512,
 	}
 )
 
@@ -2661,7 +2665,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x04R\x04size\x120\n" +
 	"\atrailer\x18\a \x01(\v2\x16.edged.peer.v1.TrailerR\atrailer\x12/\n" +
 	"\areceipt\x18\b \x01(\v2\x15.edged.peer.v1.SignedR\areceipt\x12\x1a\n" +
-	"\bmanifest\x18\t \x01(\fR\bmanifest*\xe3\x01\n" +
+	"\bmanifest\x18\t \x01(\fR\bmanifest*\xfb\x01\n" +
 	"\aAbility\x12\x17\n" +
 	"\x13ABILITY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11ABILITY_STREAM_V2\x10\x01\x12\x1b\n" +
@@ -2671,7 +2675,8 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\fABILITY_TAGS\x10\x10\x12\x11\n" +
 	"\rABILITY_FLUSH\x10@\x12\x15\n" +
 	"\x10ABILITY_PREVIEWS\x10\x80\x01\x12\x1b\n" +
-	"\x16ABILITY_RESUME_UNASKED\x10\x80\x02*W\n" +
+	"\x16ABILITY_RESUME_UNASKED\x10\x80\x02\x12\x16\n" +
+	"\x11ABILITY_STREAM_V3\x10\x80\x04*W\n" +
 	"\tBatchRole\x12\x1a\n" +
 	"\x16BATCH_ROLE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11BATCH_ROLE_MEMBER\x10\x01\x12\x17\n" +
