@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,6 +29,19 @@ func (w *Watcher) Holds(file hold.File) (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// rootOf returns a folder's path without links. One in a bind mount of the inbox
+// gets its path in the inbox, so that its files are known as arrivals.
+func rootOf(f Folder, inbox string) string {
+	root := resolved(f.Path)
+	own, err := os.Stat(inbox)
+	for dir := root; err == nil && !f.Managed && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err == nil && os.SameFile(info, own) {
+			return inbox + strings.TrimPrefix(root, dir)
+		}
+	}
+	return root
 }
 
 // holds may be called from any goroutine.

@@ -54,7 +54,7 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 		}
 		root, err := path, error(nil)
 		if f.Camera == nil {
-			root, err = locate(path, deadline, func() error { return confine(w.opt.Managed, w.data, path) })
+			root, err = w.locate(f, deadline, func() error { return confine(w.opt.Managed, w.data, path) })
 		}
 		if err == nil || errors.Is(err, errHung) {
 			err = w.checkOverlapLocked(f, root)

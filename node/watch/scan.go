@@ -30,7 +30,7 @@ func ignored(name string) bool {
 
 // scan looks at every file, refills the window, and forgets the files that have gone.
 func (f *folder) scan(ctx context.Context) {
-	root, err := call(f.share, func() (string, error) { return resolved(f.Path), nil })
+	root, err := call(f.share, func() (string, error) { return rootOf(f.given, f.inbox), nil })
 	if err != nil {
 		return
 	}

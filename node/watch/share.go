@@ -123,20 +123,20 @@ func (s *share) hangs() bool {
 	return s.overdue > 0
 }
 
-// locate returns path without links and the verdict of check, or path itself
+// locate returns a folder's root and the verdict of check, or its path
 // and errHung if the file system has not answered by a deadline.
-func locate(path string, deadline time.Time, check func() error) (root string, err error) {
+func (w *Watcher) locate(f Folder, deadline time.Time, check func() error) (root string, err error) {
 	type answer struct {
 		root string
 		err  error
 	}
 	answered := make(chan answer, 1)
-	go func() { answered <- answer{resolved(path), check()} }()
+	go func() { answered <- answer{rootOf(f, w.inbox), check()} }()
 	select {
 	case a := <-answered:
 		return a.root, a.err
 	case <-time.After(time.Until(deadline)):
-		return path, errHung
+		return f.Path, errHung
 	}
 }
 

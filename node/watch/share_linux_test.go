@@ -115,3 +115,22 @@ func TestShareThatHangsIsReportedAndHoldsUpNothingElse(t *testing.T) {
 	s.arrive(0, photo("a"), photo("b"), photo("c"))
 	s.eventually("the report ends", func() bool { return len(s.Health().List()) == 0 && s.Watcher().List()[0].Problem == "" })
 }
+
+func TestWatchOnABindMountOfTheInboxHoldsItsFiles(t *testing.T) {
+	if !inOwnMounts(t) {
+		return
+	}
+	s, bound := newMesh(t, 3), t.TempDir()
+	hub := s.hubs[1]
+	check(t, syscall.Mount(hub.Inbox().Dir(), bound, "", syscall.MS_BIND, ""))
+	t.Cleanup(func() { check(t, syscall.Unmount(bound, syscall.MNT_DETACH)) })
+	check(t, os.Mkdir(filepath.Join(bound, "n0"), 0o700))
+	check(t, hub.Watcher().Add(watch.Folder{Path: filepath.Join(bound, "n0"), Targets: []string{"n2"}}))
+	check(t, hub.Peers().Remove(s.hubs[2].ID()))
+	s.write("a.jpg", photo("a"))
+	check(t, s.hubs[0].Watcher().Add(watch.Folder{Path: s.folder.Path, Targets: []string{"n1"}}))
+	s.arrive(1, photo("a"))
+	if holds, err := hub.Inbox().HoldsOn("n0"); err != nil || holds["the watch on "+filepath.Join(bound, "n0")] != 1 {
+		t.Errorf("the holds are %v (%v)", holds, err)
+	}
+}

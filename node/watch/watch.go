@@ -148,7 +148,7 @@ func (w *Watcher) Add(f Folder) error {
 	if f.Camera == nil {
 		f.Path = filepath.Clean(f.Path)
 	}
-	root, err := locate(f.Path, time.Now().Add(hangAfter), func() error { return w.check(f) })
+	root, err := w.locate(f, time.Now().Add(hangAfter), func() error { return w.check(f) })
 	if errors.Is(err, errHung) {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	} else if err != nil {
