@@ -53,10 +53,10 @@ func (in *Inbox) endArrival(seq uint64) {
 	in.changed.Raise()
 }
 
-// horizon returns the highest number up to which every arrival is in place, and
+// landedUpTo returns the highest number up to which every arrival is in place, and
 // a channel that is closed when that may have risen. Files can land out of
 // order, so a reader that went further could skip one.
-func (in *Inbox) horizon() (uint64, <-chan struct{}) {
+func (in *Inbox) landedUpTo() (uint64, <-chan struct{}) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	horizon := in.lastSeq
@@ -68,7 +68,7 @@ func (in *Inbox) horizon() (uint64, <-chan struct{}) {
 
 // Last returns the number to follow from in order to see only new arrivals.
 func (in *Inbox) Last() uint64 {
-	horizon, _ := in.horizon()
+	horizon, _ := in.landedUpTo()
 	return horizon
 }
 
@@ -80,11 +80,16 @@ func (in *Inbox) indexed(since, until uint64) iter.Seq2[Arrival, error] {
 	return in.scanArrivals(arrivals, keyRange{start: seqKey(since + 1), end: append(seqKey(until), 0)}, nil)
 }
 
+// isAbsent reports whether an error says that nothing has a path, or can have it.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || isInvalidForDisk(err)
+}
+
 // gone reports whether another program has taken a's file away or made it its own.
 func (in *Inbox) gone(a Arrival) bool {
 	info, err := os.Lstat(in.path(a.Path))
 	if err != nil {
-		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || refused(err)
+		return isAbsent(err)
 	}
 	return !info.Mode().IsRegular() || info.Size() != a.Size
 }
@@ -104,7 +109,7 @@ func (in *Inbox) Follow(ctx context.Context, since uint64) iter.Seq2[Arrival, er
 	since = in.Resume(since)
 	return func(yield func(Arrival, error) bool) {
 		for {
-			horizon, changed := in.horizon()
+			horizon, changed := in.landedUpTo()
 			for a, err := range in.present(since, horizon) {
 				if !yield(a, err) || err != nil {
 					return

@@ -2,7 +2,7 @@
 //
 // A file is written to a staging folder and synced. Its receipt is committed,
 // and then it is renamed into the inbox. Wherever a crash falls, a staged file
-// with a receipt is owed to the inbox, and one without is rubbish.
+// with a receipt is moved into the inbox, and one without is removed.
 package inbox
 
 import (
@@ -102,7 +102,7 @@ type Inbox struct {
 
 	mu       sync.Mutex
 	staged   map[identity.ID]int64 // bytes promised to files that are being staged
-	owed     map[Transfer]*landing // those being landed: nil while a try is under way
+	unlanded map[Transfer]*landing // files that may have a receipt and are not in place: nil while a try is under way
 	claimed  map[string]bool       // paths that are being filled or emptied
 	lastSeq  uint64
 	skips    []skip
@@ -135,7 +135,7 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 		dir:        filepath.Join(d.Dir(), "inbox"),
 		staging:    filepath.Join(d.Dir(), "staging"),
 		staged:     map[identity.ID]int64{},
-		owed:       map[Transfer]*landing{},
+		unlanded:   map[Transfer]*landing{},
 		syncedDirs: map[string]bool{},
 		claimed:    map[string]bool{},
 		landing:    map[uint64]bool{},

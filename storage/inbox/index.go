@@ -117,5 +117,3 @@ func updateEach[T any](d *db.DB, all iter.Seq2[T, error], change func(*db.Tx, T)
 		})
 	})
 }
-
-func forgetArrival(tx *db.Tx, a Arrival) error { return forget(tx, a.Seq) }

@@ -30,9 +30,9 @@ type landing struct {
 const maxTries = 8
 
 // land commits the receipt, moves the file and syncs its folder. If it fails,
-// the file stays owed, whether or not the commit was made.
+// the landing is kept for a retry, whether or not the commit was made.
 func (in *Inbox) land(l *landing) error {
-	in.setOwed(l.transfer, nil)
+	in.setUnlanded(l.transfer, nil)
 	err := in.move(l)
 	if err == nil {
 		err = in.fs.SyncDir(filepath.Dir(in.path(l.Arrival.Path)))
@@ -41,12 +41,12 @@ func (in *Inbox) land(l *landing) error {
 		}
 	}
 	if err != nil {
-		in.setOwed(l.transfer, l)
+		in.setUnlanded(l.transfer, l)
 		return fmt.Errorf("moving a file into the inbox: %w", err)
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	delete(in.owed, l.transfer)
+	delete(in.unlanded, l.transfer)
 	return nil
 }
 
@@ -55,26 +55,26 @@ func (in *Inbox) commitReceiptOnly(l *landing) error {
 	return in.db.Update(func(tx *db.Tx) error { return in.record(tx, l) })
 }
 
-func (in *Inbox) setOwed(t Transfer, l *landing) {
+func (in *Inbox) setUnlanded(t Transfer, l *landing) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.owed[t] = l
+	in.unlanded[t] = l
 }
 
 // isLanding reports whether t may have a receipt, though its file is not in place.
 func (in *Inbox) isLanding(t Transfer) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	_, ok := in.owed[t]
+	_, ok := in.unlanded[t]
 	return ok
 }
 
-// landIfOwed tries a landing again, if t's has failed.
-func (in *Inbox) landIfOwed(t Transfer) error {
+// retryLanding tries a landing again, if t's has failed.
+func (in *Inbox) retryLanding(t Transfer) error {
 	in.mu.Lock()
-	l, landing := in.owed[t]
+	l, landing := in.unlanded[t]
 	if landing {
-		in.owed[t] = nil
+		in.unlanded[t] = nil
 	}
 	in.mu.Unlock()
 	switch {
@@ -86,11 +86,11 @@ func (in *Inbox) landIfOwed(t Transfer) error {
 	return nil
 }
 
-// owedWith finds a failed landing of a peer's file by its fingerprint.
-func (in *Inbox) owedWith(peer identity.ID, fingerprint []byte) (Transfer, bool) {
+// findUnlanded finds a failed landing of a peer's file by its fingerprint.
+func (in *Inbox) findUnlanded(peer identity.ID, fingerprint []byte) (Transfer, bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for t, l := range in.owed {
+	for t, l := range in.unlanded {
 		if l != nil && t.Peer == peer && bytes.Equal(l.fingerprint, fingerprint) {
 			return t, true
 		}
@@ -98,14 +98,14 @@ func (in *Inbox) owedWith(peer identity.ID, fingerprint []byte) (Transfer, bool)
 	return Transfer{}, false
 }
 
-// landOwed tries the failed landings again that their sender will not ask about.
-func (in *Inbox) landOwed(series Transfer, r Range) {
+// retryLandings tries the failed landings again that their sender will not ask about.
+func (in *Inbox) retryLandings(series Transfer, r Range) {
 	in.mu.Lock()
-	owed := slices.Collect(maps.Keys(in.owed))
+	owed := slices.Collect(maps.Keys(in.unlanded))
 	in.mu.Unlock()
 	for _, t := range owed {
 		if t.within(series, r) {
-			_ = in.landIfOwed(t) // it stays owed
+			_ = in.retryLanding(t) // it is tried again later
 		}
 	}
 }
@@ -116,7 +116,7 @@ func (in *Inbox) move(l *landing) (err error) {
 	}
 	if modTime := l.Arrival.ModTime; !modTime.IsZero() {
 		// A file system that cannot hold this time still takes the file.
-		if err := in.fs.SetModTime(in.stagedPath(l.transfer), modTime); err != nil && !refused(err) {
+		if err := in.fs.SetModTime(in.stagedPath(l.transfer), modTime); err != nil && !isInvalidForDisk(err) {
 			return err
 		}
 	}
@@ -126,7 +126,7 @@ func (in *Inbox) move(l *landing) (err error) {
 		switch {
 		case errors.Is(err, fs.ErrExist), errors.Is(err, fs.ErrNotExist):
 			// Another program took the name or removed the folder just now.
-		case refused(err) && !portable:
+		case isInvalidForDisk(err) && !portable:
 			portable = true
 		default:
 			l.moved = err == nil
@@ -136,8 +136,8 @@ func (in *Inbox) move(l *landing) (err error) {
 	return err
 }
 
-// refused reports whether a file system objects to a name or a value as such.
-func refused(err error) bool {
+// isInvalidForDisk reports whether a file system objects to a name or a value as such.
+func isInvalidForDisk(err error) bool {
 	for _, errno := range []syscall.Errno{syscall.EINVAL, syscall.EILSEQ, syscall.ENAMETOOLONG, syscall.EPERM, syscall.ERANGE} {
 		if errors.Is(err, errno) {
 			return true

@@ -120,7 +120,7 @@ func (p *Partial) open(more int64) (*durable.File, error) {
 	}
 	over := func() bool { return more > 0 && ps.quota > 0 && ps.used[peer]+more > ps.quota }
 	if over() {
-		// Transfers that wait can start again; one under way could never end.
+		// Drop the files of waiting transfers, which can start again. Without room, this one could never end.
 		ps.dropClosedLocked(func(t Transfer) bool { return t.Peer == peer && over() })
 	}
 	if over() {

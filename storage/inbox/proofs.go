@@ -43,8 +43,8 @@ func (in *Inbox) Mark(peer identity.ID) (Mark, error) {
 // fingerprint, or nil. The file may have left the inbox since.
 func (in *Inbox) Earlier(peer identity.ID, fingerprint []byte) (*Receipt, error) {
 	// A landing that failed early has stored no proof yet, and would make a second copy later.
-	if t, owed := in.owedWith(peer, fingerprint); owed {
-		if err := in.landIfOwed(t); err != nil {
+	if t, owed := in.findUnlanded(peer, fingerprint); owed {
+		if err := in.retryLanding(t); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +61,7 @@ func (in *Inbox) Earlier(peer identity.ID, fingerprint []byte) (*Receipt, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := in.landIfOwed(Transfer{peer, head.Epoch, head.Counter}); err != nil {
+	if err := in.retryLanding(Transfer{peer, head.Epoch, head.Counter}); err != nil {
 		return nil, err
 	}
 	path, proof := value[n:][:head.PathLength], value[n:][head.PathLength:]

@@ -59,7 +59,7 @@ func (in *Inbox) rebuild(current bool) error {
 	}
 	if !current {
 		// Since the backup, another file may have taken the name of one that consumers have had.
-		if err := updateEach(in.db, filter(all, func(a Arrival) bool { return !in.isUnchanged(a) }), forgetArrival); err != nil {
+		if err := inChunks(filter(all, func(a Arrival) bool { return !in.isUnchanged(a) }), in.forgetGone); err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,7 @@ func (r *receiptRecord) receipt() *Receipt {
 // Receipt returns the receipt that was committed for t, once its file has
 // reached the inbox. It returns nil for a new transfer, or ErrSettled.
 func (in *Inbox) Receipt(t Transfer) (*Receipt, error) {
-	if err := in.landIfOwed(t); err != nil {
+	if err := in.retryLanding(t); err != nil {
 		return nil, err
 	}
 	stored, err := in.storedReceipt(t)

@@ -85,18 +85,16 @@ func (in *Inbox) delete(files iter.Seq2[Arrival, error]) (removed int, err error
 	defer in.fileCount.expire()
 	var firstErr error
 	err = inChunks(files, func(chunk []Arrival) error {
-		var seqs []uint64
+		var deleted []Arrival
 		for _, a := range chunk {
-			seq, deleted, err := in.deleteFile(a)
-			if deleted {
-				seqs = append(seqs, seq)
+			seq, ok, err := in.deleteFile(a)
+			if ok {
+				deleted = append(deleted, Arrival{Seq: seq, Path: a.Path})
 			}
 			firstErr = cmp.Or(firstErr, err)
 		}
-		if removed += len(seqs); len(seqs) == 0 {
-			return nil
-		}
-		return in.forgetAll(seqs)
+		removed += len(deleted)
+		return in.forgetGone(deleted)
 	})
 	return removed, cmp.Or(err, firstErr)
 }
@@ -132,10 +130,27 @@ func (in *Inbox) removeEmpty(folder string) {
 	}
 }
 
-func (in *Inbox) forgetAll(seqs []uint64) error {
+// forgetGone takes files that have gone out of the index. It syncs their folders
+// first, or a power cut could bring back a file that nothing lists.
+func (in *Inbox) forgetGone(gone []Arrival) error {
+	synced := map[string]bool{}
+	for _, a := range gone {
+		// A folder that has gone too is covered by the sync of its parent.
+		for folder := path.Dir(a.Path); !synced[folder]; folder = path.Dir(folder) {
+			synced[folder] = true
+			if err := in.fs.SyncDir(in.path(folder)); err == nil {
+				break
+			} else if !isAbsent(err) {
+				return err
+			}
+		}
+	}
+	if len(gone) == 0 {
+		return nil
+	}
 	return in.db.Update(func(tx *db.Tx) (err error) {
-		for _, seq := range seqs {
-			err = errors.Join(err, forget(tx, seq))
+		for _, a := range gone {
+			err = errors.Join(err, forget(tx, a.Seq))
 		}
 		return err
 	})
@@ -229,7 +244,7 @@ func (in *Inbox) sweepIfStale() error {
 
 // sweepLocked forgets the files that other programs took away. It needs tidying.
 func (in *Inbox) sweepLocked() error {
-	if err := updateEach(in.db, filter(in.indexed(0, in.Last()), in.gone), forgetArrival); err != nil {
+	if err := inChunks(filter(in.indexed(0, in.Last()), in.gone), in.forgetGone); err != nil {
 		return err
 	}
 	in.lastSweep = time.Now()

@@ -11,7 +11,7 @@ import (
 // disk. Only what can be finished is begun. Else the partial files of several
 // transfers could fill the disk between them, and none would ever end.
 func (in *Inbox) reserve(peer identity.ID, size, unwritten int64) error {
-	staged, promised := in.promise(peer, size), in.unwritten.Add(unwritten)
+	staged, promised := in.addStaged(peer, size), in.unwritten.Add(unwritten)
 	err := in.checkRoom(peer, staged, promised)
 	if err != nil {
 		// Other programs take files away without telling.
@@ -26,12 +26,12 @@ func (in *Inbox) reserve(peer identity.ID, size, unwritten int64) error {
 }
 
 func (in *Inbox) unreserve(peer identity.ID, size, unwritten int64) {
-	in.promise(peer, -size)
+	in.addStaged(peer, -size)
 	in.unwritten.Add(-unwritten)
 }
 
-// promise adds to the bytes promised to a peer's staged files, and returns their sum.
-func (in *Inbox) promise(peer identity.ID, size int64) int64 {
+// addStaged adds to the bytes promised to a peer's staged files, and returns their sum.
+func (in *Inbox) addStaged(peer identity.ID, size int64) int64 {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.staged[peer] += size

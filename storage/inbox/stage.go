@@ -136,7 +136,7 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	}
 	for _, r := range d.Settled {
 		in.partials.dropSettled(t, r)
-		in.landOwed(t, r)
+		in.retryLandings(t, r)
 	}
 	in.partials.age(t)
 	in.Tidy()
