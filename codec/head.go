@@ -117,7 +117,7 @@ func (h *head) showsRGB() bool { return h.route != "jpeg" && (h.version == 1 || 
 
 func (h *head) settings(m *Model) page.Settings {
 	return page.Settings{
-		Autoencoder: m.autoencoder, Residual: m.residual,
+		Autoencoder: m.autoencoder, Residual: m.residual, BlockMeans: h.route == "jpeg",
 		MaxError: h.maxError, ExactText: h.fidelity == Text, LatentOnly: h.fidelity == Latent,
 	}
 }

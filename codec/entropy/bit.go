@@ -68,6 +68,28 @@ func (e *BitEncoder) EncodeChance(chance uint32, bit int) {
 	}
 }
 
+// A Decision is a bit and its chance, as EncodeChance takes them: chance<<1 | bit.
+type Decision uint32
+
+// EncodeAll codes several bits, in less time than a call for each would take.
+func (e *BitEncoder) EncodeAll(decisions []Decision) {
+	low, width := e.low, e.width
+	for _, d := range decisions {
+		ones := width >> ChanceBits * uint64(d>>1)
+		// In this form the compiler needs no branch.
+		skipped := ones
+		if width -= ones; d&1 != 0 {
+			skipped, width = 0, ones
+		}
+		if low += skipped; width < 1<<narrowBits {
+			e.low, e.width = low, width
+			e.shift()
+			low, width = e.low, e.width
+		}
+	}
+	e.low, e.width = low, width
+}
+
 // EncodeBits codes the low n bits of v at one bit each.
 func (e *BitEncoder) EncodeBits(v uint32, n int) {
 	for n--; n >= 0; n-- {

@@ -7,21 +7,18 @@ const maxRung = 20
 // those of absurd pictures may spill into each other, alike on both ends.
 const index = tableSize - 1
 
-// codeMore codes whether any coefficient from k on is not zero.
-func (c *coder) codeMore(pl *plane, n *surroundings, src *block, k uint) bool {
-	k &= 63
+// codeMore codes whether any coefficient from a site on is not zero. So many are not in the left and upper blocks.
+func (c *coder) codeMore(pl *plane, n *surroundings, src *block, at *site, ahead int32) bool {
 	left, top := &n.gaps[leftEdge], &n.gaps[topEdge]
 	gap := abs(left[0]) + abs(left[1]) + abs(left[2]) + abs(top[0]) + abs(top[1]) + abs(top[2])
-	inverse, zone := int64(pl.inverse[k]), int32(zigzag[k].zone)
-	ahead := ones(n.above.nonzero>>k) + ones(n.left.nonzero>>k)
-	own := coarse(n.count)
+	inverse, zone, own := int64(at.inverse), at.zone<<3, coarse(n.count)
 
 	t := &pl.more
-	t0 := &t[0][(int32(k)<<4|own)&index]
+	t0 := &t[0][(int32(at.k)<<4|own)&index]
 	t1 := &t[1][(coarse(ahead)<<6|own>>1<<3|coarse(n.around-ahead)>>1)&index]
-	t2 := &t[2][(coarse(int32(int64(gap)*inverse>>19))<<6|zone<<3|coarse(ones(n.guide.nonzero>>k))&7)&index]
-	t3 := &t[3][(coarse(int32(int64(n.activity)*inverse>>17))<<6|zone<<3|n.scale>>2&7)&index]
-	more, step := c.ask(*t0+*t1+*t2+*t3, oneIf(src.nonzero>>k != 0))
+	t2 := &t[2][(coarse(int32(int64(gap)*inverse>>19))<<6|zone|coarse(ones(n.guide.nonzero&-at.bit))&7)&index]
+	t3 := &t[3][(coarse(int32(int64(n.activity)*inverse>>17))<<6|zone|n.scale>>2&7)&index]
+	more, step := c.ask(*t0+*t1+*t2+*t3, oneIf(src.nonzero >= at.bit))
 	*t0 += step
 	*t1 += step
 	*t2 += step
@@ -32,29 +29,40 @@ func (c *coder) codeMore(pl *plane, n *surroundings, src *block, k uint) bool {
 // codeBlock codes the AC coefficients of src into n.here, in zigzag order. At the
 // start, and after the first zero of each run, it says whether any others follow.
 func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
-	// This is the innermost loop. It is one function because calls here cost time.
-	either := n.above.nonzero | n.left.nonzero
+	// This is the innermost loop. It is one function because calls here cost time,
+	// and it has c.ask as a closure, which the compiler inlines.
+	ask := func(sum odds, bit int) (int, odds) {
+		chance := chanceOf(sum)
+		if c.decoder != nil {
+			bit = c.decoder.DecodeChance(chance)
+		} else {
+			c.decide(chance, bit)
+		}
+		return bit, c.stepFor(chance, bit)
+	}
+	// Of the coefficients to come, how many are not zero in the left or the upper block.
+	either := ones(n.above.nonzero | n.left.nonzero)
 	for k, run := uint(1), int32(1); k < 64; k++ {
-		if run == 1 && !c.codeMore(pl, n, src, k) {
+		at, w := &pl.sites[k], &pl.linear[k]
+		if run == 1 && !c.codeMore(pl, n, src, at, ones(n.above.nonzero&-at.bit)+ones(n.left.nonzero&-at.bit)) {
 			return
 		}
-		ahead := coarse(2 * ones(either>>k))
-		at, inverse, w := zigzag[k], int64(pl.inverse[k]), &pl.linear[k]
-		mean, magnitude := n.estimate(w, at, inverse)
+		mean, magnitude := n.estimate(w, at)
 		scale := level(magnitude)
-		lean := 15 - atMost(scale-level(abs(mean))+10, 30)>>1 // how much of it the mean explains, 0 to 15
+		lean := int32(leans[uint8(scale-level(abs(mean)))])
 		beside := atMost(abs(int32(n.above.coef[k]))+abs(int32(n.left.coef[k])), 7)
 		rough := scale * 11 >> 5 // a third
 
 		t := &pl.size
 		t0 := &t[0][(scale<<4|lean)&index]
 		t1 := &t[1][(int32(k)<<4|rough)&index]
-		t2 := &t[2][(int32(at.zone)<<7|atMost(run, 7)<<4|ahead)&index]
-		t3 := &t[3][(int32(pl.stepLevel[k])<<7|beside<<4|rough)&index]
+		t2 := &t[2][(at.zone<<7|atMost(run, 7)<<4|int32(coarseLevels[uint8(2*either)]))&index]
+		t3 := &t[3][(at.stepLevel<<7|beside<<4|rough)&index]
 		sum := *t0 + *t1 + *t2 + *t3
+		either += -beside >> 31
 
 		value := int32(src.coef[k])
-		nonzero, step := c.ask(odds(sum), oneIf(value != 0))
+		nonzero, step := ask(odds(sum), oneIf(value != 0))
 		steps := ladder(step)
 		if nonzero != 0 {
 			// Where large values are expected, the rungs are wider.
@@ -62,7 +70,7 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 			size := abs(value) - 1
 			target, rung := size>>shift, int32(0)
 			for lane := uint(16); rung < maxRung; lane, rung = min(lane+16, 48), rung+1 {
-				past, step := c.ask(odds(sum>>(lane&63)), oneIf(target > rung))
+				past, step := ask(odds(sum>>(lane&63)), oneIf(target > rung))
 				if steps += ladder(step) << (lane & 63); past == 0 {
 					break
 				}
@@ -78,7 +86,7 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 			// The sign is coded as agreeing with the mean or not.
 			flip := mean >> 31
 			t := &pl.sign[(lean<<6|(level(size<<6)-scale+8)<<1&60|scale>>4)&index]
-			against, step := c.ask(*t, int(uint32(value^flip)>>31))
+			against, step := ask(*t, int(uint32(value^flip)>>31))
 			*t += step
 			flip ^= -int32(against)
 			value = size ^ flip - flip
@@ -90,14 +98,22 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 		*t2 += steps
 		*t3 += steps
 		if n.learns {
-			n.learn(w, at, inverse, value, c.rate)
+			n.learn(w, at, value, c.rate)
 		}
 		if run++; value != 0 {
 			n.scale, run = scale, 0
-			n.note(k, value, pl.step[k])
+			n.note(at, value)
 		}
 	}
 }
+
+// leans says how much of a magnitude the mean explains, by the difference of their levels.
+var leans = func() (t [256]int8) {
+	for i := range t {
+		t[i] = int8(15 - min(int(int8(i))+10, 30)>>1)
+	}
+	return t
+}()
 
 // codeWithinRung codes the low bits of size, and returns it.
 func (c *coder) codeWithinRung(half *odds, rung, size int32, bits uint) int32 {

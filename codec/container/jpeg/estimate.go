@@ -6,19 +6,29 @@ import (
 	"github.com/edged/edged/codec/container"
 )
 
-// A position is a coefficient's place in the 8×8 grid of frequencies.
-type position struct {
+// A site is a coefficient's place in the 8×8 grid of frequencies, and what follows
+// from that and from its quantiser step.
+type site struct {
+	k    uint8 // in zigzag order
 	u, v uint8 // across and down
 	near uint8 // in cell.near
-	zone uint8 // one of eight classes of like positions
+
+	step, inverse int32 // inverse is 65536/step
+	// zone is one of eight classes of like places.
+	zone, stepLevel int32
+	edges           [4]int32 // what a value of 1 adds to each
+	bit             uint64   // in block.nonzero
 }
 
-var zigzag = func() (z [64]position) {
-	for k, at := range container.Zigzag {
-		z[k] = position{at.U, at.V, (at.V+1)*nearStride + at.U + 1, min(max(at.U+at.V, 1)-1, 7)}
+func newSite(k int, quant int32) site {
+	at, step := container.Zigzag[k], max(quant, 1)
+	across, down := step*edgeWeight[at.U], step*edgeWeight[at.V]
+	return site{
+		k: uint8(k), u: at.U, v: at.V, near: (at.V+1)*nearStride + at.U + 1,
+		step: step, inverse: 1 << 16 / step, zone: int32(min(max(at.U+at.V, 1)-1, 7)), stepLevel: coarse(quant) >> 1,
+		edges: [4]int32{across, down, across * (1 - int32(at.U&1)*2), down * (1 - int32(at.V&1)*2)}, bit: 1 << k,
 	}
-	return z
-}()
+}
 
 // A cell is what a coded block tells its neighbours.
 type cell struct {
@@ -73,27 +83,29 @@ func (n *surroundings) start(dc *[3][]int16, x int, step int32) {
 	*n.here = cell{}
 	unit := step * edgeWeight[0]
 	// The right and bottom neighbours are known only by the DC around them.
-	n.gaps[rightEdge] = [8]int32{r * unit, (ur - dr) * unit >> 2, (ur + dr - 2*r) * unit >> 4}
-	n.gaps[bottomEdge] = [8]int32{d * unit, (dl - dr) * unit >> 2, (dl + dr - 2*d) * unit >> 4}
-	n.gaps[leftEdge], n.gaps[topEdge] = n.left.right, n.above.bottom
+	right, bottom := &n.gaps[rightEdge], &n.gaps[bottomEdge]
+	*right, *bottom = [8]int32{}, [8]int32{}
+	right[0], right[1], right[2] = r*unit, (ur-dr)*unit>>2, (ur+dr-2*r)*unit>>4
+	bottom[0], bottom[1], bottom[2] = d*unit, (dl-dr)*unit>>2, (dl+dr-2*d)*unit>>4
+	n.gaps[leftEdge] = n.left.right
+	n.gaps[topEdge] = n.above.bottom
 	n.gaps[leftEdge][0] += l * unit
 	n.gaps[topEdge][0] += u * unit
 	n.activity = (2*(abs(l)+abs(r)+abs(u)+abs(d)) + abs(ul) + abs(ur) + abs(dl) + abs(dr)) * step
 	n.count, n.scale, n.around = 0, 0, ones(n.left.nonzero)+ones(n.above.nonzero)
 }
 
-// note records that coefficient k, with the given quantiser step, is not zero.
-func (n *surroundings) note(k uint, value, step int32) {
-	at, here := zigzag[k&63], n.here
-	here.coef[k&63] = int16(value)
-	here.nonzero |= 1 << (k & 63)
+// note records a coefficient that is not zero.
+func (n *surroundings) note(at *site, value int32) {
+	here := n.here
+	here.coef[at.k&63] = int16(value)
+	here.nonzero |= at.bit
 	n.count++
 
 	u, v := at.u&7, at.v&7
-	across, down := value*step*edgeWeight[u], value*step*edgeWeight[v]
-	n.gaps[leftEdge][v] -= across
-	n.gaps[topEdge][u] -= down
-	across, down = across*(1-int32(u&1)*2), down*(1-int32(v&1)*2)
+	n.gaps[leftEdge][v] -= value * at.edges[leftEdge]
+	n.gaps[topEdge][u] -= value * at.edges[topEdge]
+	across, down := value*at.edges[rightEdge], value*at.edges[bottomEdge]
 	n.gaps[rightEdge][v] -= across
 	n.gaps[bottomEdge][u] -= down
 	here.right[v] += across
@@ -101,7 +113,7 @@ func (n *surroundings) note(k uint, value, step int32) {
 
 	const row = nearStride
 	size := uint16(min(abs(value), 1023))
-	near := (*[3*row + 1]uint16)(here.near[at.near-row:])
+	near := (*[3*row + 1]uint16)(here.near[min(at.near-row, nearSize-3*row-1):])
 	near[0] += 3 * size
 	near[row-1] += 3 * size
 	near[row] += 8 * size
@@ -129,9 +141,9 @@ const (
 )
 
 // estimate returns what is expected of a coefficient and of its magnitude, in
-// 1/64 of its quantiser step. inverse is 65536 over that step.
-func (n *surroundings) estimate(w *weights, at position, inverse int64) (mean, scale int32) {
-	u, v, near := at.u&7, at.v&7, at.near%nearSize
+// 1/64 of its quantiser step.
+func (n *surroundings) estimate(w *weights, at *site) (mean, scale int32) {
+	u, v, near, inverse := at.u&7, at.v&7, at.near%nearSize, int64(at.inverse)
 	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
 	mean = int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
 		int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)
@@ -145,9 +157,9 @@ func (n *surroundings) estimate(w *weights, at position, inverse int64) (mean, s
 
 // learn moves the weights towards a coefficient's value. Inputs and errors count
 // relative to the expected magnitude, so that busy blocks do not drown calm ones.
-func (n *surroundings) learn(w *weights, at position, inverse int64, value, rate int32) {
-	mean, scale := n.estimate(w, at, inverse)
-	perScale := int64(1 << 24 / (scale&(1<<30-1) + 24))
+func (n *surroundings) learn(w *weights, at *site, value, rate int32) {
+	mean, scale := n.estimate(w, at)
+	inverse, perScale := int64(at.inverse), int64(1<<24/(scale&(1<<30-1)+24))
 	relative := func(v int64) int64 { return min(max(v*perScale>>16, -1<<11), 1<<11) }
 	step := func(miss, input int64) int32 { return int32((miss*relative(input) + 1<<15) >> 16) }
 

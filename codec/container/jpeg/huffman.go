@@ -94,9 +94,21 @@ func (r *bitReader) take(n uint) int32 {
 
 // signed returns a value of the given size in bits.
 func (r *bitReader) signed(size uint) int32 {
-	negative := ^int32(r.bits>>32) >> 31
-	return r.take(size) + negative&(1-1<<(size&31))
+	if size == 0 {
+		return 0
+	}
+	v := extend(uint32(r.bits>>32), size)
+	r.take(size)
+	return v
 }
+
+// extend returns the value that the first 1 to 15 bits of a word stand for. It is negative if the very first is 0.
+func extend(word uint32, size uint) int32 {
+	return int32(word>>(-size&31)) + ^int32(word)>>31&negatives[size&15]
+}
+
+// negatives is the least value of each size.
+var negatives = [16]int32{0, -1, -3, -7, -15, -31, -63, -127, -255, -511, -1023, -2047, -4095, -8191, -16383, -32767}
 
 func (r *bitReader) bit() int32 {
 	r.fill()

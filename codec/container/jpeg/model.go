@@ -52,19 +52,43 @@ type coder struct {
 	decoder *entropy.BitDecoder
 	rate    int32  // of learning, in units of 1/4096
 	dither  uint32 // lets steps that are smaller than a unit add up
+
+	decided   uint
+	decisions [8 << 10]entropy.Decision
 }
+
+// A block takes fewer decisions than this: up to 80 for each coefficient.
+const blockDecisions = 5 << 10
 
 // ask codes a bit, and returns the step by which each term of its odds moves.
 func (c *coder) ask(sum odds, bit int) (answer int, step odds) {
-	chance := uint32(chances[uint16(sum)>>4])
+	chance := chanceOf(sum)
 	if c.decoder != nil {
 		bit = c.decoder.DecodeChance(chance)
 	} else {
-		c.encoder.EncodeChance(chance, bit)
+		c.decide(chance, bit)
 	}
+	return bit, c.stepFor(chance, bit)
+}
+
+func chanceOf(sum odds) uint32 { return uint32(chances[uint16(sum)>>4]) }
+
+// decide keeps a bit for the encoder, which is quicker with many at once.
+func (c *coder) decide(chance uint32, bit int) {
+	c.decisions[c.decided%uint(len(c.decisions))] = entropy.Decision(chance<<1 | uint32(bit))
+	c.decided++
+}
+
+func (c *coder) flush() {
+	if c.decided > 0 {
+		c.encoder.EncodeAll(c.decisions[:c.decided])
+		c.decided = 0
+	}
+}
+
+func (c *coder) stepFor(chance uint32, bit int) odds {
 	c.dither += 0x9e3779b9
-	miss := int32(bit)<<12 - int32(chance+8)>>4
-	return bit, odds((miss*c.rate + int32(c.dither>>19)) >> 13)
+	return odds(((int32(bit)<<12-int32(chance+8)>>4)*c.rate + int32(c.dither>>19)) >> 13)
 }
 
 // plain codes n bits of v as they are.
@@ -72,7 +96,9 @@ func (c *coder) plain(v int32, n int) int32 {
 	if c.decoder != nil {
 		return int32(c.decoder.DecodeBits(n))
 	}
-	c.encoder.EncodeBits(uint32(v), n)
+	for i := n - 1; i >= 0; i-- {
+		c.decide(1<<(entropy.ChanceBits-1), int(v>>(i&31)&1))
+	}
 	return v & (1<<n - 1)
 }
 

@@ -146,9 +146,9 @@ func (m *Image) transform(b *block, c *component, basis [][8]float32, plane []ui
 	var across [8][8]float32 // by vertical frequency and x
 	for left := b.nonzero | 1; left != 0; left &= left - 1 {
 		k := bits.TrailingZeros64(left)
-		value, at := float32(b.coef[k])*float32(c.quant[k]), zigzag[k]
+		value, at := float32(b.coef[k])*float32(c.quant[k]), container.Zigzag[k]
 		for x := range n {
-			across[at.v][x] += value * basis[x][at.u]
+			across[at.V][x] += value * basis[x][at.U]
 		}
 	}
 	scale := 1 / float32(int(1)<<(m.depth-8))

@@ -33,7 +33,7 @@ func (s *strip) codeOrRepeat(pl *plane, n *surroundings, src *block, x, y int) {
 		if *t += 4 * step; h.last == 1 { // it is the only term
 			for k := uint(1); k < 64; k++ {
 				if old.coef[k] != 0 {
-					n.note(k, int32(old.coef[k]), pl.step[k])
+					n.note(&pl.sites[k], int32(old.coef[k]))
 				}
 			}
 			return

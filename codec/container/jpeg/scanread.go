@@ -33,12 +33,19 @@ func (r *scanReader) block(m *member, b *block) {
 }
 
 func (r *scanReader) firstAC(h *huffman, b *block) {
-	last, shift := uint(r.last), r.shift&15
+	// Most of a file passes through here, so the reader's bits are kept in variables.
+	last, shift, ready, count := uint(r.last), r.shift&15, r.bits, r.count
 	for k := uint(max(r.first, 1)); k <= last; k++ {
-		symbol := r.symbol(h)
-		zeros, size := symbol>>4, symbol&15
+		e := uint(h.quick[ready>>(64-quickBits)])
+		if count < quickBits+16 || e == 0 {
+			r.bits, r.count = ready, count
+			e = r.symbol(h) << 8
+			ready, count = r.bits, r.count
+		}
+		zeros, size := e>>12, e>>8&15
+		ready, count = ready<<(e&63), count-e&63
 		if size == 0 && zeros < 15 {
-			if r.first > 0 {
+			if r.bits, r.count = ready, count; r.first > 0 {
 				r.startRun(zeros, int(k))
 				r.run--
 			}
@@ -49,11 +56,13 @@ func (r *scanReader) firstAC(h *huffman, b *block) {
 		}
 		if k > last || size+shift > 15 {
 			r.failed = true
-			return
+			break
 		}
-		b.coef[k&63] = int16(r.signed(size) << shift)
+		b.coef[k&63] = int16(extend(uint32(ready>>32), size) << shift)
 		b.nonzero |= 1 << (k & 63)
+		ready, count = ready<<size, count-size
 	}
+	r.bits, r.count = ready, count
 }
 
 // startRun reads the length of a run that starts at coefficient k.

@@ -53,18 +53,23 @@ func (w *scanWriter) firstAC(h *huffman, b *block) {
 	for left := b.nonzero & w.band(); left != 0; left &= left - 1 {
 		k := bits.TrailingZeros64(left)
 		v := int32(b.coef[k&63])
-		magnitude := abs(v) >> shift
+		magnitude := uint32(abs(v)) >> shift
 		if magnitude == 0 {
 			continue
 		}
 		if w.run > 0 {
 			w.endRun()
 		}
-		zeros := uint(k - next)
-		for ; zeros > 15; zeros -= 16 {
+		for ; k-next > 15; next += 16 {
 			w.symbol(h, sixteenZeros, 0, 0)
 		}
-		w.value(h, zeros, magnitude, v>>31)
+		// This is w.value, without its calls.
+		size := uint(bits.Len32(magnitude)) & 31
+		e := h.codes[byte(uint(k-next)<<4|size)]
+		if e == 0 {
+			w.failed = true
+		}
+		w.put(e>>8<<size|(magnitude^uint32(v>>31))&(1<<size-1), uint(e&0xff)+size)
 		next = k + 1
 	}
 	switch {

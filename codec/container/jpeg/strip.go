@@ -27,9 +27,7 @@ type plane struct {
 	cells       [][]cell // the latest rows, each after an empty cell
 	guide       *plane   // the component before, if any
 
-	step      [64]int32 // of the quantiser
-	inverse   [64]int32 // 65536/step
-	stepLevel [64]uint8
+	sites [64]site
 
 	history history
 }
@@ -49,9 +47,7 @@ func newStrip(p *picture, from, to int, priors *priorSet) *strip {
 			if p.shifted && k > 0 {
 				q = min(q<<c.lacking(k), 1<<16-1)
 			}
-			pl.step[k] = max(q, 1)
-			pl.inverse[k] = 1 << 16 / pl.step[k]
-			pl.stepLevel[k] = uint8(coarse(q) >> 1)
+			pl.sites[k] = newSite(k, q)
 		}
 		s.planes, guide = append(s.planes, pl), pl
 	}
@@ -93,7 +89,7 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 			n.guide = &guides[1+x*pl.guide.h/pl.h]
 		}
 		n.learns = (x+y)&s.skip == 0
-		n.start(&dc, pl.from+x, pl.step[0])
+		n.start(&dc, pl.from+x, pl.sites[0].step)
 		src := &blocks[x]
 		if s.shifted {
 			shifted = pl.shift(*src, false)
@@ -103,6 +99,9 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 			s.codeOrRepeat(pl, &n, src, x, y)
 		} else {
 			s.codeBlock(pl, &n, src)
+		}
+		if x == len(blocks)-1 || s.decided > uint(len(s.decisions)-blockDecisions) {
+			s.flush()
 		}
 		if s.decoder != nil {
 			if blocks[x] = n.here.block; s.shifted {

@@ -22,7 +22,8 @@ type Settings struct {
 	ExactText  bool // but not in a text cell
 	LatentOnly bool // there is no residual
 
-	Version int // the newest stream version that the sender may use, or 0 for any
+	BlockMeans bool // whether the raster is likely to be a JPEG's DC
+	Version    int  // the newest stream version that the sender may use, or 0 for any
 }
 
 // tolerance is how far a sample of the raster may be off. A shallow image's step

@@ -69,6 +69,10 @@ func (p *Page) mayRepeat(ch *channel) bool {
 			*slot = check
 		}
 	}
+	// The means of a photograph's blocks are so smooth that up to 4% come again by chance.
+	if p.BlockMeans {
+		return 20*again >= all
+	}
 	return 100*again >= all
 }
 
