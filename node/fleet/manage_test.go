@@ -412,6 +412,22 @@ func TestTooManyWatchesLeaveTheLastGoodSettings(t *testing.T) {
 	}
 }
 
+// edged 0.2 signed only the sum of a member's files.
+func TestOwnerKeepsForgottenSettingsThatNameNoFiles(t *testing.T) {
+	w := newSite(t)
+	c := w.camera("cam")
+	w.configure("@cameras", `allowance = "20 MB"`)
+	w.awaitSettings("cam", settings.Applied)
+	later := &fleetv1.Settings{Invite: c.status().Roster.Member(c.id).Invite, Allowance: new(int64(40e6))}
+	m, err := settings.Topic.Sign(w.owner.DB().Identity(), c.id, 1000, later)
+	must(t, err)
+	must(t, w.owner.Fleet().Post(t.Context(), c.id, &peerv1.Bulletin{Topic: settings.Topic.Bulletin(), Body: m.Signed}, false))
+	w.awaitHealth(c.gateway, "has settings that are signed anew", func(h monitor.Gateway) bool { return h.Report.GetSettings() > 1000 })
+	if limit := c.Allowance().Status().Limit; limit != 40e6 {
+		t.Errorf("the allowance is back at %d", limit)
+	}
+}
+
 // backUpOwner returns a function that restores the owner to now, and leaves it stopped.
 func (w *world) backUpOwner() (restore func()) {
 	var backup bytes.Buffer
