@@ -35,16 +35,16 @@ type Options struct {
 // An Account is a node's allowance. It is safe for concurrent use. A nil one
 // lets a socket spend anything.
 type Account struct {
-	opt     Options
-	limited atomic.Bool // spares the sockets of other nodes the lock
-	changed wake.Broadcast
-	wasSet  wake.Signal
+	opt      Options
+	limited  atomic.Bool // spares the sockets of other nodes the lock
+	changed  wake.Broadcast
+	limitSet wake.Signal
 
 	mu sync.Mutex
 	record
 	clock
-	day  int
-	lost bool // with both copies of the database
+	day        int
+	ledgerLost bool // with both copies of the database
 
 	entryBegan time.Duration // by Elapsed; negative if the last entry is closed
 	leased     int64         // bytes that the database counts and that are not spent yet
@@ -58,7 +58,7 @@ type Account struct {
 
 // Open reads what has been spent. There is no limit until Set.
 func Open(opt Options) (*Account, error) {
-	a := &Account{opt: opt, wasSet: wake.New(), entryBegan: -1}
+	a := &Account{opt: opt, limitSet: wake.New(), entryBegan: -1}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.clock = newClock(opt.Now())
@@ -87,9 +87,9 @@ func (a *Account) set(limit int64, day int, fromAfar bool) {
 		a.Limit = limit
 		a.tickLocked()
 		a.readOwnClockLocked()
-		if a.lost { // so the worst is assumed
-			a.lost = false
-			a.giveLocked(a.ordinaryLimit())
+		if a.ledgerLost { // so the worst is assumed
+			a.ledgerLost = false
+			a.replaceCountLocked(a.ordinaryLimit())
 		}
 		if limit < before && !fromAfar {
 			a.Ceiling = 0
@@ -102,10 +102,10 @@ func (a *Account) set(limit int64, day int, fromAfar bool) {
 		}
 		if first {
 			a.offerCheckInLocked()
-			a.wasSet.Raise()
+			a.limitSet.Raise()
 		}
 	}
-	a.reviewLocked()
+	a.updateGateLocked()
 }
 
 // Run lets time pass for an Account that nothing else calls, until ctx ends.
@@ -118,15 +118,15 @@ func (a *Account) Run(ctx context.Context) error {
 		}
 		select {
 		case <-tick:
-			a.round()
-		case <-a.wasSet:
+			a.everyMinute()
+		case <-a.limitSet:
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-func (a *Account) round() {
+func (a *Account) everyMinute() {
 	if !a.limited.Load() {
 		return
 	}
@@ -134,7 +134,7 @@ func (a *Account) round() {
 	defer a.mu.Unlock()
 	a.tickLocked()
 	a.readOwnClockLocked()
-	if a.Elapsed-a.offered >= checkInEvery {
+	if a.Elapsed-a.lastChance >= checkInEvery {
 		a.offerCheckInLocked()
 	}
 	if !a.busy {
@@ -144,7 +144,7 @@ func (a *Account) round() {
 		_ = a.saveLocked(min(a.leased, a.minLease())) // else a kill costs more of the allowance
 	}
 	a.busy = false
-	a.reviewLocked()
+	a.updateGateLocked()
 }
 
 // Settle stores the exact count, so that switching off costs none of the allowance.
@@ -177,7 +177,7 @@ func (a *Account) Status() Status {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tickLocked()
-	a.reviewLocked()
+	a.updateGateLocked()
 	s := Status{Limit: a.Limit, Used: a.used, Stage: a.stage}
 	if date, ok := a.dateLocked(); ok {
 		_, s.Renews = renewals(date, a.day)

@@ -15,9 +15,9 @@ const (
 	// tolerance is how far apart two clocks may be, or one may drift, and still agree.
 	tolerance  = 2 * time.Minute
 	maxSources = 8
-	// sure is the source that dates count as once they are believed.
-	sure    = "date"
-	forever = time.Duration(1<<63 - 1)
+	// trustedDate is the name in Sources of the last date that was believed.
+	trustedDate = "date"
+	forever     = time.Duration(1<<63 - 1)
 )
 
 // earliestDate sets apart the clocks that start at 1970 or 2000, and so may agree.
@@ -48,7 +48,7 @@ type clock struct {
 	runID                        uint32
 	started, ticked, steadySince time.Time       // monotonic
 	steadyFrom                   time.Time       // the wall clock at steadySince
-	unbroken                     map[string]bool // the sources whose Until is still now
+	heardSinceWake               map[string]bool // the sources that were read since this node last started or was suspended
 	zone                         *time.Location
 }
 
@@ -56,7 +56,7 @@ func newClock(wall time.Time) clock {
 	now := time.Now()
 	return clock{
 		runID: rand.Uint32() | 1, started: now, ticked: now, steadySince: now, steadyFrom: wall.Round(0),
-		unbroken: map[string]bool{}, zone: wall.Location(),
+		heardSinceWake: map[string]bool{}, zone: wall.Location(),
 	}
 }
 
@@ -66,10 +66,10 @@ func (a *Account) tickLocked() {
 	now, wall := time.Now(), a.opt.Now().Round(0)
 	if wall.Sub(a.steadyFrom.Add(now.Sub(a.steadySince))).Abs() > tolerance {
 		a.steadySince, a.steadyFrom, a.entryBegan = now, wall, -1
-		clear(a.unbroken)
+		clear(a.heardSinceWake)
 	}
 	a.Elapsed, a.ticked = a.Elapsed+now.Sub(a.ticked), now
-	for name := range a.unbroken {
+	for name := range a.heardSinceWake {
 		s := a.Sources[name]
 		s.Until = a.Elapsed
 		a.Sources[name] = s
@@ -89,18 +89,18 @@ func (a *Account) Hear(from string, r Reading) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	defer a.reviewLocked()
+	defer a.updateGateLocked()
 	a.tickLocked()
 	if a.readOwnClockLocked() {
 		return
 	}
 	agrees := func(date time.Time) bool { return date.Sub(r.Date).Abs() <= tolerance }
 	believed := r.Synchronized || agrees(a.opt.Now())
-	for name := range a.unbroken {
-		believed = believed || name != from && name != sure && agrees(a.nowByLocked(name))
+	for name := range a.heardSinceWake {
+		believed = believed || name != from && name != trustedDate && agrees(a.dateBySourceLocked(name))
 	}
-	if a.takeLocked(from, r); believed && !r.Date.Before(earliestDate) {
-		a.takeLocked(sure, Reading{Date: r.Date, Running: forever})
+	if a.addReadingLocked(from, r); believed && !r.Date.Before(earliestDate) {
+		a.addReadingLocked(trustedDate, Reading{Date: r.Date, Running: forever})
 	}
 }
 
@@ -110,19 +110,19 @@ func (a *Account) readOwnClockLocked() bool {
 	if wall.Before(earliestDate) || !a.opt.Synchronized() {
 		return false
 	}
-	a.takeLocked(sure, Reading{Date: wall.Round(0), Running: forever})
+	a.addReadingLocked(trustedDate, Reading{Date: wall.Round(0), Running: forever})
 	return true
 }
 
-// takeLocked adds the time that a source shows to have passed while this node was off.
-func (a *Account) takeLocked(name string, r Reading) {
-	if last, ok := a.Sources[name]; ok && !a.unbroken[name] {
+// addReadingLocked adds the time that a source shows to have passed while this node was off.
+func (a *Account) addReadingLocked(name string, r Reading) {
+	if last, ok := a.Sources[name]; ok && !a.heardSinceWake[name] {
 		passed := min(r.Date.Sub(last.Date), r.Running)
 		if r.Run != 0 && r.Run == last.Run {
 			passed = r.Running - last.Running
 		}
 		if counted := a.Elapsed - last.At; passed > counted {
-			a.insertLocked(last.Until, min(passed-counted, 2*longestMonth))
+			a.addMissedTimeLocked(last.Until, min(passed-counted, 2*longestMonth))
 		}
 	}
 	if _, ok := a.Sources[name]; !ok && len(a.Sources) >= maxSources {
@@ -130,15 +130,15 @@ func (a *Account) takeLocked(name string, r Reading) {
 			return cmp.Compare(a.Sources[x].At, a.Sources[y].At)
 		})
 		delete(a.Sources, oldest)
-		delete(a.unbroken, oldest)
+		delete(a.heardSinceWake, oldest)
 	}
-	a.Sources[name], a.unbroken[name] = source{Date: r.Date, Run: r.Run, Running: r.Running, At: a.Elapsed, Until: a.Elapsed}, true
+	a.Sources[name], a.heardSinceWake[name] = source{Date: r.Date, Run: r.Run, Running: r.Running, At: a.Elapsed, Until: a.Elapsed}, true
 	a.renewLocked()
 }
 
-// insertLocked adds time that passed at some point after since. All that
-// happened after since is taken to have come after it too, and so gets no older.
-func (a *Account) insertLocked(since, missed time.Duration) {
+// addMissedTimeLocked adds time for which this node was off, at some point after since.
+// Later entries are moved forward with it, so that none expires too early.
+func (a *Account) addMissedTimeLocked(since, missed time.Duration) {
 	for i := range a.Entries {
 		if a.Entries[i].At > since {
 			a.Entries[i].At += missed
@@ -153,16 +153,16 @@ func (a *Account) insertLocked(since, missed time.Duration) {
 		}
 		a.Sources[name] = s
 	}
-	a.Elapsed, a.offered, a.checkInUntil, a.entryBegan = a.Elapsed+missed, a.offered+missed, a.checkInUntil+missed, -1
+	a.Elapsed, a.lastChance, a.checkInUntil, a.entryBegan = a.Elapsed+missed, a.lastChance+missed, a.checkInUntil+missed, -1
 }
 
-func (a *Account) nowByLocked(name string) time.Time {
+func (a *Account) dateBySourceLocked(name string) time.Time {
 	s := a.Sources[name]
 	return s.Date.Add(a.Elapsed - s.At)
 }
 
 func (a *Account) dateLocked() (date time.Time, known bool) {
-	return a.nowByLocked(sure).In(a.zone), a.unbroken[sure]
+	return a.dateBySourceLocked(trustedDate).In(a.zone), a.heardSinceWake[trustedDate]
 }
 
 // renewals returns the midnights around a date at which the allowance renews.

@@ -36,7 +36,7 @@ func (a *Account) charge(n int64, spent bool) (err error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	defer a.reviewLocked()
+	defer a.updateGateLocked()
 	a.tickLocked()
 	if a.open.Err() != nil || a.used+n > a.hardLimit() {
 		err = ErrSpent
@@ -66,7 +66,7 @@ func (a *Account) Reserve(urgent bool, size int) (release func(), err error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	defer a.reviewLocked()
+	defer a.updateGateLocked()
 	n := WithHeaders(int64(size))
 	switch need := a.used + a.reserved + n; {
 	case urgent && (a.Exhausted || need > a.urgentLimit()):
@@ -92,9 +92,9 @@ func (a *Account) SetUsed(used int64) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	defer a.reviewLocked()
+	defer a.updateGateLocked()
 	a.tickLocked()
-	a.giveLocked(used)
+	a.replaceCountLocked(used)
 	a.resumeLocked()
 	return a.saveLocked(0)
 }

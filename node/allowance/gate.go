@@ -32,7 +32,7 @@ type gate struct {
 	stage Stage // as last published
 
 	urgent       map[any]bool  // those who have urgent files
-	offered      time.Duration // when a check-in last had its chance
+	lastChance   time.Duration // when a check-in last had its chance
 	checkInUntil time.Duration
 	checkInBytes int64 // what is left of it
 }
@@ -71,13 +71,13 @@ func (a *Account) resumeLocked() {
 }
 
 func (a *Account) beginCheckInLocked() {
-	a.offered, a.checkInUntil, a.checkInBytes = a.Elapsed, a.Elapsed+checkInLength, max(a.checkInShare()/16, 32<<10)
+	a.lastChance, a.checkInUntil, a.checkInBytes = a.Elapsed, a.Elapsed+checkInLength, max(a.checkInShare()/16, 32<<10)
 }
 
-// offerCheckInLocked takes ever fewer chances as the check-ins' share runs out.
-// It counts chances and not time, which a node that sleeps cannot tell.
+// offerCheckInLocked is called at each start and each hour, and begins a check-in less often as
+// their share runs out. It counts these chances, since a node that sleeps cannot measure time.
 func (a *Account) offerCheckInLocked() {
-	if a.offered = a.Elapsed; !a.Stopped {
+	if a.lastChance = a.Elapsed; !a.Stopped {
 		return
 	}
 	left := float64(max(1, a.checkInShare()-a.Overhead)) / float64(a.checkInShare())
@@ -99,7 +99,7 @@ func (a *Account) resumesInLocked() (wait time.Duration) {
 	for i := 0; i < len(a.Entries) && used+a.share() > a.ordinaryLimit(); i++ {
 		used, wait = used-a.Entries[i].Bytes, a.Entries[i].At+longestMonth-a.Elapsed
 	}
-	if _, dated := a.Sources[sure]; dated {
+	if _, dated := a.Sources[trustedDate]; dated {
 		date, _ := a.dateLocked()
 		_, next := renewals(date, a.day)
 		wait = min(wait, next.Sub(date))
@@ -109,8 +109,8 @@ func (a *Account) resumesInLocked() (wait time.Duration) {
 
 func (a *Account) urgentLocked() bool { return len(a.urgent) > 0 && !a.Exhausted }
 
-// reviewLocked opens or shuts the gate, and tells those who wait.
-func (a *Account) reviewLocked() {
+// updateGateLocked opens or shuts the gate, and tells those who wait.
+func (a *Account) updateGateLocked() {
 	stage, open := AllFiles, true
 	if a.limited.Load() {
 		if a.used >= a.ordinaryLimit() {
@@ -190,6 +190,6 @@ func (a *Account) SetUrgent(who any, has bool) {
 	if a.limited.Load() && a.Stopped {
 		a.tickLocked()
 		a.beginCheckInLocked() // a relayed file's receipt is still to come
-		a.reviewLocked()
+		a.updateGateLocked()
 	}
 }

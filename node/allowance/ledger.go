@@ -56,7 +56,7 @@ func (a *Account) loadLocked() error {
 	a.record = record{Version: recordVersion, Sources: map[string]source{}}
 	return a.opt.DB.View(func(tx *db.Tx) error {
 		stored := tx.Get(bucket, recordKey)
-		if a.lost = stored == nil && a.opt.DB.Incomplete(bucket); stored != nil {
+		if a.ledgerLost = stored == nil && a.opt.DB.Incomplete(bucket); stored != nil {
 			if err := json.Unmarshal(stored, &a.record); err != nil {
 				return err
 			}
@@ -100,12 +100,12 @@ func (a *Account) addLocked(n int64) {
 	last.At, last.Bytes, a.used = a.Elapsed, last.Bytes+n, a.used+n
 }
 
-// giveLocked replaces the count.
-func (a *Account) giveLocked(used int64) {
+// replaceCountLocked replaces the count.
+func (a *Account) replaceCountLocked(used int64) {
 	a.Entries, a.used, a.entryBegan = []entry{{At: a.Elapsed, Bytes: used, Given: true}}, used, -1
 }
 
-// compact moves bytes to a later time, where that matters least. It leaves the
+// compact merges the entries whose bytes are delayed least by it. It leaves the
 // latest entries alone, whose times may yet be corrected.
 func (r *record) compact() {
 	const latest = 8

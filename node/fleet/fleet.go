@@ -197,7 +197,7 @@ func (f *Fleet) Leave(force bool) error {
 	m.forgetAll()
 	m.write.Lock()
 	defer m.write.Unlock()
-	err := m.list(new(roster.Roster))
+	err := m.updatePeers(new(roster.Roster))
 	if err == nil {
 		err = f.opt.DB.Update(func(tx *db.Tx) error {
 			for _, bucket := range []db.Bucket{stateBucket, recordBucket, inviteBucket, noticeBucket, cursorBucket, quotaBucket, failingBucket} {

@@ -83,7 +83,7 @@ func (f *follower) Take(_ context.Context, e broker.Entry) error {
 			rec, err = f.takeRecord(signed)
 		}
 		if f.m.owner != nil {
-			f.m.owner.saw(e.Key, e.Seq, rec.Version)
+			f.m.owner.noteStored(e.Key, e.Seq, rec.Version)
 		}
 	}
 	if err != nil {
@@ -147,7 +147,7 @@ func (f *follower) CaughtUp() error {
 			}
 		}
 		news = storeNotices(tx, next, f.notices)
-		if f.wasReset { // what lost entries of one bucket has lost those of the others
+		if f.wasReset { // the broker may have lost this node's key too
 			tx.Delete(cursorBucket, publishedKey)
 		}
 		cursor, err := json.Marshal(f.cursor)

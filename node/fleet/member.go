@@ -26,8 +26,8 @@ const (
 	connecting = "connecting to the broker"
 	reading    = "reading the roster"
 
-	// quietFailures is how often a task may fail in a row before that is logged.
-	quietFailures = 4
+	// unloggedFailures is how often a task may fail in a row before that is logged.
+	unloggedFailures = 4
 )
 
 // A member holds the state and the goroutines of a node that is in a fleet.

@@ -91,8 +91,8 @@ func (o *owner) signLocked(rec roster.Record, with func(*db.Tx)) (roster.Record,
 	return rec, nil
 }
 
-// saw notes the version of the record that the broker has under a key, 0 if it is none.
-func (o *owner) saw(key string, seq, version uint64) {
+// noteStored notes the version of the record that the broker has under a key, 0 if it is none.
+func (o *owner) noteStored(key string, seq, version uint64) {
 	o.bucketMu.Lock()
 	defer o.bucketMu.Unlock()
 	if seq >= o.bucket[key].seq {
@@ -133,10 +133,10 @@ func (o *owner) publishRoster(ctx context.Context, c *broker.Conn, succeeded fun
 		})
 		slices.SortFunc(missing, func(a, b roster.Record) int { return cmp.Compare(a.Version, b.Version) })
 		for _, rec := range missing {
-			err := o.withRoom(ctx, c, func() error {
+			err := o.writeMakingRoom(ctx, c, func() error {
 				seq, err := c.Put(ctx, broker.Roster, rec.Key(), o.secret.Wrap(entryLabel(rec.Key()), rec.Signed))
 				if err == nil {
-					o.saw(rec.Key(), seq, rec.Version)
+					o.noteStored(rec.Key(), seq, rec.Version)
 				}
 				return err
 			})

@@ -16,12 +16,12 @@ import (
 // applyLocked puts a stored roster into force.
 func (m *member) applyLocked(next *roster.Roster) {
 	// The peer store comes first, so that whoever waits for a roster finds its peers.
-	err := m.list(next)
+	err := m.updatePeers(next)
 	m.mu.Lock()
 	m.roster = next
 	m.changed.Raise()
 	m.mu.Unlock()
-	if err != nil || m.handOver() != nil {
+	if err != nil || m.forwardNotices() != nil {
 		m.relist.Raise() // which reports it, and tries again
 	}
 }
@@ -31,16 +31,16 @@ func (m *member) syncPeers(ctx context.Context, succeeded func()) error {
 	return repeat(ctx, m.relist, succeeded, func() error {
 		m.write.Lock()
 		defer m.write.Unlock()
-		if err := m.list(m.current()); err != nil {
+		if err := m.updatePeers(m.current()); err != nil {
 			return err
 		}
-		return m.handOver()
+		return m.forwardNotices()
 	})
 }
 
-// list brings the peer store in line with a roster. The peer store gets only the members
+// updatePeers brings the peer store in line with a roster. The peer store gets only the members
 // that this node may deal with, and the witnesses.
-func (m *member) list(r *roster.Roster) error {
+func (m *member) updatePeers(r *roster.Roster) error {
 	store, self := m.opt.Peers, r.Member(m.self)
 	return m.opt.Notices.Together(func() error {
 		var errs []error
@@ -65,7 +65,7 @@ func (m *member) list(r *roster.Roster) error {
 			if _, err := store.Find(p.Name); err == nil { // the operator has given that name to another
 				p.Name = fmt.Sprintf("%.54s-%s", p.Name, p.ID.Short())
 			}
-			follow(&p, want)
+			applyListing(&p, want)
 			errs = append(errs, store.Add(p))
 		}
 		return errors.Join(errs...)
@@ -76,7 +76,7 @@ func (m *member) relistPeer(p peers.Peer, want peers.Listing) error {
 	if p.Listing.Paired && !want.Paired {
 		return m.opt.Peers.Remove(p.ID)
 	}
-	return m.opt.Peers.Update(p.ID, func(p *peers.Peer) { follow(p, want) })
+	return m.opt.Peers.Update(p.ID, func(p *peers.Peer) { applyListing(p, want) })
 }
 
 // listing returns what a roster says of a peer. Of one that the operator paired
@@ -103,9 +103,9 @@ func listing(r *roster.Roster, self *roster.Member, p peers.Peer) peers.Listing 
 	return l
 }
 
-// follow changes a peer where its listing has changed. So the operator's own
+// applyListing changes a peer where its listing has changed. So the operator's own
 // settings, such as an address on the LAN, last until the owner changes the same.
-func follow(p *peers.Peer, l peers.Listing) {
+func applyListing(p *peers.Peer, l peers.Listing) {
 	old := p.Listing
 	p.Listing = l
 	if l.Address != old.Address {
@@ -151,9 +151,9 @@ func (m *member) notices() (list []notice.Notice, err error) {
 	return list, err
 }
 
-// handOver gives the notice store the notices of this node's peers, which it weighs like
+// forwardNotices gives the notice store the notices of this node's peers, which it weighs like
 // those that they tell it themselves.
-func (m *member) handOver() error {
+func (m *member) forwardNotices() error {
 	notices, err := m.notices()
 	for _, n := range notices {
 		if n.Accuser == m.self {

@@ -145,9 +145,9 @@ func (o *owner) setLimit(servers []broker.Server) error {
 	return err
 }
 
-// withRoom runs a write of the owner's. While the broker is full, it drops files
+// writeMakingRoom runs a write of the owner's. While the broker is full, it drops files
 // from the fullest mailbox to make room. Their senders still have them.
-func (o *owner) withRoom(ctx context.Context, c *broker.Conn, write func() error) error {
+func (o *owner) writeMakingRoom(ctx context.Context, c *broker.Conn, write func() error) error {
 	err := write()
 	for n := uint64(2); errors.Is(err, broker.ErrNoRoom) && n <= 1<<10; n *= 2 {
 		o.opt.Log.Warn("the broker is full, so some relayed files are dropped and will be sent again")

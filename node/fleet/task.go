@@ -40,7 +40,7 @@ func (m *member) supervise(ctx context.Context, name string, run task) {
 			return
 		}
 		m.report(name, err)
-		if inARow++; inARow == quietFailures+1 {
+		if inARow++; inARow == unloggedFailures+1 {
 			m.opt.Log.Warn("the fleet is held up, and keeps trying", "in", name, "err", err)
 		}
 		// Only a run that lasts ends the back-off, or a link that keeps breaking would cost a handshake a second.
@@ -64,7 +64,7 @@ func (m *member) supervise(ctx context.Context, name string, run task) {
 // A failure is why a task is held up.
 type failure struct {
 	err   error
-	lasts *time.Timer // tells the health tracker, unless the failure passes first
+	timer *time.Timer // tells the health tracker, unless the failure passes first
 }
 
 // report records how a task is doing. A failure becomes a problem once it has
@@ -86,7 +86,7 @@ func (m *member) report(name string, err error) {
 		delay = 0
 	}
 	m.problems[name] = f
-	f.lasts = time.AfterFunc(delay, func() {
+	f.timer = time.AfterFunc(delay, func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.problems[name] == f && !errors.Is(f.err, allowance.ErrSpent) { // which reports itself
@@ -102,7 +102,7 @@ func (m *member) forget(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if f := m.problems[name]; f != nil {
-		if f.lasts.Stop(); m.ctx.Err() == nil {
+		if f.timer.Stop(); m.ctx.Err() == nil {
 			delete(m.problems, name)
 			m.opt.Health.Clear("fleet:" + name)
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-// Mode says for whom a topic's messages are, and how hard they are pressed.
+// Mode says for whom a topic's messages are, and how often they are tried.
 type Mode uint8
 
 // The modes.
@@ -67,10 +67,11 @@ type Box struct {
 
 type outgoing struct {
 	Message
-	tries byte // or done
+	tries byte // or noMoreTries
 }
 
-const done = 0xff
+// noMoreTries marks a message that is confirmed, or a Passive one that is given up.
+const noMoreTries = 0xff
 
 // Open reads a topic's stored messages, and has those that come from now on taken.
 func (s *Service) Open(spec Spec) (*Box, error) {
@@ -146,7 +147,7 @@ func (b *Box) All() []Message {
 func (b *Box) Sent(to identity.ID) Message { return b.outgoing(to).Message }
 
 // Confirmed reports whether a node has said that it holds this node's latest message.
-func (b *Box) Confirmed(to identity.ID) bool { return b.outgoing(to).tries == done }
+func (b *Box) Confirmed(to identity.ID) bool { return b.outgoing(to).tries == noMoreTries }
 
 func (b *Box) outgoing(to identity.ID) outgoing {
 	b.s.mu.Lock()
@@ -231,7 +232,7 @@ func (b *Box) Repeat(to identity.ID) error {
 	b.write.Lock()
 	defer b.write.Unlock()
 	out := b.outgoing(to)
-	if out.tries != done {
+	if out.tries != noMoreTries {
 		return nil
 	}
 	defer b.resume(to)

@@ -17,7 +17,7 @@ const passiveTries = 2
 // pending is what is left to send to one node. Each has a goroutine, so that a
 // stuck link holds up no other. Service.mu guards it.
 type pending struct {
-	tell        bool   // our message is to be sent now
+	due         bool   // our message is to be sent now
 	unconfirmed bool   // and again later, until the node confirms it
 	confirm     []byte // to be sent in answer to the node's message
 	viaRelay    bool   // as that came
@@ -28,13 +28,13 @@ type pending struct {
 // always sent, because the peer may have lost it with a restore. A node calls all
 // its peers when it starts, so who has confirmed that one need not be stored.
 func (b *Box) resume(to identity.ID) {
-	if out := b.outgoing(to); out.Signed != nil && out.tries != done {
-		b.assign(to, func(p *pending) { p.tell, p.unconfirmed = true, true })
+	if out := b.outgoing(to); out.Signed != nil && out.tries != noMoreTries {
+		b.updatePending(to, func(p *pending) { p.due, p.unconfirmed = true, true })
 	}
 }
 
-// assign changes what is pending for a node, and sees that it is sent.
-func (b *Box) assign(to identity.ID, change func(*pending)) {
+// updatePending changes what is pending for a node, and sees that it is sent.
+func (b *Box) updatePending(to identity.ID, change func(*pending)) {
 	s := b.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -68,7 +68,7 @@ func (b *Box) run(ctx context.Context, to identity.ID, p *pending) {
 		known := err == nil || b.Mode != Public && (to == s.self || s.relay.Member(to))
 		s.mu.Lock()
 		left := *p
-		p.tell, p.confirm = false, nil
+		p.due, p.confirm = false, nil
 		s.sending[to]++
 		finished := !known || !left.unconfirmed
 		if finished {
@@ -88,8 +88,8 @@ func (b *Box) run(ctx context.Context, to identity.ID, p *pending) {
 			s.sent(to)
 			return
 		}
-		if left.tell || overdue {
-			if r := b.tell(ctx, to); err == nil && (r == nowhere && b.Mode == Addressed || r != direct && b.Mode == Public) {
+		if left.due || overdue {
+			if r := b.sendOwn(ctx, to); err == nil && (r == nowhere && b.Mode == Addressed || r != direct && b.Mode == Public) {
 				s.opt.Want(to)
 			}
 			retry = pause.Next()
@@ -125,11 +125,11 @@ func (s *Service) send(ctx context.Context, to identity.ID, b *peerv1.Bulletin, 
 	return nowhere
 }
 
-// tell sends a node our message once.
-func (b *Box) tell(ctx context.Context, to identity.ID) route {
+// sendOwn sends a node our message once.
+func (b *Box) sendOwn(ctx context.Context, to identity.ID) route {
 	s, out := b.s, b.outgoing(to)
-	if out.Signed == nil || out.tries == done {
-		b.assign(to, func(p *pending) { p.unconfirmed = p.tell })
+	if out.Signed == nil || out.tries == noMoreTries {
+		b.updatePending(to, func(p *pending) { p.unconfirmed = p.due })
 		return direct
 	}
 	bulletin := &peerv1.Bulletin{Topic: b.Topic.Bulletin(), Body: out.Signed}
@@ -153,10 +153,10 @@ func (b *Box) countTry(m Message, r route) {
 	defer b.write.Unlock()
 	out := b.outgoing(m.To)
 	switch {
-	case !bytes.Equal(out.Signed, m.Signed) || out.tries == done || b.Mode == Addressed && out.tries > 0:
+	case !bytes.Equal(out.Signed, m.Signed) || out.tries == noMoreTries || b.Mode == Addressed && out.tries > 0:
 		return
 	case b.Mode == Passive && (r == relayed || out.tries+1 == passiveTries):
-		out.tries = done
+		out.tries = noMoreTries
 	default:
 		out.tries++
 	}

@@ -89,7 +89,7 @@ func (s *Service) Sending(to identity.ID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, b := range s.boxes {
-		if p := b.pending[to]; p != nil && (p.tell || p.confirm != nil) {
+		if p := b.pending[to]; p != nil && (p.due || p.confirm != nil) {
 			return true
 		}
 	}

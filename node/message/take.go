@@ -31,9 +31,9 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 	// A signer that is shown a message which it has forgotten signs its own again, with a higher serial.
 	switch {
 	case b.Mode == Public || !later && !bytes.Equal(signed, before.Signed):
-		b.assign(from, func(p *pending) { p.confirm, p.viaRelay = b.held[from].Signed, !relayed.IsZero() })
+		b.updatePending(from, func(p *pending) { p.confirm, p.viaRelay = b.held[from].Signed, !relayed.IsZero() })
 	case b.Mode != Passive || relayed.IsZero():
-		b.assign(from, func(p *pending) { p.confirm, p.viaRelay = m.digest(), !relayed.IsZero() })
+		b.updatePending(from, func(p *pending) { p.confirm, p.viaRelay = m.digest(), !relayed.IsZero() })
 	}
 	return nil
 }
@@ -50,11 +50,11 @@ func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
 	case own.Signed == nil && b.Mode != Public:
 		return nil
 	case bytes.Equal(body, own.digest()) || bytes.Equal(body, own.Signed):
-		b.assign(from, func(p *pending) { p.unconfirmed = false })
-		if b.Mode == Public || own.tries == done {
+		b.updatePending(from, func(p *pending) { p.unconfirmed = false })
+		if b.Mode == Public || own.tries == noMoreTries {
 			return nil
 		}
-		return b.storeLocked(outgoing{own.Message, done})
+		return b.storeLocked(outgoing{own.Message, noMoreTries})
 	case len(body) == digestSize:
 		return nil // of an earlier message
 	}
@@ -69,6 +69,6 @@ func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
 	if err := b.Forgotten(held); err != nil {
 		return err
 	}
-	b.assign(from, func(p *pending) { p.unconfirmed = false })
-	return b.storeLocked(outgoing{held, done})
+	b.updatePending(from, func(p *pending) { p.unconfirmed = false })
+	return b.storeLocked(outgoing{held, noMoreTries})
 }

@@ -17,14 +17,14 @@ var contactBucket = db.Plain("contacts v1") // ID → contact
 // keptDays is enough to hold two weekends.
 const keptDays = 15
 
-// A rhythm is how often something has been happening.
-type rhythm struct {
+// A gapHistory is how often something has been happening.
+type gapHistory struct {
 	Last time.Time       `json:"last,omitzero"`
 	Day  time.Time       `json:"day,omitzero"`  // when the last of Gaps was begun
 	Gaps []time.Duration `json:"gaps,omitzero"` // the longest of each day
 }
 
-func (r *rhythm) addGap(now time.Time, gap time.Duration) {
+func (r *gapHistory) addGap(now time.Time, gap time.Duration) {
 	if len(r.Gaps) == 0 || now.Sub(r.Day).Abs() >= 24*time.Hour {
 		r.Day, r.Gaps = now, append(r.Gaps[max(0, len(r.Gaps)-keptDays+1):], 0)
 	}
@@ -34,7 +34,7 @@ func (r *rhythm) addGap(now time.Time, gap time.Duration) {
 
 // usual returns the longest gap that is no surprise, or 0 if none is known. Nights
 // and weekends recur and so count, while one outage does not.
-func (r rhythm) usual() time.Duration {
+func (r gapHistory) usual() time.Duration {
 	gaps := slices.Sorted(slices.Values(r.Gaps))
 	switch n := len(gaps); {
 	case n == 0:
@@ -48,9 +48,9 @@ func (r rhythm) usual() time.Duration {
 
 // A contact is when this node has heard from another.
 type contact struct {
-	Seen    rhythm    `json:"seen,omitzero"`    // on a connection, or by a file
-	Reports rhythm    `json:"reports,omitzero"` // by the relay's clock, if they came through it
-	Picture time.Time `json:"picture,omitzero"` // its last file
+	Seen    gapHistory `json:"seen,omitzero"`    // on a connection, or by a file
+	Reports gapHistory `json:"reports,omitzero"` // by the relay's clock, if they came through it
+	Picture time.Time  `json:"picture,omitzero"` // its last file
 
 	seenThisRun, unsaved bool
 }

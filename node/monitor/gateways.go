@@ -30,14 +30,14 @@ type sighting struct {
 	quiet         bool
 }
 
-// tooLong returns the silence from which a gateway counts as quiet.
-func (t times) tooLong(usual time.Duration) time.Duration {
-	return max(2*cmp.Or(usual, t.unknown), t.patience)
+// quietAfter returns the silence from which a gateway counts as quiet.
+func (t times) quietAfter(usual time.Duration) time.Duration {
+	return max(2*cmp.Or(usual, t.unknown), t.minSilence)
 }
 
 func (m *Monitor) sighting(k contact) sighting {
 	usual := k.Seen.usual()
-	return sighting{k.Seen.Last, k.Picture, usual, m.opt.Contacts.silence(k) > m.times.tooLong(usual)}
+	return sighting{k.Seen.Last, k.Picture, usual, m.opt.Contacts.silence(k) > m.times.quietAfter(usual)}
 }
 
 // combine takes the word of an observer that a gateway is quiet, unless another
@@ -52,7 +52,7 @@ func (t times) combine(g *Gateway, sightings []sighting) {
 		}
 	}
 	for _, s := range sightings {
-		if g.Seen.Sub(s.last) <= t.tooLong(s.usual)/2 {
+		if g.Seen.Sub(s.last) <= t.quietAfter(s.usual)/2 {
 			g.Quiet = g.Quiet || s.quiet
 			if s.usual > 0 {
 				g.Usual = min(cmp.Or(g.Usual, s.usual), s.usual)
@@ -125,7 +125,7 @@ func (m *Monitor) Gateways() []Gateway {
 			if own.usual = k.Reports.usual(); own.usual > 0 {
 				own.usual = max(own.usual, m.times.heartbeat)
 			}
-			own.quiet = now.Sub(own.last) > m.times.tooLong(own.usual)
+			own.quiet = now.Sub(own.last) > m.times.quietAfter(own.usual)
 		}
 		sightings[id] = append(sightings[id], own)
 		for _, s := range g.Report.GetSightings() {

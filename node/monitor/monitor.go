@@ -37,14 +37,14 @@ const diskMargin = 32 << 20
 
 // times are the monitor's intervals. The defaults are in the comments.
 type times struct {
-	look      time.Duration // 1 minute, between looks at the disk, the queue and the links
-	patience  time.Duration // 10 minutes, the least silence that counts
-	heartbeat time.Duration // 1 hour, between reports to the owner while the node runs
-	unknown   time.Duration // 1 day, the silence that is taken to be usual until one is known
+	look       time.Duration // 1 minute, between looks at the disk, the queue and the links
+	minSilence time.Duration // 10 minutes, the least silence that counts
+	heartbeat  time.Duration // 1 hour, between reports to the owner while the node runs
+	unknown    time.Duration // 1 day, the silence that is taken to be usual until one is known
 }
 
 func timesOf(c config.Config) times {
-	return times{look: c.QuietAfter / 10, patience: c.QuietAfter, heartbeat: c.Heartbeat, unknown: 24 * c.Heartbeat}
+	return times{look: c.QuietAfter / 10, minSilence: c.QuietAfter, heartbeat: c.Heartbeat, unknown: 24 * c.Heartbeat}
 }
 
 // Options are what a Monitor is made from. All must be set.
@@ -84,16 +84,16 @@ type Monitor struct {
 	news     wake.Signal    // there may be something to report
 	taken    wake.Broadcast // a report has come
 
-	mu      sync.Mutex    // held while reporting
-	settled bool          // the parts have had time to find their problems
-	limit   *rate.Limiter // of reports, against a problem that comes and goes
-	told    time.Time     // when the owner was last sent one
+	mu          sync.Mutex    // held while reporting
+	settled     bool          // the parts have had time to find their problems
+	limit       *rate.Limiter // of reports, against a problem that comes and goes
+	lastToOwner time.Time     // when the owner was last sent one
 }
 
 // Open reads the stored reports. None is sent until Run.
 func Open(opt Options) (m *Monitor, err error) {
-	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config), news: wake.New(), told: time.Now()}
-	m.limit = rate.NewLimiter(rate.Every(m.times.patience), 8)
+	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config), news: wake.New(), lastToOwner: time.Now()}
+	m.limit = rate.NewLimiter(rate.Every(m.times.minSilence), 8)
 	m.lastArrival = opt.Inbox.Last()
 	m.checkDisk()
 	m.box, err = opt.Messages.Open(message.Spec{Topic: topic, Mode: message.Passive, Bucket: reportBucket, Check: m.check, Taken: m.take})

@@ -22,7 +22,7 @@ func TestWhatSilenceIsUsual(t *testing.T) {
 		"one outage":      {func(day, _ int) bool { return day < 50 || day > 54 }, time.Hour},
 		"slow long ago":   {func(day, hour int) bool { return day > 30 || hour == 0 }, time.Hour},
 	} {
-		var r rhythm
+		var r gapHistory
 		for hour := range 60 * 24 {
 			if now := time.Unix(int64(hour)*3600, 0); c.awake(hour/24, hour%24) {
 				if !r.Last.IsZero() {

@@ -83,10 +83,10 @@ func (m *Monitor) report() {
 		if to == owner {
 			next.Sightings = m.sightings()
 			// Sightings are many, so they get no burst.
-			due = next.Run-last.GetRun() >= heartbeatRuns || time.Since(m.told) >= m.times.heartbeat ||
-				time.Since(m.told) >= m.times.patience && !slices.Equal(verdicts(last), verdicts(next))
+			due = next.Run-last.GetRun() >= heartbeatRuns || time.Since(m.lastToOwner) >= m.times.heartbeat ||
+				time.Since(m.lastToOwner) >= m.times.minSilence && !slices.Equal(verdicts(last), verdicts(next))
 		}
-		if !due && !differs(last, next) {
+		if !due && !worthReporting(last, next) {
 			continue
 		}
 		// The owner waits to hear of new settings.
@@ -97,14 +97,14 @@ func (m *Monitor) report() {
 			m.opt.Log.Warn("cannot report this node's health", "err", err)
 		}
 		if to == owner {
-			m.told = time.Now()
+			m.lastToOwner = time.Now()
 		}
 	}
 }
 
-// differs reports whether a change is worth its bytes. Figures move with every
+// worthReporting reports whether a change is worth its bytes. Figures move with every
 // picture, so only a large step counts.
-func differs(last, next *peerv1.Health) bool {
+func worthReporting(last, next *peerv1.Health) bool {
 	far := func(a, b, least int64) bool { return max(a-b, b-a) > max(least, min(a, b)/2) }
 	same := func(a, b *peerv1.Problem) bool { return proto.Equal(a, b) }
 	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.Allowance != next.Allowance ||

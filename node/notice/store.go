@@ -88,8 +88,8 @@ func (s *Store) review() error {
 	s.work.Lock()
 	defer s.work.Unlock()
 	own := s.notice(s.self)
-	if caught := s.caught(own.Accusations); !slices.Equal(caught, own.Accusations) {
-		if err := s.box.Send(identity.ID{}, content(caught)); err != nil {
+	if ownAccusations := s.ownAccusations(own.Accusations); !slices.Equal(ownAccusations, own.Accusations) {
+		if err := s.box.Send(identity.ID{}, content(ownAccusations)); err != nil {
 			return err
 		}
 	}
@@ -99,9 +99,9 @@ func (s *Store) review() error {
 	return s.weighLocked()
 }
 
-// caught updates this node's accusations. One outlasts the pairing, since
+// ownAccusations updates this node's accusations. One outlasts the pairing, since
 // removing a cheater is no pardon.
-func (s *Store) caught(before []Accusation) []Accusation {
+func (s *Store) ownAccusations(before []Accusation) []Accusation {
 	isCaught := func(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
 	list := slices.DeleteFunc(slices.Clone(before), func(a Accusation) bool {
 		p, err := s.opt.Peers.Get(a.Accused)

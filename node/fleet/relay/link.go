@@ -18,13 +18,13 @@ import (
 // A link is a delivery.Link to one peer.
 type link struct {
 	delivery.StoreAndForward
-	r        *Relay
-	peer     identity.ID
-	task     string // its name in reports
-	ctx      context.Context
-	cancel   context.CancelFunc
-	messages chan *peerv1.Message // see deliver
-	doubtful atomic.Bool          // our last parcel was not taken
+	r                *Relay
+	peer             identity.ID
+	task             string // its name in reports
+	ctx              context.Context
+	cancel           context.CancelFunc
+	messages         chan *peerv1.Message // see deliver
+	lastParcelFailed atomic.Bool          // our last parcel was not taken
 
 	// Relay.mu guards the rest.
 	holds    int
@@ -115,7 +115,7 @@ func (l *link) Send(ctx context.Context, m *peerv1.Message) error {
 		return l.sendParcel(ctx, m)
 	case m.GetKeyRequest() != nil && l.fetchKey(ctx):
 		return nil
-	case m.GetAbort() != nil && l.wasUnsent(m.GetAbort().GetAttempt()):
+	case m.GetAbort() != nil && l.forgetUnsent(m.GetAbort().GetAttempt()):
 		return nil
 	}
 	_, err := l.post(ctx, &fleetv1.Envelope{Message: m})
@@ -176,8 +176,8 @@ func (l *link) sendParcel(ctx context.Context, m *peerv1.Message) error {
 	return err
 }
 
-// wasUnsent spares the peer an Abort for each try at a mailbox that is full or out of reach.
-func (l *link) wasUnsent(attempt uint64) bool {
+// forgetUnsent spares the peer an Abort for each try at a mailbox that is full or out of reach.
+func (l *link) forgetUnsent(attempt uint64) bool {
 	l.r.mu.Lock()
 	defer l.r.mu.Unlock()
 	defer delete(l.unsent, attempt)

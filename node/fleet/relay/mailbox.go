@@ -21,8 +21,8 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// remembered is how many ended attempts are known again when more of them comes.
-const remembered = 512
+// maxClosed is how many ended attempts are remembered, so that their late parcels are dropped.
+const maxClosed = 512
 
 type attemptID struct {
 	peer   identity.ID
@@ -31,9 +31,9 @@ type attemptID struct {
 
 // An attempt is a file of a peer's that has been opened and not yet answered.
 type attempt struct {
-	first uint64    // the place of its opening in the mailbox; 0 once it may be discarded
-	next  uint64    // the index of the parcel that must come next
-	moved time.Time // when the last one was read
+	first  uint64    // the place of its opening in the mailbox; 0 once it may be discarded
+	next   uint64    // the index of the parcel that must come next
+	readAt time.Time // when the last one was read
 
 	transfer  *peerv1.TransferID
 	more      bool      // its last parcel has not come
@@ -57,28 +57,28 @@ type mailbox struct {
 	empty atomic.Bool // it is being followed, and all of it has been read
 
 	// These belong to the one goroutine that collects.
-	conn     *broker.Conn
-	caughtUp func()
-	cursor   broker.Cursor
-	replayed bool                   // the cache has been read
-	ahead    map[identity.ID]uint64 // versions of the roster that a peer claimed, and that never came
+	conn            *broker.Conn
+	caughtUp        func()
+	cursor          broker.Cursor
+	replayed        bool                   // the cache has been read
+	missingVersions map[identity.ID]uint64 // for each peer, a version of the roster that it claimed and that never came
 
 	mu        sync.Mutex
 	read      uint64 // the place of the last envelope taken
 	discarded uint64 // and of the last one discarded
-	// readOver is the connection on which those places have been found to hold. Before that
+	// validOn is the connection on which those places have been found to hold. Before that
 	// the broker may have been put back, and have unread envelopes under the same numbers.
-	readOver *broker.Conn
-	open     map[attemptID]*attempt
-	closed   []attemptID            // the latest, oldest first
-	answers  map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
+	validOn *broker.Conn
+	open    map[attemptID]*attempt
+	closed  []attemptID            // the latest, oldest first
+	answers map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
 }
 
 func newMailbox(r *Relay) *mailbox {
 	return &mailbox{
 		cache: &cache{fs: r.opt.FS, dir: r.opt.CacheDir},
 		r:     r, ended: wake.New(), moved: wake.New(),
-		ahead: map[identity.ID]uint64{}, open: map[attemptID]*attempt{}, answers: map[identity.ID]uint64{},
+		missingVersions: map[identity.ID]uint64{}, open: map[attemptID]*attempt{}, answers: map[identity.ID]uint64{},
 	}
 }
 
@@ -107,7 +107,7 @@ func (r *Relay) Idle() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, a := range b.open {
-		if limit := r.opt.Config.ProgressTimeout; time.Since(a.moved) < limit && !a.stalled(limit) {
+		if limit := r.opt.Config.ProgressTimeout; time.Since(a.readAt) < limit && !a.stalled(limit) {
 			return false
 		}
 	}
@@ -129,7 +129,7 @@ func (b *mailbox) Reset() {
 // CaughtUp implements broker.Reader.
 func (b *mailbox) CaughtUp() error {
 	b.mu.Lock()
-	b.readOver = b.conn
+	b.validOn = b.conn
 	b.mu.Unlock()
 	b.cache.stop()
 	b.empty.Store(true)
@@ -143,7 +143,7 @@ func (b *mailbox) Take(ctx context.Context, e broker.Entry) error {
 	b.empty.Store(false)
 	b.cache.add(b.cursor.Created, e)
 	b.mu.Lock()
-	b.readOver = b.conn
+	b.validOn = b.conn
 	b.mu.Unlock()
 	return b.takeEntry(ctx, e)
 }
@@ -221,13 +221,13 @@ func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uin
 	timeout := time.After(b.r.opt.Config.ProgressTimeout - age)
 	for {
 		members, changed := b.r.opt.Roster()
-		if members.Version() >= version || members.Version() < b.ahead[from] {
+		if members.Version() >= version || members.Version() < b.missingVersions[from] {
 			return nil
 		}
 		select {
 		case <-changed:
 		case <-timeout:
-			b.ahead[from] = version
+			b.missingVersions[from] = version
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -253,8 +253,8 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Env
 	inTurn := a != nil && index == a.next
 	if inTurn {
 		a.next++
-		a.moved, a.more = time.Now(), m.GetParcel().GetMore()
-		a.storedAt = a.moved.Add(-b.conn.Age(e))
+		a.readAt, a.more = time.Now(), m.GetParcel().GetMore()
+		a.storedAt = a.readAt.Add(-b.conn.Age(e))
 	}
 	b.mu.Unlock()
 	switch {
@@ -331,7 +331,7 @@ func (b *mailbox) end(id attemptID) {
 
 func (b *mailbox) endLocked(id attemptID) {
 	delete(b.open, id)
-	b.closed = append(b.closed[max(0, len(b.closed)-remembered+1):], id)
+	b.closed = append(b.closed[max(0, len(b.closed)-maxClosed+1):], id)
 	b.ended.Raise()
 	b.moved.Raise()
 }

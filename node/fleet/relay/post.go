@@ -42,7 +42,7 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 	pause := backoff.Backoff{First: opt.Config.RetryMin, Limit: opt.Config.RetryMax}
 	for tries, sends := 1, 0; ; tries++ {
 		c, reconnected := l.r.connection()
-		sent, err := l.offer(ctx, c, parcel != nil, sealed, timeout)
+		sent, err := l.postOnce(ctx, c, parcel != nil, sealed, timeout)
 		if c != nil && ctx.Err() == nil && l.ctx.Err() == nil {
 			opt.Report(l.task, err)
 		}
@@ -78,10 +78,10 @@ func (l *link) post(ctx context.Context, envelope *fleetv1.Envelope) (maybe bool
 	}
 }
 
-// offer posts a sealed envelope once, and reports whether it got as far as sending
+// postOnce posts a sealed envelope once, and reports whether it got as far as sending
 // it. After a parcel has failed, an empty envelope finds out for a few bytes whether
 // the next would too.
-func (l *link) offer(ctx context.Context, c *broker.Conn, parcel bool, sealed []byte, timeout time.Duration) (sent bool, err error) {
+func (l *link) postOnce(ctx context.Context, c *broker.Conn, parcel bool, sealed []byte, timeout time.Duration) (sent bool, err error) {
 	if c == nil {
 		return false, errOffline
 	}
@@ -93,12 +93,12 @@ func (l *link) offer(ctx context.Context, c *broker.Conn, parcel bool, sealed []
 	if !parcel {
 		return true, post(broker.Answers, sealed, timeout)
 	}
-	if l.doubtful.Load() {
+	if l.lastParcelFailed.Load() {
 		if err := post(broker.Files, nil, l.r.opt.Config.ProgressTimeout); err != nil {
 			return false, err
 		}
 	}
 	err = post(broker.Files, sealed, timeout)
-	l.doubtful.Store(err != nil)
+	l.lastParcelFailed.Store(err != nil)
 	return true, err
 }

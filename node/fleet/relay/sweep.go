@@ -17,9 +17,9 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 	b := r.mailbox
 	for {
 		b.mu.Lock()
-		valid := b.readOver == c
+		valid := b.validOn == c
 		b.mu.Unlock()
-		done, wait := b.done(auditing)
+		done, wait := b.discardable(auditing)
 		b.mu.Lock()
 		news := valid && done > b.discarded
 		b.mu.Unlock()
@@ -46,9 +46,9 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 	}
 }
 
-// done returns the place up to which no envelope is needed any more, and how
+// discardable returns the place up to which no envelope is needed any more, and how
 // soon that may move with no other news.
-func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, wait time.Duration) {
+func (b *mailbox) discardable(auditing func(identity.ID) bool) (place uint64, wait time.Duration) {
 	members, _ := b.r.opt.Roster()
 	var window uint64
 	if self := members.Member(b.r.opt.Self); self != nil {
@@ -57,8 +57,8 @@ func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, wait time
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	place = b.read
-	// What began too far back is let go, so that a file larger than the quota
-	// can flow through. Only a restart then costs it another attempt.
+	// An attempt that began over a quarter of the mailbox ago is discarded as it is read, so
+	// that a file larger than the quota can flow through. A restart then costs it another attempt.
 	retain := func(first uint64) {
 		if first+window > b.read {
 			place = min(place, first-1)
@@ -67,7 +67,7 @@ func (b *mailbox) done(auditing func(identity.ID) bool) (place uint64, wait time
 	for id, a := range b.open {
 		// A sender that has stalled may be waiting for room, since the broker can have less than the quota.
 		wait = b.r.opt.Config.ProgressTimeout
-		if time.Since(a.moved) > 4*wait || b.empty.Load() && a.more && time.Since(a.storedAt) > maxStall {
+		if time.Since(a.readAt) > 4*wait || b.empty.Load() && a.more && time.Since(a.storedAt) > maxStall {
 			if a.first = 0; a.abandoned {
 				b.endLocked(id)
 			}
