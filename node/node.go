@@ -204,7 +204,10 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	n.models = models.New(n.db)
-	previews := preview.NewStore(n.db, cfg.InboxQuota, cfg.GroupAccess)
+	previews, err := preview.Open(n.db, cfg.InboxQuota, cfg.GroupAccess)
+	if err != nil {
+		return err
+	}
 	if n.inbox.Rebuilt() {
 		if err := previews.ForgetArrived(n.inbox); err != nil {
 			return err
@@ -244,12 +247,12 @@ func (n *Node) open() (err error) {
 	}
 	n.queue, err = queue.Open(queue.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
-		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets,
+		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets, Withdrew: func(peer identity.ID) { n.offers.TellGone(peer) },
 	})
 	if err != nil {
 		return err
 	}
-	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Release: n.queue.Release})
+	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Queue: n.queue})
 	if err != nil {
 		return err
 	}

@@ -176,7 +176,7 @@ func TestRelayThatLosesTheContextLosesNoFile(t *testing.T) {
 		for _, j := range jobs[1:] {
 			delivered(t, j)
 		}
-		must(t, a.Queue().Retry(jobs[0].Status().ID))
+		must(t, a.Queue().PeerReturned(b.id)) // since this relay cannot say what it has lost
 		delivered(t, jobs[0])
 		b.holds(want)
 		a.trusts(b)

@@ -6,10 +6,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -186,26 +184,10 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 		const files = 2048
 		a, b := w.pair()
 		b.stop()
-		heap := func() int64 {
-			var m runtime.MemStats
-			synctest.Wait()
-			runtime.GC()
-			runtime.GC() // which empties the pools
-			runtime.ReadMemStats(&m)
-			return int64(m.HeapAlloc)
-		}
-		before := heap()
-		var sends sync.WaitGroup
-		for worker := range 64 {
-			sends.Go(func() {
-				for i := worker; i < files; i += 64 {
-					a.send(b, fmt.Sprint(i), nil)
-				}
-			})
-		}
-		sends.Wait()
+		before := heapInUse()
+		addMany(files, func(i int) { a.send(b, fmt.Sprint(i), nil) })
 		a.restart()
-		if each := (heap() - before) / files; each > 200 {
+		if each := (heapInUse() - before) / files; each > 200 {
 			t.Errorf("each queued file takes %d bytes of memory", each)
 		}
 

@@ -35,8 +35,8 @@ type submission struct {
 func (s *sender) submitAll(ctx context.Context, c client, sources []source, results chan<- submission) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(submitters)
-	// Streams end in order, since the queue keeps that order and a camera's
-	// pictures are coded best one after another.
+	// Each stream ends once the one before has its place in the queue, since a
+	// camera's pictures are coded best one after another.
 	turn := make(chan struct{})
 	close(turn)
 	var earlier sync.WaitGroup
@@ -46,16 +46,24 @@ func (s *sender) submitAll(ctx context.Context, c client, sources []source, resu
 		}
 		earlier.Add(1)
 		mine, next := turn, make(chan struct{})
-		awaitTurn := sync.OnceFunc(func() { <-mine; close(next) })
+		inTurn := func(takePlace func()) {
+			<-mine
+			select {
+			case <-next:
+			default:
+				takePlace()
+				close(next)
+			}
+		}
 		turn = next
 		group.Go(func() error {
 			defer earlier.Done()
-			defer awaitTurn()
+			defer inTurn(func() {})
 			result := submission{source: src}
 			if src.role == inbox.Manifest {
 				result.transfers, result.err = s.submitManifest(ctx, c, src)
 			} else if src.err == nil {
-				result.transfers, result.err = s.submit(ctx, c, src, awaitTurn)
+				result.transfers, result.err = s.submit(ctx, c, src, inTurn)
 			}
 			if src.role == inbox.Member {
 				src.batch.add(result)
@@ -71,7 +79,7 @@ func (s *sender) submitAll(ctx context.Context, c client, sources []source, resu
 }
 
 // submit streams the contents, so the daemon's user needs no right to read the file.
-func (s *sender) submit(ctx context.Context, c client, src source, awaitTurn func()) ([]*adminv1.Transfer, error) {
+func (s *sender) submit(ctx context.Context, c client, src source, inTurn func(takePlace func())) ([]*adminv1.Transfer, error) {
 	file, err := os.Open(src.path)
 	if err != nil {
 		return nil, err
@@ -102,7 +110,11 @@ func (s *sender) submit(ctx context.Context, c client, src source, awaitTurn fun
 	if sendErr == nil && !unchanged(file, before) {
 		return nil, errChanged
 	}
-	awaitTurn()
+	inTurn(func() {
+		// The daemon sends its headers when the file has its place. CloseAndRecv tells of any error.
+		_ = stream.CloseSend()
+		_, _ = stream.Header()
+	})
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
 }

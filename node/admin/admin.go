@@ -74,6 +74,7 @@ var errorCodes = []struct {
 	{queue.ErrLost, codes.FailedPrecondition},
 	{queue.ErrTooLarge, codes.InvalidArgument},
 	{queue.ErrClosed, codes.Unavailable},
+	{queue.ErrBehind, codes.OutOfRange},
 	{watch.ErrInvalid, codes.InvalidArgument},
 	{watch.ErrNotFound, codes.NotFound},
 	{fleet.ErrNoFleet, codes.FailedPrecondition},

@@ -45,6 +45,7 @@ func (s *Service) Submit(stream submitStream) error {
 	if h.Modified != nil {
 		req.ModTime = h.Modified.AsTime()
 	}
+	req.Placed = func() { _ = stream.SendHeader(nil) } // a broken stream shows in the answer
 	jobs, err := s.Node.Queue().Add(stream.Context(), req)
 	if err != nil {
 		return err

@@ -46,8 +46,10 @@ type Config struct {
 	RetryMin        time.Duration // the first back-off
 	RetryMax        time.Duration // the longest
 
-	Heartbeat  time.Duration // between reports to a fleet's owner, and between looks for missed news at its broker
-	QuietAfter time.Duration // the least silence after which a gateway counts as quiet
+	Heartbeat     time.Duration // between reports to a fleet's owner, and between looks for missed news at its broker
+	QuietAfter    time.Duration // the least silence after which a gateway counts as quiet
+	FailoverAfter time.Duration // a group's member that takes no file for this long is passed over
+	StuckAfter    time.Duration // files that a peer has not taken for this long are a problem
 
 	Managed []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
 
@@ -73,6 +75,8 @@ func Default() Config {
 		RetryMax:        2 * time.Minute,
 		Heartbeat:       time.Hour,
 		QuietAfter:      10 * time.Minute,
+		FailoverAfter:   10 * time.Minute,
+		StuckAfter:      6 * time.Hour,
 		WatchSettle:     5 * time.Second,
 		WatchRescan:     time.Minute,
 	}

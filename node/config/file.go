@@ -44,6 +44,8 @@ func (c *Config) settings() map[string]setting {
 		"retry_max":        duration(&c.RetryMax, time.Second),
 		"heartbeat":        duration(&c.Heartbeat, time.Second),
 		"quiet_after":      duration(&c.QuietAfter, time.Second),
+		"failover_after":   duration(&c.FailoverAfter, time.Second),
+		"stuck_after":      duration(&c.StuckAfter, time.Second),
 		"managed":          sources(&c.Managed),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),

@@ -82,7 +82,10 @@ func (o *Outgoing) Conclude(ctx context.Context, r *Reply, waiting ...uint64) (o
 	switch {
 	case answer.GetReceipt() != nil:
 		return o.audit(ctx, answer, nil)
-	case r.attempt != 0 && slices.Contains(waiting, r.attempt) && (refused || errors.Is(err, errAborted)):
+	case r.attempt == 0 || !slices.Contains(waiting, r.attempt):
+	case answer.GetHeld() != nil:
+		return nil, ErrNotHeld
+	case refused || errors.Is(err, errAborted):
 		return nil, err
 	}
 	return nil, ErrStale

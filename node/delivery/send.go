@@ -78,6 +78,9 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.AskOnly {
+		return nil, t.askOnly(ctx, key)
+	}
 	ask := t.Repeat && !t.s.Relayed()
 	if err := t.begin(key, t.prepare(t.Coding), ask); err != nil {
 		return nil, err
@@ -118,6 +121,26 @@ func (t *sending) endFrames(want *expectation) {
 		t.dropFrames() // many small files wait for their receipts, and each is soon coded again
 	}
 	t.sealer.trailer = want.trailer
+}
+
+// askOnly sends the header alone, which a peer that has the file answers with a receipt.
+func (t *sending) askOnly(ctx context.Context, key *seal.PublicKey) error {
+	t.Joined()
+	if err := t.begin(key, t.prepare(Coding{Raw: true}), true); err != nil {
+		return err
+	}
+	if !t.s.Relayed() {
+		held, err := t.exchange(ctx, t.Written)
+		if held != nil {
+			return ErrNotHeld
+		}
+		return err
+	}
+	if err := t.flush(ctx); err != nil {
+		return err
+	}
+	// The peer still answers, but then does not wait for frames.
+	return t.s.link.Send(ctx, abortMessage(&peerv1.Abort{Attempt: t.number}))
 }
 
 // begin starts the first parcel, with the header.

@@ -24,6 +24,8 @@ var (
 	ErrOtherTransfer = errors.New("the peer's receipt is for another transfer")
 	// ErrOtherFile says the same of the fingerprint.
 	ErrOtherFile = errors.New("the peer's earlier proof is for another file")
+	// ErrNotHeld says that the peer was asked for a receipt, and lacks the file.
+	ErrNotHeld = errors.New("the peer does not have the file")
 	// ErrCoding says that the codec failed here. The file can still go as bytes.
 	ErrCoding = errors.New("coding failed")
 	// ErrOwnCopy says that the sender's copy is no longer the file that was queued.
@@ -93,6 +95,8 @@ type Attempt struct {
 	// that rises from attempt to attempt, the file is getting there. Progress cannot
 	// show this, since a buffer on the way may take the whole file each time.
 	Held int64
+	// AskOnly sends none of the file. The answer is a receipt, or ErrNotHeld.
+	AskOnly bool
 
 	// A source's files are coded in the order in which their attempts join it. One
 	// joins when After is closed, and then calls Joined. It follows from those of

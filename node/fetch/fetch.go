@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,12 +16,16 @@ import (
 	"github.com/edged/edged/node/message"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/preview"
+	"github.com/edged/edged/node/queue"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 )
 
 // MaxRequested is how many originals may be asked of one peer at a time. They fit in a message.
 const MaxRequested = 1500
+
+// maxGone is how many previews of one peer are kept after their originals have gone.
+const maxGone = 1000
 
 // ErrTooMany says that a request would pass MaxRequested.
 var ErrTooMany = errors.New("too many originals are asked for")
@@ -35,37 +41,37 @@ type Options struct {
 	Peers    *peers.Store
 	Messages *message.Service
 	Log      *slog.Logger
-	// Release sends a peer the original of something that it was offered, and reports whether there is one.
-	Release func(peer identity.ID, id string) (found bool, err error)
+	Queue    *queue.Queue
 }
 
 // A Fetcher asks peers for originals, and hears them ask. It is safe for concurrent use.
 type Fetcher struct {
 	*preview.Store
-	opt         Options
-	fetch, gone *message.Box
-	requesting  sync.Mutex
+	opt                 Options
+	fetch, gone         *message.Box
+	requesting, telling sync.Mutex
 }
 
 // Open must come before any link is served.
 func Open(opt Options) (f *Fetcher, err error) {
 	f = &Fetcher{Store: opt.Store, opt: opt}
-	open := func(topic message.Topic, bucket db.Bucket, taken func(before, after message.Message, _ time.Time)) (*message.Box, error) {
-		return opt.Messages.Open(message.Spec{Topic: topic, Mode: message.Addressed, Bucket: bucket, Check: f.check, Taken: taken})
-	}
-	if f.fetch, err = open("fetch", fetchBucket, f.takeRequest); err != nil {
+	f.fetch, err = opt.Messages.Open(message.Spec{Topic: "fetch", Bucket: fetchBucket, Check: f.check, Taken: f.takeRequest})
+	if err != nil {
 		return nil, err
 	}
-	f.gone, err = open("gone", goneBucket, f.takeGone)
+	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Taken: f.takeGone, Answered: f.TellGone})
 	return f, err
 }
 
-// Resume acts on the stored requests, which a crash may have cut short.
+// Resume does what a crash may have cut short.
 func (f *Fetcher) Resume() {
 	isPeer := func(id identity.ID) bool { _, err := f.opt.Peers.Get(id); return err == nil }
 	_ = errors.Join(f.fetch.Prune(isPeer), f.gone.Prune(isPeer)) // else the next start does
 	for _, m := range f.fetch.All() {
 		f.takeRequest(m, m, time.Time{})
+	}
+	for _, p := range f.opt.Peers.List() {
+		f.TellGone(p.ID)
 	}
 }
 
@@ -114,10 +120,11 @@ func (f *Fetcher) Request(offers ...preview.Offer) error {
 		if len(list.Ids) > MaxRequested {
 			return fmt.Errorf("%w: at most %d can wait at one peer; ask for the rest when those have come", ErrTooMany, MaxRequested)
 		}
-		if err := f.SetState(preview.Requested, wanted); err != nil {
+		// In this order, a crash leaves no offer that looks asked for and is not.
+		if err := f.fetch.Send(peer, list); err != nil {
 			return err
 		}
-		if err := f.fetch.Send(peer, list); err != nil {
+		if err := f.SetState(preview.Requested, wanted); err != nil {
 			return err
 		}
 	}
@@ -126,31 +133,56 @@ func (f *Fetcher) Request(offers ...preview.Offer) error {
 
 // takeRequest has the originals queued before it returns, so that a flush waits for them.
 func (f *Fetcher) takeRequest(before, after message.Message, _ time.Time) {
-	gone := new(peerv1.Originals)
-	for id := range idsIn(after) {
-		switch found, err := f.opt.Release(after.From, id); {
-		case err != nil:
-			f.opt.Log.Warn("cannot queue an original that was asked for", "peer", after.From.Short(), "err", err)
-		case !found:
-			gone.Ids = append(gone.Ids, []byte(id))
-		}
+	missing, err := f.opt.Queue.Fetch(after.From, slices.Sorted(maps.Keys(idsIn(after))))
+	if err == nil && len(missing) > 0 && before.Serial != after.Serial { // else the peer has been told
+		err = f.opt.Queue.Withdraw(after.From, missing)
 	}
-	if len(gone.Ids) == 0 || before.Serial == after.Serial {
+	if err != nil {
+		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", after.From.Short(), "err", err)
+	}
+	f.TellGone(after.From)
+}
+
+// TellGone tells a peer which of its previews no longer have an original. Each
+// message replaces the one before, so the next waits until that is confirmed.
+func (f *Fetcher) TellGone(peer identity.ID) {
+	f.telling.Lock()
+	defer f.telling.Unlock()
+	if f.gone.Sent(peer).Signed != nil && !f.gone.Confirmed(peer) {
 		return
 	}
-	slices.SortFunc(gone.Ids, slices.Compare)
-	if err := f.gone.Send(after.From, gone); err != nil {
-		f.opt.Log.Warn("cannot tell a peer that originals are gone", "peer", after.From.Short(), "err", err)
+	err := f.opt.Queue.TakeWithdrawn(peer, MaxRequested, func(ids []string) error {
+		list := new(peerv1.Originals)
+		for _, id := range ids {
+			list.Ids = append(list.Ids, []byte(id))
+		}
+		return f.gone.Send(peer, list)
+	})
+	if err != nil {
+		f.opt.Log.Warn("cannot tell a peer that originals are gone", "peer", peer.Short(), "err", err)
 	}
 }
 
+// takeGone marks the offers that have lost their originals, and keeps the newest maxGone of them.
 func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
+	f.requesting.Lock() // or the request that this answers could mark them afterwards
+	defer f.requesting.Unlock()
 	ids := idsIn(m)
-	var gone []preview.Offer
+	var told, all []preview.Offer
 	for o := range f.Of(m.From, "") {
 		if ids[o.ID] {
-			gone = append(gone, o)
+			told = append(told, o)
+		}
+		if ids[o.ID] || o.State == preview.Gone {
+			all = append(all, o)
 		}
 	}
-	_ = f.SetState(preview.Gone, gone) // else they go on showing as requested
+	err := f.SetState(preview.Gone, told)
+	slices.SortFunc(all, func(a, b preview.Offer) int { return strings.Compare(a.ID, b.ID) }) // a sender's IDs rise
+	for i := 0; i < len(all)-maxGone && err == nil; i++ {
+		err = f.Remove(all[i])
+	}
+	if err != nil {
+		f.opt.Log.Warn("cannot mark the previews whose originals are gone", "peer", m.From.Short(), "err", err)
+	}
 }

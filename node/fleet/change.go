@@ -203,7 +203,7 @@ func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 			return roster.Record{}, err
 		}
 		m, err := o.revoked(r, name)
-		m.Name, m.Address, m.Groups = "", "", nil
+		m.FormerName, m.Name, m.Address, m.Groups = cmp.Or(m.Name, m.FormerName), "", "", nil
 		return roster.Record{Member: m}, err
 	})
 }

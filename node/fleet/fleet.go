@@ -256,10 +256,10 @@ func (f *Fleet) Want(peer identity.ID) bool {
 	return m != nil && m.relay.Want(peer)
 }
 
-// Holds reports whether files of ours may still be waiting for a peer at the broker.
+// Holds reports whether files of ours may still be waiting for a peer at the broker. Only the broker can say no.
 func (f *Fleet) Holds(ctx context.Context, peer identity.ID) bool {
 	m := f.member.Load()
-	return m != nil && m.relay.Holds(ctx, peer)
+	return m == nil || m.relay.Holds(ctx, peer)
 }
 
 // Roster returns the roster in force, which is empty outside a fleet, and a

@@ -53,6 +53,7 @@ func newWorldOf(t *testing.T, servers int, setting string) *world {
 	w := &world{t: t, config: config.Default()}
 	w.config.RetryMin, w.config.RetryMax, w.config.ProgressTimeout = 50*time.Millisecond, 2*time.Second, 5*time.Second
 	w.config.Heartbeat, w.config.QuietAfter = time.Minute, 10*time.Second
+	w.config.FailoverAfter = 5 * time.Second
 	w.owner = w.gateway("office")
 	_, err := w.owner.Fleet().Init("office", fleettest.Addresses(servers), fleet.Settings{})
 	must(t, err)

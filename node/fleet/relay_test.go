@@ -362,8 +362,8 @@ func TestSendsAgainOnlyWhatTheBrokerLost(t *testing.T) {
 	a.start()
 	file := noise(1, 1000)
 	job := a.send(b, "file", file)
-	tries := reaches(t, job, queue.Relayed).Attempts
-	eventually(t, "a has grown impatient", func() bool { return job.Status().Attempts > tries+1 })
+	reaches(t, job, queue.Relayed)
+	eventually(t, "a has grown impatient", func() bool { return strings.Count(a.log.String(), "the relay still holds") > 1 })
 	envelopes := w.parcels(b)
 	if len(envelopes) != 1 {
 		t.Fatalf("one file took %d envelopes", len(envelopes))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/fleet"
 	"github.com/edged/edged/node/fleet/broker"
 	"github.com/edged/edged/node/queue"
@@ -123,7 +124,7 @@ func TestAMovedFileStaysMovedAfterARestart(t *testing.T) {
 	c.stop()
 	want := map[string][]byte{"a/picture": noise(1, 2000)}
 	job := a.send(b, "picture", want["a/picture"])
-	must(t, a.Queue().Move(reaches(t, job, queue.Relayed), c.id))
+	must(t, a.Queue().Reassign(reaches(t, job, queue.Relayed).ID, []identity.ID{c.id}, false))
 	if s := reaches(t, job, queue.Relayed); s.Peer != c.id || len(a.Queue().Totals()) != 1 {
 		t.Errorf("the file waits for %s, and the totals are %v", s.PeerName, a.Queue().Totals())
 	}
@@ -144,7 +145,7 @@ func TestACameraThatSleepsSendsAgainWhatTheBrokerLost(t *testing.T) {
 	w.asBroker(func(ctx context.Context, c *broker.Conn) error { return c.DropFiles(ctx, 8) })
 	w.emptied(b)
 	b.start()
-	for a.DB().Run()%8 != 0 {
+	for range 2 {
 		a.stop()
 		a.start()
 	}

@@ -43,7 +43,7 @@ type Spec struct {
 	// Signed is called when one of this node's own messages has been replaced.
 	Signed func()
 	// Answered is called when a listener has said which message it holds.
-	Answered func()
+	Answered func(by identity.ID)
 	// Forgotten is given a message of this node's that its listener holds and a
 	// restore has lost. That then counts as the last one sent. Without Forgotten, the
 	// restored message is signed again to replace it.

@@ -40,11 +40,11 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 
 // takeConfirmation takes the digest of the message that a node holds of ours, or the whole of it.
 func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
+	if b.Answered != nil {
+		defer b.Answered(from) // after the unlock, so that it may send the next message
+	}
 	b.write.Lock()
 	defer b.write.Unlock()
-	if b.Answered != nil {
-		defer b.Answered()
-	}
 	own := b.outgoing(from)
 	switch {
 	case own.Signed == nil && b.Mode != Public:

@@ -36,7 +36,11 @@ const (
 const overhead = 8 << 10
 
 // offerBucket holds each Offer under its peer, name and ID.
-var offerBucket = db.Kept("previews v1")
+// It is vital, since an original whose offer is lost could never be fetched.
+var offerBucket = db.Vital("previews")
+
+// oldOfferBucket is where version 2 of the data folder had them.
+var oldOfferBucket = db.Kept("previews v1")
 
 // A State says what has become of an offer.
 type State uint8
@@ -82,9 +86,16 @@ type Store struct {
 	used map[identity.ID]int64 // once it has been counted
 }
 
-// NewStore returns the offers in a database.
-func NewStore(d *db.DB, quota int64, groupAccess bool) *Store {
-	return &Store{db: d, quota: quota, groupAccess: groupAccess, used: map[identity.ID]int64{}}
+// Open returns the offers in a database.
+func Open(d *db.DB, quota int64, groupAccess bool) (*Store, error) {
+	err := d.Sweep(oldOfferBucket, nil, func(tx *db.Tx, key, value []byte) {
+		tx.Put(offerBucket, key, value)
+		tx.Delete(oldOfferBucket, key)
+	})
+	if err != nil && !errors.Is(err, durable.ErrFull) { // else the next start moves the rest
+		return nil, fmt.Errorf("reading the previews: %w", err)
+	}
+	return &Store{db: d, quota: quota, groupAccess: groupAccess, used: map[identity.ID]int64{}}, nil
 }
 
 // path is flat, and has only harmless characters of the name.
@@ -106,7 +117,11 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.Name, o.PreviewSize = validName(o.Name), preview.Size()
-	if _, known, err := s.At(o.key()); known || err != nil {
+	switch old, known, err := s.At(o.key()); {
+	case known && old.State == Gone: // the original has come back to this node's queue at the peer
+		old.State = Offered
+		return s.save(old)
+	case known || err != nil:
 		return err
 	}
 	if _, counted := s.used[o.Peer]; !counted && s.quota > 0 {
@@ -210,35 +225,16 @@ func (s *Store) Of(peer identity.ID, prefix string) iter.Seq2[Offer, error] {
 	return s.scan(append(peer[:], prefix...))
 }
 
-// scan has no transaction open while the loop's body runs.
 func (s *Store) scan(prefix []byte) iter.Seq2[Offer, error] {
-	const pageSize = 256
 	return func(yield func(Offer, error) bool) {
-		for from, more := prefix, true; more; {
-			var page []Offer
-			err := s.db.View(func(tx *db.Tx) error {
-				for key, value := range tx.From(offerBucket, from) {
-					if !bytes.HasPrefix(key, prefix) || len(page) == pageSize {
-						break
-					}
-					o, err := s.parse(key, value)
-					if err != nil {
-						return err
-					}
-					page, from = append(page, o), slices.Concat(key, []byte{0})
-				}
-				return nil
-			})
-			if err != nil {
-				yield(Offer{}, err)
+		for r, err := range s.db.Records(offerBucket, prefix, nil) {
+			var o Offer
+			if err == nil {
+				o, err = s.parse(r.Key, r.Value)
+			}
+			if !yield(o, err) || err != nil {
 				return
 			}
-			for _, o := range page {
-				if !yield(o, nil) {
-					return
-				}
-			}
-			more = len(page) == pageSize
 		}
 	}
 }

@@ -3,110 +3,100 @@ package queue
 import (
 	"cmp"
 	"fmt"
-	"time"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
 )
 
-// A command is an operator's change to one job.
-type command struct {
-	id        string
-	interrupt bool // an attempt under way; if not, that makes the command needless
-	hurry     bool // the job is to be tried at once afterwards
-	run       func(*task) error
-	done      chan error
+// find returns the job of an entry in the queue.
+func (q *Queue) find(id string) (*Job, error) {
+	j, err := q.readJob(func(tx *db.Tx) *entry { return q.index.get(tx, id) })
+	if j == nil {
+		return nil, cmp.Or(err, notFound(id))
+	}
+	return j, nil
+}
+
+func (q *Queue) apply(id string, ev event) error {
+	j, err := q.find(id)
+	if err != nil {
+		return err
+	}
+	return j.apply(ev)
 }
 
 // Retry tries a transfer again now, whether it is waiting or has failed.
 func (q *Queue) Retry(id string) error {
-	return q.do(&command{id: id, hurry: true, run: func(t *task) error {
-		next := t.row.State
-		switch {
-		case t.row.At.File == "":
-			return fmt.Errorf("%w: there is no copy of %q here; send it again, or dismiss it with `edgectl queue cancel`", ErrLost, t.row.Name)
-		case next.Failure == "":
-			return nil
-		}
-		next.Failure, next.Lost = "", false
-		return t.renew(next, q.commit)
-	}})
-}
-
-// Cancel takes a transfer out of the queue. The peer may have the file already.
-func (q *Queue) Cancel(id string) error {
-	return q.do(&command{id: id, interrupt: true, run: func(t *task) error {
-		if err := t.withdraw(); err != nil {
-			return fmt.Errorf("cancelling the transfer: %w", err)
-		}
-		return nil
-	}})
-}
-
-// SetPriority changes the priority of a transfer. If it is under way, it resumes.
-func (q *Queue) SetPriority(id string, p Priority) error {
-	return q.do(&command{id: id, interrupt: true, run: func(t *task) error {
-		next := t.row.State
-		next.Priority = &p
-		err := t.save(next, q.commit)
-		t.job.update(func(s *Status) { s.Priority = t.row.priority() })
-		return err
-	}})
-}
-
-func notFound(id string) error {
-	return fmt.Errorf("%w in the queue: %q; see `edgectl queue`", ErrNotFound, id)
-}
-
-// do has a job's sender carry out a command, and waits for that.
-func (q *Queue) do(c *command) error {
-	var r *row
-	if err := q.opt.DB.View(func(tx *db.Tx) error { r = q.index.get(tx, c.id); return nil }); r == nil {
-		return cmp.Or(err, notFound(c.id))
-	}
-	s, err := q.sender(r.Peer)
+	j, err := q.find(id)
 	if err != nil {
 		return err
 	}
-	c.done = make(chan error, 1)
-	post(q.ctx, s.commands, c)
-	select {
-	case err := <-c.done:
+	if e := j.entry(); !e.hasCopy() {
+		return fmt.Errorf("%w: there is no copy of %q here; send it again, or dismiss it with `edgectl queue cancel`", ErrLost, e.Name)
+	}
+	return j.apply(retry{})
+}
+
+// Cancel takes a transfer out of the queue. The peer may have the file already.
+func (q *Queue) Cancel(id string) error { return q.apply(id, cancel{}) }
+
+// SetPriority changes the priority of a transfer. If it is under way, it resumes.
+func (q *Queue) SetPriority(id string, p Priority) error { return q.apply(id, setPriority{p}) }
+
+// Reassign gives a transfer to the first of some peers that lacks its file, at the
+// end of that peer's queue. If none does, the transfer is needless and is cancelled.
+// In a failover, an original stays with the peer that has its preview.
+func (q *Queue) Reassign(id string, heirs []identity.ID, failover bool) error {
+	j, err := q.find(id)
+	if err != nil {
 		return err
-	case <-q.ctx.Done():
+	}
+	e, ev := j.entry(), reassign{failover: failover}
+	unlock, err := q.adding.lockName(q.ctx, string(e.Name))
+	if err != nil {
 		return ErrClosed
 	}
-}
-
-func (s *sender) takeCommand(c *command) {
-	slot, err := s.lookUp(func(tx *db.Tx) *row { return s.q.index.get(tx, c.id) })
-	switch {
-	case slot == nil:
-		c.done <- cmp.Or(err, notFound(c.id))
-	case slot.stage == idle:
-		slot.commands = append(slot.commands, c)
-		s.start(slot, changing, nil)
-	case c.interrupt:
-		slot.commands = append(slot.commands, c)
-		slot.interrupt()
-	default:
-		c.done <- nil
-	}
-}
-
-func (s *sender) commandDone(t *task) {
-	slot := t.slot
-	switch {
-	case t.gone:
-	case t.command.hurry && t.err == nil && !t.row.State.Offered:
-		slot.parked, slot.fresh, slot.failures, slot.notBefore = false, true, 0, time.Time{}
-		s.failures, s.asked = 0, false
-		if t.row.lane() == relayedLane {
-			slot.failures = 1 // which keeps it in the window, since its lane is not being read
+	defer unlock()
+	err = q.opt.DB.View(func(tx *db.Tx) error {
+		for _, heir := range heirs {
+			if heir == e.Peer || q.lacks(tx, heir, e) {
+				ev.to = heir
+				break
+			}
 		}
-		t.job.refresh()
-	case t.job.Status().State == Sending:
-		status := t.row.status()
-		t.job.update(func(s *Status) { s.State, s.Err = status.State, status.Err })
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	t.command.done <- t.err
+	return j.apply(ev)
+}
+
+// lacks reports whether a peer still needs an entry's file.
+func (q *Queue) lacks(tx *db.Tx, peer identity.ID, e entry) bool {
+	if other := q.index.named(tx, peer, e.Name, e.SHA256); other != nil && other.Phase != lost && meets(other.Quality, e.Quality) {
+		return false
+	}
+	// Only a file for a whole group was also queued for the others. Any other must arrive here, whatever the history says.
+	wholeGroup := e.Via != "" && !e.Via.ToAny()
+	return !wholeGroup || !findDelivery(tx, sentKey(peer, e.Name, e.SHA256)).meets(e.Quality)
+}
+
+// PeerReturned sends again what failed or was relayed while a peer could not be sent to.
+func (q *Queue) PeerReturned(peer identity.ID) error {
+	s := q.running(peer)
+	if s == nil {
+		return nil
+	}
+	for _, l := range []lane{relayedLane, failedLane} {
+		for jobs, err := range s.pages(l) {
+			if err == nil {
+				err = applyAll(jobs, func(*Job) event { return peerReturned{} })
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

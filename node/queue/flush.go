@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -37,10 +38,8 @@ func (q *Queue) Hurry(peer identity.ID) {
 func (q *Queue) Activity(peer identity.ID) (a Activity) {
 	q.ask(peer, func(s *sender) {
 		s.advance()
-		var at conditions
-		_ = s.followAllowance(&at) // the delay has its error
-		wanted := q.maySend(peer) == nil && (s.session == nil || !s.session.Spent())
-		a.Busy = s.busy > 0 || s.auditing.Load() > 0 || wanted && s.hasWork(at.lowest)
+		at, obstacle := s.conditions(time.Now())
+		a.Busy = s.busy > 0 || s.auditing.Load() > 0 || s.relay.running != nil || s.hasWork(at) && !errors.Is(obstacle, errPeerSpent)
 		if d := s.delay.Load(); d != nil {
 			a.Cause = d.cause
 		} else if i := slices.IndexFunc(s.slots, func(slot *slot) bool { return slot.failures > 0 }); i >= 0 {
@@ -59,6 +58,13 @@ func (q *Queue) Activity(peer identity.ID) (a Activity) {
 		})
 	})
 	return a
+}
+
+// Ping returns once each peer's sender has answered. It reads nothing.
+func (q *Queue) Ping() {
+	for _, s := range q.allSenders() {
+		q.ask(s.peer, func(*sender) {})
+	}
 }
 
 // ask runs a function on the goroutine of a peer's sender, if there is one.

@@ -27,79 +27,86 @@ var (
 // A key with a content begins with that of its name alone, so that a delivery
 // rewrites one page of the bucket and not two.
 const (
-	nameKeySize = 12
-	sentKeySize = 2 * nameKeySize
+	nameKeySize    = 12
+	contentKeySize = 12
+	sentKeySize    = nameKeySize + contentKeySize
 )
 
-// A past is a delivery as the history keeps it.
-type past struct {
+// A deliveryRecord is a delivery as the history keeps it.
+type deliveryRecord struct {
 	Status
 	RawName     []byte     `json:"raw_name,omitzero"` // if it is not UTF-8
 	SHA256      []byte     `json:"sha256"`
 	MaxError    int        `json:"max_error,omitzero"`
 	Fingerprint []byte     `json:"fingerprint,omitzero"`
 	Modified    *int64     `json:"modified,omitzero"`
+	Group       Via        `json:"via,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
-	Lost        bool       `json:"lost,omitzero"` // by the peer, since
+	Preview     bool       `json:"preview,omitzero"` // then it has only the entry's ID, and is not listed
+	Lost        bool       `json:"lost,omitzero"`    // by the peer, since
 
 	number  uint64
 	receipt []byte
 }
 
-func (p *past) name() []byte {
-	if p.RawName != nil {
-		return p.RawName
+func (d *deliveryRecord) name() []byte {
+	if d.RawName != nil {
+		return d.RawName
 	}
-	return []byte(p.Name)
+	return []byte(d.Name)
 }
 
-func (p *past) status() Status {
-	s := p.Status
-	s.State, s.Progress, s.StoredAs = Delivered, 1, cmp.Or(s.StoredAs, s.Name)
-	copy(s.SHA256[:], p.SHA256)
+func (d *deliveryRecord) status() Status {
+	s := d.Status
+	s.State, s.Progress, s.StoredAs, s.Via = Delivered, 1, cmp.Or(s.StoredAs, s.Name), d.Group
+	copy(s.SHA256[:], d.SHA256)
 	return s
 }
 
-// skipped is the status of a request that the delivery has met already.
-func (p *past) skipped(name []byte) Status {
-	s := p.status()
-	s.Name, s.Skipped, s.Attempts, s.WireBytes = string(name), true, 0, 0
+// skipped is the status of an entry that the delivery has made needless.
+func (d *deliveryRecord) skipped(e entry) Status {
+	s := d.status()
+	s.ID, s.Name, s.Skipped, s.Attempts, s.WireBytes = e.ID, string(e.Name), true, 0, 0
+	if d.ID != e.ID {
+		s.Earlier = d.ID
+	}
 	return s
 }
 
-func (p *past) encode() []byte {
-	return slices.Concat(sentKey(p.Peer, p.name(), p.SHA256), mustJSON(p), []byte("\n"), p.receipt)
+func (d *deliveryRecord) encode() []byte {
+	return slices.Concat(sentKey(d.Peer, d.name(), d.SHA256), mustJSON(d), []byte("\n"), d.receipt)
 }
 
-func parsePast(value []byte) (*past, error) {
+func parseDelivery(key, value []byte) (*deliveryRecord, error) {
 	text, receipt, _ := bytes.Cut(value[min(len(value), sentKeySize):], []byte("\n"))
-	p := &past{receipt: receipt}
-	return p, json.Unmarshal(text, p)
+	d := &deliveryRecord{number: binary.BigEndian.Uint64(key), receipt: receipt}
+	return d, json.Unmarshal(text, d)
 }
 
 // sentKey stands for a name with one content, or with any if sha is nil.
 func sentKey(peer identity.ID, name, sha []byte) []byte {
 	sum := sha256.Sum256(slices.Concat(peer[:], name))
-	return append(sum[:nameKeySize], sha[:min(len(sha), sentKeySize-nameKeySize)]...)
+	return append(sum[:nameKeySize], sha[:min(len(sha), contentKeySize)]...)
 }
 
 func numberKey(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 // remember adds a delivery to the history, and drops the oldest. History is
 // limited by count, because a gateway's clock says nothing about age.
-func (q *Queue) remember(tx *db.Tx, p *past) {
-	p.Time, p.SHA256 = p.Time.UTC(), p.Status.SHA256[:]
-	if !utf8.ValidString(p.Name) {
-		p.RawName = []byte(p.Name)
+func (q *Queue) remember(tx *db.Tx, d *deliveryRecord) {
+	d.Time, d.SHA256 = d.Time.UTC(), d.Status.SHA256[:]
+	if !utf8.ValidString(d.Name) {
+		d.RawName = []byte(d.Name)
 	}
-	if p.StoredAs == p.Name {
-		p.StoredAs = ""
+	if d.StoredAs == d.Name {
+		d.StoredAs = ""
 	}
-	n, value := tx.NextSequence(historyBucket), p.encode()
-	sent := value[:sentKeySize]
+	n, value := tx.NextSequence(historyBucket), d.encode()
 	tx.Put(historyBucket, numberKey(n), value)
-	tx.PutNumber(sentBucket, sent, n)
-	tx.PutNumber(sentBucket, sent[:nameKeySize], n)
+	if d.number = n; !d.Preview {
+		tx.PutNumber(sentBucket, value[:sentKeySize], n)
+		tx.PutNumber(sentBucket, value[:nameKeySize], n)
+	}
 
 	dropped := 0
 	for key, value := range tx.Scan(historyBucket, nil) {
@@ -123,21 +130,24 @@ func forgetSent(tx *db.Tx, value []byte, n uint64) {
 }
 
 // findDelivery returns nil if it finds none, for then the file is sent.
-func findDelivery(tx *db.Tx, sent []byte) *past {
-	n := tx.Number(sentBucket, sent)
-	value := tx.Get(historyBucket, numberKey(n))
-	if p, err := parsePast(value); err == nil && bytes.HasPrefix(value, sent) && !p.Lost {
-		p.number = n
-		return p
+func findDelivery(tx *db.Tx, sent []byte) *deliveryRecord {
+	key := numberKey(tx.Number(sentBucket, sent))
+	value := tx.Get(historyBucket, key)
+	if !bytes.HasPrefix(value, sent) {
+		return nil
+	}
+	if d, err := parseDelivery(key, value); err == nil && !d.Lost {
+		return d
 	}
 	return nil
 }
 
-func (q *Queue) lastDelivery(sent []byte) (p *past) {
-	if q.opt.DB.View(func(tx *db.Tx) error { p = findDelivery(tx, sent); return nil }) != nil {
+// lastDelivery returns that of an entry's file to its peer, or nil.
+func (q *Queue) lastDelivery(e entry) (d *deliveryRecord) {
+	if q.opt.DB.View(func(tx *db.Tx) error { d = findDelivery(tx, sentKey(e.Peer, e.Name, e.SHA256)); return nil }) != nil {
 		return nil
 	}
-	return p
+	return d
 }
 
 // NextDelivery returns a number for Request.NewFrom that is above that of every delivery so far, or 0 if it cannot tell.
@@ -159,31 +169,47 @@ func (q *Queue) NextDelivery() uint64 {
 // History returns up to limit deliveries, the latest first.
 func (q *Queue) History(limit int) (list []Status, err error) {
 	err = q.opt.DB.View(func(tx *db.Tx) error {
-		for _, value := range tx.Backward(historyBucket) {
+		for key, value := range tx.Backward(historyBucket) {
 			if len(list) >= limit {
 				break
 			}
-			p, err := parsePast(value)
+			d, err := parseDelivery(key, value)
 			if err != nil {
 				return err
 			}
-			list = append(list, p.status())
+			if !d.Preview {
+				list = append(list, d.status())
+			}
 		}
 		return nil
 	})
 	return list, err
 }
 
+// historyFrom returns a page of deliveries from a number on.
+func (q *Queue) historyFrom(number uint64) (page []*deliveryRecord, err error) {
+	err = q.opt.DB.View(func(tx *db.Tx) error {
+		for key, value := range tx.Page(historyBucket, nil, numberKey(number-1)) {
+			d, err := parseDelivery(key, value)
+			if page = append(page, d); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return page, err
+}
+
 // Receipt returns the receipt of a delivery, for delivery.VerifyReceipt.
 func (q *Queue) Receipt(id string) (receipt []byte, err error) {
 	err = q.opt.DB.View(func(tx *db.Tx) error {
-		for _, value := range tx.Backward(historyBucket) {
+		for key, value := range tx.Backward(historyBucket) {
 			if !bytes.Contains(value, []byte(id)) {
 				continue // far quicker than parsing
 			}
-			p, err := parsePast(value)
-			if err != nil || p.ID == id {
-				receipt = p.receipt
+			d, err := parseDelivery(key, value)
+			if err != nil || d.ID == id && !d.Preview {
+				receipt = d.receipt
 				return err
 			}
 		}

@@ -2,43 +2,83 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 	"weak"
+
+	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/storage/db"
 )
 
-var errRelayed = errors.New("the relay has it; the peer's receipt has yet to come")
-
-// A Job follows the transfer of one file to one peer. It takes memory only
-// while someone holds it.
+// A Job is an entry in memory, with what is known of its attempts. There is at
+// most one for each entry, and only while someone holds it.
 type Job struct {
-	q      *Queue
-	sender *sender // nil if the job never entered the queue
+	q  *Queue
+	id string
 
-	mu     sync.Mutex
-	status Status
-	final  chan struct{} // closed while the state is final
-	exempt *delay        // one that was found before the job came, and may be over
-	gone   bool          // it has left the queue
+	changing  sync.Mutex // held from reading the entry until the next one is stored
+	published uint64     // its latest place in the feed, which guards it
+
+	mu      sync.Mutex
+	stored  entry
+	live    attempts
+	receipt *deliveryRecord // once it is delivered
+	skipped bool            // that receipt is an earlier entry's
+	final   chan struct{}   // closed while the state is final
+}
+
+// attempts is what this run has seen of a job's attempts.
+type attempts struct {
+	count     int
+	sending   bool
+	progress  float64
+	wireBytes int64
+	verdict   trust.Verdict // on the last receipt
+	trouble   string        // why the last one failed
+	stuck     bool          // several have
+	exempt    *delay        // one that was found before the job came, and may be over
+}
+
+func (q *Queue) newJob(e entry) *Job {
+	j := &Job{q: q, id: e.ID, stored: e, live: attempts{wireBytes: e.WireBytes}, final: make(chan struct{})}
+	if e.status().State.Final() {
+		close(j.final)
+	}
+	return j
+}
+
+// entry returns the entry as it is stored, with the bytes that it has cost since.
+func (j *Job) entry() entry {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	e := j.stored
+	e.WireBytes = j.live.wireBytes
+	return e
 }
 
 // Status returns how things stand.
 func (j *Job) Status() Status {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.statusLocked()
-}
+	e, live, receipt, skipped := j.stored, j.live, j.receipt, j.skipped
+	j.mu.Unlock()
 
-func (j *Job) statusLocked() Status {
-	s := j.status
-	if s.State == Queued || s.State == Waiting {
-		if d := j.sender.delay.Load(); d != nil && d != j.exempt {
+	s := e.status()
+	s.Attempts, s.Progress, s.WireBytes = live.count, live.progress, live.wireBytes
+	s.Error, s.Threshold = live.verdict.Error, live.verdict.Threshold
+	switch {
+	case skipped:
+		s = receipt.skipped(e)
+	case receipt != nil:
+		s = receipt.status()
+	case live.sending && (e.Phase == queued || e.Phase == relayed):
+		s.State, s.Err = Sending, ""
+	case e.Phase == queued:
+		if s.Err = live.trouble; live.stuck {
+			s.State = Waiting
+		}
+		if d := j.q.delayOf(e.Peer); d != nil && d != live.exempt {
 			s.State, s.Err = Waiting, d.cause
 		}
-	}
-	if s.State == Offered {
-		s.Err = j.q.offeredCause(s.Peer)
 	}
 	if p, err := j.q.opt.Peers.Get(s.Peer); err == nil {
 		s.PeerName = p.Name
@@ -69,76 +109,88 @@ func (j *Job) Wait(ctx context.Context) (Status, error) {
 	}
 }
 
-// update changes the status, and publishes it.
-func (j *Job) update(change func(*Status)) {
+// note changes what is known of the attempts, and tells the subscribers.
+func (j *Job) note(change func(*attempts)) {
+	j.mu.Lock()
+	change(&j.live)
+	j.mu.Unlock()
+	j.q.feed.publish(j)
+}
+
+// set makes an entry that has been stored the job's own.
+func (j *Job) set(e entry, receipt *deliveryRecord, skipped bool) {
+	// A reader that saw the old entry on disk must find this Job, and not make another.
+	j.q.jobs.mu.Lock()
+	defer j.q.jobs.mu.Unlock()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	was := j.status.State.Final()
-	change(&j.status)
-	switch now := j.status.State.Final(); {
+	switch was, now := j.stored.status().State.Final(), e.status().State.Final(); {
 	case now && !was:
 		close(j.final)
 	case was && !now:
 		j.final = make(chan struct{})
 	}
-	j.q.subscribers.publish(j.statusLocked())
+	j.stored, j.receipt, j.skipped = e, receipt, skipped
 }
 
-// report sets the state and its cause.
-func (j *Job) report(state State, cause error) {
-	j.update(func(s *Status) {
-		if s.State, s.Err = state, ""; cause != nil {
-			s.Err = cause.Error()
-		}
-	})
-}
-
-// refresh shows the job as queued until the peer is next found to be away.
-func (j *Job) refresh() {
-	j.update(func(s *Status) { s.State, s.Err, s.Progress, j.exempt = Queued, "", 0, j.sender.delay.Load() })
-}
-
-// end gives the job its last status.
-func (j *Job) end(last Status) {
-	j.update(func(s *Status) { *s, j.gone = last, true })
-}
-
-func (j *Job) isGone() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.gone
-}
-
-func (q *Queue) newJob(s *sender, status Status) *Job {
-	j := &Job{q: q, sender: s, status: status, final: make(chan struct{})}
-	if status.State.Final() {
-		close(j.final)
-	}
-	return j
-}
-
-// handles finds the Job of a transfer, so that there is never more than one.
-// Its lock is held from reading a row until its Job is known, or the transfer
-// could end in between and leave a Job that never does.
-type handles struct {
+// jobs finds the Job of an entry by its ID.
+type jobs struct {
 	mu     sync.Mutex
-	jobs   map[string]weak.Pointer[Job]
+	byID   map[string]weak.Pointer[Job]
 	purged int // how many were left by the last purge
 }
 
-func (h *handles) findLocked(id string) *Job { return h.jobs[id].Value() }
+// job returns the Job for an entry that is about to be stored.
+func (q *Queue) job(e entry) *Job {
+	q.jobs.mu.Lock()
+	defer q.jobs.mu.Unlock()
+	return q.jobLocked(e)
+}
 
-// jobLocked returns the Job for a row, and needs q.handles.mu.
-func (q *Queue) jobLocked(s *sender, r *row) *Job {
-	h := &q.handles
-	if j := h.findLocked(r.ID); j != nil {
+func (q *Queue) jobLocked(e entry) *Job {
+	all := &q.jobs
+	if j := all.byID[e.ID].Value(); j != nil {
 		return j
 	}
-	if len(h.jobs) > 2*h.purged+1024 {
-		maps.DeleteFunc(h.jobs, func(_ string, p weak.Pointer[Job]) bool { return p.Value() == nil })
-		h.purged = len(h.jobs)
+	if len(all.byID) > 2*all.purged+1024 {
+		maps.DeleteFunc(all.byID, func(_ string, p weak.Pointer[Job]) bool { return p.Value() == nil })
+		all.purged = len(all.byID)
 	}
-	j := q.newJob(s, r.status())
-	h.jobs[r.ID] = weak.Make(j)
+	j := q.newJob(e)
+	all.byID[e.ID] = weak.Make(j)
 	return j
+}
+
+// readJobs returns the jobs of the entries that read finds. No entry can end in
+// between, which would leave a Job that never does.
+func (q *Queue) readJobs(read func(*db.Tx) []entry) (found []*Job, err error) {
+	q.jobs.mu.Lock()
+	defer q.jobs.mu.Unlock()
+	var entries []entry
+	if err := q.opt.DB.View(func(tx *db.Tx) error { entries = read(tx); return nil }); err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		found = append(found, q.jobLocked(e))
+	}
+	return found, nil
+}
+
+// readJob is readJobs for one entry, and returns nil if read does.
+func (q *Queue) readJob(read func(*db.Tx) *entry) (*Job, error) {
+	found, err := q.readJobs(func(tx *db.Tx) []entry {
+		if e := read(tx); e != nil {
+			return []entry{*e}
+		}
+		return nil
+	})
+	if len(found) == 0 {
+		return nil, err
+	}
+	return found[0], nil
+}
+
+// readLane returns the first n jobs of a lane.
+func (s *sender) readLane(l lane, n int) ([]*Job, error) {
+	return s.q.readJobs(func(tx *db.Tx) []entry { return s.q.index.front(tx, s.peer, l, n) })
 }

@@ -2,60 +2,98 @@ package queue
 
 import (
 	"iter"
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
-	"github.com/edged/edged/storage/spool"
 )
 
 // Totals sum up what is in the spool for one peer.
 type Totals struct {
 	Files, Bytes               int64
+	entries                    int64 // of every kind
 	borrowed                   int64 // files
 	offeredFiles, offeredBytes int64 // beside Files and Bytes
 }
 
-func (t *Totals) add(r *row, sign int64) {
-	if r.At == (spool.Location{}) {
+func (t *Totals) add(e entry, sign int64) {
+	if e.hasLeft() {
 		return
 	}
-	if r.State.Offered {
-		t.offeredFiles, t.offeredBytes = t.offeredFiles+sign, t.offeredBytes+sign*r.Size
-	} else {
-		t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*r.Size
+	switch t.entries += sign; {
+	case !e.hasCopy():
+	case e.Phase == offered:
+		t.offeredFiles, t.offeredBytes = t.offeredFiles+sign, t.offeredBytes+sign*e.Size
+	default:
+		t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*e.Size
 	}
-	if r.Borrowed {
+	if e.Borrowed {
 		t.borrowed += sign
 	}
 }
 
+func (s *sender) totals() Totals {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sum
+}
+
+func (s *sender) count(e entry, sign int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sum.add(e, sign)
+}
+
+// reserve counts a new entry, if the peer's quota has room for it.
+func (s *sender) reserve(e entry) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.checkQuota(s.sum, e.Size)
+	if err == nil {
+		s.sum.add(e, +1)
+	}
+	return err
+}
+
 // Totals returns what is queued for each peer, without reading the queue.
 func (q *Queue) Totals() map[identity.ID]Totals {
-	q.mu.Lock()
-	senders := maps.Clone(q.senders)
-	q.mu.Unlock()
 	totals := map[identity.ID]Totals{}
-	for peer, s := range senders {
+	for _, s := range q.allSenders() {
 		if t := s.totals(); t.Files > 0 {
-			totals[peer] = t
+			totals[s.peer] = t
 		}
 	}
 	return totals
+}
+
+// Peers returns those that have any entry, be it only an offered or a lost one.
+func (q *Queue) Peers() (peers []identity.ID) {
+	for _, s := range q.allSenders() {
+		if s.totals().entries > 0 {
+			peers = append(peers, s.peer)
+		}
+	}
+	return peers
 }
 
 // All yields the transfers in the queue, oldest first. Those that failed stay
 // there until they are retried or cancelled.
 func (q *Queue) All() iter.Seq2[Status, error] {
 	return func(yield func(Status, error) bool) {
-		for r, err := range q.rows("") {
+		for after := ""; ; {
+			page, err := q.page(after)
 			if err != nil {
 				yield(Status{}, err)
+			}
+			if len(page) == 0 {
 				return
 			}
-			if s, ok := q.statusOf(r); ok && !yield(s, nil) {
-				return
+			for _, j := range page {
+				after = j.id
+				if s := j.Status(); !j.entry().hasLeft() && !yield(s, nil) {
+					return
+				}
 			}
 		}
 	}
@@ -71,91 +109,81 @@ func (q *Queue) List() (list []Status) {
 	return list
 }
 
+// page returns the jobs whose IDs come next after one.
+func (q *Queue) page(after string) ([]*Job, error) {
+	return q.readJobs(func(tx *db.Tx) (page []entry) {
+		for id, wrapped := range tx.Page(entryBucket, nil, []byte(after)) {
+			if e := q.index.parse(string(id), wrapped); e != nil {
+				page = append(page, *e)
+			}
+		}
+		return page
+	})
+}
+
+// pages yields the jobs of a lane, a page at a time.
+func (s *sender) pages(l lane) iter.Seq2[[]*Job, error] {
+	return func(yield func([]*Job, error) bool) {
+		for after := []byte(nil); ; {
+			page, err := s.q.readJobs(func(tx *db.Tx) (page []entry) {
+				for key, id := range tx.Page(laneBucket, lanePrefix(s.peer, l), after) {
+					if e := s.q.index.get(tx, string(id)); e != nil {
+						page, after = append(page, *e), key
+					}
+				}
+				return page
+			})
+			if err == nil && len(page) == 0 || !yield(page, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Front returns the first n transfers of each of a peer's lanes: the small and
+// the large of each priority, the relayed, the failed, the lost and the offered.
+// It reads no others.
+func (q *Queue) Front(peer identity.ID, n int) ([]Status, error) {
+	jobs, err := q.readJobs(func(tx *db.Tx) (front []entry) {
+		for l := range lanes {
+			front = append(front, q.index.front(tx, peer, l, n)...)
+		}
+		return front
+	})
+	return statuses(slices.DeleteFunc(jobs, func(j *Job) bool { return j.entry().hasLeft() })), err
+}
+
 // Lost returns the files that were queued or delivered, and are gone: from a
 // damaged spool, or from a peer that was put back from a copy. Each stays in the
 // queue as failed, until it is cancelled or added again.
 func (q *Queue) Lost() (lost []Status, err error) {
-	q.mu.Lock()
-	senders := maps.Clone(q.senders)
-	q.mu.Unlock()
-	err = q.opt.DB.View(func(tx *db.Tx) error {
-		for peer := range senders {
-			for _, id := range tx.Scan(laneBucket, lanePrefix(peer, lostLane)) {
-				if r := q.index.get(tx, string(id)); r != nil {
-					lost = append(lost, q.newJob(nil, r.status()).Status())
-				}
+	for _, s := range q.allSenders() {
+		for jobs, err := range s.pages(lostLane) {
+			if err != nil {
+				return lost, err
 			}
+			lost = append(lost, statuses(jobs)...)
 		}
-		return nil
-	})
-	return lost, err
+	}
+	return lost, nil
 }
 
 // LostChanged returns a channel that is closed when more files are lost.
 func (q *Queue) LostChanged() <-chan struct{} { return q.lost.Next() }
 
-// statusOf reports false if the job has left the queue since its row was read.
-func (q *Queue) statusOf(r *row) (Status, bool) {
-	q.handles.mu.Lock()
-	j := q.handles.findLocked(r.ID)
-	q.handles.mu.Unlock()
-	if j == nil {
-		s := q.running(r.Peer)
-		if s == nil {
-			return r.status(), true
-		}
-		j = q.newJob(s, r.status())
-	}
-	status := j.Status()
-	return status, !j.isGone()
-}
-
-// rows yields the rows whose IDs come after one. No transaction is open while
-// the loop's body runs.
-func (q *Queue) rows(after string) iter.Seq2[*row, error] {
-	return func(yield func(*row, error) bool) {
-		for {
-			page, err := q.page(after)
-			if err != nil {
-				yield(nil, err)
-			}
-			if err != nil || len(page) == 0 {
-				return
-			}
-			for _, r := range page {
-				if after = r.ID; !yield(r, nil) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (q *Queue) page(after string) (page []*row, err error) {
-	err = q.opt.DB.View(func(tx *db.Tx) error {
-		for id, wrapped := range tx.From(rowBucket, []byte(after+"\x00")) {
-			if r := q.index.parse(string(id), wrapped); r != nil {
-				page = append(page, r)
-			}
-			if len(page) == pageSize {
-				break
-			}
-		}
-		return nil
-	})
-	return page, err
-}
-
 // LastAdded returns when the newest file in the queue was added or the last
 // was delivered, whichever is later. It is zero if there is neither.
 func (q *Queue) LastAdded() (last time.Time) {
-	if past, _ := q.History(1); len(past) > 0 { // it is only shown
-		last = past[0].Time
-	}
-	_ = q.opt.DB.View(func(tx *db.Tx) error { // likewise
-		for id, wrapped := range tx.Backward(rowBucket) {
-			if r := q.index.parse(string(id), wrapped); r != nil && time.Unix(0, r.Queued).After(last) {
-				last = time.Unix(0, r.Queued)
+	_ = q.opt.DB.View(func(tx *db.Tx) error { // it is only shown
+		for key, value := range tx.Backward(historyBucket) {
+			if d, err := parseDelivery(key, value); err == nil {
+				last = d.Time
+			}
+			break
+		}
+		for id, wrapped := range tx.Backward(entryBucket) {
+			if e := q.index.parse(string(id), wrapped); e != nil && time.Unix(0, e.Queued).After(last) {
+				last = time.Unix(0, e.Queued)
 			}
 			break
 		}

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -11,15 +10,12 @@ import (
 	"github.com/edged/edged/storage/spool"
 )
 
-// pageSize is how many rows are read or written in one transaction.
-const pageSize = 256
-
 // A loader brings the index in line with the spool, in bounded memory.
 type loader struct {
 	*Queue
 	files   []spoolFile // waiting for a transaction
 	entries int         // in those
-	spooled int         // jobs found so far that are neither settled nor lost
+	spooled int         // entries found so far that are neither settled nor lost
 	anyLost bool
 }
 
@@ -33,7 +29,7 @@ func (q *Queue) load() (map[identity.ID]Totals, error) {
 	l := &loader{Queue: q}
 	err := q.opt.Spool.Scan(func(name string, intact []*spool.Entry) error {
 		l.files, l.entries = append(l.files, spoolFile{name, intact}), l.entries+len(intact)
-		if l.entries < pageSize && len(intact) > 0 { // a damaged file is about to be renamed
+		if l.entries < db.PageSize && len(intact) > 0 { // a damaged file is about to be renamed
 			return nil
 		}
 		return l.flush()
@@ -46,12 +42,12 @@ func (q *Queue) load() (map[identity.ID]Totals, error) {
 	}
 	totals, indexed, err := l.count()
 	if err == nil && indexed != l.spooled {
-		if err = l.sweep(rowBucket, l.markIfLost); err == nil {
+		if err = l.opt.DB.Sweep(entryBucket, nil, l.markIfLost); err == nil {
 			totals, _, err = l.count()
 		}
 	}
 	if err == nil && l.anyLost {
-		err = l.sweep(rowBucket, l.reindexIfLost)
+		err = l.opt.DB.Sweep(entryBucket, nil, l.reindexIfLost)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +55,7 @@ func (q *Queue) load() (map[identity.ID]Totals, error) {
 	return totals, l.dropStrays()
 }
 
-// flush indexes the waiting files, and removes those whose jobs are all settled.
+// flush indexes the waiting files, and removes those whose entries are all settled.
 func (l *loader) flush() error {
 	var settled []string
 	err := l.opt.DB.Update(func(tx *db.Tx) error {
@@ -73,7 +69,7 @@ func (l *loader) flush() error {
 					return err
 				}
 			}
-			if !holdsAny(tx, rowBucket, []byte(f.name)) {
+			if !holdsAny(tx, entryBucket, []byte(f.name)) {
 				settled = append(settled, f.name)
 			}
 		}
@@ -86,27 +82,27 @@ func (l *loader) flush() error {
 	return err
 }
 
-func (l *loader) restore(tx *db.Tx, e *spool.Entry) error {
-	rec, err := parseRecord(e.Record)
+func (l *loader) restore(tx *db.Tx, file *spool.Entry) error {
+	rec, err := parseRecord(file.Record)
 	if err != nil {
 		return err
 	}
 	for i := range rec.To {
-		r := newRow(e, rec, i)
-		if stored := tx.Get(stateBucket, []byte(r.ID)); stored != nil {
-			if err := json.Unmarshal(stored, &r.State); err != nil {
+		e := newEntry(file, rec, i)
+		if stored := tx.Get(stateBucket, []byte(e.ID)); stored != nil {
+			if e.state, err = parseState(stored, e.state); err != nil {
 				return err
 			}
 		}
-		if r.followMove(); r.State.Settled {
-			l.index.delete(tx, r.ID)
+		if e.hasLeft() {
+			l.index.delete(tx, e.ID)
 			continue
 		}
-		// Damage may have left it alone in its file, beside the row of a lost one.
-		if old := l.index.get(tx, r.ID); old != nil && old.Shared {
-			r.Shared = true
+		// Damage may have left it alone in its file, beside the entry of a lost one.
+		if old := l.index.get(tx, e.ID); old != nil && old.Shared {
+			e.Shared = true
 		}
-		if l.index.put(tx, r); !r.State.Lost {
+		if l.index.put(tx, e); e.Phase != lost {
 			l.spooled++
 		}
 	}
@@ -115,97 +111,78 @@ func (l *loader) restore(tx *db.Tx, e *spool.Entry) error {
 
 // noteUnreadable lists a spool file as lost, if the index cannot name what it held.
 func (l *loader) noteUnreadable(tx *db.Tx, file string) {
-	if !holdsAny(tx, rowBucket, []byte(file)) && !holdsAny(tx, stateBucket, []byte(file)) {
-		l.index.put(tx, &row{
+	if !holdsAny(tx, entryBucket, []byte(file)) && !holdsAny(tx, stateBucket, []byte(file)) {
+		l.index.put(tx, entry{
 			ID: file + "-0", Name: []byte("(unknown)"), SHA256: make([]byte, 32), Queued: l.opt.Now().UnixNano(),
-			State: jobState{Lost: true, Failure: "a queued file is damaged, and its name and peer with it; send again what has not arrived"},
+			state: state{Phase: lost, Cause: "a queued file is damaged, and its name and peer with it; send again what has not arrived"},
 		})
 	}
 }
 
-// count sums up the index, and counts the rows that are not lost.
+// count sums up the index, and counts the entries that are not lost.
 func (l *loader) count() (totals map[identity.ID]Totals, spooled int, err error) {
 	totals = map[identity.ID]Totals{}
-	for r, err := range l.rows("") {
-		if err != nil {
-			return nil, 0, err
+	err = l.opt.DB.Sweep(entryBucket, nil, func(_ *db.Tx, id, wrapped []byte) {
+		e := l.index.parse(string(id), wrapped)
+		if e == nil {
+			return
 		}
-		t := totals[r.Peer]
-		t.add(r, +1)
-		if totals[r.Peer] = t; !r.State.Lost {
+		t := totals[e.Peer]
+		t.add(*e, +1)
+		if totals[e.Peer] = t; e.Phase != lost {
 			spooled++
 		}
-		l.anyLost = l.anyLost || r.State.Lost
-	}
-	return totals, spooled, nil
+		l.anyLost = l.anyLost || e.Phase == lost
+	})
+	return totals, spooled, err
 }
 
 func (l *loader) markIfLost(tx *db.Tx, id, wrapped []byte) {
-	r := l.index.parse(string(id), wrapped)
-	if r == nil || r.State.Lost {
+	e := l.index.parse(string(id), wrapped)
+	if e == nil || e.Phase == lost {
 		return
 	}
-	file, _, err := l.opt.Spool.Read(r.At)
+	file, _, err := l.opt.Spool.Read(e.At)
 	if err == nil {
 		file.Close()
 	} else if spool.IsDamage(err) {
-		l.opt.Log.Error("a queued file is lost", "name", string(r.Name), "err", err)
-		r.State.Lost, r.State.Failure, r.State.Relayed = true, "the queued copy is damaged, or was not in the backup; send the file again unless it has arrived", 0
-		l.index.put(tx, r)
+		l.opt.Log.Error("a queued file is lost", "name", string(e.Name), "err", err)
+		after, fx := step(*e, copyMissing{})
+		if l.index.put(tx, after); fx.has(withdrawOffer) {
+			putWithdrawn(tx, e.Peer, e.ID)
+		}
 	}
 }
 
-// reindexIfLost puts back keys that a repair may have dropped. Those of other rows come from the spool.
+// reindexIfLost puts back keys that a repair may have dropped. Those of other entries come from the spool.
 func (l *loader) reindexIfLost(tx *db.Tx, id, wrapped []byte) {
-	if r := l.index.parse(string(id), wrapped); r != nil && r.State.Lost {
-		l.index.put(tx, r)
+	if e := l.index.parse(string(id), wrapped); e != nil && e.Phase == lost {
+		l.index.put(tx, *e)
 	}
 }
 
 // dropStrays deletes the states of files that have left the spool, and the keys
-// that a repair of the database left without their rows.
+// that a repair of the database left without their entries.
 func (l *loader) dropStrays() error {
-	err := l.sweep(stateBucket, func(tx *db.Tx, id, _ []byte) {
+	err := l.opt.DB.Sweep(stateBucket, nil, func(tx *db.Tx, id, _ []byte) {
 		if file := string(id[:max(0, strings.IndexAny(string(id), ".-"))]); !l.opt.Spool.Holds(file) {
 			tx.Delete(stateBucket, id)
 		}
 	})
-	for b, keys := range map[db.Bucket]func(*row) [][]byte{
-		laneBucket:     func(r *row) [][]byte { return [][]byte{r.laneKey()} },
-		transferBucket: func(r *row) [][]byte { return [][]byte{transferKey(r.Peer, r.State.Transfer)} },
+	for b, keys := range map[db.Bucket]func(entry) [][]byte{
+		laneBucket:     func(e entry) [][]byte { return [][]byte{e.laneKey()} },
+		transferBucket: entry.transferKeys,
 		nameBucket:     l.index.nameKeys,
 	} {
 		if err != nil {
 			break
 		}
-		err = l.sweep(b, func(tx *db.Tx, key, id []byte) {
-			r := l.index.get(tx, string(id))
-			if r == nil || !slices.ContainsFunc(keys(r), func(k []byte) bool { return bytes.Equal(k, key) }) {
+		err = l.opt.DB.Sweep(b, nil, func(tx *db.Tx, key, id []byte) {
+			e := l.index.get(tx, string(id))
+			if e == nil || !slices.ContainsFunc(keys(*e), func(k []byte) bool { return bytes.Equal(k, key) }) {
 				tx.Delete(b, key)
 			}
 		})
 	}
 	return err
-}
-
-// sweep lets visit change each record of a bucket, a page at a time.
-func (l *loader) sweep(b db.Bucket, visit func(tx *db.Tx, key, value []byte)) error {
-	for from, more := []byte(nil), true; more; {
-		more = false
-		err := l.opt.DB.Update(func(tx *db.Tx) error {
-			n := 0
-			for key, value := range tx.From(b, from) {
-				if n++; n > pageSize {
-					from, more = key, true
-					break
-				}
-				visit(tx, key, value)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

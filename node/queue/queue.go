@@ -1,7 +1,7 @@
-// Package queue sees each accepted file through to its receipt. The backlog is
-// on disk. One goroutine for each peer holds a window of it, and decides what to
-// send when. Transfers are settled in an order that a crash cannot turn into a
-// lost file or a second copy.
+// Package queue sees each accepted file through to its receipt. It has an entry
+// for each file and destination, and three functions without I/O decide all:
+// admit whether a file needs an entry, step what an event makes of one, and next
+// which goes when. The rest stores entries, and carries out what those decide.
 package queue
 
 import (
@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 	"weak"
@@ -54,6 +56,8 @@ type Options struct {
 	Want func(identity.ID)
 	// Relay is turned to when there is no direct link.
 	Relay Relay
+	// Withdrew is called when TakeWithdrawn has more for a peer.
+	Withdrew func(identity.ID)
 }
 
 // A Relay holds files for peers that cannot be reached.
@@ -62,6 +66,8 @@ type Relay interface {
 	Want(peer identity.ID) bool
 	// Holds reports whether files of ours may still be waiting there for a peer.
 	Holds(ctx context.Context, peer identity.ID) bool
+	// Collected reports whether all that was waiting there for us has been read.
+	Collected() bool
 }
 
 // A Queue is the outgoing files of one node. It is safe for concurrent use.
@@ -74,10 +80,10 @@ type Queue struct {
 	wg      sync.WaitGroup
 	started chan struct{}
 
-	handles     handles
-	subscribers subscribers
-	adding      adding
-	lost        wake.Broadcast
+	jobs   jobs
+	feed   feed
+	adding adding
+	lost   wake.Broadcast
 
 	mu      sync.Mutex
 	senders map[identity.ID]*sender // nil until the spool has been read
@@ -86,8 +92,8 @@ type Queue struct {
 // Open reads the spool. Nothing is sent until Start.
 func Open(opt Options) (*Queue, error) {
 	q := &Queue{opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
-	q.handles.jobs = map[string]weak.Pointer[Job]{}
-	q.adding.names, q.adding.files = map[string]chan struct{}{}, map[string]int{}
+	q.jobs.byID = map[string]weak.Pointer[Job]{}
+	q.adding.names, q.adding.lines, q.adding.files = map[string]chan struct{}{}, map[line]chan struct{}{}, map[string]int{}
 	q.ctx, q.stop = context.WithCancel(context.Background())
 	switch err := q.open(); {
 	case errors.Is(err, durable.ErrFull):
@@ -178,6 +184,12 @@ func (q *Queue) running(peer identity.ID) *sender {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.senders[peer]
+}
+
+func (q *Queue) allSenders() []*sender {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Collect(maps.Values(q.senders))
 }
 
 func (q *Queue) startSenderLocked(peer identity.ID, t Totals) *sender {

@@ -3,12 +3,21 @@ package queue
 import (
 	"errors"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/storage/db"
 )
 
 // A delay is why a peer's jobs wait. It is replaced whenever it is found anew.
 type delay struct{ cause string }
+
+// delayOf returns nil unless a peer's jobs wait.
+func (q *Queue) delayOf(peer identity.ID) *delay {
+	if s := q.running(peer); s != nil {
+		return s.delay.Load()
+	}
+	return nil
+}
 
 // showDelay publishes why the jobs wait, if they do.
 func (s *sender) showDelay(cause error) {
@@ -24,21 +33,18 @@ func (s *sender) showDelay(cause error) {
 		return
 	}
 	s.delay.Store(&delay{cause.Error()})
-	s.q.subscribers.publishDelay(s.peer, s.lastDelayed)
+	s.q.feed.publishDelay(s.peer, s.lastDelayed)
 	s.lastDelayed = s.lastAdded
 	for _, slot := range s.slots {
 		if slot.stage == idle && slot.fresh {
-			slot.job.update(func(*Status) {})
+			s.q.feed.publish(slot.job)
 		}
 	}
 }
 
 // reportHealth says whether files for the peer need a person.
 func (s *sender) reportHealth() {
-	name := "a peer that is not known"
-	if p, err := s.q.opt.Peers.Get(s.peer); err == nil {
-		name = p.Name
-	}
+	name := s.name()
 	_ = s.q.opt.DB.View(func(tx *db.Tx) error { // a damaged database reports itself
 		switch key := "queue:" + s.peer.Short(); {
 		case holdsAny(tx, laneBucket, lanePrefix(s.peer, lostLane)):

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -17,8 +16,6 @@ import (
 // A peer counts the files that it has had from us, and each receipt has its
 // place in that count. If the count goes back, the peer's data folder was put
 // back from a copy, and the files after that place may be gone.
-
-const rolledBack = "the peer was put back from a copy or a backup, and may no longer have it; send the file again"
 
 // progressBucket holds a progress by the peer's ID.
 var progressBucket = db.Kept("delivery progress")
@@ -41,35 +38,43 @@ func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported delivery
 	tx.Put(progressBucket, peer[:], mustJSON(p))
 }
 
-// check compares the history with what the peer said when a session began.
-// Until that is done, the history makes no file needless.
-func (s *sender) check(session *delivery.Session) {
-	if has, ok := session.Received(); ok {
-		if err := s.rollBack(has, func([]*past) bool { return true }); err != nil {
+// compareCount compares the history with what the peer said when a session began.
+// The sender skips a file that its history lists only after the peer has shown,
+// on this connection, that it has lost nothing. Over a relay it says no such thing.
+func (s *sender) compareCount(session *delivery.Session) {
+	if has, told := session.Received(); told {
+		if err := s.rollBack(has, func([]*deliveryRecord) bool { return true }); err != nil {
 			s.q.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
-			s.checkAt = time.Now().Add(s.q.opt.Config.RetryMax)
+			s.compareAt = time.Now().Add(s.q.opt.Config.RetryMax)
 			return
 		}
+		s.intact.Store(session)
 	}
-	s.checked.Store(session)
+	s.compared = session
 }
 
-// checkReceipt does the same over a relay, where receipts are all there is.
+// isIntact reports whether the peer is linked, and has shown that it has lost nothing.
+func (s *sender) isIntact() bool {
+	session := s.intact.Load()
+	return session != nil && !session.Ended()
+}
+
+// compareReceipt does the same over a relay, where receipts are all there is.
 // They may come out of order, so only a place that is used twice counts.
-func (s *sender) checkReceipt(m inbox.Mark) error {
+func (s *sender) compareReceipt(m inbox.Mark) error {
 	if m.Count == 0 {
 		return nil
 	}
-	return s.rollBack(inbox.Mark{Run: m.Run, Count: m.Count - 1}, func(later []*past) bool {
-		return slices.ContainsFunc(later, func(p *past) bool { return p.Mark.Count == m.Count })
+	return s.rollBack(inbox.Mark{Run: m.Run, Count: m.Count - 1}, func(later []*deliveryRecord) bool {
+		return slices.ContainsFunc(later, func(d *deliveryRecord) bool { return d.Mark.Count == m.Count })
 	})
 }
 
-// rollBack lists as lost what other runs of the peer took after a mark, if sure
-// finds that they are.
-func (s *sender) rollBack(has inbox.Mark, sure func(later []*past) bool) error {
+// rollBack takes back the deliveries that other runs of the peer took after a mark,
+// if sure finds that they are lost.
+func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) bool) error {
 	q := s.q
-	var later []*past
+	var later []*deliveryRecord
 	err := q.opt.DB.View(func(tx *db.Tx) (err error) {
 		if highest := readProgress(tx, s.peer).Highest; highest.Count > has.Count && highest.Run != has.Run {
 			later, err = deliveriesAfter(tx, s.peer, has)
@@ -80,15 +85,8 @@ func (s *sender) rollBack(has inbox.Mark, sure func(later []*past) bool) error {
 		return err
 	}
 	q.opt.Log.Warn("a peer was put back from a copy, and has lost files", "peer", s.peer.Short(), "files", len(later))
-	defer q.lost.Raise()
-	defer s.review.Raise()
-	for page := range slices.Chunk(later, pageSize) {
-		err := q.commit(func(tx *db.Tx) {
-			for _, p := range page {
-				q.markLost(tx, p)
-			}
-		})
-		if err != nil {
+	for page := range slices.Chunk(later, db.PageSize) {
+		if err := s.takeBack(page); err != nil {
 			return err
 		}
 	}
@@ -99,21 +97,20 @@ func (s *sender) rollBack(has inbox.Mark, sure func(later []*past) bool) error {
 	})
 }
 
-func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*past, err error) {
+func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*deliveryRecord, err error) {
 	id, before := []byte(peer.String()), 0
 	for key, value := range tx.Backward(historyBucket) {
 		if !bytes.Contains(value, id) {
 			continue // far quicker than parsing
 		}
-		p, err := parsePast(value)
+		d, err := parseDelivery(key, value)
 		if err != nil {
 			return nil, err
 		}
-		p.number, p.receipt = binary.BigEndian.Uint64(key), nil
-		switch {
-		case p.Peer != peer || p.Lost || p.Mark.Run == has.Run:
-		case p.Mark.Count > has.Count:
-			later, before = append(later, p), 0
+		switch d.receipt = nil; {
+		case d.Peer != peer || d.Lost || d.Mark.Run == has.Run:
+		case d.Mark.Count > has.Count:
+			later, before = append(later, d), 0
 		case before == 16*delivery.MaxInFlight: // receipts are never that far out of order
 			return later, nil
 		default:
@@ -123,22 +120,65 @@ func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*past
 	return later, nil
 }
 
-// markLost keeps a delivery's receipt, but no longer takes it that the peer has the file.
-func (q *Queue) markLost(tx *db.Tx, p *past) {
-	value := tx.Get(historyBucket, numberKey(p.number))
-	stored, err := parsePast(value)
-	if err != nil || stored.Lost {
-		return
+// takeBack offers the previews among some deliveries again, and lists the files as
+// lost. The history is changed last, so that a crash makes the next run do it all again.
+func (s *sender) takeBack(deliveries []*deliveryRecord) error {
+	q := s.q
+	offers, err := q.readJobs(func(tx *db.Tx) (found []entry) {
+		for _, d := range deliveries {
+			if e := q.index.get(tx, d.ID); d.Preview && e != nil {
+				found = append(found, *e)
+			}
+		}
+		return found
+	})
+	if err == nil {
+		err = applyAll(offers, func(*Job) event { return peerPutBack{s.peer} })
 	}
-	stored.Lost = true
-	tx.Put(historyBucket, numberKey(p.number), stored.encode())
-	name := stored.name()
-	latest := tx.Number(sentBucket, value[:sentKeySize]) == p.number
-	forgetSent(tx, value, p.number)
-	if queued := q.index.find(tx, nameBucket, q.index.nameKey(p.Peer, name, p.SHA256)); latest && queued == nil {
-		q.index.put(tx, &row{
-			ID: fmt.Sprintf("lost-%016x", p.number), Peer: p.Peer, Name: name, Size: p.Size, SHA256: p.SHA256, Queued: p.Time.UnixNano(),
-			State: jobState{Lost: true, Failure: rolledBack},
-		})
+	if err != nil {
+		return err
+	}
+	var gone []entry
+	err = q.commit(func(tx *db.Tx) {
+		for _, d := range deliveries {
+			if wasLatest := markLost(tx, d.number); wasLatest && q.index.named(tx, d.Peer, d.name(), d.SHA256) == nil {
+				e, _ := step(d.entry(), peerPutBack{s.peer})
+				q.index.put(tx, e)
+				gone = append(gone, e)
+			}
+		}
+	})
+	for _, e := range gone { // even after an error, since the commit may have been made
+		if j, _ := q.find(e.ID); j != nil {
+			s.count(e, +1)
+			q.feed.publish(j)
+		}
+	}
+	q.lost.Raise()
+	s.review.Raise()
+	return err
+}
+
+// markLost keeps a delivery's receipt, but no longer takes it that the peer has
+// the file. It reports whether that was the file's latest delivery.
+func markLost(tx *db.Tx, number uint64) (wasLatest bool) {
+	key := numberKey(number)
+	value := tx.Get(historyBucket, key)
+	d, err := parseDelivery(key, value)
+	if err != nil || d.Lost {
+		return false
+	}
+	d.Lost = true
+	tx.Put(historyBucket, key, d.encode())
+	wasLatest = tx.Number(sentBucket, value[:sentKeySize]) == number
+	forgetSent(tx, value, number)
+	return wasLatest
+}
+
+// entry returns what is left of the entry that was delivered.
+func (d *deliveryRecord) entry() entry {
+	return entry{
+		ID: fmt.Sprintf("lost-%016x", d.number), Name: d.name(), Size: d.Size, SHA256: d.SHA256, Queued: d.Time.UnixNano(), Via: d.Group,
+		state: state{Phase: delivered, Peer: d.Peer},
 	}
 }

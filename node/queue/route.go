@@ -2,16 +2,17 @@ package queue
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/internal/backoff"
-	"github.com/edged/edged/storage/db"
 )
 
-var errCloned = errors.New("two nodes may be using the peer's ID, so nothing is sent to it; see `edgectl status`")
+var (
+	errCloned    = errors.New("two nodes may be using the peer's ID, so nothing is sent to it; see `edgectl status`")
+	errPeerSpent = errors.New("the peer's allowance is spent")
+)
 
 // route is what a sender knows of the ways to its peer.
 type route struct {
@@ -20,68 +21,80 @@ type route struct {
 	asked       bool              // a direct link has been asked for
 	unreachable error             // and could not be had
 	foundAnew   bool              // the cause of a delay has just shown again
-	checkAt     time.Time         // when to repeat a check that failed
 
-	// A relay may lose files. Those up to an Order are sent again at a time, if
-	// it no longer holds any.
-	resendAt            time.Time
-	resendUpTo, dueUpTo uint64
-	resends             int
+	compared  *delivery.Session // the last whose count of files was compared with the history
+	compareAt time.Time         // when to repeat a comparison that failed
 }
 
-func (s *sender) sessionEnded() <-chan struct{} {
-	if s.session == nil {
+// answers reports whether there is a link on which the peer answers at once.
+func (r *route) answers() bool { return r.session != nil && !r.session.Relayed() }
+
+// usable reports whether there is a session to send over. A relay is the last resort.
+func (r *route) usable() bool { return r.answers() || r.session != nil && r.unreachable != nil }
+
+func (r *route) sessionEnded() <-chan struct{} {
+	if r.session == nil {
 		return nil
 	}
-	return s.session.Done()
+	return r.session.Done()
 }
 
-// followRoute notices a new session, and a relay that has had its time.
+// followRoute notices a new session.
 func (s *sender) followRoute(now time.Time) {
 	session := s.q.opt.Exchange.Session(s.peer)
 	if session != nil && session.Ended() {
 		session = nil
 	}
-	direct := session != nil && !session.Relayed()
-	if direct && session != s.session {
-		s.failures, s.lacks = 0, codec.ModelID{}
-		s.resend(math.MaxUint64)
-	}
 	if session != s.session {
-		s.writing = newWriteLimits()
+		s.session, s.writing = session, newWriteLimits()
+		s.wakeAllManifests()
+		if s.answers() {
+			s.failures, s.lacks = 0, codec.ModelID{}
+			s.cursors[relayedLane] = cursor{more: s.totals().Files > 0}
+		}
 	}
-	if s.session = session; direct {
+	if s.answers() {
 		s.asked, s.unreachable = false, nil
 	}
-	if !now.Before(s.checkAt) {
-		s.checkAt = time.Time{}
+	if !now.Before(s.compareAt) {
+		s.compareAt = time.Time{}
 	}
-	if usable := s.usable(); usable != nil && usable != s.checked.Load() && !usable.Cloned() && s.checkAt.IsZero() {
-		s.check(usable)
-	}
-	if !s.resendAt.IsZero() && !now.Before(s.resendAt) {
-		s.resendAt = time.Time{}
-		if !s.anyRelayed() {
-			s.resends = 0
-			return
-		}
-		s.resend(s.dueUpTo)
-		s.resends++
-		s.awaitRelay(math.MaxUint64)
+	if session != nil && session != s.compared && !session.Cloned() && s.compareAt.IsZero() {
+		s.compareCount(session)
 	}
 }
 
-// usable returns the session to send over. A relay is the last resort.
-func (s *sender) usable() *delivery.Session {
-	if s.session != nil && s.session.Relayed() && s.unreachable == nil {
-		return nil
+// conditions returns what next needs to know, and what keeps all files back, if anything does.
+func (s *sender) conditions(now time.Time) (at conditions, obstacle error) {
+	account := s.q.opt.Allowance
+	s.allowanceChanged = account.Changed()
+	stage, room := account.Room()
+	at = conditions{
+		now: now, answers: s.answers(), lowest: [...]Priority{Low, Urgent, Urgent + 1}[stage], room: room,
+		throttled: s.failures > maxFailures, probeAt: s.probeAt,
 	}
-	return s.session
+	obstacle = s.q.maySend(s.peer)
+	switch at.forbidden = obstacle != nil; {
+	case at.forbidden:
+	case s.usable() && s.session.Cloned():
+		obstacle = errCloned
+	case s.usable() && s.session.Spent():
+		obstacle = errPeerSpent
+	case stage != allowance.AllFiles && !wantsRoute(s.candidates, at):
+		obstacle = allowance.ErrSpent
+	}
+	at.route = obstacle == nil && s.usable() && (s.answers() || s.relay.running == nil)
+	return at, obstacle
+}
+
+// hasWork reports whether anything would be done over a link to the peer.
+func (s *sender) hasWork(at conditions) bool {
+	return wantsRoute(s.candidates, at) || s.relay.due && !at.forbidden && at.lowest == Low
 }
 
 // seekRoute asks for a link if there is work for one, and returns why there is none.
-func (s *sender) seekRoute(lowest Priority) error {
-	if !s.hasWork(lowest) || s.session != nil && !s.session.Relayed() {
+func (s *sender) seekRoute(at conditions) error {
+	if s.answers() || !s.hasWork(at) {
 		return nil
 	}
 	if !s.asked {
@@ -92,26 +105,4 @@ func (s *sender) seekRoute(lowest Priority) error {
 		return s.unreachable
 	}
 	return nil
-}
-
-// awaitRelay gives relayed files a long time, since the peer may be off for
-// days and sending again costs the whole file.
-func (s *sender) awaitRelay(upTo uint64) {
-	if s.resendAt.IsZero() {
-		first := 30 * s.q.opt.Config.RetryMax
-		s.resendAt, s.dueUpTo = time.Now().Add(backoff.Delay(s.resends+1, first, 64*first)), upTo
-	}
-}
-
-// resend lets the relayed jobs up to an Order be tried again.
-func (s *sender) resend(upTo uint64) {
-	s.cursors[relayedLane], s.resendUpTo = cursor{more: s.totals().Files > 0}, upTo
-}
-
-func (s *sender) anyRelayed() (found bool) {
-	err := s.q.opt.DB.View(func(tx *db.Tx) error {
-		found = holdsAny(tx, laneBucket, lanePrefix(s.peer, relayedLane))
-		return nil
-	})
-	return found || err != nil
 }

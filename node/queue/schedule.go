@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/edged/edged/node/delivery"
@@ -26,7 +27,6 @@ const (
 	writing        // an attempt is coding it or sending it
 	awaiting       // an attempt is waiting for its receipt
 	auditing       // a reply that came without an attempt is being looked at
-	changing       // an operator's command is being carried out
 )
 
 // A candidate is a job as the scheduler sees it.
@@ -38,7 +38,9 @@ type candidate struct {
 	newestFirst bool
 
 	stage     stage
-	parked    bool      // it has failed or is with a relay, so no attempt is wanted
+	parked    bool      // no attempt is wanted; it is here for a reply
+	relayed   bool      // a relay holds it, so only asking the peer itself can help
+	follows   string    // the ID of the member that it waits for, if it is a manifest
 	asks      bool      // its attempt first asks what the peer holds
 	hasReply  bool      // to audit
 	fresh     bool      // it has just come, or the operator has asked for it
@@ -48,10 +50,12 @@ type candidate struct {
 
 // conditions are all else that the next work depends on.
 type conditions struct {
-	now    time.Time
-	route  bool     // there is a link to send over
-	lowest Priority // that may be sent
-	room   int64    // bytes that the allowance has for them, or 0 for any
+	now       time.Time
+	forbidden bool     // the peer is evicted, or may not be sent to
+	route     bool     // there is a link to send over
+	answers   bool     // on which the peer answers at once
+	lowest    Priority // that may be sent
+	room      int64    // bytes that the allowance has for them, or 0 for any
 	// throttled says that the peer has failed so often that the fault is its
 	// own. Only fresh jobs are then tried, and a small and a large one from probeAt.
 	throttled bool
@@ -63,6 +67,15 @@ func (c *candidate) size() int {
 		return 1
 	}
 	return 0
+}
+
+func (c *candidate) wantsRoute(at conditions) bool {
+	return !c.parked && (!c.relayed || at.answers) && c.priority >= at.lowest
+}
+
+// wantsRoute reports whether any job would be sent if there were a link.
+func wantsRoute(jobs []*candidate, at conditions) bool {
+	return !at.forbidden && slices.ContainsFunc(jobs, func(c *candidate) bool { return c.wantsRoute(at) })
 }
 
 // due returns when an idle job may next be tried.
@@ -77,7 +90,7 @@ func (c *candidate) due(at conditions) time.Time {
 // time at which there will be one, which is zero if that takes more than time.
 // Nothing else decides what is sent when.
 func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Time) {
-	var count [changing + 1]int
+	var count [auditing + 1]int
 	var flying [2]int
 	var writers [Urgent - Low + 1][2]int // of that priority or higher
 	var owed [Urgent - Low + 1]int64     // their bytes
@@ -104,7 +117,7 @@ func next(jobs []*candidate, at conditions) (pick int, then stage, wake time.Tim
 			if count[auditing] < maxAudits {
 				return i, auditing, wake
 			}
-		case c.parked, !at.route, c.priority < at.lowest:
+		case !at.route, !c.wantsRoute(at), c.follows != "":
 		case flying[0]+flying[1] == delivery.MaxInFlight:
 		case c.priority < Urgent && flying[size] >= [2]int{maxSmall, maxLarge}[size]:
 		case writers[c.priority-Low][size] >= [2]int{smallWriters, largeWriters}[size]:

@@ -36,6 +36,9 @@ func TestNext(t *testing.T) {
 		{name: "priority before rank", jobs: jobs{{priority: Low}, {rank: 1}, {rank: 2, priority: Urgent}}, at: linked, pick: 2, then: writing},
 		{name: "below the lowest priority", jobs: jobs{{}}, at: conditions{now: now, route: true, lowest: Urgent}, pick: none},
 		{name: "parked", jobs: jobs{{parked: true}}, at: linked, pick: none},
+		{name: "a relay has it already", jobs: jobs{{relayed: true}}, at: linked, pick: none},
+		{name: "but the peer itself can be asked", jobs: jobs{{relayed: true}}, at: conditions{now: now, route: true, answers: true}, pick: 0, then: writing},
+		{name: "a manifest follows its members", jobs: jobs{{follows: "member"}, {rank: 1}}, at: linked, pick: 1, then: writing},
 		{name: "a back-off holds up no other", jobs: jobs{{notBefore: soon}, {rank: 1}}, at: linked, pick: 1, then: writing, wake: soon},
 		{name: "the first back-off to end", jobs: jobs{{notBefore: later}, {notBefore: soon}}, at: linked, pick: none, wake: soon},
 

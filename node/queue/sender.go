@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,50 +14,45 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-const (
-	// quietFailures is how many attempts may fail before a job is called Waiting.
-	quietFailures = 3
-	// maxFailures is how many attempts may fail in a row before the peer is only probed.
-	maxFailures = 16
-	// maxUnaudited is how many jobs' replies are read ahead of the audits.
-	maxUnaudited = 256
-	// modelRetry is when a peer that lacked a model is offered it again.
-	modelRetry = time.Hour
-)
+// maxUnaudited is how many jobs' replies are read ahead of the audits.
+const maxUnaudited = 256
 
-// A sender owns all that concerns sending to one peer. Its goroutine never waits
-// for the network or the codec: tasks do, and report back.
+// added goes with the news of an entry that has just been made. It is no effect of step.
+const added = checkRelay << 1
+
+// A sender starts the attempts and the audits for one peer. Its goroutine never
+// waits for the network or the codec: tasks do, and report back.
 type sender struct {
 	q    *Queue
 	peer identity.ID
 	ids  *transferIDs
 
-	added       chan *slot
-	commands    chan *command
 	questions   chan func()
 	written     chan *slot
-	results     chan *task
+	finished    chan *task
 	replies     chan *delivery.Reply
 	unreached   chan error
-	changed     wake.Signal // the route or the index
+	changed     wake.Signal // the route, or an entry
 	peerChanged wake.Signal
 	review      wake.Signal // the health report may be out of date
 
 	// The goroutine publishes these.
 	delay    atomic.Pointer[delay]
-	checked  atomic.Pointer[delivery.Session] // on which the peer has shown what it has
+	intact   atomic.Pointer[delivery.Session] // on which the peer has shown that it has lost nothing
 	auditing atomic.Int64                     // replies that have not been acted on
 	mayWrite atomic.Int32                     // a Priority
 	turn     wake.Broadcast                   // raised when that falls
 
 	dropping sync.Mutex // held by dropOldOffers
 
-	mu  sync.Mutex
-	sum Totals
+	mu   sync.Mutex
+	sum  Totals
+	news []news
 
 	// The rest belongs to the goroutine.
 	window
 	route
+	relay  relayCheck
 	busy   int           // tasks
 	joined chan struct{} // closed when the last attempt has joined its source
 
@@ -71,18 +65,23 @@ type sender struct {
 	lacks      codec.ModelID // a model that the peer did not have
 	lacksUntil time.Time
 
-	lastAdded, lastDelayed string // job IDs
+	lastAdded, lastDelayed string // entries' IDs
+}
+
+// news says that a job's entry has changed.
+type news struct {
+	job *Job
+	effects
 }
 
 func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 	s := &sender{
 		q: q, peer: peer, ids: newTransferIDs(q.opt.DB, peer), sum: t,
-		added: make(chan *slot), commands: make(chan *command), written: make(chan *slot), results: make(chan *task),
-		replies: make(chan *delivery.Reply), unreached: make(chan error), questions: make(chan func()),
-		changed: wake.New(), peerChanged: wake.New(),
-		window: window{byID: map[string]*slot{}}, review: wake.New(),
+		questions: make(chan func()), written: make(chan *slot), finished: make(chan *task),
+		replies: make(chan *delivery.Reply), unreached: make(chan error),
+		changed: wake.New(), peerChanged: wake.New(), review: wake.New(),
+		window: window{byID: map[string]*slot{}}, joined: make(chan struct{}),
 	}
-	s.joined = make(chan struct{})
 	close(s.joined)
 	s.review.Raise()
 	for l := range relayedLane {
@@ -91,22 +90,16 @@ func newSender(q *Queue, peer identity.ID, t Totals) *sender {
 	return s
 }
 
-func (s *sender) totals() Totals {
+// tell never waits, so any goroutine may change an entry.
+func (s *sender) tell(j *Job, fx effects) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.sum
-}
-
-func (s *sender) count(r *row, sign int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sum.add(r, sign)
+	s.news = append(s.news, news{j, fx})
+	s.changed.Raise()
 }
 
 func (s *sender) run() {
-	select {
-	case <-s.q.started:
-	case <-s.q.ctx.Done():
+	if await(s.q.ctx, s.q.started) != nil {
 		return
 	}
 	defer s.stop()
@@ -119,18 +112,16 @@ func (s *sender) run() {
 			timer.Reset(time.Until(wake))
 		}
 		select {
-		case slot := <-s.added:
-			s.admit(slot.job, slot.row)
-		case c := <-s.commands:
-			s.takeCommand(c)
 		case question := <-s.questions:
 			question()
 		case slot := <-s.written:
 			slot.stage = awaiting
-		case t := <-s.results:
+		case t := <-s.finished:
 			s.finish(t)
 		case r := <-s.repliesIfRoom():
 			s.takeReply(r)
+		case resent := <-s.relay.running:
+			s.relayChecked(resent)
 		case cause := <-s.unreached:
 			s.unreachable, s.foundAnew = cause, true
 		case <-s.peerChanged:
@@ -155,15 +146,13 @@ func (s *sender) resume() {
 		}
 		return nil
 	})
-	if s.totals().Files > 0 {
-		s.awaitRelay(math.MaxUint64)
-	}
+	s.resumeRelay()
 }
 
 // stop waits for the tasks, which end with the queue.
 func (s *sender) stop() {
 	for ; s.busy > 0; s.busy-- {
-		t := <-s.results
+		t := <-s.finished
 		t.slot.outgoing = t.outgoing
 	}
 	for _, slot := range s.slots {
@@ -174,57 +163,77 @@ func (s *sender) stop() {
 
 // advance starts all work that can start, and returns when to look again.
 func (s *sender) advance() (wake time.Time) {
-	now, cfg := time.Now(), s.q.opt.Config
-	refusal := s.q.maySend(s.peer)
+	now, retryMax := time.Now(), s.q.opt.Config.RetryMax
 	s.followRoute(now)
+	s.takeNews()
+	s.followRelay(now)
 	if !s.rewindAt.IsZero() && !now.Before(s.rewindAt) {
-		s.rewind(now.Add(cfg.RetryMax))
+		s.rewind(now.Add(retryMax))
 	}
-	at := conditions{now: now, throttled: s.failures > maxFailures}
-	session, cause := s.usable(), refusal
-	if session != nil && session.Cloned() {
-		cause, wake = cmp.Or(cause, errCloned), now.Add(time.Second)
-	}
-	if session != nil && session.Spent() {
-		cause = cmp.Or(cause, errPeerSpent)
-	}
-	at.route = session != nil && cause == nil
-	var spent error
+	var at conditions
+	var obstacle, readErr error
 	for {
-		if err := s.refill(); err != nil {
-			cause, wake = err, now.Add(cfg.RetryMax)
+		if readErr = s.refill(); readErr != nil {
+			wake = now.Add(retryMax)
 		}
-		at.probeAt, spent = s.probeAt, s.followAllowance(&at)
+		at, obstacle = s.conditions(now)
 		i, then, due := next(s.candidates, at)
 		if i < 0 {
 			wake = earliest(wake, due)
 			break
 		}
-		s.start(s.slots[i], then, session)
+		s.start(s.slots[i], then)
 	}
 	if p := int32(mayWrite(s.candidates)); s.mayWrite.Swap(p) > p {
 		s.turn.Raise()
 	}
-	s.q.opt.Allowance.SetUrgent(s, refusal == nil && s.hasWork(Urgent))
-	if refusal == nil {
-		cause = cmp.Or(cause, spent, s.seekRoute(at.lowest))
-	}
+	s.q.opt.Allowance.SetUrgent(s, !at.forbidden && wantsRoute(s.candidates, conditions{lowest: Urgent, answers: at.answers}))
+	cause := cmp.Or(readErr, obstacle, s.seekRoute(at))
 	if at.throttled {
 		cause = cmp.Or(cause, s.lastError)
 	}
 	s.showDelay(cause)
-	return earliest(earliest(wake, s.checkAt), earliest(s.rewindAt, s.resendAt))
+	if s.session != nil && s.session.Cloned() {
+		wake = earliest(wake, now.Add(time.Second)) // nothing tells when that ends
+	}
+	return earliest(earliest(wake, s.compareAt), earliest(s.rewindAt, s.relay.at))
 }
 
-// admit takes a new job, unless the window has read it from the index already.
-func (s *sender) admit(j *Job, r *row) {
-	s.lastAdded, s.asked = max(s.lastAdded, r.ID), false // new work is a reason to dial sooner
-	if s.byID[r.ID] != nil || j.Status().Attempts > 0 || j.isGone() {
-		return
+// takeNews brings the window in line with the entries that have changed.
+func (s *sender) takeNews() {
+	s.mu.Lock()
+	all := s.news
+	s.news = nil
+	s.mu.Unlock()
+	for _, n := range all {
+		e := n.job.entry()
+		s.wakeManifests(e.ID)
+		if e.Peer == s.peer && e.Phase == relayed {
+			s.awaitRelay(n.has(checkRelay))
+		}
+		slot := s.byID[e.ID]
+		if slot == nil && !s.wants(e) {
+			continue
+		}
+		if slot == nil {
+			slot = s.open(n.job)
+		}
+		if n.has(added) {
+			s.lastAdded = max(s.lastAdded, e.ID)
+		}
+		if n.has(added | tryNow) {
+			slot.fresh, s.asked = slot.stage == idle, false // new work is a reason to dial sooner
+		}
+		if n.has(tryNow) {
+			slot.failures, slot.notBefore, s.failures = 0, time.Time{}, 0
+		}
+		switch {
+		case slot.stage == idle:
+			s.place(slot)
+		case slot.stage != auditing && n.has(interrupt):
+			slot.interrupt()
+		}
 	}
-	slot := s.insert(j, r)
-	slot.fresh, slot.repeat = true, r.Had == hadIfProved
-	s.trim(slot)
 }
 
 func (s *sender) repliesIfRoom() <-chan *delivery.Reply {
@@ -241,10 +250,16 @@ func (s *sender) repliesIfRoom() <-chan *delivery.Reply {
 }
 
 func (s *sender) takeReply(r *delivery.Reply) {
-	slot, _ := s.lookUp(func(tx *db.Tx) *row { // after an error, the peer is asked again
-		return s.q.index.find(tx, transferBucket, transferKey(s.peer, r.Transfer))
-	})
-	if slot == nil || len(slot.replies) == maxReplies {
+	j, _ := s.q.Find(s.peer, r.Transfer) // after an error, the peer is asked again
+	if j == nil {
+		s.auditing.Add(-1)
+		return
+	}
+	slot := s.byID[j.id]
+	if slot == nil {
+		slot = s.open(j)
+	}
+	if len(slot.replies) == maxReplies {
 		s.auditing.Add(-1)
 		return
 	}
@@ -252,31 +267,24 @@ func (s *sender) takeReply(r *delivery.Reply) {
 }
 
 // start hands a job to a task.
-func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
-	t := &task{sender: s, slot: slot, job: slot.job, row: *slot.row, outgoing: slot.outgoing, furthest: slot.furthest}
-	var work func(context.Context) error
-	switch then {
-	case writing:
-		if s.failures > maxFailures && !slot.fresh {
+func (s *sender) start(slot *slot, then stage) {
+	t := &task{sender: s, slot: slot, job: slot.job, entry: slot.entry, outgoing: slot.outgoing, furthest: slot.furthest}
+	t.attempt.Coding = s.coding(slot.entry)
+	work := t.audit
+	if then == auditing {
+		t.reply, slot.replies = slot.replies[0], slot.replies[1:]
+		slot.hasReply = len(slot.replies) > 0
+	} else {
+		throttled := s.failures > maxFailures
+		if throttled && !slot.fresh {
 			s.probeAt[slot.size()] = s.nextProbe()
 		}
-		// Asking is the cheapest way to be refused.
-		t.session, t.attempt = session, delivery.Attempt{Repeat: slot.repeat || s.failures > maxFailures}
-		t.writing, slot.asks = s.writing, t.attempt.Repeat && !session.Relayed()
+		work, t.session, t.writing = t.send, s.session, s.writing
+		t.attempt.Repeat = slot.repeat || throttled // asking is the cheapest way to be refused
+		slot.asks = (t.attempt.Repeat || slot.entry.payload() == aQuestion) && !s.session.Relayed()
 		joined := make(chan struct{})
 		t.attempt.After, t.attempt.Joined, s.joined = s.joined, sync.OnceFunc(func() { close(joined) }), joined
-		work, slot.repeat, slot.fresh = t.send, true, false
-	case auditing:
-		t.reply, slot.replies = slot.replies[0], slot.replies[1:]
-		work, slot.hasReply = t.audit, len(slot.replies) > 0
-	default:
-		t.command, slot.commands = slot.commands[0], slot.commands[1:]
-		work = func(context.Context) error { return t.command.run(t) }
-	}
-	p, _ := s.q.opt.Peers.Get(s.peer)
-	t.attempt.Coding = delivery.Coding{Model: p.Model, AsBytes: t.row.State.AsBytes, Raw: p.Raw}
-	if p.Model == s.lacks && time.Now().Before(s.lacksUntil) {
-		t.attempt.Coding.Model = codec.ModelID{}
+		slot.repeat, slot.fresh = true, false
 	}
 	ctx, cancel := context.WithCancel(s.q.ctx)
 	slot.stage, slot.interrupt, slot.outgoing = then, cancel, nil
@@ -284,7 +292,28 @@ func (s *sender) start(slot *slot, then stage, session *delivery.Session) {
 	go func() {
 		defer cancel()
 		t.err = work(ctx)
+		t.interrupted = t.err != nil && ctx.Err() != nil
 		t.release()
-		s.results <- t
+		s.finished <- t
 	}()
+}
+
+// coding returns how an entry is to be coded for the peer.
+func (s *sender) coding(e entry) delivery.Coding {
+	c := s.q.coding(e)
+	if c.Model == s.lacks && time.Now().Before(s.lacksUntil) {
+		c.Model = codec.ModelID{}
+	}
+	return c
+}
+
+func (q *Queue) coding(e entry) delivery.Coding {
+	p, _ := q.opt.Peers.Get(e.Peer)
+	return delivery.Coding{Model: p.Model, AsBytes: e.AsBytes, Raw: p.Raw}
+}
+
+// name is the peer's, for people.
+func (s *sender) name() string {
+	p, _ := s.q.opt.Peers.Get(s.peer)
+	return cmp.Or(p.Name, "a peer that is not known")
 }

@@ -113,9 +113,8 @@ func (t *transferIDs) lowestUnreported(id delivery.TransferID) delivery.Transfer
 func (t *transferIDs) describe(id delivery.TransferID, a *delivery.Attempt) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.held[id] = true
 	return t.db.View(func(tx *db.Tx) error {
-		a.Floor = t.unsettledFromLocked(tx, id.Epoch, 0)
+		a.Floor = min(id.Counter, t.unsettledFromLocked(tx, id.Epoch, 0)) // it may have been cancelled just now
 		end := a.Floor
 		for _, s := range t.unreported {
 			if s.Epoch != id.Epoch || s.Counter < end || len(a.Settled) == delivery.MaxSettled {

@@ -28,35 +28,21 @@ const (
 // A slot is a job in its sender's window.
 type slot struct {
 	candidate
-	job *Job
-	row *row
+	job   *Job
+	entry entry // as of the last news
 
 	repeat   bool               // the peer may hold some of it
 	furthest int64              // the most bytes of frames that an attempt has reached
 	held     int64              // the most bytes that the peer has said it holds
 	outgoing *delivery.Outgoing // kept from a failed attempt
-	awaits   string             // the ID of a member, if it is a manifest that waits for one
 
 	replies   []*delivery.Reply
-	commands  []*command
 	interrupt context.CancelFunc // of the work under way
-}
-
-func (s *slot) setRow(r *row) {
-	s.row, s.priority, s.large, s.rank = r, r.priority(), r.large(), r.rank()
-	s.bytes, s.newestFirst, s.parked = r.bytes(), r.NewestFirst, r.lane() >= relayedLane
 }
 
 // ready reports whether the job only waits for its turn, so that the index knows all about it.
 func (s *slot) ready() bool {
-	return s.stage == idle && !s.parked && s.failures == 0 && s.furthest == 0 && s.outgoing == nil && len(s.replies)+len(s.commands) == 0
-}
-
-func (w *window) dropOutgoing(s *slot) {
-	if s.outgoing != nil {
-		w.closing.Go(s.outgoing.Close) // its coder may take a while to stop
-		s.outgoing = nil
-	}
+	return s.stage == idle && !s.parked && s.follows == "" && s.failures == 0 && s.furthest == 0 && s.outgoing == nil && !s.hasReply
 }
 
 // A cursor is how far a lane has been read.
@@ -76,27 +62,76 @@ type window struct {
 
 	cursors  [relayedLane + 1]cursor
 	rewindAt time.Time // when jobs that were passed over get another turn
-	unasked  int       // small jobs of an earlier run that have been read
+	unasked  int       // jobs of an earlier run that have been read
 }
 
-func (w *window) insert(j *Job, r *row) *slot {
-	s := &slot{job: j}
-	s.setRow(r)
-	w.slots, w.candidates, w.byID[r.ID] = append(w.slots, s), append(w.candidates, &s.candidate), s
-	return s
+// wants reports whether an entry belongs in the window even without a reply to audit.
+func (s *sender) wants(e entry) bool {
+	return e.Peer == s.peer && (e.Phase == queued || e.Phase == relayed && s.answers())
+}
+
+// open brings a job into the window.
+func (s *sender) open(j *Job) *slot {
+	slot := &slot{job: j}
+	s.slots, s.candidates, s.byID[j.id] = append(s.slots, slot), append(s.candidates, &slot.candidate), slot
+	s.refresh(slot)
+	e := slot.entry
+	// An earlier run may have begun any large file, but only the first small ones.
+	if e.Transfer.Counter>>runShift != s.q.opt.DB.Run() {
+		slot.repeat = e.Size > codec.MaxFrame || s.unasked < delivery.MaxInFlight
+		s.unasked++
+	}
+	slot.repeat = slot.repeat || e.Phase == relayed || e.lane() < relayedLane && s.cursors[e.lane()].passed
+	return slot
+}
+
+// refresh reads an idle job's entry again.
+func (s *sender) refresh(slot *slot) {
+	e := slot.job.entry()
+	if e.Peer != slot.entry.Peer || e.Transfer != slot.entry.Transfer {
+		s.dropOutgoing(slot) // the challenge has changed
+		slot.furthest, slot.held = 0, 0
+	}
+	slot.entry, slot.priority, slot.large, slot.bytes, slot.rank = e, e.Priority, e.large(), e.bytes(), e.rank()
+	slot.newestFirst, slot.relayed, slot.parked = e.NewestFirst, e.Phase == relayed, !s.wants(e)
+}
+
+// place keeps an idle job in the window, or leaves it to the disk.
+func (s *sender) place(slot *slot) {
+	s.refresh(slot)
+	if e := slot.entry; e.Peer != s.peer || !e.hasTransfer() {
+		s.auditing.Add(-int64(len(slot.replies)))
+		slot.replies, slot.hasReply = nil, false
+	}
+	switch {
+	case slot.hasReply:
+	case slot.parked:
+		s.remove(slot)
+	case slot.ready():
+		s.trim(slot)
+	default:
+		s.bound(slot, time.Now().Add(s.q.opt.Config.RetryMax))
+	}
 }
 
 func (w *window) remove(s *slot) {
 	i := slices.Index(w.slots, s)
 	w.slots, w.candidates = slices.Delete(w.slots, i, i+1), slices.Delete(w.candidates, i, i+1)
-	delete(w.byID, s.row.ID)
+	delete(w.byID, s.job.id)
 	w.dropOutgoing(s)
+}
+
+func (w *window) dropOutgoing(s *slot) {
+	if s.outgoing != nil {
+		w.closing.Go(s.outgoing.Close) // its coder may take a while to stop
+		s.outgoing = nil
+	}
 }
 
 // readyIn counts a lane's ready jobs, and returns the last of them in rank.
 func (w *window) readyIn(l lane) (n int, last *slot) {
 	for _, s := range w.slots {
-		if s.ready() && s.row.lane() == l {
+		if s.ready() && s.entry.lane() == l {
 			if n++; last == nil || s.rank > last.rank {
 				last = s
 			}
@@ -108,7 +143,7 @@ func (w *window) readyIn(l lane) (n int, last *slot) {
 // trim leaves a lane's last ready job to the disk, if there are too many or if
 // the disk may have one that comes before it.
 func (w *window) trim(newcomer *slot) {
-	l := newcomer.row.lane()
+	l := newcomer.entry.lane()
 	n, last := w.readyIn(l)
 	if n > 2*readAhead || w.cursors[l].more && last == newcomer {
 		w.remove(last)
@@ -130,9 +165,9 @@ func (w *window) bound(failed *slot, rewindAt time.Time) {
 	if coded > maxCoded {
 		w.dropOutgoing(failed)
 	}
-	if failing > maxFailing && len(failed.replies) == 0 {
-		c := &w.cursors[failed.row.lane()]
-		if key := failed.row.laneKey(); bytes.Compare(key, c.after) > 0 {
+	if failing > maxFailing {
+		c := &w.cursors[failed.entry.lane()]
+		if key := failed.entry.laneKey(); bytes.Compare(key, c.after) > 0 {
 			c.after = key
 		}
 		c.passed, w.rewindAt = true, earliest(w.rewindAt, rewindAt)
@@ -143,7 +178,7 @@ func (w *window) bound(failed *slot, rewindAt time.Time) {
 // rewind starts the lanes again that have been read to their end.
 func (w *window) rewind(later time.Time) {
 	w.rewindAt = time.Time{}
-	for l := range relayedLane {
+	for l := range w.cursors {
 		switch c := &w.cursors[l]; {
 		case c.after == nil:
 		case c.more:
@@ -157,75 +192,47 @@ func (w *window) rewind(later time.Time) {
 // refill reads more jobs of each lane that has none ready.
 func (s *sender) refill() error {
 	for l := range relayedLane + 1 {
-		if !s.cursors[l].more {
+		if !s.cursors[l].more || l == relayedLane && !s.answers() {
 			continue
 		}
-		if n, _ := s.readyIn(l); n == 0 {
-			if err := s.view(func(tx *db.Tx) { s.readLane(tx, l) }); err != nil {
-				return err
+		if n, _ := s.readyIn(l); n > 0 {
+			continue
+		}
+		jobs, err := s.q.readJobs(func(tx *db.Tx) []entry { return s.readAhead(tx, l) })
+		if err != nil {
+			s.cursors[l].more = true
+			return err
+		}
+		for _, j := range jobs {
+			if s.wants(j.entry()) { // else the news of its change is on its way
+				s.open(j)
 			}
 		}
 	}
 	return nil
 }
 
-// view lets read call open.
-func (s *sender) view(read func(*db.Tx)) error {
-	s.q.handles.mu.Lock()
-	defer s.q.handles.mu.Unlock()
-	return s.q.opt.DB.View(func(tx *db.Tx) error { read(tx); return nil })
-}
-
-func (s *sender) readLane(tx *db.Tx, l lane) {
-	c, prefix, n := &s.cursors[l], lanePrefix(s.peer, l), 0
+// readAhead returns the next entries of a lane that the window lacks.
+func (s *sender) readAhead(tx *db.Tx, l lane) (entries []entry) {
+	c, prefix := &s.cursors[l], lanePrefix(s.peer, l)
 	from := prefix
 	if c.after != nil {
-		from = append(slices.Clone(c.after), 0)
+		from = slices.Concat(c.after, []byte{0})
 	}
 	for key, id := range tx.From(laneBucket, from) {
 		if !bytes.HasPrefix(key, prefix) {
 			break
 		}
-		if n == readAhead {
-			return
-		}
-		if l == relayedLane {
-			c.after = key // its jobs stay in it if they are relayed again
+		if len(entries) == readAhead {
+			return entries
 		}
 		if s.byID[string(id)] != nil {
 			continue
 		}
-		r := s.q.index.get(tx, string(id))
-		if r == nil || l == relayedLane && r.Order > s.resendUpTo {
-			continue
+		if e := s.q.index.get(tx, string(id)); e != nil {
+			entries = append(entries, *e)
 		}
-		slot := s.open(r)
-		slot.parked, slot.repeat = false, slot.repeat || c.passed
-		n++
 	}
 	c.more = false
-}
-
-// open brings a row that was read within view into the window.
-func (s *sender) open(r *row) *slot {
-	slot := s.insert(s.q.jobLocked(s, r), r)
-	// An earlier run may have begun any large file, but only the first small ones.
-	if r.Order>>runShift != s.q.opt.DB.Run() {
-		slot.repeat = r.Size > codec.MaxFrame || s.unasked < delivery.MaxInFlight
-		s.unasked++
-	}
-	slot.repeat = slot.repeat || r.State.Relayed != 0 || r.Had == hadIfProved
-	return slot
-}
-
-// lookUp returns the slot of the job that a row is found for, or nil.
-func (s *sender) lookUp(find func(*db.Tx) *row) (found *slot, err error) {
-	err = s.view(func(tx *db.Tx) {
-		if r := find(tx); r != nil && r.Peer == s.peer { // else it has just been moved
-			if found = s.byID[r.ID]; found == nil {
-				found = s.open(r)
-			}
-		}
-	})
-	return found, err
+	return entries
 }

@@ -78,7 +78,7 @@ func Open(opt Options) (s *Store, err error) {
 		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket, Secret: true,
 		Check:    func(m message.Message) error { _, err := s.decode(m); return err },
 		Taken:    func(_, _ message.Message, _ time.Time) { s.news.Raise() },
-		Answered: s.news.Raise, Forgotten: s.recoverFiles,
+		Answered: func(identity.ID) { s.news.Raise() }, Forgotten: s.recoverFiles,
 	})
 	if err == nil {
 		s.refusal = errors.New("none are in force yet") // so that the node's own are applied, if there are no others

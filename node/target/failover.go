@@ -10,20 +10,13 @@ import (
 	"github.com/edged/edged/node/queue"
 )
 
-// A wait is a time without a delivery. A node that sleeps has no clock to go by, and counts its starts.
-type wait struct {
-	retries int // times retry_max
-	starts  uint64
-}
+// A node that sleeps has no clock to go by. These many starts count as failover_after and stuck_after.
+const failoverStarts, stuckStarts = 3, 24
 
-var (
-	trialAfter = wait{5, 3}    // 10 minutes, doubled by each trial that fails
-	stuckAfter = wait{180, 24} // 6 hours
-)
-
-func (r *Resolver) hasWaited(peer identity.ID, w wait, doublings uint) bool {
+// hasWaited reports whether a peer has taken none of its files for so long, or for so many starts.
+func (r *Resolver) hasWaited(peer identity.ID, wait time.Duration, starts uint64) bool {
 	m, waiting := r.state.Marks[peer]
-	return waiting && (r.opt.DB.Run() >= m.Run+w.starts<<doublings || time.Since(r.since[peer]) > time.Duration(w.retries<<doublings)*r.opt.Config.RetryMax)
+	return waiting && (r.opt.DB.Run() >= m.Run+starts || time.Since(r.since[peer]) > wait)
 }
 
 func (r *Resolver) mark(peer identity.ID) {
@@ -61,12 +54,12 @@ func (r *Resolver) failOver() (soon bool, err error) {
 			other, pending = r.alternative(group, c.Peer)
 			soon = soon || pending
 		}
-		switch {
+		switch doublings := min(c.Trials, 6); {
 		case !other.IsZero():
 			r.withhold(c.Peer)
 			c = choice{Peer: other}
 			r.opt.Log.Info("a group's files go to another member now", "group", group, "to", r.Describe(other.String()))
-		case len(members) > 1 && r.hasWaited(c.Peer, trialAfter, min(c.Trials, 6)):
+		case len(members) > 1 && r.hasWaited(c.Peer, r.opt.Config.FailoverAfter<<doublings, failoverStarts<<doublings):
 			var trialErr error
 			c, trialErr = r.tryNext(group, c, members)
 			err = errors.Join(err, trialErr)
@@ -84,14 +77,14 @@ func (r *Resolver) tryNext(group string, c choice, members []identity.ID) (choic
 		if err != nil {
 			return c, err
 		}
-		if s.Peer != c.Peer || !s.Via.ToAny() || s.Via.Group() != group {
+		if s.Peer != c.Peer || !s.Via.ToAny() || s.Via.Group() != group || s.State == queue.Offered {
 			continue
 		}
 		if s.State == queue.Sending { // over a slow link
 			return c, nil
 		}
 		trial := choice{next, c.Trials + 1, r.opt.Peers.Stats(next).Files}
-		if err := r.move(s, []identity.ID{next}); err != nil && !errors.Is(err, queue.ErrLost) {
+		if err := r.queue.Reassign(s.ID, []identity.ID{next}, true); err != nil && !errors.Is(err, queue.ErrNotFound) {
 			return c, err
 		}
 		r.mark(next)
@@ -104,7 +97,7 @@ func (r *Resolver) tryNext(group string, c choice, members []identity.ID) (choic
 func (r *Resolver) reportStuck() {
 	stuck := map[identity.ID]bool{}
 	members, _ := r.Roster()
-	for peer := range r.queue.Totals() {
+	for _, peer := range r.queue.Peers() {
 		key, name := "stuck:"+peer.Short(), r.Describe(peer.String())
 		text := "files wait for " + name
 		p, _ := r.opt.Peers.Get(peer)
@@ -115,7 +108,7 @@ func (r *Resolver) reportStuck() {
 			r.opt.Health.Set(key, text+", which is evicted", "reinstate or replace it, or drop them with `edgectl queue cancel`")
 		case !r.maySend(peer):
 			r.opt.Health.Set(key, text+", to which this node may no longer send", "allow that again, or drop them with `edgectl queue cancel`")
-		case r.hasWaited(peer, stuckAfter, 0):
+		case r.hasWaited(peer, r.opt.Config.StuckAfter, stuckStarts):
 			r.opt.Health.Set(key, text+", which has taken none for a long time", "`edgectl queue` says why")
 		default:
 			continue

@@ -29,7 +29,7 @@ func (r *Resolver) run() {
 	r.since, r.reported = map[identity.ID]time.Time{}, map[identity.ID]bool{}
 	for {
 		members, changed := r.Roster()
-		wait := cfg.RetryMax / 2
+		wait := min(cfg.FailoverAfter, cfg.StuckAfter) / 10
 		soon, err := r.round(members)
 		if err != nil && r.ctx.Err() == nil {
 			r.opt.Log.Warn("cannot make the queue follow the roster yet", "err", err)
@@ -104,78 +104,85 @@ func (r *Resolver) compare(members *roster.Roster) (next map[identity.ID]member,
 	return next, returned
 }
 
-// sweep moves each queued file to where it should go now.
+// sweep gives each entry of the queue to the peer that it should go to now.
 func (r *Resolver) sweep(next map[identity.ID]member, returned map[identity.ID]bool) error {
-	// A long queue is read only if some of it may be out of place.
-	needed := false
-	for peer := range r.queue.Totals() {
-		needed = needed || next[peer] != r.state.Members[peer] || next[peer].Denied
-		for group, c := range r.choices() {
-			needed = needed || c.Peer != peer && slices.Contains(strings.Fields(next[peer].Groups), group) || !r.maySend(peer)
+	for peer, isBack := range returned {
+		if isBack {
+			if err := r.queue.PeerReturned(peer); err != nil {
+				return err
+			}
 		}
 	}
-	if !needed {
+	if !r.mayBeMisplaced(next) { // a long queue is read only then
 		return nil
 	}
 	type key struct {
 		peer identity.ID
 		via  queue.Via
 	}
-	heirs := map[key][]identity.ID{}
+	type answer struct {
+		heirs    []identity.ID
+		failover bool
+	}
+	known := map[key]answer{}
 	for s, err := range r.queue.All() {
 		if err != nil || r.ctx.Err() != nil {
 			return errors.Join(err, r.ctx.Err())
 		}
-		k := key{s.Peer, s.Via}
-		if _, known := heirs[k]; !known {
-			heirs[k] = r.heirs(s.Peer, s.Via)
+		a, ok := known[key{s.Peer, s.Via}]
+		if !ok {
+			a.heirs, a.failover = r.heirs(s.Peer, s.Via)
+			known[key{s.Peer, s.Via}] = a
 		}
-		switch {
-		case len(heirs[k]) > 0:
-			err = r.move(s, heirs[k])
-		case returned[s.Peer] && s.State == queue.Failed:
-			err = r.queue.Retry(s.ID)
-		case returned[s.Peer] && s.State == queue.Relayed:
-			err = r.queue.Resend(s.ID)
+		if len(a.heirs) == 0 {
+			continue
 		}
-		if err != nil && !errors.Is(err, queue.ErrNotFound) && !errors.Is(err, queue.ErrLost) {
+		if err := r.queue.Reassign(s.ID, a.heirs, a.failover); err != nil && !errors.Is(err, queue.ErrNotFound) {
 			return err
 		}
 	}
 	return nil
 }
 
-// heirs returns the peers that may take over a file that is queued for another, or none if it stays.
-func (r *Resolver) heirs(peer identity.ID, via queue.Via) []identity.ID {
+// mayBeMisplaced reports whether any entry may be for a peer that it should no longer go to.
+func (r *Resolver) mayBeMisplaced(next map[identity.ID]member) bool {
+	totals, choices := r.queue.Totals(), r.choices()
+	for _, peer := range r.queue.Peers() {
+		if next[peer] != r.state.Members[peer] || !r.maySend(peer) {
+			return true
+		}
+		for group, c := range choices {
+			// Offers stay through a failover, and may be all that a member has.
+			if c.Peer != peer && totals[peer].Files > 0 && slices.Contains(strings.Fields(next[peer].Groups), group) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// heirs returns the peers that may take over a file that is queued for another, or
+// none if it stays. failover says that this one is still a member that could take it.
+func (r *Resolver) heirs(peer identity.ID, via queue.Via) (_ []identity.ID, failover bool) {
 	group, _ := r.Group(via.Group())
 	if via.ToAny() && len(group) > 0 {
 		// A member on trial gets the others' files once it has taken one.
-		chosen := r.choose(via.Group(), group)
-		if chosen == peer || slices.Contains(group, peer) && r.choices()[via.Group()].Trials > 0 {
-			return nil
+		chosen, isMember := r.choose(via.Group(), group), slices.Contains(group, peer)
+		if chosen == peer || isMember && r.choices()[via.Group()].Trials > 0 {
+			return nil, false
 		}
-		return []identity.ID{chosen}
+		return []identity.ID{chosen}, isMember
 	}
 	if next, replaced := r.successor(peer); replaced && r.maySend(next) {
-		return []identity.ID{next}
+		return []identity.ID{next}, false
 	}
 	// The files of a revoked or removed member wait for it, or for its replacement.
 	members, _ := r.Roster()
 	if via == "" || !members.Active(peer) || slices.Contains(members.Member(peer).Groups, via.Group()) && r.maySend(peer) {
-		return nil
+		return nil, false
 	}
 	if p, _ := r.opt.Peers.Get(peer); p.Evicted {
-		return nil
+		return nil, false
 	}
-	return group
-}
-
-// move gives a file to the first of some peers that lacks it. If none does, it is needless.
-func (r *Resolver) move(s queue.Status, heirs []identity.ID) error {
-	for _, to := range heirs {
-		if err := r.queue.Move(s, to); !errors.Is(err, queue.ErrHasIt) {
-			return err
-		}
-	}
-	return r.queue.Cancel(s.ID)
+	return group, false
 }

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	membersBucket = db.Vital("target members") // the roster forgets the name of a removed member
+	membersBucket = db.Vital("target members")
 	runningBucket = db.Plain("target state")
 
 	membersKey, choicesKey, marksKey = []byte("members v1"), []byte("choices v1"), []byte("marks v1")

@@ -70,7 +70,6 @@ func Open(opt Options) (*Resolver, error) {
 func (r *Resolver) Start(q *queue.Queue) {
 	r.queue = q
 	r.wg.Go(r.run)
-	r.wg.Go(r.resendLost)
 }
 
 // Close stops moving files. The next Start goes on with it.
@@ -152,9 +151,18 @@ func (r *Resolver) Describe(target string) string {
 		return target
 	}
 	p, _ := r.opt.Peers.Get(id)
+	return cmp.Or(p.Name, r.formerName(id), target)
+}
+
+// formerName returns the name of a member that was removed. An owner that ran 0.2 left it out of the roster.
+func (r *Resolver) formerName(id identity.ID) string {
+	members, _ := r.Roster()
+	if m := members.Member(id); m != nil && m.FormerName != "" {
+		return m.FormerName
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return cmp.Or(p.Name, r.state.Members[id].Name, target)
+	return r.state.Members[id].Name
 }
 
 // successor returns the member that now has the name of one that was removed.
@@ -163,10 +171,7 @@ func (r *Resolver) successor(id identity.ID) (identity.ID, bool) {
 	if m := members.Member(id); m == nil || !m.Removed() {
 		return identity.ID{}, false
 	}
-	r.mu.Lock()
-	name := r.state.Members[id].Name
-	r.mu.Unlock()
-	if m := members.Find(name); m != nil && !m.Revoked {
+	if m := members.Find(r.formerName(id)); m != nil && !m.Revoked {
 		return m.ID, true
 	}
 	return identity.ID{}, false

@@ -300,6 +300,12 @@ func (w *Watcher) List() []Status {
 	return list
 }
 
+// Ping returns once the watches can be listed and changed.
+func (w *Watcher) Ping() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+}
+
 // resolved returns path without links, if it exists.
 func resolved(path string) string {
 	target, _ := filepath.EvalSymlinks(path)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,18 @@ type task struct {
 	takers []identity.ID // the peers that it may be queued for now
 	queued []identity.ID // those that it was queued for
 	result error
+
+	// Files take their places in the queue in the order of the batch.
+	after  <-chan struct{}
+	placed func()
+}
+
+// pass lets the next file take its place, once all before this one have.
+func (t *task) pass() {
+	if t.after != nil {
+		<-t.after
+	}
+	t.placed()
 }
 
 // work takes a batch of the files that are due one step further.
@@ -52,11 +65,12 @@ func (f *folder) work(ctx context.Context) {
 	}
 	var group errgroup.Group
 	group.SetLimit(workers)
-	if f.NewestFirst {
-		group.SetLimit(1) // the queue takes the last that it is given for the newest
-	}
+	var last chan struct{}
 	for _, t := range batch {
+		placed := make(chan struct{})
+		t.after, t.placed, last = last, sync.OnceFunc(func() { close(placed) }), placed
 		group.Go(func() error {
+			defer t.pass()
 			t.result = f.step(ctx, t)
 			return nil
 		})
@@ -231,6 +245,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	}
 	r := f.request(f.name(t.rel), to)
 	r.ModTime, r.Body, r.Size, r.Latest, r.NewFrom = src.modTime, src, src.Size, true, t.newFrom
+	r.After, r.Placed = t.after, t.pass
 	jobs, err := f.opt.Queue.Add(ctx, r)
 	if err != nil {
 		return err

@@ -15,9 +15,9 @@ import (
 	"github.com/edged/edged/internal/durable"
 )
 
-// formatVersion covers the database and the layout of the data folder. Version
-// 1 is read as it is, and is marked as 2 by the first commit.
-const formatVersion = 2
+// formatVersion covers the database and the layout of the data folder. An earlier
+// version is read as it is, and is marked as this one by the first commit.
+const formatVersion = 3
 
 // errNewer says that a later version of edged wrote the data.
 var errNewer = errors.New("it was written by a newer edged: upgrade this one")

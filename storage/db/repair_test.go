@@ -123,7 +123,7 @@ func TestIdentityIsNeverSilentlyReplaced(t *testing.T) {
 
 func TestNewerDatabaseIsLeftAlone(t *testing.T) {
 	d := open(t, t.TempDir(), Options{})
-	check(t, errors.Join(put(d, nodeBucket, string(versionKey), "\x03"), d.Close()))
+	check(t, errors.Join(put(d, nodeBucket, string(versionKey), string(rune(formatVersion+1))), d.Close()))
 	if _, err := Open(d.dir, Options{}); !errors.Is(err, errNewer) {
 		t.Errorf("got %v", err)
 	}

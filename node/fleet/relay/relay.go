@@ -62,15 +62,14 @@ type Relay struct {
 	conn      *broker.Conn   // nil while there is none
 	connected wake.Broadcast // raised by the next connection
 	links     map[identity.ID]*link
-	wanted    map[identity.ID]bool      // links to open on the next connection
-	emptied   map[identity.ID]time.Time // when a peer's mailbox was seen to hold no file of ours
+	wanted    map[identity.ID]bool // links to open on the next connection
 }
 
 // New returns a Relay whose links end with ctx.
 func New(ctx context.Context, opt Options) *Relay {
 	r := &Relay{
 		opt: opt, ctx: ctx,
-		links: map[identity.ID]*link{}, wanted: map[identity.ID]bool{}, emptied: map[identity.ID]time.Time{},
+		links: map[identity.ID]*link{}, wanted: map[identity.ID]bool{},
 	}
 	r.mailbox = newMailbox(r)
 	return r
@@ -129,24 +128,12 @@ func (r *Relay) Want(peer identity.ID) bool {
 
 // Holds reports whether files of ours may still be waiting in a peer's mailbox.
 func (r *Relay) Holds(ctx context.Context, peer identity.ID) bool {
-	// The first file to be sent again must not hold up the others that were lost with it.
-	r.mu.Lock()
-	seen, ok := r.emptied[peer]
-	r.mu.Unlock()
-	if ok && time.Since(seen) < 8*r.opt.Config.RetryMax {
-		return false
-	}
 	c, _ := r.connection()
 	if c == nil {
 		return true
 	}
-	if holds, err := c.Holds(ctx, r.opt.Self, peer, broker.Files); holds || err != nil {
-		return true
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.emptied[peer] = time.Now()
-	return false
+	holds, err := c.Holds(ctx, r.opt.Self, peer, broker.Files)
+	return holds || err != nil
 }
 
 // linkLocked returns the link to a peer, which it opens if need be.

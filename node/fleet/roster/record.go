@@ -84,7 +84,7 @@ func Parse(data []byte) (r Record, err error) {
 func (m *Member) proto() *fleetv1.Member {
 	return &fleetv1.Member{
 		Id: m.ID[:], Name: m.Name, Address: m.Address, Groups: m.Groups, Quota: m.Quota,
-		Revoked: m.Revoked, Pardons: m.Pardons, Invite: m.Invite, Login: m.Login[:], Owner: m.Owner,
+		Revoked: m.Revoked, Pardons: m.Pardons, Invite: m.Invite, Login: m.Login[:], Owner: m.Owner, FormerName: m.FormerName,
 	}
 }
 
@@ -93,7 +93,7 @@ func parseMember(m *fleetv1.Member) (*Member, error) {
 	login, loginErr := identity.ParsePublicKey(m.GetLogin())
 	return &Member{
 		ID: id, Name: m.GetName(), Address: m.GetAddress(), Groups: m.GetGroups(), Quota: m.GetQuota(),
-		Revoked: m.GetRevoked(), Pardons: m.GetPardons(), Invite: m.GetInvite(), Login: login, Owner: m.GetOwner(),
+		Revoked: m.GetRevoked(), Pardons: m.GetPardons(), Invite: m.GetInvite(), Login: login, Owner: m.GetOwner(), FormerName: m.GetFormerName(),
 	}, errors.Join(idErr, loginErr)
 }
 

@@ -18,11 +18,12 @@ import (
 
 // A Member is what the owner says of one gateway.
 type Member struct {
-	ID      identity.ID
-	Name    string // empty once it has been removed
-	Address string // HOST:PORT; empty if it cannot be dialled
-	Groups  []string
-	Quota   int64 // the most bytes that the relay holds for it
+	ID         identity.ID
+	Name       string // empty once it has been removed
+	FormerName string // once it has been removed
+	Address    string // HOST:PORT; empty if it cannot be dialled
+	Groups     []string
+	Quota      int64 // the most bytes that the relay holds for it
 
 	Owner   bool // it is the owner's own node
 	Revoked bool

@@ -87,9 +87,11 @@ type AdminServiceClient interface {
 	// Submit queues one file. Send a header, then the contents in chunks, then close the stream.
 	// The answer comes once the copy is safe on disk; delivery goes on without the caller.
 	// A stream that is cancelled or broken queues nothing. Many files may be submitted at once.
+	// To keep their order, close each stream once the response headers of the one before have come.
 	Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SubmitRequest, SubmitResponse], error)
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
+	// The stream ends with OUT_OF_RANGE if that cannot be done, for a reader that is thousands behind.
 	FollowTransfers(ctx context.Context, in *FollowTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowTransfersResponse], error)
 	// ListTransfers returns the queue, or else the latest deliveries.
 	ListTransfers(ctx context.Context, in *ListTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTransfersResponse], error)
@@ -515,9 +517,11 @@ type AdminServiceServer interface {
 	// Submit queues one file. Send a header, then the contents in chunks, then close the stream.
 	// The answer comes once the copy is safe on disk; delivery goes on without the caller.
 	// A stream that is cancelled or broken queues nothing. Many files may be submitted at once.
+	// To keep their order, close each stream once the response headers of the one before have come.
 	Submit(grpc.ClientStreamingServer[SubmitRequest, SubmitResponse]) error
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
+	// The stream ends with OUT_OF_RANGE if that cannot be done, for a reader that is thousands behind.
 	FollowTransfers(*FollowTransfersRequest, grpc.ServerStreamingServer[FollowTransfersResponse]) error
 	// ListTransfers returns the queue, or else the latest deliveries.
 	ListTransfers(*ListTransfersRequest, grpc.ServerStreamingServer[ListTransfersResponse]) error

@@ -147,7 +147,9 @@ type Member struct {
 	// The Ed25519 public key with which it logs in to the broker.
 	Login []byte `protobuf:"bytes,9,opt,name=login,proto3" json:"login,omitempty"`
 	// It is the owner's own node, which takes health and signs settings. Not set by edged 0.1.
-	Owner         bool `protobuf:"varint,10,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner bool `protobuf:"varint,10,opt,name=owner,proto3" json:"owner,omitempty"`
+	// What it was called before it was removed. The next member with that name gets its files.
+	FormerName    string `protobuf:"bytes,11,opt,name=former_name,json=formerName,proto3" json:"former_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,13 @@ func (x *Member) GetOwner() bool {
 		return x.Owner
 	}
 	return false
+}
+
+func (x *Member) GetFormerName() string {
+	if x != nil {
+		return x.FormerName
+	}
+	return ""
 }
 
 // Policy is what holds for the whole fleet.
@@ -1088,7 +1097,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x120\n" +
 	"\x06member\x18\x03 \x01(\v2\x16.edged.fleet.v1.MemberH\x00R\x06member\x120\n" +
 	"\x06policy\x18\x04 \x01(\v2\x16.edged.fleet.v1.PolicyH\x00R\x06policyB\x06\n" +
-	"\x04body\"\xec\x01\n" +
+	"\x04body\"\x8d\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1100,7 +1109,9 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x06invite\x18\b \x01(\x06R\x06invite\x12\x14\n" +
 	"\x05login\x18\t \x01(\fR\x05login\x12\x14\n" +
 	"\x05owner\x18\n" +
-	" \x01(\bR\x05owner\"R\n" +
+	" \x01(\bR\x05owner\x12\x1f\n" +
+	"\vformer_name\x18\v \x01(\tR\n" +
+	"formerName\"R\n" +
 	"\x06Policy\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.edged.fleet.v1.RuleR\x05rules\x12\x1c\n" +
 	"\twitnesses\x18\x02 \x03(\fR\twitnesses\"*\n" +
