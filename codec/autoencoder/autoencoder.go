@@ -84,7 +84,7 @@ func (m *Model) Encode(codes []Code, patches []fuzzy.Patch) {
 			}
 		}
 		layers := m.layers()
-		layers[1].Apply(r.latents[:], layers[0].Apply(r.hidden[:], r.samples[:]))
+		layers[1].ApplyTo(len(group), r.latents[:], layers[0].ApplyTo(len(group), r.hidden[:], r.samples[:]))
 		for lane := range group {
 			for i := range Latents {
 				group[lane].Latents[i] = r.latents[i][lane] - Rest
@@ -109,7 +109,7 @@ func (m *Model) Decode(patches []fuzzy.Patch, codes []Code) {
 		}
 		if len(group) == nn.Lanes || i == len(codes)-1 && len(group) > 0 {
 			layers := m.layers()
-			layers[3].Apply(r.samples[:], layers[2].Apply(r.hidden[:], r.latents[:]))
+			layers[3].ApplyTo(len(group), r.samples[:], layers[2].ApplyTo(len(group), r.hidden[:], r.latents[:]))
 			for lane, i := range group {
 				patch, offset := &patches[i], int32(codes[i].Mean)*Unit-Rest+Unit/2
 				for k := range patch {

@@ -67,7 +67,7 @@ func NewModel(weights *[Stages]Weights) (*Model, error) {
 func (s *sweep) forecast(n *net, d diagonal) {
 	rows := s.measure(d)
 	for i, layer := range n.layers {
-		rows = layer.Apply(s.hidden[i%2][:], rows)
+		rows = layer.ApplyTo(d.n, s.hidden[i%2][:], rows)
 	}
 	if s.tile.Exact != nil {
 		columns := (s.width + CellSide - 1) / CellSide

@@ -65,11 +65,13 @@ func (d *Dense) arrange(weights []int16) {
 
 // Apply runs the layer on each block of In rows of src, and returns the start
 // of dst, which then holds as many blocks of Out rows.
-func (d *Dense) Apply(dst, src []Vec) []Vec {
-	blocks := len(src) / d.in
-	dst = dst[:blocks*d.out]
-	if blocks > 0 {
-		dense(dst, src, d.weights, d.bias, d.in, d.shift, d.floor)
+func (d *Dense) Apply(dst, src []Vec) []Vec { return d.ApplyTo(len(src)/d.in*Lanes, dst, src) }
+
+// ApplyTo is Apply for the first n lanes. The rest of their last block may hold anything afterwards.
+func (d *Dense) ApplyTo(n int, dst, src []Vec) []Vec {
+	dst, src = dst[:Vecs(n)*d.out], src[:Vecs(n)*d.in]
+	if n > 0 {
+		dense(dst, src, d.weights, d.bias, d.in, d.shift, d.floor, n)
 	}
 	return dst
 }

@@ -96,12 +96,17 @@ func (l *Learner) Weights() (weights []int16) {
 // Apply returns a block of outputs, in units of OutputOne, for each block of
 // inputs. They last until the next call.
 func (l *Learner) Apply(inputs []Vec) []Vec {
-	blocks := len(inputs) / l.layers[0].forward.in
+	return l.ApplyTo(len(inputs)/l.layers[0].forward.in*Lanes, inputs)
+}
+
+// ApplyTo is Apply for so many lanes, as in Dense. The slopes of the others must stay zero.
+func (l *Learner) ApplyTo(lanes int, inputs []Vec) []Vec {
+	blocks := Vecs(lanes)
 	for n, y := range l.layers {
 		if len(l.values[n]) < blocks*y.forward.out {
 			l.values[n] = make([]Vec, blocks*y.forward.out)
 		}
-		inputs = y.forward.Apply(l.values[n], inputs)
+		inputs = y.forward.ApplyTo(lanes, l.values[n], inputs)
 	}
 	return inputs
 }

@@ -16,8 +16,9 @@
 // d = the lower half of n, without a sign.
 #define UXTH(d, n) WORD $(0xe6ff0070 | (d)<<12 | (n))
 
-// d = n, saturated to so many bits with a sign, or without one.
+// d = n, saturated to so many bits with a sign, that after a shift, or without a sign.
 #define SSAT(d, bits, n) WORD $(0xe6a00010 | ((bits)-1)<<16 | (d)<<12 | (n))
+#define SSAT_ASR(d, bits, n, shift) WORD $(0xe6a00050 | ((bits)-1)<<16 | (d)<<12 | (shift)<<7 | (n))
 #define USAT(d, bits, n) WORD $(0xe6e00010 | (bits)<<16 | (d)<<12 | (n))
 
 // The halves of n less those of m, saturating or wrapping, and their sum.

@@ -52,6 +52,12 @@ func TestDenseMatchesItsTwinAndItsFormula(t *testing.T) {
 		if got := d.Apply(make([]Vec, len(twin)), src); !slices.Equal(got, twin) {
 			t.Fatalf("%d×%d >> %d differs from its twin", l.In, l.Out, l.Shift)
 		}
+		n := 1 + rng.IntN(blocks*Lanes)
+		for i, row := range d.ApplyTo(n, make([]Vec, len(twin)), src) {
+			if lanes := min(n-i/l.Out*Lanes, Lanes); !slices.Equal(row[:lanes], twin[i][:lanes]) {
+				t.Fatalf("the first %d lanes of %d×%d differ from the twin's", n, l.In, l.Out)
+			}
+		}
 		block, o, lane := rng.IntN(blocks), rng.IntN(l.Out), rng.IntN(Lanes)
 		sum := l.Bias[o]
 		for i := range l.In {

@@ -7,7 +7,7 @@ import "golang.org/x/sys/cpu"
 // HasVectors says whether the kernels that asm/lanes writes can run.
 var HasVectors = cpu.X86.HasAVX2
 
-func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16) {
+func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16, _ int) {
 	if !cpu.X86.HasAVX2 {
 		denseTwin(dst, src, weights, bias, in, shift, floor)
 		return

@@ -7,24 +7,21 @@ var (
 	features   = featuresTwin
 	head       = headTwin
 	ransDecode = ransDecodeTwin
-	descend    = descendTwin
 )
 
-func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16) {
+func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16, n int) {
 	spare := make([]uint32, 40)
 	if in > len(spare) {
 		spare = make([]uint32, in)
 	}
-	denseARM(&dst[0][0], &src[0][0], &weights[0], &bias[0], &spare[0], len(dst)/len(bias), in, len(bias), shift, int(floor))
+	denseARM(&dst[0][0], &src[0][0], &weights[0], &bias[0], &spare[0], n, in, len(bias), shift, int(floor))
 }
 
 func blend(dst, field []int16, at int, taps []Tap, weights []int16, bias int32, low, high int16, absolute bool) {
 	for ; len(dst) > 0; dst, at = dst[Lanes:], at+Lanes {
 		var sums [Lanes]int32
 		blendARM(&sums[0], &field[0], &taps[0].a, &weights[0], at, len(taps), absolute)
-		for lane, sum := range &sums {
-			(*Vec)(dst)[lane] = int16(min(max((sum+bias)>>WeightShift, int32(low)), int32(high)))
-		}
+		narrowARM(&dst[0], &sums[0], int(bias), int(low), int(high))
 	}
 }
 
@@ -53,6 +50,10 @@ func clamp(rows []Vec, limit *Vec) { clampARM(&rows[0][0], &limit[0], len(rows))
 
 func gate(slopes, values []Vec) { gateARM(&slopes[0][0], &values[0][0], len(slopes)) }
 
+func descend(weights []int16, fine, usual, slopes []int32, rate int32, memory int) {
+	descendARM(&weights[0], &fine[0], &usual[0], &slopes[0], len(weights), int(rate), memory)
+}
+
 func outer(sums []int32, slopes, values []Vec, in, out int) {
 	blocks := len(values) / in
 	for o := range out {
@@ -61,10 +62,16 @@ func outer(sums []int32, slopes, values []Vec, in, out int) {
 }
 
 //go:noescape
-func denseARM(dst, src, weights *int16, bias *int32, spare *uint32, blocks, in, out, shift, floor int)
+func denseARM(dst, src, weights *int16, bias *int32, spare *uint32, n, in, out, shift, floor int)
 
 //go:noescape
 func blendARM(sums *int32, field *int16, taps *int32, weights *int16, at, count int, absolute bool)
+
+//go:noescape
+func narrowARM(dst *int16, sums *int32, bias, low, high int)
+
+//go:noescape
+func descendARM(weights *int16, fine, usual, slopes *int32, n, rate, memory int)
 
 //go:noescape
 func dotARM(a, b *int16, blocks, stride int) int32

@@ -31,7 +31,7 @@
 	OUTPUT(2, R2, 2, SAT, bits); \
 	OUTPUT(3, R3, 3, SAT, bits)
 
-// func denseARM(dst, src, weights *int16, bias *int32, spare *uint32, blocks, in, out, shift, floor int)
+// func denseARM(dst, src, weights *int16, bias *int32, spare *uint32, n, in, out, shift, floor int)
 // SMLAD wants a lane's inputs side by side, so two lanes at a time are copied to spare.
 TEXT ·denseARM(SB), NOSPLIT, $32-40
 	MOVW    shift+32(FP), R7
@@ -117,21 +117,24 @@ stored:
 	SUB.S $4, R6
 	BGT   outputs
 
+	MOVW  n+20(FP), R0
+	SUB.S $1, R0
+	MOVW  R0, n+20(FP)
+	BEQ   done
 	MOVW  lane-4(SP), R9
 	ADD   $1, R9
 	AND.S $15, R9
 	BNE   lane
 
-	SUB   $30, R5
-	MOVW  R5, dst+0(FP)
-	MOVW  src+4(FP), R2
-	MOVW  in+24(FP), R3
-	ADD   R3<<5, R2
-	MOVW  R2, src+4(FP)
-	MOVW  blocks+20(FP), R0
-	SUB.S $1, R0
-	MOVW  R0, blocks+20(FP)
-	BGT   lane
+	SUB  $30, R5
+	MOVW R5, dst+0(FP)
+	MOVW src+4(FP), R2
+	MOVW in+24(FP), R3
+	ADD  R3<<5, R2
+	MOVW R2, src+4(FP)
+	B    lane
+
+done:
 	RET
 
 // DOT adds the products of R4-R7 and the next half of a Vec at R12 to sum.
@@ -261,6 +264,30 @@ signed:
 next:
 	SUB.S $1, R14
 	BGT   tap
+	RET
+
+#define NARROW(at) \
+	MOVM.IA.W (R1), [R5, R6]; \
+	ADD       R2, R5;         \
+	ADD       R2, R6;         \
+	SSAT_ASR(5, 16, 5, 12);   \
+	SSAT_ASR(6, 16, 6, 12);   \
+	LOWERS(5, 5, 6);          \
+	MAX16(5, 5, 3, 6);        \
+	MIN16(5, 5, 4, 6);        \
+	MOVW      R5, at(R0)
+
+// func narrowARM(dst *int16, sums *int32, bias, low, high int)
+// It ends a blend.
+TEXT ·narrowARM(SB), NOSPLIT, $0-20
+	MOVW dst+0(FP), R0
+	MOVW sums+4(FP), R1
+	MOVW bias+8(FP), R2
+	MOVW low+12(FP), R3
+	MOVW high+16(FP), R4
+	LOWERS(3, 3, 3)
+	LOWERS(4, 4, 4)
+	EACH_PAIR(NARROW)
 	RET
 
 // LOG turns a positive number into its Log2, less that of 1<<30.
@@ -394,4 +421,48 @@ block:
 	SUB.S $1, R2
 	BGT   block
 	MOVW  R6, ret+16(FP)
+	RET
+
+// func descendARM(weights *int16, fine, usual, slopes *int32, n, rate, memory int)
+TEXT ·descendARM(SB), NOSPLIT, $0-28
+	MOVW weights+0(FP), R0
+	MOVW fine+4(FP), R1
+	MOVW usual+8(FP), R2
+	MOVW slopes+12(FP), R3
+	MOVW n+16(FP), R4
+	MOVW rate+20(FP), R5
+	MOVW memory+24(FP), R6
+	MOVW $8, R12
+	MOVW $2048, R11
+
+weight:
+	MOVW.P 4(R3), R7
+	MOVW   (R2), R8
+	MOVW.S R7->2, R7
+	ORR    R8->7, R12, R9
+	CLZ    R9, R9
+	RSB    $30, R9
+	MOVW   R7->R9, R9
+	RSB.MI $0, R7
+	SUB    R8, R7
+	ADD    R7->R6, R8
+	MOVW.P R8, 4(R2)
+
+	ADD     $1, R9
+	MOVW    R9->1, R9
+	CMP     $2048, R9
+	MOVW.GT $2048, R9
+	CMN     $2048, R9
+	RSB.LT  $0, R11, R9
+	MUL     R5, R9
+	MOVW    (R1), R7
+	SUB     R9->8, R7
+	SSAT(7, 28, 7)
+	CMN     $(1<<27), R7 // which is one below the twin's bound
+	ADD.EQ  $1, R7
+	MOVW.P  R7, 4(R1)
+	MOVW    R7->12, R7
+	MOVH.P  R7, 2(R0)
+	SUB.S   $1, R4
+	BGT     weight
 	RET

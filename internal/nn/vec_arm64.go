@@ -6,8 +6,8 @@ package nn
 // processor that runs Go has NEON.
 const HasVectors = true
 
-func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16) {
-	denseNEON(&dst[0][0], &src[0][0], &weights[0], &bias[0], len(dst)/len(bias), in, len(bias), shift, int(floor))
+func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16, n int) {
+	denseNEON(&dst[0][0], &src[0][0], &weights[0], &bias[0], n, in, len(bias), shift, int(floor))
 }
 
 func blend(dst, field []int16, at int, taps []Tap, weights []int16, bias int32, low, high int16, absolute bool) {
@@ -32,7 +32,7 @@ func head(forecasts []Forecast, contexts []uint16, outputs []Vec, guesses, activ
 }
 
 //go:noescape
-func denseNEON(dst, src, weights *int16, bias *int32, blocks, in, out, shift, floor int)
+func denseNEON(dst, src, weights *int16, bias *int32, n, in, out, shift, floor int)
 
 //go:noescape
 func blendNEON(dst, field *int16, taps *int32, weights *int16, at, vecs, count, bias, low, high int, absolute bool)

@@ -11,32 +11,44 @@
 	SMLAL_V0(sums+2, x+1, i);  \
 	SMLAL2_V0(sums+3, x+1, i)
 
-// OUTPUT shifts the four registers from sums by V6, and stores them as a Vec of
-// at least V7.
-#define OUTPUT(sums) \
-	SSHL_S(sums, sums, 6);     \
-	SSHL_S(sums+1, sums+1, 6); \
-	SSHL_S(sums+2, sums+2, 6); \
-	SSHL_S(sums+3, sums+3, 6); \
-	SQXTN(1, sums);            \
-	SQXTN2(1, sums+1);         \
-	SQXTN(2, sums+2);          \
-	SQXTN2(2, sums+3);         \
-	SMAX_H(1, 1, 7);           \
-	SMAX_H(2, 2, 7);           \
-	VST1.P [V1.H8, V2.H8], 32(R0)
-
 #define SPREAD(from, a, b, c, d) \
 	VDUP from, a.S4; \
 	VDUP from, b.S4; \
 	VDUP from, c.S4; \
 	VDUP from, d.S4
 
-// func denseNEON(dst, src, weights *int16, bias *int32, blocks, in, out, shift, floor int)
+// EIGHT adds eight lanes of two inputs, in registers x and x+2, times their weights
+// in V0, to the sums of four outputs. Those have four lanes from sums, and four from sums+4.
+#define EIGHT(sums, x) INPUT(sums, x, 0); INPUT(sums, x+2, 1)
+#define INPUT(sums, x, i) \
+	SMLAL_V0(sums, x, i);     \
+	SMLAL2_V0(sums+4, x, i);  \
+	SMLAL_V0(sums+1, x, i+2); \
+	SMLAL2_V0(sums+5, x, i+2); \
+	SMLAL_V0(sums+2, x, i+4); \
+	SMLAL2_V0(sums+6, x, i+4); \
+	SMLAL_V0(sums+3, x, i+6); \
+	SMLAL2_V0(sums+7, x, i+6)
+
+// OUTPUT shifts eight lanes of an output by V6, and puts them in register to with at least V7.
+#define OUTPUT(to, sum) \
+	SSHL_S(sum, sum, 6);     \
+	SSHL_S(sum+4, sum+4, 6); \
+	SQXTN(to, sum);          \
+	SQXTN2(to, sum+4);       \
+	SMAX_H(to, to, 7)
+
+#define OUTPUTS(to, sums) OUTPUT(to, sums); OUTPUT(to+2, sums+1); OUTPUT(to+4, sums+2); OUTPUT(to+6, sums+3)
+
+#define LOAD_INPUTS \
+	VLD1.P 16(R2), [V0.H8]; \
+	VLD1.P 64(R7), [V1.H8, V2.H8, V3.H8, V4.H8]
+
+// func denseNEON(dst, src, weights *int16, bias *int32, n, in, out, shift, floor int)
 TEXT ·denseNEON(SB), NOSPLIT, $0-72
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
-	MOVD blocks+32(FP), R4
+	MOVD n+32(FP), R4
 	MOVD shift+56(FP), R5
 	NEG  R5, R5
 	VDUP R5, V6.S4
@@ -49,37 +61,46 @@ block:
 	MOVD out+48(FP), R5
 
 outputs:
-	VLD1.P 16(R3), [V0.S4]
-	SPREAD(V0.S[0], V16, V17, V18, V19)
-	SPREAD(V0.S[1], V20, V21, V22, V23)
-	SPREAD(V0.S[2], V24, V25, V26, V27)
-	SPREAD(V0.S[3], V28, V29, V30, V31)
-	MOVD   in+40(FP), R6
-	MOVD   R1, R7
+	MOVD    in+40(FP), R6
+	MOVD    R1, R7
+	VLD4R   (R3), [V16.S4, V17.S4, V18.S4, V19.S4]
+	VLD4R   (R3), [V20.S4, V21.S4, V22.S4, V23.S4]
+	CMP     $8, R4
+	BLE     half
+	VLD4R   (R3), [V24.S4, V25.S4, V26.S4, V27.S4]
+	VLD4R   (R3), [V28.S4, V29.S4, V30.S4, V31.S4]
+	TBNZ    $1, R6, odd
 
-inputs:
-	VLD1.P 16(R2), [V0.H8]
-	VLD1.P 64(R7), [V1.H8, V2.H8, V3.H8, V4.H8]
-	ACCUMULATE(16, 1, 0)
-	ACCUMULATE(20, 1, 2)
-	ACCUMULATE(24, 1, 4)
-	ACCUMULATE(28, 1, 6)
-	ACCUMULATE(16, 3, 1)
-	ACCUMULATE(20, 3, 3)
-	ACCUMULATE(24, 3, 5)
-	ACCUMULATE(28, 3, 7)
-	SUBS   $2, R6
-	BGT    inputs
+whole:
+	LOAD_INPUTS
+	EIGHT(16, 1)
+	EIGHT(24, 2)
 
-	OUTPUT(16)
-	OUTPUT(20)
-	OUTPUT(24)
-	OUTPUT(28)
-	SUBS $4, R5
-	BGT  outputs
+odd:
+	LOAD_INPUTS
+	EIGHT(16, 1)
+	EIGHT(24, 2)
+	SUBS $4, R6
+	BGT  whole
+	OUTPUTS(9, 24)
+	B    store
+
+half:
+	LOAD_INPUTS
+	EIGHT(16, 1)
+	SUBS $2, R6
+	BGT  half
+
+store:
+	OUTPUTS(8, 16)
+	VST1.P [V8.H8, V9.H8, V10.H8, V11.H8], 64(R0)
+	VST1.P [V12.H8, V13.H8, V14.H8, V15.H8], 64(R0)
+	ADD    $16, R3
+	SUBS   $4, R5
+	BGT    outputs
 
 	MOVD R7, R1
-	SUBS $1, R4
+	SUBS $16, R4
 	BGT  block
 	RET
 

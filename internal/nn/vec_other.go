@@ -2,8 +2,11 @@
 
 package nn
 
+func dense(dst, src []Vec, weights []int16, bias []int32, in, shift int, floor int16, _ int) {
+	denseTwin(dst, src, weights, bias, in, shift, floor)
+}
+
 var (
-	dense    = denseTwin
 	blend    = blendTwin
 	features = featuresTwin
 	dot      = dotTwin

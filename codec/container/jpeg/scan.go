@@ -73,12 +73,13 @@ func (c *cursor) walk(p *picture, w window, row int, coder scanCoder) {
 		coded := c.startMCU(coder)
 		for i := range c.members {
 			m := &c.members[i]
-			for y := range m.v {
-				for x := range m.h {
-					if b := &w[m.index][y*m.cols+col*m.h+x]; coded {
-						coder.block(m, b)
+			blocks := w[m.index]
+			for start := col * m.h; start < len(blocks); start += m.cols {
+				for x := start; x < start+m.h; x++ {
+					if coded {
+						coder.block(m, &blocks[x])
 					} else {
-						coder.skip(m, b)
+						coder.skip(m, &blocks[x])
 					}
 				}
 			}

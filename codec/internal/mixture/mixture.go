@@ -62,6 +62,7 @@ type Model struct {
 	net            *nn.Learner
 	in, terms, out int
 	every, credit  int
+	n              int // values in the batch
 	sums           []nn.Wide
 }
 
@@ -84,6 +85,7 @@ func (m *Model) SetRange(least, most, step int32) {
 // Begin makes room in Blocks, Inputs and Terms for a batch of n values.
 func (m *Model) Begin(n int) {
 	m.net.Step()
+	m.n = n
 	blocks := nn.Vecs(n)
 	if blocks > cap(m.sums) {
 		room := blocks + blocks/2
@@ -98,7 +100,7 @@ func (m *Model) Begin(n int) {
 
 // Predict runs the net, once the batch is filled in.
 func (m *Model) Predict() {
-	outputs := m.net.Apply(m.Inputs)
+	outputs := m.net.ApplyTo(m.n, m.Inputs)
 	nn.Weigh(m.sums, m.Terms, outputs)
 	for i := range m.Blocks {
 		b := &m.Blocks[i]

@@ -84,18 +84,19 @@ func (r *blockRow) frequency(k uint8) []coefficient {
 // row it takes one frequency at a time, so that the blocks make a batch.
 type rowCoder struct {
 	*container.Component
-	model       *mixture.Model
-	decoding    bool
-	dc          *plane
-	old, next   *piece
-	age         int
-	here, above *blockRow
-	guide       *rowCoder               // of the component before, or nil
-	guideCols   []int32                 // the guide's block for each of here
-	perStep     [64]int32               // 1<<16 over each step
-	open        []int32                 // the blocks that are not finished
-	constants   [64][acConstants]nn.Vec // the last of the net's inputs
-	notes       []notes                 // for each block of the batch
+	model                *mixture.Model
+	decoding             bool
+	dc                   *plane
+	old, next            *piece
+	age                  int
+	here, above          *blockRow
+	guide                *rowCoder               // of the component before, or nil
+	guideCols            []int32                 // the guide's block for each of here
+	perStep              [64]int32               // 1<<16 over each step
+	open                 []int32                 // the blocks that are not finished
+	constants            [64][acConstants]nn.Vec // the last of the net's inputs
+	ownEdges, edgesBelow []pair
+	notes                []notes // for each block of the batch
 }
 
 func (c *rowCoder) step(k uint8) int32 { return int32(c.Steps[k]) << fineShift }
@@ -124,79 +125,87 @@ func (c *rowCoder) load(y int) {
 	old := c.old.Row(y)
 	counts, records := old[:c.Cols], old[c.Cols:]
 	for x, count := range counts {
-		b := &row.blocks[1+x]
-		b.known, row.used = int32(count), max(row.used, int(count)+1)
-		for k := 1; k <= int(count); k++ {
-			r := readRecord(records)
-			hazard := hazards[min(uint32(abs(r.mean)*c.perStep[k&63]>>12), 31)]
-			b.hazard, b.unrest = b.hazard+int32(hazard), b.unrest+r.miss*c.perStep[k&63]>>12
-			row.coefficients[k*stride+1+x] = coefficient{hazard: hazard, last: int16(r.last), mean: int16(r.mean), usual: int16(r.miss)}
-			b.wasNonzero += oneIf(r.last != 0)
-			records = records[recordBytes:]
-		}
+		size := int(count) * recordBytes
+		row.blocks[1+x].recall(row.coefficients[1+x:], stride, records[:size], &c.perStep)
+		row.used, records = max(row.used, int(count)+1), records[size:]
 	}
 	if c.decoding {
 		return
 	}
-	from := c.AC.Row(y)
+	from, coefficients := c.AC.Row(y), row.coefficients
 	for x := range c.Cols {
-		count := int(from[0])
-		row.blocks[1+x].count = int32(count)
-		for k, v := range from[1 : 1+count] {
-			row.coefficients[(k+1)*stride+1+x].value = v
+		count, at := int(from[0]), 1+x
+		row.blocks[at].count = int32(count)
+		for _, v := range from[1 : 1+count] {
+			at += stride
+			coefficients[at].value = v
 		}
 		from = from[1+count:]
 	}
 }
 
+// recall reads a block's records into its coefficients, which lie stride apart.
+func (b *block) recall(coefficients []coefficient, stride int, records []byte, perStep *[64]int32) {
+	var hazard, unrest, nonzero int32
+	b.known = int32(len(records) / recordBytes)
+	for i, at := 0, stride; i <= len(records)-recordBytes; i, at = i+recordBytes, at+stride {
+		r, e, per := readRecord(records[i:i+recordBytes:i+recordBytes]), &coefficients[at], perStep[(uint(i)/recordBytes+1)%64]
+		e.last, e.hazard, e.mean, e.usual = int16(r.last), hazards[min(uint32(abs(r.mean)*per>>12), 31)], int16(r.mean), int16(r.miss)
+		hazard, unrest, nonzero = hazard+int32(e.hazard), unrest+r.miss*per>>12, nonzero+int32(uint32(r.last|-r.last)>>31)
+	}
+	b.hazard, b.unrest, b.wasNonzero = hazard, unrest, nonzero
+}
+
+// edges returns what the DC of each block of a row adds to its edges. The first and the last come twice.
+func (c *rowCoder) edges(to []pair, y int) []pair {
+	step, records := c.step(0), c.dc.old.Row(y)
+	for x, dc := range c.DC[y*c.Cols:][:c.Cols] {
+		value := int32(dc) * step
+		change := value - readRecord(records[x*recordBytes:][:recordBytes]).mean
+		to[1+x] = pairOf(value*edgeWeight[0]>>edgeShift, change*edgeWeight[0]>>edgeShift)
+	}
+	to[0], to[c.Cols+1] = to[1], to[c.Cols]
+	return to
+}
+
 // start tells the blocks of a row what their DC and the row above show.
 func (c *rowCoder) start(y, top, bottom int) {
-	step := c.step(0)
-	first, records := y, [2][]byte{c.dc.old.Row(y), c.dc.old.Row(min(y+1, bottom-1))}
-	dc := func(x, y int) (value, change int32) {
-		x = min(max(x, 0), c.Cols-1)
-		value = int32(c.DC[min(y, bottom-1)*c.Cols+x]) * step
-		return value, value - readRecord(records[y-first][x*recordBytes:]).mean
+	if y == top {
+		c.ownEdges, c.edgesBelow = make([]pair, c.Cols+2), c.edges(make([]pair, c.Cols+2), y)
 	}
-	edge := func(x, y int) pair {
-		value, change := dc(x, y)
-		return pairOf(value*edgeWeight[0]>>edgeShift, change*edgeWeight[0]>>edgeShift)
-	}
-	blocks, above, coefficients := c.here.blocks, c.above.blocks, c.here.frequency(0)
-	c.open = c.open[:0]
-	belowLeft, below := edge(0, y+1), edge(0, y+1)
-	for x := range c.Cols {
-		b, belowRight := &blocks[1+x], edge(x+1, y+1)
-		own := edge(x, y)
-		b.across[0][0], b.down[0][0], b.below[0] = own, own, below
-		slope := belowLeft - belowRight
-		b.below[1] = pairOf(int32(slope.value())>>2, int32(slope.change())>>2)
-		belowLeft, below = below, belowRight
+	c.ownEdges, c.edgesBelow = c.edgesBelow, c.edges(c.ownEdges, min(y+1, bottom-1))
+	blocks, coefficients := c.here.blocks, c.here.frequency(0)
+	blocks[0].across[0][0], blocks[c.Cols+1].across[0][0] = c.ownEdges[0], c.ownEdges[c.Cols+1]
+	c.open = c.open[:c.Cols]
+	for x, miss := range c.dc.misses[y*c.Cols:][:c.Cols] {
+		b, above, beside := &blocks[1+x], (*[3]block)(c.above.blocks[x:x+3]), (*[3]pair)(c.ownEdges[x:x+3])
 		if y == top {
-			above[1+x].down[0][0] = own
+			above[1].down[0][0] = beside[1]
 		}
-		coefficients[1+x].miss = c.dc.misses[y*c.Cols+x]
-		a := &above[1+x]
-		b.aboveNonzero, b.aboveMiss, b.aboveUsual, b.guide = a.nonzero, int16(a.totalMiss>>3), int16(a.totalUsual>>3), c.guideCols[1+x]
-		for j := range b.around {
-			l, m, r := &above[x], &above[x+1], &above[x+2]
-			b.around[j].along = (l.own[j].along+2*m.own[j].along+r.own[j].along)>>2 + (l.around[j].along+r.around[j].along)*3>>3
-			b.around[j].square = (l.own[j].square+2*m.own[j].square+r.own[j].square)>>2 + (l.around[j].square+r.around[j].square)*3>>3
-		}
-		c.open = append(c.open, int32(1+x))
+		b.start(above, beside, (*[3]pair)(c.edgesBelow[x:x+3]))
+		b.recentMiss, b.guide, coefficients[1+x].miss, c.open[x] = size(miss), c.guideCols[1+x], miss, int32(1+x)
 	}
-	blocks[0].across[0][0], blocks[c.Cols+1].across[0][0] = blocks[1].across[0][0], blocks[c.Cols].across[0][0]
-	for x := 1; x <= c.Cols; x++ {
-		b := &blocks[x]
-		own := b.across[0][0]
-		var values, changes int32
-		for _, p := range [4]pair{blocks[x-1].across[0][0], blocks[x+1].across[0][0], b.below[0], above[x].down[0][0] - above[x].down[0][1]} {
-			values, changes = values+abs(int32((p-own).value())), changes+abs(int32((p-own).change()))
-		}
-		b.dcActivity = magnitude(changes)
-		b.recentValue, b.recentChange, b.recentFromLast = values/2, changes/2, changes/2
-		b.recentMiss = abs(int32(coefficients[x].miss))
+}
+
+// start takes three blocks above, and the edges of three in the block's own row and of three below.
+func (b *block) start(above *[3]block, beside, below *[3]pair) {
+	own, slope := beside[1], below[0]-below[2]
+	b.across[0][0], b.down[0][0] = own, own
+	b.below[0], b.below[1] = below[1], pairOf(int32(slope.value())>>2, int32(slope.change())>>2)
+
+	l, a, r := &above[0], &above[1], &above[2]
+	west, east, south, north := beside[0]-own, beside[2]-own, below[1]-own, a.down[0][0]-a.down[0][1]-own
+	values := size(west.value()) + size(east.value()) + size(south.value()) + size(north.value())
+	changes := size(west.change()) + size(east.change()) + size(south.change()) + size(north.change())
+	b.dcActivity, b.recentValue, b.recentChange, b.recentFromLast = magnitude(changes), values>>1, changes>>1, changes>>1
+	b.aboveNonzero, b.aboveMiss, b.aboveUsual = a.nonzero, int16(a.totalMiss>>3), int16(a.totalUsual>>3)
+	inherit := func(j int) {
+		b.around[j].along = (l.own[j].along+2*a.own[j].along+r.own[j].along)>>2 + (l.around[j].along+r.around[j].along)*3>>3
+		b.around[j].square = (l.own[j].square+2*a.own[j].square+r.own[j].square)>>2 + (l.around[j].square+r.around[j].square)*3>>3
 	}
+	inherit(0)
+	inherit(1)
+	inherit(2)
 }
 
 // refits has a bit for each frequency before which gains and shifts are worked out anew.
@@ -206,12 +215,14 @@ func (c *rowCoder) refit() {
 	blocks := c.here.blocks
 	doubt := int64(c.step(1)+64) * int64(c.step(1)+64)
 	for _, x := range c.open {
-		l, b, r := &blocks[x-1], &blocks[x], &blocks[x+1]
-		for j := range b.factors {
+		three := (*[3]block)(blocks[x-1 : x+2])
+		l, b, r := &three[0], &three[1], &three[2]
+		factor := func(j int) int16 {
 			along := b.around[j].along + b.own[j].along + (l.own[j].along+r.own[j].along)>>1
 			square := b.around[j].square + b.own[j].square + (l.own[j].square+r.own[j].square)>>1
-			b.factors[j] = int16(min(max(along<<12/(square+doubt), -1<<12), 1<<13))
+			return int16(min(max(along<<12/(square+doubt), -1<<12), 1<<13))
 		}
+		b.factors = [3]int16{factor(0), factor(1), factor(2)}
 	}
 }
 
@@ -234,20 +245,7 @@ func (c *rowCoder) store(y int) (numbers int) {
 		if c.age > 1 {
 			rate = max(rate, (b.totalChange-b.totalUsual)*192/(b.totalChange+c.step(1)))
 		}
-		count := 0
-		for k := 1; k <= int(max(b.count, b.known)); k++ {
-			e := &row.coefficients[k*stride+x]
-			value, mean, miss := int32(e.value), int32(e.mean), abs(int32(e.miss))
-			if k > int(b.count) {
-				miss = abs(mean)
-			}
-			r := record{value, mean + ((value-mean)*rate+128)>>8, int32(e.usual) + ((miss-int32(e.usual))*missRate+128)>>8}
-			binary.LittleEndian.PutUint32(next[at+(k-1)*recordBytes:], r.word())
-			// Means that have faded are dropped from the end of a block.
-			if value != 0 || abs(r.mean) > int32(c.Steps[k&63])/2+4 {
-				count = k
-			}
-		}
+		count := c.remember(next[at:][:recordBytes*max(b.count, b.known)], row.coefficients[x:], int(b.count), rate, missRate)
 		next[x-1], at = byte(count), at+count*recordBytes
 	}
 	c.next.Set(y, next[:at])
@@ -263,4 +261,23 @@ func (c *rowCoder) store(y int) (numbers int) {
 		c.AC.Set(y, out)
 	}
 	return numbers
+}
+
+// remember fills the records of a block that had so many coefficients coded, and returns how many to keep.
+func (c *rowCoder) remember(records []byte, coefficients []coefficient, coded int, meanRate, missRate int32) (count int) {
+	stride := len(c.here.blocks)
+	for k, at := 1, stride; k*recordBytes <= len(records); k, at = k+1, at+stride {
+		e := &coefficients[at]
+		value, mean, usual, miss := int32(e.value), int32(e.mean), int32(e.usual), int32(e.miss)
+		if k > coded {
+			miss = mean
+		}
+		mean, usual = mean+((value-mean)*meanRate+128)>>8, usual+((abs(miss)-usual)*missRate+128)>>8
+		binary.LittleEndian.PutUint32(records[(k-1)*recordBytes:k*recordBytes], word(value, shorten(abs(mean-value)), mean-value, shorten(usual)))
+		// Means that have faded are dropped from the end of a block.
+		if abs(mean) > int32(c.Steps[k&63])/2+4 {
+			count = k
+		}
+	}
+	return max(count, coded)
 }

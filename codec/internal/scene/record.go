@@ -23,8 +23,12 @@ func readRecord(b []byte) record {
 }
 
 func (r record) word() uint32 {
-	d := r.mean - r.last
-	return uint32(uint16(r.last)) | (shorten(abs(d))|uint32(d)>>31<<7)<<16 | shorten(r.miss)<<24
+	return word(r.last, shorten(abs(r.mean-r.last)), r.mean-r.last, shorten(r.miss))
+}
+
+// word joins the parts of a record. The mean's distance from last comes as its shortened size, and its sign.
+func word(last int32, distance uint32, sign int32, miss uint32) uint32 {
+	return uint32(uint16(last)) | (distance|uint32(sign)>>31<<7)<<16 | miss<<24
 }
 
 // shorten rounds v to its four leading bits, and returns a number below 128.
