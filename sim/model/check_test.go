@@ -40,6 +40,12 @@ func (w *world) finish() {
 	}
 	w.settle()
 	for _, m := range w.machines {
+		m.checkOffers()
+	}
+	if w.fetching = true; w.has[previews] || w.has["restart a hub that holds offers"] {
+		w.settle()
+	}
+	for _, m := range w.machines {
 		m.cutPower()
 	}
 	for _, m := range w.machines {
@@ -94,11 +100,11 @@ func (m *machine) unfinished() (work string) {
 		work = fmt.Sprint("it lacks the latest roster: ", m.fleetStatus())
 	}
 	for _, s := range m.queue() {
-		if s.Status != admin.Failed {
+		if s.Status != admin.Failed && (m.fetching || s.Status != admin.Offered) {
 			work = cmp.Or(work, fmt.Sprintf("%s for %s is %s: %s", s.Name, s.Peer, s.Status, s.Error))
 		}
 	}
-	return cmp.Or(work, m.fetchAll(), m.unfinishedWatch())
+	return cmp.Or(work, m.unfinishedFetch(), m.unfinishedWatch())
 }
 
 // checkFiles requires that each file has arrived once, or that a mishap accounts for it.
@@ -134,7 +140,7 @@ func (w *world) checkFiles() {
 
 // mayFail reports whether the sender may list the file as failed.
 func (t *transfer) mayFail() bool {
-	return t.everDestroyed || t.spoiled || t.senderForgot || t.everCancelled || t.receiptsLost > 0 || t.lacksMember()
+	return t.everDestroyed || t.spoiled || t.senderForgot || t.everCancelled && !t.to.has[killedCancels] || t.receiptsLost > 0 || t.lacksMember()
 }
 
 // outcome says what has become of a file, and whether the model allows that.
@@ -152,6 +158,8 @@ func (t *transfer) outcome(copies int, named bool) (outcome string, allowed bool
 		return "arrived again, for a new batch, at a better fidelity or from a hub that got it again", true
 	case t.atPredecessor:
 		return "arrived at a hub that was later replaced", true
+	case t.mayBeDropped():
+		return "dropped under offer_retention", true
 	case !t.promised:
 		return "refused, cancelled, overwritten, or queued after the copy that was put back", true
 	case t.lacksMember() && named:

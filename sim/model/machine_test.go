@@ -211,6 +211,9 @@ func (m *machine) config() config.Config {
 	if m.has[retention] {
 		cfg.InboxRetention = 30_000
 	}
+	if m.has[offerRetention] {
+		cfg.OfferRetention = 10_000
+	}
 	if m.isMetered() {
 		cfg.Allowance = allowance
 	}

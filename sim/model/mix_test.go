@@ -7,21 +7,25 @@ import (
 
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
 var leftOut = [][]string{
-	{"revoke a hub while a camera sleeps"},
-	{"send more than a wake carries"},
-	{briefWakes},
 	{lastingDeletions},
 	{forgottenMembers},
+	{killedCancels},
+	{briefWakes},
 	{"lower the allowance from afar, and raise it"},
-	{"configure a watch"},
-	{fleet, "copy the folder or put it back"},
-	{previews, "write a drive"},
-	{"serve a snapshot", fleet},
-	{"list new arrivals", "copy the folder or put it back"},
-	{"run a consumer", "back up or restore"},
-	{"run a consumer", "add to a batch"},
 	{forwarding, "run a consumer"},
 	{forwarding, retention},
+	{"remove a hub", "back up or restore"},
+	{"remove a hub", "damage the database"},
+	{"remove a hub", "change records"},
+	{"remove a hub", "damage both"},
+	{checkedOffers},
+	{"restart a hub that holds offers"},
+	{fleet, "copy the folder or put it back"},
+	{"remove a hub", "deny or allow"},
+	{"list new arrivals", "copy the folder or put it back"},
+	{"run a consumer", "back up or restore"},
+	{previews, offerRetention},
+	{previews, "write a drive"},
 	{previews, "remove a hub"},
 	{previews, "cancel"},
 	{previews, "damage the spool"},
@@ -44,6 +48,9 @@ const (
 	retention        = "retention"
 	briefWakes       = "wakes that end with the flush"
 	lastingDeletions = "deletions from the inbox that a power cut may undo"
+	killedCancels    = "a kill during a cancel"
+	checkedOffers    = "offers that both ends agree on"
+	offerRetention   = "offer_retention"
 	forgottenMembers = "batches whose receiver loses its records"
 )
 
@@ -57,10 +64,13 @@ var traits = []struct {
 	{sleeper, 0.35, ""},
 	{briefWakes, 0.7, sleeper},
 	{lastingDeletions, 1, ""},
+	{killedCancels, 1, ""},
+	{checkedOffers, 1, ""},
 	{forgottenMembers, 1, ""},
 	{metered, 0.3, ""},
 	{lossy, 0.4, ""},
 	{previews, 0.4, ""},
+	{offerRetention, 0.3, previews},
 	{forwarding, 0.25, ""},
 	{retention, 0.25, ""},
 }
@@ -85,6 +95,7 @@ var operations = []operation{
 	{"serve a snapshot", 6, 0.3, "", (*machine).serveSnapshot},
 	{"chmod", 1, 0.5, "", (*machine).chmod},
 	{"fetch", 5, 0.8, previews, (*machine).fetchSome},
+	{"restart a hub that holds offers", 1, 0.6, groups, (*machine).restartHubWithOffers},
 	{"write a drive", 3, 0.4, "", (*machine).writeDrive},
 	{"read an old drive", 2, 0.4, "", (*machine).readOldDrive},
 

@@ -3,11 +3,18 @@ package model
 import (
 	"fmt"
 	"os"
+	"slices"
+	"testing/synctest"
+	"time"
 
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var originalFetched = newEffect("originals arrived that were fetched", previews)
+var (
+	originalFetched = newEffect("originals arrived that were fetched", previews)
+	offersStayed    = newEffect("offers stayed with a hub that was restarted", "restart a hub that holds offers")
+)
 
 func (m *machine) fetchSome() {
 	for _, p := range m.previews() {
@@ -31,19 +38,22 @@ func (m *machine) fetch(p *adminv1.Preview) {
 	for _, each := range t.transfers {
 		each.fetched = each.fetched || each == t || t.isGroup() // the request may move on with the file
 	}
-	m.tell("%s fetches %v: %v", m.name, t, errorOf(m.api.FetchOriginals(m.ctx, &adminv1.FetchOriginalsRequest{Names: []string{p.Peer + "/" + p.Name}})))
+	err := errorOf(m.api.FetchOriginals(m.ctx, &adminv1.FetchOriginalsRequest{Names: []string{p.Peer + "/" + p.Name}}))
+	m.tell("%s fetches %v: %v", m.name, t, err)
+	t.fetchFailed = err != nil
 }
 
-// fetchAll asks for each original, and describes one that has neither come nor been given up, if there is any.
-func (m *machine) fetchAll() (unfinished string) {
+// unfinishedFetch describes an original that has been asked for and has not come, if there is any.
+func (m *machine) unfinishedFetch() (unfinished string) {
 	for _, p := range m.previews() {
-		if m.original(p).abandoned {
+		t := m.original(p)
+		if t.abandoned {
 			continue // its sender has left the fleet
 		}
-		if p.State == "offered" {
+		if p.State == "offered" && m.fetching || t.fetchFailed {
 			m.fetch(p)
 		}
-		if p.State != "gone" {
+		if p.State == "requested" || p.State == "offered" && m.fetching {
 			unfinished = fmt.Sprint("it waits for ", p)
 		}
 	}
@@ -52,9 +62,66 @@ func (m *machine) fetchAll() (unfinished string) {
 
 // checkPreviews requires that each preview that is listed is there.
 func (m *machine) checkPreviews() {
+	if !m.has[previews] {
+		return
+	}
+	synctest.Wait()
 	for _, p := range m.previews() {
 		if _, err := os.Stat(p.Path); p.Path != "" && err != nil {
 			m.Errorf("%s lists a preview that is not there: %v", m.name, p)
 		}
 	}
+}
+
+// mayBeDropped reports whether offer_retention applies to the file.
+func (t *transfer) mayBeDropped() bool {
+	return t.to.has[offerRetention] && t.preview && (t.folder == nil || !t.folder.delete)
+}
+
+// checkOffers requires that each preview on offer has its original in the sender's queue.
+// The other way round shows when all is fetched, as an original that stays behind.
+func (m *machine) checkOffers() {
+	for _, p := range m.previews() {
+		t := m.original(p)
+		if !m.has[checkedOffers] || p.State != "offered" || t.abandoned || t.senderForgot || t.spoiled || t.everDestroyed || t.proofsLost > 0 {
+			continue
+		}
+		if !slices.ContainsFunc(t.from.queue(), t.is) {
+			m.Errorf("%s has never been told that %v is no longer on offer", m.name, t)
+		}
+	}
+}
+
+// restartHubWithOffers requires that a short absence does not make a camera pay for its previews again.
+func (m *machine) restartHubWithOffers() {
+	camera, hubs := m.camera(), m.hubs()
+	if len(camera.denied) > 0 || slices.ContainsFunc(hubs, func(hub *machine) bool { return hub.revoked || hub.removed || hub.outOfGroup }) {
+		return
+	}
+	m.calm()
+	m.awaitRoster(m.machines...)
+	f := camera.newFileOf("jpg", target{[]string{anyHub}, hubs})
+	f.preview = true
+	camera.submit(f)
+	holder := func() *machine {
+		for _, s := range camera.queue() {
+			if i := slices.IndexFunc(f.transfers, func(t *transfer) bool { return t.is(s) }); i >= 0 && s.Status == admin.Offered {
+				return f.transfers[i].to
+			}
+		}
+		return nil
+	}
+	if !within(time.Minute, func() bool { return holder() != nil }) {
+		return // it is behind a backlog
+	}
+	hub := holder()
+	hub.halt()
+	camera.submit(camera.newFileOf("jpg", f.target))
+	time.Sleep(3 * time.Second)
+	hub.bootSafely()
+	time.Sleep(5 * time.Second)
+	if now := holder(); now != nil && now != hub {
+		m.Fatalf("the offer %v has moved, since %s was restarted", f.transferTo(now), hub.name)
+	}
+	m.done.saw(offersStayed)
 }

@@ -51,6 +51,7 @@ func (m *machine) checkStart() {
 		}
 	}
 	m.addWatches()
+	m.checkPreviews()
 	m.doubted = err != nil
 }
 

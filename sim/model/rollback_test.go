@@ -113,4 +113,7 @@ func (m *machine) copyOrPutBack() {
 		}
 		return os.WriteFile(filepath.Join(data, name), content, 0o600)
 	}))
+	if m.has["send again"] && m.chance(0.5) {
+		m.sendLostFileAgain()
+	}
 }

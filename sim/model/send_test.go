@@ -36,13 +36,28 @@ func (w *world) perhapsReuseName(f *file) {
 func (m *machine) sendAgain() {
 	var sent []*file
 	for _, f := range m.files {
-		if f.from == m && f.folder == nil && f.batch == nil && !f.snapshot && !f.transfers[0].abandoned {
+		if f.from == m && f.isRepeatable() {
 			sent = append(sent, f)
 		}
 	}
 	if len(sent) > 0 {
 		m.submitAgain(pick(m.world, sent[len(sent)/2:]...))
 	}
+}
+
+// sendLostFileAgain has a sender repeat a command after its receiver was put back, before the two have talked.
+func (m *machine) sendLostFileAgain() {
+	for _, t := range slices.Backward(m.transfers) {
+		if t.to == m && t.destroyed && t.isRepeatable() && !t.from.removed {
+			t.from.boot()
+			t.from.submitAgain(t.file)
+			return
+		}
+	}
+}
+
+func (f *file) isRepeatable() bool {
+	return f.folder == nil && f.batch == nil && !f.snapshot && !f.transfers[0].abandoned
 }
 
 func (m *machine) submitAgain(f *file) (accepted bool) {
@@ -94,6 +109,9 @@ func (m *machine) cancel() {
 		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.folder == nil && t.is(s) })
 		if i < 0 {
 			continue
+		}
+		if m.chance(0.3) {
+			m.doom(4, m.chance(0.5))
 		}
 		t, err := m.transfers[i], errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id}))
 		m.tell("%s cancels %v: %v", m.name, t, err)

@@ -20,6 +20,7 @@ type transfer struct {
 	repeated      bool // send was given it again
 	resent        int  // how often another copy was asked for
 	fetched       bool // it was sent as a preview, and its original has been asked for
+	fetchFailed   bool // so the operator repeats the command
 	abandoned     bool // its sender was removed from the fleet
 
 	// What has become of its copies.

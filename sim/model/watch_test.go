@@ -154,7 +154,7 @@ func (m *machine) unfinishedWatch() string {
 		}
 	}
 	for _, w := range m.watches() {
-		if left, _ := os.ReadDir(w.Dir); w.Waiting > 0 || w.Delete && len(left) > 0 {
+		if left, _ := os.ReadDir(w.Dir); (m.fetching || !w.Preview) && (w.Waiting > 0 || w.Delete && len(left) > 0) {
 			return fmt.Sprintf("%v holds %v", w, left)
 		}
 	}

@@ -15,13 +15,14 @@ import (
 type world struct {
 	*testing.T
 	*story
-	ctx     context.Context
-	seed    uint64
-	rng     *rand.Rand
-	done    *tally
-	cameras *cameras
-	has     map[string]bool // the episode's traits and operations
-	urn     []operation
+	ctx      context.Context
+	seed     uint64
+	rng      *rand.Rand
+	done     *tally
+	cameras  *cameras
+	has      map[string]bool // the episode's traits and operations
+	urn      []operation
+	fetching bool // the episode is ending, and each original is to be asked for
 
 	dir       string
 	net       *wire.Network
