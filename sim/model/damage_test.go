@@ -50,7 +50,7 @@ func (m *machine) damageSpool() {
 func (m *machine) damageCaches() {
 	paths := slices.DeleteFunc(m.list("data"), func(path string) bool {
 		folder, _, inFolder := strings.Cut(strings.TrimPrefix(path, m.path("data")+"/"), "/")
-		return !inFolder || folder == "inbox" || folder == "staging" || folder == "spool" || folder == "previews"
+		return !inFolder || slices.Contains([]string{"inbox", "staging", "spool", "snapshots", "previews"}, folder)
 	})
 	if len(paths) > 0 {
 		m.spoil(pick(m.world, paths...))

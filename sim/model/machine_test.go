@@ -207,7 +207,8 @@ func (m *machine) start() (err error) {
 func (m *machine) config() config.Config {
 	cfg := config.Default()
 	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
-	cfg.Keepalive, cfg.Managed = 20*time.Second, []string{m.path("cards")}
+	cfg.Keepalive, cfg.Heartbeat, cfg.QuietAfter = 20*time.Second, 150*time.Second, 25*time.Second
+	cfg.Managed = []string{m.path("cards")}
 	if m.has[retention] {
 		cfg.InboxRetention = 30_000
 	}

@@ -7,23 +7,16 @@ import (
 
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
 var leftOut = [][]string{
-	{lastingDeletions},
-	{forgottenMembers},
 	{killedCancels},
 	{briefWakes},
 	{"lower the allowance from afar, and raise it"},
-	{forwarding, "run a consumer"},
-	{forwarding, retention},
 	{"remove a hub", "back up or restore"},
 	{"remove a hub", "damage the database"},
 	{"remove a hub", "change records"},
 	{"remove a hub", "damage both"},
 	{checkedOffers},
 	{"restart a hub that holds offers"},
-	{fleet, "copy the folder or put it back"},
 	{"remove a hub", "deny or allow"},
-	{"list new arrivals", "copy the folder or put it back"},
-	{"run a consumer", "back up or restore"},
 	{previews, offerRetention},
 	{previews, "write a drive"},
 	{previews, "remove a hub"},

@@ -77,6 +77,7 @@ func (m *machine) goBack(to *snapshot) {
 	for _, t := range m.transfers {
 		if t.from == m {
 			t.senderForgot, t.promised = true, t.promised && (t.folder != nil || then[t].promised)
+			t.destroyed = t.everDestroyed // it may have been sent again only after the copy
 		}
 	}
 	for _, f := range m.folders {
