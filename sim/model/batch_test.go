@@ -4,8 +4,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/edged/edged/internal/manifest"
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -42,10 +44,6 @@ func (m *machine) addToBatch() {
 func (m *machine) submitBatch(b *batch, added int) {
 	accepted := true
 	for _, f := range b.members {
-		for _, t := range f.transfers {
-			t.to.noteDeletions()
-			t.resent++ // the new batch needs it, though a consumer may have deleted it
-		}
 		accepted = m.submitAgain(f) && accepted
 	}
 	for range added {
@@ -81,9 +79,34 @@ func (t *transfer) members() (members []*transfer) {
 
 // lacksMember reports whether a manifest may be refused, since a file of its batch need not arrive.
 func (t *transfer) lacksMember() bool {
+	return slices.ContainsFunc(t.members(), func(member *transfer) bool { return member.everDestroyed || member.everCancelled })
+}
+
+// isBroken reports whether a manifest's folder may have lost a file that no consumer of batches could hold on to.
+func (t *transfer) isBroken() bool {
 	return slices.ContainsFunc(t.members(), func(member *transfer) bool {
-		return member.everDestroyed || member.everCancelled || member.proofsLost > 0 && !t.to.has[forgottenMembers]
+		return member.takenByHand || member.deletedUnclaimed || member.everDestroyed
 	})
+}
+
+// repeatRefusedBatches does what "send" does when a receiver no longer has the files of a folder's earlier version.
+func (m *machine) repeatRefusedBatches(queue []*adminv1.Transfer) (repeated bool) {
+	for _, s := range queue {
+		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.members() != nil && t.is(s) })
+		if i < 0 || s.Status != admin.Failed || !strings.Contains(s.Error, "no longer has") || m.transfers[i].sentWhole {
+			continue
+		}
+		list := m.transfers[i]
+		list.sentWhole = true
+		m.must(errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id})))
+		for _, t := range append(list.members(), list) {
+			t.repeated, t.resent = true, t.resent+1
+			m.submitTo(t.file, []string{s.Peer}, true)
+		}
+		m.done.add("batches: sent whole, since a consumer had deleted an earlier version")
+		repeated = true
+	}
+	return repeated
 }
 
 // checkBatch requires that the folder of a manifest holds all its files.
@@ -97,7 +120,7 @@ func (m *machine) checkBatch(list *transfer, a *adminv1.Arrival) {
 		present = append(present, m.identify(member.Path))
 	}
 	for _, t := range list.members() {
-		if !slices.Contains(present, t) && !t.takenByHand && !t.deletedUnclaimed && !t.everDestroyed && t.proofsLost == 0 {
+		if !slices.Contains(present, t) {
 			m.Fatalf("a consumer is given the batch %v without %v", list, t)
 		}
 	}

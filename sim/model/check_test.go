@@ -99,7 +99,11 @@ func (m *machine) unfinished() (work string) {
 	if m.has[fleet] && !m.hasRoster() {
 		work = fmt.Sprint("it lacks the latest roster: ", m.fleetStatus())
 	}
-	for _, s := range m.queue() {
+	queue := m.queue()
+	if m.repeatRefusedBatches(queue) {
+		work = "it has sent a batch again"
+	}
+	for _, s := range queue {
 		if s.Status != admin.Failed && (m.fetching || s.Status != admin.Offered) {
 			work = cmp.Or(work, fmt.Sprintf("%s for %s is %s: %s", s.Name, s.Peer, s.Status, s.Error))
 		}

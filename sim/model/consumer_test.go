@@ -34,7 +34,7 @@ type handling struct {
 // needs reports whether a file must stay in the inbox for the consumer.
 func (c *consumer) needs(t *transfer) bool {
 	// A file whose record was damaged is listed anew, without its part in a batch.
-	return !c.had[t] && (!c.batches || t.batch != nil && t.proofsLost == 0)
+	return !c.had[t] && (!c.batches || t.batch != nil && t.proofsLost == 0 && !t.isBroken())
 }
 
 func (m *machine) runConsumer() {
@@ -114,11 +114,29 @@ func (m *machine) handle(c *consumer, a *adminv1.Arrival) *transfer {
 // checkConsumers runs each to its end, and requires that it has then had all that is in the inbox.
 func (m *machine) checkConsumers() {
 	for _, c := range m.consumers {
-		m.consume(c, -1, 0)
+		for m.consume(c, -1, 0); m.passOverBrokenBatch(c); {
+			m.consume(c, -1, 0)
+		}
 		for _, path := range m.list("data", "inbox") {
-			if t := m.identify(path); c.needs(t) && (!t.undeleted || m.has[lastingDeletions]) && (!c.batches || t.members() != nil) {
+			if t := m.identify(path); c.needs(t) && (!c.batches || t.members() != nil) {
 				m.Errorf("the consumer %s has never been given %v", c.name, t)
 			}
 		}
 	}
+}
+
+// passOverBrokenBatch removes the manifest that a consumer fails at, as its operator is told to, and reports whether there was one.
+func (m *machine) passOverBrokenBatch(c *consumer) bool {
+	res, err := m.api.ListConsumers(m.ctx, &adminv1.ListConsumersRequest{})
+	m.must(err)
+	for _, listed := range res.Consumers {
+		if listed.Name == c.name && c.batches && listed.Next != nil {
+			if t := m.identify(listed.Next.Path); c.needs(t) {
+				m.Fatalf("the consumer %s is stuck at %v: %s", c.name, t, listed.Error)
+			}
+			m.take(listed.Next.Path, true)
+			return true
+		}
+	}
+	return false
 }

@@ -83,7 +83,7 @@ func (m *machine) noteDeletions() {
 
 func (m *machine) checkDeletion(t *transfer) {
 	switch {
-	case slices.ContainsFunc(m.consumers, func(c *consumer) bool { return c.deletes && c.had[t] }):
+	case slices.ContainsFunc(m.consumers, func(c *consumer) bool { return c.deletes && (c.had[t] || c.batches && t.isBroken()) }):
 		m.done.saw(deletedForConsumer)
 	case m.has[retention]:
 		m.done.saw(deletedForRetention)
@@ -110,7 +110,6 @@ func (m *machine) noteUndoneDeletions() {
 		}) {
 			m.tell("%v is back in %s", d.transfer, d.path)
 			d.transfer.taken--
-			d.transfer.undeleted = true
 		}
 	}
 	m.deletions.unsynced = nil

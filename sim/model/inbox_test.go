@@ -93,19 +93,22 @@ func (m *machine) takeFiles() {
 	share, asks := m.rng.Float64(), m.chance(0.3)
 	for _, path := range m.list("data", "inbox") {
 		synctest.Wait()
-		if _, err := os.Stat(path); err != nil || !m.chance(share) {
-			continue
+		if _, err := os.Stat(path); err == nil && m.chance(share) {
+			m.take(path, asks)
 		}
-		t := m.identify(path)
-		m.tell("%s takes %v from %s", m.name, t, path)
-		if asks {
-			m.deletions.ignore(path, func() {
-				_, _ = m.api.RemoveArrival(m.ctx, &adminv1.RemoveArrivalRequest{Target: &adminv1.RemoveArrivalRequest_Path{Path: path}}) // the line below makes sure
-			})
-		}
-		_ = m.disk.Outside(path, func() error { return os.Remove(path) })
-		t.taken, t.takenByHand = t.taken+1, true
 	}
+}
+
+func (m *machine) take(path string, asks bool) {
+	t := m.identify(path)
+	m.tell("%s takes %v from %s", m.name, t, path)
+	if asks {
+		m.deletions.ignore(path, func() {
+			_, _ = m.api.RemoveArrival(m.ctx, &adminv1.RemoveArrivalRequest{Target: &adminv1.RemoveArrivalRequest_Path{Path: path}}) // the line below makes sure
+		})
+	}
+	_ = m.disk.Outside(path, func() error { return os.Remove(path) })
+	t.taken, t.takenByHand = t.taken+1, true
 }
 
 // takeFolder moves a folder out of the inbox between a file's rename and the sync of that.
@@ -171,9 +174,6 @@ func (m *machine) checkArrivals() {
 	arrivals, err := m.arrivals(&adminv1.ListArrivalsRequest{})
 	m.must(err)
 	for _, path := range m.list("data", "inbox") {
-		if m.identify(path).undeleted && !m.has[lastingDeletions] {
-			continue
-		}
 		if !slices.ContainsFunc(arrivals, func(a *adminv1.Arrival) bool { return a.Path == path }) {
 			m.Errorf("%s is not among the arrivals", path)
 		} else if !slices.Contains(m.reader.seen, m.identify(path)) {

@@ -31,20 +31,18 @@ var leftOut = [][]string{
 
 // The traits that an episode may have from start to end.
 const (
-	fleet            = "a fleet"
-	groups           = "groups"
-	sleeper          = "a camera that sleeps"
-	metered          = "an allowance"
-	lossy            = "lossy fidelities"
-	previews         = "previews"
-	forwarding       = "forwarding"
-	retention        = "retention"
-	briefWakes       = "wakes that end with the flush"
-	lastingDeletions = "deletions from the inbox that a power cut may undo"
-	killedCancels    = "a kill during a cancel"
-	checkedOffers    = "offers that both ends agree on"
-	offerRetention   = "offer_retention"
-	forgottenMembers = "batches whose receiver loses its records"
+	fleet          = "a fleet"
+	groups         = "groups"
+	sleeper        = "a camera that sleeps"
+	metered        = "an allowance"
+	lossy          = "lossy fidelities"
+	previews       = "previews"
+	forwarding     = "forwarding"
+	retention      = "retention"
+	briefWakes     = "wakes that end with the flush"
+	killedCancels  = "a kill during a cancel"
+	checkedOffers  = "offers that both ends agree on"
+	offerRetention = "offer_retention"
 )
 
 var traits = []struct {
@@ -56,10 +54,8 @@ var traits = []struct {
 	{groups, 0.6, fleet},
 	{sleeper, 0.35, ""},
 	{briefWakes, 0.7, sleeper},
-	{lastingDeletions, 1, ""},
 	{killedCancels, 1, ""},
 	{checkedOffers, 1, ""},
-	{forgottenMembers, 1, ""},
 	{metered, 0.3, ""},
 	{lossy, 0.4, ""},
 	{previews, 0.4, ""},

@@ -68,9 +68,11 @@ func (m *machine) submitAgain(f *file) (accepted bool) {
 }
 
 // submit hands a file to the node, and reports whether it was accepted for all its receivers.
-func (m *machine) submit(f *file) (accepted bool) {
+func (m *machine) submit(f *file) (accepted bool) { return m.submitTo(f, f.names, false) }
+
+func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 	header := &adminv1.SubmitHeader{
-		Name: "sent/" + f.name, To: f.names, Bytes: new(int64(len(f.data))),
+		Name: "sent/" + f.name, To: to, Again: again, Bytes: new(int64(len(f.data))),
 		Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview,
 	}
 	if f.batch != nil {
@@ -84,7 +86,7 @@ func (m *machine) submit(f *file) (accepted bool) {
 		_ = stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: f.data}})
 		res, err = stream.CloseAndRecv()
 	}
-	m.tell("%s sends %v to %v %+v: %v", m.name, f.transfers, f.names, f.options, err)
+	m.tell("%s sends %v to %v %+v: %v", m.name, f.transfers, to, f.options, err)
 	// The word of a node that has just died reaches nobody.
 	accepted = err == nil && !m.dead.Load()
 	for _, s := range res.GetTransfers() {

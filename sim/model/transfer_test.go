@@ -21,12 +21,12 @@ type transfer struct {
 	resent        int  // how often another copy was asked for
 	fetched       bool // it was sent as a preview, and its original has been asked for
 	fetchFailed   bool // so the operator repeats the command
+	sentWhole     bool // it is a manifest, and its folder was sent with --again
 	abandoned     bool // its sender was removed from the fleet
 
 	// What has become of its copies.
 	cameExactly, cameLossy bool
-	taken                  int  // how many have left the inbox
-	undeleted              bool // a power cut has brought one back
+	taken                  int // how many have left the inbox
 	takenByHand            bool
 	deletedUnclaimed       bool // while no consumer of batches was known
 	deletedUnwatched       bool // while the forwarding watch was not known
