@@ -21,9 +21,14 @@ func (n *Node) Allowance() *allowance.Account { return n.allowance }
 func (n *Node) introduce(peer identity.ID) *peerv1.Introduction {
 	intro, r := n.exchange.Introduce(peer), n.allowance.Tell()
 	intro.Clock = &peerv1.Clock{Date: r.Date.Unix(), Synchronized: r.Synchronized, Run: r.Run, Running: uint32(r.Running / time.Second)}
-	stage, _ := n.allowance.Room()
-	intro.Spent = stage != allowance.AllFiles
+	intro.Spent = n.spent()
 	return intro
+}
+
+// spent reports whether the allowance has no room for ordinary files.
+func (n *Node) spent() bool {
+	stage, _ := n.allowance.Room()
+	return stage != allowance.AllFiles
 }
 
 func (n *Node) serveConn(c *link.Conn) {

@@ -235,7 +235,7 @@ func (n *Node) open() (err error) {
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
-		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected,
+		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected, Spent: n.spent,
 		Auditing: func(peer identity.ID) bool { return n.queue.Auditing(peer) },
 	})
 	if err != nil {

@@ -83,6 +83,7 @@ type Options struct {
 	// These are as in relay.Options.
 	Serve  func(delivery.Link)
 	Direct func(identity.ID) bool
+	Spent  func() bool
 	// Auditing reports whether any of a peer's answers has yet to be acted on.
 	Auditing func(identity.ID) bool
 }

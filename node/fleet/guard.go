@@ -22,7 +22,7 @@ func (f *Fleet) Guard(l delivery.Link) delivery.Link { return &guardedLink{Link:
 type guardedLink struct {
 	delivery.Link
 	fleet *Fleet
-	wait  rosterWait
+	wait  rosterWaits
 }
 
 func (l *guardedLink) Send(ctx context.Context, msg *peerv1.Message) error {
@@ -43,20 +43,39 @@ func (l *guardedLink) Receive() (*peerv1.Message, error) {
 	return msg, err
 }
 
+// rosterWaits has the first caller wait for the roster, and the first after each suspension of the machine.
+type rosterWaits struct {
+	mu      sync.Mutex
+	current *rosterWait
+}
+
+func (ws *rosterWaits) await(ctx context.Context, m *member, peer identity.ID) error {
+	if r := m.current(); r.Version() > 0 && r.Member(peer) == nil {
+		return nil
+	}
+	ws.mu.Lock()
+	w, wall := ws.current, m.opt.Now().Round(0)
+	if w == nil || (wall.Sub(w.beganWall)-time.Since(w.began)).Abs() > m.opt.Config.ProgressTimeout/2 {
+		w = &rosterWait{began: time.Now(), beganWall: wall}
+		ws.current = w
+	}
+	ws.mu.Unlock()
+	return w.await(ctx, m)
+}
+
 // A rosterWait is one wait for the roster, which several goroutines may share.
 type rosterWait struct {
-	began atomic.Pointer[time.Time]
-	over  atomic.Bool
+	began, beganWall time.Time
+	over             atomic.Bool
 }
 
 // await returns when the roster is current, when a try that began during the wait has
 // failed, or when the broker has had its time. A broker must not be able to stop direct transfers.
-func (w *rosterWait) await(ctx context.Context, m *member, peer identity.ID) error {
-	if w.over.Load() || m.current().Version() > 0 && m.current().Member(peer) == nil {
+func (w *rosterWait) await(ctx context.Context, m *member) error {
+	if w.over.Load() {
 		return nil
 	}
-	w.began.CompareAndSwap(nil, new(time.Now()))
-	began, limit := *w.began.Load(), m.opt.Config.ProgressTimeout
+	began, limit := w.began, m.opt.Config.ProgressTimeout
 	deadline, silence := time.After(limit-time.Since(began)), time.NewTicker(limit/6)
 	defer silence.Stop()
 	for heard, ask := m.traffic.In.Load(), true; !w.over.Load(); {
@@ -129,7 +148,7 @@ func (r *rosterChecks) failed(began time.Time) {
 func (r *rosterChecks) settled(began, wall time.Time, maxAge time.Duration) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.passedAt.IsZero() && r.conn.Context().Err() == nil && time.Since(r.passedAt) < maxAge && wall.Sub(r.passedAtWall).Abs() < maxAge {
+	if !r.passedAt.IsZero() && !r.conn.Closed() && time.Since(r.passedAt) < maxAge && wall.Sub(r.passedAtWall).Abs() < maxAge {
 		return true
 	}
 	return !r.failedFrom.Before(began)

@@ -385,6 +385,32 @@ func TestAllowanceSetBelowWhatIsUsedCanBeRaisedAgain(t *testing.T) {
 	c.drain()
 }
 
+func TestCheckInReachesSettingsThatWaitBehindFiles(t *testing.T) {
+	w := newSite(t)
+	w.change()(w.owner.Fleet().Allow(t.Context(), roster.Rule{From: "hubs", To: "cameras"}))
+	hub, c := w.member("hub", "hubs"), w.camera("cam")
+	w.settle(hub)
+	w.configure("cam", `allowance = "20 MB"`)
+	w.awaitSettings("cam", settings.Applied)
+	must(t, c.Allowance().SetUsed(19.45e6))
+	c.stop()
+	want := map[string][]byte{"hub/firmware": noise(1, 1e6)}
+	job := hub.send(c.gateway, "firmware", want["hub/firmware"])
+	reaches(t, job, queue.Relayed)
+	w.configure("cam", `allowance = "40 MB"`)
+	eventually(t, "the settings are in the mailbox", func() bool {
+		all := w.envelopes(c.gateway)
+		return strings.HasPrefix(all[len(all)-1].Key, w.owner.id.String())
+	})
+
+	c.start()
+	eventually(t, "the raise is in force", func() bool { return c.Allowance().Status().Limit == 40e6 })
+	if s := reaches(t, job, queue.Delivered); s.WireBytes > s.Size*11/10 {
+		t.Errorf("the file that waited cost %d bytes", s.WireBytes)
+	}
+	c.holds(want)
+}
+
 func TestTooManyWatchesLeaveTheLastGoodSettings(t *testing.T) {
 	w := newSite(t)
 	c := w.camera("cam")

@@ -42,7 +42,7 @@ type member struct {
 	traffic  *peers.Meter // with the broker
 
 	checks    rosterChecks
-	firstFile rosterWait // holds up the first files that come in a run
+	firstFile rosterWaits // holds up the first files that come in a run
 
 	owner    *owner // nil unless this node is the owner
 	follower *follower
@@ -122,7 +122,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
 		FS: f.opt.DB.FS(), CacheDir: filepath.Join(f.opt.DB.Dir(), "mailbox"),
-		Roster: m.watch, Report: m.report, Forget: m.forget, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
+		Roster: m.watch, Report: m.report, Forget: m.forget, Spent: f.opt.Spent, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }
@@ -158,10 +158,9 @@ func (m *member) setConnected(connected bool) {
 
 // connect makes one connection to the broker, and does all work over it.
 func (m *member) connect(ctx context.Context, succeeded func()) error {
-	began := time.Now()
+	defer m.checks.failed(time.Now())
 	c, err := m.dialer.Connect(ctx, m.login)
 	if err != nil {
-		m.checks.failed(began)
 		return err
 	}
 	succeeded()
@@ -182,7 +181,11 @@ func (m *member) connect(ctx context.Context, succeeded func()) error {
 	caughtUp := make(chan struct{})
 	first := sync.OnceFunc(func() { close(caughtUp) })
 	start(reading, func(ctx context.Context, c *broker.Conn, succeeded func()) error {
-		defer m.checks.failed(time.Now())
+		defer func(began time.Time) {
+			if !c.Closed() { // a try on a dead connection says nothing about the broker
+				m.checks.failed(began)
+			}
+		}(time.Now())
 		return m.follower.follow(ctx, c, func(problem error) {
 			select {
 			case <-m.recheck: // which this answers

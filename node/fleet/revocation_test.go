@@ -127,6 +127,27 @@ func TestHubThatWasRevokedDuringASleepGetsNothing(t *testing.T) {
 	}
 }
 
+func TestLinkThatOutlastsASuspensionWaitsForTheRosterAgain(t *testing.T) {
+	w := newWorld(t, 1)
+	camera, hub := w.cameraAndHub()
+	camera.stop()
+	u := w.uplink(camera)
+	var slept atomic.Int64
+	camera.opt.Now = func() time.Time { return time.Now().Add(time.Duration(slept.Load())) }
+	camera.opt.Config.ProgressTimeout = 30 * time.Second
+	camera.start()
+	want := map[string][]byte{"camera/before": noise(1, 2000)}
+	reaches(t, camera.send(hub, "before", want["camera/before"]), queue.Delivered)
+	eventually(t, "the camera has read its mailbox", camera.Fleet().Collected)
+	u.epoch.Add(1)
+	w.change()(w.owner.Fleet().Revoke(t.Context(), "hub"))
+	slept.Store(int64(time.Hour))
+	camera.send(hub, "after", noise(2, 2000))
+	eventually(t, "the camera evicts the hub, or sends to it", func() bool { return camera.peer(hub).Evicted || hub.Inbox().Last() > 1 })
+	hub.stop()
+	hub.holds(want)
+}
+
 // hangUp ends the gateway's direct connections.
 func (g *gateway) hangUp() {
 	for _, p := range g.Peers().List() {

@@ -156,6 +156,9 @@ func (c *Conn) Ping(ctx context.Context) error { return c.nats.FlushWithContext(
 // Close ends the connection.
 func (c *Conn) Close() { c.nats.Close() }
 
+// Closed reports whether the connection has ended, which its Context shows a moment later.
+func (c *Conn) Closed() bool { return c.nats.IsClosed() }
+
 // patiently allows for a message that is large, or on a slow link.
 func (c *Conn) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
@@ -245,6 +248,11 @@ func (c *Conn) Holds(ctx context.Context, from, to identity.ID, class Class) (bo
 // Discard removes the envelopes before a sequence number from a member's own mailbox.
 func (c *Conn) Discard(ctx context.Context, id identity.ID, before uint64) error {
 	return c.call(ctx, "$JS.API.STREAM.PURGE."+mailbox(id.String()), fmt.Appendf(nil, `{"seq":%d}`, before))
+}
+
+// DiscardClass is Discard for the envelopes of one class.
+func (c *Conn) DiscardClass(ctx context.Context, id identity.ID, class Class, before uint64) error {
+	return c.call(ctx, "$JS.API.STREAM.PURGE."+mailbox(id.String()), fmt.Appendf(nil, `{"seq":%d,"filter":%q}`, before, mailSubject(id.String(), "*", class)))
 }
 
 // explain says what a missing stream or answer means to an operator.

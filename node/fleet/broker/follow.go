@@ -3,7 +3,6 @@ package broker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -142,7 +141,7 @@ func (f *following) cursorValid(ctx context.Context, info *jetstream.StreamInfo)
 	}
 	// The cursor's own entry may have been replaced, so ask for the first that was stored after it.
 	after := time.Unix(0, f.at.Stored+1).UTC().Format(time.RFC3339Nano)
-	first, err := f.request(ctx, directGet+f.source.stream, fmt.Appendf(nil, `{"start_time":%q}`, after))
+	first, err := f.request(ctx, directGet+f.source.stream, f.source.query(`"start_time":%q`, after))
 	return err == nil && number(first, nats.JSSequence) > f.at.Seq, err
 }
 
@@ -152,6 +151,9 @@ func (f *following) readUpTo(ctx context.Context, last uint64) error {
 		n, err := f.readBatch(ctx)
 		if err != nil {
 			return err
+		}
+		if n == 0 && f.source.filter != "" {
+			break // the rest are not for this reader
 		}
 		if n == 0 {
 			empty++
@@ -175,7 +177,7 @@ func (f *following) readBatch(ctx context.Context) (n int, err error) {
 	if err := sub.SetPendingLimits(2*batchMessages, 2*batchBytes); err != nil {
 		return 0, err
 	}
-	request := fmt.Appendf(nil, `{"seq":%d,"batch":%d,"max_bytes":%d}`, f.at.Seq+1, batchMessages, batchBytes)
+	request := f.source.query(`"seq":%d,"batch":%d,"max_bytes":%d`, f.at.Seq+1, batchMessages, batchBytes)
 	if err := f.nats.PublishRequest(directGet+f.source.stream, sub.Subject, request); err != nil {
 		return 0, err
 	}

@@ -79,6 +79,7 @@ type Source struct {
 
 	stream string
 	prefix string // of its subjects
+	filter string // if set, only entries with such a subject are read
 }
 
 // Source returns the bucket's changes. An entry's Key is the key that changed.
@@ -87,6 +88,20 @@ func (b Bucket) Source() Source { return Source{stream: b.stream(), prefix: b.su
 // Mailbox returns the envelopes for a member. An entry's Key begins with the writer's ID.
 func Mailbox(id identity.ID) Source {
 	return Source{stream: mailbox(id.String()), prefix: "mail." + id.String() + "."}
+}
+
+// Only returns those of a mailbox's envelopes that have a class.
+func (s Source) Only(class Class) Source {
+	s.filter = s.prefix + "*." + string(class)
+	return s
+}
+
+// query completes a direct get.
+func (s Source) query(fields string, args ...any) []byte {
+	if s.filter != "" {
+		fields, args = fields+`,"next_by_subj":%q`, append(args, s.filter)
+	}
+	return fmt.Appendf(nil, "{"+fields+"}", args...)
 }
 
 // memberRights lists the subjects that a member may use.

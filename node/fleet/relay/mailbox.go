@@ -68,10 +68,11 @@ type mailbox struct {
 	discarded uint64 // and of the last one discarded
 	// validOn is the connection on which those places have been found to hold. Before that
 	// the broker may have been put back, and have unread envelopes under the same numbers.
-	validOn *broker.Conn
-	open    map[attemptID]*attempt
-	closed  []attemptID            // the latest, oldest first
-	answers map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
+	validOn     *broker.Conn
+	answersOnly bool // files are being left unread
+	open        map[attemptID]*attempt
+	closed      []attemptID            // the latest, oldest first
+	answers     map[identity.ID]uint64 // the place of each peer's oldest answer that may be in use
 }
 
 func newMailbox(r *Relay) *mailbox {
@@ -88,13 +89,25 @@ func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) e
 	b := r.mailbox
 	b.conn, b.caughtUp = c, succeeded
 	defer b.empty.Store(false)
+	// A check-in pays for a few envelopes, and the settings that would end it may lie behind files.
+	// Those would only be refused, so they stay until the allowance has room, which ends the connection.
+	source, spent := broker.Mailbox(r.opt.Self), r.opt.Spent()
+	if spent {
+		source = source.Only(broker.Answers)
+		b.cache.stop()
+	}
+	b.mu.Lock()
+	if spent != b.answersOnly {
+		b.answersOnly, b.validOn, b.cursor, b.replayed = spent, nil, broker.Cursor{}, true
+	}
+	b.mu.Unlock()
 	if !b.replayed {
 		if err := b.cache.replay(&b.cursor, func(e broker.Entry) error { return b.takeEntry(ctx, e) }); err != nil {
 			return err
 		}
 		b.replayed = true
 	}
-	return c.Follow(ctx, broker.Mailbox(r.opt.Self), &b.cursor, b)
+	return c.Follow(ctx, source, &b.cursor, b)
 }
 
 // Collected reports whether the broker is there, and all envelopes have been read.

@@ -17,14 +17,20 @@ func (r *Relay) Sweep(ctx context.Context, c *broker.Conn, auditing func(identit
 	b := r.mailbox
 	for {
 		b.mu.Lock()
-		valid := b.validOn == c
+		valid, answersOnly := b.validOn == c, b.answersOnly
 		b.mu.Unlock()
 		done, wait := b.discardable(auditing)
 		b.mu.Lock()
-		news := valid && done > b.discarded
+		news := valid && answersOnly == b.answersOnly && done > b.discarded
 		b.mu.Unlock()
 		if news {
-			if err := c.Discard(ctx, r.opt.Self, done+1); err != nil {
+			var err error
+			if answersOnly {
+				err = c.DiscardClass(ctx, r.opt.Self, broker.Answers, done+1)
+			} else {
+				err = c.Discard(ctx, r.opt.Self, done+1)
+			}
+			if err != nil {
 				return err
 			}
 			b.cache.discard(done)
