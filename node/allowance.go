@@ -32,7 +32,7 @@ func (n *Node) spent() bool {
 }
 
 func (n *Node) serveConn(c *link.Conn) {
-	if clock := c.Introduction().GetClock(); clock != nil {
+	if clock := c.Traits().Introduction.GetClock(); clock != nil {
 		n.allowance.Hear(c.Peer().String(), allowance.Reading{
 			Date: time.Unix(clock.GetDate(), 0), Synchronized: clock.GetSynchronized(),
 			Run: clock.GetRun(), Running: time.Duration(clock.GetRunning()) * time.Second,

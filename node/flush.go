@@ -162,7 +162,7 @@ func (n *Node) unflushed(ctx context.Context, probed <-chan struct{}) (f Flushed
 // unheard returns why a peer may still have something for this node, or "".
 func (n *Node) unheard(ctx context.Context, p peers.Peer) string {
 	s := n.exchange.Session(p.ID)
-	if s == nil || s.Relayed() {
+	if s == nil || !s.AnswersAtOnce() {
 		switch state := n.links.State(p.ID); {
 		case p.Evicted || p.Address == "" || state.Err != nil && n.fleet.Reaches(p.ID):
 			return ""
@@ -215,7 +215,7 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 func (n *Node) answerFlush(peer identity.ID) {
 	n.queue.Hurry(peer)
 	direct := func() *delivery.Session {
-		if s := n.exchange.Session(peer); s != nil && !s.Relayed() {
+		if s := n.exchange.Session(peer); s != nil && s.AnswersAtOnce() {
 			return s
 		}
 		return nil

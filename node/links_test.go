@@ -29,8 +29,18 @@ func meddling(in func(*peerv1.Message) []*peerv1.Message, out func(*peerv1.Messa
 	}
 }
 
-// Batch keeps the parcels of a file the same from run to run.
-func (l *meddler) Batch() int { return 160 << 10 }
+func (l *meddler) Traits() delivery.Traits {
+	traits := l.Link.Traits()
+	if traits.Stream != nil {
+		traits.Stream = steadyStream{traits.Stream}
+	}
+	return traits
+}
+
+// A steadyStream keeps the parcels of a file the same from run to run.
+type steadyStream struct{ delivery.Stream }
+
+func (steadyStream) MessageSize() int { return 160 << 10 }
 
 func (l *meddler) Receive() (*peerv1.Message, error) {
 	for len(l.pending) == 0 {
@@ -104,11 +114,10 @@ func (r *relay) box(id identity.ID) chan *peerv1.Message {
 // attach gives g a link to peer, until g stops.
 func (r *relay) attach(g, peer *gateway) {
 	closed := make(chan struct{})
-	go g.Serve(&relayLink{delivery.StoreAndForward{}, peer.id, r.box(g.id), r.box(peer.id), closed, sync.OnceFunc(func() { close(closed) })})
+	go g.Serve(&relayLink{peer.id, r.box(g.id), r.box(peer.id), closed, sync.OnceFunc(func() { close(closed) })})
 }
 
 type relayLink struct {
-	delivery.StoreAndForward
 	peer    identity.ID
 	in, out chan *peerv1.Message
 	closed  chan struct{}
@@ -119,6 +128,8 @@ func (l *relayLink) Peer() identity.ID          { return l.peer }
 func (l *relayLink) Cost(m *peerv1.Message) int { return proto.Size(m) }
 func (l *relayLink) Hold() func()               { return func() {} }
 func (l *relayLink) Close()                     { l.close() }
+
+func (l *relayLink) Traits() delivery.Traits { return delivery.Traits{KeepsOrder: true, Metered: true} }
 
 func (l *relayLink) Send(_ context.Context, m *peerv1.Message) error {
 	l.out <- m

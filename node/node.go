@@ -95,6 +95,7 @@ type Node struct {
 	flushes *flushes
 
 	// Each part runs in one of these groups, until stop is called.
+	running  context.Context
 	stop     context.CancelFunc
 	closing  <-chan struct{}
 	managers errgroup.Group // those that use the watcher up to their end
@@ -119,7 +120,7 @@ func New(opt Options) (*Node, error) {
 		}
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), stop: stop, closing: ctx.Done()}
+	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), running: ctx, stop: stop, closing: ctx.Done()}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.open(); err != nil {
 		stop()
@@ -149,13 +150,11 @@ func (n *Node) start(ctx context.Context) {
 	n.consumers.Start(n.inbox)
 	released := n.startHolds()
 	n.peers.OnChange(n.peerChanged)
-	n.exchange.Start(delivery.Handlers{Linked: n.linked, Reply: n.queue.TakeReply, Bulletin: n.takeBulletin, Room: n.reportRoom, KeyForgotten: n.newKeyRecovery()})
 	n.queue.Start()
-	n.links.Start(n.serveConn, n.queue.Unreachable, n.introduce)
 	n.targets.Start(n.queue)
 	n.reportRepair()
 	run(&n.managers, n.settings.Run, n.monitor.Run)
-	run(&n.parts, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.saveStats, n.rotateByUse)
+	run(&n.parts, n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.saveStats, n.rotateByUse)
 	n.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
 
@@ -215,10 +214,15 @@ func (n *Node) open() (err error) {
 	}
 	n.exchange = delivery.New(delivery.Options{
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
+		On: delivery.Handlers{
+			Linked: n.linked, Reply: func(r *delivery.Reply) { n.queue.TakeReply(r) }, Bulletin: n.takeBulletin,
+			Room: n.reportRoom, KeyForgotten: n.newKeyRecovery(),
+		},
 	})
 	n.links, err = link.New(link.Options{
 		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
 		Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Allowance: n.allowance, Log: opt.Log,
+		Serve: n.serveConn, Introduce: n.introduce, Unreachable: func(peer identity.ID, err error) { n.queue.Unreachable(peer, err) },
 	})
 	if err != nil {
 		return err
@@ -274,9 +278,7 @@ func (n *Node) shutDown() error {
 	n.stop()
 	managersErr := n.managers.Wait()
 	n.watcher.Close()
-	// The queue may be stuck on a link, so they stop together.
-	n.spawn(n.queue.Close, n.targets.Close, n.exchange.Close)
-	n.links.Close()
+	n.spawn(n.queue.Close, n.targets.Close)
 	partsErr := n.parts.Wait()
 	n.exchange.SaveReferences()
 	return errors.Join(managersErr, partsErr, n.peers.SaveStats(0), n.allowance.Settle(), n.db.Close())
@@ -285,14 +287,14 @@ func (n *Node) shutDown() error {
 // Serve sends and receives over a link until it ends. The node's own
 // connections come here, and so may a relay.
 func (n *Node) Serve(l delivery.Link) {
-	if !l.Relayed() {
+	if l.Traits().AnswersAtOnce {
 		n.contacts.Saw(l.Peer())
 		l = n.fleet.Guard(l)
 	}
 	if n.opt.Wrap != nil {
 		l = n.opt.Wrap(l)
 	}
-	n.exchange.Serve(l)
+	n.exchange.Serve(n.running, l)
 }
 
 func (n *Node) peerChanged(before, after peers.Peer) {

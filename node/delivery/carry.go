@@ -1,17 +1,15 @@
 package delivery
 
 import (
+	"context"
 	"errors"
 
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// Carry returns a session for sending over a link that someone carries, such as
-// a drive. Nothing else is sent over it. Its messages may be damaged or come
-// months late, so no attempt depends on another: none shares a context or a reference.
+// Carry returns a session over a link that someone carries, such as a drive. Only its caller sends over it.
 func (x *Exchange) Carry(l Link) (s *Session, end func()) {
-	s = newSession(x, l)
-	s.carried = new(Taken)
+	s = newSession(context.Background(), x, l) // each attempt has a context of its own
 	return s, func() { s.cancel(nil) }
 }
 
@@ -26,33 +24,28 @@ var errUnopened = errors.New("it cannot be opened, as when it is sealed to a key
 
 // TakeCarried acts on a carried link's messages, which are of one attempt. wait
 // must return once the link is no longer held. By then all answers have been sent.
-func (x *Exchange) TakeCarried(l Link, wait func()) Taken {
-	x.mu.Lock()
-	if err := x.ctx.Err(); err != nil {
-		x.mu.Unlock()
-		return Taken{Err: err}
+func (x *Exchange) TakeCarried(ctx context.Context, l Link, wait func()) Taken {
+	if !x.beginWork() {
+		return Taken{Err: context.Canceled}
 	}
-	x.wg.Add(1)
-	x.mu.Unlock()
-	defer x.wg.Done()
-
-	s, _ := x.Carry(l)
-	s.carried.Err = errUnopened
+	defer x.work.Done()
+	s := newSession(ctx, x, l)
+	s.taken = &Taken{Err: errUnopened}
 	s.end(s.read())
 	wait()
-	for len(s.outbox) > 0 {
-		if err := l.Send(s.ctx, <-s.outbox); err != nil {
+	for len(s.posted) > 0 {
+		if err := l.Send(s.ctx, <-s.posted); err != nil {
 			return Taken{Err: err}
 		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return *s.carried
+	return *s.taken
 }
 
 // noteCarried tells TakeCarried how the attempt has ended.
 func (in *incoming) noteCarried(err error) {
-	if in.s.carried == nil {
+	if in.s.taken == nil {
 		return
 	}
 	taken := Taken{Name: string(in.Header.GetName()), Repeated: in.repeated, Err: err}
@@ -63,7 +56,7 @@ func (in *incoming) noteCarried(err error) {
 	}
 	in.s.mu.Lock()
 	defer in.s.mu.Unlock()
-	*in.s.carried = taken
+	*in.s.taken = taken
 }
 
 // KeyMessage tells a peer which key to seal to.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/edged/edged/codec"
@@ -27,54 +28,6 @@ import (
 	"github.com/edged/edged/storage/spool"
 )
 
-// A Link moves messages to and from one peer. It need not be trusted: one that
-// loses, repeats or changes messages only makes attempts fail.
-type Link interface {
-	// Peer is the node at the other end.
-	Peer() identity.ID
-	// Relayed reports whether messages may wait for the peer to come online.
-	// Nothing sent over such a link waits for an answer, and nothing that comes
-	// from it is taken to be fresh.
-	Relayed() bool
-	// Send waits until the link has taken m. It is called concurrently.
-	Send(ctx context.Context, m *peerv1.Message) error
-	// Receive returns the next message, or an error once the link has ended.
-	Receive() (*peerv1.Message, error)
-	// Cost is how many bytes m takes on the wire.
-	Cost(m *peerv1.Message) int
-	// Hold keeps the link from being closed as idle, until release is called.
-	Hold() (release func())
-	// Close ends the link, and with it Receive and Send.
-	Close()
-
-	// Batch is how many bytes a message should hold now.
-	Batch() int
-	// Unsent is how many bytes Send has taken that have not left.
-	Unsent() int64
-	// Introduction is what the peer said of itself on connecting, or nil.
-	Introduction() *peerv1.Introduction
-	// Cloned reports whether the peer's ID may be in use by two nodes at once.
-	Cloned() bool
-}
-
-// StoreAndForward gives a Link the methods that all relays have in common.
-type StoreAndForward struct{}
-
-// Relayed reports true.
-func (StoreAndForward) Relayed() bool { return true }
-
-// Batch does not change, since a stored message is not lost to a cut.
-func (StoreAndForward) Batch() int { return parcelFill }
-
-// Unsent returns 0, since Send waits until a message is stored.
-func (StoreAndForward) Unsent() int64 { return 0 }
-
-// Introduction returns nil, since the peer may be away.
-func (StoreAndForward) Introduction() *peerv1.Introduction { return nil }
-
-// Cloned reports false, since only a connection can show that.
-func (StoreAndForward) Cloned() bool { return false }
-
 // frameMemory is what the frames of small files may take, each way.
 const frameMemory = 4 << 20
 
@@ -89,6 +42,7 @@ type Options struct {
 	Allowance *allowance.Account
 	Config    config.Config
 	Log       *slog.Logger
+	On        Handlers
 }
 
 // Handlers are called by a link's reader, which waits for them.
@@ -109,7 +63,6 @@ type Handlers struct {
 // An Exchange is one node's end of all its links.
 type Exchange struct {
 	opt Options
-	on  Handlers
 	key *identity.Key
 
 	chains   *chains
@@ -122,11 +75,10 @@ type Exchange struct {
 	sendBudget, receiveBudget           *codec.Budget
 	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
 
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
+	work sync.WaitGroup // on links, and on the files that come over them
 
 	mu       sync.Mutex
+	stopped  bool
 	sessions map[identity.ID][]*Session  // oldest first
 	open     map[identity.ID]int         // attempts being received
 	claims   map[identity.ID][]*incoming // those that may work on their transfers
@@ -150,46 +102,52 @@ func New(opt Options) *Exchange {
 	}
 	x.learners, x.series.places = map[references.Key]*learners{}, map[references.Key][]*place{}
 	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
-	x.ctx, x.stop = context.WithCancel(context.Background())
 	return x
 }
 
-// Start must come before Serve.
-func (x *Exchange) Start(on Handlers) {
-	x.on = on
-	x.wg.Go(func() { x.sent.Run(x.ctx) })
-	x.wg.Go(func() { x.received.Run(x.ctx) })
-}
-
-// Close closes all links, and waits for the files being received to be
-// committed or set aside.
-func (x *Exchange) Close() {
-	x.mu.Lock()
-	x.stop()
-	x.mu.Unlock()
-	x.wg.Wait()
-}
-
-// Serve uses a link both ways until it ends.
-func (x *Exchange) Serve(l Link) {
-	defer l.Close()
-	s := newSession(x, l)
-	if !l.Relayed() {
-		x.learnAbilities(s.peer, l.Introduction().GetAbilities())
+// Run saves references until ctx ends. It then waits until the links have ended, and the
+// files that were being received are committed or set aside.
+func (x *Exchange) Run(ctx context.Context) error {
+	var stores errgroup.Group
+	for _, store := range []*references.Store{x.sent, x.received} {
+		stores.Go(func() error { store.Run(ctx); return nil })
 	}
+	err := stores.Wait()
 	x.mu.Lock()
-	if x.ctx.Err() != nil {
-		x.mu.Unlock()
+	x.stopped = true
+	x.mu.Unlock()
+	x.work.Wait()
+	return err
+}
+
+// beginWork reports false once Run is ending. Otherwise the caller calls x.work.Done.
+func (x *Exchange) beginWork() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.stopped {
+		x.work.Add(1)
+	}
+	return !x.stopped
+}
+
+// Serve uses a link both ways, until that ends or ctx does.
+func (x *Exchange) Serve(ctx context.Context, l Link) {
+	defer l.Close()
+	if !x.beginWork() {
 		return
 	}
-	x.wg.Add(1)
+	defer x.work.Done()
+	defer context.AfterFunc(ctx, l.Close)()
+	s := newSession(ctx, x, l)
+	if s.AnswersAtOnce() {
+		x.learnAbilities(s.peer, s.traits.Introduction.GetAbilities())
+	}
+	x.mu.Lock()
 	x.sessions[s.peer] = append(x.sessions[s.peer], s)
 	x.mu.Unlock()
-	defer x.wg.Done()
-	defer context.AfterFunc(x.ctx, l.Close)()
 
-	x.wg.Go(s.sendOutbox)
-	x.on.Linked(s)
+	x.work.Go(s.sendPosted)
+	x.opt.On.Linked(s)
 	err := s.read()
 
 	x.mu.Lock()
@@ -205,13 +163,12 @@ func (x *Exchange) Receiving(peer identity.ID) bool {
 	return x.open[peer] > 0
 }
 
-// Session returns the newest direct session with a peer, else the newest
-// relayed one, else nil.
+// Session returns the newest session with a peer, or nil. One that answers at once comes before any other.
 func (x *Exchange) Session(peer identity.ID) (best *Session) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for _, s := range x.sessions[peer] {
-		if best == nil || best.Relayed() || !s.Relayed() {
+		if best == nil || !best.AnswersAtOnce() || s.AnswersAtOnce() {
 			best = s
 		}
 	}

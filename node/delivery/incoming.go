@@ -75,8 +75,8 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 		abort := giveUp(p.GetAttempt(), p.GetOpening())
 		abort.Context = uint64(contextID(p.GetOpening()))
 		if !errors.Is(err, errUnknownContext) {
-			if counter := p.GetOpening().GetKeyCounter(); counter >= current.Counter() && s.Relayed() {
-				x.on.KeyForgotten(counter)
+			if counter := p.GetOpening().GetKeyCounter(); counter >= current.Counter() && !s.AnswersAtOnce() {
+				x.opt.On.KeyForgotten(counter)
 			}
 			abort.Key = x.opt.DB.SealKey().Public().Bytes()
 		}
@@ -91,16 +91,16 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 		parcels: make(chan [][]byte, 1), deaf: make(chan struct{}), done: make(chan struct{}),
 	}
 	in.cost.Store(int64(cost))
-	in.ctx, in.cancel = context.WithCancelCause(x.ctx)
+	in.ctx, in.cancel = context.WithCancelCause(s.running)
 	s.mu.Lock()
-	if s.Relayed() {
+	if !s.AnswersAtOnce() {
 		in.followLocked()
 	}
 	s.receiving[in.number] = in
 	s.mu.Unlock()
 	in.enterSeries()
 	release := s.link.Hold()
-	x.wg.Go(func() {
+	x.work.Go(func() {
 		defer release()
 		defer x.countAttempt(s.peer, -1)
 		last := in.run()
@@ -147,14 +147,14 @@ func (in *incoming) run() *peerv1.Message {
 	x := in.s.x
 	answer, err := in.receive()
 	if full := errors.Is(err, durable.ErrFull); full || err == nil {
-		x.on.Room(in.s.peer, !full)
+		x.opt.On.Room(in.s.peer, !full)
 	}
 	in.noteCarried(err)
 	if err == nil {
 		return in.reply(answer)
 	}
 	switch {
-	case errors.Is(err, errCutOff), x.ctx.Err() != nil:
+	case errors.Is(err, errCutOff), in.s.running.Err() != nil:
 		return nil
 	case errors.Is(err, errSuperseded):
 		return abortMessage(giveUp(in.number, in.opening))
@@ -188,7 +188,7 @@ func refusalFor(err error) *RefusalError {
 }
 
 func (in *incoming) reply(a *peerv1.Answer) *peerv1.Message {
-	if in.s.Relayed() {
+	if !in.s.AnswersAtOnce() {
 		a.Abilities = in.s.x.abilities(in.s.peer)
 	}
 	a.Context = uint64(in.storedContext)

@@ -110,7 +110,7 @@ func (in *incoming) admit() error {
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it is set to take no files from this node")
 	case in.Header.GetSize() > uint64(x.opt.Config.MaxFileSize):
 		return refuse(peerv1.Reason_REASON_TOO_LARGE, "it takes files of at most %d bytes", x.opt.Config.MaxFileSize)
-	case stage != allowance.AllFiles && in.s.carried == nil:
+	case stage != allowance.AllFiles && in.s.traits.Metered:
 		return refuse(peerv1.Reason_REASON_FULL, "its allowance is spent")
 	case inbox.CheckTags(in.Header.GetTags()) != nil:
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it does not take these tags")

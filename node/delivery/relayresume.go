@@ -42,7 +42,7 @@ type checkpoint struct {
 // has never answered is taken to be able to: one that is not refuses, and says what it can do.
 func (t *sending) loadCheckpoint() *checkpoint {
 	can := func(a peerv1.Ability) bool { return t.x.opt.Peers.Can(t.Peer, a) }
-	if !t.s.Relayed() || t.carried || t.file.Size() <= smallFile ||
+	if t.standsAlone || t.file.Size() <= smallFile ||
 		can(peerv1.Ability_ABILITY_RESUME_BY_BYTES) && !can(peerv1.Ability_ABILITY_RESUME_UNASKED) {
 		return nil
 	}

@@ -21,9 +21,9 @@ type Reply struct {
 	Transfer TransferID
 	Cost     int // on the wire
 
-	attempt uint64
-	relayed bool
-	sealed  *peerv1.Reply // nil if the attempt was given up
+	attempt      uint64
+	hasAbilities bool          // its link has no hello that would tell them
+	sealed       *peerv1.Reply // nil if the attempt was given up
 }
 
 // A RefusalError is a receiver's reason for not taking a file.
@@ -50,7 +50,7 @@ func (o *Outgoing) open(r *Reply) (*peerv1.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.relayed {
+	if r.hasAbilities {
 		o.x.learnAbilities(o.Peer, a.GetAbilities())
 	}
 	if a.GetContext() != 0 {

@@ -125,6 +125,6 @@ func (s *Session) sendParcel(ctx context.Context, from *sealer) (cost int, err e
 	if err != nil {
 		return 0, err
 	}
-	m.GetParcel().More = more && s.Relayed()
+	m.GetParcel().More = more && !s.AnswersAtOnce()
 	return s.link.Cost(m), s.link.Send(ctx, m)
 }

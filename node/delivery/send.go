@@ -44,9 +44,9 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outco
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
 	defer s.link.Hold()()
 
-	o.carried = s.carried != nil
+	o.standsAlone = !s.traits.KeepsOrder
 	t := &sending{Outgoing: o, Attempt: a, s: s, number: rand.Uint64() | 1}
-	if !s.Relayed() {
+	if s.AnswersAtOnce() {
 		t.replies = make(chan *Reply, 2) // what is held, then the receipt
 		defer s.expectReplies(t.number, t.replies)()
 	}
@@ -63,7 +63,7 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outco
 		return o.audit(ctx, t.answer, want)
 	case err == nil:
 		return &Outcome{Relayed: t.number}, nil
-	case s.Ended(), t.broken && !s.Relayed():
+	case s.Ended(), t.broken && s.AnswersAtOnce():
 		a.Progress(-int(s.takeUnsent(t.cost)), t.given)
 	case t.sealer != nil && t.sealer.opened():
 		s.post(abortMessage(&peerv1.Abort{Attempt: t.number}))
@@ -81,7 +81,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if t.AskOnly {
 		return nil, t.askOnly(ctx, key)
 	}
-	ask := t.Repeat && !t.s.Relayed()
+	ask := t.Repeat && t.s.AnswersAtOnce()
 	if err := t.begin(key, t.prepare(t.Coding), ask); err != nil {
 		return nil, err
 	}
@@ -98,7 +98,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if err := t.startCoding(ctx); err != nil {
 		return nil, err
 	}
-	if t.s.Relayed() {
+	if !t.s.AnswersAtOnce() {
 		return nil, t.sendRelayed(ctx)
 	}
 	want, err := t.sendFrames(ctx, held)
@@ -129,7 +129,7 @@ func (t *sending) askOnly(ctx context.Context, key *seal.PublicKey) error {
 	if err := t.begin(key, t.prepare(Coding{Raw: true}), true); err != nil {
 		return err
 	}
-	if !t.s.Relayed() {
+	if t.s.AnswersAtOnce() {
 		held, err := t.exchange(ctx, t.Written)
 		if held != nil {
 			return ErrNotHeld
@@ -160,7 +160,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 	for _, r := range t.Settled {
 		header.Settled = append(header.Settled, r.From-t.Floor, r.To-r.From)
 	}
-	t.sealer, err = t.x.newSealer(key, t.x.scope(&t.Transfer), t.number, header, t.carried)
+	t.sealer, err = t.x.newSealer(key, t.x.scope(&t.Transfer), t.number, header, t.standsAlone)
 	return err
 }
 
@@ -217,11 +217,11 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 
 // parcelSize returns how many bytes of frames make the next parcel leave.
 func (t *sending) parcelSize(kind codec.Kind) int {
-	size := t.s.link.Batch()
+	size := t.s.traits.Stream.MessageSize()
 	switch {
 	case !t.Repeat:
 		size = max(size, leanParcel)
-	case !t.s.Relayed():
+	case t.s.AnswersAtOnce():
 		// An earlier attempt failed, perhaps because the link was cut. A parcel arrives after
 		// all before it, so wherever the next cut comes, it loses a small share of what did arrive.
 		size = int(min(int64(size), max(t.s.sent.Load()/8, minParcel)))

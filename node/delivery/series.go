@@ -13,9 +13,9 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// dearFile is the size from which a file is learnt from only if its source has
+// minSizeToDeferLearning is the size from which a file is learnt from only if its source has
 // had one before. That spares a large image that is one of a kind the work.
-const dearFile = 1 << 20
+const minSizeToDeferLearning = 1 << 20
 
 // A source's files in flight form a series. Each is coded against what follows
 // from the one before, without waiting for its receipt.
@@ -50,10 +50,10 @@ func (o *Outgoing) source() (references.Key, bool) {
 // chooseSource returns the zero Key unless a coding is to use references.
 func (o *Outgoing) chooseSource(c Coding) references.Key {
 	x := o.x
-	if o.carried || c.AsBytes || c.Raw || o.Fidelity != codec.Exact || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
+	if o.standsAlone || c.AsBytes || c.Raw || o.Fidelity != codec.Exact || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
 		return references.Key{}
 	}
-	if key, ok := o.source(); ok && x.sent.Wanted(key, o.file.Size() >= dearFile) {
+	if key, ok := o.source(); ok && x.sent.Wanted(key, o.file.Size() >= minSizeToDeferLearning) {
 		return key
 	}
 	return references.Key{}

@@ -17,16 +17,16 @@ var errNoKey = errors.New("the peer has not sent its sealing key yet")
 
 // A Session is a link in use.
 type Session struct {
-	x    *Exchange
-	link Link
-	peer identity.ID
-	// carried is set if someone carries the link. mu guards what it points to.
-	carried *Taken
+	x      *Exchange
+	link   Link
+	peer   identity.ID
+	traits Traits
 
-	ctx    context.Context // ends with the link, and holds the cause
-	cancel context.CancelCauseFunc
+	running context.Context // outlives the link
+	ctx     context.Context // ends with the link, and holds the cause
+	cancel  context.CancelCauseFunc
 
-	outbox  chan *peerv1.Message // for those who must not wait for the link
+	posted  chan *peerv1.Message // for those who must not wait for the link
 	sent    atomic.Int64         // the cost of our parcels
 	keyTold atomic.Uint64        // the last of our keys that we sent unasked
 
@@ -34,6 +34,7 @@ type Session struct {
 	brought  atomic.Pointer[sharedContext] // the last that one has brought
 
 	mu        sync.Mutex
+	taken     *Taken                   // if set, it is told how the peer's attempt has ended
 	waiting   map[uint64]chan *Reply   // our attempts
 	receiving map[uint64]*incoming     // the peer's attempts
 	latest    map[TransferID]*incoming // over a relay, of those that are still storing frames
@@ -41,24 +42,27 @@ type Session struct {
 	keyWanted chan struct{}            // closed by the next key; nil if none was asked for
 }
 
-func newSession(x *Exchange, l Link) *Session {
+func newSession(ctx context.Context, x *Exchange, l Link) *Session {
 	s := &Session{
-		x: x, link: l, peer: l.Peer(),
-		outbox:    make(chan *peerv1.Message, 2*MaxInFlight),
+		x: x, link: l, peer: l.Peer(), traits: l.Traits(), running: ctx,
+		posted:    make(chan *peerv1.Message, 2*MaxInFlight),
 		bringing:  make(chan struct{}, 1),
 		waiting:   map[uint64]chan *Reply{},
 		receiving: map[uint64]*incoming{},
 		latest:    map[TransferID]*incoming{},
 	}
-	s.ctx, s.cancel = context.WithCancelCause(x.ctx)
+	if s.traits.Stream == nil {
+		s.traits.Stream = noStream{}
+	}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	return s
 }
 
 // Peer returns the node at the other end.
 func (s *Session) Peer() identity.ID { return s.peer }
 
-// Relayed reports whether the session's link is a relay.
-func (s *Session) Relayed() bool { return s.link.Relayed() }
+// AnswersAtOnce reports whether the session's link has that trait.
+func (s *Session) AnswersAtOnce() bool { return s.traits.AnswersAtOnce }
 
 // Ended reports whether the session's link has ended.
 func (s *Session) Ended() bool { return s.ctx.Err() != nil }
@@ -67,14 +71,14 @@ func (s *Session) Ended() bool { return s.ctx.Err() != nil }
 func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
 
 // Cloned reports whether the peer's ID may be in use by two nodes at once.
-func (s *Session) Cloned() bool { return s.link.Cloned() }
+func (s *Session) Cloned() bool { return s.traits.Stream.Cloned() }
 
 // Spent reports whether the peer has said that its allowance has no room for files.
-func (s *Session) Spent() bool { return s.link.Introduction().GetSpent() }
+func (s *Session) Spent() bool { return s.traits.Introduction.GetSpent() }
 
 // Received returns how many files the peer had from us when the session began, if it said.
 func (s *Session) Received() (m inbox.Mark, ok bool) {
-	received := s.link.Introduction().GetReceived()
+	received := s.traits.Introduction.GetReceived()
 	return mark(received), received != nil
 }
 
@@ -109,7 +113,7 @@ func (s *Session) read() error {
 		case *peerv1.Message_Key:
 			s.takeKey(body.Key)
 		case *peerv1.Message_Bulletin:
-			s.x.on.Bulletin(s.peer, body.Bulletin)
+			s.x.opt.On.Bulletin(s.peer, body.Bulletin)
 		}
 	}
 }
@@ -137,14 +141,14 @@ func (s *Session) expectReplies(attempt uint64, replies chan *Reply) (stop func(
 }
 
 func (s *Session) takeReply(r *Reply) {
-	r.relayed = s.Relayed()
+	r.hasAbilities = !s.AnswersAtOnce()
 	s.mu.Lock()
 	replies := s.waiting[r.attempt]
 	s.mu.Unlock()
 	select {
 	case replies <- r:
 	default:
-		s.x.on.Reply(r)
+		s.x.opt.On.Reply(r)
 	}
 }
 
@@ -152,7 +156,7 @@ func (s *Session) takeReply(r *Reply) {
 func (s *Session) takeUnsent(most int64) int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := max(0, min(most, s.link.Unsent()-s.unsent))
+	n := max(0, min(most, s.traits.Stream.Unsent()-s.unsent))
 	s.unsent += n
 	return n
 }
@@ -174,7 +178,7 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 	s.brought.Store(nil) // the attempt may have been the one that brought the context
 	if a.GetContext() != 0 {
 		s.x.chains.drop(s.peer, seal.ContextID(a.GetContext()))
-	} else if a.GetKey() != nil && s.Relayed() {
+	} else if a.GetKey() != nil && !s.AnswersAtOnce() {
 		s.x.learnAbilities(s.peer, 0) // it may have been downgraded; its next answer says
 	}
 	s.takeReply(&Reply{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
@@ -184,15 +188,15 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 // and the other end times out.
 func (s *Session) post(m *peerv1.Message) {
 	select {
-	case s.outbox <- m:
+	case s.posted <- m:
 	default:
 	}
 }
 
-func (s *Session) sendOutbox() {
+func (s *Session) sendPosted() {
 	for {
 		select {
-		case m := <-s.outbox:
+		case m := <-s.posted:
 			_ = s.link.Send(s.ctx, m) // the reader will hear of a broken link
 		case <-s.ctx.Done():
 			return
@@ -205,7 +209,7 @@ func (s *Session) postKey() {
 }
 
 func (s *Session) takeKey(signed []byte) {
-	if err := s.x.opt.Peers.LearnKey(s.peer, signed, !s.Relayed()); err != nil {
+	if err := s.x.opt.Peers.LearnKey(s.peer, signed, s.AnswersAtOnce()); err != nil {
 		s.x.opt.Log.Warn("cannot keep a peer's sealing key", "peer", s.peer.Short(), "err", err)
 	}
 	s.keyCame()

@@ -65,9 +65,9 @@ type Outgoing struct {
 	file     *spool.Reader
 	original *uint64 // its size, if file is its preview
 
-	coded     *coded // nil until an attempt needs frames
-	carried   bool   // the attempt goes over a link that is carried
-	noScratch bool   // the disk has refused its frames
+	coded       *coded // nil until an attempt needs frames
+	standsAlone bool   // the attempt may rely on no earlier one
+	noScratch   bool   // the disk has refused its frames
 }
 
 // NewOutgoing takes over file. The caller closes the result.

@@ -21,7 +21,6 @@ import (
 
 // A link is a delivery.Link for one file of the drive.
 type link struct {
-	delivery.StoreAndForward
 	peer    identity.ID
 	write   func(message []byte) error
 	receive func() (*peerv1.Message, error)
@@ -31,6 +30,7 @@ type link struct {
 }
 
 func (l *link) Peer() identity.ID                 { return l.peer }
+func (l *link) Traits() delivery.Traits           { return delivery.Traits{} }
 func (l *link) Receive() (*peerv1.Message, error) { return l.receive() }
 func (l *link) Cost(m *peerv1.Message) int        { return proto.Size(m) + recordOverhead }
 func (l *link) Close()                            {}
@@ -95,7 +95,7 @@ func (r Route) Import(ctx context.Context, peer identity.ID, read func() ([]byte
 		}
 		return m, err
 	}
-	if taken := r.Exchange.TakeCarried(l, l.held.Wait); file {
+	if taken := r.Exchange.TakeCarried(ctx, l, l.held.Wait); file {
 		out.Taken = taken
 	}
 	if !errors.Is(err, io.EOF) {

@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	minBatch, firstBatch, maxBatch = 4 << 10, 32 << 10, 160 << 10
+	smallestMessage, firstMessage, largestMessage = 4 << 10, 32 << 10, 160 << 10
 
-	// batchTime is how long a message of Conn.Batch bytes occupies the link.
-	batchTime = 500 * time.Millisecond
+	// messageTime is how long a message of Conn.MessageSize bytes occupies the link.
+	messageTime = 500 * time.Millisecond
 	// maxRecent caps the measured rate, so that a sudden slowdown shows within a second or two.
 	maxRecent = 256 << 10
 )
@@ -25,13 +25,13 @@ type backlog struct {
 	mu      sync.Mutex
 	pending int64
 	// recent is the bytes written, decayed exponentially with the time constant
-	// batchTime. At a steady rate it is what leaves in batchTime.
+	// messageTime. At a steady rate it is what leaves in messageTime.
 	recent  float64
 	updated time.Time
 }
 
 func newBacklog() *backlog {
-	return &backlog{drained: wake.New(), recent: firstBatch, updated: time.Now()}
+	return &backlog{drained: wake.New(), recent: firstMessage, updated: time.Now()}
 }
 
 // add counts n bytes that are handed to gRPC. A negative n takes them back.
@@ -51,7 +51,7 @@ func (b *backlog) wrote(n int) {
 	defer b.mu.Unlock()
 	if b.pending > 0 {
 		weight := 1.0
-		if x := float64(time.Since(b.updated)) / float64(batchTime); x > 0 {
+		if x := float64(time.Since(b.updated)) / float64(messageTime); x > 0 {
 			weight = -math.Expm1(-x) / x // the bytes left evenly over that time
 		}
 		b.recent, b.updated = min(b.recentLocked()+weight*float64(n), maxRecent), time.Now()
@@ -61,10 +61,10 @@ func (b *backlog) wrote(n int) {
 }
 
 func (b *backlog) recentLocked() float64 {
-	decayed := b.recent * math.Exp(-float64(time.Since(b.updated))/float64(batchTime))
+	decayed := b.recent * math.Exp(-float64(time.Since(b.updated))/float64(messageTime))
 	if b.pending == 0 {
 		// An idle link is no slower than it was, but may no longer be as fast.
-		return max(decayed, min(b.recent, firstBatch))
+		return max(decayed, min(b.recent, firstMessage))
 	}
 	return decayed
 }
@@ -73,13 +73,13 @@ func (b *backlog) recentLocked() float64 {
 func (b *backlog) full() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return float64(b.pending) > max(b.recentLocked(), minBatch)/4
+	return float64(b.pending) > max(b.recentLocked(), smallestMessage)/4
 }
 
-func (b *backlog) batch() int {
+func (b *backlog) messageSize() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return min(max(int(b.recentLocked()), minBatch), maxBatch)
+	return min(max(int(b.recentLocked()), smallestMessage), largestMessage)
 }
 
 func (b *backlog) unwritten() int64 {

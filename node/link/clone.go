@@ -76,7 +76,7 @@ func (m *Manager) checkInstanceLocked(c *Conn) {
 	}
 	if (returned || conflict) && !cl.watching && m.ctx.Err() == nil {
 		cl.watching = true
-		m.wg.Go(func() { m.watchClones(c.Peer(), r) })
+		m.spawn(func() { m.watchClones(c.Peer(), r) })
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
+	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -65,12 +66,10 @@ func (m *Manager) newConn(t *tlsConn, send func(*peerv1.Message) error, receive 
 // Peer returns the proved ID of the other end.
 func (c *Conn) Peer() identity.ID { return c.socket.peer }
 
-// Introduction returns what the peer said of itself in its hello. It is nil
-// for edged 0.1.
-func (c *Conn) Introduction() *peerv1.Introduction { return c.introduction }
-
-// Relayed reports false: the peer is there now.
-func (c *Conn) Relayed() bool { return false }
+// Traits implements delivery.Link.
+func (c *Conn) Traits() delivery.Traits {
+	return delivery.Traits{AnswersAtOnce: true, KeepsOrder: true, Metered: true, Introduction: c.introduction, Stream: c}
+}
 
 // Close ends the connection.
 func (c *Conn) Close() { c.socket.Close() }
@@ -169,10 +168,10 @@ func (c *Conn) broken(err error) error {
 	return context.Cause(c.socket.ctx)
 }
 
-// Batch returns how many bytes a message should hold now: what the link carries
+// MessageSize returns how many bytes a message should hold now: what the link carries
 // in about half a second, from 4 KiB to 160 KiB, and less after a connection that
 // was soon cut. A larger message delays the next one, and a cut loses it whole.
-func (c *Conn) Batch() int { return min(c.backlog.batch(), c.flight.batch()) }
+func (c *Conn) MessageSize() int { return min(c.backlog.messageSize(), c.flight.messageSize()) }
 
 // Unsent returns the part of the Cost of all accepted messages that the socket
 // has not taken. Once the connection has ended, it never will.
@@ -232,7 +231,7 @@ func (m *Manager) greet(c *Conn) error {
 	}
 	ours := &peerv1.Hello{
 		StayConnected: p.Address == "" && p.Direction.Sends(),
-		Introduction:  m.introduce(p.ID),
+		Introduction:  m.opt.Introduce(p.ID),
 		Instance:      m.instance,
 		Cloned:        m.State(p.ID).Cloned,
 	}

@@ -31,12 +31,12 @@ func (m *Manager) Want(id identity.ID) {
 
 func (m *Manager) startDialingLocked(id identity.ID, r *remote) {
 	switch {
-	case !m.started || m.ctx.Err() != nil:
+	case m.ctx == nil || m.ctx.Err() != nil:
 	case r.dialing:
 		r.nudge.Raise()
 	default:
 		r.dialing = true
-		m.wg.Go(func() { m.dialLoop(id, r) })
+		m.spawn(func() { m.dialLoop(id, r) })
 	}
 }
 
@@ -102,7 +102,7 @@ func (m *Manager) unreachable(id identity.ID, r *remote, err error) {
 	if first && !errors.Is(err, ErrNoAddress) {
 		m.opt.Log.Info("cannot reach a peer", "peer", id.Short(), "err", err)
 	}
-	m.onUnreachable(id, err)
+	m.opt.Unreachable(id, err)
 }
 
 // pause waits between dials. New work shortens the wait to a 32nd and not to

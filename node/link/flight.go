@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	minWindow = 2 * minBatch
+	minWindow = 2 * smallestMessage
 	// maxQueueing is how long data may wait in buffers along the way before the window shrinks.
 	maxQueueing = 250 * time.Millisecond
 )
@@ -58,19 +58,19 @@ func (f *flight) state() (probeDue, full bool) {
 	if f.window == 0 {
 		return false, false
 	}
-	return f.sent-f.probed >= f.batchLocked(), f.sent-f.confirmed > f.window
+	return f.sent-f.probed >= f.messageSizeLocked(), f.sent-f.confirmed > f.window
 }
 
-func (f *flight) batch() int {
+func (f *flight) messageSize() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.window == 0 {
-		return maxBatch
+		return largestMessage
 	}
-	return int(f.batchLocked())
+	return int(f.messageSizeLocked())
 }
 
-func (f *flight) batchLocked() uint64 { return max(f.window/4, minBatch) }
+func (f *flight) messageSizeLocked() uint64 { return max(f.window/4, smallestMessage) }
 
 // nextProbe returns a number that is higher than any probe's so far, and no higher than the next one's.
 func (f *flight) nextProbe() uint64 {

@@ -38,6 +38,7 @@ type host struct {
 	*Manager
 	t       *testing.T
 	name    string
+	Close   func()
 	opt     Options
 	listen  func() (net.Listener, error) // nil behind NAT
 	arrived chan *peerv1.Message         // the first few that are not Key messages
@@ -103,10 +104,18 @@ func (h *host) start() {
 		must(h.t, err)
 	}
 	h.opt.Health = new(health.Tracker)
+	h.opt.Serve, h.opt.Unreachable = h.serve, func(identity.ID, error) {}
+	h.opt.Introduce = func(identity.ID) *peerv1.Introduction { return nil }
 	h.Manager, err = New(h.opt)
 	must(h.t, err)
+	ctx, cancel := context.WithCancel(h.t.Context())
+	m, ended := h.Manager, make(chan error)
+	go func() { ended <- m.Run(ctx) }()
+	h.Close = sync.OnceFunc(func() {
+		cancel()
+		must(h.t, <-ended)
+	})
 	h.t.Cleanup(h.Close)
-	h.Start(h.serve, func(identity.ID, error) {}, func(identity.ID) *peerv1.Introduction { return nil })
 }
 
 func (h *host) fault(durable.Op, string) error {
@@ -170,7 +179,7 @@ func marker() *peerv1.Message {
 func flood(c *Conn, n int) (cost int) {
 	defer c.Hold()()
 	for cost < n {
-		m := bulk(c.Batch())
+		m := bulk(c.MessageSize())
 		if c.Send(context.Background(), m) != nil {
 			break
 		}

@@ -28,7 +28,7 @@ func (m *Manager) Probe() {
 			s, before := c.socket, c.socket.received.Load()
 			c.answerWanted.Store(true)
 			c.keepaliveDue.Raise()
-			m.wg.Go(func() {
+			m.spawn(func() {
 				select {
 				case <-time.After(ProbeTimeout):
 					if s.received.Load() == before && c.listening.Load() {

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	"github.com/edged/edged/crypto/identity"
@@ -61,6 +62,13 @@ type Options struct {
 	Health    *health.Tracker
 	Allowance *allowance.Account
 	Log       *slog.Logger
+
+	// Serve is given each new connection, which is closed when it returns.
+	Serve func(*Conn)
+	// Unreachable is told each time a wanted peer could not be reached.
+	Unreachable func(identity.ID, error)
+	// Introduce is called for each hello that the node sends.
+	Introduce func(peer identity.ID) *peerv1.Introduction
 }
 
 // A Manager holds all connections of one node.
@@ -70,17 +78,10 @@ type Manager struct {
 	server   *grpc.Server
 	limits   atomic.Pointer[limits] // nil without a bandwidth cap
 
-	// Start sets these.
-	onConn        func(*Conn)
-	onUnreachable func(identity.ID, error)
-	introduce     func(identity.ID) *peerv1.Introduction
-
-	ctx  context.Context
-	stop context.CancelFunc
-	wg   sync.WaitGroup
+	ctx  context.Context // Run's, which sets it under mu; nil before
+	work errgroup.Group
 
 	mu        sync.Mutex
-	started   bool
 	remotes   map[identity.ID]*remote
 	strangers []*socket // handshakes under way, oldest first
 }
@@ -103,7 +104,7 @@ type remote struct {
 // staysLocked reports whether to keep a connection that has no work.
 func (r *remote) staysLocked() bool { return r.stay || r.clones.found || r.clones.reported }
 
-// New returns a Manager that does nothing until Start.
+// New returns a Manager that does nothing until Run.
 func New(opt Options) (*Manager, error) {
 	m := &Manager{
 		opt:      opt,
@@ -117,24 +118,19 @@ func New(opt Options) (*Manager, error) {
 			return nil, err
 		}
 	}
-	m.ctx, m.stop = context.WithCancel(context.Background())
 	return m, nil
 }
 
-// Start accepts connections, and calls each peer once: that tells the peer
-// that we are back, and tells us whether it needs us to stay connected.
-//
-// Each new connection goes to serve, and is closed when that returns.
-// unreachable is told each time a wanted peer could not be reached. introduce
-// is called for each hello that the node sends.
-func (m *Manager) Start(serve func(*Conn), unreachable func(identity.ID, error), introduce func(peer identity.ID) *peerv1.Introduction) {
+// Run accepts connections, and calls each peer once: that tells the peer that we are back, and
+// tells us whether it needs us to stay connected. When ctx ends, it closes every connection and
+// waits until all calls of Serve have returned.
+func (m *Manager) Run(ctx context.Context) error {
 	m.mu.Lock()
-	m.onConn, m.onUnreachable, m.introduce = serve, unreachable, introduce
-	m.started = true
+	m.ctx = ctx
 	m.mu.Unlock()
 	if m.server != nil {
-		m.wg.Go(func() {
-			if err := m.server.Serve(m.opt.Listener); err != nil && m.ctx.Err() == nil {
+		m.spawn(func() {
+			if err := m.server.Serve(m.opt.Listener); err != nil && ctx.Err() == nil {
 				m.opt.Log.Error("no longer accepting connections", "err", err)
 			}
 		})
@@ -142,12 +138,9 @@ func (m *Manager) Start(serve func(*Conn), unreachable func(identity.ID, error),
 	for _, p := range m.opt.Peers.List() {
 		m.Want(p.ID)
 	}
-}
+	<-ctx.Done()
 
-// Close ends every connection and waits until all calls of serve have returned.
-func (m *Manager) Close() {
 	m.mu.Lock()
-	m.stop()
 	open := slices.Clone(m.strangers)
 	for _, r := range m.remotes {
 		open = append(open, r.sockets...)
@@ -157,8 +150,11 @@ func (m *Manager) Close() {
 	if m.server != nil {
 		m.server.Stop()
 	}
-	m.wg.Wait()
+	return m.work.Wait()
 }
+
+// spawn runs a function that Run waits for.
+func (m *Manager) spawn(f func()) { m.work.Go(func() error { f(); return nil }) }
 
 // Reset closes a peer's connections and starts afresh from what the peer store
 // now says of it. That is how eviction and a change of address take effect.
@@ -253,7 +249,7 @@ func (m *Manager) serve(c *Conn) {
 	var wg sync.WaitGroup
 	wg.Go(c.watch)
 	wg.Go(c.sendKeepalives)
-	m.onConn(c)
+	m.opt.Serve(c)
 	c.Close()
 	wg.Wait()
 	cause := context.Cause(c.socket.ctx)

@@ -23,9 +23,9 @@ func TestMessageBehindBulkLeavesWithinASecond(t *testing.T) {
 				<-hub.arrived
 				worst = max(worst, time.Since(start))
 			}
-			want := min(int(rate/2), maxBatch)
-			t.Logf("%d bytes a second: waited %v at worst, with messages of %d bytes", rate, worst, c.Batch())
-			if worst > time.Second || c.Batch() < want*2/3 || c.Batch() > want*3/2 {
+			want := min(int(rate/2), largestMessage)
+			t.Logf("%d bytes a second: waited %v at worst, with messages of %d bytes", rate, worst, c.MessageSize())
+			if worst > time.Second || c.MessageSize() < want*2/3 || c.MessageSize() > want*3/2 {
 				t.Errorf("want a second at most, and about %d bytes", want)
 			}
 		})

@@ -115,11 +115,11 @@ func (s *Service) send(ctx context.Context, to identity.ID, b *peerv1.Bulletin, 
 	}
 	session := s.opt.Exchange.Session(to)
 	switch {
-	case session != nil && !session.Relayed() && session.Tell(ctx, b) == nil:
+	case session != nil && session.AnswersAtOnce() && session.Tell(ctx, b) == nil:
 		return direct
 	case post != nil && post() == nil:
 		return relayed
-	case session != nil && session.Relayed() && session.Tell(ctx, b) == nil:
+	case session != nil && !session.AnswersAtOnce() && session.Tell(ctx, b) == nil:
 		return relayed
 	}
 	return nowhere

@@ -64,7 +64,7 @@ func (t *task) checkMembers() error {
 			continue
 		}
 		switch e := j.entry(); {
-		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && t.session.Relayed():
+		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && !t.session.AnswersAtOnce():
 		case e.Phase == queued || e.Phase == relayed:
 			return &memberWaitError{j, e}
 		default:

@@ -27,7 +27,7 @@ type route struct {
 }
 
 // answers reports whether there is a link on which the peer answers at once.
-func (r *route) answers() bool { return r.session != nil && !r.session.Relayed() }
+func (r *route) answers() bool { return r.session != nil && r.session.AnswersAtOnce() }
 
 // usable reports whether there is a session to send over. A relay is the last resort.
 func (r *route) usable() bool { return r.answers() || r.session != nil && r.unreachable != nil }

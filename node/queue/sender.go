@@ -281,7 +281,7 @@ func (s *sender) start(slot *slot, then stage) {
 		}
 		work, t.session, t.writing = t.send, s.session, s.writing
 		t.attempt.Repeat = slot.repeat || throttled // asking is the cheapest way to be refused
-		slot.asks = (t.attempt.Repeat || slot.entry.payload() == aQuestion) && !s.session.Relayed()
+		slot.asks = (t.attempt.Repeat || slot.entry.payload() == aQuestion) && s.session.AnswersAtOnce()
 		joined := make(chan struct{})
 		t.attempt.After, t.attempt.Joined, s.joined = s.joined, sync.OnceFunc(func() { close(joined) }), joined
 		slot.repeat, slot.fresh = true, false

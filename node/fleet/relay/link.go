@@ -17,7 +17,6 @@ import (
 
 // A link is a delivery.Link to one peer.
 type link struct {
-	delivery.StoreAndForward
 	r                *Relay
 	peer             identity.ID
 	task             string // its name in reports
@@ -52,6 +51,8 @@ func newLinkLocked(r *Relay, peer identity.ID) *link {
 }
 
 func (l *link) Peer() identity.ID { return l.peer }
+
+func (l *link) Traits() delivery.Traits { return delivery.Traits{KeepsOrder: true, Metered: true} }
 
 func (l *link) Close() { l.cancel() }
 
