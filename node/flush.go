@@ -25,12 +25,8 @@ import (
 // flushedTopic and the same body once it has nothing more to send.
 const flushTopic, flushedTopic = "flush v1", "flushed v1"
 
-const (
-	// flushPoll is the time between two looks at all that a flush waits for.
-	flushPoll = 50 * time.Millisecond
-	// oldPeerWait is how long a peer that cannot be asked is given to start sending.
-	oldPeerWait = 2 * time.Second
-)
+// flushPoll is the time between two looks at all that a flush waits for.
+const flushPoll = 50 * time.Millisecond
 
 // flushes is the state of a node's flush, and of its peers'.
 type flushes struct {
@@ -45,7 +41,6 @@ type flushes struct {
 type question struct {
 	session  *delivery.Session
 	body     string
-	at       time.Time
 	answered bool
 }
 
@@ -172,16 +167,18 @@ func (n *Node) unheard(ctx context.Context, p peers.Peer) string {
 		n.links.Want(p.ID)
 		return "connecting"
 	}
+	if s.Outdated() {
+		return "" // its files are refused
+	}
 	n.flushes.mu.Lock()
 	defer n.flushes.mu.Unlock()
-	q, answers := n.flushes.asked[p.ID], n.peers.Can(p.ID, peerv1.Ability_ABILITY_FLUSH)
-	if q == nil || q.session != s || !answers && n.exchange.Receiving(p.ID) {
-		q = &question{session: s, body: string(binary.BigEndian.AppendUint32(nil, rand.Uint32())), at: time.Now()}
-		if n.flushes.asked[p.ID] = q; answers {
-			go func() { _ = s.Tell(ctx, &peerv1.Bulletin{Topic: flushTopic, Body: []byte(q.body)}) }() // else the session ends
-		}
+	q := n.flushes.asked[p.ID]
+	if q == nil || q.session != s {
+		q = &question{session: s, body: string(binary.BigEndian.AppendUint32(nil, rand.Uint32()))}
+		n.flushes.asked[p.ID] = q
+		go func() { _ = s.Tell(ctx, &peerv1.Bulletin{Topic: flushTopic, Body: []byte(q.body)}) }() // else the session ends
 	}
-	if q.answered || !answers && time.Since(q.at) >= oldPeerWait {
+	if q.answered {
 		return ""
 	}
 	return "it may have more to send"

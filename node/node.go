@@ -216,7 +216,7 @@ func (n *Node) open() (err error) {
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
 		On: delivery.Handlers{
 			Linked: n.linked, Reply: func(r *delivery.Reply) { n.queue.TakeReply(r) }, Bulletin: n.takeBulletin,
-			Room: n.reportRoom, KeyForgotten: n.newKeyRecovery(),
+			Room: n.reportRoom, Outdated: n.reportOutdated, KeyForgotten: n.newKeyRecovery(),
 		},
 	})
 	n.links, err = link.New(link.Options{
@@ -309,6 +309,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 		n.inbox.DropPartials(id)
 		n.exchange.Forget(id)
 		n.reportRoom(id, true)
+		n.reportOutdated(id, false)
 	}
 	if after.ID.IsZero() || after.NoReferences {
 		n.exchange.DropReferences(id)

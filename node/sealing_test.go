@@ -156,20 +156,21 @@ func TestRelayThatLosesTheContextLosesNoFile(t *testing.T) {
 		r, post := new(recording), new(relay)
 		a, b := w.gateway("a", behindNAT, r.option()), w.gateway("b", behindNAT)
 		pair(a, b)
+		key, err := b.Drive().KeyMessage()
+		must(t, err)
+		a.importFrom(b, [][]byte{key})
 		post.attach(a, b)
-		post.attach(b, a)
-		delivered(t, a.send(b, "first", nil)) // its answer tells of the ability
 		b.stop()
 		r.lose.Store(true)
-		want := map[string][]byte{"a/first": {}}
+		want := map[string][]byte{}
 		var jobs []*queue.Job
 		for i := range 5 {
 			name, file := fmt.Sprint(i), noise(byte(i), 100)
 			want["a/"+name], jobs = file, append(jobs, a.send(b, name, file))
 			time.Sleep(time.Second)
 		}
-		if n := r.keyExchanges(); n != 2 {
-			t.Errorf("a backlog took %d key exchanges", n-1)
+		if n := r.keyExchanges(); n != 1 {
+			t.Errorf("a backlog took %d key exchanges", n)
 		}
 		b.start()
 		post.attach(b, a)

@@ -88,7 +88,7 @@ func TestAHubNoticesASilenceThatIsUnusual(t *testing.T) {
 	})
 }
 
-// A deaf link drops all bulletins, as edged 0.1 does those that it does not know, and counts them.
+// A deaf link drops all bulletins, and counts them.
 type deaf struct {
 	delivery.Link
 	seen *atomic.Int64

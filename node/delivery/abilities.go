@@ -6,7 +6,7 @@ import (
 	"github.com/edged/edged/storage/inbox"
 )
 
-// abilities returns those that a peer may count on.
+// abilities returns those that a peer may count on. Those that every version now has are listed for the peers that still ask.
 func (x *Exchange) abilities(peer identity.ID) uint64 {
 	all := peerv1.Ability_ABILITY_STREAM_V2 | peerv1.Ability_ABILITY_RESUME_BY_BYTES | peerv1.Ability_ABILITY_SHARED_CONTEXT
 	all |= peerv1.Ability_ABILITY_TAGS | peerv1.Ability_ABILITY_FLUSH | peerv1.Ability_ABILITY_PREVIEWS | peerv1.Ability_ABILITY_RESUME_UNASKED
@@ -27,6 +27,7 @@ func (x *Exchange) Introduce(peer identity.ID) *peerv1.Introduction {
 }
 
 func (x *Exchange) learnAbilities(peer identity.ID, theirs uint64) {
+	x.noteOutdated(peer, theirs == 0)
 	if err := x.opt.Peers.LearnAbilities(peer, theirs); err != nil {
 		x.opt.Log.Warn("cannot store what a peer can take", "peer", peer.Short(), "err", err)
 	}

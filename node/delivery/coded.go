@@ -41,9 +41,7 @@ type coded struct {
 // earlier attempt if they still serve.
 func (o *Outgoing) prepare(c Coding) Coding {
 	x, size := o.x, o.file.Size()
-	if x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_STREAM_V2) {
-		c.laterVersion = 1
-	}
+	c.laterVersion = 1
 	if x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_STREAM_V3) {
 		c.laterVersion = 2
 	}

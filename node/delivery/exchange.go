@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -55,6 +56,8 @@ type Handlers struct {
 	Bulletin func(from identity.ID, b *peerv1.Bulletin)
 	// Room is told that a peer's file was stored, or refused for lack of room.
 	Room func(from identity.ID, enough bool)
+	// Outdated is told whether a peer runs a version that is too old.
+	Outdated func(peer identity.ID, outdated bool)
 	// KeyForgotten is told of a sealing key that this node once had, before it was put back
 	// from a copy. Its sender will take no key in place of it that has a lower counter.
 	KeyForgotten func(counter uint64)
@@ -82,6 +85,7 @@ type Exchange struct {
 	sessions map[identity.ID][]*Session  // oldest first
 	open     map[identity.ID]int         // attempts being received
 	claims   map[identity.ID][]*incoming // those that may work on their transfers
+	outdated map[identity.ID]time.Time   // when each such peer last showed it
 	learners map[references.Key]*learners
 }
 
@@ -97,6 +101,7 @@ func New(opt Options) *Exchange {
 		sendFrameMemory:    semaphore.NewWeighted(frameMemory),
 		receiveFrameMemory: semaphore.NewWeighted(frameMemory),
 		sessions:           map[identity.ID][]*Session{},
+		outdated:           map[identity.ID]time.Time{},
 		open:               map[identity.ID]int{},
 		claims:             map[identity.ID][]*incoming{},
 	}
@@ -154,13 +159,6 @@ func (x *Exchange) Serve(ctx context.Context, l Link) {
 	x.sessions[s.peer] = slices.DeleteFunc(x.sessions[s.peer], func(other *Session) bool { return other == s })
 	x.mu.Unlock()
 	s.end(err)
-}
-
-// Receiving reports whether a file of a peer's is on its way in.
-func (x *Exchange) Receiving(peer identity.ID) bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.open[peer] > 0
 }
 
 // Session returns the newest session with a peer, or nil. One that answers at once comes before any other.

@@ -15,8 +15,7 @@ import (
 	"github.com/edged/edged/storage/spool"
 )
 
-// PreviewSuffix ends the name that a preview travels under. A peer that knows
-// no previews takes it for a file of that name, and so never for the original.
+// PreviewSuffix ends the name that a preview travels under, so that its receipt never passes for the original's.
 const PreviewSuffix = ".preview.jpg"
 
 // NewPreview is NewOutgoing for the preview of a file, which is empty if the

@@ -101,6 +101,9 @@ func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1
 
 func (in *incoming) admit() error {
 	x := in.s.x
+	if x.noteOutdated(in.s.peer, in.fromOutdated()); in.fromOutdated() {
+		return errOutdatedSender
+	}
 	p, err := x.opt.Peers.Trusted(in.s.peer)
 	stage, _ := x.opt.Allowance.Room()
 	switch {

@@ -21,31 +21,21 @@ func frameHeader(f codec.Frame) []byte {
 
 // A prefix checks that what a receiver holds is the start of a stream.
 type prefix struct {
-	byBytes bool
-	left    uint64 // bytes, or else frames
-	want    []byte
-	sum     hash.Hash
+	left uint64 // bytes
+	want []byte
+	sum  hash.Hash
 }
 
 func newPrefix(held *peerv1.Held) *prefix {
-	if held.GetBytes() > 0 {
-		return &prefix{true, held.GetBytes(), held.GetBytesDigest(), sha256.New()}
-	}
-	return &prefix{false, held.GetFrames(), held.GetDigest(), sha256.New()}
+	return &prefix{held.GetBytes(), held.GetBytesDigest(), sha256.New()}
 }
 
 func (p *prefix) pending() bool { return p.left > 0 }
 
 // skip returns how many bytes of the stream's next frame the receiver holds.
 func (p *prefix) skip(f codec.Frame) (n int, err error) {
-	if p.byBytes {
-		n = int(min(p.left, uint64(len(f.Data))))
-		p.left -= uint64(n)
-	} else {
-		n = len(f.Data)
-		p.left--
-		p.sum.Write(frameHeader(f))
-	}
+	n = int(min(p.left, uint64(len(f.Data))))
+	p.left -= uint64(n)
 	p.sum.Write(f.Data[:n])
 	if p.left == 0 && !bytes.Equal(p.sum.Sum(nil), p.want) {
 		return 0, errOtherStart

@@ -24,11 +24,11 @@ type sealer struct {
 	filled  int // about how many bytes they make
 }
 
-// newSealer begins an attempt. It shares a key exchange if the peer can take that, unless it is to stand alone.
+// newSealer begins an attempt. It shares a key exchange, unless it is to stand alone.
 func (x *Exchange) newSealer(to *seal.PublicKey, scope Scope, attempt uint64, h *peerv1.Header, alone bool) (s *sealer, err error) {
 	opening := &peerv1.Opening{Transfer: scope.Transfer.proto(), KeyCounter: to.Counter()}
 	s = &sealer{key: x.key, attempt: attempt, opening: opening, header: h}
-	if alone || !x.opt.Peers.Can(scope.To, peerv1.Ability_ABILITY_SHARED_CONTEXT) {
+	if alone {
 		opening.Encapsulation, s.context, err = seal.NewSender(to, scope.From, scope.Transfer.bytes())
 		s.binding = scope.bind(opening.Encapsulation)
 		return s, err

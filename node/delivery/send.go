@@ -39,6 +39,9 @@ type sending struct {
 
 // Send makes one attempt at the transfer, and audits the receipt.
 func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outcome, err error) {
+	if s.Outdated() {
+		return nil, errOutdatedPeer
+	}
 	linked, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
@@ -203,7 +206,7 @@ func (t *sending) sendFrame(ctx context.Context, f codec.Frame) error {
 			t.noteTaken()
 		}
 		data := rest
-		if size < parcelFill && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_RESUME_BY_BYTES) {
+		if size < parcelFill {
 			data = rest[:min(size, len(rest))]
 		}
 		t.give(data)

@@ -178,8 +178,8 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 	s.brought.Store(nil) // the attempt may have been the one that brought the context
 	if a.GetContext() != 0 {
 		s.x.chains.drop(s.peer, seal.ContextID(a.GetContext()))
-	} else if a.GetKey() != nil && !s.AnswersAtOnce() {
-		s.x.learnAbilities(s.peer, 0) // it may have been downgraded; its next answer says
+	} else if a.GetKey() != nil && s.traits.KeepsOrder {
+		s.x.noteOutdated(s.peer, true) // it does not know that the attempt had a shared context
 	}
 	s.takeReply(&Reply{Peer: s.peer, Transfer: transferID(a.GetTransfer()), Cost: cost, attempt: a.GetAttempt()})
 }

@@ -44,20 +44,18 @@ func (s *storedFrames) scanUpTo(bytes uint64) *peerv1.Held {
 	if s.file == nil || s.file.Size() == 0 {
 		return held
 	}
-	frames, data := sha256.New(), sha256.New()
+	data, frames := sha256.New(), uint64(0)
 	for next := s.readFile(s.file.Size()); held.Bytes < bytes; {
 		f, err := next()
 		if err != nil {
 			break
 		}
-		frames.Write(frameHeader(f))
-		frames.Write(f.Data)
 		data.Write(f.Data)
-		held.Frames++
+		frames++
 		held.Bytes += uint64(len(f.Data))
 	}
-	s.size.Store(int64(held.Bytes + held.Frames*frameHeaderSize))
-	held.Digest, held.BytesDigest = frames.Sum(nil), data.Sum(nil)
+	s.size.Store(int64(held.Bytes + frames*frameHeaderSize))
+	held.BytesDigest = data.Sum(nil)
 	return held
 }
 

@@ -45,16 +45,12 @@ func (c *Conn) Cloned() bool {
 }
 
 // conflicts reports whether other is an open connection of another instance.
-// edged 0.1 sends no instance number.
 func (c *Conn) conflicts(other *Conn) bool {
-	return c.instance != other.instance && c.instance != 0 && other.instance != 0 && !other.socket.closed()
+	return c.instance != other.instance && !other.socket.closed()
 }
 
 // checkInstanceLocked compares a new connection with the peer's earlier ones.
 func (m *Manager) checkInstanceLocked(c *Conn) {
-	if c.instance == 0 {
-		return
-	}
 	r, cl := c.remote, &c.remote.clones
 	i := slices.Index(cl.instances, c.instance)
 	returned := i >= 0 && i < len(cl.instances)-1

@@ -67,26 +67,26 @@ func TestKilledConsumerMissesNothing(t *testing.T) {
 	t.Logf("%d kills, %d of them with files left; %d runs of the command for %d files", kills, cut, len(handled()), files)
 }
 
-func TestPreviousReleaseGetsTheFilesOfATaggedBatch(t *testing.T) {
+func TestPreviousReleaseExchangesTagsBatchesAndPreviews(t *testing.T) {
 	bothWays(t, func(t *testing.T, cam, hub *daemon) {
-		from, to := cam, hub
-		if from.bin != bin {
-			from, to = hub, cam
-		}
 		hub.ctl("peer", "add", cam.name, cam.id)
 		cam.ctl("peer", "add", hub.name, hub.id, hub.link.address())
-		dir := filepath.Join(t.TempDir(), "study")
+		l, dir := newLedger(t), filepath.Join(t.TempDir(), "study")
+		picture := l.put(t.TempDir(), l.picture(64))
+		picture.accepted = true
+		cam.ctl("send", picture.path, "--to", hub.name, "--preview", "--wait")
+		hub.prints("name:f00000", "inbox", "--previews")
+		hub.ctl("fetch", "cam/f00000")
+		l.balance(cam, hub)
+
 		check(t, os.Mkdir(dir, 0o700))
 		write(t, filepath.Join(dir, "slice"), []byte("slice"))
-		sent := from.ctl("send", dir, "--to", to.name, "--batch", "--tag", "a=b", "--wait")
-		warnings := map[any]string{"study/slice": "tags did not arrive", "study.sha256": "did not confirm the batch"}
-		for _, l := range sent {
-			if l["status"] != "delivered" || !strings.Contains(l["warning"].(string), warnings[l["name"]]) {
-				t.Errorf("the sender says %v", l)
-			}
+		cam.ctl("send", dir, "--to", hub.name, "--batch", "--tag", "a=b", "--wait")
+		if batches := hub.ctl("inbox", "--batches"); len(batches) != 1 || fmt.Sprint(batches[0]["tags"]) != "map[a:b]" {
+			t.Errorf("the batches are %v", batches)
 		}
-		if len(sent) != 2 || string(read(t, to.path("inbox/"+from.name+"/study/slice"))) != "slice" {
-			t.Errorf("the files did not arrive: %v", sent)
+		if string(read(t, hub.path("inbox/cam/study/slice"))) != "slice" {
+			t.Error("the file differs")
 		}
 	})
 }

@@ -60,7 +60,10 @@ type daemon struct {
 }
 
 // brisk settings make a daemon retry and take files without much delay.
-var brisk = []string{`retry_min = "10ms"`, `retry_max = "1s"`, `heartbeat = "30s"`, `quiet_after = "5s"`, `watch_settle = "100ms"`}
+var (
+	briskInAnyRelease = []string{`retry_min = "10ms"`, `retry_max = "1s"`, `watch_settle = "100ms"`}
+	brisk             = append([]string{`heartbeat = "30s"`, `quiet_after = "5s"`}, briskInAnyRelease...)
+)
 
 // newDaemon makes a data folder with settings, and starts nothing yet.
 func newDaemon(t *testing.T, name string, settings ...string) *daemon {

@@ -2,7 +2,6 @@ package unattended_test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -43,12 +42,9 @@ func (d *daemon) prints(text string, command ...string) {
 }
 
 func TestAFleetOfThePreviousReleaseIsUpgradedOneNodeAtATime(t *testing.T) {
-	previous := os.Getenv(previousVariable)
-	if previous == "" {
-		t.Skip(previousVariable + " names no folder with the programs of 0.1.0")
-	}
+	previous := release(t, previousVariable)
 	t.Parallel()
-	owner, first, last := newDaemon(t, "owner", brisk...), newDaemon(t, "first", brisk...), newDaemon(t, "last", brisk...)
+	owner, first, last := newDaemon(t, "owner", briskInAnyRelease...), newDaemon(t, "first", briskInAnyRelease...), newDaemon(t, "last", briskInAnyRelease...)
 	owner.bin, last.bin = previous, previous
 	owner.start()
 	first.start()
@@ -60,17 +56,26 @@ func TestAFleetOfThePreviousReleaseIsUpgradedOneNodeAtATime(t *testing.T) {
 	exchangePictures(t, first, owner)
 	first.prints("problems:[]", "status")
 
+	// The owner is upgraded with a file queued for a group, of which one member is off.
+	last.kill()
+	l := newLedger(t)
+	l.accept(owner.ctl("send", "--no-wait", "--to", "@default", l.put(t.TempDir(), l.picture(64)).path))
+	first.prints("f00000", "inbox")
 	owner.bin = bin
 	owner.restart()
+	last.start()
+	l.balance(owner, last)
+
 	file := filepath.Join(t.TempDir(), "settings.toml")
 	write(t, file, []byte(`bandwidth_limit = "9 MB/s"`))
 	owner.ctl("fleet", "configure", "@default", file, "--wait", "0s")
-	owner.prints("map[name:first refusal: state:applied] map[name:last refusal: state:waiting]", "fleet", "configure", "@default")
+	owner.prints("map[name:first refusal: state:applied] map[name:last refusal: state:applied]", "fleet", "configure", "@default")
 	exchangePictures(t, last, owner)
 	owner.ctl("fleet", "revoke", "first")
 	last.prints("state:evicted", "peer", "list")
 
 	last.bin = bin
 	last.restart()
-	owner.prints("map[name:last refusal: state:applied]", "fleet", "configure", "@default")
+	last.prints("state:evicted", "peer", "list")
+	last.ctl("send", "--wait", "--to", "owner", file)
 }

@@ -1,26 +1,34 @@
 package unattended_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
-// previousVariable names a folder with edged and edgectl of release 0.1.0. .ci/run builds them.
-const previousVariable = "EDGED_PREVIOUS"
+// These name folders with edged and edgectl of 0.2.0 and of 0.1.0. .ci/run builds them.
+const previousVariable, outdatedVariable = "EDGED_PREVIOUS", "EDGED_OUTDATED"
+
+func release(t *testing.T, variable string) string {
+	t.Helper()
+	dir := os.Getenv(variable)
+	if dir == "" {
+		t.Skip(variable + " names no folder with the programs of that release")
+	}
+	return dir
+}
 
 // bothWays runs a test on two daemons, of which first one and then the other is of the previous release.
 func bothWays(t *testing.T, test func(t *testing.T, cam, hub *daemon)) {
-	previous := os.Getenv(previousVariable)
-	if previous == "" {
-		t.Skip(previousVariable + " names no folder with the programs of 0.1.0")
-	}
+	previous := release(t, previousVariable)
 	for _, old := range []string{"cam", "hub"} {
 		t.Run("old "+old, func(t *testing.T) {
 			t.Parallel()
 			both := map[string]*daemon{}
 			for _, name := range []string{"cam", "hub"} {
-				both[name] = newDaemon(t, name, brisk...)
+				both[name] = newDaemon(t, name, briskInAnyRelease...)
 			}
 			both[old].bin = previous
 			both["cam"].start()
@@ -94,4 +102,48 @@ func TestPreviousReleaseDeliversBothWaysThroughTheRelay(t *testing.T) {
 		enrol(t, hub, cam)
 		exchangePictures(t, cam, hub)
 	})
+}
+
+func TestOutdatedReleaseIsRefusedUntilItIsUpgraded(t *testing.T) {
+	outdated := release(t, outdatedVariable)
+	for _, route := range []string{"it dials", "it is dialled", "relay"} {
+		t.Run(route, func(t *testing.T) {
+			t.Parallel()
+			old, ours := newDaemon(t, "old", briskInAnyRelease...), newDaemon(t, "ours", briskInAnyRelease...)
+			old.bin = outdated
+			old.start()
+			ours.start()
+			switch route {
+			case "it dials":
+				ours.ctl("peer", "add", "old", old.id)
+				old.ctl("peer", "add", "ours", ours.id, ours.link.address())
+			case "it is dialled":
+				old.ctl("peer", "add", "ours", ours.id)
+				ours.ctl("peer", "add", "old", old.id, old.link.address())
+			default:
+				startFleet(t, old)
+				enrol(t, old, ours)
+			}
+			ways, ledgers := [][2]*daemon{{ours, old}, {old, ours}}, []*ledger{newLedger(t), newLedger(t)}
+			for i, way := range ways {
+				l := ledgers[i]
+				l.accept(way[0].ctl("send", "--no-wait", "--to", way[1].name, l.put(t.TempDir(), l.picture(64)).path))
+				way[0].prints("upgrade it", "queue")
+			}
+			ours.prints("old runs edged 0.1", "status")
+			if n := old.holding("inbox") + ours.holding("inbox"); n > 0 {
+				t.Fatalf("%d files have arrived", n)
+			}
+
+			old.bin = bin
+			old.restart()
+			for i, way := range ways {
+				if ledgers[i].balance(way[0], way[1]) != 1 {
+					t.Errorf("%s had queued nothing", way[0].name)
+				}
+				way[0].trusts(way[1])
+			}
+			eventually(t, "the problem is gone", func() bool { return !strings.Contains(fmt.Sprint(ours.ctl("status")), "edged 0.1") })
+		})
+	}
 }

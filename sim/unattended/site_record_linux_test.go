@@ -35,7 +35,7 @@ func newSite(t *testing.T) *site {
 	for _, d := range s.daemons() {
 		d.dir, d.workDir = s.path(d.name), s.root
 		check(t, os.Mkdir(d.dir, 0o700))
-		d.configure(brisk...)
+		d.configure(briskInAnyRelease...)
 	}
 	return s
 }
@@ -109,7 +109,7 @@ func TestRecordSite(t *testing.T) {
 		}
 		return s.path(folder)
 	}
-	hub.configure(append([]string{`max_file_size = "20 kB"`}, brisk...)...)
+	hub.configure(append([]string{`max_file_size = "20 kB"`}, briskInAnyRelease...)...)
 	for _, d := range s.daemons() {
 		d.bin = *siteRecorder
 		d.start()

@@ -24,7 +24,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Ability is something that a node can be sent beyond what edged 0.1 takes.
+// Ability is something that a node can be sent. Every node has those that edged 0.2
+// lists, but for references, and goes on listing them for peers that run 0.2.
 type Ability int32
 
 const (
@@ -512,7 +513,7 @@ type Hello struct {
 	// The speaker has no address for the listener but may have files for it, so
 	// the listener should keep a connection open.
 	StayConnected bool `protobuf:"varint,1,opt,name=stay_connected,json=stayConnected,proto3" json:"stay_connected,omitempty"`
-	// Not sent by edged 0.1.
+	// A peer that sends none runs edged 0.1, and no files go either way.
 	Introduction *Introduction `protobuf:"bytes,2,opt,name=introduction,proto3" json:"introduction,omitempty"`
 	// Random, not 0, and new at each start of the speaker. It tells apart two
 	// nodes that run from copies of one data folder.
@@ -2133,12 +2134,8 @@ func (x *Receipt) GetBatchComplete() int64 {
 
 // Held answers a header that asks: these frames are left from earlier attempts.
 type Held struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Frames uint64                 `protobuf:"varint,1,opt,name=frames,proto3" json:"frames,omitempty"`
-	// SHA-256 over each frame's kind (1 byte), length (4 bytes, big-endian) and
-	// unscrambled data.
-	Digest []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
-	// The length of all those frames' data, and its SHA-256.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The length of all those frames' unscrambled data, and its SHA-256.
 	Bytes         uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	BytesDigest   []byte `protobuf:"bytes,4,opt,name=bytes_digest,json=bytesDigest,proto3" json:"bytes_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -2173,20 +2170,6 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
 	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
-}
-
-func (x *Held) GetFrames() uint64 {
-	if x != nil {
-		return x.Frames
-	}
-	return 0
-}
-
-func (x *Held) GetDigest() []byte {
-	if x != nil {
-		return x.Digest
-	}
-	return nil
 }
 
 func (x *Held) GetBytes() uint64 {
@@ -2639,12 +2622,10 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x06coding\x18\x05 \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12+\n" +
 	"\x11earlier_challenge\x18\x06 \x01(\fR\x10earlierChallenge\x12*\n" +
 	"\x0ebatch_complete\x18\a \x01(\x03H\x00R\rbatchComplete\x88\x01\x01B\x11\n" +
-	"\x0f_batch_complete\"o\n" +
-	"\x04Held\x12\x16\n" +
-	"\x06frames\x18\x01 \x01(\x04R\x06frames\x12\x16\n" +
-	"\x06digest\x18\x02 \x01(\fR\x06digest\x12\x14\n" +
+	"\x0f_batch_complete\"[\n" +
+	"\x04Held\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12!\n" +
-	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigest\"P\n" +
+	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigestJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03R\x06framesR\x06digest\"P\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x84\x01\n" +
