@@ -69,7 +69,6 @@ type blockRow struct {
 	blocks []block
 	// coefficients holds a run for each frequency, and then one of zeros.
 	coefficients []coefficient
-	used         int // how many frequencies may not be zero
 }
 
 func newBlockRow(cols int) *blockRow {
@@ -110,24 +109,24 @@ func (c *rowCoder) codeRow(y, top, bottom int) int {
 		if refits>>k&1 != 0 {
 			c.refit()
 		}
-		c.here.used = max(c.here.used, int(k)+1)
 		c.codeFrequency(k)
 	}
-	return c.store(y)
+	numbers := c.store(y)
+	for _, x := range c.open {
+		c.here.blocks[x].count = 63 // only a forged stream leaves a block open
+	}
+	return numbers
 }
 
 // load fills in what the scene knows of a row, and an encoder's values.
 func (c *rowCoder) load(y int) {
 	row, stride := c.here, len(c.here.blocks)
-	clear(row.blocks)
-	clear(row.coefficients[:row.used*stride])
-	row.used = 1
 	old := c.old.Row(y)
 	counts, records := old[:c.Cols], old[c.Cols:]
 	for x, count := range counts {
 		size := int(count) * recordBytes
 		row.blocks[1+x].recall(row.coefficients[1+x:], stride, records[:size], &c.perStep)
-		row.used, records = max(row.used, int(count)+1), records[size:]
+		records = records[size:]
 	}
 	if c.decoding {
 		return
@@ -144,13 +143,19 @@ func (c *rowCoder) load(y int) {
 	}
 }
 
-// recall reads a block's records into its coefficients, which lie stride apart.
+// recall starts a block anew, and reads its records into its coefficients, which lie stride apart.
 func (b *block) recall(coefficients []coefficient, stride int, records []byte, perStep *[64]int32) {
 	var hazard, unrest, nonzero int32
-	b.known = int32(len(records) / recordBytes)
+	known := len(records) / recordBytes
+	// Most of a row's coefficients stay zero, so clearing all would waste the cache.
+	for k := int(max(b.known, b.count)); k > known; k-- {
+		coefficients[k*stride] = coefficient{}
+	}
+	*b = block{known: int32(known)}
 	for i, at := 0, stride; i <= len(records)-recordBytes; i, at = i+recordBytes, at+stride {
 		r, e, per := readRecord(records[i:i+recordBytes:i+recordBytes]), &coefficients[at], perStep[(uint(i)/recordBytes+1)%64]
 		e.last, e.hazard, e.mean, e.usual = int16(r.last), hazards[min(uint32(abs(r.mean)*per>>12), 31)], int16(r.mean), int16(r.miss)
+		e.value, e.miss = 0, 0
 		hazard, unrest, nonzero = hazard+int32(e.hazard), unrest+r.miss*per>>12, nonzero+int32(uint32(r.last|-r.last)>>31)
 	}
 	b.hazard, b.unrest, b.wasNonzero = hazard, unrest, nonzero
@@ -266,18 +271,21 @@ func (c *rowCoder) store(y int) (numbers int) {
 // remember fills the records of a block that had so many coefficients coded, and returns how many to keep.
 func (c *rowCoder) remember(records []byte, coefficients []coefficient, coded int, meanRate, missRate int32) (count int) {
 	stride := len(c.here.blocks)
-	for k, at := 1, stride; k*recordBytes <= len(records); k, at = k+1, at+stride {
+	for i, at := 0, stride; i < coded*recordBytes; i, at = i+recordBytes, at+stride {
 		e := &coefficients[at]
-		value, mean, usual, miss := int32(e.value), int32(e.mean), int32(e.usual), int32(e.miss)
-		if k > coded {
-			miss = mean
-		}
-		mean, usual = mean+((value-mean)*meanRate+128)>>8, usual+((abs(miss)-usual)*missRate+128)>>8
-		binary.LittleEndian.PutUint32(records[(k-1)*recordBytes:k*recordBytes], word(value, shorten(abs(mean-value)), mean-value, shorten(usual)))
+		usual := shorten(follow(e.usual, size(e.miss), missRate))
+		lag := follow(e.mean, int32(e.value), meanRate) - int32(e.value)
+		binary.LittleEndian.PutUint32(records[i:i+recordBytes:i+recordBytes], word(int32(e.value), shorten(abs(lag)), lag, usual))
+	}
+	count = coded
+	for k := coded + 1; k*recordBytes <= len(records); k++ {
+		e := &coefficients[k*stride]
+		usual, mean := shorten(follow(e.usual, size(e.mean), missRate)), follow(e.mean, 0, meanRate)
+		binary.LittleEndian.PutUint32(records[(k-1)*recordBytes:k*recordBytes:k*recordBytes], word(0, shorten(abs(mean)), mean, usual))
 		// Means that have faded are dropped from the end of a block.
 		if abs(mean) > int32(c.Steps[k&63])/2+4 {
 			count = k
 		}
 	}
-	return max(count, coded)
+	return count
 }

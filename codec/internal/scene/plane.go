@@ -295,9 +295,9 @@ func (t *tiler) store(p *plane, area image.Rectangle) {
 		p.next.Edit(area.Min.Y+y, func(row []byte) {
 			records, at := row[area.Min.X*recordBytes:][:t.width*recordBytes], t.at(0, y)
 			for x := range t.row[:t.width] {
-				v, mean, miss := int32(values[at]), int32(means[at]), int32(usual[at])
-				r := record{v, mean + ((v-mean)*meanRate+128)>>8, miss + ((abs(int32(misses[at]))-miss)*missRate+128)>>8}
-				binary.LittleEndian.PutUint32(records[x*recordBytes:], r.word())
+				v := int32(values[at])
+				lag, miss := follow(means[at], v, meanRate)-v, follow(usual[at], size(misses[at]), missRate)
+				binary.LittleEndian.PutUint32(records[x*recordBytes:][:recordBytes], word(v, shorten(abs(lag)), lag, shorten(miss)))
 				t.row[x] = int16((int64(v)*perStep + 1<<23) >> 24)
 				at += t.stride
 			}

@@ -22,10 +22,6 @@ func readRecord(b []byte) record {
 	return record{last, last + int32(distances[uint8(word>>16)]), int32(distances[word>>24&127])}
 }
 
-func (r record) word() uint32 {
-	return word(r.last, shorten(abs(r.mean-r.last)), r.mean-r.last, shorten(r.miss))
-}
-
 // word joins the parts of a record. The mean's distance from last comes as its shortened size, and its sign.
 func word(last int32, distance uint32, sign int32, miss uint32) uint32 {
 	return uint32(uint16(last)) | (distance|uint32(sign)>>31<<7)<<16 | miss<<24
@@ -61,3 +57,8 @@ func abs(v int32) int32 { return (v ^ v>>31) - v>>31 }
 
 // magnitude keeps a sum of magnitudes within an input's 16 bits.
 func magnitude(v int32) int16 { return int16(min(v, 1<<15-1)) }
+
+// follow moves a running mean towards a value, by a rate in 1/256.
+func follow(mean int16, value, rate int32) int32 {
+	return int32(mean) + ((value-int32(mean))*rate+128)>>8
+}
