@@ -43,14 +43,17 @@ func (c *RangeCoder) Peek() int32 { return int32(min(c.low/(c.width>>TotalBits),
 
 // Take moves past the symbol whose share runs from one number up to a greater one.
 func (c *RangeCoder) Take(from, to int32) {
+	if c.narrow(uint32(from), uint32(to-from)); c.width < 1<<rangeNarrow {
+		c.shift()
+	}
+}
+
+func (c *RangeCoder) narrow(from, share uint32) {
 	unit := c.width >> TotalBits
-	if c.width = unit * uint64(to-from); c.Decoding {
+	if c.width = unit * uint64(share); c.Decoding {
 		c.low -= unit * uint64(from)
 	} else {
 		c.low += unit * uint64(from)
-	}
-	if c.width < 1<<rangeNarrow {
-		c.shift()
 	}
 }
 
@@ -60,7 +63,9 @@ func (c *RangeCoder) Bit(share int32, bit int32) int32 {
 	if c.Decoding {
 		bit = int32((c.low - c.width>>TotalBits*uint64(share)) >> 63)
 	}
-	c.Take(share&(bit-1), Total+(share-Total)&-bit)
+	if c.narrow(uint32(share&(bit-1)), uint32(share+(Total-2*share)&(bit-1))); c.width < 1<<rangeNarrow {
+		c.shift()
+	}
 	return bit
 }
 

@@ -47,7 +47,16 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 		if run == 1 && !c.codeMore(pl, n, src, at, ones(n.above.nonzero&-at.bit)+ones(n.left.nonzero&-at.bit)) {
 			return
 		}
-		mean, magnitude := n.estimate(w, at)
+
+		// What is expected of the coefficient and of its magnitude, in 1/64 of its quantiser step.
+		u, v, near, inverse := at.u&7, at.v&7, at.near%nearSize, int64(at.inverse)
+		left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
+		mean := int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
+			int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)
+		magnitude := 4 + int32((int64(w[gapWeight])*(int64(abs(left)+abs(top))*inverse>>15)+int64(w[meanWeight])*int64(abs(mean))+
+			(int64(w[ownWeight])*int64(n.here.near[near])<<2+
+				int64(w[aroundWeight])*int64(uint32(n.above.near[near])+uint32(n.left.near[near]))+
+				int64(w[guideWeight])*int64(n.guide.near[near]))<<1)>>16)
 		scale := level(magnitude)
 		lean := int32(leans[uint8(scale-level(abs(mean)))])
 		beside := atMost(abs(int32(n.above.coef[k]))+abs(int32(n.left.coef[k])), 7)
@@ -56,7 +65,7 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 		t := &pl.size
 		t0 := &t[0][(scale<<4|lean)&index]
 		t1 := &t[1][(int32(k)<<4|rough)&index]
-		t2 := &t[2][(at.zone<<7|atMost(run, 7)<<4|int32(coarseLevels[uint8(2*either)]))&index]
+		t2 := &t[2][(at.zone<<7|run<<4|int32(coarseLevels[uint8(2*either)]))&index]
 		t3 := &t[3][(at.stepLevel<<7|beside<<4|rough)&index]
 		sum := *t0 + *t1 + *t2 + *t3
 		either += -beside >> 31
@@ -98,11 +107,13 @@ func (c *coder) codeBlock(pl *plane, n *surroundings, src *block) {
 		*t2 += steps
 		*t3 += steps
 		if n.learns {
-			n.learn(w, at, value, c.rate)
+			n.learn(w, at, value, mean, magnitude, c.rate)
 		}
-		if run++; value != 0 {
+		if value != 0 {
 			n.scale, run = scale, 0
 			n.note(at, value)
+		} else {
+			run = min(run+1, 7)
 		}
 	}
 }

@@ -140,25 +140,9 @@ const (
 	meanWeight
 )
 
-// estimate returns what is expected of a coefficient and of its magnitude, in
-// 1/64 of its quantiser step.
-func (n *surroundings) estimate(w *weights, at *site) (mean, scale int32) {
-	u, v, near, inverse := at.u&7, at.v&7, at.near%nearSize, int64(at.inverse)
-	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
-	mean = int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
-		int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)
-	scale = int32((int64(w[ownWeight])*int64(n.here.near[near])<<3 +
-		int64(w[aroundWeight])*(int64(n.above.near[near])+int64(n.left.near[near]))<<1 +
-		int64(w[guideWeight])*int64(n.guide.near[near])<<1 +
-		int64(w[gapWeight])*(int64(abs(left)+abs(top))*inverse>>15) +
-		int64(w[meanWeight])*int64(abs(mean))) >> 16)
-	return mean, scale + 4
-}
-
 // learn moves the weights towards a coefficient's value. Inputs and errors count
 // relative to the expected magnitude, so that busy blocks do not drown calm ones.
-func (n *surroundings) learn(w *weights, at *site, value, rate int32) {
-	mean, scale := n.estimate(w, at)
+func (n *surroundings) learn(w *weights, at *site, value, mean, scale, rate int32) {
 	inverse, perScale := int64(at.inverse), int64(1<<24/(scale&(1<<30-1)+24))
 	relative := func(v int64) int64 { return min(max(v*perScale>>16, -1<<11), 1<<11) }
 	step := func(miss, input int64) int32 { return int32((miss*relative(input) + 1<<15) >> 16) }

@@ -57,8 +57,8 @@ type coder struct {
 	decisions [8 << 10]entropy.Decision
 }
 
-// A block takes fewer decisions than this: up to 80 for each coefficient.
-const blockDecisions = 5 << 10
+// So few decisions stay in the cache. There is room for a block more, which takes up to 80 for each coefficient.
+const fewDecisions = 512
 
 // ask codes a bit, and returns the step by which each term of its odds moves.
 func (c *coder) ask(sum odds, bit int) (answer int, step odds) {

@@ -69,19 +69,26 @@ func (c *cursor) walk(p *picture, w window, row int, coder scanCoder) {
 		}
 		return
 	}
+	// Each block of an MCU, with the blocks that follow it in the window.
+	type place struct {
+		*member
+		blocks []block
+	}
+	places := make([]place, 0, 10)
+	for i := range c.members {
+		m := &c.members[i]
+		for n := range m.v * m.h {
+			places = append(places, place{m, w[m.index][n/m.h*m.cols+n%m.h:]})
+		}
+	}
 	for col := range p.cols {
-		coded := c.startMCU(coder)
-		for i := range c.members {
-			m := &c.members[i]
-			blocks := w[m.index]
-			for start := col * m.h; start < len(blocks); start += m.cols {
-				for x := start; x < start+m.h; x++ {
-					if coded {
-						coder.block(m, &blocks[x])
-					} else {
-						coder.skip(m, &blocks[x])
-					}
-				}
+		if c.startMCU(coder) {
+			for i := range places {
+				coder.block(places[i].member, &places[i].blocks[col*places[i].h])
+			}
+		} else {
+			for _, at := range places {
+				coder.skip(at.member, &at.blocks[col*at.h])
 			}
 		}
 	}

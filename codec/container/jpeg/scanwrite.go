@@ -18,6 +18,10 @@ const (
 )
 
 func (w *scanWriter) block(m *member, b *block) {
+	if w.last-w.first == 63 && w.shift == 0 && !w.refines {
+		w.whole(m, b)
+		return
+	}
 	switch dc := int32(b.coef[0]) >> w.shift; {
 	case w.first > 0:
 	case w.refines:
@@ -48,28 +52,49 @@ func (w *scanWriter) value(h *huffman, zeros uint, magnitude, sign int32) {
 	w.symbol(h, zeros<<4|size, magnitude^sign, size)
 }
 
+// whole is what block does for a scan that has all of each block. Most files have no other kind.
+func (w *scanWriter) whole(m *member, b *block) {
+	h, v, zeros := m.dcTable, int32(b.coef[0])-w.lastDC[m.index], uint(0)
+	w.lastDC[m.index] = int32(b.coef[0])
+	left, k := b.nonzero&^1, uint(0)
+	for {
+		// This is w.value, without its calls.
+		size := uint(bits.Len32(uint32(abs(v)))) & 31
+		e := h.codes[byte(zeros<<4|size)]
+		if e == 0 {
+			w.failed = true
+		}
+		if w.put(e>>8<<size|uint32(v+v>>31)&(1<<size-1), uint(e&0xff)+size); left == 0 {
+			break
+		}
+		next := uint(bits.TrailingZeros64(left)) & 63
+		h, v, zeros, k, left = m.acTable, int32(b.coef[next]), next-k-1, next, left&(left-1)
+		for ; zeros > 15; zeros -= 16 {
+			w.symbol(h, sixteenZeros, 0, 0)
+		}
+	}
+	if k < 63 {
+		w.symbol(m.acTable, endOfBlock, 0, 0)
+	}
+}
+
 func (w *scanWriter) firstAC(h *huffman, b *block) {
 	next, shift := max(w.first, 1), w.shift&15
 	for left := b.nonzero & w.band(); left != 0; left &= left - 1 {
 		k := bits.TrailingZeros64(left)
 		v := int32(b.coef[k&63])
-		magnitude := uint32(abs(v)) >> shift
+		magnitude := abs(v) >> shift
 		if magnitude == 0 {
 			continue
 		}
 		if w.run > 0 {
 			w.endRun()
 		}
-		for ; k-next > 15; next += 16 {
+		zeros := uint(k - next)
+		for ; zeros > 15; zeros -= 16 {
 			w.symbol(h, sixteenZeros, 0, 0)
 		}
-		// This is w.value, without its calls.
-		size := uint(bits.Len32(magnitude)) & 31
-		e := h.codes[byte(uint(k-next)<<4|size)]
-		if e == 0 {
-			w.failed = true
-		}
-		w.put(e>>8<<size|(magnitude^uint32(v>>31))&(1<<size-1), uint(e&0xff)+size)
+		w.value(h, zeros, magnitude, v>>31)
 		next = k + 1
 	}
 	switch {

@@ -100,7 +100,7 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 		} else {
 			s.codeBlock(pl, &n, src)
 		}
-		if x == len(blocks)-1 || s.decided > uint(len(s.decisions)-blockDecisions) {
+		if x == len(blocks)-1 || s.decided > fewDecisions {
 			s.flush()
 		}
 		if s.decoder != nil {

@@ -56,9 +56,8 @@ func (c *rowCoder) codeFrequency(k uint8) {
 	}
 	m.Begin(len(c.open))
 	m.SetRange(-maxFine/step, maxFine/step, step)
-	spare := int32(c.Cols + 2)
 	for len(c.open)%nn.Lanes != 0 {
-		c.open = append(c.open, spare)
+		c.open = append(c.open, c.spare())
 	}
 	for i := range m.Blocks {
 		b, t, in := &m.Blocks[i], &c.notes[i], (*[acInputs]nn.Vec)(m.Inputs[i*acInputs:])
@@ -69,25 +68,33 @@ func (c *rowCoder) codeFrequency(k uint8) {
 	}
 	m.Predict()
 
-	open := c.open[:0]
+	c.open = c.open[:0]
 	for i := range m.Blocks {
 		b, t := &m.Blocks[i], &c.notes[i]
-		for lane := range min(b.Len, nn.Lanes) {
-			switch {
-			case k == 1 && m.Flag(b, lane, flagAny, oneIf(t.count[lane] > 0)) == 0:
-				empty := &row.blocks[t.x[lane]]
-				empty.recentValue, empty.recentMiss, t.x[lane] = 0, 0, spare
-			case m.Code(b, lane) != 0 && (k == 63 || m.Flag(b, lane, flagMore, oneIf(t.count[lane] > s.k)) == 0):
-				t.open[lane] = 0
-			default:
-				open = append(open, t.x[lane])
-			}
-		}
+		c.codeValues(b, t, s.k)
 		absorb(s, t, b, b.Len)
 	}
-	c.open = open
 	m.End()
 }
+
+// codeValues is the one step that has to go block by block.
+func (c *rowCoder) codeValues(b *mixture.Block, t *notes, k int32) {
+	m := c.model
+	for lane := range min(b.Len, nn.Lanes) {
+		if k == 1 && m.Flag(b, lane, flagAny, oneIf(t.count[lane] > 0)) == 0 {
+			empty := &c.here.blocks[t.x[lane]]
+			empty.recentValue, empty.recentMiss, t.x[lane] = 0, 0, c.spare()
+			continue
+		}
+		if m.Code(b, lane) == 0 || k < 63 && m.Flag(b, lane, flagMore, oneIf(t.count[lane] > k)) != 0 {
+			c.open = append(c.open, t.x[lane])
+		} else {
+			t.open[lane] = 0
+		}
+	}
+}
+
+func (c *rowCoder) spare() int32 { return int32(c.Cols + 2) }
 
 // prepare works out what holds for all rows.
 func (c *rowCoder) prepare() {
