@@ -48,12 +48,12 @@ func (o *Outgoing) expect(ctx context.Context, c Coding, result *codec.Result, c
 	}, nil
 }
 
-// expectAfresh codes the file again, only to measure it.
-func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte) (*expectation, error) {
+// expectByCodingAgain codes the file again, only to measure it.
+func (o *Outgoing) expectByCodingAgain(ctx context.Context, c Coding, challenge []byte) (*expectation, error) {
 	o.dropFrames()
 	if c.referenced {
 		// The reference is gone by now, but such a file is audited by its bytes.
-		want, err := o.expectAfresh(ctx, Coding{Raw: true}, challenge)
+		want, err := o.expectByCodingAgain(ctx, Coding{Raw: true}, challenge)
 		if err == nil {
 			kind, _ := codec.SourceOf(o.file.SectionReader)
 			want.coding, want.outcome = c, Outcome{Referenced: true}
@@ -64,8 +64,8 @@ func (o *Outgoing) expectAfresh(ctx context.Context, c Coding, challenge []byte)
 	opt, ended := o.encodeOptions(c)
 	defer ended()
 	result, err := codec.Encode(ctx, o.file.SectionReader, opt, func(codec.Frame) error { return nil })
-	if errors.Is(err, errDeadly) && o.Fidelity == codec.Exact {
-		return o.expectAfresh(ctx, Coding{Raw: true}, challenge) // the proof is the same
+	if errors.Is(err, errCrashedTwice) && o.Fidelity == codec.Exact {
+		return o.expectByCodingAgain(ctx, Coding{Raw: true}, challenge) // the proof is the same
 	} else if err != nil {
 		return nil, codingError(ctx, err)
 	}
@@ -139,7 +139,7 @@ func (o *Outgoing) unabridged(ctx context.Context, signed *peerv1.Signed, want *
 		return signed, want, err
 	}
 	if c := coding(r.GetCoding()); want == nil || want.coding != c {
-		if want, err = o.expectAfresh(ctx, c, o.challenge()); err != nil {
+		if want, err = o.expectByCodingAgain(ctx, c, o.challenge()); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -152,7 +152,7 @@ func (o *Outgoing) auditFresh(ctx context.Context, r *peerv1.Receipt, want *expe
 	// Before a proof is called wrong, the file is checked and measured afresh:
 	// the fault might be in our own card or memory.
 	if c := coding(r.GetCoding()); want == nil || want.coding != c || !hmac.Equal(want.proof, r.GetProof()) {
-		if want, err = o.expectAfresh(ctx, c, o.challenge()); err != nil {
+		if want, err = o.expectByCodingAgain(ctx, c, o.challenge()); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -179,7 +179,7 @@ func (o *Outgoing) auditEarlier(ctx context.Context, r *peerv1.Receipt) (*expect
 		return nil, nil, ErrOtherFile
 	}
 	c.Raw = c.Raw || o.Fidelity == codec.Exact // which has the same proof however it was coded
-	want, err := o.expectAfresh(ctx, c, challenge)
+	want, err := o.expectByCodingAgain(ctx, c, challenge)
 	if err != nil || !o.answers(r, want) || !hmac.Equal(want.proof, r.GetProof()) {
 		return nil, nil, cmp.Or(err, ErrOtherFile)
 	}

@@ -80,13 +80,13 @@ type Exchange struct {
 
 	work sync.WaitGroup // on links, and on the files that come over them
 
-	mu       sync.Mutex
-	stopped  bool
-	sessions map[identity.ID][]*Session  // oldest first
-	open     map[identity.ID]int         // attempts being received
-	claims   map[identity.ID][]*incoming // those that may work on their transfers
-	outdated map[identity.ID]time.Time   // when each such peer last showed it
-	learners map[references.Key]*learners
+	mu             sync.Mutex
+	stopped        bool
+	sessions       map[identity.ID][]*Session  // oldest first
+	open           map[identity.ID]int         // attempts being received
+	claims         map[identity.ID][]*incoming // those that may work on their transfers
+	outdated       map[identity.ID]time.Time   // when each such peer last showed it
+	awaitingDecode map[references.Key]*awaitingDecode
 }
 
 // New returns an Exchange without links.
@@ -105,7 +105,7 @@ func New(opt Options) *Exchange {
 		open:               map[identity.ID]int{},
 		claims:             map[identity.ID][]*incoming{},
 	}
-	x.learners, x.series.places = map[references.Key]*learners{}, map[references.Key][]*place{}
+	x.awaitingDecode, x.series.places = map[references.Key]*awaitingDecode{}, map[references.Key][]*place{}
 	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
 	return x
 }

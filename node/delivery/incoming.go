@@ -22,11 +22,11 @@ type incoming struct {
 	number  uint64
 	opening *peerv1.Opening
 
-	parcels chan [][]byte  // sent on and closed by the session's reader
-	sealed  [][]byte       // the rest of the parcel at hand
-	parts   []*peerv1.Part // what has been opened of it and not yet used
-	deaf    chan struct{}  // closed when no more parcels are wanted
-	done    chan struct{}  // closed when the claim is given up
+	parcels      chan [][]byte  // sent on and closed by the session's reader
+	sealed       [][]byte       // the rest of the parcel at hand
+	parts        []*peerv1.Part // what has been opened of it and not yet used
+	notListening chan struct{}  // closed when no more parcels are wanted
+	done         chan struct{}  // closed when the claim is given up
 
 	earlierStored <-chan struct{} // if not nil, the deaf of the attempt that this one follows
 
@@ -56,7 +56,7 @@ func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
 	in.cost.Add(int64(cost))
 	select {
 	case in.parcels <- p.GetParts():
-	case <-in.deaf:
+	case <-in.notListening:
 	}
 }
 
@@ -64,7 +64,7 @@ func (s *Session) takeParcel(p *peerv1.Parcel, cost int) {
 func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	x := s.x
 	if len(p.GetParts()) == 0 || !x.countAttempt(s.peer, 1) {
-		s.post(abortMessage(giveUp(p.GetAttempt(), p.GetOpening())))
+		s.post(abortMessage(receiverAbort(p.GetAttempt(), p.GetOpening())))
 		return
 	}
 	opener, parts, err := x.contexts.Open(s.peer, p.GetOpening(), p.GetParts()[0])
@@ -72,7 +72,7 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	if err != nil {
 		x.countAttempt(s.peer, -1)
 		x.opt.Log.Debug("cannot open a header", "peer", s.peer.Short(), "err", err)
-		abort := giveUp(p.GetAttempt(), p.GetOpening())
+		abort := receiverAbort(p.GetAttempt(), p.GetOpening())
 		abort.Context = uint64(contextID(p.GetOpening()))
 		if !errors.Is(err, errUnknownContext) {
 			if counter := p.GetOpening().GetKeyCounter(); counter >= current.Counter() && !s.AnswersAtOnce() {
@@ -83,12 +83,12 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 		s.post(abortMessage(abort))
 		return
 	}
-	if n := current.Counter(); n != p.GetOpening().GetKeyCounter() && s.keyTold.Swap(n) != n {
+	if n := current.Counter(); n != p.GetOpening().GetKeyCounter() && s.announcedKey.Swap(n) != n {
 		s.postKey()
 	}
 	in := &incoming{
 		Opener: opener, s: s, number: p.GetAttempt(), opening: p.GetOpening(), sealed: p.GetParts()[1:], parts: parts,
-		parcels: make(chan [][]byte, 1), deaf: make(chan struct{}), done: make(chan struct{}),
+		parcels: make(chan [][]byte, 1), notListening: make(chan struct{}), done: make(chan struct{}),
 	}
 	in.cost.Store(int64(cost))
 	in.ctx, in.cancel = context.WithCancelCause(s.running)
@@ -136,9 +136,9 @@ func (in *incoming) stopListening() {
 		delete(in.s.latest, in.Scope.Transfer)
 	}
 	select {
-	case <-in.deaf:
+	case <-in.notListening:
 	default:
-		close(in.deaf)
+		close(in.notListening)
 	}
 }
 
@@ -157,7 +157,7 @@ func (in *incoming) run() *peerv1.Message {
 	case errors.Is(err, errCutOff), in.s.running.Err() != nil:
 		return nil
 	case errors.Is(err, errSuperseded):
-		return abortMessage(giveUp(in.number, in.opening))
+		return abortMessage(receiverAbort(in.number, in.opening))
 	}
 	level := slog.LevelWarn
 	if lacksReference(err) {
@@ -168,8 +168,8 @@ func (in *incoming) run() *peerv1.Message {
 	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail}}})
 }
 
-// giveUp makes a receiver's Abort.
-func giveUp(attempt uint64, o *peerv1.Opening) *peerv1.Abort {
+// receiverAbort makes a receiver's Abort.
+func receiverAbort(attempt uint64, o *peerv1.Opening) *peerv1.Abort {
 	return &peerv1.Abort{Attempt: attempt, Transfer: transferID(o.GetTransfer()).proto()}
 }
 

@@ -15,9 +15,9 @@ import (
 
 var errNoReference = refuse(peerv1.Reason_REASON_UNKNOWN_REFERENCE, "it does not have the reference")
 
-// learners are the incoming attempts of one source that have yet to be decoded,
+// awaitingDecode are the incoming attempts of one source that have yet to be decoded,
 // in the order of their headers. Exchange.mu guards them.
-type learners struct {
+type awaitingDecode struct {
 	list    []*incoming
 	changed wake.Broadcast
 }
@@ -34,10 +34,10 @@ func (in *incoming) enterSeries() {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.learners[key] == nil {
-		x.learners[key] = new(learners)
+	if x.awaitingDecode[key] == nil {
+		x.awaitingDecode[key] = new(awaitingDecode)
 	}
-	x.learners[key].list = append(x.learners[key].list, in)
+	x.awaitingDecode[key].list = append(x.awaitingDecode[key].list, in)
 }
 
 // leaveSeries may be called more than once.
@@ -45,9 +45,9 @@ func (in *incoming) leaveSeries() {
 	x, key := in.s.x, in.source()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if l := x.learners[key]; l != nil {
+	if l := x.awaitingDecode[key]; l != nil {
 		if l.list = slices.DeleteFunc(l.list, func(other *incoming) bool { return other == in }); len(l.list) == 0 {
-			delete(x.learners, key)
+			delete(x.awaitingDecode, key)
 		}
 		l.changed.Raise()
 	}
@@ -62,7 +62,7 @@ func (in *incoming) hasReference(first codec.Frame) (has bool, later <-chan stru
 		return !needed, nil
 	}
 	x.mu.Lock()
-	if l := x.learners[key]; l != nil && l.list[0] != in {
+	if l := x.awaitingDecode[key]; l != nil && l.list[0] != in {
 		later = l.changed.Next()
 	}
 	x.mu.Unlock()

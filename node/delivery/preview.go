@@ -28,7 +28,7 @@ func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reade
 	for _, wanted := range []int64{4<<20 + min(file.Size(), 8<<20), picture.Memory} {
 		err := x.sendBudget.Lend(ctx, wanted, func(memory int64) {
 			// An image that has ended the daemon before is not decoded again.
-			starting, ended := x.guard(x.scope(&t))
+			starting, ended := x.guardAgainstCrash(x.scope(&t))
 			defer ended()
 			if cause = nil; memory > codec.LargeImage {
 				cause = starting(memory)

@@ -91,7 +91,7 @@ func (t *sending) sendRelayed(ctx context.Context) error {
 	t.Held = int64(held.GetBytes())
 	t.sealer.header.Resume = held // the header leaves with the first frame that is sent
 	want, err := t.sendFrames(ctx, held)
-	if errors.Is(err, errOtherStart) {
+	if errors.Is(err, errPrefixDiffers) {
 		t.sealer.header.Resume = nil
 		t.checkpoint.sum.Reset()
 		want, err = t.sendFrames(ctx, nil)
@@ -135,7 +135,7 @@ func (t *sending) noteTaken() {
 func (in *incoming) followLocked() {
 	s, id := in.s, in.Scope.Transfer
 	if earlier := s.latest[id]; earlier != nil {
-		in.earlierStored = earlier.deaf
+		in.earlierStored = earlier.notListening
 		if s.receiving[earlier.number] == earlier {
 			delete(s.receiving, earlier.number)
 			close(earlier.parcels)

@@ -11,7 +11,7 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-var errOtherStart = errors.New("the frames that the peer holds are of another coding")
+var errPrefixDiffers = errors.New("the frames that the peer holds are of another coding")
 
 const frameHeaderSize = 5
 
@@ -38,7 +38,7 @@ func (p *prefix) skip(f codec.Frame) (n int, err error) {
 	p.left -= uint64(n)
 	p.sum.Write(f.Data[:n])
 	if p.left == 0 && !bytes.Equal(p.sum.Sum(nil), p.want) {
-		return 0, errOtherStart
+		return 0, errPrefixDiffers
 	}
 	return n, nil
 }

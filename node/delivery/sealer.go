@@ -104,18 +104,18 @@ func (s *sealer) signHeader() (signed *peerv1.Signed) {
 // sendParcel sends a sealer's next parcel, and returns its cost. Until the peer
 // has confirmed a shared context, the first attempt on each session brings it.
 func (s *Session) sendParcel(ctx context.Context, from *sealer) (cost int, err error) {
-	if c := from.shared; c != nil && !from.opened() && !c.confirmed.Load() && s.brought.Load() != c {
+	if c := from.shared; c != nil && !from.opened() && !c.confirmed.Load() && s.sentContext.Load() != c {
 		select {
-		case s.bringing <- struct{}{}:
-			defer func() { <-s.bringing }()
+		case s.sendingContext <- struct{}{}:
+			defer func() { <-s.sendingContext }()
 		case <-ctx.Done():
 			return 0, context.Cause(ctx)
 		}
-		if s.brought.Load() != c {
+		if s.sentContext.Load() != c {
 			from.opening.Context, from.opening.Encapsulation = 0, c.encapsulation
 			defer func() {
 				if err == nil {
-					s.brought.Store(c)
+					s.sentContext.Store(c)
 				}
 			}()
 		}

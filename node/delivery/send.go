@@ -56,12 +56,12 @@ func (o *Outgoing) Send(ctx context.Context, s *Session, a *Attempt) (out *Outco
 	defer func() { t.leave(out, err) }()
 	want, err := t.run(linked)
 	if err != nil && t.sealer != nil {
-		s.brought.CompareAndSwap(t.sealer.shared, nil) // the context may have been lost with this attempt
+		s.sentContext.CompareAndSwap(t.sealer.shared, nil) // the context may have been lost with this attempt
 	}
 	switch {
 	case t.answer != nil:
 		if want == nil {
-			want = t.catchUp(ctx)
+			want = t.codeForReference(ctx)
 		}
 		return o.audit(ctx, t.answer, want)
 	case err == nil:
@@ -105,7 +105,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 		return nil, t.sendRelayed(ctx)
 	}
 	want, err := t.sendFrames(ctx, held)
-	if errors.Is(err, errOtherStart) {
+	if errors.Is(err, errPrefixDiffers) {
 		want, err = t.sendFrames(ctx, &peerv1.Held{})
 	}
 	if err != nil {
@@ -186,7 +186,7 @@ func (t *sending) sendFrames(ctx context.Context, held *peerv1.Held) (*expectati
 		return t.sendFrame(ctx, f)
 	})
 	if err == nil && prefix.pending() {
-		return nil, errOtherStart
+		return nil, errPrefixDiffers
 	}
 	return want, err
 }
@@ -223,7 +223,7 @@ func (t *sending) parcelSize(kind codec.Kind) int {
 	size := t.s.traits.Stream.MessageSize()
 	switch {
 	case !t.Repeat:
-		size = max(size, leanParcel)
+		size = max(size, efficientParcel)
 	case t.s.AnswersAtOnce():
 		// An earlier attempt failed, perhaps because the link was cut. A parcel arrives after
 		// all before it, so wherever the next cut comes, it loses a small share of what did arrive.

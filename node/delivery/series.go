@@ -35,8 +35,8 @@ type place struct {
 	left    chan struct{} // closed when the attempt is over
 
 	// series.mu guards these.
-	doomed bool // it may follow from a file that did not arrive
-	passed bool // a later one has been delivered
+	baseMayBeLost bool // it may follow from a file that did not arrive
+	overtaken     bool // a later one has been delivered
 }
 
 // source names the run of pictures that the file belongs to: those of one folder
@@ -88,10 +88,10 @@ func (s *series) before(p *place, skip []*place) *place {
 	defer s.mu.Unlock()
 	places := s.places[p.key]
 	for _, other := range slices.Backward(places[:slices.Index(places, p)]) {
-		if other.passed {
+		if other.overtaken {
 			break
 		}
-		if other.lane == p.lane && !other.doomed && !slices.Contains(skip, other) {
+		if other.lane == p.lane && !other.baseMayBeLost && !slices.Contains(skip, other) {
 			return other
 		}
 	}
@@ -174,9 +174,9 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-// catchUp codes a file that the peer turned out to have, as after a lost receipt,
+// codeForReference codes a file that the peer turned out to have, as after a lost receipt,
 // since the peer has learnt from it.
-func (t *sending) catchUp(ctx context.Context) *expectation {
+func (t *sending) codeForReference(ctx context.Context) *expectation {
 	if t.place == nil || t.coded == nil {
 		return nil
 	}
@@ -198,18 +198,18 @@ func (t *sending) leave(out *Outcome, err error) {
 	if closed(p.coded.done) {
 		next = p.coded.next
 	}
-	learnt := err == nil && next != codec.ReferenceID{} && !out.Earlier && !t.answer.GetDeclined() && (out.Relayed != 0 || out.Evidence.Proven)
+	advanced := err == nil && next != codec.ReferenceID{} && !out.Earlier && !t.answer.GetDeclined() && (out.Relayed != 0 || out.Evidence.Proven)
 
 	x.series.mu.Lock()
-	doomed, passed := p.doomed, p.passed
+	baseMayBeLost, overtaken := p.baseMayBeLost, p.overtaken
 	x.series.mu.Unlock()
 	restarted := false
 	switch {
-	case learnt && !passed:
+	case advanced && !overtaken:
 		x.sent.Confirm(p.key, next)
 	case lacksReference(err):
 		t.dropFrames()
-		restarted = !doomed && x.sent.Restart(p.key)
+		restarted = !baseMayBeLost && x.sent.Restart(p.key)
 	}
 	t.noteAnswer(p.key, t.answer, out)
 
@@ -218,8 +218,8 @@ func (t *sending) leave(out *Outcome, err error) {
 	places := x.series.places[p.key]
 	at := slices.Index(places, p)
 	for i, other := range places {
-		other.passed = other.passed || learnt && i < at
-		other.doomed = other.doomed || restarted || !learnt && i > at && next != codec.ReferenceID{} && closed(other.started) && other.lane == p.lane
+		other.overtaken = other.overtaken || advanced && i < at
+		other.baseMayBeLost = other.baseMayBeLost || restarted || !advanced && i > at && next != codec.ReferenceID{} && closed(other.started) && other.lane == p.lane
 	}
 	if x.series.places[p.key] = slices.Delete(places, at, at+1); len(places) == 1 {
 		delete(x.series.places, p.key)

@@ -26,12 +26,12 @@ type Session struct {
 	ctx     context.Context // ends with the link, and holds the cause
 	cancel  context.CancelCauseFunc
 
-	posted  chan *peerv1.Message // for those who must not wait for the link
-	sent    atomic.Int64         // the cost of our parcels
-	keyTold atomic.Uint64        // the last of our keys that we sent unasked
+	posted       chan *peerv1.Message // for those who must not wait for the link
+	sent         atomic.Int64         // the cost of our parcels
+	announcedKey atomic.Uint64        // the last of our keys that we sent unasked
 
-	bringing chan struct{}                 // held while an attempt brings the peer a shared context
-	brought  atomic.Pointer[sharedContext] // the last that one has brought
+	sendingContext chan struct{}                 // held while an attempt brings the peer a shared context
+	sentContext    atomic.Pointer[sharedContext] // the last that one has brought
 
 	mu        sync.Mutex
 	taken     *Taken                   // if set, it is told how the peer's attempt has ended
@@ -45,11 +45,11 @@ type Session struct {
 func newSession(ctx context.Context, x *Exchange, l Link) *Session {
 	s := &Session{
 		x: x, link: l, peer: l.Peer(), traits: l.Traits(), running: ctx,
-		posted:    make(chan *peerv1.Message, 2*MaxInFlight),
-		bringing:  make(chan struct{}, 1),
-		waiting:   map[uint64]chan *Reply{},
-		receiving: map[uint64]*incoming{},
-		latest:    map[TransferID]*incoming{},
+		posted:         make(chan *peerv1.Message, 2*MaxInFlight),
+		sendingContext: make(chan struct{}, 1),
+		waiting:        map[uint64]chan *Reply{},
+		receiving:      map[uint64]*incoming{},
+		latest:         map[TransferID]*incoming{},
 	}
 	if s.traits.Stream == nil {
 		s.traits.Stream = noStream{}
@@ -175,7 +175,7 @@ func (s *Session) takeAbort(a *peerv1.Abort, cost int) {
 	if a.GetKey() != nil {
 		s.takeKey(a.GetKey())
 	}
-	s.brought.Store(nil) // the attempt may have been the one that brought the context
+	s.sentContext.Store(nil) // the attempt may have been the one that brought the context
 	if a.GetContext() != 0 {
 		s.x.chains.drop(s.peer, seal.ContextID(a.GetContext()))
 	} else if a.GetKey() != nil && s.traits.KeepsOrder {
@@ -212,10 +212,10 @@ func (s *Session) takeKey(signed []byte) {
 	if err := s.x.opt.Peers.LearnKey(s.peer, signed, s.AnswersAtOnce()); err != nil {
 		s.x.opt.Log.Warn("cannot keep a peer's sealing key", "peer", s.peer.Short(), "err", err)
 	}
-	s.keyCame()
+	s.endKeyWait()
 }
 
-func (s *Session) keyCame() {
+func (s *Session) endKeyWait() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.keyWanted != nil {
@@ -241,7 +241,7 @@ func (s *Session) peerKey(ctx context.Context) (*seal.PublicKey, error) {
 	select {
 	case <-came:
 	case <-time.After(s.x.opt.Config.ProgressTimeout):
-		s.keyCame() // so that the next attempt asks again
+		s.endKeyWait() // so that the next attempt asks again
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

@@ -29,9 +29,9 @@ const (
 	// parcelFill is the size from which a parcel leaves without waiting for
 	// more parts, unless the link asks for another. A relay takes none larger.
 	parcelFill = 48 << 10
-	// leanParcel keeps framing under 1%. Only an attempt that follows a failed one goes below it.
-	leanParcel = 16 << 10
-	minParcel  = 4 << 10
+	// efficientParcel keeps framing under 1%. Only an attempt that follows a failed one goes below it.
+	efficientParcel = 16 << 10
+	minParcel       = 4 << 10
 )
 
 const (

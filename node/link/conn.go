@@ -99,7 +99,7 @@ func (c *Conn) awaitWindow(ctx context.Context) {
 		}
 		select {
 		case <-echoed:
-		case <-time.After(deafAfter * c.m.opt.Config.ProgressTimeout):
+		case <-time.After(unreadLimit * c.m.opt.Config.ProgressTimeout):
 			c.socket.fail(errStalled)
 		case <-ctx.Done():
 			return

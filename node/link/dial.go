@@ -33,7 +33,7 @@ func (m *Manager) startDialingLocked(id identity.ID, r *remote) {
 	switch {
 	case m.ctx == nil || m.ctx.Err() != nil:
 	case r.dialing:
-		r.nudge.Raise()
+		r.wakeDialer.Raise()
 	default:
 		r.dialing = true
 		m.spawn(func() { m.dialLoop(id, r) })
@@ -84,7 +84,7 @@ func (m *Manager) nextDial(id identity.ID, r *remote) (peers.Peer, bool) {
 	needed := m.ctx.Err() == nil && len(r.conns) == 0 && (r.wanted || r.staysLocked())
 	r.dialing = needed && err == nil
 	select {
-	case <-r.nudge:
+	case <-r.wakeDialer:
 	default:
 	}
 	m.mu.Unlock()
@@ -117,7 +117,7 @@ func (m *Manager) pause(dialled peers.Peer, r *remote, delay time.Duration) {
 			return
 		case <-m.ctx.Done():
 			return
-		case <-r.nudge:
+		case <-r.wakeDialer:
 			if p, _ := m.opt.Peers.Trusted(dialled.ID); p.Address != dialled.Address || r.hurried.Load() {
 				return
 			}

@@ -6,8 +6,8 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// deafAfter is how many times progress_timeout a peer may send keepalives and read nothing.
-const deafAfter = 10
+// unreadLimit is how many times progress_timeout a peer may send keepalives and read nothing.
+const unreadLimit = 10
 
 // watch closes the connection when it is dead or idle, and asks for signs of
 // life often enough to tell.
@@ -40,7 +40,7 @@ func (c *Conn) watch() {
 
 		switch {
 		case silent > deadAfter && c.listening.Load(),
-			sending > 0 && now-sending > deafAfter*stall:
+			sending > 0 && now-sending > unreadLimit*stall:
 			s.fail(errStalled)
 		case !held && unchanged > cfg.IdleTimeout && c.closesWhenIdle():
 			s.fail(errIdle)

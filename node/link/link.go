@@ -81,9 +81,9 @@ type Manager struct {
 	ctx  context.Context // Run's, which sets it under mu; nil before
 	work errgroup.Group
 
-	mu        sync.Mutex
-	remotes   map[identity.ID]*remote
-	strangers []*socket // handshakes under way, oldest first
+	mu          sync.Mutex
+	remotes     map[identity.ID]*remote
+	handshaking []*socket // handshakes under way, oldest first
 }
 
 // A remote is what a Manager knows of one peer. Manager.mu guards it.
@@ -94,11 +94,11 @@ type remote struct {
 	cutShort bool      // the last connection was, so the next is expected to be
 	clones   clones
 
-	wanted  bool // someone waits for a connection
-	stay    bool // the peer cannot dial us
-	dialing bool // its dial loop runs
-	nudge   wake.Signal
-	hurried atomic.Bool // its back-off is to start afresh
+	wanted     bool // someone waits for a connection
+	stay       bool // the peer cannot dial us
+	dialing    bool // its dial loop runs
+	wakeDialer wake.Signal
+	hurried    atomic.Bool // its back-off is to start afresh
 }
 
 // staysLocked reports whether to keep a connection that has no work.
@@ -141,7 +141,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	<-ctx.Done()
 
 	m.mu.Lock()
-	open := slices.Clone(m.strangers)
+	open := slices.Clone(m.handshaking)
 	for _, r := range m.remotes {
 		open = append(open, r.sockets...)
 	}
@@ -199,7 +199,7 @@ func (m *Manager) State(id identity.ID) State {
 func (m *Manager) remoteLocked(id identity.ID) *remote {
 	r := m.remotes[id]
 	if r == nil {
-		r = &remote{nudge: wake.New()}
+		r = &remote{wakeDialer: wake.New()}
 		m.remotes[id] = r
 	}
 	return r

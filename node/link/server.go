@@ -82,7 +82,7 @@ func (sc *serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credential
 }
 
 func (sc *serverCredentials) handshake(s *socket) (*tlsConn, error) {
-	defer sc.m.admitStranger(s)()
+	defer sc.m.beginHandshake(s)()
 	secured := tls.Server(s, sc.tls)
 	if err := secured.Handshake(); err != nil {
 		return nil, err
@@ -94,22 +94,22 @@ func (sc *serverCredentials) handshake(s *socket) (*tlsConn, error) {
 	return newTLSConn(secured, s), sc.m.track(s, key.ID())
 }
 
-// admitStranger counts s among the handshakes under way, until done is called.
-func (m *Manager) admitStranger(s *socket) (done func()) {
+// beginHandshake counts s among the handshakes under way, until done is called.
+func (m *Manager) beginHandshake(s *socket) (done func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.ctx.Err() != nil {
 		s.Close()
 	}
-	if len(m.strangers) == MaxHandshakes {
-		m.strangers[0].fail(errors.New("too many handshakes at once"))
-		m.strangers = slices.Delete(m.strangers, 0, 1)
+	if len(m.handshaking) == MaxHandshakes {
+		m.handshaking[0].fail(errors.New("too many handshakes at once"))
+		m.handshaking = slices.Delete(m.handshaking, 0, 1)
 	}
-	m.strangers = append(m.strangers, s)
+	m.handshaking = append(m.handshaking, s)
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.strangers = slices.DeleteFunc(m.strangers, func(other *socket) bool { return other == s })
+		m.handshaking = slices.DeleteFunc(m.handshaking, func(other *socket) bool { return other == s })
 	}
 }
 

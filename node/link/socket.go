@@ -36,12 +36,12 @@ type socket struct {
 	received   atomic.Int64
 
 	// Times are ages of the socket, which no change of the wall clock can move.
-	born                time.Time
+	opened              time.Time
 	lastRead, lastWrite atomic.Int64
 }
 
 func (m *Manager) newSocket(c net.Conn) *socket {
-	s := &socket{Conn: c, limits: &m.limits, allowance: m.opt.Allowance, born: time.Now()}
+	s := &socket{Conn: c, limits: &m.limits, allowance: m.opt.Allowance, opened: time.Now()}
 	if tcp, ok := c.(*net.TCPConn); ok {
 		// The connection works without these options, so their errors are ignored.
 		_ = tcp.SetKeepAlive(false) // our own keepalives cost a twentieth of the bytes
@@ -85,7 +85,7 @@ func (s *socket) identify(id identity.ID, meter *peers.Meter) {
 	meter.Out.Add(handshake.Out.Load())
 }
 
-func (s *socket) age() time.Duration { return time.Since(s.born) }
+func (s *socket) age() time.Duration { return time.Since(s.opened) }
 
 // silence returns the time since the last byte came.
 func (s *socket) silence() time.Duration { return s.age() - time.Duration(s.lastRead.Load()) }

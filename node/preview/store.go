@@ -227,7 +227,7 @@ func (s *Store) Of(peer identity.ID, prefix string) iter.Seq2[Offer, error] {
 
 func (s *Store) scan(prefix []byte) iter.Seq2[Offer, error] {
 	return func(yield func(Offer, error) bool) {
-		for r, err := range s.db.Records(offerBucket, prefix, nil) {
+		for r, err := range s.db.Records(offerBucket, db.WithPrefix(prefix)) {
 			var o Offer
 			if err == nil {
 				o, err = s.parse(r.Key, r.Value)

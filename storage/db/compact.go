@@ -56,7 +56,7 @@ func (d *DB) build(records source) (string, error) {
 // replace puts a file that holds records in the open database's place, in one
 // step. No commit may be under way. Readers go on, in the old file or the new.
 func (d *DB) replace(records source) error {
-	temp, err := d.build(chain(records, func(put func(record) error) error { return put(d.stamp(dbFile + durable.TempSuffix)) }))
+	temp, err := d.build(records)
 	if err != nil {
 		return err
 	}

@@ -73,8 +73,8 @@ func TestRoomIsGivenBackWhileReadersGoOn(t *testing.T) {
 	stop.Store(true)
 	readers.Wait()
 	check(t, d.Close())
-	if again := open(t, d.dir, Options{}); len(contents(t, again, proofs)) != 2 || again.Epoch() != d.Epoch() || again.Branch() != d.Branch() {
-		t.Error("a compaction must keep the records, the epoch and the branch")
+	if again := open(t, d.dir, Options{}); len(contents(t, again, proofs)) != 2 || again.Epoch() != d.Epoch() {
+		t.Error("a compaction must keep the records and the epoch")
 	}
 }
 
@@ -87,7 +87,7 @@ func TestFailureAtEachWriteOfACompaction(t *testing.T) {
 		check(t, old.Close())
 		p.Disarm()
 		d := open(t, old.dir, Options{})
-		if d.Epoch() != old.Epoch() || d.Branch() != old.Branch() || stored && !maps.Equal(contents(t, d, peers), map[string]string{"a": "b"}) {
+		if d.Epoch() != old.Epoch() || stored && !maps.Equal(contents(t, d, peers), map[string]string{"a": "b"}) {
 			t.Error("the database was damaged, or lost a commit")
 		}
 		if size := fileSize(t, d.path(dbFile)); shrunk && size > 1<<20 {
@@ -162,19 +162,5 @@ func TestLostMappingIsReported(t *testing.T) {
 		}
 	default:
 		t.Errorf("the database goes on after %v", err)
-	}
-}
-
-func TestBranchChangesWhenTheFolderIsPutBack(t *testing.T) {
-	old := open(t, t.TempDir(), Options{})
-	check(t, old.Close())
-	d := open(t, old.dir, Options{})
-	if check(t, d.Close()); d.Branch() != old.Branch() {
-		t.Error("a restart changed it")
-	}
-	saved := read(t, d.path(dbFile))
-	check(t, errors.Join(os.WriteFile(d.path("saved"), saved, 0o600), os.Rename(d.path("saved"), d.path(dbFile))))
-	if again := open(t, d.dir, Options{}); again.Branch() == old.Branch() || again.Epoch() != old.Epoch() {
-		t.Error("want a new branch in the same epoch")
 	}
 }

@@ -60,7 +60,7 @@ type DB struct {
 	file    *mapping       // replaced by a compaction; nil after Close
 	closing sync.WaitGroup // for the files that it has replaced
 
-	epoch, run, branch uint64
+	epoch, run uint64
 
 	rotating sync.Mutex // held through a rotation
 	keysMu   sync.Mutex
@@ -179,10 +179,6 @@ func (d *DB) Epoch() uint64 { return d.epoch }
 
 // Run counts the calls of Open, so that an epoch and a run never recur together.
 func (d *DB) Run() uint64 { return d.run }
-
-// Branch changes whenever the folder may have gone back to an earlier state: by
-// a repair, a restore, or copying its files. It cannot see a disk image put back.
-func (d *DB) Branch() uint64 { return d.branch }
 
 // Failed is closed when the open database is of no more use: damage has shown,
 // or bbolt has lost its mapping of the file. The next Open mends both.

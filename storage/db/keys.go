@@ -47,7 +47,7 @@ func (d *DB) RotatePast(forgotten uint64) (*seal.PrivateKey, error) {
 	if forgotten > maxCounter {
 		return nil, fmt.Errorf("no sealing key has had the counter %d", forgotten)
 	}
-	return d.rotate(func(current uint64) uint64 { return leap(max(current, forgotten)) })
+	return d.rotate(func(current uint64) uint64 { return counterAfterRestore(max(current, forgotten)) })
 }
 
 // maxCounter is more than any clock makes leap return, and leaves room above it.
@@ -94,7 +94,7 @@ func (d *DB) loadKeys(passphrase []byte) error {
 	if d.keys, err = stored.unlock(passphrase); err != nil || !stale {
 		return err
 	}
-	if d.keys, err = d.keys.rotated(leap(d.SealKey().Public().Counter())); err != nil {
+	if d.keys, err = d.keys.rotated(counterAfterRestore(d.SealKey().Public().Counter())); err != nil {
 		return err
 	}
 	return d.Update(d.keys.put)
@@ -104,7 +104,7 @@ func (d *DB) loadKeys(passphrase []byte) error {
 // would refuse the new key as an old one. Rotations count in the low 20 bits.
 // When one backup is restored twice, the clock orders the two keys if there is
 // one, and random bits at least tell them apart.
-func leap(counter uint64) uint64 {
+func counterAfterRestore(counter uint64) uint64 {
 	const lowBits = 20
 	var random [2]byte
 	rand.Read(random[:])

@@ -10,8 +10,6 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/edged/edged/internal/durable"
 )
 
@@ -30,13 +28,9 @@ var (
 	keysKey    = []byte("keys")
 	epochKey   = []byte("epoch")
 	runKey     = []byte("run")
-	branchKey  = []byte("branch")
 	commitsKey = []byte("commits") // counts those that changed a vital bucket
 	staleKey   = []byte("stale")   // 1 if a later sealing key may have been lost
 	reportKey  = []byte("repair")  // a report, until it is dismissed
-
-	fileBucket = Derived("file")
-	stampKey   = []byte("stamp")
 )
 
 // A summary is the records of nodeBucket that decide how a file is opened.
@@ -158,10 +152,10 @@ func (d *DB) create(passphrase []byte) (err error) {
 }
 
 // install sets the database aside and makes one from records. They may lack
-// the latest counters, so the epoch, the branch and the sealing key are renewed.
+// the latest counters, so the epoch and the sealing key are renewed.
 func (d *DB) install(records source) error {
 	temp, err := d.build(chain(records, listed(
-		numberRecord(versionKey, formatVersion), randomRecord(epochKey), randomRecord(branchKey), numberRecord(staleKey, 1))))
+		numberRecord(versionKey, formatVersion), randomRecord(epochKey), numberRecord(staleKey, 1))))
 	if err == nil {
 		err = d.fs.Rename(temp, d.path(newFile))
 	}
@@ -203,22 +197,9 @@ func (d *DB) finishInstall() error {
 	return d.fs.Rename(d.path(newFile), d.path(dbFile))
 }
 
-// stamp returns a record of what copying the folder's files does not preserve:
-// the inode of the database, whose file is name, and the change time of the ID's file.
-func (d *DB) stamp(name string) record {
-	var file, id unix.Stat_t
-	_, _ = unix.Stat(d.path(name), &file), unix.Stat(d.path(idFile), &id) // zeros differ from the last stamp too
-	return record{fileBucket, stampKey, fmt.Append(nil, file.Ino, id.Ctim.Sec, id.Ctim.Nsec)}
-}
-
 // begin is the first change of each run.
 func (d *DB) begin(tx *Tx) error {
-	stamp := d.stamp(dbFile)
-	if old := tx.Get(fileBucket, stampKey); old != nil && !bytes.Equal(old, stamp.value) {
-		tx.Put(nodeBucket, branchKey, randomRecord(branchKey).value)
-	}
-	tx.Put(fileBucket, stampKey, stamp.value)
-	d.epoch, d.branch = tx.Number(nodeBucket, epochKey), tx.Number(nodeBucket, branchKey)
+	d.epoch = tx.Number(nodeBucket, epochKey)
 	d.run = tx.Number(nodeBucket, runKey) + 1
 	tx.PutNumber(nodeBucket, runKey, d.run)
 	tx.PutNumber(nodeBucket, versionKey, formatVersion)

@@ -6,37 +6,73 @@ import (
 	"slices"
 )
 
-// PageSize is how many records a long scan reads in one transaction, so that it holds up no commit for long.
+// PageSize is how many records a long scan reads in one transaction. Pages that
+// a commit frees cannot be used again while an earlier reader is in.
 const PageSize = 256
 
-// Page yields up to PageSize records whose keys start with prefix and come after
-// a key. A nil key is before them all.
-func (tx *Tx) Page(b Bucket, prefix, after []byte) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, value []byte) bool) {
-		from, n := prefix, 0
-		if after != nil {
-			from = slices.Concat(after, []byte{0})
+// Keys are those from Start up to, but without, End. The zero value is all of them, lowest first.
+type Keys struct {
+	Start, End []byte // a nil End is no limit
+	Backward   bool
+}
+
+// WithPrefix returns the keys that start with prefix.
+func WithPrefix(prefix []byte) Keys {
+	for i, b := range slices.Backward(prefix) {
+		if b < 0xff {
+			return Keys{Start: prefix, End: append(bytes.Clone(prefix[:i]), b+1)}
 		}
-		for key, value := range tx.From(b, from) {
-			if n++; n > PageSize || !bytes.HasPrefix(key, prefix) || !yield(key, value) {
+	}
+	return Keys{Start: prefix}
+}
+
+// after returns the keys that are left once a scan has reached key.
+func (k Keys) after(key []byte) Keys {
+	if k.Backward {
+		k.End = key
+	} else {
+		k.Start = slices.Concat(key, []byte{0})
+	}
+	return k
+}
+
+func (tx *Tx) page(b Bucket, keys Keys) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		records, n := tx.From(b, keys.Start), 0
+		if keys.Backward {
+			records = tx.Below(b, keys.End)
+		}
+		for key, value := range records {
+			outside := bytes.Compare(key, keys.Start) < 0 || keys.End != nil && bytes.Compare(key, keys.End) >= 0
+			if n++; outside || !yield(key, value) || n == PageSize {
 				return
 			}
 		}
 	}
 }
 
+// Page yields up to PageSize records whose keys start with prefix and come after
+// a key. A nil key is before them all.
+func (tx *Tx) Page(b Bucket, prefix, after []byte) iter.Seq2[[]byte, []byte] {
+	keys := WithPrefix(prefix)
+	if after != nil {
+		keys = keys.after(after)
+	}
+	return tx.page(b, keys)
+}
+
 // A Record is a key with its value.
 type Record struct{ Key, Value []byte }
 
-// Records yields all that Page would, page after page. No transaction is open
-// while the loop's body runs, so that may use the database.
-func (d *DB) Records(b Bucket, prefix, after []byte) iter.Seq2[Record, error] {
+// Records yields the records with those keys, a page at a time. No transaction is open
+// while the loop's body runs, so that may be slow, and may use the database.
+func (d *DB) Records(b Bucket, keys Keys) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		for after, more := after, true; more; {
+		for left, more := keys, true; more; {
 			var page []Record
 			err := d.View(func(tx *Tx) error {
-				for key, value := range tx.Page(b, prefix, after) {
-					page, after = append(page, Record{key, value}), key
+				for key, value := range tx.page(b, left) {
+					page = append(page, Record{key, value})
 				}
 				return nil
 			})
@@ -49,7 +85,9 @@ func (d *DB) Records(b Bucket, prefix, after []byte) iter.Seq2[Record, error] {
 					return
 				}
 			}
-			more = len(page) == PageSize
+			if more = len(page) == PageSize; more {
+				left = left.after(page[PageSize-1].Key)
+			}
 		}
 	}
 }

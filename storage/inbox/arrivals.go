@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+
+	"github.com/edged/edged/storage/db"
 )
 
 // An Arrival is a file that reached the inbox. One that was found there after
@@ -77,7 +79,7 @@ func (in *Inbox) indexed(since, until uint64) iter.Seq2[Arrival, error] {
 	if since >= until {
 		return func(func(Arrival, error) bool) {}
 	}
-	return in.scanArrivals(arrivals, keyRange{start: seqKey(since + 1), end: append(seqKey(until), 0)}, nil)
+	return in.scanArrivals(arrivals, db.Keys{Start: seqKey(since + 1), End: append(seqKey(until), 0)}, nil)
 }
 
 // isAbsent reports whether an error says that nothing has a path, or can have it.

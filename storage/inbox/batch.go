@@ -76,11 +76,11 @@ func (in *Inbox) findMember(peer identity.ID, peerName string, e manifest.Entry)
 		return found, had, err
 	}
 	other := path.Join(path.Dir(rel), numbered(path.Base(rel), 0))
-	for rec, scanErr := range in.scan(paths, withPrefix(other[:strings.LastIndex(other, "~0")+1])) {
+	for rec, scanErr := range in.db.Records(paths, db.WithPrefix([]byte(other[:strings.LastIndex(other, "~0")+1]))) {
 		if scanErr != nil {
 			return found, had, scanErr
 		}
-		if seq, _ := binary.Uvarint(rec.value); try(seq) {
+		if seq, _ := binary.Uvarint(rec.Value); try(seq) {
 			break
 		}
 	}
@@ -180,7 +180,7 @@ func (in *Inbox) readManifest(m Arrival) ([]manifest.Entry, error) {
 
 // Reopen makes the members of the manifests after since and up to until part of no complete batch.
 func (in *Inbox) Reopen(since, until uint64) error {
-	members := filter(in.scanArrivals(arrivals, keyRange{}, []byte(`"completed_by"`)), func(a Arrival) bool {
+	members := filter(in.scanArrivals(arrivals, db.Keys{}, []byte(`"completed_by"`)), func(a Arrival) bool {
 		return a.CompletedBy > since && a.CompletedBy <= until
 	})
 	return inChunks(members, func(chunk []Arrival) error { return in.markMembers(numbersOf(chunk), 0) })

@@ -26,7 +26,7 @@ func (in *Inbox) Select(s Selection) (found []Arrival, err error) {
 	}
 	prefix := folderPrefix(s.Folder)
 	quoted, _ := json.Marshal(prefix) // a string cannot fail
-	numbers := keyRange{start: seqKey(s.After + 1), end: seqKey(s.Before), backward: !s.Oldest}
+	numbers := db.Keys{Start: seqKey(s.After + 1), End: seqKey(s.Before), Backward: !s.Oldest}
 	for a, err := range in.scanArrivals(arrivals, numbers, quoted[:len(quoted)-1]) {
 		if err != nil {
 			return nil, err
@@ -46,17 +46,17 @@ func folderPrefix(folder string) string { return strings.TrimPrefix(folder+"/", 
 // their paths, beginning with from. Other programs may have emptied some.
 func (in *Inbox) Folders(folder, from string, limit int) (names []string, err error) {
 	prefix := folderPrefix(folder)
-	left := withPrefix(prefix)
-	left.start = []byte(prefix + folderPrefix(from))
+	left := db.WithPrefix([]byte(prefix))
+	left.Start = []byte(prefix + folderPrefix(from))
 	for found := true; found && len(names) < limit; {
 		found = false
-		for rec, err := range in.scan(paths, left) {
+		for rec, err := range in.db.Records(paths, left) {
 			if err != nil {
 				return nil, err
 			}
-			if name, _, isFolder := strings.Cut(string(rec.key[len(prefix):]), "/"); isFolder {
+			if name, _, isFolder := strings.Cut(string(rec.Key[len(prefix):]), "/"); isFolder {
 				names, found = append(names, name), true
-				left.start = withPrefix(prefix + name + "/").end // past all that is in it
+				left.Start = db.WithPrefix([]byte(prefix + name + "/")).End // past all that is in it
 				break
 			}
 		}

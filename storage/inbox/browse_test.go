@@ -19,9 +19,9 @@ func TestBrowsing(t *testing.T) {
 	var present []Arrival
 	check(t, in.db.Update(func(tx *db.Tx) error {
 		// Most are in one folder, and have been taken away.
-		for i := range pageSize + 500 {
+		for i := range db.PageSize + 500 {
 			a := Arrival{Seq: uint64(3*i + 1), Name: "a/", Path: fmt.Sprint("a/f", i), Time: taken.Add(time.Duration(i) * time.Hour)}
-			if i < 20 || i > pageSize+480 {
+			if i < 20 || i > db.PageSize+480 {
 				a.Path = fmt.Sprint(folders[i%len(folders)], "/f", i)
 				check(t, os.MkdirAll(filepath.Dir(in.path(a.Path)), 0o700))
 				check(t, os.WriteFile(in.path(a.Path), nil, 0o600))

@@ -98,7 +98,7 @@ func (in *Inbox) indexUnlisted() error {
 	if err != nil {
 		return err
 	}
-	err = updateEach(in.db, in.scanArrivals(unlisted, keyRange{}, nil), func(tx *db.Tx, a Arrival) error {
+	err = updateEach(in.db, in.scanArrivals(unlisted, db.Keys{}, nil), func(tx *db.Tx, a Arrival) error {
 		a.Seq = in.beginArrival()
 		defer in.endArrival(a.Seq)
 		in.saveSkip(tx)
@@ -111,8 +111,8 @@ func (in *Inbox) indexUnlisted() error {
 }
 
 func (in *Inbox) clear(b db.Bucket) error {
-	return updateEach(in.db, in.scan(b, keyRange{}), func(tx *db.Tx, r record) error {
-		tx.Delete(b, r.key)
+	return updateEach(in.db, in.db.Records(b, db.Keys{}), func(tx *db.Tx, r db.Record) error {
+		tx.Delete(b, r.Key)
 		return nil
 	})
 }
@@ -144,7 +144,7 @@ func (in *Inbox) walk(folder string, visit func(rel string, entry fs.DirEntry, e
 	}
 	for err == nil {
 		var entries []fs.DirEntry
-		entries, err = dir.ReadDir(pageSize)
+		entries, err = dir.ReadDir(db.PageSize)
 		for _, entry := range entries {
 			rel := path.Join(folder, entry.Name())
 			if entry.IsDir() && !in.walk(rel, visit) || !entry.IsDir() && !visit(rel, entry, nil) {

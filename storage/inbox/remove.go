@@ -254,6 +254,6 @@ func (in *Inbox) sweepLocked() error {
 // planSweep puts the next sweep off until the index has doubled, so that
 // sweeps cost a constant number of stat calls for each arrival.
 func (in *Inbox) planSweep(tx *db.Tx) error {
-	tx.PutNumber(totals, nextSweepKey, tx.Number(counters, lastKey)+max(tx.Number(totals, filesKey), 4*pageSize))
+	tx.PutNumber(totals, nextSweepKey, tx.Number(counters, lastKey)+max(tx.Number(totals, filesKey), 4*db.PageSize))
 	return nil
 }

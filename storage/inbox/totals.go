@@ -3,6 +3,8 @@ package inbox
 import (
 	"sync"
 	"time"
+
+	"github.com/edged/edged/storage/db"
 )
 
 // A fileCount is a count of the files that are still there.
@@ -16,7 +18,7 @@ type fileCount struct {
 // A small inbox is counted at each call. A large one is counted for at most a
 // twentieth of the time, however often it is asked for.
 const (
-	smallInbox   = 4 * pageSize
+	smallInbox   = 4 * db.PageSize
 	recountPause = 20
 )
 
