@@ -58,7 +58,7 @@ func Decode(ctx context.Context, w io.Writer, next func() (Frame, error), opt De
 	if opt.MaxSize > 0 && h.size > opt.MaxSize {
 		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLarge, h.size, opt.MaxSize)
 	}
-	result := &Result{Route: h.route, Fidelity: h.fidelity, version: h.version, memory: newShare(opt.Budget)}
+	result := &Result{Route: h.route, Fidelity: h.fidelity, version: h.plainVersion, memory: newShare(opt.Budget)}
 	result.memory.starting, result.memory.disk = opt.Starting, opt.Disk
 	var err error
 	if h.route != RouteBytes {
@@ -123,10 +123,8 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	}
 
 	parts := &container.Parts{Lossy: h.fidelity != Exact}
-	var samples int64
 	for i, shape := range h.shapes {
 		raster := container.RasterIn(spaces[i], shape)
-		samples += shape.Bytes()
 		p := page.New(raster, h.settings(model))
 		if err := p.ReadSketch(r.block(KindLatent, maxSketch(shape))); err != nil {
 			r.corrupt("%v", err)
@@ -156,7 +154,7 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 	out := &boundedWriter{w: w, left: h.size}
 	if parts.Lossy {
 		// Changed samples may compress worse than the original's did.
-		result.rest, out.left = parts.Rest, h.size+2*(samples+h.joinMemory+h.rest)+1<<20
+		result.rest, out.left = parts.Rest, h.size+2*(sampleBytes(parts.Rasters)+h.joinMemory+h.rest)+1<<20
 		if opt.MaxSize > 0 {
 			out.left = min(out.left, opt.MaxSize)
 		}
@@ -173,7 +171,7 @@ func decodeImage(ctx context.Context, w io.Writer, r *frameReader, h *head, opt 
 		return fmt.Errorf("%w: %w", ErrCorrupt, err)
 	}
 	mem.Release(kept)
-	lesson.finish(parts, mem, result)
+	lesson.finish(h, parts, mem, result)
 	return nil
 }
 

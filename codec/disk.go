@@ -52,6 +52,3 @@ func (s *share) close() {
 	s.space.Close()
 	s.shrink(0)
 }
-
-// mayHold reports whether a new scene of some size is small enough to stay in memory, which spares the card.
-func (s *share) mayHold(size int64) bool { return s.disk.Shelf == nil || size <= s.limit/4 }

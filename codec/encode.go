@@ -19,8 +19,8 @@ type EncodeOptions struct {
 	Version int    // the newest stream version that the receiver reads; 0 for Version
 	Budget  *Budget
 	Disk    Disk
-	// Reference, if set, is what an exact image is coded against, for a receiver
-	// of version 2 or later and if there is the memory.
+	// Reference, if set, is what an image is coded against, if there is the memory.
+	// That takes a receiver of version 2, or of version 3 for lossy samples.
 	Reference *Reference
 	Learn     bool // asks for Result.Next
 	// Starting, if set, is called once, when the call has come to hold more than
@@ -171,7 +171,7 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		return release()
 	})
 	// The guess at asBytes misses what repeats across a file, such as whole frames.
-	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1)
+	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1) && !img.asIfExact
 	if err == nil && size <= maxHeld && (unsure || size > asBytes/10*9) {
 		err = beatBytes(ctx, file, size)
 	}

@@ -20,9 +20,11 @@ const (
 
 // A head opens a stream. On the bytes route it ends after the route.
 type head struct {
-	version int   // the oldest that holds all that the stream uses
-	size    int64 // of the sender's file
-	route   string
+	version int // the oldest that holds all that the stream uses
+	// plainVersion is what that would be without the reference, for a lossy file.
+	plainVersion int
+	size         int64 // of the sender's file
+	route        string
 
 	citation *citation // nil unless the stream uses a reference
 
@@ -57,6 +59,19 @@ func (h *head) write(w *frameWriter) {
 			w.number(KindHead, int64(n))
 		}
 	}
+	if h.citation == nil || h.fidelity == Exact {
+		return
+	}
+	if h.citation.way == scene.Alone {
+		w.number(KindHead, int64(h.plainVersion))
+		return
+	}
+	l := &h.citation.lattice
+	w.number(KindHead, int64(l.Step))
+	for c := 0; c < len(l.High) && l.Step > 0; c++ {
+		w.number(KindHead, int64(l.Low[c]))
+		w.number(KindHead, int64(l.High[c]))
+	}
 }
 
 func readHead(r *frameReader) *head {
@@ -64,7 +79,7 @@ func readHead(r *frameReader) *head {
 	if v < 1 || v > Version {
 		r.corrupt("it has version %d, and this edged reads versions 1 to %d", v, Version)
 	}
-	h := &head{version: int(v), size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
+	h := &head{version: int(v), plainVersion: int(v), size: r.number(KindHead, math.MaxInt64), route: string(r.block(KindHead, 16))}
 	small := func(most int64) int { return int(r.number(KindHead, most)) }
 	if h.route == routeReferenced && h.version >= referenceVersion {
 		c := new(citation)
@@ -90,6 +105,18 @@ func readHead(r *frameReader) *head {
 			break
 		}
 		h.shapes = append(h.shapes, s)
+	}
+	if h.citation == nil || h.fidelity == Exact || h.version < largeVersion {
+		return h
+	}
+	if h.citation.way == scene.Alone {
+		h.plainVersion = max(small(Version), 1)
+		return h
+	}
+	l := &h.citation.lattice
+	l.Step = small(2*int64(h.maxError) + 1)
+	for c := 0; c < len(l.High) && l.Step > 0; c++ {
+		l.Low[c], l.High[c] = uint16(small(math.MaxUint16)), uint16(small(math.MaxUint16))
 	}
 	return h
 }

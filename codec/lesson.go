@@ -8,6 +8,7 @@ import (
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/internal/delta"
+	"github.com/edged/edged/codec/internal/page"
 	"github.com/edged/edged/codec/internal/panics"
 	"github.com/edged/edged/codec/internal/scene"
 )
@@ -30,6 +31,8 @@ type citation struct {
 	// Unless the way is Alone: the picture's place among the rasters, or the numbers in its spectrum.
 	raster  int
 	numbers int64
+	// lattice is that of a lossy picture, unless the way is Alone.
+	lattice page.Lattice
 }
 
 // A lesson is what one file adds to a reference, on either end.
@@ -66,7 +69,7 @@ type limits struct {
 	spectrumPerByte, spectrum int64
 }
 
-// largeVersion is the stream version that differs from the one before only in its limits.
+// largeVersion is the stream version that widened the limits, and lets lossy files use references.
 const largeVersion = 3
 
 func limitsOf(version int) limits {
@@ -93,9 +96,20 @@ func (l *lesson) newSpectrum(size int64, mem *container.Allowance) (*container.S
 // usualSpectrum is about twice what the coefficients of a camera's JPEG take.
 func usualSpectrum(size int64) int64 { return 10*min(size, mostMemory) + 64<<10 }
 
+// mayHold reports whether a new scene of about some size may stay in memory, which
+// spares the card. The views that stay with it count too.
+func (l *lesson) mayHold(size int64) bool {
+	if l.from != nil {
+		if size += l.from.Resident(); l.match == same && l.cited().scene != nil {
+			size -= l.cited().scene.Resident()
+		}
+	}
+	return l.memory.disk.Shelf == nil || size <= l.memory.limit/4
+}
+
 // takeFirst takes the memory for following a picture that is coded alone, and whose scene has some size.
 func (l *lesson) takeFirst(size int64, mem *container.Allowance, spare int64) error {
-	if l.to.Shelf = nil; l.memory.disk.Shelf != nil && (!l.memory.mayHold(size) || !mem.Fits(size+spare)) {
+	if l.to.Shelf = nil; l.memory.disk.Shelf != nil && (!l.mayHold(size) || !mem.Fits(size+spare)) {
 		l.to.Shelf, size = l.memory.disk.Shelf, scene.DeskMemory
 	}
 	return takeLeaving(mem, size, spare)
@@ -117,7 +131,7 @@ func (l *lesson) takeCoding(ways []scene.Way, size int64, mem *container.Allowan
 	if err := mem.TakeBulk(n.Streams, 0); err != nil {
 		return 0, err
 	}
-	if l.to = (scene.Storage{Space: mem.Space()}); l.memory.disk.Shelf != nil && (!l.memory.mayHold(n.Next) || !mem.Fits(n.Resident+spare(n.Band))) {
+	if l.to = (scene.Storage{Space: mem.Space()}); l.memory.disk.Shelf != nil && (!l.mayHold(max(l.cited().scene.Size(), l.cited().scene.FirstSize(l.numbers), n.Next/2)) || !mem.Fits(n.Resident+spare(n.Band))) {
 		l.to.Shelf, n = l.memory.disk.Shelf, need(true)
 	}
 	l.band = n.Band

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/edged/edged/codec/container"
@@ -18,8 +19,11 @@ type outgoing struct {
 	parts    *container.Parts
 	settings page.Settings
 	worker   int64 // the memory of one goroutine
-	result   *Result
-	referral *referral // nil unless it uses a reference or makes one
+	// asIfExact marks a lossy file whose samples stay the same, as a drawn picture's do. It must be
+	// an image whenever the exact one is, or no reference would follow from it.
+	asIfExact bool
+	result    *Result
+	referral  *referral // nil unless it uses a reference or makes one
 }
 
 // takeApart splits file, and leaves memory holding what it takes to code it
@@ -97,6 +101,7 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 	img := &outgoing{parts: parts, result: &Result{Route: route, sender: true}}
 	h := &img.head
 	*h = head{version: max(parts.Version, 1), size: file.Size(), route: route, model: opt.Model.id, rest: int64(len(parts.Rest)), coded: parts.CodedBytes().Size()}
+	h.plainVersion = h.version
 	for _, r := range parts.Rasters {
 		h.shapes = append(h.shapes, r.Shape)
 	}
@@ -120,15 +125,20 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 	}
 	img.worker, img.settings = worker, h.settings(opt.Model)
 	img.settings.Version = opt.Version
-	img.result.Fidelity, img.result.originals = h.fidelity, parts.Rasters
+	img.result.Fidelity, img.result.originals = h.fidelity, slices.Clone(parts.Rasters)
 	for _, r := range parts.Rasters {
 		if parts.Lossy {
 			r = r.Clone()
 		}
 		img.result.pages = append(img.result.pages, page.New(r, img.settings))
 	}
-	if ref == nil || parts.Lossy {
+	if ref == nil || parts.Lossy && !(asked.Allows(largeVersion) && h.mayRefer()) {
 		return img, nil
+	}
+	if ref.page = nil; parts.Lossy {
+		if err := ref.round(ctx, img, mem); err != nil {
+			return nil, err
+		}
 	}
 	return img, ref.plan(img, asked.Spectrum, mem)
 }
@@ -163,14 +173,16 @@ func (img *outgoing) analyse(ctx context.Context, workers int) (estimate int64, 
 		var n int64
 		n, err = img.result.pages[i].Analyse(ctx, workers)
 		estimate += n
-		img.head.version = max(img.head.version, img.result.pages[i].NeedsVersion())
+		img.head.plainVersion = max(img.head.plainVersion, img.result.pages[i].NeedsVersion())
 	}
+	img.head.version = max(img.head.version, img.head.plainVersion)
+	img.asIfExact = img.parts.Lossy && img.head.mayRefer() && img.result.pages[0].Exact() && container.Options{Version: img.settings.Version}.Allows(largeVersion)
 	return estimate, err
 }
 
 func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) error) error {
 	w := &frameWriter{emit: emit}
-	img.result.version = img.head.version
+	img.result.version = img.head.plainVersion
 	img.head.write(w)
 	for _, p := range img.result.pages {
 		w.block(KindLatent, p.Sketch())
@@ -179,7 +191,7 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 		return err
 	}
 	var err error
-	if img.result.Referenced {
+	if img.head.citation != nil {
 		err = img.writeReferenced(ctx, w)
 	} else {
 		err = writeBytes(ctx, w, container.InMemory(img.parts.Rest), true)

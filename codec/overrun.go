@@ -30,7 +30,9 @@ type timeLimit struct {
 
 // allow adds the time for n things.
 func (l *timeLimit) allow(n int64, each time.Duration) {
-	l.left.Add(min(n, int64(mostTime/each)) * int64(each))
+	if l != nil {
+		l.left.Add(min(n, int64(mostTime/each)) * int64(each))
+	}
 }
 
 // count runs work, and takes its time from the limit.

@@ -23,11 +23,15 @@ type referral struct {
 	most    int64               // bytes that a receiver accepts for the streams
 	streams []*io.SectionReader // of the picture
 
-	spectrumSize int64 // as a receiver counts it
+	page         *page.Page // of a lossy file
+	spectrumSize int64      // as a receiver counts it
 }
 
 // The least likeness of sketches for each match.
 const similarLikeness, sameLikeness = 40, 75
+
+// trialPeriod is how many pictures of a view come from one trial to the next.
+const trialPeriod = 32
 
 // prepare takes a file apart, and codes its picture against the reference if that pays.
 func prepare(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memory *share, asBytes func() int64) (*outgoing, error) {
@@ -70,7 +74,7 @@ func (r *referral) needsVersion(h head) int {
 	if r.next != nil {
 		size = max(size, r.next.Size())
 	}
-	if r.limits != old && (size > old.scene || r.spectrumSize > old.spectrumOf(h.size) || r.from != nil && r.from.Size()+size+restMemory(h.rest) > old.views) {
+	if r.page != nil && r.from != nil || r.limits != old && (size > old.scene || r.spectrumSize > old.spectrumOf(h.size) || r.from != nil && r.from.Size()+size+restMemory(h.rest) > old.views) {
 		return largeVersion
 	}
 	return 1
@@ -93,7 +97,7 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 		return img, err
 	}
 	alone := int64(mostMemory)
-	if img.referral.trial {
+	if img.referral.trial && !img.referral.invests(img.head.maxError) {
 		if !split(false) {
 			return img, err
 		}
@@ -121,7 +125,7 @@ func refer(ctx context.Context, file *io.SectionReader, opt EncodeOptions, memor
 		}
 		return img, err
 	}
-	if r.picture.Raster != nil {
+	if img.result.Referenced = true; r.picture.Raster != nil {
 		img.head.shapes = slices.Delete(img.head.shapes, r.raster, r.raster+1)
 		img.parts.Rasters = slices.Delete(img.parts.Rasters, r.raster, r.raster+1)
 		img.result.pages = slices.Delete(img.result.pages, r.raster, r.raster+1)
@@ -145,7 +149,9 @@ func totalSize(streams []*io.SectionReader) (n int64) {
 // sizeAlone returns what the main picture and Coded take without a scene.
 func (img *outgoing) sizeAlone(ctx context.Context) (size int64, err error) {
 	rasters := img.parts.Rasters
-	if r := img.referral.picture.Raster; r != nil {
+	if img.parts.Lossy {
+		rasters = []*container.Raster{rasters[0].Clone()} // Coding changes it.
+	} else if r := img.referral.picture.Raster; r != nil {
 		rasters = []*container.Raster{r}
 	}
 	img.result.memory.compute(func() {
@@ -171,7 +177,9 @@ func (r *referral) spectrum(format container.Format, size int64, mem *container.
 // plan chooses how a file that has been split uses the reference, and takes the memory for it.
 func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *container.Allowance) error {
 	img.referral = r
-	r.picture, r.raster = r.mainPicture(img.parts, spectrum)
+	if r.page == nil {
+		r.picture, r.raster = r.mainPicture(img.parts, spectrum)
+	}
 	need := restMemory(img.head.rest)
 	if spectrum != nil {
 		r.spectrumSize = spectrum.Memory.Taken()
@@ -183,7 +191,7 @@ func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *contai
 		}
 	}
 	if r.from != nil {
-		img.head.version, img.head.citation, img.result.Referenced = referenceVersion, &r.citation, true
+		img.head.version, img.head.citation, img.result.Referenced = referenceVersion, &r.citation, r.page == nil
 		r.id, r.numbers, need = r.from.id, r.picture.Numbers(), need+r.from.Resident()
 	}
 	if err := mem.Take(need); err != nil {
@@ -229,14 +237,14 @@ func (r *referral) choose() {
 	}
 	// Now and then both ways are tried, and the shorter is kept to until the next
 	// time. A JPEG seldom loses by its scene, so its first trial can wait.
-	v, period, first := r.cited(), uint8(32), uint8(1)
+	v, period, first := r.cited(), uint8(trialPeriod), uint8(1)
 	if layout.IsSpectrum() {
 		first = 8
 	}
 	if v.Alone {
 		period = 8
 	}
-	if r.trial = v.Seen%period == first%period; r.trial || !v.Alone {
+	if r.trial = v.Seen%period == first%period || r.page != nil && v.Seen%trialPeriod == 2; r.trial || !v.Alone {
 		r.ways = v.scene.Suggest(r.picture, r.trial && best >= similarLikeness)
 	}
 }
@@ -259,10 +267,16 @@ func (img *outgoing) writeReferenced(ctx context.Context, w *frameWriter) error 
 
 // finish completes the result of a file that has been written.
 func (img *outgoing) finish() {
-	if r := img.referral; r != nil && r.learn {
-		img.result.Next, img.result.Unlearnt = r.learnFrom(img.parts.Rest)
+	r := img.referral
+	if r == nil {
+		return
 	}
-	if img.result.Referenced {
+	if r.page != nil {
+		r.memory.compute(func() { r.finishRounded(img.result) })
+	} else if img.result.Referenced {
 		img.result.pages, img.result.originals = nil, nil
+	}
+	if r.learn {
+		img.result.Next, img.result.Unlearnt = r.learnFrom(img.parts.Rest)
 	}
 }

@@ -212,9 +212,10 @@ func TestReferenceIsLeftOutWhereItCannotServe(t *testing.T) {
 	var l link
 	l.send(t, still(1, 0, smallGrey))
 	for name, opt := range map[string]codec.EncodeOptions{
-		"old receiver": {Version: 1},
-		"lossy":        {Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: 2}},
-		"bytes":        {AsBytes: true},
+		"old receiver":                      {Version: 1},
+		"lossy, to a receiver of version 2": {Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: 2}, Version: 2},
+		"latent":                            {Quality: codec.Quality{Fidelity: codec.Latent}},
+		"bytes":                             {AsBytes: true},
 	} {
 		plain, _ := encode(t, still(1, 1, smallGrey), opt)
 		opt.Reference, opt.Learn = l.sender, true

@@ -10,6 +10,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/delta"
+	"github.com/edged/edged/codec/internal/page"
 	"github.com/edged/edged/codec/internal/scene"
 )
 
@@ -41,7 +42,7 @@ type arrival struct {
 // newArrival finds the stream's reference, and takes the memory for using it and
 // for learning. So many bytes must be left for the work on the file.
 func newArrival(h *head, opt DecodeOptions, memory *share, mem *container.Allowance, working int64) (*arrival, error) {
-	a := &arrival{lesson: lesson{limits: limitsOf(h.version), memory: memory}, learn: opt.Learn && h.fidelity == Exact}
+	a := &arrival{lesson: lesson{limits: limitsOf(h.version), memory: memory}, learn: opt.Learn && (h.fidelity == Exact || h.citation != nil || h.mayRefer())}
 	if h.citation != nil {
 		if a.citation = *h.citation; opt.References != nil {
 			a.from = opt.References(a.id)
@@ -72,7 +73,11 @@ func (a *arrival) takeCited(h *head, mem *container.Allowance, working int64) (e
 	if !s.IsSpectrum() {
 		window = int64(s.Streams(a.way)) * s.Shape.Window()
 	}
-	if err := mem.TakeBulk(s.Need(a.way, a.numbers, false).Picture, window); err != nil {
+	picture := s.Need(a.way, a.numbers, false).Picture
+	if h.fidelity != Exact {
+		picture *= 2 // its numbers and its samples
+	}
+	if err := mem.TakeBulk(picture, window); err != nil {
 		return err
 	}
 	a.most, err = a.takeCoding([]scene.Way{a.way}, h.size, mem, func(band int64) int64 { return max(band, working) })
@@ -88,14 +93,23 @@ func (a *arrival) takeLearning(h *head, mem *container.Allowance, working int64)
 		a.first = max(a.first, min(usualSpectrum(h.size), a.limits.scene))
 		a.spectrum, err = a.newSpectrum(h.size, mem)
 	}
+	if h.fidelity != Exact {
+		err = cmp.Or(err, mem.TakeBulk(h.shapes[0].Bytes(), h.shapes[0].Window()))
+	}
 	return cmp.Or(err, mem.Take(restMemory(h.rest)), a.takeFirst(a.first, mem, working))
 }
 
 func (a *arrival) possible(h *head) bool {
-	if a.view >= len(a.from.views) || h.fidelity != Exact {
+	if a.view >= len(a.from.views) {
 		return false
 	}
 	s := a.cited().scene
+	if h.fidelity != Exact {
+		rounded := h.fidelity != Latent && len(h.shapes) == 0 && s != nil && !s.IsSpectrum()
+		if h.version < largeVersion || a.way == scene.Alone && !h.mayRefer() || a.way != scene.Alone && !rounded {
+			return false
+		}
+	}
 	return a.way == scene.Alone || s != nil && s.Allows(a.way) && a.numbers <= s.MaxNumbers() && a.raster <= len(h.shapes)
 }
 
@@ -144,6 +158,9 @@ func (a *arrival) readPicture(r *frameReader, parts *container.Parts, mem *conta
 		r.corrupt("%v", err)
 	case s.IsSpectrum():
 		parts.Spectrum = &container.Spectrum{Apart: true, Components: a.picture.Spectrum}
+	case parts.Lossy:
+		parts.Rasters = []*container.Raster{container.RasterIn(a.to.Space, s.Shape)}
+		a.memory.compute(func() { a.lattice.Restore(parts.Rasters[0], a.picture.Raster) })
 	default:
 		parts.Rasters = slices.Insert(parts.Rasters, a.raster, a.picture.Raster)
 	}
@@ -151,16 +168,21 @@ func (a *arrival) readPicture(r *frameReader, parts *container.Parts, mem *conta
 }
 
 // finish completes the result of a file that has been joined.
-func (a *arrival) finish(parts *container.Parts, mem *container.Allowance, result *Result) {
-	if result.Referenced = a.from != nil; result.Referenced {
-		result.pages = nil
+func (a *arrival) finish(h *head, parts *container.Parts, mem *container.Allowance, result *Result) {
+	if result.Referenced = a.from != nil && (!parts.Lossy || a.way != scene.Alone); result.Referenced {
+		if result.pages = nil; parts.Lossy {
+			result.pages = []*page.Page{page.New(parts.Rasters[0], page.Settings{})}
+		}
 	}
 	if !a.learn {
 		return
 	}
 	if a.way == scene.Alone {
-		a.picture, _ = a.mainPicture(parts, a.spectrum)
-		if more := a.firstSize() - a.first; more > 0 && a.to.Shelf == nil && (!a.memory.mayHold(a.firstSize()) || mem.Take(more) != nil) {
+		if a.picture, _ = a.mainPicture(parts, a.spectrum); parts.Lossy {
+			a.picture = scene.Picture{Raster: container.RasterIn(mem.Space(), h.shapes[0])}
+			a.memory.compute(func() { result.pages[0].Lattice().Number(a.picture.Raster, parts.Rasters[0]) })
+		}
+		if more := a.firstSize() - a.first; more > 0 && a.to.Shelf == nil && (!a.mayHold(a.firstSize()) || mem.Take(more) != nil) {
 			if a.to.Shelf = a.memory.disk.Shelf; a.to.Shelf == nil {
 				return
 			}

@@ -21,7 +21,8 @@ type Result struct {
 	Fidelity Fidelity // what was really used
 	// ShortOfMemory says that the Reason is a want of memory.
 	ShortOfMemory bool
-	// Referenced says that the stream uses a reference. Its samples are then bytes of the file.
+	// Referenced says that the audit is as AsReferenced gives it: the stream is exact and
+	// uses a reference, or a reference has coded its lossy picture.
 	Referenced bool
 	// Next is the reference that follows from the stream, if Learn asked for one
 	// and there is one. Both ends get the same. It outlasts Close.

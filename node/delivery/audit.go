@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -51,18 +50,15 @@ func (o *Outgoing) expect(ctx context.Context, c Coding, result *codec.Result, c
 // expectByCodingAgain codes the file again, only to measure it.
 func (o *Outgoing) expectByCodingAgain(ctx context.Context, c Coding, challenge []byte) (*expectation, error) {
 	o.dropFrames()
-	if c.referenced {
-		// The reference is gone by now, but such a file is audited by its bytes.
-		want, err := o.expectByCodingAgain(ctx, Coding{Raw: true}, challenge)
-		if err == nil {
-			kind, _ := codec.SourceOf(o.file.SectionReader)
-			want.coding, want.outcome = c, Outcome{Referenced: true}
-			want.outcome.Route, _, _ = strings.Cut(kind, " ")
-		}
-		return want, err
-	}
 	opt, ended := o.encodeOptions(c)
 	defer ended()
+	if c.referenced { // The reference is gone by now, and the audit does not depend on it.
+		result, err := codec.AsReferenced(ctx, o.file.SectionReader, opt)
+		if err != nil {
+			return nil, codingError(ctx, err)
+		}
+		return o.expect(ctx, c, result, challenge)
+	}
 	result, err := codec.Encode(ctx, o.file.SectionReader, opt, func(codec.Frame) error { return nil })
 	if errors.Is(err, errCrashedTwice) && o.Fidelity == codec.Exact {
 		return o.expectByCodingAgain(ctx, Coding{Raw: true}, challenge) // the proof is the same

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"sync"
@@ -40,9 +41,12 @@ type place struct {
 }
 
 // source names the run of pictures that the file belongs to: those of one folder
-// with one format and size. It reports false for a file that is no image.
+// with one format, size and quality. It reports false for a file that is no image.
 func (o *Outgoing) source() (references.Key, bool) {
 	kind, ok := codec.SourceOf(o.file.SectionReader)
+	if o.Fidelity != codec.Exact { // Its scenes hold other values.
+		kind += fmt.Sprint(" ", o.Quality.Normal())
+	}
 	sum := o.x.opt.DB.StoreKey().MAC("source v1", []byte(path.Dir(o.Name)), []byte(kind))
 	return references.Key{Peer: o.Peer, Source: binary.BigEndian.Uint32(sum[:]) | 1}, ok
 }
@@ -50,7 +54,7 @@ func (o *Outgoing) source() (references.Key, bool) {
 // chooseSource returns the zero Key unless a coding is to use references.
 func (o *Outgoing) chooseSource(c Coding) references.Key {
 	x := o.x
-	if o.standsAlone || c.AsBytes || c.Raw || o.Fidelity != codec.Exact || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
+	if o.standsAlone || c.AsBytes || c.Raw || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
 		return references.Key{}
 	}
 	if key, ok := o.source(); ok && x.sent.Wanted(key, o.file.Size() >= minSizeToDeferLearning) {

@@ -27,10 +27,13 @@ func (p *Page) Plan(workers int) {
 }
 
 // Analyse finds the page's text and latents. It returns about how many bytes
-// the page will take, erring on the high side.
+// the page will take, erring on the high side. It does its work only once.
 func (p *Page) Analyse(ctx context.Context, workers int) (int64, error) {
-	p.Plan(workers)
-	return p.analyse(ctx, workers), ctx.Err()
+	if !p.analysed {
+		p.Plan(workers)
+		p.cost, p.analysed = p.analyse(ctx, workers), true
+	}
+	return p.cost, ctx.Err()
 }
 
 func (p *Page) analyse(ctx context.Context, workers int) int64 {

@@ -44,6 +44,8 @@ type Page struct {
 	columns  int               // of patches
 	cells    []fuzzy.Cells
 	text     []bool // for each patch, whether it has a text cell
+	cost     int64  // what Analyse has found
+	analysed bool
 }
 
 // New returns a page that is ready for Analyse or ReadSketch.

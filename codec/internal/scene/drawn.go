@@ -135,6 +135,23 @@ func (s *Scene) Suggest(p Picture, afresh bool) []Way {
 	return []Way{Drawn, Predicted}
 }
 
+// Resembles reports whether nearly all samples of a raster of the scene's layout
+// are within some distance of the last picture's.
+func (s *Scene) Resembles(p Picture, distance int) bool {
+	d := newDesk(Storage{})
+	defer d.close()
+	r, read := d.last(s)
+	var all, far int
+	for y := 0; y < s.Shape.Height; y += 7 {
+		read(y)
+		now, before := p.Raster.Row(y), r.Row(0)
+		for i := range r.Width * r.Channels {
+			all, far = all+1, far+int(oneIf(int(abs(int32(now.At(i))-int32(before.At(i)))) > distance))
+		}
+	}
+	return far <= all/50
+}
+
 // draw writes the samples of a picture, or reads them if they are nil. It returns them, and the next scene.
 func (d *desk) draw(s *Scene, c entropy.Coder, samples []byte) ([]byte, *Scene) {
 	var history [][]byte
