@@ -34,6 +34,7 @@ func ReferenceOf(first Frame) (ReferenceID, bool) {
 type arrival struct {
 	lesson
 	learn    bool
+	short    bool  // it would learn, if it had the memory
 	most     int64 // bytes of the picture's streams
 	first    int64 // the memory that has been taken for the scene of a picture that is coded alone
 	spectrum *container.Spectrum
@@ -58,7 +59,7 @@ func newArrival(h *head, opt DecodeOptions, memory *share, mem *container.Allowa
 		}
 	}
 	if kept := mem.Taken(); a.learn && a.way == scene.Alone && a.takeLearning(h, mem, working) != nil {
-		a.learn, a.spectrum = false, nil
+		a.learn, a.spectrum, a.short = false, nil, true
 		mem.Release(kept)
 	}
 	return a, nil
@@ -174,7 +175,7 @@ func (a *arrival) finish(h *head, parts *container.Parts, mem *container.Allowan
 			result.pages = []*page.Page{page.New(parts.Rasters[0], page.Settings{})}
 		}
 	}
-	if !a.learn {
+	if result.ShortOfMemory = a.short; !a.learn {
 		return
 	}
 	if a.way == scene.Alone {

@@ -213,7 +213,8 @@ func (n *Node) open() (err error) {
 		}
 	}
 	n.exchange = delivery.New(delivery.Options{
-		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance, Config: cfg, Log: opt.Log,
+		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance,
+		Health: n.health, Config: cfg, Log: opt.Log,
 		On: delivery.Handlers{
 			Linked: n.linked, Reply: func(r *delivery.Reply) { n.queue.TakeReply(r) }, Bulletin: n.takeBulletin,
 			Room: n.reportRoom, Outdated: n.reportOutdated, KeyForgotten: n.newKeyRecovery(),

@@ -67,7 +67,7 @@ func (a *app) queueHistoryCommand() *cobra.Command {
 		}
 		return printList(a, transfers, "Nothing has been delivered yet.", []string{"ID", "TIME", "PEER", "FILE", "SIZE", "WIRE", "ROUTE"},
 			func(t *adminv1.Transfer) []string {
-				return []string{t.Id, localTime(t.Time), t.Peer, t.Name, size(t.Bytes), size(t.WireBytes), t.Route}
+				return []string{t.Id, localTime(t.Time), t.Peer, t.Name, size(t.Bytes), size(t.WireBytes), withReason(t.Route, t.Reason)}
 			})
 	})
 	return cmd

@@ -17,10 +17,11 @@ import (
 // coded is one coding of a file. It stands between the coder and the link, so
 // that an image is never held while the network is awaited.
 type coded struct {
-	coding Coding
-	source references.Key // zero if it uses no references
-	base   codec.ReferenceID
-	memory int64 // taken from sendFrameMemory; if none, the frames go to disk
+	coding   Coding
+	source   references.Key // zero if it uses no references
+	declined bool           // it would use them, but they are given up for a while
+	base     codec.ReferenceID
+	memory   int64 // taken from sendFrameMemory; if none, the frames go to disk
 
 	stop  context.CancelFunc // nil until the coder starts
 	done  chan struct{}
@@ -61,7 +62,8 @@ func (o *Outgoing) prepare(c Coding) Coding {
 			c.AsBytes = true
 		}
 	}
-	o.coded.coding, o.coded.source = c, o.chooseSource(c)
+	o.coded.coding = c
+	o.coded.source, o.coded.declined = o.chooseSource(c)
 	return c
 }
 
@@ -157,8 +159,17 @@ func (o *Outgoing) startCoder() {
 			}
 			return nil
 		})
+		if err == nil {
+			o.x.sendShortage.note(result.ShortOfMemory)
+			if c.declined && result.Fidelity == codec.Exact {
+				result.Reason = "it went without its reference: one end has lately lacked the memory or the disk for it"
+			}
+		}
 		switch {
 		case errors.As(err, &c.notImage):
+			if c.notImage.ShortOfMemory() {
+				o.x.sendShortage.note(true)
+			}
 		case errors.Is(err, errScratch):
 			c.err = err
 		case err != nil:

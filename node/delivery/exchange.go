@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/health"
 	"github.com/edged/edged/node/models"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/preview"
@@ -41,6 +42,7 @@ type Options struct {
 	Models    *models.Store
 	Previews  *preview.Store
 	Allowance *allowance.Account
+	Health    *health.Tracker
 	Config    config.Config
 	Log       *slog.Logger
 	On        Handlers
@@ -77,6 +79,7 @@ type Exchange struct {
 	// With a single budget, two nodes sending to each other could deadlock.
 	sendBudget, receiveBudget           *codec.Budget
 	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
+	sendShortage, receiveShortage       *shortage
 
 	work sync.WaitGroup // on links, and on the files that come over them
 
@@ -107,6 +110,8 @@ func New(opt Options) *Exchange {
 	}
 	x.awaitingDecode, x.series.places = map[references.Key]*awaitingDecode{}, map[references.Key][]*place{}
 	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
+	x.sendShortage = x.openShortage("send_memory", opt.Config.SendMemory, "pictures keep being sent uncoded, or without their references, for want of memory")
+	x.receiveShortage = x.openShortage("receive_memory", opt.Config.ReceiveMemory, "peers keep having to send pictures uncoded, or without their references, for want of memory here")
 	return x
 }
 

@@ -263,13 +263,16 @@ func (in *incoming) decode(staged *inbox.Staged, starting func(int64) error) (*c
 	}
 	decoded := in.useReferences(&opt)
 	result, err := codec.Decode(in.ctx, w, next, opt)
+	if short := container.IsTooLarge(err) || errors.Is(err, codec.ErrNoScratch); short || err == nil && result.Route != codec.RouteBytes {
+		x.receiveShortage.note(short || result.ShortOfMemory)
+	}
 	switch decoded(result, err); {
 	case errors.Is(err, codec.ErrUnknownReference):
 		return nil, errNoReference
 	case errors.Is(err, codec.ErrUnknownModel):
 		return nil, refuse(peerv1.Reason_REASON_UNKNOWN_MODEL, "it does not have the model")
 	case errors.Is(err, codec.ErrTooLarge):
-		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, "the image is too large for it to rebuild")
+		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, "it has too little memory to rebuild the image")
 	case errors.Is(err, codec.ErrCorrupt):
 		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, "it could not decode the file")
 	case err != nil:

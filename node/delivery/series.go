@@ -51,16 +51,18 @@ func (o *Outgoing) source() (references.Key, bool) {
 	return references.Key{Peer: o.Peer, Source: binary.BigEndian.Uint32(sum[:]) | 1}, ok
 }
 
-// chooseSource returns the zero Key unless a coding is to use references.
-func (o *Outgoing) chooseSource(c Coding) references.Key {
+// chooseSource returns the zero Key unless a coding is to use references. It also
+// reports whether that is because an end has declined them.
+func (o *Outgoing) chooseSource(c Coding) (_ references.Key, declined bool) {
 	x := o.x
 	if o.standsAlone || c.AsBytes || c.Raw || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
-		return references.Key{}
+		return references.Key{}, false
 	}
-	if key, ok := o.source(); ok && x.sent.Wanted(key, o.file.Size() >= minSizeToDeferLearning) {
-		return key
+	key, ok := o.source()
+	if ok && x.sent.Wanted(key, o.file.Size() >= minSizeToDeferLearning) {
+		return key, false
 	}
-	return references.Key{}
+	return references.Key{}, ok && x.sent.Declined(key)
 }
 
 // join gives the attempt its place, after those that were started before it.

@@ -174,7 +174,7 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 	s.State, s.Err, s.Progress, s.Time = Delivered, "", 1, q.opt.Now()
 	s.Route, s.Reason, s.Fidelity, s.StoredAs, s.Skipped = out.Route, out.Reason, out.Fidelity, out.StoredAs, out.Earlier
 	if e.AsBytes && s.Route == codec.RouteBytes {
-		s.Reason = "an attempt to send it as an image failed"
+		s.Reason = cmp.Or(e.Refused, "an attempt to send it as an image failed")
 	}
 	if s.Batch == inbox.Manifest && !out.Batch {
 		s.Batch, s.Warning = 0, "the peer did not confirm the batch, and took its list as a plain file; upgrade it"

@@ -51,7 +51,8 @@ type state struct {
 	Withheld    bool                `json:"withheld,omitzero"` // the original goes only when it is asked for
 	Keep        bool                `json:"keep,omitzero"`     // offer_retention spares it, since its source awaits the receipt
 	AsBytes     bool                `json:"as_bytes,omitzero"`
-	Misses      int                 `json:"misses,omitzero"` // attempts whose reference, or members, the peer lacked
+	Refused     string              `json:"refused,omitzero"` // why the peer refused it as an image
+	Misses      int                 `json:"misses,omitzero"`  // attempts whose reference, or members, the peer lacked
 
 	Relayed   uint64 `json:"relayed,omitzero"`    // the attempt that a relay holds
 	RelayedIn uint64 `json:"relayed_in,omitzero"` // the run of the daemon that made it

@@ -233,7 +233,7 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 		// The peer has stored a wrong proof, so the file goes as a new one.
 		return e.unrelayed(), judge | newTransfer | newFingerprint
 	case e.payload() == thePreview:
-		e.Phase, e.Relayed, e.Resends, e.AsBytes, e.Misses = offered, 0, 0, false, 0
+		e.Phase, e.Relayed, e.Resends, e.AsBytes, e.Refused, e.Misses = offered, 0, 0, false, "", 0
 		return e, judge | remember
 	case r.earlier:
 		e.Phase = delivered
@@ -256,7 +256,7 @@ func (e entry) refused(r refusal) (entry, effects) {
 	case peerv1.Reason_REASON_UNKNOWN_REFERENCE:
 		e.Misses++
 	case peerv1.Reason_REASON_UNDECODABLE:
-		e.AsBytes = true
+		e.AsBytes, e.Refused = true, r.text
 	}
 	return e, 0
 }

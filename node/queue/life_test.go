@@ -88,7 +88,7 @@ var lifeRows = []lifeRow{
 	{"full", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_FULL), nil, 0},
 	{"full, over a relay", plain{Phase: relayed, Relayed: 5}, refusedAs(peerv1.Reason_REASON_FULL), plain{Phase: queued, Resends: 1}, 0},
 	{"settled before", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_SETTLED), nil, newTransfer | newEpoch},
-	{"undecodable", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNDECODABLE), plain{Phase: queued, AsBytes: true}, 0},
+	{"undecodable", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNDECODABLE), plain{Phase: queued, AsBytes: true, Refused: "why"}, 0},
 	{"no reference", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNKNOWN_REFERENCE), plain{Phase: queued, Misses: 1}, 0},
 	{"a batch is incomplete", plain{Phase: queued, Misses: 1}, refusedAs(peerv1.Reason_REASON_INCOMPLETE), plain{Phase: queued, Misses: 2}, 0},
 	{"the third time", plain{Phase: queued, Misses: 2}, refusedAs(peerv1.Reason_REASON_INCOMPLETE), plain{Phase: failed, Cause: "why", Misses: 3}, 0},

@@ -95,7 +95,7 @@ type Status struct {
 	StoredAs  string         `json:"stored_as,omitzero"` // in our folder of the peer's inbox
 	Fidelity  codec.Fidelity `json:"fidelity,omitzero"`  // as asked for, until delivered; then as used
 	Route     string         `json:"route"`
-	Reason    string         `json:"reason,omitzero"` // why it went as bytes, or exact
+	Reason    string         `json:"reason,omitzero"` // why it went as bytes, exact, or without its reference
 	Error     float64        `json:"error,omitzero"`  // the reconstruction error in the last receipt
 	Threshold float64        `json:"threshold,omitzero"`
 

@@ -134,6 +134,13 @@ func (s *Store) Wanted(key Key, dear bool) bool {
 	return src.declined == 0
 }
 
+// Declined reports whether Wanted says no because of Decline.
+func (s *Store) Declined(key Key) bool {
+	defer s.enter()()
+	src, _ := s.useLocked(key)
+	return src.declined > 0
+}
+
 // Decline forgets a source's references, and wants none for a while.
 func (s *Store) Decline(key Key) {
 	defer s.enter()()

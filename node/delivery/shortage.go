@@ -1,0 +1,67 @@
+package delivery
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/edged/edged/storage/db"
+)
+
+// shortages holds, for each memory setting by its name, its value and a score.
+var shortages = db.Plain("shortages")
+
+// A picture that suffers adds to the score, and any other takes 1 off. So three in
+// a row are a problem, and so is more than one in five for long.
+const (
+	shortageWeight = 4
+	shortageAlarm  = 10
+	shortageMost   = 16
+)
+
+// A shortage tells health when pictures keep going uncoded, or without their
+// references, for want of memory. It is stored, since a camera may send one a run.
+type shortage struct {
+	x             *Exchange
+	setting, text string
+	memory        int64
+	score         atomic.Int64
+}
+
+func (x *Exchange) openShortage(setting string, memory int64, text string) *shortage {
+	s := &shortage{x: x, setting: setting, text: text, memory: memory}
+	_ = x.opt.DB.View(func(tx *db.Tx) error { // Without it, the score starts again.
+		if stored := tx.Get(shortages, []byte(setting)); len(stored) == 9 && int64(binary.BigEndian.Uint64(stored)) == memory {
+			s.score.Store(int64(stored[8]))
+		}
+		return nil
+	})
+	s.report()
+	return s
+}
+
+// note counts a picture. The card is written only while the score moves.
+func (s *shortage) note(short bool) {
+	step := int64(-1)
+	if short {
+		step = shortageWeight
+	}
+	before := s.score.Load()
+	after := min(max(before+step, 0), shortageMost)
+	// Of two pictures that end at the same moment, it does no harm to miss one.
+	if after == before || !s.score.CompareAndSwap(before, after) {
+		return
+	}
+	s.report()
+	_ = s.x.opt.DB.Update(func(tx *db.Tx) error { // Health tells of a failing database itself.
+		tx.Put(shortages, []byte(s.setting), append(binary.BigEndian.AppendUint64(nil, uint64(s.memory)), byte(after)))
+		return nil
+	})
+}
+
+func (s *shortage) report() {
+	if key := "memory:" + s.setting; s.score.Load() >= shortageAlarm {
+		s.x.opt.Health.Set(key, s.text, "raise `"+s.setting+"` in edged.toml if the machine has the memory, and see that its disk has room")
+	} else {
+		s.x.opt.Health.Clear(key)
+	}
+}
