@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -29,16 +31,25 @@ func (m *machine) writeDrive() {
 	to.boot()
 	defer m.isolate()()
 	m.submit(m.newFile(byName(to)))
+	d := m.export(to, func(s *adminv1.Transfer) bool { return s.Bytes < 100_000 || m.chance(0.3) })
+	if m.chance(0.8) {
+		if d.readFiles(); m.chance(0.7) {
+			d.readAnswers()
+		}
+	}
+}
+
+func (m *machine) export(to *machine, fits func(*adminv1.Transfer) bool) *drive {
 	m.carryKey(to)
 	to.carryKey(m)
 	d := &drive{from: m, to: to, fromID: m.id, toID: to.id}
 	for _, s := range m.queue() {
-		if s.Peer != to.name || s.Status == admin.Failed || s.Bytes > 100_000 && m.chance(0.7) {
+		if s.Peer != to.name || s.Status == admin.Failed || !fits(s) {
 			continue
 		}
-		if f := m.fileNamed(s.Name); f != nil && f.preview {
+		if f := m.fileNamed(s.Name); f != nil && f.preview && f.from == m {
 			for _, t := range f.transfers {
-				t.fetched = true // a drive takes the original
+				t.fetched, t.exported = true, true
 			}
 		}
 		stream, err := m.api.Export(m.ctx, &adminv1.ExportRequest{Id: s.Id})
@@ -47,8 +58,17 @@ func (m *machine) writeDrive() {
 			d.files = append(d.files, messages)
 		}
 	}
-	if m.drives = append(m.drives, d); m.chance(0.8) {
-		if d.readFiles(); m.chance(0.7) {
+	m.drives = append(m.drives, d)
+	return d
+}
+
+// carryExportedOriginals takes a drive there and back for each offer that one has taken, since that waits for a drive's receipt.
+func (m *machine) carryExportedOriginals(queue []*adminv1.Transfer) {
+	for _, t := range m.transfers {
+		isOffered := func(s *adminv1.Transfer) bool { return t.is(s) && s.Status == admin.Offered }
+		if t.from == m && t.exported && slices.ContainsFunc(queue, isOffered) {
+			d := m.export(t.to, isOffered)
+			d.readFiles()
 			d.readAnswers()
 		}
 	}

@@ -208,6 +208,7 @@ func (m *machine) config() config.Config {
 	cfg := config.Default()
 	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
 	cfg.Keepalive, cfg.Heartbeat, cfg.QuietAfter = 20*time.Second, 150*time.Second, 25*time.Second
+	cfg.FailoverAfter, cfg.StuckAfter = 25*time.Second, 15*time.Minute
 	cfg.Managed = []string{m.path("cards")}
 	if m.has[retention] {
 		cfg.InboxRetention = 30_000

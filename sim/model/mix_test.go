@@ -7,26 +7,12 @@ import (
 
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
 var leftOut = [][]string{
-	{killedCancels},
 	{briefWakes},
-	{"lower the allowance from afar, and raise it"},
-	{"remove a hub", "back up or restore"},
-	{"remove a hub", "damage the database"},
-	{"remove a hub", "change records"},
-	{"remove a hub", "damage both"},
-	{checkedOffers},
-	{"restart a hub that holds offers"},
-	{"remove a hub", "deny or allow"},
-	{previews, offerRetention},
-	{previews, "write a drive"},
-	{previews, "remove a hub"},
-	{previews, "cancel"},
-	{previews, "damage the spool"},
+	{previews, "back up or restore"},
+	{previews, "copy the folder or put it back"},
 	{previews, "damage the database"},
 	{previews, "damage both"},
 	{previews, "change records"},
-	{previews, "back up or restore"},
-	{previews, "copy the folder or put it back"},
 }
 
 // The traits that an episode may have from start to end.
@@ -40,8 +26,6 @@ const (
 	forwarding     = "forwarding"
 	retention      = "retention"
 	briefWakes     = "wakes that end with the flush"
-	killedCancels  = "a kill during a cancel"
-	checkedOffers  = "offers that both ends agree on"
 	offerRetention = "offer_retention"
 )
 
@@ -54,8 +38,6 @@ var traits = []struct {
 	{groups, 0.6, fleet},
 	{sleeper, 0.35, ""},
 	{briefWakes, 0.7, sleeper},
-	{killedCancels, 1, ""},
-	{checkedOffers, 1, ""},
 	{metered, 0.3, ""},
 	{lossy, 0.4, ""},
 	{previews, 0.4, ""},

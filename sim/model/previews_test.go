@@ -35,12 +35,11 @@ func (m *machine) original(p *adminv1.Preview) *transfer {
 
 func (m *machine) fetch(p *adminv1.Preview) {
 	t := m.original(p)
-	for _, each := range t.transfers {
-		each.fetched = each.fetched || each == t || t.isGroup() // the request may move on with the file
+	for _, each := range t.inPlaceOf() {
+		each.fetched = true
 	}
 	err := errorOf(m.api.FetchOriginals(m.ctx, &adminv1.FetchOriginalsRequest{Names: []string{p.Peer + "/" + p.Name}}))
 	m.tell("%s fetches %v: %v", m.name, t, err)
-	t.fetchFailed = err != nil
 }
 
 // unfinishedFetch describes an original that has been asked for and has not come, if there is any.
@@ -50,7 +49,7 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 		if t.abandoned {
 			continue // its sender has left the fleet
 		}
-		if p.State == "offered" && m.fetching || t.fetchFailed {
+		if p.State == "offered" && m.fetching {
 			m.fetch(p)
 		}
 		if p.State == "requested" || p.State == "offered" && m.fetching {
@@ -83,7 +82,7 @@ func (t *transfer) mayBeDropped() bool {
 func (m *machine) checkOffers() {
 	for _, p := range m.previews() {
 		t := m.original(p)
-		if !m.has[checkedOffers] || p.State != "offered" || t.abandoned || t.senderForgot || t.spoiled || t.everDestroyed || t.proofsLost > 0 {
+		if p.State != "offered" || t.abandoned || t.senderForgot || t.spoiled || t.receiverForgot {
 			continue
 		}
 		if !slices.ContainsFunc(t.from.queue(), t.is) {

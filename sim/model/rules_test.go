@@ -29,7 +29,8 @@ func (m *machine) forgetHistory() {
 	arrived := m.arrived()
 	m.cancelled, m.passed, m.bill.known = nil, nil, false
 	for _, t := range m.transfers {
-		if t.senderForgot = t.senderForgot || t.from == m; arrived[t] {
+		t.senderForgot, t.receiverForgot = t.senderForgot || t.from == m, t.receiverForgot || t.to == m
+		if arrived[t] {
 			t.proofsLost++
 		}
 	}
@@ -68,7 +69,7 @@ func (m *machine) states() map[*transfer]state {
 func (m *machine) goBack(to *snapshot) {
 	then, copies := to.states, m.copies()
 	for t, arrived := range m.arrived() {
-		if t.taken = then[t].taken; arrived {
+		if t.taken, t.receiverForgot = then[t].taken, true; arrived {
 			t.destroy()
 			t.unnoticed = t.unnoticed || to.forked
 			t.formerCopies += max(1, copies[t])

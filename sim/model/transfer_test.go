@@ -20,7 +20,7 @@ type transfer struct {
 	repeated      bool // send was given it again
 	resent        int  // how often another copy was asked for
 	fetched       bool // it was sent as a preview, and its original has been asked for
-	fetchFailed   bool // so the operator repeats the command
+	exported      bool // likewise, and its original was written to a drive
 	sentWhole     bool // it is a manifest, and its folder was sent with --again
 	abandoned     bool // its sender was removed from the fleet
 
@@ -35,13 +35,14 @@ type transfer struct {
 	forPredecessor         bool // it was on its way to one
 
 	// What mishaps have done.
-	destroyed     bool // one may have taken the sender's copy, or took the receiver's
-	everDestroyed bool // though it may have been sent again since
-	spoiled       bool // its sender's spool was damaged
-	unnoticed     bool // the receiver went back and then changed again, so that its count of files need not have fallen
-	senderForgot  bool // the sender has lost records since
-	proofsLost    int  // how often the receiver has lost its history after the file came
-	receiptsLost  int  // and how often its receipts too
+	destroyed      bool // one may have taken the sender's copy, or took the receiver's
+	everDestroyed  bool // though it may have been sent again since
+	spoiled        bool // its sender's spool was damaged
+	unnoticed      bool // the receiver went back and then changed again, so that its count of files need not have fallen
+	senderForgot   bool // the sender has lost records since
+	receiverForgot bool // and the receiver
+	proofsLost     int  // how often the receiver has lost its history after the file came
+	receiptsLost   int  // and how often its receipts too
 }
 
 func (t *transfer) String() string {
@@ -76,11 +77,17 @@ func (t *transfer) accept() {
 }
 
 func (t *transfer) cancel() {
-	for _, each := range t.transfers {
-		if each == t || t.isGroup() { // it may have been moved here from another member
-			each.promised, each.everCancelled = false, true
-		}
+	for _, each := range t.inPlaceOf() {
+		each.promised, each.everCancelled = false, true
 	}
+}
+
+// inPlaceOf returns the transfers that an entry for t may stand for, since files move between the members of a group.
+func (t *transfer) inPlaceOf() []*transfer {
+	if t.isGroup() {
+		return t.transfers
+	}
+	return []*transfer{t}
 }
 
 func (f *file) overwrite() {
