@@ -114,9 +114,12 @@ func (m *machine) wipeBroker() {
 func (m *machine) copyOrPutBackBroker() {
 	if !m.broker.copied || m.chance(0.3) {
 		m.broker.copy()
-	} else {
-		m.broker.putBack()
+		return
 	}
+	if m.chance(0.3) {
+		m.camera().publishSettings() // the broker loses this change before anyone has read it
+	}
+	m.broker.putBack()
 }
 
 func (b *broker) copy() {
