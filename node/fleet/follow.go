@@ -49,6 +49,8 @@ func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func(pro
 		if err := c.MakeBuckets(ctx); err != nil {
 			return err
 		}
+		// The cursor cannot show that a broker was put back to before a record which it has not passed.
+		f.m.owner.forgetBucket(f.cursor.Seq)
 	}
 	f.caughtUp, f.following = caughtUp, false
 	source := broker.Roster.Source()
@@ -65,7 +67,7 @@ func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func(pro
 func (f *follower) Reset() {
 	f.wasReset = true
 	if f.m.owner != nil {
-		f.m.owner.forgetBucket()
+		f.m.owner.forgetBucket(0)
 	}
 }
 

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -101,10 +102,11 @@ func (o *owner) noteStored(key string, seq, version uint64) {
 	}
 }
 
-func (o *owner) forgetBucket() {
+// forgetBucket forgets what the broker has stored after a place in the bucket.
+func (o *owner) forgetBucket(after uint64) {
 	o.bucketMu.Lock()
 	defer o.bucketMu.Unlock()
-	clear(o.bucket)
+	maps.DeleteFunc(o.bucket, func(_ string, s stored) bool { return s.seq > after })
 }
 
 // published reports whether the broker has a record or a later one, and returns
