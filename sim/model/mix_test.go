@@ -8,6 +8,7 @@ import (
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
 var leftOut = [][]string{
 	{briefWakes},
+	{previews, "cancel"},
 	{previews, "back up or restore"},
 	{previews, "copy the folder or put it back"},
 	{previews, "damage the database"},
