@@ -56,7 +56,7 @@ func (n *Node) followAllowance(open context.Context) {
 		}
 		select {
 		case <-changed:
-		case <-n.closing:
+		case <-n.parts.ctx.Done():
 			return
 		}
 	}

@@ -94,7 +94,7 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 		select {
 		case <-time.After(flushPoll):
 		case <-ctx.Done():
-		case <-n.closing:
+		case <-n.parts.ctx.Done():
 			return state, queue.ErrClosed
 		}
 	}
@@ -203,7 +203,7 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 	}
 	if b.GetTopic() == flushTopic && len(b.GetBody()) == 4 {
 		if f.answering[from] == nil {
-			n.spawn(func() { n.answerFlush(from) })
+			n.parts.spawn(func() { n.answerFlush(from) })
 		}
 		f.answering[from] = b.GetBody()
 	}
@@ -220,7 +220,7 @@ func (n *Node) answerFlush(peer identity.ID) {
 	for pause := flushPoll; direct() != nil && (n.queue.Activity(peer).Busy || n.messages.Sending(peer)); pause = min(pause*5/4, time.Second) {
 		select {
 		case <-time.After(pause):
-		case <-n.closing:
+		case <-n.parts.ctx.Done():
 			return
 		}
 	}

@@ -15,7 +15,7 @@ func (n *Node) deleteReleased(released <-chan struct{}) {
 	for {
 		select {
 		case <-released:
-		case <-n.closing:
+		case <-n.parts.ctx.Done():
 			return
 		}
 		released = n.holds.Released()
@@ -27,7 +27,7 @@ func (n *Node) deleteReleased(released <-chan struct{}) {
 		// A round may read the whole inbox, and so gets a small share of the time.
 		select {
 		case <-time.After(time.Second + 20*time.Since(start)):
-		case <-n.closing:
+		case <-n.parts.ctx.Done():
 			return
 		}
 	}

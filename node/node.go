@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
@@ -94,13 +92,9 @@ type Node struct {
 	offers  *fetch.Fetcher
 	flushes *flushes
 
-	// Each part runs in one of these groups, until stop is called.
-	running  context.Context
-	stop     context.CancelFunc
-	closing  <-chan struct{}
-	managers errgroup.Group // those that use the watcher up to their end
-	parts    errgroup.Group
-	close    func() error
+	// The parts stop in this order. A fleet's settings use the watches to their end, and the watches the queue.
+	parts, sources, sending *stage
+	close                   func() error
 }
 
 // New opens the data folder, making the node's identity if it is new, and
@@ -119,50 +113,33 @@ func New(opt Options) (*Node, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), running: ctx, stop: stop, closing: ctx.Done()}
+	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.open(); err != nil {
-		stop()
+		_ = n.stopStages() // nothing has run
 		if opt.Listener != nil {
 			opt.Listener.Close()
-		}
-		if n.queue != nil {
-			n.queue.Close()
 		}
 		if n.db != nil {
 			n.db.Close()
 		}
 		return nil, err
 	}
-	n.start(ctx)
+	n.start()
 	return n, nil
 }
 
 // start tells the parts of those that were built after them, and sets them going.
-func (n *Node) start(ctx context.Context) {
-	run := func(group *errgroup.Group, parts ...func(context.Context) error) {
-		for _, part := range parts {
-			group.Go(func() error { return part(ctx) })
-		}
-	}
+func (n *Node) start() {
 	open := n.allowance.Context()
 	n.consumers.Start(n.inbox)
 	released := n.startHolds()
 	n.peers.OnChange(n.peerChanged)
-	n.queue.Start()
-	n.targets.Start(n.queue)
 	n.reportRepair()
-	run(&n.managers, n.settings.Run, n.monitor.Run)
-	run(&n.parts, n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.saveStats, n.rotateByUse)
-	n.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
-}
-
-// spawn runs functions that cannot fail, and that Close waits for.
-func (n *Node) spawn(work ...func()) {
-	for _, f := range work {
-		n.parts.Go(func() error { f(); return nil })
-	}
+	n.sending.run(n.queue.Run)
+	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.queue) })
+	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse)
+	n.parts.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
 
 func (n *Node) linked(s *delivery.Session) {
@@ -250,7 +227,7 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.queue, err = queue.Open(queue.Options{
+	n.queue, err = queue.Open(n.sending.ctx, queue.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
 		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets, Withdrew: func(peer identity.ID) { n.offers.TellGone(peer) },
 	})
@@ -261,7 +238,7 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.watcher, err = watch.Open(watch.Options{
+	n.watcher, err = watch.Open(n.sources.ctx, watch.Options{
 		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health, Holds: &n.holds,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 		Deleting: func() { n.db.KeepHeadroom(); outgoing.KeepReserve() },
@@ -276,13 +253,13 @@ func (n *Node) open() (err error) {
 func (n *Node) Close() error { return n.close() }
 
 func (n *Node) shutDown() error {
-	n.stop()
-	managersErr := n.managers.Wait()
-	n.watcher.Close()
-	n.spawn(n.queue.Close, n.targets.Close)
-	partsErr := n.parts.Wait()
+	err := n.stopStages()
 	n.exchange.SaveReferences()
-	return errors.Join(managersErr, partsErr, n.peers.SaveStats(0), n.allowance.Settle(), n.db.Close())
+	return errors.Join(err, n.peers.SaveStats(0), n.allowance.Settle(), n.db.Close())
+}
+
+func (n *Node) stopStages() error {
+	return errors.Join(n.parts.stop(), n.sources.stop(), n.sending.stop())
 }
 
 // Serve sends and receives over a link until it ends. The node's own
@@ -295,7 +272,7 @@ func (n *Node) Serve(l delivery.Link) {
 	if n.opt.Wrap != nil {
 		l = n.opt.Wrap(l)
 	}
-	n.exchange.Serve(n.running, l)
+	n.exchange.Serve(n.parts.ctx, l)
 }
 
 func (n *Node) peerChanged(before, after peers.Peer) {

@@ -336,3 +336,25 @@ func TestARefusalOverARelayIsNotPaidForAtOnceAgain(t *testing.T) {
 		}
 	})
 }
+
+func TestAFlushMakesDeletionsLast(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		dir := filepath.Join(t.TempDir(), "cam")
+		must(t, os.Mkdir(dir, 0o700))
+		var unsynced atomic.Bool
+		a, b, _ := w.connect(false, camera, func(g *gateway) {
+			g.opt.FS = faults.New(func(op durable.Op, path string) error {
+				if op == durable.Remove && filepath.Dir(path) == dir || op == durable.SyncDir && path == dir {
+					unsynced.Store(op == durable.Remove)
+				}
+				return nil
+			})
+		})
+		must(t, a.Watcher().Add(watch.Folder{Path: dir, To: []identity.ID{b.id}, Delete: true}))
+		shoot(t, dir, "1.jpg", snapshot(t, 1, 64, 48))
+		a.flush(time.Minute)
+		if left, _ := os.ReadDir(dir); len(left) > 0 || unsynced.Load() {
+			t.Errorf("%d files are left, and a deletion is not synced: %v", len(left), unsynced.Load())
+		}
+	})
+}

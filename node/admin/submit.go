@@ -1,14 +1,11 @@
 package admin
 
 import (
-	"cmp"
 	"errors"
 	"io"
-	"math"
 
 	"google.golang.org/grpc"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/target"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -33,11 +30,11 @@ func (s *Service) Submit(stream submitStream) error {
 		return err
 	}
 	req.To, req.Via = to.To, to.Via
-	if req.Quality, err = quality(h.Fidelity, h.MaxError); err != nil {
-		return err
+	if req.Quality, err = queue.ParseQuality(h.Fidelity, h.MaxError); err != nil {
+		return invalid("%v", err)
 	}
-	if req.Priority, err = priority(h.Priority); err != nil {
-		return err
+	if req.Priority, err = queue.ParsePriority(h.Priority); err != nil {
+		return invalid("%v", err)
 	}
 	if req.Batch, err = batchRole(h.Batch); err != nil {
 		return err
@@ -63,29 +60,6 @@ func (s *Service) recipients(names []string) (target.Set, error) {
 		return target.Set{}, invalid("name at least one peer to send to")
 	}
 	return s.Node.Targets().ResolveAll(names)
-}
-
-// quality fills in the API's defaults.
-func quality(fidelity string, maxError *uint32) (q codec.Quality, err error) {
-	q.MaxError = codec.DefaultMaxError
-	if maxError != nil {
-		q.MaxError = int(min(*maxError, math.MaxInt32))
-	}
-	if q.Fidelity, err = codec.ParseFidelity(cmp.Or(fidelity, codec.Exact.String())); err == nil {
-		err = q.Normal().Check()
-	}
-	if err != nil {
-		return q, invalid("%v", err)
-	}
-	return q.Normal(), nil
-}
-
-func priority(name string) (queue.Priority, error) {
-	p, err := queue.ParsePriority(cmp.Or(name, queue.Normal.String()))
-	if err != nil {
-		return p, invalid("%v", err)
-	}
-	return p, nil
 }
 
 func batchRole(name string) (inbox.BatchRole, error) {

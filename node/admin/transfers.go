@@ -90,9 +90,9 @@ func (s *Service) RetryTransfer(_ context.Context, req *adminv1.RetryTransferReq
 
 // SetTransferPriority changes the priority of a queued transfer.
 func (s *Service) SetTransferPriority(_ context.Context, req *adminv1.SetTransferPriorityRequest) (*adminv1.SetTransferPriorityResponse, error) {
-	p, err := priority(req.Priority)
+	p, err := queue.ParsePriority(req.Priority)
 	if err != nil {
-		return nil, err
+		return nil, invalid("%v", err)
 	}
 	return new(adminv1.SetTransferPriorityResponse), s.Node.Queue().SetPriority(req.Id, p)
 }

@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/watch"
-	"github.com/edged/edged/node/watch/snapshot"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
-	"github.com/edged/edged/storage/inbox"
 )
 
 // AddWatch makes the daemon send every file that settles in a folder.
@@ -17,31 +15,27 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	if w == nil {
 		return nil, invalid("say which folder to watch")
 	}
-	folder := watch.Folder{Path: w.Dir}
-	if snapshot.IsURL(w.Dir) || w.EverySeconds != 0 {
-		if folder, err = s.Node.Watcher().NewCamera(w.Dir, time.Duration(w.EverySeconds*float64(time.Second))); err != nil {
-			return nil, err
-		}
-	}
-	folder.Delete, folder.NewestFirst, folder.Preview, folder.Tags = w.Delete, w.NewestFirst, w.Preview, w.Tags
-	if err := inbox.CheckTags(w.Tags); err != nil {
-		return nil, invalid("%v", err)
-	}
 	if _, err := s.recipients(w.To); err != nil {
 		return nil, err
 	}
+	folder, err := watch.Spec{
+		Path: w.Dir, To: w.To, Every: time.Duration(w.EverySeconds * float64(time.Second)), Fidelity: w.Fidelity, MaxError: w.MaxError,
+		Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview, Tags: w.Tags,
+	}.Parse()
+	if err == nil {
+		folder, err = s.Node.Watcher().HideURL(folder)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A peer is stored by its ID, so that it may be renamed. A group's members may change.
+	folder.Targets = nil
 	for _, name := range w.To {
-		if p, err := s.Node.Peers().Find(name); err != nil { // a group, whose members may change
+		if p, err := s.Node.Peers().Find(name); err != nil {
 			folder.Targets = append(folder.Targets, name)
 		} else if !slices.Contains(folder.To, p.ID) {
 			folder.To = append(folder.To, p.ID)
 		}
-	}
-	if folder.Quality, err = quality(w.Fidelity, w.MaxError); err != nil {
-		return nil, err
-	}
-	if folder.Priority, err = priority(w.Priority); err != nil {
-		return nil, err
 	}
 	return &adminv1.AddWatchResponse{Watch: s.watch(watch.Status{Folder: folder})}, s.Node.Watcher().Add(folder)
 }
@@ -61,21 +55,18 @@ func (s *Service) RemoveWatch(_ context.Context, req *adminv1.RemoveWatchRequest
 }
 
 func (s *Service) watch(w watch.Status) *adminv1.Watch {
-	out := &adminv1.Watch{Dir: text(w.Path), Fidelity: w.Fidelity.String(), Delete: w.Delete, Managed: w.Managed, Error: text(w.Problem)}
-	out.Priority, out.NewestFirst, out.Preview = w.Priority.String(), w.NewestFirst, w.Preview
-	out.Tags = w.Tags
-	if w.Camera != nil {
-		out.EverySeconds = w.Camera.Every.Seconds()
+	spec := w.Spec()
+	out := &adminv1.Watch{
+		Dir: text(spec.Path), EverySeconds: spec.Every.Seconds(), Fidelity: spec.Fidelity, MaxError: spec.MaxError,
+		Delete: spec.Delete, Priority: spec.Priority, NewestFirst: spec.NewestFirst, Preview: spec.Preview, Tags: spec.Tags,
+		Managed: w.Managed, Error: text(w.Problem),
+		Waiting: uint32(w.Waiting), Settling: uint32(w.Settling), Failing: uint32(w.Failing), Skipped: uint32(w.Skipped),
 	}
-	out.Waiting, out.Settling, out.Failing, out.Skipped = uint32(w.Waiting), uint32(w.Settling), uint32(w.Failing), uint32(w.Skipped)
+	for _, name := range spec.To {
+		out.To = append(out.To, s.Node.Targets().Describe(name))
+	}
 	for _, file := range w.Files {
 		out.Files = append(out.Files, &adminv1.WatchedFile{Name: text(file.Name), State: file.State.String(), Reason: text(file.Reason)})
-	}
-	if w.HasBound() {
-		out.MaxError = new(uint32(w.MaxError))
-	}
-	for _, name := range w.Named() {
-		out.To = append(out.To, s.Node.Targets().Describe(name))
 	}
 	return out
 }

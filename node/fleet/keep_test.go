@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/edged/edged/node/watch"
 )
 
 func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
@@ -32,7 +34,7 @@ func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
 			hub, c := w.member("hub", "hubs"), w.camera("cam")
 			w.settle(c.gateway)
 			hub.stop()
-			f, err := c.Watcher().NewCamera(server.URL, 100*time.Millisecond)
+			f, err := c.Watcher().HideURL(watch.Folder{Path: server.URL, Camera: &watch.Camera{Every: 100 * time.Millisecond}})
 			f.Targets = []string{target}
 			must(t, err)
 			must(t, c.Watcher().Add(f))

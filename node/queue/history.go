@@ -101,22 +101,11 @@ func (q *Queue) remember(tx *db.Tx, d *deliveryRecord) {
 	if d.StoredAs == d.Name {
 		d.StoredAs = ""
 	}
-	n, value := tx.NextSequence(historyBucket), d.encode()
-	tx.Put(historyBucket, numberKey(n), value)
-	if d.number = n; !d.Preview {
-		tx.PutNumber(sentBucket, value[:sentKeySize], n)
-		tx.PutNumber(sentBucket, value[:nameKeySize], n)
-	}
-
-	dropped := 0
-	for key, value := range tx.Scan(historyBucket, nil) {
-		old := binary.BigEndian.Uint64(key)
-		// A lowered limit is reached a little at a time, to keep commits small.
-		if dropped++; n-old < uint64(q.opt.Config.HistoryLimit) || dropped > 16 {
-			break
-		}
-		tx.Delete(historyBucket, key)
-		forgetSent(tx, value, old)
+	value := d.encode()
+	d.number = tx.Append(historyBucket, value, q.opt.Config.HistoryLimit, func(n uint64, oldest []byte) { forgetSent(tx, oldest, n) })
+	if !d.Preview {
+		tx.PutNumber(sentBucket, value[:sentKeySize], d.number)
+		tx.PutNumber(sentBucket, value[:nameKeySize], d.number)
 	}
 }
 

@@ -76,7 +76,6 @@ type Queue struct {
 	index index
 
 	ctx     context.Context
-	stop    context.CancelFunc
 	wg      sync.WaitGroup
 	started chan struct{}
 
@@ -89,18 +88,15 @@ type Queue struct {
 	senders map[identity.ID]*sender // nil until the spool has been read
 }
 
-// Open reads the spool. Nothing is sent until Start.
-func Open(opt Options) (*Queue, error) {
-	q := &Queue{opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
+// Open reads the spool. Nothing is sent until Run, and all ends with ctx.
+func Open(ctx context.Context, opt Options) (*Queue, error) {
+	q := &Queue{ctx: ctx, opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
 	q.jobs.byID = map[string]weak.Pointer[Job]{}
 	q.adding.names, q.adding.lines, q.adding.files = map[string]chan struct{}{}, map[line]chan struct{}{}, map[string]int{}
-	q.ctx, q.stop = context.WithCancel(context.Background())
 	switch err := q.open(); {
 	case errors.Is(err, durable.ErrFull):
 		opt.Log.Warn("the queue waits for room on the disk", "err", err)
-		q.wg.Go(func() { q.retry(q.open) })
 	case err != nil:
-		q.Close()
 		return nil, fmt.Errorf("reading the queue: %w", err)
 	}
 	return q, nil
@@ -122,9 +118,10 @@ func (q *Queue) open() error {
 
 // retry calls try after ever longer pauses, until it succeeds or the queue closes.
 func (q *Queue) retry(try func() error) {
-	for failures := 1; ; failures++ {
+	pause := backoff.Backoff{First: q.opt.Config.RetryMin, Limit: q.opt.Config.RetryMax}
+	for {
 		select {
-		case <-time.After(backoff.Delay(failures, q.opt.Config.RetryMin, q.opt.Config.RetryMax)):
+		case <-pause.Next():
 			if try() == nil {
 				return
 			}
@@ -134,18 +131,19 @@ func (q *Queue) retry(try func() error) {
 	}
 }
 
-// Start lets the senders run.
-func (q *Queue) Start() { close(q.started) }
-
-// Close stops all attempts and waits for them. What is unsettled stays in the spool.
-func (q *Queue) Close() {
-	q.mu.Lock()
-	q.stop()
-	q.mu.Unlock()
+// Run sends until ctx ends, and then waits for the attempts to stop. What is unsettled stays in the spool.
+func (q *Queue) Run(ctx context.Context) error {
+	close(q.started)
+	if errors.Is(q.usable(), errNotLoaded) {
+		q.retry(q.open)
+	}
+	<-ctx.Done()
+	_ = q.usable() // whoever held the lock has entered by now, and nobody else will
 	q.wg.Wait()
+	return nil
 }
 
-// enter makes Close wait until q.wg.Done is called.
+// enter makes Run wait until q.wg.Done is called.
 func (q *Queue) enter() error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -154,6 +152,12 @@ func (q *Queue) enter() error {
 	}
 	q.wg.Add(1)
 	return nil
+}
+
+func (q *Queue) usable() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.usableLocked()
 }
 
 func (q *Queue) usableLocked() error {

@@ -1,8 +1,10 @@
 package queue
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -47,9 +49,20 @@ var priorityNames = []string{"low", "normal", "urgent"}
 
 func (p Priority) String() string { return priorityNames[p-Low] }
 
-// ParsePriority is the inverse of String.
+// ParseQuality takes an empty name for exact, and nil for the default error.
+func ParseQuality(fidelity string, maxError *uint32) (q codec.Quality, err error) {
+	if q.MaxError = codec.DefaultMaxError; maxError != nil {
+		q.MaxError = int(min(*maxError, math.MaxInt32))
+	}
+	if q.Fidelity, err = codec.ParseFidelity(cmp.Or(fidelity, codec.Exact.String())); err != nil {
+		return q, err
+	}
+	return q.Normal(), q.Normal().Check()
+}
+
+// ParsePriority is the inverse of String, and takes an empty name for Normal.
 func ParsePriority(name string) (Priority, error) {
-	i := slices.Index(priorityNames, name)
+	i := slices.Index(priorityNames, cmp.Or(name, Normal.String()))
 	if i < 0 {
 		return Normal, fmt.Errorf("unknown priority %q: choose urgent, normal or low", name)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/peers"
 	"github.com/edged/edged/node/queue"
@@ -38,16 +37,11 @@ type file struct {
 	Watch        []fileWatch `toml:"watch,omitempty"`
 }
 
+// A fileWatch adds the two fields that TOML has no type for.
 type fileWatch struct {
-	Path        string  `toml:"path"` // or a camera's URL
-	Every       string  `toml:"every,omitempty"`
-	To          any     `toml:"to"` // a target, or a list of them
-	Fidelity    string  `toml:"fidelity,omitempty"`
-	MaxError    *uint32 `toml:"max_error,omitempty"`
-	Delete      bool    `toml:"delete,omitempty"`
-	Priority    string  `toml:"priority,omitempty"`
-	NewestFirst bool    `toml:"newest_first,omitempty"`
-	Preview     bool    `toml:"preview,omitempty"`
+	watch.Spec
+	Every string `toml:"every,omitempty"`
+	To    any    `toml:"to"` // a target, or a list of them
 }
 
 const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, to, fidelity, max_error, delete, priority, newest_first and preview"
@@ -124,10 +118,7 @@ func format(s *fleetv1.Settings) ([]byte, error) {
 	}
 	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay)}
 	for _, w := range s.GetWatches() {
-		out := fileWatch{
-			Path: w.GetPath(), To: w.GetTo(), Fidelity: w.GetFidelity(), MaxError: w.MaxError,
-			Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
-		}
+		out := fileWatch{Spec: spec(w), To: w.GetTo()}
 		if w.GetEveryMs() != 0 {
 			out.Every = (time.Duration(w.GetEveryMs()) * time.Millisecond).String()
 		}
@@ -170,27 +161,20 @@ func checkLimits(s *fleetv1.Settings) error {
 	return nil
 }
 
-func folder(w *fleetv1.Watch) (f watch.Folder, err error) {
-	f = watch.Folder{Path: w.GetPath(), Targets: w.GetTo(), Delete: w.GetDelete(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview()}
-	if every := time.Duration(w.GetEveryMs()) * time.Millisecond; every != 0 || snapshot.IsURL(f.Path) {
-		f.Camera = &watch.Camera{Every: every}
+func spec(w *fleetv1.Watch) watch.Spec {
+	return watch.Spec{
+		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
+		Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
 	}
-	for _, target := range f.Targets {
-		if via := queue.Via(target); peers.CheckName(via.Group()) != nil {
-			return f, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)
+}
+
+func folder(w *fleetv1.Watch) (watch.Folder, error) {
+	for _, target := range w.GetTo() {
+		if peers.CheckName(queue.Via(target).Group()) != nil {
+			return watch.Folder{}, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)
 		}
 	}
-	if f.MaxError = codec.DefaultMaxError; w.MaxError != nil {
-		f.MaxError = int(min(w.GetMaxError(), 1<<30))
-	}
-	if f.Fidelity, err = codec.ParseFidelity(cmp.Or(w.GetFidelity(), codec.Exact.String())); err != nil {
-		return f, err
-	}
-	if f.Priority, err = queue.ParsePriority(cmp.Or(w.GetPriority(), queue.Normal.String())); err != nil {
-		return f, err
-	}
-	f.Quality = f.Normal()
-	return f, f.CheckManaged()
+	return spec(w).Parse()
 }
 
 // merge lays later settings over earlier ones. A watch replaces one with the same path.

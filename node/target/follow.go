@@ -1,6 +1,7 @@
 package target
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -13,7 +14,7 @@ import (
 	"github.com/edged/edged/node/queue"
 )
 
-// follower is the part of a Resolver that belongs to run.
+// follower is the part of a Resolver that belongs to Run.
 type follower struct {
 	peersChanged atomic.Bool
 
@@ -24,34 +25,36 @@ type follower struct {
 	reported map[identity.ID]bool      // to the health tracker
 }
 
-func (r *Resolver) run() {
+// Run has a queue follow the roster until ctx ends. The next run goes on with it.
+func (r *Resolver) Run(ctx context.Context, q *queue.Queue) error {
+	r.queue = q
 	cfg := r.opt.Config
 	r.since, r.reported = map[identity.ID]time.Time{}, map[identity.ID]bool{}
 	for {
 		members, changed := r.Roster()
 		wait := min(cfg.FailoverAfter, cfg.StuckAfter) / 10
-		soon, err := r.round(members)
-		if err != nil && r.ctx.Err() == nil {
+		soon, err := r.round(ctx, members)
+		if err != nil && ctx.Err() == nil {
 			r.opt.Log.Warn("cannot make the queue follow the roster yet", "err", err)
 		} else if soon {
 			wait = cfg.RetryMin
 		}
 		select { // the queue asks again for each new file
 		case <-time.After(cfg.RetryMin / 4):
-		case <-r.ctx.Done():
+		case <-ctx.Done():
 		}
 		select {
 		case <-changed:
 		case <-r.news:
 		case <-time.After(wait):
-		case <-r.ctx.Done():
-			return
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }
 
 // round does what is due, and reports whether more will be due in a moment.
-func (r *Resolver) round(members *roster.Roster) (soon bool, err error) {
+func (r *Resolver) round(ctx context.Context, members *roster.Roster) (soon bool, err error) {
 	before := r.choices()
 	news := r.peersChanged.Swap(false) || members != r.roster
 	r.updateMarks()
@@ -61,7 +64,7 @@ func (r *Resolver) round(members *roster.Roster) (soon bool, err error) {
 	}
 	if r.sweeps > 0 {
 		next, returned := r.compare(members)
-		if sweepErr := r.sweep(next, returned); sweepErr != nil {
+		if sweepErr := r.sweep(ctx, next, returned); sweepErr != nil {
 			err = errors.Join(err, sweepErr)
 		} else {
 			r.sweeps--
@@ -105,7 +108,7 @@ func (r *Resolver) compare(members *roster.Roster) (next map[identity.ID]member,
 }
 
 // sweep gives each entry of the queue to the peer that it should go to now.
-func (r *Resolver) sweep(next map[identity.ID]member, returned map[identity.ID]bool) error {
+func (r *Resolver) sweep(ctx context.Context, next map[identity.ID]member, returned map[identity.ID]bool) error {
 	for peer, isBack := range returned {
 		if isBack {
 			if err := r.queue.PeerReturned(peer); err != nil {
@@ -126,8 +129,8 @@ func (r *Resolver) sweep(next map[identity.ID]member, returned map[identity.ID]b
 	}
 	known := map[key]answer{}
 	for s, err := range r.queue.All() {
-		if err != nil || r.ctx.Err() != nil {
-			return errors.Join(err, r.ctx.Err())
+		if err != nil || ctx.Err() != nil {
+			return errors.Join(err, ctx.Err())
 		}
 		a, ok := known[key{s.Peer, s.Via}]
 		if !ok {

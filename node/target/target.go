@@ -5,7 +5,6 @@ package target
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
@@ -41,11 +40,8 @@ type Resolver struct {
 
 	opt   Options
 	self  identity.ID
-	queue *queue.Queue // see Start
+	queue *queue.Queue // see Run
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	wg      sync.WaitGroup
 	news    wake.Signal
 	changed wake.Broadcast
 
@@ -56,26 +52,13 @@ type Resolver struct {
 	follower
 }
 
-// Open reads what is stored. No file is moved until Start.
+// Open reads what is stored. No file is moved until Run.
 func Open(opt Options) (*Resolver, error) {
 	r := &Resolver{Fleet: opt.Fleet, opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), withheld: map[identity.ID]bool{}}
 	if err := r.load(); err != nil {
 		return nil, fmt.Errorf("reading where files were sent: %w", err)
 	}
-	r.ctx, r.stop = context.WithCancel(context.Background())
 	return r, nil
-}
-
-// Start has a running queue follow the roster.
-func (r *Resolver) Start(q *queue.Queue) {
-	r.queue = q
-	r.wg.Go(r.run)
-}
-
-// Close stops moving files. The next Start goes on with it.
-func (r *Resolver) Close() {
-	r.stop()
-	r.wg.Wait()
 }
 
 // PeerChanged says that the peer store has news. It returns at once.

@@ -31,13 +31,18 @@ type Camera struct {
 	Every time.Duration `json:"every"`
 }
 
-// NewCamera returns a watch on a URL. Its Path names it without its secrets.
-func (w *Watcher) NewCamera(address string, every time.Duration) (Folder, error) {
-	u, err := checkCamera(address, every)
+// HideURL takes a camera whose Path is its whole URL. It wraps that, and gives it a Path without secrets.
+// A folder stays as it is.
+func (w *Watcher) HideURL(f Folder) (Folder, error) {
+	if f.Camera == nil {
+		return f, nil
+	}
+	u, err := checkCamera(f.Path, f.Camera.Every)
 	if err != nil {
 		return Folder{}, err
 	}
-	return Folder{Path: w.cameraPath(u), Camera: &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), every}}, nil
+	f.Path, f.Camera = w.cameraPath(u), &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), f.Camera.Every}
+	return f, nil
 }
 
 func checkCamera(address string, every time.Duration) (*url.URL, error) {

@@ -45,7 +45,7 @@ func digestPasses(r *http.Request) bool {
 }
 
 func (s *site) watchCamera(address string, every time.Duration) {
-	camera, err := s.Watcher().NewCamera(address, every)
+	camera, err := s.Watcher().HideURL(watch.Folder{Path: address, Camera: &watch.Camera{Every: every}})
 	check(s.T, err)
 	camera.To = s.folder.To
 	check(s.T, s.Watcher().Add(camera))
@@ -162,7 +162,7 @@ func TestFlushWaitsForTheCamerasFirstPicture(t *testing.T) {
 func TestBadCameraURLIsRefusedWithoutQuotingIt(t *testing.T) {
 	s := newSite(t)
 	for _, address := range []string{"rtsp://u:secret@cam/1", "http://u:secret/x@cam/", "http://u:1/secret@cam/", "http://u:1#secret@cam/", "http://u:1?secret@cam/", "http:///secret"} {
-		if _, err := s.Watcher().NewCamera(address, time.Minute); !errors.Is(err, watch.ErrInvalid) || strings.Contains(err.Error(), "secret") {
+		if _, err := s.Watcher().HideURL(watch.Folder{Path: address, Camera: &watch.Camera{Every: time.Minute}}); !errors.Is(err, watch.ErrInvalid) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", address, err)
 		}
 	}

@@ -99,6 +99,18 @@ func (f *folder) deleteInPlace(file *file) error {
 	return err
 }
 
+// syncDeletions keeps a power cut from bringing deleted files back. On a camera that
+// is switched off after each flush, they would come back every time.
+func (f *folder) syncDeletions(batch []*task) {
+	synced := map[string]bool{}
+	for _, t := range batch {
+		if dir := f.path(filepath.Dir(t.rel)); t.deleted && !synced[dir] {
+			synced[dir] = true
+			_ = f.share.do(func() error { return f.opt.DB.FS().SyncDir(dir) }) // a file that does come back is only asked about again
+		}
+	}
+}
+
 // rename gives a file a name that is not taken.
 func (f *folder) rename(from, to string) error {
 	from, to = f.path(from), f.path(to)

@@ -3,6 +3,7 @@ package watch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"path/filepath"
 	"slices"
@@ -86,7 +87,7 @@ func (w *Watcher) start(settings Folder, root *string) *folder {
 	if root != nil {
 		f.setRoot(*root)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(w.ctx)
 	f.share = newShare(ctx, f.reportHang)
 	var wg sync.WaitGroup
 	f.flushes, f.stopped, f.questions = &w.flushes, ctx.Done(), make(chan func())
@@ -94,8 +95,17 @@ func (w *Watcher) start(settings Folder, root *string) *folder {
 		cancel()
 		wg.Wait()
 	}
+	launch := func(work func()) {
+		wg.Go(func() {
+			select {
+			case <-w.started:
+				work()
+			case <-ctx.Done():
+			}
+		})
+	}
 	if f.Camera != nil {
-		wg.Go(func() { f.poll(ctx) })
+		launch(func() { f.poll(ctx) })
 		return f
 	}
 	w.holders.Store(f.Path, f)
@@ -105,7 +115,7 @@ func (w *Watcher) start(settings Folder, root *string) *folder {
 		transfers := f.opt.Queue.Subscribe()
 		wg.Go(func() { followTransfers(ctx, transfers, ended) })
 	}
-	wg.Go(func() { f.run(ctx, ended) })
+	launch(func() { f.run(ctx, ended) })
 	return f
 }
 
@@ -122,10 +132,11 @@ func followTransfers(ctx context.Context, transfers *queue.Subscription, ended w
 	defer transfers.Close()
 	for {
 		changes, err := transfers.Next(ctx)
-		if err != nil {
+		behind := errors.Is(err, queue.ErrBehind) // which is harmless, since the folder asks its jobs
+		if err != nil && !behind {
 			return
 		}
-		if slices.ContainsFunc(changes, func(s queue.Status) bool {
+		if behind || slices.ContainsFunc(changes, func(s queue.Status) bool {
 			return s.State.Final() || s.State == queue.Waiting || s.State == queue.Offered
 		}) {
 			ended.Raise()

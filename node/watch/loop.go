@@ -2,7 +2,6 @@ package watch
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +16,7 @@ import (
 // here before if its name ends in one under which its content was sent from here.
 var (
 	forwardedBucket = db.Plain("watch.forwarded")       // forwardKey → the arrival's number, or 0 for a file of our own
-	forwardOrder    = db.Plain("watch.forwarded.order") // a slot in a circular list → forwardKey
+	forwardOrder    = db.Plain("watch.forwarded.order") // a rising number → forwardKey
 )
 
 const (
@@ -98,12 +97,8 @@ func (f *folder) noteForwarded(batch []*task) {
 	// If this fails, a file goes round once more.
 	_ = f.opt.DB.Update(func(tx *db.Tx) error {
 		for key, seq := range arrivals {
-			slot := binary.BigEndian.AppendUint64(nil, tx.NextSequence(forwardOrder)%maxForwarded)
-			if oldest := tx.Get(forwardOrder, slot); oldest != nil {
-				tx.Delete(forwardedBucket, oldest)
-			}
 			tx.PutNumber(forwardedBucket, []byte(key), seq)
-			tx.Put(forwardOrder, slot, []byte(key))
+			tx.Append(forwardOrder, []byte(key), maxForwarded, func(_ uint64, oldest []byte) { tx.Delete(forwardedBucket, oldest) })
 		}
 		return nil
 	})

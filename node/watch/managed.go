@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/node/watch/snapshot"
 )
@@ -40,9 +39,15 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 			errs = append(errs, w.removeLocked(f))
 		case reflect.DeepEqual(next, f.given):
 			delete(wanted, path)
-		default: // it keeps its records of what was sent
+		default: // it keeps its records of what was sent, and its holds until its successor has started
 			f.stop()
-			w.dropLocked(f)
+			delete(w.folders, path)
+			w.opt.Health.Clear(f.healthKey())
+			defer func() {
+				if w.folders[path] == nil {
+					w.dropLocked(f)
+				}
+			}()
 		}
 	}
 	// A start waits for this, so it gives up soon. Each scan checks the folder again.
@@ -66,49 +71,24 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 	return cmp.Or(errs...)
 }
 
-// admitLocked turns what the owner has asked for into a watch. A camera comes with its whole URL as Path.
+// admitLocked turns what the owner has asked for into a watch.
 func (w *Watcher) admitLocked(f Folder) (Folder, error) {
-	if err := f.CheckManaged(); err != nil {
+	if err := f.validate(); err != nil {
 		return f, err
 	}
 	if f.Managed = true; f.Camera == nil {
 		f.Path = filepath.Clean(f.Path)
 		return f, nil
 	}
-	address := f.Path
-	if !slices.Contains(w.opt.Managed, snapshot.Shown(address)) {
-		return f, fmt.Errorf("%w: `managed` in this node's edged.toml does not list %s", ErrInvalid, snapshot.Shown(address))
+	if shown := snapshot.Shown(f.Path); !slices.Contains(w.opt.Managed, shown) {
+		return f, fmt.Errorf("%w: `managed` in this node's edged.toml does not list %s", ErrInvalid, shown)
 	}
-	camera, err := w.NewCamera(address, f.Camera.Every)
-	if err != nil {
-		return f, err
-	}
-	f.Path, f.Camera = camera.Path, camera.Camera
+	f, err := w.HideURL(f)
 	// Wrapping never gives the same bytes twice, and a camera that seems changed would be asked again at once.
-	if old := w.folders[f.Path]; old != nil && w.sameURL(old.Camera, f.Camera) {
+	if old := w.folders[f.Path]; err == nil && old != nil && w.sameURL(old.Camera, f.Camera) {
 		f.Camera.URL = old.Camera.URL
 	}
-	return f, nil
-}
-
-// CheckManaged says what is wrong with a folder whatever the node that is to watch it.
-func (f Folder) CheckManaged() error {
-	if f.Camera != nil {
-		if _, err := checkCamera(f.Path, f.Camera.Every); err != nil {
-			return err
-		}
-	}
-	switch {
-	case f.Camera == nil && !filepath.IsAbs(f.Path):
-		return fmt.Errorf("%w: give the absolute path of %q", ErrInvalid, f.Path)
-	case f.Camera != nil && f.Delete:
-		return fmt.Errorf("%w: a camera has no files to delete", ErrInvalid)
-	case len(f.Targets) == 0:
-		return fmt.Errorf("%w: say with `to` where the files of %s go", ErrInvalid, snapshot.Shown(f.Path))
-	case f.Delete && f.Fidelity != codec.Exact:
-		return fmt.Errorf("%w: delete needs the fidelity exact, or the originals in %s would be lost", ErrInvalid, f.Path)
-	}
-	return f.Check()
+	return f, err
 }
 
 // confine returns an error unless path, without its links, lies in one of the

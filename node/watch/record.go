@@ -179,40 +179,12 @@ func (k recordKey) short() uint64 { return binary.BigEndian.Uint64(k[len(digest{
 // forgetAllBut deletes the records of files that have gone. It spares those of
 // a volume that shows no file at all, which may be a card that is not mounted.
 func (f *folder) forgetAllBut(present []uint64, mounted map[uint32]bool) error {
-	const perCommit = 1024
 	slices.Sort(present)
-	for from := f.prefix[:]; from != nil; {
-		var gone [][]byte
-		err := f.opt.DB.View(func(tx *db.Tx) error {
-			start := from
-			from = nil
-			for key, value := range tx.From(recordsBucket, start) {
-				if digest(key) != f.prefix {
-					break
-				}
-				if len(gone) == perCommit {
-					from = key
-					break
-				}
-				if _, found := slices.BinarySearch(present, recordKey(key).short()); !found && mounted[decodeRecord(value).volume] {
-					gone = append(gone, key)
-				}
-			}
-			return nil
-		})
-		if err == nil && len(gone) > 0 {
-			err = f.opt.DB.Update(func(tx *db.Tx) error {
-				for _, key := range gone {
-					tx.Delete(recordsBucket, key)
-				}
-				return nil
-			})
+	return f.opt.DB.Sweep(recordsBucket, f.prefix[:], func(tx *db.Tx, key, value []byte) {
+		if _, found := slices.BinarySearch(present, recordKey(key).short()); !found && mounted[decodeRecord(value).volume] {
+			tx.Delete(recordsBucket, key)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // A clock measures how long a folder has been watched, over all runs of the

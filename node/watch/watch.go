@@ -47,7 +47,7 @@ var foldersBucket = db.Guarded("watch.folders", func(path, _ []byte) ([]byte, st
 
 // A Folder is a folder to watch. Its files are sent under its name, as `send` would.
 type Folder struct {
-	Path   string        `json:"path"` // absolute, or as NewCamera gives it
+	Path   string        `json:"path"` // absolute, or as HideURL gives it
 	Camera *Camera       `json:"camera,omitzero"`
 	To     []identity.ID `json:"to"`
 	// Targets are more to send to, in the forms of package target, and follow the roster.
@@ -90,18 +90,19 @@ type Watcher struct {
 	forwarding atomic.Bool  // a folder in the inbox is or was watched
 	flushes    atomic.Int32 // under way
 
-	stop func() // ends followTargets
+	ctx     context.Context // ends all watches
+	started chan struct{}   // closed by Run
 
 	// holders is folders for Holds, which must not wait for mu. A watch stays in
-	// it while it is being restarted, and after Close.
+	// it while it is being restarted, and after Run.
 	holders sync.Map
 
 	mu      sync.Mutex
-	folders map[string]*folder // nil after Close
+	folders map[string]*folder // nil after Run
 }
 
-// Open resumes watching the folders that were added earlier.
-func Open(opt Options) (*Watcher, error) {
+// Open reads the watches that were added earlier. They start with Run, and end with ctx.
+func Open(ctx context.Context, opt Options) (*Watcher, error) {
 	var stored []Folder
 	err := opt.DB.View(func(tx *db.Tx) error {
 		for _, value := range tx.Scan(foldersBucket, nil) {
@@ -116,31 +117,24 @@ func Open(opt Options) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the watched folders: %w", err)
 	}
-	w := &Watcher{opt: opt, data: resolved(opt.DB.Dir()), inbox: resolved(opt.Inbox.Dir()), folders: map[string]*folder{}}
+	w := &Watcher{ctx: ctx, started: make(chan struct{}), opt: opt, data: resolved(opt.DB.Dir()), inbox: resolved(opt.Inbox.Dir()), folders: map[string]*folder{}}
 	for _, f := range stored {
 		w.folders[f.Path] = w.start(f, nil)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	wg.Go(func() { w.followTargets(ctx) })
-	w.stop = func() {
-		cancel()
-		wg.Wait()
 	}
 	return w, nil
 }
 
-// Close stops watching, and waits for the work under way.
-func (w *Watcher) Close() {
-	w.stop()
+// Run watches until ctx ends, and then waits for the work under way.
+func (w *Watcher) Run(ctx context.Context) error {
+	close(w.started)
+	w.followTargets(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var stopping sync.WaitGroup // together, since each may wait for a share
 	for _, f := range w.folders {
-		stopping.Go(f.stop)
+		f.stop()
 	}
-	stopping.Wait()
 	w.folders = nil
+	return nil
 }
 
 // Add starts to watch a folder, also after restarts. Files already in it are sent too.
@@ -196,8 +190,6 @@ func (w *Watcher) unusable(f Folder) (why string) {
 	info, err := os.Stat(f.Path)
 	path := resolved(f.Path)
 	switch {
-	case !filepath.IsAbs(f.Path):
-		why = "give its absolute path"
 	case !utf8.ValidString(f.Path):
 		why = "its path is not UTF-8; rename it, or watch a link to it"
 	case err != nil:
@@ -217,23 +209,13 @@ func (w *Watcher) unusable(f Folder) (why string) {
 }
 
 func (w *Watcher) check(f Folder) error {
-	var why string
+	if err := f.validate(); err != nil {
+		return err
+	}
 	if f.Camera == nil {
-		why = w.unusable(f)
-	}
-	switch {
-	case why != "":
-	case f.Camera != nil && f.Delete:
-		why = "a camera has no files for --delete"
-	case len(f.Named()) == 0:
-		why = "name a peer to send its files to"
-	case f.Delete && f.Fidelity != codec.Exact:
-		why = "--delete needs --fidelity exact, or the original would be lost"
-	case f.Check() != nil:
-		why = f.Check().Error()
-	}
-	if why != "" {
-		return fmt.Errorf("%w: %s", ErrInvalid, why)
+		if why := w.unusable(f); why != "" {
+			return fmt.Errorf("%w: %s", ErrInvalid, why)
+		}
 	}
 	for _, peer := range f.To {
 		if _, err := w.opt.Peers.Get(peer); err != nil {

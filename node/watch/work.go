@@ -78,6 +78,7 @@ func (f *folder) work(ctx context.Context) {
 	_ = group.Wait() // the errors are in the tasks
 
 	f.noteForwarded(batch)
+	f.syncDeletions(batch)
 	var changed []*file
 	if slices.ContainsFunc(batch, func(t *task) bool { return isFull(t.result) }) {
 		f.fullRounds++

@@ -93,17 +93,7 @@ func (in *Inbox) record(tx *db.Tx, l *landing) error {
 	return putJSON(tx, receipts, t.key(), l.receiptRecord)
 }
 
-// putProof also drops the oldest, a few at a time to keep commits small.
 func (in *Inbox) putProof(tx *db.Tx, key, value []byte) {
-	n := tx.NextSequence(proofOrder)
 	tx.Put(proofs, key, value)
-	tx.Put(proofOrder, seqKey(n), key)
-	dropped := 0
-	for seq, old := range tx.Scan(proofOrder, nil) {
-		if dropped++; n-binary.BigEndian.Uint64(seq) < uint64(in.opts.Proofs) || dropped > 16 {
-			break
-		}
-		tx.Delete(proofOrder, seq)
-		tx.Delete(proofs, old)
-	}
+	tx.Append(proofOrder, key, in.opts.Proofs, func(_ uint64, oldest []byte) { tx.Delete(proofs, oldest) })
 }
