@@ -17,19 +17,19 @@ var mayImport = map[string][]string{
 	"sim":      {"node", "proto", "storage", "crypto", "codec", "internal"},
 	"lab":      {"node", "storage", "crypto", "codec", "internal"},
 	"node":     {"proto", "storage", "crypto", "codec", "internal"},
-	"storage":  {"crypto", "internal"},
+	"storage":  {"crypto", "codec", "internal"},
 	"crypto":   {"internal"},
 	"codec":    {"internal"},
 	"internal": {},
 	"proto":    {},
 	"examples": {"proto"},
-	"tools":    {"sim", "node", "codec"},
+	"tools":    {"internal", "sim", "node", "codec"},
 }
 
 // mustNotLink lists import paths that a package may not reach, even through others.
 var mustNotLink = map[string][]string{
-	"cmd/edged":  {module + "sim", module + "lab", "testing", "gonum.org/v1/plot", "github.com/nats-io/nats-server"},
-	"node/trust": {module + "proto", module + "storage", "google.golang.org/grpc"},
+	"cmd/edged":      {module + "sim", module + "lab", "testing", "gonum.org/v1/plot", "github.com/nats-io/nats-server"},
+	"internal/trust": {module + "proto", module + "storage", "google.golang.org/grpc"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -18,17 +18,17 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/link"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/route/direct"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-func waitsFor(t *testing.T, j *queue.Job, cause string) {
+func waitsFor(t *testing.T, j *outbox.Job, cause string) {
 	t.Helper()
 	time.Sleep(time.Minute)
-	eventually(t, "the job rests", func() bool { return j.Status().State != queue.Sending })
-	if s := j.Status(); s.State != queue.Waiting || !strings.Contains(s.Err, cause) {
+	eventually(t, "the job rests", func() bool { return j.Status().State != outbox.Sending })
+	if s := j.Status(); s.State != outbox.Waiting || !strings.Contains(s.Err, cause) {
 		t.Errorf("%s is %v (%s), want it waiting for %q", s.Name, s.State, s.Err, cause)
 	}
 }
@@ -116,7 +116,7 @@ func TestEvictionCutsAnOpenConnectionBothWays(t *testing.T) {
 		must(t, b.Peers().Evict(a.id, "a test"))
 		waitsFor(t, to, "evicted")
 		waitsFor(t, from, "not evicted")
-		if _, err := b.Queue().Add(t.Context(), request(a, "more", nil)); !errors.Is(err, peers.ErrEvicted) {
+		if _, err := b.Outbox().Add(t.Context(), request(a, "more", nil)); !errors.Is(err, peers.ErrEvicted) {
 			t.Errorf("sending to an evicted peer: %v", err)
 		}
 		b.restart()
@@ -154,7 +154,7 @@ func TestLimitsOnAPeer(t *testing.T) {
 		c := w.client(b, true)
 
 		stream := c.exchange()
-		_ = stream.Send(&peerv1.ExchangeRequest{Message: &peerv1.Message{Body: &peerv1.Message_Key{Key: make([]byte, link.MaxMessage)}}})
+		_ = stream.Send(&peerv1.ExchangeRequest{Message: &peerv1.Message{Body: &peerv1.Message_Key{Key: make([]byte, direct.MaxMessage)}}})
 		if _, err := stream.Recv(); err == nil {
 			t.Error("an oversized message was taken")
 		}
@@ -171,7 +171,7 @@ func TestLimitsOnAPeer(t *testing.T) {
 		}
 
 		start := time.Now()
-		for range link.MaxSockets {
+		for range direct.MaxSockets {
 			must(t, checkHealth(t.Context(), c.connect()))
 		}
 		if _, err := first.Recv(); err == nil || time.Since(start) > time.Second {
@@ -216,7 +216,7 @@ func TestSilentStrangersCannotLockPeersOut(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.gateway("a", behindNAT), w.gateway("b")
 		var silent []net.Conn
-		for range link.MaxHandshakes + 1 {
+		for range direct.MaxHandshakes + 1 {
 			c, err := w.dial(t.Context(), b.address)
 			must(t, err)
 			silent = append(silent, c)
@@ -232,7 +232,7 @@ func TestSilentStrangersCannotLockPeersOut(t *testing.T) {
 		if d := closedAfter(silent[0]); d > time.Second {
 			t.Errorf("the peer and the oldest stranger were dealt with only after %v", d)
 		}
-		if d := closedAfter(silent[link.MaxHandshakes]); d > time.Minute {
+		if d := closedAfter(silent[direct.MaxHandshakes]); d > time.Minute {
 			t.Errorf("a silent stranger stayed for %v", d)
 		}
 	})
@@ -245,14 +245,14 @@ func TestDirections(t *testing.T) {
 		direct(peers.SendOnly)
 		delivered(t, b.send(a, "down", []byte{1}))
 		job := a.send(b, "up", []byte{2})
-		ends(t, job, queue.Failed)
+		ends(t, job, outbox.Failed)
 		b.holds(nil)
 
 		direct(peers.ReceiveOnly)
-		if _, err := b.Queue().Add(t.Context(), request(a, "more", nil)); !errors.Is(err, queue.ErrInvalid) {
+		if _, err := b.Outbox().Add(t.Context(), request(a, "more", nil)); !errors.Is(err, outbox.ErrInvalid) {
 			t.Errorf("sending to a peer that we only receive from: %v", err)
 		}
-		must(t, a.Queue().Retry(job.Status().ID))
+		must(t, a.Outbox().Retry(job.Status().ID))
 		delivered(t, job)
 		b.holds(map[string][]byte{"a/up": {2}})
 	})

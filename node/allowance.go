@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/allowance"
-	"github.com/edged/edged/node/link"
+	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/route/direct"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -31,7 +31,7 @@ func (n *Node) spent() bool {
 	return stage != allowance.AllFiles
 }
 
-func (n *Node) serveConn(c *link.Conn) {
+func (n *Node) serveConn(c *direct.Conn) {
 	if clock := c.Traits().Introduction.GetClock(); clock != nil {
 		n.allowance.Hear(c.Peer().String(), allowance.Reading{
 			Date: time.Unix(clock.GetDate(), 0), Synchronized: clock.GetSynchronized(),

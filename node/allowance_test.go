@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/durable/faults"
-	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/health"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/health"
+	"github.com/edged/edged/node/internal/outbox"
 )
 
 const day = 24 * time.Hour
@@ -96,7 +96,7 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 				pair(hub, gw)
 				alarms := 0
 				for today := 0; trueDate().Month() < time.April; today++ {
-					for i := len(gw.Queue().List()); i < 3; i++ { // more than it can pay for
+					for i := len(gw.Outbox().List()); i < 3; i++ { // more than it can pay for
 						gw.send(hub, fmt.Sprint(today, "-", i), noise(byte(today), 500_000))
 					}
 					if today%9 == 0 {
@@ -143,14 +143,14 @@ func TestSpentAllowanceLeavesRoomOnlyForUrgentFiles(t *testing.T) {
 		var sim carrier
 		gw, hub := w.gateway("gw", camera, allowed(limit), right.fit, sim.connect, unhurried), w.gateway("hub", right.fit, unhurried)
 		pair(hub, gw)
-		var last *queue.Job
+		var last *outbox.Job
 		want := map[string][]byte{"gw/alarm": noise(9, 20_000)}
 		for i := range 6 {
 			want[fmt.Sprint("gw/", i)] = noise(byte(i), 1_000_000)
 			last = gw.send(hub, fmt.Sprint(i), want[fmt.Sprint("gw/", i)])
 		}
 		time.Sleep(time.Hour)
-		if s := last.Status(); s.State != queue.Waiting || !strings.Contains(s.Err, "allowance") || len(hub.files()) != 3 {
+		if s := last.Status(); s.State != outbox.Waiting || !strings.Contains(s.Err, "allowance") || len(hub.files()) != 3 {
 			t.Fatalf("%d files have come, and the last is %v: %s", len(hub.files()), s.State, s.Err)
 		}
 		if !slices.ContainsFunc(gw.Health().List(), func(p health.Problem) bool { return p.Key == "allowance" }) {
@@ -169,8 +169,8 @@ func TestSpentAllowanceLeavesRoomOnlyForUrgentFiles(t *testing.T) {
 		if s := gw.Allowance().Status(); billed > s.Used || s.Used > limit || s.Stage != allowance.NoFiles || len(gw.files()) > 0 {
 			t.Errorf("the carrier has billed %d, and the allowance is %+v", billed, s)
 		}
-		must(t, hub.Queue().Cancel(inbound.Status().ID))
-		must(t, gw.Queue().Cancel(huge.Status().ID))
+		must(t, hub.Outbox().Cancel(inbound.Status().ID))
+		must(t, gw.Outbox().Cancel(huge.Status().ID))
 		time.Sleep(time.Hour + 2*time.Minute)
 		hub.holds(want)
 		if stats := hub.Peers().Stats(gw.id); stats.ReceivedFiles != 7 || stats.ReceivedBytes != 6_020_000 {

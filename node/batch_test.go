@@ -13,9 +13,9 @@ import (
 
 	"github.com/edged/edged/internal/manifest"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/consumer"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/outbox"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -28,7 +28,7 @@ func folder(name string, files byte) map[string][]byte {
 	return all
 }
 
-func (g *gateway) addMembers(to *gateway, files map[string][]byte) (jobs []*queue.Job) {
+func (g *gateway) addMembers(to *gateway, files map[string][]byte) (jobs []*outbox.Job) {
 	for name, content := range files {
 		r := request(to, name, content)
 		r.Batch = inbox.Member
@@ -37,7 +37,7 @@ func (g *gateway) addMembers(to *gateway, files map[string][]byte) (jobs []*queu
 	return jobs
 }
 
-func (g *gateway) addManifest(to *gateway, name string, files map[string][]byte) *queue.Job {
+func (g *gateway) addManifest(to *gateway, name string, files map[string][]byte) *outbox.Job {
 	var entries []manifest.Entry
 	for name, content := range files {
 		entries = append(entries, manifest.Entry{Name: name, SHA256: sha256.Sum256(content)})
@@ -82,7 +82,7 @@ func TestManifestArrivesLastAndItsReceiptCoversTheFolder(t *testing.T) {
 		b.stop()
 		a.addMembers(b, files)
 		job := a.addManifest(b, "ct", files)
-		must(t, a.Queue().SetPriority(job.Status().ID, queue.Urgent))
+		must(t, a.Outbox().SetPriority(job.Status().ID, outbox.Urgent))
 		b.start()
 		s := delivered(t, job)
 
@@ -91,7 +91,7 @@ func TestManifestArrivesLastAndItsReceiptCoversTheFolder(t *testing.T) {
 		if err != nil || m.Batch != inbox.Manifest || len(members) != len(files) {
 			t.Fatalf("%s came last, with %d members: %v", m.Name, len(members), err)
 		}
-		receipt, err := a.Queue().Receipt(s.ID)
+		receipt, err := a.Outbox().Receipt(s.ID)
 		must(t, err)
 		v, err := delivery.VerifyReceipt(receipt)
 		must(t, err)
@@ -127,12 +127,12 @@ func TestBatchThatLacksAFileIsNeverSignedFor(t *testing.T) {
 		files := folder("ct", 2)
 		a.addMembers(b, files)
 		files["ct/1"] = []byte("never sent")
-		if s := ends(t, a.addManifest(b, "ct", files), queue.Failed); !strings.Contains(s.Err, "ct/1") {
+		if s := ends(t, a.addManifest(b, "ct", files), outbox.Failed); !strings.Contains(s.Err, "ct/1") {
 			t.Errorf("it failed with %q", s.Err)
 		}
 		files = map[string][]byte{"mr/large": noise(1, 2000)}
 		a.addMembers(b, files)
-		if s := ends(t, a.addManifest(b, "mr", files), queue.Failed); !strings.Contains(s.Err, "mr/large") {
+		if s := ends(t, a.addManifest(b, "mr", files), outbox.Failed); !strings.Contains(s.Err, "mr/large") {
 			t.Errorf("it failed with %q", s.Err)
 		}
 		if n := len(b.files()); n != 2 {

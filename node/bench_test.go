@@ -19,8 +19,8 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 // overLoopback returns a function that delivers a file between two nodes on real
@@ -38,12 +38,12 @@ func overLoopback(b *testing.B, raw bool) func(name string, body io.Reader) (wai
 	must(b, to.Peers().Add(peers.Peer{Name: "from", ID: from.ID()}))
 	must(b, from.Peers().Add(peers.Peer{Name: "to", ID: to.ID(), Address: to.Addr().String(), Raw: raw}))
 	return func(name string, body io.Reader) func() error {
-		jobs, err := from.Queue().Add(b.Context(), queue.Request{Name: name, Body: body, To: []identity.ID{to.ID()}, Again: true})
+		jobs, err := from.Outbox().Add(b.Context(), outbox.Request{Name: name, Body: body, To: []identity.ID{to.ID()}, Again: true})
 		return func() error {
 			if err != nil {
 				return err
 			}
-			if s, err := jobs[0].Wait(b.Context()); s.State != queue.Delivered {
+			if s, err := jobs[0].Wait(b.Context()); s.State != outbox.Delivered {
 				return fmt.Errorf("%s is %v: %s: %w", name, s.State, s.Err, err)
 			}
 			return nil

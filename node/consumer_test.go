@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/consumer"
+	"github.com/edged/edged/node/internal/consumer"
 	"github.com/edged/edged/storage/inbox"
 )
 

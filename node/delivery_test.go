@@ -19,8 +19,8 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -199,15 +199,15 @@ func TestResumeStartsOverIfTheCodingChanged(t *testing.T) {
 		a, b := w.over(path{bytesPerSecond: 100_000})
 		content := picture(1, 700, 700)
 		a.send(b, "f", content)
-		eventually(t, "frames have arrived", func() bool { p := b.Previews(); return len(p) == 1 && p[0].Received > 0 })
+		eventually(t, "frames have arrived", func() bool { p := b.Arriving(); return len(p) == 1 && p[0].Received > 0 })
 		must(t, a.Peers().Update(b.id, func(p *peers.Peer) { p.Raw = true }))
 		a.restart()
 		a.drain()
 		b.holds(map[string][]byte{"a/first": {}, "a/f": content})
-		if history, _ := a.Queue().History(1); history[0].WireBytes < int64(len(content)) || history[0].Attempts != 1 {
+		if history, _ := a.Outbox().History(1); history[0].WireBytes < int64(len(content)) || history[0].Attempts != 1 {
 			t.Errorf("the file did not go raw and whole in one attempt: %+v", history[0])
 		}
-		if p := b.Previews(); len(p) != 0 {
+		if p := b.Arriving(); len(p) != 0 {
 			t.Errorf("%d previews outlived their transfers", len(p))
 		}
 	})
@@ -217,7 +217,7 @@ func TestKeyRotationInFlightAndQueued(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.over(path{bytesPerSecond: 100_000})
 		want := map[string][]byte{"a/first": {}}
-		send := func(name string) *queue.Job {
+		send := func(name string) *outbox.Job {
 			want["a/"+name] = noise(byte(len(want)), 150_000)
 			return a.send(b, name, want["a/"+name])
 		}
@@ -229,7 +229,7 @@ func TestKeyRotationInFlightAndQueued(t *testing.T) {
 				}
 			}
 		}
-		check := func(j *queue.Job, attempts int) {
+		check := func(j *outbox.Job, attempts int) {
 			t.Helper()
 			if s := delivered(t, j); s.Attempts != attempts {
 				t.Errorf("%s took %d attempts, want %d", s.Name, s.Attempts, attempts)
@@ -262,7 +262,7 @@ func TestRelayNeedsNoTimeOnlineTogether(t *testing.T) {
 		r.attach(a, b)
 		content := noise(1, 300_000)
 		job := a.send(b, "f", content)
-		eventually(t, "the file is relayed", func() bool { return job.Status().State == queue.Relayed })
+		eventually(t, "the file is relayed", func() bool { return job.Status().State == outbox.Relayed })
 		waiting := len(r.box(b.id))
 		a.restart()
 		r.attach(a, b)
@@ -280,7 +280,7 @@ func TestRelayNeedsNoTimeOnlineTogether(t *testing.T) {
 		a.start()
 		r.attach(a, b)
 		synctest.Wait()
-		if left := a.Queue().List(); len(left) != 0 {
+		if left := a.Outbox().List(); len(left) != 0 {
 			t.Errorf("the receipt did not settle the transfer: %+v", left)
 		}
 		b.holds(map[string][]byte{"a/f": content})
@@ -311,7 +311,7 @@ func TestReceiptVerifiesOffline(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()
 		content := noise(1, 1000)
-		exported, err := a.Queue().Receipt(delivered(t, a.send(b, "d/f", content)).ID)
+		exported, err := a.Outbox().Receipt(delivered(t, a.send(b, "d/f", content)).ID)
 		must(t, err)
 		v, err := delivery.VerifyReceipt(exported)
 		must(t, err)

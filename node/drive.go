@@ -1,8 +1,8 @@
 package node
 
-import "github.com/edged/edged/node/drive"
+import "github.com/edged/edged/node/internal/route/drive"
 
 // Drive returns the route by removable drives.
 func (n *Node) Drive() drive.Route {
-	return drive.Route{Peers: n.peers, Exchange: n.exchange, Queue: n.queue}
+	return drive.Route{Peers: n.peers, Exchange: n.exchange, Outbox: n.outbox}
 }

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/drive"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/route/drive"
 )
 
-func (g *gateway) export(j *queue.Job) (messages [][]byte) {
+func (g *gateway) export(j *outbox.Job) (messages [][]byte) {
 	must(g.w.t, g.Drive().Export(g.w.t.Context(), j.Status().ID, func(m []byte) error {
 		messages = append(messages, m)
 		return nil
@@ -63,8 +63,8 @@ func TestCarriedFilesNeedNeitherEachOtherNorTheirOrder(t *testing.T) {
 		for _, messages := range slices.Backward(carried[1:]) {
 			in := b.importFrom(a, messages)
 			must(t, in.Err)
-			if s := a.importFrom(b, in.Answers).Job.Status(); s.State != queue.Delivered || s.Route != "pnm" {
-				t.Errorf("%s is %v by route %q", s.Name, s.State, s.Route)
+			if s := a.importFrom(b, in.Answers).Job.Status(); s.State != outbox.Delivered || s.Format != "pnm" {
+				t.Errorf("%s is %v by route %q", s.Name, s.State, s.Format)
 			}
 		}
 		b.holds(want)
@@ -107,10 +107,10 @@ func TestDriveAndLinkMakeOneCopy(t *testing.T) {
 func TestRefusalsComeBackByDrive(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.apart(setting(func(c *config.Config) { c.MaxFileSize = 1000 }))
-		trip := func(j *queue.Job) { a.importFrom(b, b.importFrom(a, a.export(j)).Answers) }
+		trip := func(j *outbox.Job) { a.importFrom(b, b.importFrom(a, a.export(j)).Answers) }
 		large, small := a.send(b, "large", noise(1, 2000)), a.send(b, "small", noise(2, 200))
 		trip(large)
-		ends(t, large, queue.Failed)
+		ends(t, large, outbox.Failed)
 
 		for range 2 { // which retires the key that a has
 			_, err := b.RotateKey()

@@ -15,9 +15,9 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/link"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/route/direct"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -73,9 +73,9 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 	n.links.Hurry()
 	n.fleet.Hurry()
 	probed := make(chan struct{})
-	go func() { n.fleet.Probe(ctx, link.ProbeTimeout); close(probed) }()
-	for peer := range n.queue.Totals() {
-		n.queue.Hurry(peer)
+	go func() { n.fleet.Probe(ctx, direct.ProbeTimeout); close(probed) }()
+	for peer := range n.outbox.Totals() {
+		n.outbox.Hurry(peer)
 	}
 	defer n.watcher.Flush(ctx)()
 
@@ -95,7 +95,7 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 		case <-time.After(flushPoll):
 		case <-ctx.Done():
 		case <-n.parts.ctx.Done():
-			return state, queue.ErrClosed
+			return state, outbox.ErrClosed
 		}
 	}
 	for _, w := range n.watcher.List() { // once, since it may read the whole queue
@@ -112,9 +112,9 @@ func (n *Node) unflushed(ctx context.Context, probed <-chan struct{}) (f Flushed
 	f.Waiting = n.watcher.Unsettled(ctx)
 	all := n.peers.List()
 	for _, p := range all {
-		a := n.queue.Activity(p.ID)
+		a := n.outbox.Activity(p.ID)
 		text := fmt.Sprintf("%s for %s", english.Plural(a.Files, "file", ""), p.Name)
-		if a.Files == queue.MaxCounted {
+		if a.Files == outbox.MaxCounted {
 			text = "at least " + text
 		}
 		if a.Cause != "" {
@@ -210,14 +210,14 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 }
 
 func (n *Node) answerFlush(peer identity.ID) {
-	n.queue.Hurry(peer)
+	n.outbox.Hurry(peer)
 	direct := func() *delivery.Session {
 		if s := n.exchange.Session(peer); s != nil && s.AnswersAtOnce() {
 			return s
 		}
 		return nil
 	}
-	for pause := flushPoll; direct() != nil && (n.queue.Activity(peer).Busy || n.messages.Sending(peer)); pause = min(pause*5/4, time.Second) {
+	for pause := flushPoll; direct() != nil && (n.outbox.Activity(peer).Busy || n.messages.Sending(peer)); pause = min(pause*5/4, time.Second) {
 		select {
 		case <-time.After(pause):
 		case <-n.parts.ctx.Done():
@@ -236,5 +236,5 @@ func (n *Node) answerFlush(peer identity.ID) {
 // Retry tries a transfer again now, and the broker too.
 func (n *Node) Retry(id string) error {
 	n.flushes.retries.Do(n.fleet.Hurry)
-	return n.queue.Retry(id)
+	return n.outbox.Retry(id)
 }

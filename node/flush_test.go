@@ -11,7 +11,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/watch"
 )
 
 func (g *gateway) flush(timeout time.Duration) (f node.Flushed, took time.Duration) {
@@ -62,7 +62,7 @@ func TestFlushWaitsForWhatThePeerSends(t *testing.T) {
 		if f, _ := gw.flush(5 * time.Second); len(f.Waiting) != 1 || !strings.HasPrefix(f.Waiting[0], "hub: ") {
 			t.Errorf("too early: %+v", f)
 		}
-		if f, _ := gw.flush(time.Minute); len(f.Waiting) > 0 || len(hub.Queue().List()) > 0 {
+		if f, _ := gw.flush(time.Minute); len(f.Waiting) > 0 || len(hub.Outbox().List()) > 0 {
 			t.Errorf("%+v", f)
 		}
 	})
@@ -128,7 +128,7 @@ func TestSleepingCameraSendsEachFileOnceThoughReceiptsComeWhileItIsOff(t *testin
 		gw.start()
 		r.attach(gw, hub)
 		time.Sleep(time.Minute)
-		if history, _ := gw.Queue().History(100); len(history) != 1+wakes || len(hub.files()) != 1+wakes {
+		if history, _ := gw.Outbox().History(100); len(history) != 1+wakes || len(hub.files()) != 1+wakes {
 			t.Errorf("%d files took %d transfers", len(hub.files()), len(history))
 		}
 	})

@@ -23,8 +23,8 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 // inBubble runs a test in simulated time, with real nodes on a network in memory.
@@ -162,23 +162,23 @@ func (g *gateway) peer(other *gateway) peers.Peer {
 	return p
 }
 
-func request(to *gateway, name string, content []byte) queue.Request {
-	return queue.Request{Name: name, Body: bytes.NewReader(content), To: []identity.ID{to.id}, Quality: codec.Quality{MaxError: codec.DefaultMaxError}}
+func request(to *gateway, name string, content []byte) outbox.Request {
+	return outbox.Request{Name: name, Body: bytes.NewReader(content), To: []identity.ID{to.id}, Quality: codec.Quality{MaxError: codec.DefaultMaxError}}
 }
 
-func (g *gateway) add(r queue.Request) *queue.Job {
+func (g *gateway) add(r outbox.Request) *outbox.Job {
 	g.w.t.Helper()
-	jobs, err := g.Queue().Add(g.w.t.Context(), r)
+	jobs, err := g.Outbox().Add(g.w.t.Context(), r)
 	must(g.w.t, err)
 	return jobs[0]
 }
 
-func (g *gateway) send(to *gateway, name string, content []byte) *queue.Job {
+func (g *gateway) send(to *gateway, name string, content []byte) *outbox.Job {
 	g.w.t.Helper()
 	return g.add(request(to, name, content))
 }
 
-func ends(t *testing.T, j *queue.Job, want queue.State) queue.Status {
+func ends(t *testing.T, j *outbox.Job, want outbox.State) outbox.Status {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
@@ -189,9 +189,9 @@ func ends(t *testing.T, j *queue.Job, want queue.State) queue.Status {
 	return s
 }
 
-func delivered(t *testing.T, j *queue.Job) queue.Status {
+func delivered(t *testing.T, j *outbox.Job) outbox.Status {
 	t.Helper()
-	return ends(t, j, queue.Delivered)
+	return ends(t, j, outbox.Delivered)
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -206,7 +206,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func (g *gateway) drain() {
 	g.w.t.Helper()
-	eventually(g.w.t, g.name+"'s queue is empty", func() bool { return len(g.Queue().List())+len(g.Queue().Totals()) == 0 })
+	eventually(g.w.t, g.name+"'s queue is empty", func() bool { return len(g.Outbox().List())+len(g.Outbox().Totals()) == 0 })
 }
 
 // files reads the inbox from the disk, as another program would.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/consumer"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/watch"
 )
 
 // watching lets a gateway watch folders in simulated time, its own and those of an owner.
@@ -155,10 +155,10 @@ func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), fmt.Append(nil, "file ", i), 0o600))
 		}
 		must(t, a.Watcher().Add(watch.Folder{Path: dir, Targets: []string{"b"}, Delete: true}))
-		eventually(t, "all are queued", func() bool { return a.Queue().Totals()[b.id].Files == most })
+		eventually(t, "all are queued", func() bool { return a.Outbox().Totals()[b.id].Files == most })
 		errs := make(chan error)
-		for _, s := range a.Queue().List() {
-			go func() { errs <- a.Queue().Cancel(s.ID) }()
+		for _, s := range a.Outbox().List() {
+			go func() { errs <- a.Outbox().Cancel(s.ID) }()
 		}
 		for range most {
 			must(t, <-errs)

@@ -18,13 +18,13 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 var fidelities = []codec.Fidelity{codec.Exact, codec.Text, codec.Bounded, codec.Latent}
 
-func (g *gateway) sendAt(f codec.Fidelity, to *gateway, name string, content []byte) *queue.Job {
+func (g *gateway) sendAt(f codec.Fidelity, to *gateway, name string, content []byte) *outbox.Job {
 	r := request(to, name, content)
 	r.Fidelity = f
 	return g.add(r)
@@ -50,11 +50,11 @@ func TestHonestPeerPassesAtEveryFidelity(t *testing.T) {
 			// Easy images teach a low threshold, which a hard one must not trip.
 			for i, content := range [][]byte{flat, flat, flat, rough, picture(1, 130, 97), noise(1, 500), nil} {
 				s := delivered(t, a.sendAt(f, b, fmt.Sprint(f, i), content))
-				if s.Attempts != 1 || s.Error > s.Threshold || s.Fidelity == codec.Exact && s.Error != 0 {
-					t.Errorf("%s: attempt %d, error %v, threshold %v", s.Name, s.Attempts, s.Error, s.Threshold)
+				if s.Attempts != 1 || s.ReconstructionError > s.Threshold || s.Fidelity == codec.Exact && s.ReconstructionError != 0 {
+					t.Errorf("%s: attempt %d, error %v, threshold %v", s.Name, s.Attempts, s.ReconstructionError, s.Threshold)
 				}
-				if i == 4 && (s.Fidelity != f || f != codec.Exact && s.Error == 0) {
-					t.Errorf("%s: the picture went %v with error %v", s.Name, s.Fidelity, s.Error)
+				if i == 4 && (s.Fidelity != f || f != codec.Exact && s.ReconstructionError == 0) {
+					t.Errorf("%s: the picture went %v with error %v", s.Name, s.Fidelity, s.ReconstructionError)
 				}
 			}
 		}
@@ -100,8 +100,8 @@ func TestPeerWithoutTheModelGetsTheEmbeddedOne(t *testing.T) {
 		must(t, a.Peers().Update(b.id, func(p *peers.Peer) { p.Model = site }))
 		content := picture(1, 96, 64)
 		for i, attempts := range []int{2, 1} { // only the first file pays to find out
-			if s := delivered(t, a.send(b, fmt.Sprint(i), content)); s.Attempts != attempts || s.Route == codec.RouteBytes {
-				t.Errorf("file %d went as %s at attempt %d", i, s.Route, s.Attempts)
+			if s := delivered(t, a.send(b, fmt.Sprint(i), content)); s.Attempts != attempts || s.Format == codec.RouteBytes {
+				t.Errorf("file %d went as %s at attempt %d", i, s.Format, s.Attempts)
 			}
 		}
 		embedded := delivered(t, a.sendAt(codec.Latent, b, "embedded", content))
@@ -119,8 +119,8 @@ func TestImageTooLargeForTheReceiverGoesAsBytes(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.ReceiveMemory = 100 << 10 }))
 		content := picture(1, 400, 400)
-		if s := delivered(t, a.send(b, "f", content)); s.Route != codec.RouteBytes || s.Attempts != 2 {
-			t.Errorf("it went as %s at attempt %d", s.Route, s.Attempts)
+		if s := delivered(t, a.send(b, "f", content)); s.Format != codec.RouteBytes || s.Attempts != 2 {
+			t.Errorf("it went as %s at attempt %d", s.Format, s.Attempts)
 		}
 		b.holds(map[string][]byte{"a/f": content})
 		a.trusts(b)
@@ -146,8 +146,8 @@ func TestFileThatFailsItsHashGoesAsBytes(t *testing.T) {
 		})
 		armed.Store(true)
 		content := picture(1, 96, 64)
-		if s := delivered(t, a.send(b, "f", content)); s.Route != codec.RouteBytes || s.Attempts != 2 {
-			t.Errorf("it went as %s at attempt %d", s.Route, s.Attempts)
+		if s := delivered(t, a.send(b, "f", content)); s.Format != codec.RouteBytes || s.Attempts != 2 {
+			t.Errorf("it went as %s at attempt %d", s.Format, s.Attempts)
 		}
 		b.holds(map[string][]byte{"a/f": content})
 		a.trusts(b)
@@ -158,7 +158,7 @@ func TestPreviewShowsWhileFramesStillArrive(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.over(path{bytesPerSecond: 20_000})
 		job := a.send(b, "f", picture(1, 700, 700))
-		eventually(t, "there is a preview", func() bool { p := b.Previews(); return len(p) == 1 && p[0].Preview != nil })
+		eventually(t, "there is a preview", func() bool { p := b.Arriving(); return len(p) == 1 && p[0].Preview != nil })
 		start := time.Now()
 		delivered(t, job)
 		if time.Since(start) < 3*time.Second {

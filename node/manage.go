@@ -2,9 +2,9 @@ package node
 
 import (
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/monitor"
-	"github.com/edged/edged/node/settings"
-	"github.com/edged/edged/node/target"
+	"github.com/edged/edged/node/internal/control/monitor"
+	"github.com/edged/edged/node/internal/control/settings"
+	"github.com/edged/edged/node/internal/outbox/target"
 )
 
 // openManagement builds the parts through which a node is run from afar.
@@ -26,12 +26,12 @@ func (n *Node) openManagement() (err error) {
 func (n *Node) connected(id identity.ID) bool { return n.links.State(id).Connected }
 
 func (n *Node) work() (w monitor.Work) {
-	for _, t := range n.queue.Totals() {
+	for _, t := range n.outbox.Totals() {
 		w.Files, w.Bytes = w.Files+t.Files, w.Bytes+t.Bytes
 	}
 	a := n.allowance.Status()
 	w.Allowance, w.Spent = a.Limit, a.Used
-	w.Picture = n.queue.LastAdded()
+	w.Picture = n.outbox.LastAdded()
 	return w
 }
 

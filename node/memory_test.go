@@ -9,7 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 )
 
 func (g *gateway) lacksMemory() bool {
@@ -38,8 +38,8 @@ func TestAWantOfMemoryShowsInTheHistoryAndInHealthIfItLasts(t *testing.T) {
 						t.Errorf("health complains after %d pictures", n)
 					}
 					s := delivered(t, a.send(b, fmt.Sprint(n, ".pgm"), shot(1, uint64(n), shotSide)))
-					if s.Route != codec.RouteBytes || !strings.Contains(s.Reason, "memory") {
-						t.Errorf("it went as %s, because %q", s.Route, s.Reason)
+					if s.Format != codec.RouteBytes || !strings.Contains(s.Reason, "memory") {
+						t.Errorf("it went as %s, because %q", s.Format, s.Reason)
 					}
 				}
 				if restartWith(100 << 10); !short.lacksMemory() || other.lacksMemory() {
@@ -102,7 +102,7 @@ func TestLossyPicturesUseReferencesAndPassTheAuditOverARelay(t *testing.T) {
 		r.attach(a, b)
 		r.attach(b, a)
 		c := newFixedCamera(a, b)
-		bounded := func(r *queue.Request) { r.Quality = codec.Quality{Fidelity: codec.Bounded, MaxError: 2} }
+		bounded := func(r *outbox.Request) { r.Quality = codec.Quality{Fidelity: codec.Bounded, MaxError: 2} }
 		alone := delivered(t, c.shoot(1, bounded)) // whose answer says what the peer can take
 		for n := range 5 {
 			s := delivered(t, c.shoot(1, bounded))

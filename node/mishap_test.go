@@ -20,8 +20,8 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -46,7 +46,7 @@ func (g *gateway) emptyInbox() {
 func (g *gateway) hasLost(want ...string) {
 	g.w.t.Helper()
 	synctest.Wait()
-	lost, err := g.Queue().Lost()
+	lost, err := g.Outbox().Lost()
 	must(g.w.t, err)
 	var names []string
 	for _, s := range lost {
@@ -73,10 +73,10 @@ func TestHistoryCountsOnlyOnceThePeerHasShownWhatItHas(t *testing.T) {
 			putBack()
 			synctest.Wait()
 
-			var jobs []*queue.Job
+			var jobs []*outbox.Job
 			for i, name := range []string{"kept", "lost"} {
 				r := request(b, name, []byte{byte(i + 1)})
-				r.Move = move
+				r.DeleteSource = move
 				jobs = append(jobs, a.add(r))
 				waitsFor(t, jobs[i], "connect")
 			}
@@ -129,9 +129,9 @@ func TestMovedFileNeedsANewReceiptButNoSecondCopy(t *testing.T) {
 		first := delivered(t, a.send(b, "f", content))
 		b.emptyInbox()
 		r := request(b, "f", content)
-		r.Move = true
+		r.DeleteSource = true
 		second := delivered(t, a.add(r))
-		if _, err := a.Queue().Receipt(second.ID); err != nil || second.ID == first.ID || second.Attempts != 1 || second.WireBytes > 2500 {
+		if _, err := a.Outbox().Receipt(second.ID); err != nil || second.ID == first.ID || second.Attempts != 1 || second.WireBytes > 2500 {
 			t.Errorf("it ended as %+v: %v", second, err)
 		}
 		b.holds(nil)
@@ -164,7 +164,7 @@ func TestSenderPutBackSendsNoSecondCopy(t *testing.T) {
 		delivered(t, a.send(b, "after the copy", []byte{1}))
 		delivered(t, a.send(b, "new", []byte{2}))
 		b.holds(map[string][]byte{"a/new": {2}})
-		if history, _ := a.Queue().History(100); len(history) != 22 {
+		if history, _ := a.Outbox().History(100); len(history) != 22 {
 			t.Errorf("the sender has %d receipts", len(history))
 		}
 		a.trusts(b)
@@ -181,7 +181,7 @@ func TestIdenticalSendsAtOnceDeliverOneCopy(t *testing.T) {
 				sends.Go(func() { delivered(t, a.send(b, fmt.Sprint(size), noise(1, size))) })
 			}
 			sends.Wait()
-			if history, _ := a.Queue().History(2); len(history) == 2 && history[0].Name == history[1].Name || w.bytes.Load()-before > int64(size)+5000 {
+			if history, _ := a.Outbox().History(2); len(history) == 2 && history[0].Name == history[1].Name || w.bytes.Load()-before > int64(size)+5000 {
 				t.Errorf("a file of %d bytes was sent more than once", size)
 			}
 		}
@@ -228,7 +228,7 @@ func TestLostQueuedFileShowsByNameUntilDismissed(t *testing.T) {
 
 					delivered(t, a.send(b, "sent again", noise(2, 1000)))
 					a.hasLost("dismissed")
-					must(t, a.Queue().Cancel(a.Queue().List()[0].ID))
+					must(t, a.Outbox().Cancel(a.Outbox().List()[0].ID))
 					a.hasLost()
 					a.restart()
 					a.hasLost()
@@ -263,7 +263,7 @@ func TestRestoreNamesWhatWasQueuedAndWatchesSendItAgain(t *testing.T) {
 		b.start()
 		time.Sleep(10 * time.Minute)
 		b.holds(map[string][]byte{"a/" + filepath.Base(dir) + "/watched": noise(1, 1000)})
-		if lost, err := a.Queue().Lost(); err != nil || len(lost) != 1 || lost[0].Name != "sent" {
+		if lost, err := a.Outbox().Lost(); err != nil || len(lost) != 1 || lost[0].Name != "sent" {
 			t.Errorf("it lists %v as lost: %v", lost, err)
 		}
 	})
@@ -302,7 +302,7 @@ func TestOnePeerCannotTakeTheDiskFromTheOthers(t *testing.T) {
 		greedy, hub := w.pair(smallDisk(3 << 20))
 		other := w.gateway("other")
 		pair(other, hub)
-		var last *queue.Job
+		var last *outbox.Job
 		for i := range 40 {
 			last = greedy.send(hub, fmt.Sprint(i), noise(byte(i), 100_000))
 			synctest.Wait()
@@ -320,10 +320,10 @@ func TestOnlyFilesThatAreMovedGoBelowMinFree(t *testing.T) {
 		b, a := w.pair(smallDisk(-10 << 20))
 		b.stop()
 		content := picture(1, 600, 600)
-		add := func(name string, move bool) (*queue.Job, error) {
+		add := func(name string, move bool) (*outbox.Job, error) {
 			r := request(b, name, content)
-			r.Size, r.Move = int64(len(content)), move
-			jobs, err := a.Queue().Add(t.Context(), r)
+			r.Size, r.DeleteSource = int64(len(content)), move
+			jobs, err := a.Outbox().Add(t.Context(), r)
 			if err != nil {
 				return nil, err
 			}
@@ -344,7 +344,7 @@ func TestOnlyFilesThatAreMovedGoBelowMinFree(t *testing.T) {
 		a.drain()
 		job, err := add("fifth", true)
 		must(t, err)
-		if s := delivered(t, job); s.Route == codec.RouteBytes {
+		if s := delivered(t, job); s.Format == codec.RouteBytes {
 			t.Error("without room for its frames, it was not coded in memory")
 		}
 	})
@@ -366,8 +366,8 @@ func TestImageGoesAsBytesIfTheDiskRefusesItsFrames(t *testing.T) {
 		job := a.send(b, "f", content)
 		full.Store(true)
 		b.start()
-		if s := delivered(t, job); s.Route != codec.RouteBytes {
-			t.Errorf("it went as %s", s.Route)
+		if s := delivered(t, job); s.Format != codec.RouteBytes {
+			t.Errorf("it went as %s", s.Format)
 		}
 		b.holds(map[string][]byte{"b/f": content})
 	})

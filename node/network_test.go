@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 func TestGatewayBehindNATStaysReachableCheaply(t *testing.T) {
@@ -126,8 +126,8 @@ func TestSmallFilesFillALongLink(t *testing.T) {
 		for i := range files {
 			a.send(b, fmt.Sprint(i), noise(byte(i), size))
 		}
-		eventually(t, "the last receipt", func() bool { return len(a.Queue().List()) == 0 })
-		history, err := a.Queue().History(1)
+		eventually(t, "the last receipt", func() bool { return len(a.Outbox().List()) == 0 })
+		history, err := a.Outbox().History(1)
 		must(t, err)
 		capacity := history[0].Time.Sub(start).Seconds() * rate
 		t.Logf("the files alone took %.1f%% of the link; all bytes, both ways, were %.1f%% of it",

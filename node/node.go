@@ -15,27 +15,27 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
-	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/consumer"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/fetch"
-	"github.com/edged/edged/node/fleet"
-	"github.com/edged/edged/node/health"
-	"github.com/edged/edged/node/hold"
-	"github.com/edged/edged/node/link"
-	"github.com/edged/edged/node/message"
-	"github.com/edged/edged/node/models"
-	"github.com/edged/edged/node/monitor"
-	"github.com/edged/edged/node/notice"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/preview"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/settings"
-	"github.com/edged/edged/node/target"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/control/fetch"
+	"github.com/edged/edged/node/internal/control/message"
+	"github.com/edged/edged/node/internal/control/monitor"
+	"github.com/edged/edged/node/internal/control/notice"
+	"github.com/edged/edged/node/internal/control/settings"
+	"github.com/edged/edged/node/internal/fleet"
+	"github.com/edged/edged/node/internal/health"
+	"github.com/edged/edged/node/internal/hold"
+	"github.com/edged/edged/node/internal/models"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/outbox/target"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/route/direct"
+	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/preview"
 	"github.com/edged/edged/storage/sessions"
 	"github.com/edged/edged/storage/spool"
 )
@@ -78,8 +78,8 @@ type Node struct {
 	consumers *consumer.Store
 	holds     hold.Set
 	exchange  *delivery.Exchange
-	links     *link.Manager
-	queue     *queue.Queue
+	links     *direct.Manager
+	outbox    *outbox.Outbox
 	contacts  *monitor.Contacts
 	messages  *message.Service
 	targets   *target.Resolver
@@ -136,14 +136,14 @@ func (n *Node) start() {
 	released := n.startHolds()
 	n.peers.OnChange(n.peerChanged)
 	n.reportRepair()
-	n.sending.run(n.queue.Run)
-	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.queue) })
+	n.sending.run(n.outbox.Run)
+	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.outbox) })
 	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse)
 	n.parts.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
 
 func (n *Node) linked(s *delivery.Session) {
-	n.queue.Linked(s)
+	n.outbox.Linked(s)
 	n.messages.Linked(s.Peer())
 }
 
@@ -193,14 +193,14 @@ func (n *Node) open() (err error) {
 		DB: n.db, Peers: n.peers, Inbox: n.inbox, Spool: outgoing, Models: n.models, Previews: previews, Allowance: n.allowance,
 		Health: n.health, Config: cfg, Log: opt.Log,
 		On: delivery.Handlers{
-			Linked: n.linked, Reply: func(r *delivery.Reply) { n.queue.TakeReply(r) }, Bulletin: n.takeBulletin,
+			Linked: n.linked, Reply: func(r *delivery.Reply) { n.outbox.TakeReply(r) }, Bulletin: n.takeBulletin,
 			Room: n.reportRoom, Outdated: n.reportOutdated, KeyForgotten: n.newKeyRecovery(),
 		},
 	})
-	n.links, err = link.New(link.Options{
+	n.links, err = direct.New(direct.Options{
 		Key: n.db.Identity(), Peers: n.peers, Sessions: sessions.New(n.db), Config: cfg,
 		Listener: opt.Listener, Dial: opt.Dial, Health: n.health, Allowance: n.allowance, Log: opt.Log,
-		Serve: n.serveConn, Introduce: n.introduce, Unreachable: func(peer identity.ID, err error) { n.queue.Unreachable(peer, err) },
+		Serve: n.serveConn, Introduce: n.introduce, Unreachable: func(peer identity.ID, err error) { n.outbox.Unreachable(peer, err) },
 	})
 	if err != nil {
 		return err
@@ -218,7 +218,7 @@ func (n *Node) open() (err error) {
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
 		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected, Spent: n.spent,
-		Auditing: func(peer identity.ID) bool { return n.queue.Auditing(peer) },
+		Auditing: func(peer identity.ID) bool { return n.outbox.Auditing(peer) },
 	})
 	if err != nil {
 		return err
@@ -227,19 +227,19 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.queue, err = queue.Open(n.sending.ctx, queue.Options{
+	n.outbox, err = outbox.Open(n.sending.ctx, outbox.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
 		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets, Withdrew: func(peer identity.ID) { n.offers.TellGone(peer) },
 	})
 	if err != nil {
 		return err
 	}
-	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Queue: n.queue})
+	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Outbox: n.outbox})
 	if err != nil {
 		return err
 	}
 	n.watcher, err = watch.Open(n.sources.ctx, watch.Options{
-		DB: n.db, Peers: n.peers, Queue: n.queue, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health, Holds: &n.holds,
+		DB: n.db, Peers: n.peers, Outbox: n.outbox, Targets: n.targets, Managed: cfg.Managed, Inbox: n.inbox, Health: n.health, Holds: &n.holds,
 		Settle: cfg.WatchSettle, Rescan: cfg.WatchRescan, RescanOnly: opt.RescanOnly, Log: opt.Log,
 		Deleting: func() { n.db.KeepHeadroom(); outgoing.KeepReserve() },
 	})
@@ -292,7 +292,7 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	if after.ID.IsZero() || after.NoReferences {
 		n.exchange.DropReferences(id)
 	}
-	n.queue.PeerChanged(id)
+	n.outbox.PeerChanged(id)
 	n.notices.PeerChanged()
 	n.targets.PeerChanged()
 	n.fleet.PeerChanged(before, after)
@@ -334,8 +334,8 @@ func (n *Node) Health() *health.Tracker { return n.health }
 // Peers returns the peer store. Its changes take effect at once.
 func (n *Node) Peers() *peers.Store { return n.peers }
 
-// Queue returns the outgoing files.
-func (n *Node) Queue() *queue.Queue { return n.queue }
+// Outbox returns the outgoing files.
+func (n *Node) Outbox() *outbox.Outbox { return n.outbox }
 
 // Notices returns what the peers say of each other.
 func (n *Node) Notices() *notice.Store { return n.notices }
@@ -358,14 +358,14 @@ func (n *Node) Offers() *fetch.Fetcher { return n.offers }
 // Models returns the site models.
 func (n *Node) Models() *models.Store { return n.models }
 
-// Previews lists the files that are still arriving.
-func (n *Node) Previews() []delivery.Arriving { return n.exchange.Arriving() }
+// Arriving lists the files that are still arriving.
+func (n *Node) Arriving() []delivery.Arriving { return n.exchange.Arriving() }
 
 // ReceiveBudget returns the memory for working on received images.
 func (n *Node) ReceiveBudget() *codec.Budget { return n.exchange.ReceiveBudget() }
 
 // Link says whether a peer is connected, or why not.
-func (n *Node) Link(id identity.ID) link.State { return n.links.State(id) }
+func (n *Node) Link(id identity.ID) direct.State { return n.links.State(id) }
 
 // ErrQueued says that a peer was not removed because files wait for it.
 var ErrQueued = errors.New("files are still queued for the peer")
@@ -375,7 +375,7 @@ func (n *Node) RemovePeer(id identity.ID, force bool) error {
 	if p, _ := n.peers.Get(id); p.Listing.Paired {
 		return fmt.Errorf("%w: %s comes from the fleet's roster; evict it here, or have the owner change the roster", peers.ErrInvalid, p.Name)
 	}
-	for s, err := range n.queue.All() {
+	for s, err := range n.outbox.All() {
 		if err != nil {
 			return err
 		}
@@ -385,7 +385,7 @@ func (n *Node) RemovePeer(id identity.ID, force bool) error {
 		if !force {
 			return fmt.Errorf("%w: wait for them, or drop them with --force", ErrQueued)
 		}
-		if err := n.queue.Cancel(s.ID); err != nil && !errors.Is(err, queue.ErrNotFound) {
+		if err := n.outbox.Cancel(s.ID); err != nil && !errors.Is(err, outbox.ErrNotFound) {
 			return err
 		}
 	}

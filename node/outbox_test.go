@@ -21,9 +21,9 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/preview"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/watch"
+	"github.com/edged/edged/storage/preview"
 )
 
 // connect pairs two gateways, directly or over a relay alone. It returns how to start either one again.
@@ -52,9 +52,9 @@ func overEachRoute(t *testing.T, test func(t *testing.T, w *world, relayed bool)
 	}
 }
 
-func (g *gateway) offer(to *gateway, name string) *queue.Job {
+func (g *gateway) offer(to *gateway, name string) *outbox.Job {
 	job := g.sendPreview(to, name, []byte(name))
-	eventually(g.w.t, name+" is offered", func() bool { return job.Status().State == queue.Offered })
+	eventually(g.w.t, name+" is offered", func() bool { return job.Status().State == outbox.Offered })
 	return job
 }
 
@@ -116,7 +116,7 @@ func (g *gateway) offersIn(state preview.State) (names []string) {
 func TestAPeerHearsOfEachOriginalThatIsDropped(t *testing.T) {
 	overEachRoute(t, func(t *testing.T, w *world, relayed bool) {
 		a, b, start := w.connect(relayed, setting(func(c *config.Config) { c.OfferRetention = 4 }))
-		var jobs []*queue.Job
+		var jobs []*outbox.Job
 		for _, name := range []string{"1", "2", "3", "4", "5"} {
 			jobs = append(jobs, a.offer(b, name))
 		}
@@ -124,8 +124,8 @@ func TestAPeerHearsOfEachOriginalThatIsDropped(t *testing.T) {
 
 		// One message is still unconfirmed when the next drop comes, and then the sender restarts.
 		b.stop()
-		must(t, a.Queue().Cancel(jobs[1].Status().ID))
-		must(t, a.Queue().Cancel(jobs[2].Status().ID))
+		must(t, a.Outbox().Cancel(jobs[1].Status().ID))
+		must(t, a.Outbox().Cancel(jobs[2].Status().ID))
 		a.stop()
 		start(a)
 		start(b)
@@ -146,7 +146,7 @@ func TestPreviewsWithoutOriginalsAreBounded(t *testing.T) {
 			old.ID, old.Name, old.State = fmt.Sprintf("z%04d", i), fmt.Sprint("z", i), preview.Gone
 			must(t, b.Offers().Put(old, container.InMemory(nil)))
 		}
-		must(t, a.Queue().Cancel(oldest.Status().ID))
+		must(t, a.Outbox().Cancel(oldest.Status().ID))
 		eventually(t, "the oldest have been deleted", func() bool { return len(b.offers()) == kept })
 		if gone := b.offersIn(preview.Gone); slices.Contains(gone, "oldest") || !slices.Contains(gone, fmt.Sprint("z", kept+more-2)) {
 			t.Error("those that are left are not the newest")
@@ -159,9 +159,9 @@ func TestOverARelayThePeerIsAskedWhetherItStillHasAFile(t *testing.T) {
 		inBubble(t, func(t *testing.T, w *world) {
 			a, b, start := w.connect(true)
 			want := map[string][]byte{"a/kept": noise(1, 50_000), "a/lost": noise(2, 50_000)}
-			send := func(name string) queue.Status {
+			send := func(name string) outbox.Status {
 				r := request(b, name, want["a/"+name])
-				r.Move = deleteSource
+				r.DeleteSource = deleteSource
 				return delivered(t, a.add(r))
 			}
 			send("kept")
@@ -202,13 +202,13 @@ func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
 			job := a.send(b, "f", []byte{1})
 			synctest.Wait()
 			left.Store(changes)
-			err := a.Queue().Cancel(job.Status().ID)
+			err := a.Outbox().Cancel(job.Status().ID)
 			killed = left.Load() < 0
 			_ = a.Close() // it fails, as all does after the kill
 			a.opt.FS = nil
 			a.start()
 			a.hasLost()
-			if list := a.Queue().List(); err == nil && len(list) > 0 {
+			if list := a.Outbox().List(); err == nil && len(list) > 0 {
 				t.Errorf("killed after %d changes: the cancelled file is back: %+v", changes, list)
 			}
 		})
@@ -231,7 +231,7 @@ func TestAStalledSubscriberTakesBoundedMemoryAndCatchesUp(t *testing.T) {
 		away := w.gateway("away")
 		away.stop()
 		a.know(away)
-		events := a.Queue().Subscribe()
+		events := a.Outbox().Subscribe()
 		defer events.Close()
 		arrived := delivered(t, a.send(b, "arrives", nil))
 		addMany(first, func(i int) { a.send(away, fmt.Sprint(i), nil) })
@@ -240,7 +240,7 @@ func TestAStalledSubscriberTakesBoundedMemoryAndCatchesUp(t *testing.T) {
 		if each := (heapInUse() - before) / more; each > 100 {
 			t.Errorf("each transfer that is not read takes %d bytes", each)
 		}
-		states := map[string]queue.State{}
+		states := map[string]outbox.State{}
 		for len(states) <= first+more {
 			changes, err := events.Next(t.Context())
 			must(t, err)
@@ -248,7 +248,7 @@ func TestAStalledSubscriberTakesBoundedMemoryAndCatchesUp(t *testing.T) {
 				states[s.ID] = s.State
 			}
 		}
-		if states[arrived.ID] != queue.Delivered {
+		if states[arrived.ID] != outbox.Delivered {
 			t.Errorf("the delivered file is seen as %v", states[arrived.ID])
 		}
 	})
@@ -288,7 +288,7 @@ func TestFilesThatAreAddedTogetherKeepTheirOrder(t *testing.T) {
 		must(t, os.Mkdir(dir, 0o700))
 		var mu sync.Mutex
 		var started []string
-		events := a.Queue().Subscribe()
+		events := a.Outbox().Subscribe()
 		defer events.Close()
 		go func() {
 			for {

@@ -7,5 +7,5 @@ import "github.com/edged/edged/storage/db"
 func (n *Node) Ping() {
 	_ = n.db.Update(func(*db.Tx) error { return nil }) // an error is an answer too
 	n.watcher.Ping()
-	n.queue.Ping()
+	n.outbox.Ping()
 }

@@ -13,12 +13,12 @@ import (
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/preview"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/watch"
+	"github.com/edged/edged/storage/preview"
 )
 
-func (g *gateway) sendPreview(to *gateway, name string, content []byte) *queue.Job {
+func (g *gateway) sendPreview(to *gateway, name string, content []byte) *outbox.Job {
 	r := request(to, name, content)
 	r.Preview = true
 	return g.add(r)
@@ -89,7 +89,7 @@ func TestOnlyWhatWasOfferedCanBeFetched(t *testing.T) {
 		must(t, other.Offers().Request(guess))
 		must(t, gw.Retry(job.Status().ID))
 		time.Sleep(time.Hour)
-		if s := job.Status(); s.State != queue.Offered || s.Attempts != 1 || other.offers()[0].State != preview.Gone || len(gw.Queue().Totals()) > 0 {
+		if s := job.Status(); s.State != outbox.Offered || s.Attempts != 1 || other.offers()[0].State != preview.Gone || len(gw.Outbox().Totals()) > 0 {
 			t.Errorf("%+v, and the other peer has %+v", s, other.offers())
 		}
 		other.holds(nil)
@@ -109,7 +109,7 @@ func TestOfferRetentionDropsTheOldestOriginals(t *testing.T) {
 		pair(gw, hub)
 		for i, name := range []string{"a", "b", "c", "d", "e"} {
 			r := request(hub, name, noise(byte(i), 1000))
-			r.Preview, r.NewestFirst, r.Move = true, true, name == "a"
+			r.Preview, r.NewestFirst, r.DeleteSource = true, true, name == "a"
 			gw.add(r)
 			time.Sleep(time.Minute)
 		}

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/watch"
 )
 
 // mobileLink is a slow mobile connection.
@@ -22,9 +22,9 @@ var mobileLink = path{bytesPerSecond: 50_000, delay: 50 * time.Millisecond}
 // camera is a gateway behind NAT that can watch folders in simulated time.
 func camera(g *gateway) { g.address, g.opt.RescanOnly = "", true }
 
-func (g *gateway) sendUrgently(to *gateway, name string, content []byte) *queue.Job {
+func (g *gateway) sendUrgently(to *gateway, name string, content []byte) *outbox.Job {
 	r := request(to, name, content)
-	r.Priority = queue.Urgent
+	r.Priority = outbox.Urgent
 	return g.add(r)
 }
 

@@ -80,7 +80,7 @@ func TestFilesCrossAProxyThatBuffersAndCuts(t *testing.T) {
 					from.send(to, fmt.Sprint(i), noise(byte(i), total/c.files))
 				}
 				const ideal = total/(proxyRate*3) + 1
-				for from.Queue().Totals()[to.id].Files > 0 && w.dials.Load() <= 2*ideal {
+				for from.Outbox().Totals()[to.id].Files > 0 && w.dials.Load() <= 2*ideal {
 					if time.Sleep(proxyLife - time.Millisecond); c.restart {
 						from.restart()
 					}

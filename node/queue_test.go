@@ -18,7 +18,7 @@ import (
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 )
 
 func (g *gateway) spooled() []string {
@@ -36,7 +36,7 @@ func TestDeadPeerHoldsUpNoOther(t *testing.T) {
 
 		r := request(dead, "f", []byte{1})
 		r.To = append(r.To, b.id)
-		jobs, err := a.Queue().Add(t.Context(), r)
+		jobs, err := a.Outbox().Add(t.Context(), r)
 		must(t, err)
 		delivered(t, jobs[1])
 		waitsFor(t, jobs[0], "cannot connect")
@@ -70,7 +70,7 @@ func TestDamagedCopyFailsAlone(t *testing.T) {
 		good := a.send(b, "good", []byte{1})
 		b.start()
 		delivered(t, good)
-		if s := ends(t, bad, queue.Failed); !strings.Contains(s.Err, "damaged") {
+		if s := ends(t, bad, outbox.Failed); !strings.Contains(s.Err, "damaged") {
 			t.Errorf("it failed with %q", s.Err)
 		}
 		b.holds(map[string][]byte{"a/good": {1}})
@@ -95,7 +95,7 @@ func TestFilesThatShareASpoolFileSettleEachByItself(t *testing.T) {
 		pair(a, b)
 		hold.Store(true)
 		sizes := []int{1, 2, 3, 2000, 2001}
-		jobs := make([]*queue.Job, len(sizes))
+		jobs := make([]*outbox.Job, len(sizes))
 		var sending sync.WaitGroup
 		for i, size := range sizes {
 			sending.Go(func() { jobs[i] = a.send(b, fmt.Sprint(size), noise(1, size)) })
@@ -107,13 +107,13 @@ func TestFilesThatShareASpoolFileSettleEachByItself(t *testing.T) {
 			delivered(t, j)
 		}
 		waitsFor(t, jobs[3], "full")
-		must(t, a.Queue().Cancel(jobs[4].Status().ID))
+		must(t, a.Outbox().Cancel(jobs[4].Status().ID))
 		if n := len(a.spooled()); n != 1 {
 			t.Errorf("the spool has %d files, want the one that is shared", n)
 		}
 
 		a.restart()
-		if left := a.Queue().List(); len(left) != 1 || left[0].ID != jobs[3].Status().ID {
+		if left := a.Outbox().List(); len(left) != 1 || left[0].ID != jobs[3].Status().ID {
 			t.Errorf("after a restart the queue is %v", left)
 		}
 		b.opt.Config.InboxQuota = 0
@@ -169,13 +169,13 @@ func TestCancel(t *testing.T) {
 			t.Errorf("removing a peer with a queue: %v", err)
 		}
 		id := job.Status().ID
-		must(t, a.Queue().Cancel(id))
-		ends(t, job, queue.Failed)
-		if err := a.Queue().Cancel(id); !errors.Is(err, queue.ErrNotFound) {
+		must(t, a.Outbox().Cancel(id))
+		ends(t, job, outbox.Failed)
+		if err := a.Outbox().Cancel(id); !errors.Is(err, outbox.ErrNotFound) {
 			t.Errorf("cancelling twice: %v", err)
 		}
 		time.Sleep(5 * time.Second)
-		if p := b.Previews(); len(p) != 0 {
+		if p := b.Arriving(); len(p) != 0 {
 			t.Errorf("the receiver still waits for %v", p)
 		}
 		a.restart()
@@ -220,13 +220,13 @@ func TestSizeLimits(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.MaxFileSize = 1000 }))
 		delivered(t, a.send(b, "fits", noise(1, 1000)))
-		if s := ends(t, a.send(b, "large", noise(1, 1001)), queue.Failed); !strings.Contains(s.Err, "at most 1000 bytes") {
+		if s := ends(t, a.send(b, "large", noise(1, 1001)), outbox.Failed); !strings.Contains(s.Err, "at most 1000 bytes") {
 			t.Errorf("it failed with %q", s.Err)
 		}
 		unread := request(a, "large", nil)
 		unread.Size, unread.Body = 1001, iotest.ErrReader(errors.New("it was read"))
-		for _, r := range []queue.Request{request(a, "large", noise(1, 1001)), unread} {
-			if _, err := b.Queue().Add(t.Context(), r); !errors.Is(err, queue.ErrTooLarge) {
+		for _, r := range []outbox.Request{request(a, "large", noise(1, 1001)), unread} {
+			if _, err := b.Outbox().Add(t.Context(), r); !errors.Is(err, outbox.ErrTooLarge) {
 				t.Errorf("queueing a file over the limit: %v", err)
 			}
 		}
@@ -235,11 +235,11 @@ func TestSizeLimits(t *testing.T) {
 		b.opt.Config.MaxFileSize++
 		b.restart()
 		a.restart()
-		list := a.Queue().List()
-		if len(list) != 1 || list[0].State != queue.Failed {
+		list := a.Outbox().List()
+		if len(list) != 1 || list[0].State != outbox.Failed {
 			t.Fatalf("the queue is %+v", list)
 		}
-		must(t, a.Queue().Retry(list[0].ID))
+		must(t, a.Outbox().Retry(list[0].ID))
 		a.drain()
 		b.holds(map[string][]byte{"a/fits": noise(1, 1000), "a/large": noise(1, 1001)})
 	})
@@ -252,19 +252,19 @@ func TestSpoolQuotaIsForEachPeer(t *testing.T) {
 		pair(b, dead)
 		dead.stop()
 		b.send(dead, "1", noise(1, 1000))
-		if _, err := b.Queue().Add(t.Context(), request(dead, "2", noise(2, 1000))); !errors.Is(err, durable.ErrFull) {
+		if _, err := b.Outbox().Add(t.Context(), request(dead, "2", noise(2, 1000))); !errors.Is(err, durable.ErrFull) {
 			t.Errorf("queueing past the quota: %v", err)
 		}
 		unread := request(dead, "2", nil)
 		unread.Size, unread.Body = 1000, iotest.ErrReader(errors.New("it was read"))
-		if _, err := b.Queue().Add(t.Context(), unread); !errors.Is(err, durable.ErrFull) {
+		if _, err := b.Outbox().Add(t.Context(), unread); !errors.Is(err, durable.ErrFull) {
 			t.Errorf("queueing a known size past the quota: %v", err)
 		}
 		r := request(dead, "3", noise(3, 1000))
 		r.To = append(r.To, a.id)
-		jobs, err := b.Queue().Add(t.Context(), r)
+		jobs, err := b.Outbox().Add(t.Context(), r)
 		must(t, err)
-		ends(t, jobs[0], queue.Failed)
+		ends(t, jobs[0], outbox.Failed)
 		delivered(t, jobs[1])
 		dead.start()
 		b.drain()
@@ -296,8 +296,8 @@ func TestFullReceiverIsProbedCheaplyAndLosesNothing(t *testing.T) {
 		for range time.Hour / (5 * time.Second) {
 			time.Sleep(5 * time.Second)
 			synctest.Wait()
-			for _, s := range a.Queue().List() {
-				if s.State != queue.Waiting || !strings.Contains(s.Err, "full") {
+			for _, s := range a.Outbox().List() {
+				if s.State != outbox.Waiting || !strings.Contains(s.Err, "full") {
 					t.Fatalf("job %s is %v (%s)", s.Name, s.State, s.Err)
 				}
 			}
@@ -349,7 +349,7 @@ func TestWildClockChangesNothing(t *testing.T) {
 		a.drain()
 		b.holds(want)
 		a.trusts(b)
-		if history, _ := a.Queue().History(100); len(history) != 6 {
+		if history, _ := a.Outbox().History(100); len(history) != 6 {
 			t.Errorf("the history has %d of 6 deliveries", len(history))
 		}
 	})
@@ -358,12 +358,12 @@ func TestWildClockChangesNothing(t *testing.T) {
 func TestHistoryIsPrunedAndEventsAreNotLost(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.HistoryLimit = 3 }))
-		events := b.Queue().Subscribe()
+		events := b.Outbox().Subscribe()
 		defer events.Close()
 		for i := range 5 {
 			delivered(t, b.send(a, fmt.Sprint(i), nil))
 		}
-		history, err := b.Queue().History(100)
+		history, err := b.Outbox().History(100)
 		must(t, err)
 		if len(history) != 3 || history[0].Name != "4" || history[2].Name != "2" {
 			t.Errorf("the history is %+v", history)
@@ -374,7 +374,7 @@ func TestHistoryIsPrunedAndEventsAreNotLost(t *testing.T) {
 			t.Errorf("a late reader got %d statuses for 5 files", len(changes))
 		}
 		for _, s := range changes {
-			if s.State != queue.Delivered {
+			if s.State != outbox.Delivered {
 				t.Errorf("a late reader sees %s as %v", s.Name, s.State)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 // shot is a fixed camera's picture: a rough scene, under a little noise of its own.
@@ -41,7 +41,7 @@ type fixedCamera struct {
 
 func newFixedCamera(from, to *gateway) *fixedCamera { return &fixedCamera{from, to, to.files()} }
 
-func (c *fixedCamera) shoot(scene uint64, change ...func(*queue.Request)) *queue.Job {
+func (c *fixedCamera) shoot(scene uint64, change ...func(*outbox.Request)) *outbox.Job {
 	name, content := fmt.Sprintf("cam/%d.pgm", len(c.want)), shot(scene, uint64(len(c.want)), shotSide)
 	c.want[c.from.name+"/"+name] = content
 	r := request(c.to, name, content)
@@ -55,8 +55,8 @@ func (c *fixedCamera) shoot(scene uint64, change ...func(*queue.Request)) *queue
 func (c *fixedCamera) costs(when string, referenced bool, attempts int) {
 	c.from.w.t.Helper()
 	s := delivered(c.from.w.t, c.shoot(1))
-	if s.Attempts != attempts || referenced && s.WireBytes > shotReferenced || !referenced && s.WireBytes < shotAlone || s.Route != "pnm" {
-		c.from.w.t.Errorf("%s: it went as %s in %d attempts for %d bytes; want %d, and referenced: %v", when, s.Route, s.Attempts, s.WireBytes, attempts, referenced)
+	if s.Attempts != attempts || referenced && s.WireBytes > shotReferenced || !referenced && s.WireBytes < shotAlone || s.Format != "pnm" {
+		c.from.w.t.Errorf("%s: it went as %s in %d attempts for %d bytes; want %d, and referenced: %v", when, s.Format, s.Attempts, s.WireBytes, attempts, referenced)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestBacklogUsesReferencesWithoutARoundTripForEachFile(t *testing.T) {
 			c := newFixedCamera(a, b)
 			b.stop()
 			for i := range files {
-				c.shoot(uint64(1+i%2), func(r *queue.Request) { r.NewestFirst = newestFirst })
+				c.shoot(uint64(1+i%2), func(r *outbox.Request) { r.NewestFirst = newestFirst })
 			}
 			a.stop()
 			b.start()
@@ -201,7 +201,7 @@ func TestReferencesWorkOverARelay(t *testing.T) {
 			}
 			for i := range files {
 				if job := c.shoot(1); i%5 == 0 {
-					eventually(t, "the file is relayed", func() bool { return job.Status().State == queue.Relayed })
+					eventually(t, "the file is relayed", func() bool { return job.Status().State == outbox.Relayed })
 					a.restart()
 					r.attach(a, b)
 				}
@@ -210,12 +210,12 @@ func TestReferencesWorkOverARelay(t *testing.T) {
 			b.start()
 			r.attach(b, a)
 			c.check()
-			history, err := a.Queue().History(files)
+			history, err := a.Outbox().History(files)
 			must(t, err)
 			var cost int64
 			for _, s := range history {
-				if cost += s.WireBytes; s.Route != "pnm" || s.Error != 0 {
-					t.Errorf("%s went as %s with the error %v", s.Name, s.Route, s.Error)
+				if cost += s.WireBytes; s.Format != "pnm" || s.ReconstructionError != 0 {
+					t.Errorf("%s went as %s with the error %v", s.Name, s.Format, s.ReconstructionError)
 				}
 			}
 			if limit := map[bool]int64{false: 1, true: 2}[lose] * files * shotReferenced; cost > limit {

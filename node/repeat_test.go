@@ -10,7 +10,7 @@ import (
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -19,7 +19,7 @@ func TestAVersionThatIsOfferedAgainArrivesOnce(t *testing.T) {
 	for _, wait := range []bool{false, true} {
 		inBubble(t, func(t *testing.T, w *world) {
 			a, b := w.pair()
-			offer := func(content string, modified int64) *queue.Job {
+			offer := func(content string, modified int64) *outbox.Job {
 				r := request(b, "DCIM/latest.jpg", []byte(content))
 				r.Latest, r.ModTime = true, time.Unix(modified, 0)
 				return a.add(r)
@@ -121,7 +121,7 @@ func TestADeliveredFileIsNotNamedAsLostAfterAFailedSync(t *testing.T) {
 			left.Store(n + 1)
 			b.start()
 			time.Sleep(time.Minute)
-			if queued := a.Queue().List(); len(queued) > 0 || len(b.files()) != 3 {
+			if queued := a.Outbox().List(); len(queued) > 0 || len(b.files()) != 3 {
 				t.Errorf("after a failure at commit %d, %d files have arrived and the queue is %v", n, len(b.files()), queued)
 			}
 		})

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edged/edged/node/consumer"
-	"github.com/edged/edged/node/preview"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/preview"
 )
 
 // backUp returns a function that restores the backup over the gateway's data folder, and starts it.
@@ -99,7 +99,7 @@ func TestRestoreListsNoPreviewThatIsNotThere(t *testing.T) {
 			r := request(b, name, picture(uint64(i), 400, 300))
 			r.Preview, r.ModTime = true, time.Unix(1e9, 0)
 			job := a.add(r)
-			eventually(t, "it is offered", func() bool { return job.Status().State == queue.Offered })
+			eventually(t, "it is offered", func() bool { return job.Status().State == outbox.Offered })
 		}
 		restore := b.backUp()
 		delivered(t, a.send(b, "fetched", picture(2, 400, 300)))

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/internal/health"
 )
 
 func TestRefusalForLackOfRoomShowsInHealth(t *testing.T) {

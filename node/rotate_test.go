@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 )
 
 // Over a relay or a drive a sender takes only a key with a higher counter than the one that it has.
@@ -39,7 +39,7 @@ func TestReceiverThatForgotItsLatestKeysIsReachedAgain(t *testing.T) {
 					for trips := 0; route == "drive" && trips < 2; trips++ {
 						a.importFrom(b, b.importFrom(a, a.export(job)).Answers)
 					}
-					if s := job.Status(); s.State != queue.Delivered || s.Attempts > 2 {
+					if s := job.Status(); s.State != outbox.Delivered || s.Attempts > 2 {
 						t.Errorf("it is %v after %d attempts", s.State, s.Attempts)
 					}
 					b.holds(map[string][]byte{"a/f": []byte("x")})

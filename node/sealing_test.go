@@ -15,7 +15,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/sessions"
 )
@@ -163,7 +163,7 @@ func TestRelayThatLosesTheContextLosesNoFile(t *testing.T) {
 		b.stop()
 		r.lose.Store(true)
 		want := map[string][]byte{}
-		var jobs []*queue.Job
+		var jobs []*outbox.Job
 		for i := range 5 {
 			name, file := fmt.Sprint(i), noise(byte(i), 100)
 			want["a/"+name], jobs = file, append(jobs, a.send(b, name, file))
@@ -177,7 +177,7 @@ func TestRelayThatLosesTheContextLosesNoFile(t *testing.T) {
 		for _, j := range jobs[1:] {
 			delivered(t, j)
 		}
-		must(t, a.Queue().PeerReturned(b.id)) // since this relay cannot say what it has lost
+		must(t, a.Outbox().PeerReturned(b.id)) // since this relay cannot say what it has lost
 		delivered(t, jobs[0])
 		b.holds(want)
 		a.trusts(b)

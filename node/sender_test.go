@@ -18,7 +18,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -40,7 +40,7 @@ func TestSlowDeadAndFullPeersHoldUpNoOther(t *testing.T) {
 		pair(hub, fast)
 		delivered(t, hub.send(fast, "first", nil))
 		w.setShape(path{bytesPerSecond: 2000}.shape)
-		var stuck []*queue.Job
+		var stuck []*outbox.Job
 		for i := range 10 {
 			other := w.gateway(fmt.Sprint("other", i), behindNAT, setting(func(c *config.Config) {
 				if i == 8 {
@@ -58,13 +58,13 @@ func TestSlowDeadAndFullPeersHoldUpNoOther(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		for _, way := range [][2]*gateway{{hub, fast}, {fast, hub}} {
 			start := time.Now()
-			if s := delivered(t, way[0].send(way[1], "small", small)); time.Since(start) > time.Second || s.Route == codec.RouteBytes {
-				t.Errorf("the small file from %s went as %s after %v", way[0].name, s.Route, time.Since(start))
+			if s := delivered(t, way[0].send(way[1], "small", small)); time.Since(start) > time.Second || s.Format == codec.RouteBytes {
+				t.Errorf("the small file from %s went as %s after %v", way[0].name, s.Format, time.Since(start))
 			}
 		}
 		moving := 0
 		for _, j := range stuck {
-			if s := j.Status(); s.State == queue.Sending && s.Progress > 0 {
+			if s := j.Status(); s.State == outbox.Sending && s.Progress > 0 {
 				moving++
 			}
 		}
@@ -103,8 +103,8 @@ func TestLinkThatIsCutEveryFourSecondsIsWellUsed(t *testing.T) {
 		s := delivered(t, a.send(b, "f", content))
 		use := float64(coded) / rate / time.Since(start).Seconds()
 		t.Logf("%d coded bytes used %.0f%% of the link, in %d attempts", coded, 100*use, s.Attempts)
-		if use < 0.7 || codings.Load() != 1 || s.Route == codec.RouteBytes {
-			t.Errorf("it went as %s, and was coded %d times; want once, and 70%%", s.Route, codings.Load())
+		if use < 0.7 || codings.Load() != 1 || s.Format == codec.RouteBytes {
+			t.Errorf("it went as %s, and was coded %d times; want once, and 70%%", s.Format, codings.Load())
 		}
 		b.holds(map[string][]byte{"a/f": content})
 	})
@@ -198,18 +198,18 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 			return w.dial(ctx, address)
 		}
 		a.start()
-		events := a.Queue().Subscribe()
+		events := a.Outbox().Subscribe()
 		defer events.Close()
 		for waiting := map[string]bool{}; len(waiting) < files; {
 			changes, err := events.Next(t.Context())
 			must(t, err)
 			for _, s := range changes {
-				if s.State == queue.Waiting {
+				if s.State == outbox.Waiting {
 					waiting[s.ID] = true
 				}
 			}
 		}
-		if totals := a.Queue().Totals()[b.id]; totals.Files != files {
+		if totals := a.Outbox().Totals()[b.id]; totals.Files != files {
 			t.Errorf("the totals are %+v", totals)
 		}
 	})
@@ -270,8 +270,8 @@ func TestImageThatKilledTheDaemonTwiceGoesAsBytes(t *testing.T) {
 				g.start()
 			}
 			a.drain()
-			if history, _ := a.Queue().History(1); len(images) != 2 || history[0].Route != codec.RouteBytes {
-				t.Errorf("%s began the image %d times, and it went as %s", end, len(images), history[0].Route)
+			if history, _ := a.Outbox().History(1); len(images) != 2 || history[0].Format != codec.RouteBytes {
+				t.Errorf("%s began the image %d times, and it went as %s", end, len(images), history[0].Format)
 			}
 			b.holds(map[string][]byte{"a/f": content})
 		})

@@ -8,15 +8,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/internal/trust"
+	"github.com/edged/edged/node"
 )
 
 // A fate is what became of one file.
 type fate struct {
 	shipment
-	status queue.Status // the sender's, if it reported the file as delivered
-	held   *likeness    // of the receiver's copy, if it has one
+	status node.Transfer // the sender's, if it reported the file as delivered
+	held   *likeness     // of the receiver's copy, if it has one
 	leaked bool
 }
 
@@ -36,7 +36,7 @@ func (r *run) count(ctx context.Context) (*Result, error) {
 		fates[name] = &fate{shipment: s, leaked: leaked}
 	}
 	for _, i := range r.honest {
-		history, err := r.nodes[i].Daemon().Queue().History(r.network.Config.HistoryLimit)
+		history, err := r.nodes[i].Daemon().Outbox().History(r.network.Config.HistoryLimit)
 		if err != nil {
 			return nil, err
 		}

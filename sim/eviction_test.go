@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
 )
@@ -25,13 +25,13 @@ func TestAWrongImageEvictsForGood(t *testing.T) {
 		must(t, b.Send(w.ctx, a, w.page(codec.Exact)))
 		settle()
 		w.wantEvicted(a, b, true)
-		if err := a.Send(w.ctx, b, w.page(codec.Exact)); !errors.Is(err, peers.ErrEvicted) {
+		if err := a.Send(w.ctx, b, w.page(codec.Exact)); !errors.Is(err, node.ErrEvicted) {
 			t.Errorf("sending to the evicted peer: %v", err)
 		}
 		if files, _ := fs.Glob(a.Inbox(), "*/*"); len(files) > 0 {
 			t.Errorf("the evicted peer delivered %v", files)
 		}
-		if queued := a.Daemon().Queue().List(); len(queued) != 1 || liar.FalseReceipts(a.ID) != 2 {
+		if queued := a.Daemon().Outbox().List(); len(queued) != 1 || liar.FalseReceipts(a.ID) != 2 {
 			t.Errorf("the queue is %v, want the one file kept and not sent again", queued)
 		}
 	})

@@ -13,7 +13,6 @@ import (
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/monitor"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
@@ -51,13 +50,13 @@ func (p post) sleep(d time.Duration) {
 	must(p.t, p.camera.Start())
 }
 
-func (p post) cameraHealth() monitor.Gateway {
+func (p post) cameraHealth() node.GatewayHealth {
 	for _, g := range p.hub.Daemon().Monitor().Gateways() {
 		if g.ID == p.camera.ID {
 			return g
 		}
 	}
-	return monitor.Gateway{}
+	return node.GatewayHealth{}
 }
 
 func TestAHubNoticesASilenceThatIsUnusual(t *testing.T) {

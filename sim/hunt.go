@@ -9,9 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/edged/edged/node/notice"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/internal/trust"
+	"github.com/edged/edged/node"
 )
 
 // maxBait is how many files one node sends a cheater before it lets it go.
@@ -69,7 +68,7 @@ func (r *run) standBy(ctx context.Context, i, cheater int, heard *atomic.Bool) e
 				caught++
 			}
 		}
-		return caught < notice.Case{Witnesses: r.scenario.witnesses()}.Quorum()
+		return caught < trust.Quorum(r.scenario.witnesses())
 	})
 }
 
@@ -112,10 +111,10 @@ func (r *run) probe(ctx context.Context, from, to, turn int) error {
 	name, fidelities := fileName(len(r.files)+int(r.probes.Add(1))), r.scenario.Fidelities
 	s := shipment{from: from, to: to, image: turn % len(r.images), fidelity: fidelities[turn%len(fidelities)]}
 	r.accept(name, s)
-	if err := r.nodes[from].Deliver(ctx, r.nodes[to], r.parcel(name, s)); !errors.Is(err, peers.ErrEvicted) {
+	if err := r.nodes[from].Deliver(ctx, r.nodes[to], r.parcel(name, s)); !errors.Is(err, node.ErrEvicted) {
 		return err
 	}
 	return nil
 }
 
-func firstHand(p peers.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
+func firstHand(p node.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }

@@ -16,8 +16,6 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
 )
@@ -108,7 +106,7 @@ func (n *Node) Restart() error {
 
 // Know adds other to n's peers.
 func (n *Node) Know(other *Node, witness bool) error {
-	p := peers.Peer{Name: other.Name, ID: other.ID, Witness: witness}
+	p := node.Peer{Name: other.Name, ID: other.ID, Witness: witness}
 	if !other.BehindNAT {
 		p.Address = other.Name + ":7447"
 	}
@@ -119,7 +117,7 @@ func (n *Node) Know(other *Node, witness bool) error {
 func Pair(a, b *Node) error { return cmp.Or(a.Know(b, false), b.Know(a, false)) }
 
 // Peer returns what n knows of other: the zero Peer if they are not paired.
-func (n *Node) Peer(other *Node) peers.Peer {
+func (n *Node) Peer(other *Node) node.Peer {
 	p, _ := n.Daemon().Peers().Get(other.ID)
 	return p
 }
@@ -128,7 +126,7 @@ func (n *Node) Peer(other *Node) peers.Peer {
 func estranged(a, b *Node) bool { return a.Peer(b).Evicted || b.Peer(a).Evicted }
 
 // Stats returns n's record of its dealings with other.
-func (n *Node) Stats(other *Node) peers.Stats { return n.Daemon().Peers().Stats(other.ID) }
+func (n *Node) Stats(other *Node) node.PeerStats { return n.Daemon().Peers().Stats(other.ID) }
 
 // A Parcel is a file and how to send it.
 type Parcel struct {
@@ -141,7 +139,7 @@ type Parcel struct {
 func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 	for {
 		l := n.life.Load()
-		_, err := l.Queue().Add(ctx, queue.Request{
+		_, err := l.Outbox().Add(ctx, node.Request{
 			Name: p.Name, Body: bytes.NewReader(p.Data), To: []identity.ID{to.ID}, Quality: p.Quality,
 		})
 		if err == nil || !l.over.Load() {
@@ -154,7 +152,7 @@ func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 }
 
 // Deliver sends a file, and waits until it is delivered or one end has evicted
-// the other, for which it returns peers.ErrEvicted. No other file may be on its
+// the other, for which it returns node.ErrEvicted. No other file may be on its
 // way from n to that peer.
 func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
 	before := n.Stats(to).Files
@@ -165,7 +163,7 @@ func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
 	if err := Await(ctx, func() bool { return delivered() || estranged(n, to) }); err != nil || delivered() {
 		return err
 	}
-	return peers.ErrEvicted
+	return node.ErrEvicted
 }
 
 // Inbox reads n's inbox from the disk, as another program would. Its paths are SENDER/NAME.

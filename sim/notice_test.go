@@ -13,7 +13,6 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
@@ -89,7 +88,7 @@ func TestAnEvictedWitnessHasNoVoteButStaysInTheTotal(t *testing.T) {
 func TestNamingAWitnessWeighsItsEarlierNotice(t *testing.T) {
 	inCourt(t, 1, func(t *testing.T, c court) {
 		name := func(witness bool) {
-			must(t, c.judge.Daemon().Peers().Update(c.witnesses[0].ID, func(p *peers.Peer) { p.Witness = witness }))
+			must(t, c.judge.Daemon().Peers().Update(c.witnesses[0].ID, func(p *node.Peer) { p.Witness = witness }))
 		}
 		name(false)
 		c.testify(0)

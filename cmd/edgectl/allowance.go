@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -37,7 +37,7 @@ func (a *app) allowanceCommand() *cobra.Command {
 			return err
 		}
 		if s.Allowance == nil {
-			return allowance.ErrNone
+			return admin.ErrNoAllowance
 		}
 		return a.print(s.Allowance, "%s", describeAllowance(s.Allowance))
 	})

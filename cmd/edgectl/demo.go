@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/edged/edged/sim/demo"
+	"github.com/edged/edged/cmd/edgectl/internal/demo"
 )
 
 func (a *app) demoCommand() *cobra.Command {

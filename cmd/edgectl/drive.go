@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/edged/edged/cmd/edgectl/internal/drive"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/admin"
-	"github.com/edged/edged/node/drive"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

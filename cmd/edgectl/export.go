@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/edged/edged/cmd/edgectl/internal/drive"
 	"github.com/edged/edged/internal/durable"
-	"github.com/edged/edged/node/drive"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/edged/edged/node/fleet/fleettest"
+	"github.com/edged/edged/internal/fleettest"
 )
 
 // natsaddr sets $nats_addr to a free address for a NATS server.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/settings"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -59,7 +59,7 @@ in its own edged.toml.
 			if err != nil {
 				return err
 			}
-			if time.Now().After(deadline) || !slices.ContainsFunc(res.Members, inState(settings.Pending, settings.Waiting)) {
+			if time.Now().After(deadline) || !slices.ContainsFunc(res.Members, inState(admin.SettingsPending, admin.SettingsWaiting)) {
 				return a.printSettings(res, len(args) == 1)
 			}
 			time.Sleep(200 * time.Millisecond)
@@ -68,8 +68,8 @@ in its own edged.toml.
 	return cmd
 }
 
-func inState(states ...settings.State) func(*adminv1.SettingsState) bool {
-	return func(m *adminv1.SettingsState) bool { return slices.Contains(states, settings.State(m.State)) }
+func inState(states ...string) func(*adminv1.SettingsState) bool {
+	return func(m *adminv1.SettingsState) bool { return slices.Contains(states, m.State) }
 }
 
 func (a *app) printSettings(res *adminv1.GetSettingsResponse, withFile bool) (err error) {
@@ -81,7 +81,7 @@ func (a *app) printSettings(res *adminv1.GetSettingsResponse, withFile bool) (er
 	}
 	rows = append(rows, []string{"NAME", "SETTINGS"})
 	for _, m := range res.Members {
-		if inState(settings.Waiting)(m) {
+		if inState(admin.SettingsWaiting)(m) {
 			rows = append(rows, []string{m.Name, "waiting: it has never reported, and may need a newer edged"})
 		} else {
 			rows = append(rows, []string{m.Name, withReason(orDash(m.State), m.Refusal)})
@@ -92,7 +92,7 @@ func (a *app) printSettings(res *adminv1.GetSettingsResponse, withFile bool) (er
 	} else {
 		err = printTable(rows)
 	}
-	if i := slices.IndexFunc(res.Members, inState(settings.Refused)); err == nil && i >= 0 {
+	if i := slices.IndexFunc(res.Members, inState(admin.SettingsRefused)); err == nil && i >= 0 {
 		return fmt.Errorf("%s has refused some of the settings", res.Members[i].Name)
 	}
 	return err

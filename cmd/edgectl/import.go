@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/status"
 
+	"github.com/edged/edged/cmd/edgectl/internal/drive"
 	"github.com/edged/edged/node/admin"
-	"github.com/edged/edged/node/drive"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

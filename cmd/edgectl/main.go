@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/edged/edged/internal/version"
+	"github.com/edged/edged/lab"
 )
 
 // app holds the flags that every command takes.
@@ -64,8 +65,12 @@ func (a *app) rootCommand() *cobra.Command {
 		a.simCommand(),
 		a.fleetCommand(),
 		manCommand(),
-		a.labCommand(),
+		lab.Command(a.terminal()),
 	)
 	explainUsage(root)
 	return root
+}
+
+func (a *app) terminal() lab.Terminal {
+	return lab.Terminal{JSON: func() bool { return a.json }, Print: a.print, PrintTable: printTable, ProgressBar: a.progressBar}
 }

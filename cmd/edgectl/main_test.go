@@ -23,7 +23,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/edged/edged/node/fleet/fleettest"
+	"github.com/edged/edged/internal/fleettest"
 )
 
 func TestMain(m *testing.M) {

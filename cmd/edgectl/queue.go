@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/node/admin"
-	"github.com/edged/edged/node/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -141,7 +140,7 @@ func listSettling(ctx context.Context, c client) (files []*adminv1.Transfer, err
 	res, err := c.ListWatches(ctx, &adminv1.ListWatchesRequest{})
 	for _, w := range res.GetWatches() {
 		for _, file := range w.Files {
-			if file.State == watch.Settling.String() && file.Reason != watch.Delivered {
+			if file.State == admin.Settling && file.Reason != admin.DeliveredAndSettling {
 				files = append(files, &adminv1.Transfer{
 					Name: path.Join(path.Base(w.Dir), file.Name), Peer: strings.Join(w.To, ","), Priority: w.Priority, Status: file.State, Error: file.Reason,
 				})

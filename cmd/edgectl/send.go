@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -39,7 +39,7 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 		if len(f.to) == 0 {
 			return usageError(cmd, errors.New(`say where to with --to NAME; "edgectl peer list" shows the names`))
 		}
-		if _, err := queue.ParsePriority(f.priority); err != nil {
+		if err := admin.CheckPriority(f.priority); err != nil {
 			return err
 		}
 		fidelity, err := codec.ParseFidelity(f.fidelity)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/edged/edged/internal/snapshot"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/watch/snapshot"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

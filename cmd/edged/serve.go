@@ -17,7 +17,6 @@ import (
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
-	"github.com/edged/edged/node/allowance"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/web"
 )
@@ -103,7 +102,7 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := node.Options{Synchronized: allowance.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log}
+	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log}
 	if settings.Listen != "" {
 		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
 			return nil, err

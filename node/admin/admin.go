@@ -16,14 +16,14 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
-	"github.com/edged/edged/node/allowance"
-	"github.com/edged/edged/node/consumer"
-	"github.com/edged/edged/node/fetch"
-	"github.com/edged/edged/node/fleet"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/settings"
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/control/fetch"
+	"github.com/edged/edged/node/internal/control/settings"
+	"github.com/edged/edged/node/internal/fleet"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -69,12 +69,12 @@ var errorCodes = []struct {
 	{peers.ErrInvalid, codes.InvalidArgument},
 	{peers.ErrEvicted, codes.FailedPrecondition},
 	{node.ErrQueued, codes.FailedPrecondition},
-	{queue.ErrNotFound, codes.NotFound},
-	{queue.ErrInvalid, codes.InvalidArgument},
-	{queue.ErrLost, codes.FailedPrecondition},
-	{queue.ErrTooLarge, codes.InvalidArgument},
-	{queue.ErrClosed, codes.Unavailable},
-	{queue.ErrBehind, codes.OutOfRange},
+	{outbox.ErrNotFound, codes.NotFound},
+	{outbox.ErrInvalid, codes.InvalidArgument},
+	{outbox.ErrLost, codes.FailedPrecondition},
+	{outbox.ErrTooLarge, codes.InvalidArgument},
+	{outbox.ErrClosed, codes.Unavailable},
+	{outbox.ErrBehind, codes.OutOfRange},
 	{watch.ErrInvalid, codes.InvalidArgument},
 	{watch.ErrNotFound, codes.NotFound},
 	{fleet.ErrNoFleet, codes.FailedPrecondition},
@@ -137,11 +137,11 @@ func (s *Service) GetStatus(context.Context, *adminv1.GetStatusRequest) (res *ad
 		res.ReceivedBytes += p.ReceivedBytes
 		res.ReceivedWireBytes += p.ReceivedWireBytes
 	}
-	for _, t := range n.Queue().Totals() {
+	for _, t := range n.Outbox().Totals() {
 		res.QueuedFiles += t.Files
 		res.QueuedBytes += t.Bytes
 	}
-	res.OfferedFiles, res.OfferedBytes = n.Queue().Offered()
+	res.OfferedFiles, res.OfferedBytes = n.Outbox().Offered()
 	res.InboxFiles, res.InboxBytes, err = n.Inbox().Totals()
 	return res, err
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/internal/peers"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -98,7 +98,7 @@ func TestBadSubmissionQueuesNothing(t *testing.T) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	if queued := n.Queue().List(); len(queued) > 0 {
+	if queued := n.Outbox().List(); len(queued) > 0 {
 		t.Errorf("queued %v", queued)
 	}
 }
@@ -113,7 +113,7 @@ func TestClientThatDiesQueuesNothing(t *testing.T) {
 	}
 	conn.Close()
 	server.GracefulStop()
-	if queued := n.Queue().List(); len(queued) > 0 {
+	if queued := n.Outbox().List(); len(queued) > 0 {
 		t.Errorf("queued %v", queued)
 	}
 }

@@ -3,7 +3,7 @@ package admin
 import (
 	"context"
 
-	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/internal/allowance"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

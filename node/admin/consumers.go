@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/edged/edged/node"
-	"github.com/edged/edged/node/consumer"
+	"github.com/edged/edged/node/internal/consumer"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )

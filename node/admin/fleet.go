@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/edged/edged/node"
-	"github.com/edged/edged/node/fleet"
-	"github.com/edged/edged/node/fleet/roster"
+	"github.com/edged/edged/node/internal/fleet"
+	"github.com/edged/edged/node/internal/fleet/roster"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/edged/edged/node"
-	"github.com/edged/edged/node/health"
+	"github.com/edged/edged/node/internal/health"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/peers"
+	"github.com/edged/edged/node/internal/peers"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/edged/edged/node/preview"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
+	"github.com/edged/edged/storage/preview"
 )
 
 func (s *Service) preview(o preview.Offer) *adminv1.Preview {

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/edged/edged/node/queue"
-	"github.com/edged/edged/node/target"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/outbox/target"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -24,16 +24,16 @@ func (s *Service) Submit(stream submitStream) error {
 	if h == nil {
 		return invalid("the first message must be the header")
 	}
-	req := queue.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Preview: h.Preview, Tags: h.Tags, Body: &upload{stream: stream, declared: h.Bytes}}
+	req := outbox.Request{Name: h.Name, Size: h.GetBytes(), Again: h.Again, Preview: h.Preview, Tags: h.Tags, Body: &upload{stream: stream, declared: h.Bytes}}
 	to, err := s.recipients(h.To)
 	if err != nil {
 		return err
 	}
 	req.To, req.Via = to.To, to.Via
-	if req.Quality, err = queue.ParseQuality(h.Fidelity, h.MaxError); err != nil {
+	if req.Quality, err = outbox.ParseQuality(h.Fidelity, h.MaxError); err != nil {
 		return invalid("%v", err)
 	}
-	if req.Priority, err = queue.ParsePriority(h.Priority); err != nil {
+	if req.Priority, err = outbox.ParsePriority(h.Priority); err != nil {
 		return invalid("%v", err)
 	}
 	if req.Batch, err = batchRole(h.Batch); err != nil {
@@ -43,7 +43,7 @@ func (s *Service) Submit(stream submitStream) error {
 		req.ModTime = h.Modified.AsTime()
 	}
 	req.Placed = func() { _ = stream.SendHeader(nil) } // a broken stream shows in the answer
-	jobs, err := s.Node.Queue().Add(stream.Context(), req)
+	jobs, err := s.Node.Outbox().Add(stream.Context(), req)
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -27,20 +27,20 @@ const (
 const batch = 128
 
 // Transfer puts a job's status in the API's terms.
-func Transfer(s queue.Status) *adminv1.Transfer {
+func Transfer(s outbox.Status) *adminv1.Transfer {
 	return &adminv1.Transfer{
 		Id: s.ID, Name: text(s.Name), Peer: s.PeerName, Status: s.State.String(), Error: text(s.Err),
 		Skipped: s.Skipped, Progress: s.Progress, Attempts: int64(s.Attempts), Priority: s.Priority.String(),
 		Bytes: s.Size, Sha256: hex.EncodeToString(s.SHA256[:]), Time: timestamppb.New(s.Time),
-		Route: s.Route, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
-		ReconstructionError: s.Error, Threshold: s.Threshold, StoredAs: text(s.StoredAs), EarlierId: s.Earlier,
+		Route: s.Format, Reason: text(s.Reason), Fidelity: s.Fidelity.String(), WireBytes: s.WireBytes,
+		ReconstructionError: s.ReconstructionError, Threshold: s.Threshold, StoredAs: text(s.StoredAs), EarlierId: s.Earlier,
 		Tags: s.Tags, Batch: s.Batch.String(), Warning: s.Warning,
 	}
 }
 
 // FollowTransfers streams changes to outgoing transfers.
 func (s *Service) FollowTransfers(_ *adminv1.FollowTransfersRequest, stream grpc.ServerStreamingServer[adminv1.FollowTransfersResponse]) error {
-	sub := s.Node.Queue().Subscribe()
+	sub := s.Node.Outbox().Subscribe()
 	defer sub.Close()
 	if err := stream.Send(new(adminv1.FollowTransfersResponse)); err != nil {
 		return err
@@ -64,9 +64,9 @@ func (s *Service) FollowTransfers(_ *adminv1.FollowTransfersRequest, stream grpc
 
 // ListTransfers returns the queue, or else the latest deliveries.
 func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.ServerStreamingServer[adminv1.ListTransfersResponse]) error {
-	send := func(s queue.Status) error { return stream.Send(&adminv1.ListTransfersResponse{Transfer: Transfer(s)}) }
+	send := func(s outbox.Status) error { return stream.Send(&adminv1.ListTransfersResponse{Transfer: Transfer(s)}) }
 	if req.History == 0 {
-		for status, err := range s.Node.Queue().All() {
+		for status, err := range s.Node.Outbox().All() {
 			if err == nil {
 				err = send(status)
 			}
@@ -76,7 +76,7 @@ func (s *Service) ListTransfers(req *adminv1.ListTransfersRequest, stream grpc.S
 		}
 		return nil
 	}
-	list, err := s.Node.Queue().History(int(min(req.History, 1<<30)))
+	list, err := s.Node.Outbox().History(int(min(req.History, 1<<30)))
 	for i := 0; i < len(list) && err == nil; i++ {
 		err = send(list[i])
 	}
@@ -90,20 +90,20 @@ func (s *Service) RetryTransfer(_ context.Context, req *adminv1.RetryTransferReq
 
 // SetTransferPriority changes the priority of a queued transfer.
 func (s *Service) SetTransferPriority(_ context.Context, req *adminv1.SetTransferPriorityRequest) (*adminv1.SetTransferPriorityResponse, error) {
-	p, err := queue.ParsePriority(req.Priority)
+	p, err := outbox.ParsePriority(req.Priority)
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return new(adminv1.SetTransferPriorityResponse), s.Node.Queue().SetPriority(req.Id, p)
+	return new(adminv1.SetTransferPriorityResponse), s.Node.Outbox().SetPriority(req.Id, p)
 }
 
 // CancelTransfer takes a transfer out of the queue.
 func (s *Service) CancelTransfer(_ context.Context, req *adminv1.CancelTransferRequest) (*adminv1.CancelTransferResponse, error) {
-	return new(adminv1.CancelTransferResponse), s.Node.Queue().Cancel(req.Id)
+	return new(adminv1.CancelTransferResponse), s.Node.Outbox().Cancel(req.Id)
 }
 
 // GetReceipt exports the receipt for a delivered file.
 func (s *Service) GetReceipt(_ context.Context, req *adminv1.GetReceiptRequest) (*adminv1.GetReceiptResponse, error) {
-	receipt, err := s.Node.Queue().Receipt(req.Id)
+	receipt, err := s.Node.Outbox().Receipt(req.Id)
 	return &adminv1.GetReceiptResponse{Receipt: receipt}, err
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/edged/edged/node/watch"
+	"github.com/edged/edged/node/internal/watch"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 

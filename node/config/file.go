@@ -12,7 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"github.com/edged/edged/node/watch/snapshot"
+	"github.com/edged/edged/internal/snapshot"
 )
 
 // settings maps each name in the file to its field.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/edged/edged/node/watch/snapshot"
+	"github.com/edged/edged/internal/snapshot"
 )
 
 // A setting is one field of a Config.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/internal/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )

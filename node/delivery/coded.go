@@ -9,8 +9,8 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/internal/wake"
-	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/references"
 	"github.com/edged/edged/storage/spool"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/internal/wake"
-	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/references"
 )
 
 var errNoReference = refuse(peerv1.Reason_REASON_UNKNOWN_REFERENCE, "it does not have the reference")

@@ -9,9 +9,9 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/picture"
-	"github.com/edged/edged/node/preview"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/preview"
 	"github.com/edged/edged/storage/spool"
 )
 

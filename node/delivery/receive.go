@@ -18,7 +18,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/node/allowance"
+	"github.com/edged/edged/node/internal/allowance"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )

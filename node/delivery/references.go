@@ -5,7 +5,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/references"
+	"github.com/edged/edged/storage/references"
 )
 
 func (x *Exchange) openReferences(folder string, budget *codec.Budget) *references.Store {

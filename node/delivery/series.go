@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node/references"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/references"
 )
 
 // minSizeToDeferLearning is the size from which a file is learnt from only if its source has

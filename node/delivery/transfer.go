@@ -11,7 +11,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
-	"github.com/edged/edged/node/trust"
+	"github.com/edged/edged/internal/trust"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/spool"

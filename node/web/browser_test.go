@@ -150,7 +150,7 @@ func (s *scene) fetching(t *testing.T, b *browser) {
 	b.click("#files .tile", "fetch.pgm")
 	b.sees("#caption", "site: "+markup)
 	b.press("Escape")
-	if files, _ := s.camera.Queue().Offered(); files != 1 {
+	if files, _ := s.camera.Outbox().Offered(); files != 1 {
 		t.Errorf("the camera has %d originals that were not asked for, want 1", files)
 	}
 

@@ -28,7 +28,7 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 	}
 
 	queuedFiles, queuedBytes := map[string]int64{}, map[string]int64{}
-	for peer, t := range service.Node.Queue().Totals() {
+	for peer, t := range service.Node.Outbox().Totals() {
 		queuedFiles[peer.String()], queuedBytes[peer.String()] = t.Files, t.Bytes
 	}
 	if files, bytes, err := service.Node.Inbox().Totals(); err == nil {

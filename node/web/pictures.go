@@ -85,7 +85,7 @@ func (s *Site) serveThumbnail(w http.ResponseWriter, r *http.Request, a inbox.Ar
 // serveArriving gives the autoencoder's picture of a file that is still on its way.
 func (s *Site) serveArriving(w http.ResponseWriter, r *http.Request) {
 	var drawn []byte
-	for _, a := range s.service.Node.Previews() {
+	for _, a := range s.service.Node.Arriving() {
 		if a.Key != r.PathValue("key") || a.Preview == nil {
 			continue
 		}

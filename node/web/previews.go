@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/preview"
+	"github.com/edged/edged/storage/preview"
 )
 
 func placeOf(text string) []byte {

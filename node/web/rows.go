@@ -12,7 +12,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/admin"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -127,7 +127,7 @@ func (o *observer) rows() (map[string]any, error) {
 	} else if len(first) > 0 {
 		self.Previews = 1 + changes
 	}
-	files, bytes := n.Queue().Offered()
+	files, bytes := n.Outbox().Offered()
 	self.Offered = amount{files, size(bytes)}
 	if a := o.site.service.Allowance(); a != nil {
 		self.Allowance = &allowanceRow{size(a.UsedBytes) + " of " + size(a.Bytes), millis(a.Renews)}
@@ -152,8 +152,8 @@ func (o *observer) rows() (map[string]any, error) {
 			rows["gateway/"+g.Id] = gateway(g, connected[g.Id])
 		}
 	}
-	for peer, total := range n.Queue().Totals() {
-		front, err := n.Queue().Front(peer, shownTransfers)
+	for peer, total := range n.Outbox().Totals() {
+		front, err := n.Outbox().Front(peer, shownTransfers)
 		if err != nil {
 			return nil, err
 		}
@@ -186,18 +186,18 @@ func gateway(g *adminv1.GatewayHealth, connected bool) gatewayRow {
 }
 
 // transfers picks those that matter most: some that failed, and then what is under way.
-func transfers(front []queue.Status) (list []transfer) {
-	order := []queue.State{queue.Failed, queue.Sending, queue.Waiting, queue.Queued, queue.Relayed, queue.Offered}
-	slices.SortStableFunc(front, func(a, b queue.Status) int {
+func transfers(front []outbox.Status) (list []transfer) {
+	order := []outbox.State{outbox.Failed, outbox.Sending, outbox.Waiting, outbox.Queued, outbox.Relayed, outbox.Offered}
+	slices.SortStableFunc(front, func(a, b outbox.Status) int {
 		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), cmp.Compare(b.Priority, a.Priority))
 	})
 	limit := shownTransfers
 	for _, s := range front {
-		if s.State == queue.Failed {
+		if s.State == outbox.Failed {
 			limit++ // they must not hide the others
 		}
-		if len(list) < limit && s.State != queue.Offered { // those are counted apart
-			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == queue.Urgent})
+		if len(list) < limit && s.State != outbox.Offered { // those are counted apart
+			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == outbox.Urgent})
 		}
 	}
 	return list
@@ -207,7 +207,7 @@ func transfers(front []queue.Status) (list []transfer) {
 func (o *observer) addArriving(rows map[string]any) {
 	n := o.site.service.Node
 	arriving, shown := map[string]bool{}, 0
-	for _, a := range n.Previews() {
+	for _, a := range n.Arriving() {
 		if arriving[a.Key] = true; o.arriving[a.Key] && shown < shownArriving {
 			p, _ := n.Peers().Get(a.Peer)
 			rows["arriving/"+a.Key] = arrivingRow{a.Name, p.Name, size(a.Size), a.Preview != nil}

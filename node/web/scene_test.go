@@ -22,8 +22,8 @@ import (
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 const markup = "<img id=injected src=x>"
@@ -76,12 +76,12 @@ func newScene(t *testing.T) *scene {
 	deliver(t, office, s.camera, markup, []byte("audited"))
 
 	for name, tags := range map[string]map[string]string{"keep.pgm": nil, "fetch.pgm": {"site": markup}} {
-		_, err := s.camera.Queue().Add(t.Context(), queue.Request{
+		_, err := s.camera.Outbox().Add(t.Context(), outbox.Request{
 			Name: name, Body: bytes.NewReader(noise("P5 96 48 255\n", 96*48)), To: []identity.ID{office.ID()}, Preview: true, Tags: tags,
 		})
 		must(t, err)
 	}
-	eventually(t, "two previews", func() bool { files, _ := s.camera.Queue().Offered(); return files == 2 })
+	eventually(t, "two previews", func() bool { files, _ := s.camera.Outbox().Offered(); return files == 2 })
 
 	add(t, s.pair(t, "greedy", nil), office.ID(), "large", make([]byte, 2<<20))
 	strict := s.pair(t, "strict", func(o *node.Options) { o.Config.MaxFileSize = 100 })
@@ -116,7 +116,7 @@ func newScene(t *testing.T) *scene {
 	})
 	add(t, slow, office.ID(), "arriving.pgm", noise("P5 640 640 255\n", 640*640))
 	eventually(t, "a file's latents", func() bool {
-		return slices.ContainsFunc(office.Previews(), func(a delivery.Arriving) bool { return a.Preview != nil })
+		return slices.ContainsFunc(office.Arriving(), func(a delivery.Arriving) bool { return a.Preview != nil })
 	})
 	eventually(t, "three problems", func() bool { return len(office.Health().List()) == 3 })
 	return s
@@ -156,14 +156,14 @@ func (s *scene) pair(t *testing.T, name string, change func(*node.Options)) *nod
 	return n
 }
 
-func add(t *testing.T, from *node.Node, to identity.ID, name string, body []byte) *queue.Job {
-	jobs, err := from.Queue().Add(t.Context(), queue.Request{Name: name, Body: bytes.NewReader(body), To: []identity.ID{to}})
+func add(t *testing.T, from *node.Node, to identity.ID, name string, body []byte) *outbox.Job {
+	jobs, err := from.Outbox().Add(t.Context(), outbox.Request{Name: name, Body: bytes.NewReader(body), To: []identity.ID{to}})
 	must(t, err)
 	return jobs[0]
 }
 
 func deliver(t *testing.T, from, to *node.Node, name string, body []byte) {
-	if status, err := add(t, from, to.ID(), name, body).Wait(t.Context()); status.State != queue.Delivered {
+	if status, err := add(t, from, to.ID(), name, body).Wait(t.Context()); status.State != outbox.Delivered {
 		t.Fatal(status, err)
 	}
 }

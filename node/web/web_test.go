@@ -14,8 +14,8 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/preview"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/storage/preview"
 )
 
 type response struct {

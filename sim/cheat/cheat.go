@@ -5,12 +5,14 @@ package cheat
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/delivery"
-	"github.com/edged/edged/node/notice"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -37,10 +39,16 @@ type Accuser struct{ Victim identity.ID }
 
 // Wrap implements Wrapper.
 func (a Accuser) Wrap(n *node.Node, l delivery.Link) delivery.Link {
-	slander, err := notice.Sign(n.DB().Identity(), 1, []notice.Accusation{{Accused: a.Victim, Reason: "6 points for false receipts"}})
-	if err == nil {
-		bulletin := &peerv1.Bulletin{Topic: notice.Topic.Bulletin(), Body: slander.Signed}
-		err = l.Send(context.Background(), &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: bulletin}})
+	const topic = "notice v1"
+	key := n.DB().Identity()
+	public := key.Public()
+	preamble, preambleErr := proto.Marshal(&peerv1.Preamble{Identity: public[:], Serial: 1})
+	body, bodyErr := proto.MarshalOptions{}.MarshalAppend(preamble, &peerv1.Notice{
+		Accusations: []*peerv1.Accusation{{Accused: a.Victim[:], Reason: "6 points for false receipts"}},
+	})
+	slander, err := proto.Marshal(&peerv1.Signed{Body: body, Signature: key.Sign(topic, body)})
+	if err = errors.Join(preambleErr, bodyErr, err); err == nil {
+		err = l.Send(context.Background(), &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: &peerv1.Bulletin{Topic: topic, Body: slander}}})
 	}
 	if err != nil {
 		l.Close()

@@ -14,8 +14,6 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/queue"
 	"github.com/edged/edged/sim/pages"
 )
 
@@ -58,7 +56,7 @@ func TestAHubServesManyGateways(t *testing.T) {
 				check(t, err)
 				defer g.Close()
 				hub.ctl("peer", "add", fmt.Sprint("gw", i), g.ID().String())
-				check(t, g.Peers().Add(peers.Peer{Name: "hub", ID: hubID, Address: hub.link.address()}))
+				check(t, g.Peers().Add(node.Peer{Name: "hub", ID: hubID, Address: hub.link.address()}))
 				eventually(t, "the gateway is connected", func() bool { return g.Link(hubID).Connected })
 				gateways[i] = g
 			}
@@ -69,7 +67,7 @@ func TestAHubServesManyGateways(t *testing.T) {
 			for _, g := range gateways {
 				for i := range files / count {
 					group.Go(func() error {
-						jobs, err := g.Queue().Add(t.Context(), queue.Request{Name: fmt.Sprint(i, ".pgm"), Body: bytes.NewReader(page), To: []identity.ID{hubID}})
+						jobs, err := g.Outbox().Add(t.Context(), node.Request{Name: fmt.Sprint(i, ".pgm"), Body: bytes.NewReader(page), To: []identity.ID{hubID}})
 						if err == nil {
 							_, err = jobs[0].Wait(t.Context())
 						}

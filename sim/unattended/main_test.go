@@ -23,10 +23,10 @@ import (
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
+	"github.com/edged/edged/internal/fleettest"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/fleet/fleettest"
 )
 
 var (

@@ -6,15 +6,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/edged/edged/node/fleet/broker"
-	"github.com/edged/edged/node/fleet/fleettest"
+	"github.com/edged/edged/internal/fleettest"
 )
 
 // startFleet makes a daemon the owner of a fleet, and runs its server.
 func startFleet(t *testing.T, owner *daemon) {
 	out := filepath.Join(t.TempDir(), "nats")
 	owner.ctl("fleet", "init", owner.name, "--server", fleettest.Addresses(1)[0], "--out", out)
-	server, err := fleettest.Command(out, broker.ConfigFile(0))
+	server, err := fleettest.Command(out, fleettest.ConfigFile(0))
 	check(t, err)
 	check(t, server.Start())
 	t.Cleanup(func() {

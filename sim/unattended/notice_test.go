@@ -7,10 +7,9 @@ import (
 	"testing"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/trust"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
-	"github.com/edged/edged/node/peers"
-	"github.com/edged/edged/node/trust"
 )
 
 func TestPeerShowSaysWhoAccused(t *testing.T) {
@@ -24,8 +23,8 @@ func TestPeerShowSaysWhoAccused(t *testing.T) {
 	defer witness.Close()
 	hub.ctl("peer", "add", "mallory", cheater.String())
 	hub.ctl("peer", "add", "camera", witness.ID().String(), "--witness")
-	check(t, witness.Peers().Add(peers.Peer{Name: "mallory", ID: cheater, Points: trust.EvictAt, Evicted: true, Reason: "noise\x1b[2J"}))
-	check(t, witness.Peers().Add(peers.Peer{Name: "hub", ID: hubID, Address: hub.link.address()}))
+	check(t, witness.Peers().Add(node.Peer{Name: "mallory", ID: cheater, Points: trust.EvictAt, Evicted: true, Reason: "noise\x1b[2J"}))
+	check(t, witness.Peers().Add(node.Peer{Name: "hub", ID: hubID, Address: hub.link.address()}))
 	eventually(t, "the hub has evicted the cheater", func() bool { return hub.peer("mallory")["state"] == "evicted" })
 
 	hub.restart()

@@ -14,8 +14,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/edged/edged/node/fleet/broker"
-	"github.com/edged/edged/node/fleet/fleettest"
+	"github.com/edged/edged/internal/fleettest"
 	"github.com/edged/edged/sim/wire"
 )
 
@@ -127,9 +126,9 @@ func (b *bench) fleet(direct bool) (camera *daemon, links []*link) {
 		init = append(init, "--address", links[1].address)
 	}
 	owner.ctl(init...)
-	config := filepath.Join(folder, broker.ConfigFile(0))
+	config := filepath.Join(folder, fleettest.ConfigFile(0))
 	check(os.WriteFile(config, regexp.MustCompile(`(?m)^(listen|port):.*$`).ReplaceAll(must(os.ReadFile(config)), []byte("listen: "+server)), 0o600))
-	b.serve(must(fleettest.Command(folder, broker.ConfigFile(0))), func() bool {
+	b.serve(must(fleettest.Command(folder, fleettest.ConfigFile(0))), func() bool {
 		conn, err := net.Dial("tcp", server)
 		return err == nil && conn.Close() == nil
 	})

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/edged/edged/node/fleet/fleettest"
+	"github.com/edged/edged/internal/fleettest"
 )
 
 // A bench is one run's folders.

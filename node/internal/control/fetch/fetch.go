@@ -1,0 +1,188 @@
+// Package fetch carries the requests for the originals of previews, both ways.
+package fetch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/control/message"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/preview"
+)
+
+// MaxRequested is how many originals may be asked of one peer at a time. They fit in a message.
+const MaxRequested = 1500
+
+// maxGone is how many previews of one peer are kept after their originals have gone.
+const maxGone = 1000
+
+// ErrTooMany says that a request would pass MaxRequested.
+var ErrTooMany = errors.New("too many originals are asked for")
+
+var (
+	fetchBucket = db.Plain("fetch messages")
+	goneBucket  = db.Plain("gone messages")
+)
+
+// Options are what a Fetcher is made from. All must be set.
+type Options struct {
+	Store    *preview.Store
+	Peers    *peers.Store
+	Messages *message.Service
+	Log      *slog.Logger
+	Outbox   *outbox.Outbox
+}
+
+// A Fetcher asks peers for originals, and hears them ask. It is safe for concurrent use.
+type Fetcher struct {
+	*preview.Store
+	opt                 Options
+	fetch, gone         *message.Box
+	requesting, telling sync.Mutex
+}
+
+// Open must come before any link is served.
+func Open(opt Options) (f *Fetcher, err error) {
+	f = &Fetcher{Store: opt.Store, opt: opt}
+	f.fetch, err = opt.Messages.Open(message.Spec{Topic: "fetch", Bucket: fetchBucket, Check: f.check, Taken: f.takeRequest})
+	if err != nil {
+		return nil, err
+	}
+	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Taken: f.takeGone, Answered: f.TellGone})
+	return f, err
+}
+
+// Resume does what a crash may have cut short.
+func (f *Fetcher) Resume() {
+	isPeer := func(id identity.ID) bool { _, err := f.opt.Peers.Get(id); return err == nil }
+	_ = errors.Join(f.fetch.Prune(isPeer), f.gone.Prune(isPeer)) // else the next start does
+	for _, m := range f.fetch.All() {
+		f.takeRequest(m, m, time.Time{})
+	}
+	for _, p := range f.opt.Peers.List() {
+		f.TellGone(p.ID)
+	}
+}
+
+func (f *Fetcher) check(m message.Message) error {
+	list := new(peerv1.Originals)
+	_, err := f.opt.Peers.Trusted(m.From)
+	if err = cmp.Or(err, m.Decode(list)); len(list.GetIds()) > MaxRequested {
+		return ErrTooMany
+	}
+	return err
+}
+
+func idsIn(m message.Message) map[string]bool {
+	list, ids := new(peerv1.Originals), map[string]bool{}
+	_ = m.Decode(list) // as check did
+	for _, id := range list.GetIds() {
+		ids[string(id)] = true
+	}
+	return ids
+}
+
+// Request asks for originals. It returns once that is stored, and the peers may be asleep.
+func (f *Fetcher) Request(offers ...preview.Offer) error {
+	f.requesting.Lock()
+	defer f.requesting.Unlock()
+	byPeer := map[identity.ID][]preview.Offer{}
+	for _, o := range offers {
+		byPeer[o.Peer] = append(byPeer[o.Peer], o)
+	}
+	for peer, wanted := range byPeer {
+		if _, err := f.opt.Peers.Trusted(peer); err != nil {
+			return err
+		}
+		list, isWanted := new(peerv1.Originals), map[string]bool{}
+		for _, o := range wanted {
+			isWanted[o.ID] = true
+		}
+		for o, err := range f.Of(peer, "") {
+			if err != nil {
+				return err
+			}
+			if o.State == preview.Requested || isWanted[o.ID] {
+				list.Ids = append(list.Ids, []byte(o.ID))
+			}
+		}
+		if len(list.Ids) > MaxRequested {
+			return fmt.Errorf("%w: at most %d can wait at one peer; ask for the rest when those have come", ErrTooMany, MaxRequested)
+		}
+		// In this order, a crash leaves no offer that looks asked for and is not.
+		if err := f.fetch.Send(peer, list); err != nil {
+			return err
+		}
+		if err := f.SetState(preview.Requested, wanted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeRequest has the originals queued before it returns, so that a flush waits for them.
+func (f *Fetcher) takeRequest(before, after message.Message, _ time.Time) {
+	missing, err := f.opt.Outbox.Fetch(after.From, slices.Sorted(maps.Keys(idsIn(after))))
+	if err == nil && len(missing) > 0 && before.Serial != after.Serial { // else the peer has been told
+		err = f.opt.Outbox.Withdraw(after.From, missing)
+	}
+	if err != nil {
+		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", after.From.Short(), "err", err)
+	}
+	f.TellGone(after.From)
+}
+
+// TellGone tells a peer which of its previews no longer have an original. Each
+// message replaces the one before, so the next waits until that is confirmed.
+func (f *Fetcher) TellGone(peer identity.ID) {
+	f.telling.Lock()
+	defer f.telling.Unlock()
+	if f.gone.Sent(peer).Signed != nil && !f.gone.Confirmed(peer) {
+		return
+	}
+	err := f.opt.Outbox.TakeWithdrawn(peer, MaxRequested, func(ids []string) error {
+		list := new(peerv1.Originals)
+		for _, id := range ids {
+			list.Ids = append(list.Ids, []byte(id))
+		}
+		return f.gone.Send(peer, list)
+	})
+	if err != nil {
+		f.opt.Log.Warn("cannot tell a peer that originals are gone", "peer", peer.Short(), "err", err)
+	}
+}
+
+// takeGone marks the offers that have lost their originals, and keeps the newest maxGone of them.
+func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
+	f.requesting.Lock() // or the request that this answers could mark them afterwards
+	defer f.requesting.Unlock()
+	ids := idsIn(m)
+	var told, all []preview.Offer
+	for o := range f.Of(m.From, "") {
+		if ids[o.ID] {
+			told = append(told, o)
+		}
+		if ids[o.ID] || o.State == preview.Gone {
+			all = append(all, o)
+		}
+	}
+	err := f.SetState(preview.Gone, told)
+	slices.SortFunc(all, func(a, b preview.Offer) int { return strings.Compare(a.ID, b.ID) }) // a sender's IDs rise
+	for i := 0; i < len(all)-maxGone && err == nil; i++ {
+		err = f.Remove(all[i])
+	}
+	if err != nil {
+		f.opt.Log.Warn("cannot mark the previews whose originals are gone", "peer", m.From.Short(), "err", err)
+	}
+}

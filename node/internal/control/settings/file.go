@@ -1,0 +1,190 @@
+package settings
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/edged/edged/internal/snapshot"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/watch"
+	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
+)
+
+// ErrInvalid says that settings cannot be used.
+var ErrInvalid = errors.New("invalid settings")
+
+const (
+	maxFile, maxWatches = 32 << 10, 32
+	// minBandwidth leaves a gateway enough to reach the broker in time, and so to get its next settings.
+	minBandwidth = 4000
+)
+
+// A file is the TOML that `fleet configure` takes. A size may be a number or a string.
+type file struct {
+	Bandwidth    any         `toml:"bandwidth_limit,omitempty"`
+	Allowance    any         `toml:"allowance,omitempty"`
+	AllowanceDay any         `toml:"allowance_day,omitempty"`
+	Watch        []fileWatch `toml:"watch,omitempty"`
+}
+
+// A fileWatch adds the two fields that TOML has no type for.
+type fileWatch struct {
+	watch.Spec
+	Every string `toml:"every,omitempty"`
+	To    any    `toml:"to"` // a target, or a list of them
+}
+
+const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, to, fidelity, max_error, delete, priority, newest_first and preview"
+
+func parse(text []byte) (*fleetv1.Settings, error) {
+	if len(text) > maxFile {
+		return nil, fmt.Errorf("the file has more than %d bytes", maxFile)
+	}
+	return parseStored(text)
+}
+
+// parseStored takes any length, since format may write more than the operator did.
+func parseStored(text []byte) (*fleetv1.Settings, error) {
+	var f file
+	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return nil, fmt.Errorf("line %d: %q cannot be set from afar; the settings are %s", line, strings.Join(unknown.Errors[0].Key(), "."), knownKeys)
+	} else if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return nil, fmt.Errorf("line %d: %w", line, err)
+	} else if err != nil {
+		return nil, err
+	}
+
+	s, cfg := new(fleetv1.Settings), config.Default()
+	var errs []error
+	given := func(name string, value any) bool {
+		if value != nil {
+			errs = append(errs, cfg.Set(name, fmt.Sprint(value)))
+		}
+		return value != nil
+	}
+	if given("bandwidth_limit", f.Bandwidth) {
+		s.BandwidthLimit = &cfg.BandwidthLimit
+	}
+	if given("allowance", f.Allowance) {
+		s.Allowance = &cfg.Allowance
+	}
+	if given("allowance_day", f.AllowanceDay) {
+		s.AllowanceDay = new(int64(cfg.AllowanceDay))
+	}
+	for _, w := range f.Watch {
+		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
+		if w.Every != "" {
+			every, err := time.ParseDuration(w.Every)
+			if out.EveryMs = every.Milliseconds(); err != nil {
+				errs = append(errs, fmt.Errorf(`every is %q; write a time such as "10m"`, w.Every))
+			}
+		}
+		to, isList := w.To.([]any)
+		if !isList && w.To != nil {
+			to = []any{w.To}
+		}
+		for _, target := range to {
+			out.To = append(out.To, fmt.Sprint(target))
+		}
+		if slices.ContainsFunc(s.Watches, samePath(out)) {
+			errs = append(errs, fmt.Errorf("%s is watched twice", snapshot.Shown(w.Path)))
+		}
+		_, err := folder(out)
+		s.Watches, errs = append(s.Watches, out), append(errs, err)
+	}
+	return s, cmp.Or(append(errs, checkLimits(s))...)
+}
+
+// format writes a file that parses as s.
+func format(s *fleetv1.Settings) ([]byte, error) {
+	number := func(n *int64) any {
+		if n == nil {
+			return nil
+		}
+		return *n
+	}
+	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay)}
+	for _, w := range s.GetWatches() {
+		out := fileWatch{Spec: spec(w), To: w.GetTo()}
+		if w.GetEveryMs() != 0 {
+			out.Every = (time.Duration(w.GetEveryMs()) * time.Millisecond).String()
+		}
+		f.Watch = append(f.Watch, out)
+	}
+	return toml.Marshal(f)
+}
+
+// redact writes a file that names cameras anew, without their logins and queries or its comments.
+func redact(text []byte) ([]byte, error) {
+	var f file
+	if err := toml.Unmarshal(text, &f); err != nil {
+		return nil, err
+	}
+	cameras := false
+	for i, w := range f.Watch {
+		cameras = cameras || snapshot.IsURL(w.Path)
+		f.Watch[i].Path = snapshot.Shown(w.Path)
+	}
+	if !cameras {
+		return text, nil
+	}
+	return toml.Marshal(f)
+}
+
+func samePath(a *fleetv1.Watch) func(*fleetv1.Watch) bool {
+	return func(b *fleetv1.Watch) bool { return filepath.Clean(a.GetPath()) == filepath.Clean(b.GetPath()) }
+}
+
+// checkLimits is for the owner, and again for the gateway.
+func checkLimits(s *fleetv1.Settings) error {
+	switch rate := s.GetBandwidthLimit(); {
+	case rate != 0 && rate < minBandwidth:
+		return errors.New(`a bandwidth_limit under "4 kB/s" could cut the gateway off from its next settings`)
+	case s.GetAllowance() != 0 && s.GetAllowance() < config.MinAllowance, s.GetAllowanceDay() < 0, s.GetAllowanceDay() > 31:
+		return errors.New("the allowance or its day is out of range")
+	case len(s.GetWatches()) > maxWatches:
+		return fmt.Errorf("a gateway can be given at most %d watches", maxWatches)
+	}
+	return nil
+}
+
+func spec(w *fleetv1.Watch) watch.Spec {
+	return watch.Spec{
+		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
+		Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
+	}
+}
+
+func folder(w *fleetv1.Watch) (watch.Folder, error) {
+	for _, target := range w.GetTo() {
+		if peers.CheckName(outbox.Via(target).Group()) != nil {
+			return watch.Folder{}, fmt.Errorf(`%q is not a member's name, "@group" or "any@group"`, target)
+		}
+	}
+	return spec(w).Parse()
+}
+
+// merge lays later settings over earlier ones. A watch replaces one with the same path.
+func merge(into, later *fleetv1.Settings) {
+	if later == nil {
+		return
+	}
+	into.BandwidthLimit = cmp.Or(later.BandwidthLimit, into.BandwidthLimit)
+	into.Allowance, into.AllowanceDay = cmp.Or(later.Allowance, into.Allowance), cmp.Or(later.AllowanceDay, into.AllowanceDay)
+	for _, w := range later.Watches {
+		into.Watches = append(slices.DeleteFunc(into.Watches, samePath(w)), w)
+	}
+}

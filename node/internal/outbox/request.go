@@ -1,0 +1,130 @@
+package outbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// A Request asks for a file to be sent.
+type Request struct {
+	Name    string // a path with forward slashes
+	ModTime time.Time
+	Body    io.Reader
+	Size    int64 // if known, so that a file past a limit is refused unread
+	To      []identity.ID
+	Via     map[identity.ID]Via // for those of To that were named as members of a group
+
+	codec.Quality
+	// Again sends the file even to a peer that got, or is about to get, the
+	// same content under this name.
+	Again bool
+	// Latest compares the file only with the last version of its name, so that
+	// a camera's snapshot that changes and changes back is sent each time.
+	Latest bool
+	// DeleteSource says that the caller will delete the source once it is delivered. Only
+	// a new receipt then counts, and the copy may go below min_free.
+	DeleteSource bool
+	// NewFrom, unless it is 0, has the deliveries from that NextDelivery on count as new.
+	NewFrom uint64
+
+	Priority Priority
+	// NewestFirst sends the file before the earlier ones of its priority.
+	NewestFirst bool
+	// Preview sends a small picture, and keeps the file until it is fetched.
+	Preview bool
+
+	// Tags arrive with the file. Those of a duplicate do not.
+	Tags map[string]string
+	// Batch is Manifest for the list of a folder, which is added after its Members.
+	Batch inbox.BatchRole
+
+	// These keep files in order that are added at the same time, and may be nil. A file
+	// takes its place in the queue once After is closed. Placed is called then, or when Add fails.
+	After  <-chan struct{}
+	Placed func()
+}
+
+// check returns the senders of a request that is worth copying.
+func (o *Outbox) check(r Request) (senders []*sender, err error) {
+	switch {
+	case len(r.To) == 0:
+		return nil, fmt.Errorf("%w: name a peer to send it to", ErrInvalid)
+	case r.Name == "" || len(r.Name) > delivery.MaxName:
+		return nil, fmt.Errorf("%w: its name must have 1 to %d bytes", ErrInvalid, delivery.MaxName)
+	case r.Preview && len(r.Name+delivery.PreviewSuffix) > delivery.MaxName:
+		return nil, fmt.Errorf("%w: its name is too long for a preview", ErrInvalid)
+	case r.Preview && r.Batch != 0:
+		return nil, fmt.Errorf("%w: a batch is sent whole, never as previews", ErrInvalid)
+	case r.Priority < Low || r.Priority > Urgent:
+		return nil, fmt.Errorf("%w: there is no priority %d", ErrInvalid, r.Priority)
+	}
+	if err := r.Check(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	for _, peer := range r.To {
+		if _, err := o.opt.Peers.Get(peer); err != nil {
+			return nil, err
+		}
+		s, err := o.sender(peer)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(senders, s) {
+			senders = append(senders, s)
+		}
+	}
+	if err := o.checkSize(r.Size); err != nil {
+		return nil, err
+	}
+	return senders, o.checkTakers(r, senders)
+}
+
+// checkTakers spares the card a copy that every peer would refuse.
+func (o *Outbox) checkTakers(r Request, senders []*sender) error {
+	var refusals []error
+	for _, s := range senders {
+		err := o.maySend(s.peer)
+		if err == nil {
+			if err = s.checkQuota(s.totals(), r.Size); err != nil && o.hasName(s.peer, r.Name) {
+				err = nil // a duplicate takes no room
+			}
+		}
+		if err == nil {
+			return nil
+		}
+		refusals = append(refusals, err)
+	}
+	return errors.Join(refusals...)
+}
+
+func (o *Outbox) hasName(peer identity.ID, name string) (has bool) {
+	_ = o.opt.DB.View(func(tx *db.Tx) error { // after an error, the file is refused
+		has = tx.Get(nameBucket, o.index.nameKey(peer, []byte(name), nil)) != nil
+		return nil
+	})
+	return has
+}
+
+func (s *sender) checkQuota(queued Totals, size int64) error {
+	if quota := s.outbox.opt.Config.SpoolQuota; quota > 0 && queued.Bytes+queued.offeredBytes+size > quota {
+		return fmt.Errorf("%w: the files queued for this peer would exceed the spool quota of %d bytes; wait, or cancel some with `edgectl queue`", durable.ErrFull, quota)
+	}
+	return nil
+}
+
+func (o *Outbox) checkSize(size int64) error {
+	if limit := o.opt.Config.MaxFileSize; size > limit {
+		return fmt.Errorf("%w: the limit is %d bytes; raise max_file_size on both nodes", ErrTooLarge, limit)
+	}
+	return nil
+}

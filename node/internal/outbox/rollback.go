@@ -1,0 +1,184 @@
+package outbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// A peer counts the files that it has had from us, and each receipt has its
+// place in that count. If the count goes back, the peer's data folder was put
+// back from a copy, and the files after that place may be gone.
+
+// progressBucket holds a progress by the peer's ID.
+var progressBucket = db.Kept("delivery progress")
+
+type progress struct {
+	Highest    inbox.Mark          `json:"highest"`    // in any receipt
+	Unreported delivery.TransferID `json:"unreported"` // see transferIDs
+}
+
+func readProgress(tx *db.Tx, peer identity.ID) (p progress) {
+	_ = json.Unmarshal(tx.Get(progressBucket, peer[:]), &p) // there may be none
+	return p
+}
+
+func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported delivery.TransferID) {
+	p := readProgress(tx, peer)
+	if p.Unreported = unreported; m.Count > p.Highest.Count {
+		p.Highest = m
+	}
+	tx.Put(progressBucket, peer[:], mustJSON(p))
+}
+
+// compareCount compares the history with what the peer said when a session began.
+// The sender skips a file that its history lists only after the peer has shown,
+// on this connection, that it has lost nothing. Over a relay it says no such thing.
+func (s *sender) compareCount(session *delivery.Session) {
+	if has, told := session.Received(); told {
+		if err := s.rollBack(has, func([]*deliveryRecord) bool { return true }); err != nil {
+			s.outbox.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
+			s.compareAt = time.Now().Add(s.outbox.opt.Config.RetryMax)
+			return
+		}
+		s.intact.Store(session)
+	}
+	s.compared = session
+}
+
+// isIntact reports whether the peer is linked, and has shown that it has lost nothing.
+func (s *sender) isIntact() bool {
+	session := s.intact.Load()
+	return session != nil && !session.Ended()
+}
+
+// compareReceipt does the same over a relay, where receipts are all there is.
+// They may come out of order, so only a place that is used twice counts.
+func (s *sender) compareReceipt(m inbox.Mark) error {
+	if m.Count == 0 {
+		return nil
+	}
+	return s.rollBack(inbox.Mark{Run: m.Run, Count: m.Count - 1}, func(later []*deliveryRecord) bool {
+		return slices.ContainsFunc(later, func(d *deliveryRecord) bool { return d.Mark.Count == m.Count })
+	})
+}
+
+// rollBack takes back the deliveries that other runs of the peer took after a mark,
+// if sure finds that they are lost.
+func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) bool) error {
+	o := s.outbox
+	var later []*deliveryRecord
+	err := o.opt.DB.View(func(tx *db.Tx) (err error) {
+		if highest := readProgress(tx, s.peer).Highest; highest.Count > has.Count && highest.Run != has.Run {
+			later, err = deliveriesAfter(tx, s.peer, has)
+		}
+		return err
+	})
+	if err != nil || len(later) == 0 || !sure(later) {
+		return err
+	}
+	o.opt.Log.Warn("a peer was put back from a copy, and has lost files", "peer", s.peer.Short(), "files", len(later))
+	for page := range slices.Chunk(later, db.PageSize) {
+		if err := s.takeBack(page); err != nil {
+			return err
+		}
+	}
+	return o.commit(func(tx *db.Tx) {
+		p := readProgress(tx, s.peer)
+		p.Highest = has
+		tx.Put(progressBucket, s.peer[:], mustJSON(p))
+	})
+}
+
+func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*deliveryRecord, err error) {
+	id, before := []byte(peer.String()), 0
+	for key, value := range tx.Backward(historyBucket) {
+		if !bytes.Contains(value, id) {
+			continue // far quicker than parsing
+		}
+		d, err := parseDelivery(key, value)
+		if err != nil {
+			return nil, err
+		}
+		switch d.receipt = nil; {
+		case d.Peer != peer || d.Lost || d.Mark.Run == has.Run:
+		case d.Mark.Count > has.Count:
+			later, before = append(later, d), 0
+		case before == 16*delivery.MaxInFlight: // receipts are never that far out of order
+			return later, nil
+		default:
+			before++
+		}
+	}
+	return later, nil
+}
+
+// takeBack offers the previews among some deliveries again, and lists the files as
+// lost. The history is changed last, so that a crash makes the next run do it all again.
+func (s *sender) takeBack(deliveries []*deliveryRecord) error {
+	o := s.outbox
+	offers, err := o.readJobs(func(tx *db.Tx) (found []entry) {
+		for _, d := range deliveries {
+			if e := o.index.get(tx, d.ID); d.Preview && e != nil {
+				found = append(found, *e)
+			}
+		}
+		return found
+	})
+	if err == nil {
+		err = applyAll(offers, func(*Job) event { return peerPutBack{s.peer} })
+	}
+	if err != nil {
+		return err
+	}
+	var gone []entry
+	err = o.commit(func(tx *db.Tx) {
+		for _, d := range deliveries {
+			if wasLatest := markLost(tx, d.number); wasLatest && o.index.named(tx, d.Peer, d.name(), d.SHA256) == nil {
+				e, _ := step(d.entry(), peerPutBack{s.peer})
+				o.index.put(tx, e)
+				gone = append(gone, e)
+			}
+		}
+	})
+	for _, e := range gone { // even after an error, since the commit may have been made
+		if j, _ := o.find(e.ID); j != nil {
+			s.count(e, +1)
+			o.feed.publish(j)
+		}
+	}
+	o.lost.Raise()
+	s.review.Raise()
+	return err
+}
+
+// markLost keeps a delivery's receipt, but no longer takes it that the peer has
+// the file. It reports whether that was the file's latest delivery.
+func markLost(tx *db.Tx, number uint64) (wasLatest bool) {
+	key := numberKey(number)
+	value := tx.Get(historyBucket, key)
+	d, err := parseDelivery(key, value)
+	if err != nil || d.Lost {
+		return false
+	}
+	d.Lost = true
+	tx.Put(historyBucket, key, d.encode())
+	wasLatest = tx.Number(sentBucket, value[:sentKeySize]) == number
+	forgetSent(tx, value, number)
+	return wasLatest
+}
+
+// entry returns what is left of the entry that was delivered.
+func (d *deliveryRecord) entry() entry {
+	return entry{
+		ID: fmt.Sprintf("lost-%016x", d.number), Name: d.name(), Size: d.Size, SHA256: d.SHA256, Queued: d.Time.UnixNano(), Via: d.Group,
+		state: state{Phase: delivered, Peer: d.Peer},
+	}
+}

@@ -1,0 +1,157 @@
+package watch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/snapshot"
+)
+
+// A camera keeps no copy of its picture. So one that the queue cannot take for a
+// destination, such as a hub that is being replaced, is kept in the data folder until it can.
+const keptHead = "edged snapshot v1\n"
+
+// A picture is one from a camera.
+type picture struct {
+	Name   string    `json:"name"`
+	Taken  time.Time `json:"taken"`
+	Queued []string  `json:"queued"` // the destinations that it has been queued for
+
+	content []byte
+}
+
+func (f *folder) keptDir() string {
+	return filepath.Join(f.data, "snapshots", fmt.Sprintf("%x", f.prefix))
+}
+
+// keep stores a picture, or replaces the one at path.
+func (f *folder) keep(path string, p *picture) error {
+	text, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	disk := f.opt.DB.FS()
+	if err := disk.MkdirAll(f.keptDir(), 0o700); err != nil {
+		return err
+	}
+	return disk.WriteFile(path, append([]byte(keptHead), f.opt.DB.StoreKey().Wrap(keptHead, slices.Concat(text, []byte("\n"), p.content))...))
+}
+
+// keepNew leaves the queue room for the largest picture, or those that are kept could never leave.
+func (f *folder) keepNew(count uint64, p *picture) error {
+	if err := f.opt.DB.FS().Room(f.data, int64(len(p.content))+snapshot.MaxSize); err != nil {
+		return err
+	}
+	// The count begins again if the watch is removed and added, so it is not enough for a name.
+	return f.keep(filepath.Join(f.keptDir(), fmt.Sprintf("%012d.%x", count, digestOf(p.Name))), p)
+}
+
+func (f *folder) readKept(path string) (*picture, error) {
+	stored, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := f.opt.DB.StoreKey().Unwrap(keptHead, bytes.TrimPrefix(stored, []byte(keptHead)))
+	if err != nil {
+		return nil, fmt.Errorf("the kept picture %s is damaged; delete it", path)
+	}
+	text, content, _ := bytes.Cut(plain, []byte("\n"))
+	p := &picture{content: content}
+	return p, json.Unmarshal(text, p)
+}
+
+// queueKept queues the kept pictures, oldest first. It reads them only if the
+// destinations that take files are not those of the last time.
+func (f *folder) queueKept(ctx context.Context) (first error) {
+	open, _ := f.accepting(f.To)
+	if len(open) == 0 || slices.Equal(open, f.keptQueuedFor) {
+		return nil
+	}
+	files, err := os.ReadDir(f.keptDir())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, file := range files {
+		err := f.queueOneKept(ctx, filepath.Join(f.keptDir(), file.Name()))
+		if first = cmp.Or(first, err); isFull(err) || ctx.Err() != nil {
+			return cmp.Or(first, ctx.Err())
+		}
+	}
+	if first == nil {
+		f.keptQueuedFor = open
+	}
+	return first
+}
+
+func (f *folder) queueOneKept(ctx context.Context, path string) error {
+	if strings.HasSuffix(path, durable.TempSuffix) { // a power cut left it
+		return f.opt.DB.FS().Remove(path)
+	}
+	p, err := f.readKept(path)
+	if err != nil {
+		return err
+	}
+	before := len(p.Queued)
+	err = f.queuePicture(ctx, p)
+	switch {
+	case len(f.lacking(p)) == 0:
+		return f.opt.DB.FS().Remove(path)
+	case len(p.Queued) > before:
+		return errors.Join(err, f.keep(path, p))
+	}
+	return err
+}
+
+// lacking returns the peers that a picture has yet to be queued for.
+func (f *folder) lacking(p *picture) []identity.ID {
+	return slices.DeleteFunc(slices.Clone(f.To), func(peer identity.ID) bool {
+		return slices.Contains(p.Queued, f.recipients.destination(peer))
+	})
+}
+
+// queuePicture queues a picture for those that lack it and take files just now.
+func (f *folder) queuePicture(ctx context.Context, p *picture) error {
+	to, _ := f.accepting(f.lacking(p))
+	if len(to) == 0 {
+		return nil
+	}
+	r := f.request(p.Name, to)
+	r.ModTime, r.Body, r.Size = p.Taken, bytes.NewReader(p.content), int64(len(p.content))
+	jobs, err := f.opt.Outbox.Add(ctx, r)
+	for i, job := range jobs {
+		if refusal := refusalOf(job.Status()); refusal != nil {
+			err = refusal
+		} else {
+			p.Queued = append(p.Queued, f.recipients.destination(to[i]))
+		}
+	}
+	return err
+}
+
+// accepting returns those of some peers that files can be queued for, and why one of the others is not among them.
+func (f *folder) accepting(all []identity.ID) (open []identity.ID, refusal error) {
+	for _, peer := range all {
+		p, err := f.opt.Peers.Trusted(peer)
+		if err == nil && !p.Direction.Sends() {
+			err = fmt.Errorf("this node may not send to %s", p.Name)
+		}
+		if err == nil {
+			open = append(open, peer)
+		} else {
+			refusal = cmp.Or(f.checkPeer(peer), err)
+		}
+	}
+	return open, refusal
+}

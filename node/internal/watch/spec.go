@@ -1,0 +1,83 @@
+package watch
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/snapshot"
+	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/storage/inbox"
+)
+
+// A Spec is a watch as people write it: through the admin API, or in a fleet's
+// settings. What is left empty has its default.
+type Spec struct {
+	Path  string        `toml:"path"` // or a camera's whole URL
+	To    []string      `toml:"-"`
+	Every time.Duration `toml:"-"`
+
+	Fidelity    string            `toml:"fidelity,omitempty"`
+	MaxError    *uint32           `toml:"max_error,omitempty"`
+	Delete      bool              `toml:"delete,omitempty"`
+	Priority    string            `toml:"priority,omitempty"`
+	NewestFirst bool              `toml:"newest_first,omitempty"`
+	Preview     bool              `toml:"preview,omitempty"`
+	Tags        map[string]string `toml:"-"`
+}
+
+// Parse makes the checks that hold on any node. A camera still has its URL as Path; see Watcher.HideURL.
+func (s Spec) Parse() (f Folder, err error) {
+	f = Folder{Path: s.Path, Targets: s.To, Delete: s.Delete, NewestFirst: s.NewestFirst, Preview: s.Preview, Tags: s.Tags}
+	if s.Every != 0 || snapshot.IsURL(s.Path) {
+		if _, err := checkCamera(s.Path, s.Every); err != nil {
+			return f, err
+		}
+		f.Camera = &Camera{Every: s.Every}
+	}
+	if f.Quality, err = outbox.ParseQuality(s.Fidelity, s.MaxError); err == nil {
+		f.Priority, err = outbox.ParsePriority(s.Priority)
+	}
+	if err != nil {
+		return f, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return f, f.validate()
+}
+
+// Spec is the inverse of Parse.
+func (f Folder) Spec() Spec {
+	s := Spec{
+		Path: f.Path, To: f.Named(), Fidelity: f.Fidelity.String(), Delete: f.Delete,
+		Priority: f.Priority.String(), NewestFirst: f.NewestFirst, Preview: f.Preview, Tags: f.Tags,
+	}
+	if f.Camera != nil {
+		s.Every = f.Camera.Every
+	}
+	if f.HasBound() {
+		s.MaxError = new(uint32(f.MaxError))
+	}
+	return s
+}
+
+// validate says what is wrong with a watch whatever the node that is to run it.
+func (f Folder) validate() error {
+	var why string
+	switch shown := snapshot.Shown(f.Path); {
+	case f.Camera == nil && !filepath.IsAbs(f.Path):
+		why = fmt.Sprintf("give the absolute path of %q", f.Path)
+	case f.Camera != nil && f.Delete:
+		why = "a camera has no files to delete"
+	case len(f.Named()) == 0:
+		why = "name a peer to send the files of " + shown + " to"
+	case f.Delete && f.Fidelity != codec.Exact:
+		why = "delete needs the fidelity exact, or the originals in " + shown + " would be lost"
+	case f.Check() != nil:
+		why = f.Check().Error()
+	case inbox.CheckTags(f.Tags) != nil:
+		why = inbox.CheckTags(f.Tags).Error()
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrInvalid, why)
+}

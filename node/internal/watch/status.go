@@ -1,0 +1,191 @@
+package watch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/edged/edged/node/internal/outbox"
+)
+
+// A Status says how a watched folder is doing.
+type Status struct {
+	Folder
+	Problem string // one thing that is in the way, if any is
+
+	Waiting  int // files not yet queued, or not yet deleted
+	Settling int // those of them that may still be being written
+	Failing  int // files that cannot be read, queued, delivered or deleted
+	Skipped  int // names that are left alone; a folder counts once
+	// Files are the first few that are failing, settling and skipped, in that order.
+	Files []FileStatus
+}
+
+// A State is why a file is listed in a Status.
+type State uint8
+
+// The states of a file.
+const (
+	Failing State = iota
+	Settling
+	Skipped
+)
+
+func (s State) String() string { return [...]string{"failing", "settling", "skipped"}[s] }
+
+// A FileStatus says why a file has not been sent or deleted.
+type FileStatus struct {
+	Name   string // within the folder
+	State  State
+	Reason string
+}
+
+const (
+	maxListed  = 10   // files of each state in a Status
+	maxCounted = 1000 // skipped names that are kept
+)
+
+// add counts a file, and lists it if it is among the first by name.
+func (s *Status) add(file FileStatus) {
+	count := [...]*int{Failing: &s.Failing, Settling: &s.Settling, Skipped: &s.Skipped}[file.State]
+	*count++
+	at, _ := slices.BinarySearchFunc(s.Files, file, func(a, b FileStatus) int {
+		// Hidden and temporary names are the least surprising, and must not crowd out a link.
+		return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(strings.Count(a.Reason, skipName), strings.Count(b.Reason, skipName)), cmp.Compare(a.Name, b.Name))
+	})
+	s.Files = slices.Insert(s.Files, at, file)
+	if last := slices.IndexFunc(s.Files, func(f FileStatus) bool { return f.State == file.State }) + maxListed; last < len(s.Files) && s.Files[last].State == file.State {
+		s.Files = slices.Delete(s.Files, last, last+1)
+	}
+}
+
+// Delivered is the Reason of a file that is settling only before it is deleted.
+const Delivered = "it is delivered, and is deleted if nothing more is added to it"
+
+// Why a name is skipped.
+const (
+	skipName    = "its name is hidden or temporary"
+	skipLink    = "links are not followed; watch what it points to"
+	skipSpecial = "it is not a regular file"
+	skipData    = "it is the daemon's data folder"
+	skipLoop    = "it came from the peer, or has been there already"
+)
+
+// A skipList is the names that a folder leaves alone.
+type skipList struct {
+	reasons map[string]string
+	more    int // beyond maxCounted
+}
+
+func (f *folder) skip(rel, reason string) {
+	if reason != skipName {
+		f.warnOnce("a watched file is skipped: "+reason, "name", rel)
+	}
+	switch list := &f.skipped; {
+	case list.reasons == nil:
+		list.reasons = map[string]string{rel: reason}
+	case len(list.reasons) < maxCounted:
+		list.reasons[rel] = reason
+	case list.reasons[rel] == "":
+		list.more++
+	}
+}
+
+// trouble returns why a transfer has failed or is stuck, or "".
+func trouble(s outbox.Status) string {
+	if s.State != outbox.Failed && s.State != outbox.Waiting {
+		return ""
+	}
+	return fmt.Sprintf("%s for %s: %s", s.State, s.PeerName, s.Err)
+}
+
+// report publishes the status, and tells the health tracker and the log of trouble.
+func (f *folder) report() {
+	s := &Status{Folder: f.given, Waiting: len(f.files) + f.backlog.all, Skipped: f.skipped.more}
+	for rel, reason := range f.skipped.reasons {
+		s.add(FileStatus{rel, Skipped, reason})
+	}
+	now, draining := f.clock.now(), len(f.awaited) > 0 || f.fullRounds < 3
+	var failing, unfinished *file // the first, by name, of each
+	earlier := func(first, file *file) *file {
+		if first == nil || file.rel < first.rel {
+			return file
+		}
+		return first
+	}
+	for _, file := range f.files {
+		var stuck string
+		for _, job := range file.jobs {
+			stuck = cmp.Or(stuck, trouble(job.Status()))
+		}
+		switch {
+		case isFull(file.err) && draining: // it goes when a delivery has made room
+		case file.failures > 0 && file.err != nil && !isSettling(file.err):
+			s.add(FileStatus{file.rel, Failing, file.err.Error()})
+			failing = earlier(failing, file)
+		case errors.Is(file.err, errHeld):
+			s.add(FileStatus{file.rel, Settling, file.err.Error()})
+		case stuck != "":
+			s.add(FileStatus{file.rel, Failing, stuck})
+		case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) > now:
+			s.add(FileStatus{file.rel, Settling, Delivered})
+		case !file.isTaken() && (file.due > now || isSettling(file.err)):
+			s.add(FileStatus{file.rel, Settling, cmp.Or(file.err, errChanging).Error()})
+			if errors.Is(file.err, errOpen) || errors.Is(file.err, errUnfinished) {
+				unfinished = earlier(unfinished, file)
+			}
+		}
+	}
+	if file := cmp.Or(failing, unfinished); f.problem != nil {
+		s.Problem = f.problem.Error()
+	} else if file != nil {
+		s.Problem = fmt.Sprintf("%s: %v", file.rel, file.err)
+	}
+	f.status.Store(s)
+
+	// Transfers in trouble are the queue's to report. The texts stay the same while the trouble does.
+	const advice = `"edgectl watch list" gives the cause.`
+	troubled := f.problem != nil || failing != nil && (failing.failures > 1 || f.troubled)
+	switch {
+	case !troubled:
+		f.opt.Health.Clear(f.healthKey())
+	case f.problem != nil:
+		f.opt.Health.Set(f.healthKey(), "the watched folder "+f.Path+" is missing or cannot be read", advice)
+	default:
+		f.opt.Health.Set(f.healthKey(), "files in the watched folder "+f.Path+" cannot be sent or deleted", advice)
+	}
+	if troubled && !f.troubled {
+		f.opt.Log.Warn("a watched folder is held up", "problem", s.Problem)
+	}
+	f.troubled = troubled
+}
+
+func (f *folder) healthKey() string { return "watch:" + f.Path }
+
+// describe adds the queue's part to the last status. Any goroutine may call it.
+func (f *folder) describe() Status {
+	s := *f.status.Load()
+	s.Files = slices.Clone(s.Files)
+	if !f.Delete && f.Camera == nil { // with Delete, the folder holds the jobs and has reported them
+		last := "" // a file's transfers follow one another
+		for transfer, err := range f.opt.Outbox.All() {
+			rel, ok := f.relOf(transfer)
+			if err != nil || !ok || rel == last || trouble(transfer) == "" {
+				continue
+			}
+			if r, _, _ := f.loadRecord(rel); r.holds(transfer.SHA256) {
+				last = rel
+				s.add(FileStatus{rel, Failing, trouble(transfer)})
+			}
+		}
+	}
+	if f.share.hangs() {
+		s.Problem = errHung.Error()
+	}
+	if s.Problem == "" && s.Failing > 0 {
+		s.Problem = s.Files[0].Name + ": " + s.Files[0].Reason
+	}
+	return s
+}
