@@ -104,6 +104,19 @@ func TestOffersOutlastTheLossOfTheDatabase(t *testing.T) {
 	})
 }
 
+func TestAPreviewGoesWhenItsOriginalTurnsOutToBeThere(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, _ := w.connect(false, setting(func(c *config.Config) { c.HistoryLimit = 1 }))
+		delivered(t, a.send(b, "f", []byte("f")))
+		delivered(t, a.send(b, "g", nil)) // after which the sender has forgotten the first
+		job := a.offer(b, "f")
+		must(t, b.Offers().Request(b.offers()...))
+		if s := delivered(t, job); !s.Skipped || len(b.offers()) > 0 {
+			t.Errorf("skipped is %v, and the offers are %+v", s.Skipped, b.offers())
+		}
+	})
+}
+
 func (g *gateway) offersIn(state preview.State) (names []string) {
 	for _, o := range g.offers() {
 		if o.State == state {

@@ -76,16 +76,22 @@ func (in *incoming) admitOffer() error {
 	return nil
 }
 
+// dropOffer removes the preview whose original this is, if there is one.
+func (in *incoming) dropOffer() error {
+	offer := in.Header.GetOffer()
+	if offer == nil || in.isPreview() {
+		return nil
+	}
+	return in.s.x.opt.Previews.Remove(preview.Offer{Peer: in.s.peer, ID: string(offer.GetId()), Name: string(in.Header.GetName())})
+}
+
 // takeOffer stores a preview, or drops the one whose original this is. It comes
 // before the receipt, since a crash in between makes the sender try again.
 func (in *incoming) takeOffer(staged *inbox.Staged, a inbox.Arrival) error {
 	offer, store := in.Header.GetOffer(), in.s.x.opt.Previews
 	o := preview.Offer{Peer: in.s.peer, PeerName: a.PeerName, ID: string(offer.GetId()), Name: a.Name, ModTime: a.ModTime}
-	if offer == nil {
-		return nil
-	}
 	if !in.isPreview() {
-		return store.Remove(o)
+		return in.dropOffer()
 	}
 	file, err := staged.Finish()
 	if err != nil {

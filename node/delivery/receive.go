@@ -44,7 +44,9 @@ func (in *incoming) receive() (*peerv1.Answer, error) {
 
 	// This comes before any refusal, so that one means "I do not have it".
 	if answer, err := in.answerRepeat(); answer != nil || err != nil {
-		in.repeated = answer != nil
+		if in.repeated = answer != nil; in.repeated {
+			err = cmp.Or(err, in.dropOffer())
+		}
 		return answer, err
 	}
 	if err := in.admit(); err != nil {

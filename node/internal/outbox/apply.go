@@ -78,6 +78,21 @@ func applyAll(jobs []*Job, ev func(*Job) event) error {
 	return group.Wait()
 }
 
+// applyToLanes applies an event to each entry in some of a peer's lanes.
+func (s *sender) applyToLanes(ev event, some ...lane) error {
+	for _, l := range some {
+		for jobs, err := range s.pages(l) {
+			if err == nil {
+				err = applyAll(jobs, func(*Job) event { return ev })
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (t *transition) carryOut() error {
 	o, before, after := t.job.outbox, t.before, &t.after
 	if t.has(newEpoch) {

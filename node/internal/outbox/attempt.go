@@ -183,7 +183,7 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 		s.Tags = cmp.Or(o.lastDelivery(e), new(deliveryRecord)).Tags
 	}
 	d := &deliveryRecord{Status: s, MaxError: e.MaxError, Fingerprint: e.Fingerprint, Modified: e.Modified, Group: e.Via, Mark: out.Mark, receipt: out.Receipt}
-	if e.payload() == thePreview { // all that is needed to notice that the peer has lost it
+	if e.payload() == thePreview { // its mark shows when a peer behind a relay was put back
 		d = &deliveryRecord{Status: Status{ID: e.ID, Peer: e.Peer, Time: s.Time}, Preview: true, Mark: out.Mark}
 	}
 	c := peers.Case{Name: t.outgoing.Name, Size: t.outgoing.Size(), WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}

@@ -88,15 +88,5 @@ func (o *Outbox) PeerReturned(peer identity.ID) error {
 	if s == nil {
 		return nil
 	}
-	for _, l := range []lane{relayedLane, failedLane} {
-		for jobs, err := range s.pages(l) {
-			if err == nil {
-				err = applyAll(jobs, func(*Job) event { return peerReturned{} })
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.applyToLanes(peerReturned{}, relayedLane, failedLane)
 }

@@ -50,6 +50,7 @@ type state struct {
 	Precheck    precheck            `json:"precheck,omitzero"`
 	Withheld    bool                `json:"withheld,omitzero"` // the original goes only when it is asked for
 	Keep        bool                `json:"keep,omitzero"`     // offer_retention spares it, since its source awaits the receipt
+	Mark        inbox.Mark          `json:"mark,omitzero"`     // in the preview's receipt
 	AsBytes     bool                `json:"as_bytes,omitzero"`
 	Refused     string              `json:"refused,omitzero"` // why the peer refused it as an image
 	Misses      int                 `json:"misses,omitzero"`  // attempts whose reference, or members, the peer lacked

@@ -5,6 +5,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
 )
 
 // This file is the whole life of a file at its sender. Each destination has an
@@ -56,8 +57,11 @@ type (
 	}
 	// peerReturned says that the peer may be sent to again, and has dropped its mailbox meanwhile.
 	peerReturned struct{}
-	// peerPutBack says that the peer may have lost the file, or its preview.
-	peerPutBack struct{ peer identity.ID }
+	// peerPutBack says that the peer has lost what its earlier runs took after a mark.
+	peerPutBack struct {
+		peer identity.ID
+		has  inbox.Mark
+	}
 	// copyMissing says that a start did not find the file in the spool.
 	copyMissing struct{}
 )
@@ -172,7 +176,8 @@ func step(e entry, ev event) (entry, effects) {
 			return e.unrelayed().retried()
 		}
 	case peerPutBack:
-		if ev.peer == e.Peer && e.Phase == offered && e.Withheld {
+		// An offer from 0.2 has no mark, and may be among them.
+		if ev.peer == e.Peer && e.Phase == offered && e.Withheld && (e.Mark.Count == 0 || isAfter(e.Mark, ev.has)) {
 			e.Phase = queued
 			return e, newTransfer
 		}
@@ -233,7 +238,8 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 		// The peer has stored a wrong proof, so the file goes as a new one.
 		return e.unrelayed(), judge | newTransfer | newFingerprint
 	case e.payload() == thePreview:
-		e.Phase, e.Relayed, e.Resends, e.AsBytes, e.Refused, e.Misses = offered, 0, 0, false, "", 0
+		e.Phase, e.Mark, e.Relayed, e.Resends = offered, r.record.Mark, 0, 0
+		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
 		return e, judge | remember
 	case r.earlier:
 		e.Phase = delivered

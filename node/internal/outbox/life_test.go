@@ -10,6 +10,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/spool"
 )
 
@@ -17,8 +18,9 @@ var (
 	hub, otherHub = identity.ID{1}, identity.ID{2}
 	transfer      = delivery.TransferID{Epoch: 1, Counter: 7}
 
-	passed        = receipt{Case: peers.Case{Evidence: trust.Evidence{Proven: true}}}
-	passedEarlier = receipt{Case: passed.Case, earlier: true}
+	mark          = inbox.Mark{Run: 1, Count: 5}
+	passed        = receipt{Case: peers.Case{Evidence: trust.Evidence{Proven: true}}, record: &deliveryRecord{Mark: mark}}
+	passedEarlier = receipt{passed.Case, true, passed.record}
 	falseReceipt  = receipt{}
 )
 
@@ -107,7 +109,7 @@ var lifeRows = []lifeRow{
 	{"a drive takes it", plain{Phase: queued}, of(driveTook{9}), plain{Phase: queued, Exported: 9}, 0},
 
 	// Previews
-	{"a preview arrives", previewed{Phase: queued, Withheld: true, AsBytes: true}, of(passed), previewed{Phase: offered, Withheld: true}, judge | remember},
+	{"a preview arrives", previewed{Phase: queued, Withheld: true, AsBytes: true}, of(passed), previewed{Phase: offered, Withheld: true, Mark: mark}, judge | remember},
 	{"its receipt comes again", previewed{Phase: offered, Withheld: true}, of(passed), nil, 0},
 	{"the original is fetched", previewed{Phase: offered, Withheld: true}, fetch{hub}, previewed{Phase: queued}, newTransfer | interrupt | tryNow},
 	{"before the preview's receipt", previewed{Phase: relayed, Relayed: 5, Withheld: true}, fetch{hub}, previewed{Phase: queued}, newTransfer | interrupt | tryNow},
@@ -156,9 +158,14 @@ var lifeRows = []lifeRow{
 	{"a lost file stays lost", copyless{Phase: lost}, reassign{to: otherHub}, copyless{Phase: lost, Peer: otherHub, Transfer: transfer}, 0},
 	{"a peer is back without its mailbox", plain{Phase: relayed, Relayed: 5}, peerReturned{}, plain{Phase: queued}, tryNow},
 	{"and may take what it refused", plain{Phase: failed, Cause: "why"}, peerReturned{}, plain{Phase: queued}, newTransfer | tryNow},
-	{"a peer has lost a file", copyless{Phase: delivered}, peerPutBack{hub}, copyless{Phase: lost, Cause: causePutBack}, 0},
-	{"or a preview", previewed{Phase: offered, Withheld: true}, peerPutBack{hub}, previewed{Phase: queued, Withheld: true}, newTransfer},
-	{"that another peer has by now", previewed{Phase: offered, Withheld: true}, peerPutBack{otherHub}, nil, 0},
+	{"a peer has lost a file", copyless{Phase: delivered}, peerPutBack{peer: hub}, copyless{Phase: lost, Cause: causePutBack}, 0},
+	{
+		"or a preview", previewed{Phase: offered, Withheld: true, Mark: mark}, peerPutBack{hub, inbox.Mark{Run: 2, Count: 4}},
+		previewed{Phase: queued, Withheld: true, Mark: mark}, newTransfer,
+	},
+	{"but not one from before its copy", previewed{Phase: offered, Withheld: true, Mark: mark}, peerPutBack{hub, inbox.Mark{Run: 2, Count: 5}}, nil, 0},
+	{"perhaps one without a mark", previewed{Phase: offered, Withheld: true}, peerPutBack{hub, mark}, previewed{Phase: queued, Withheld: true}, newTransfer},
+	{"that another peer has by now", previewed{Phase: offered, Withheld: true}, peerPutBack{peer: otherHub}, nil, 0},
 }
 
 func TestStep(t *testing.T) {

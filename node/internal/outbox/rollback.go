@@ -75,16 +75,21 @@ func (s *sender) compareReceipt(m inbox.Mark) error {
 func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) bool) error {
 	o := s.outbox
 	var later []*deliveryRecord
+	var highest inbox.Mark
 	err := o.opt.DB.View(func(tx *db.Tx) (err error) {
-		if highest := readProgress(tx, s.peer).Highest; highest.Count > has.Count && highest.Run != has.Run {
+		if highest = readProgress(tx, s.peer).Highest; isAfter(highest, has) {
 			later, err = deliveriesAfter(tx, s.peer, has)
 		}
 		return err
 	})
-	if err != nil || len(later) == 0 || !sure(later) {
+	if err != nil || !isAfter(highest, has) || !sure(later) {
 		return err
 	}
 	o.opt.Log.Warn("a peer was put back from a copy, and has lost files", "peer", s.peer.Short(), "files", len(later))
+	// The history is changed last, so that a crash makes the next run do it all again.
+	if err := s.applyToLanes(peerPutBack{s.peer, has}, offeredLane, keptLane); err != nil {
+		return err
+	}
 	for page := range slices.Chunk(later, db.PageSize) {
 		if err := s.takeBack(page); err != nil {
 			return err
@@ -96,6 +101,9 @@ func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) boo
 		tx.Put(progressBucket, s.peer[:], mustJSON(p))
 	})
 }
+
+// isAfter reports whether an earlier run of a peer gave a mark beyond what the peer has now.
+func isAfter(m, has inbox.Mark) bool { return m.Count > has.Count && m.Run != has.Run }
 
 func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*deliveryRecord, err error) {
 	id, before := []byte(peer.String()), 0
@@ -120,29 +128,14 @@ func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*deli
 	return later, nil
 }
 
-// takeBack offers the previews among some deliveries again, and lists the files as
-// lost. The history is changed last, so that a crash makes the next run do it all again.
+// takeBack lists the files among some deliveries as lost.
 func (s *sender) takeBack(deliveries []*deliveryRecord) error {
 	o := s.outbox
-	offers, err := o.readJobs(func(tx *db.Tx) (found []entry) {
-		for _, d := range deliveries {
-			if e := o.index.get(tx, d.ID); d.Preview && e != nil {
-				found = append(found, *e)
-			}
-		}
-		return found
-	})
-	if err == nil {
-		err = applyAll(offers, func(*Job) event { return peerPutBack{s.peer} })
-	}
-	if err != nil {
-		return err
-	}
 	var gone []entry
-	err = o.commit(func(tx *db.Tx) {
+	err := o.commit(func(tx *db.Tx) {
 		for _, d := range deliveries {
 			if wasLatest := markLost(tx, d.number); wasLatest && o.index.named(tx, d.Peer, d.name(), d.SHA256) == nil {
-				e, _ := step(d.entry(), peerPutBack{s.peer})
+				e, _ := step(d.entry(), peerPutBack{peer: s.peer})
 				o.index.put(tx, e)
 				gone = append(gone, e)
 			}
