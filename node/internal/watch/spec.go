@@ -69,7 +69,7 @@ func (f Folder) validate() error {
 	case f.Camera != nil && f.Delete:
 		why = "a camera has no files to delete"
 	case len(f.Named()) == 0:
-		why = "name a peer to send the files of " + shown + " to"
+		why = "name a peer or a group, to say where the files of " + shown + " go"
 	case f.Delete && f.Fidelity != codec.Exact:
 		why = "delete needs the fidelity exact, or the originals in " + shown + " would be lost"
 	case f.Check() != nil:

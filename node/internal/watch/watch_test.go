@@ -294,7 +294,7 @@ func TestAddAndRemove(t *testing.T) {
 		"not a folder":     {Path: s.path("sub/file"), To: to},
 		"data folder":      {Path: filepath.Join(s.opt.Dir, "spool"), To: to},
 		"name a peer":      {Path: s.path("sub")},
-		"--fidelity exact": {Path: t.TempDir(), To: to, Delete: true, Quality: codec.Quality{Fidelity: codec.Bounded}},
+		"needs the fidelity exact": {Path: t.TempDir(), To: to, Delete: true, Quality: codec.Quality{Fidelity: codec.Bounded}},
 		"overlaps":         {Path: s.path("sub"), To: to, Delete: true},
 		"watched already":  {Path: s.folder.Path, To: to, Delete: true},
 	} {
