@@ -68,26 +68,39 @@ func (e *BitEncoder) EncodeChance(chance uint32, bit int) {
 	}
 }
 
-// A Decision is a bit and its chance, as EncodeChance takes them: chance<<1 | bit.
-type Decision uint32
+// A BitQueue codes bits for a new BitEncoder, and holds back the words that it would
+// write. So its Put needs no call, and the compiler inlines it.
+type BitQueue struct {
+	low, width uint64
+	count      uint
+	words      [QueueBits / 32]uint64
+}
 
-// EncodeAll codes several bits, in less time than a call for each would take.
-func (e *BitEncoder) EncodeAll(decisions []Decision) {
-	low, width := e.low, e.width
-	for _, d := range decisions {
-		ones := width >> ChanceBits * uint64(d>>1)
-		// In this form the compiler needs no branch.
-		skipped := ones
-		if width -= ones; d&1 != 0 {
-			skipped, width = 0, ones
-		}
-		if low += skipped; width < 1<<narrowBits {
-			e.low, e.width = low, width
-			e.shift()
-			low, width = e.low, e.width
-		}
+// QueueBits is how many bits of the stream a BitQueue holds. A Put adds at most ChanceBits.
+const QueueBits = 32 << 10
+
+// Reset starts an empty stream.
+func (q *BitQueue) Reset() { q.low, q.width, q.count = 0, 1<<windowBits, 0 }
+
+// Put is BitEncoder.EncodeChance.
+func (q *BitQueue) Put(chance, bit uint64) {
+	ones := q.width >> ChanceBits * chance
+	skipped := ones & (bit - 1)
+	q.low += skipped
+	if q.width = q.width&(bit-1) + ones - 2*skipped; q.width < 1<<narrowBits {
+		q.words[q.count%(QueueBits/32)] = q.low
+		q.count++
+		q.low = q.low << (64 - narrowBits) >> (32 - narrowBits)
+		q.width <<= 32
 	}
-	e.low, e.width = low, width
+}
+
+// Flush brings the stream's encoder up to date.
+func (q *BitQueue) Flush(e *BitEncoder) {
+	for _, e.low = range q.words[:q.count] {
+		e.shift()
+	}
+	e.low, e.width, q.count = q.low, q.width, 0
 }
 
 // EncodeBits codes the low n bits of v at one bit each.

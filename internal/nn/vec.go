@@ -23,12 +23,11 @@ func Vecs(n int) int { return (n + Lanes - 1) / Lanes }
 func saturate(v int32) int16 { return int16(min(max(v, math.MinInt16), math.MaxInt16)) }
 
 // Dot sums, over all lanes, the products of rows i and j of each block of
-// blocks, which has stride rows to a block. The sum wraps at 32 bits.
+// blocks, which is whole blocks of stride rows. The sum wraps at 32 bits.
 func Dot(blocks []Vec, stride, i, j int) int32 {
-	n := len(blocks) / stride
-	if n == 0 {
+	if len(blocks) == 0 {
 		return 0
 	}
-	last := (n - 1) * stride
+	last := len(blocks) - stride
 	return dot(blocks[i:i+last+1], blocks[j:j+last+1], stride)
 }

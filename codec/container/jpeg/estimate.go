@@ -54,6 +54,8 @@ type surroundings struct {
 	// so the coefficients to come tend to close them.
 	gaps [4][8]int32
 
+	mean, magnitude int32 // expected of the present coefficient, in 1/64 of its quantiser step
+
 	activity int32 // of DC all around
 	count    int32 // coefficients so far that are not zero
 	around   int32 // the same for all of the left and upper blocks
@@ -140,9 +142,35 @@ const (
 	meanWeight
 )
 
+// estimate sets what is expected of a coefficient and of its magnitude. It returns
+// the level of that magnitude, how much of it the mean explains, and how large the
+// coefficient is in the left and upper blocks.
+func (n *surroundings) estimate(w *weights, at *site) (scale, lean, beside int32) {
+	u, v, near, inverse := at.u&7, at.v&7, at.near%nearSize, int64(at.inverse)
+	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
+	mean := int32((int64(w[leftEdge])*int64(left) + int64(w[topEdge])*int64(top) +
+		int64(w[rightEdge])*int64(n.gaps[rightEdge][v]) + int64(w[bottomEdge])*int64(n.gaps[bottomEdge][u])) >> 16 * inverse >> 14)
+	n.mean = mean
+	n.magnitude = 4 + int32((int64(w[gapWeight])*(int64(abs(left)+abs(top))*inverse>>15)+int64(w[meanWeight])*int64(abs(mean))+
+		(int64(w[ownWeight])*int64(n.here.near[near])<<2+
+			int64(w[aroundWeight])*int64(uint32(n.above.near[near])+uint32(n.left.near[near]))+
+			int64(w[guideWeight])*int64(n.guide.near[near]))<<1)>>16)
+	scale = level(n.magnitude)
+	return scale, int32(leans[uint8(scale-level(abs(mean)))]), min(abs(int32(n.above.coef[at.k&63]))+abs(int32(n.left.coef[at.k&63])), 7)
+}
+
+// leans goes by how many levels a mean lies below a magnitude.
+var leans = func() (t [256]int8) {
+	for i := range t {
+		t[i] = int8(15 - min(int(int8(i))+10, 30)>>1)
+	}
+	return t
+}()
+
 // learn moves the weights towards a coefficient's value. Inputs and errors count
 // relative to the expected magnitude, so that busy blocks do not drown calm ones.
-func (n *surroundings) learn(w *weights, at *site, value, mean, scale, rate int32) {
+func (n *surroundings) learn(w *weights, at *site, value, rate int32) {
+	mean, scale := n.mean, n.magnitude
 	inverse, perScale := int64(at.inverse), int64(1<<24/(scale&(1<<30-1)+24))
 	relative := func(v int64) int64 { return min(max(v*perScale>>16, -1<<11), 1<<11) }
 	step := func(miss, input int64) int32 { return int32((miss*relative(input) + 1<<15) >> 16) }

@@ -53,12 +53,9 @@ type coder struct {
 	rate    int32  // of learning, in units of 1/4096
 	dither  uint32 // lets steps that are smaller than a unit add up
 
-	decided   uint
-	decisions [8 << 10]entropy.Decision
+	// queue is flushed to the encoder after each block, which takes under 450 bits for each coefficient.
+	queue entropy.BitQueue
 }
-
-// So few decisions stay in the cache. There is room for a block more, which takes up to 80 for each coefficient.
-const fewDecisions = 512
 
 // ask codes a bit, and returns the step by which each term of its odds moves.
 func (c *coder) ask(sum odds, bit int) (answer int, step odds) {
@@ -66,25 +63,12 @@ func (c *coder) ask(sum odds, bit int) (answer int, step odds) {
 	if c.decoder != nil {
 		bit = c.decoder.DecodeChance(chance)
 	} else {
-		c.decide(chance, bit)
+		c.queue.Put(uint64(chance), uint64(bit))
 	}
 	return bit, c.stepFor(chance, bit)
 }
 
 func chanceOf(sum odds) uint32 { return uint32(chances[uint16(sum)>>4]) }
-
-// decide keeps a bit for the encoder, which is quicker with many at once.
-func (c *coder) decide(chance uint32, bit int) {
-	c.decisions[c.decided%uint(len(c.decisions))] = entropy.Decision(chance<<1 | uint32(bit))
-	c.decided++
-}
-
-func (c *coder) flush() {
-	if c.decided > 0 {
-		c.encoder.EncodeAll(c.decisions[:c.decided])
-		c.decided = 0
-	}
-}
 
 func (c *coder) stepFor(chance uint32, bit int) odds {
 	c.dither += 0x9e3779b9
@@ -97,7 +81,7 @@ func (c *coder) plain(v int32, n int) int32 {
 		return int32(c.decoder.DecodeBits(n))
 	}
 	for i := n - 1; i >= 0; i-- {
-		c.decide(1<<(entropy.ChanceBits-1), int(v>>(i&31)&1))
+		c.queue.Put(1<<(entropy.ChanceBits-1), uint64(v>>(i&31)&1))
 	}
 	return v & (1<<n - 1)
 }
@@ -135,6 +119,9 @@ func level(v int32) int32 { return int32(levels[min(uint32(v), uint32(len(levels
 
 // coarse is half as fine as level, and at most 15. It is v itself below 4.
 func coarse(v int32) int32 { return int32(coarseLevels[min(uint32(v), uint32(len(coarseLevels)-1))]) }
+
+// few is coarse for a count of coefficients, which is below 256.
+func few(v int32) int32 { return int32(coarseLevels[uint8(v)]) }
 
 var coarseLevels = func() (t [1 << 8]uint8) {
 	for v := range t {

@@ -35,6 +35,7 @@ type plane struct {
 // newStrip starts the MCU columns from one up to another with the given priors.
 func newStrip(p *picture, from, to int, priors *priorSet) *strip {
 	s := &strip{pace: codingPace, shifted: p.shifted}
+	s.queue.Reset()
 	var guide *plane
 	for i, c := range p.components {
 		pl := &plane{component: c, from: from * c.h, width: (to - from) * c.h, guide: guide}
@@ -100,13 +101,10 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 		} else {
 			s.codeBlock(pl, &n, src)
 		}
-		if x == len(blocks)-1 || s.decided > fewDecisions {
-			s.flush()
-		}
-		if s.decoder != nil {
-			if blocks[x] = n.here.block; s.shifted {
-				blocks[x] = pl.shift(blocks[x], true)
-			}
+		if s.decoder == nil {
+			s.queue.Flush(s.encoder)
+		} else if blocks[x] = n.here.block; s.shifted {
+			blocks[x] = pl.shift(blocks[x], true)
 		}
 	}
 }
