@@ -95,6 +95,9 @@ func (q *BitQueue) Put(chance, bit uint64) {
 	}
 }
 
+// Len is how many bits the queue holds.
+func (q *BitQueue) Len() uint { return 32 * q.count }
+
 // Flush brings the stream's encoder up to date.
 func (q *BitQueue) Flush(e *BitEncoder) {
 	for _, e.low = range q.words[:q.count] {

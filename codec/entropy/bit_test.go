@@ -1,6 +1,7 @@
 package entropy
 
 import (
+	"bytes"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -67,5 +68,21 @@ func TestForgedBitsDecodeToBits(t *testing.T) {
 				t.Fatalf("%x decodes to %d, at %d in an interval of %d", data, bit, d.offset, d.width)
 			}
 		}
+	}
+}
+
+func TestQueueWritesWhatItsEncoderWould(t *testing.T) {
+	rng := rand.New(rand.NewPCG(9, 9))
+	direct, queued, queue := NewBitEncoder(), NewBitEncoder(), new(BitQueue)
+	queue.Reset()
+	for range 100_000 {
+		chance, bit := max(1, rng.Uint32N(1<<ChanceBits)>>rng.IntN(ChanceBits)), rng.IntN(2)
+		direct.EncodeChance(chance, bit)
+		if queue.Put(uint64(chance), uint64(bit)); queue.Len() == QueueBits {
+			queue.Flush(queued)
+		}
+	}
+	if queue.Flush(queued); !bytes.Equal(queued.Finish(), direct.Finish()) {
+		t.Error("the streams differ")
 	}
 }

@@ -176,18 +176,18 @@ func (n *surroundings) learn(w *weights, at *site, value, rate int32) {
 	step := func(miss, input int64) int32 { return int32((miss*relative(input) + 1<<15) >> 16) }
 
 	miss := relative(int64(value<<6-mean)) * int64(rate)
-	for edge, i := range [4]uint8{at.v, at.u, at.v, at.u} {
-		w[edge] += step(miss, int64(n.gaps[edge][i])*inverse>>14)
-	}
+	u, v, near := at.u&7, at.v&7, at.near%nearSize
+	left, top := n.gaps[leftEdge][v], n.gaps[topEdge][u]
+	w[leftEdge] += step(miss, int64(left)*inverse>>14)
+	w[topEdge] += step(miss, int64(top)*inverse>>14)
+	w[rightEdge] += step(miss, int64(n.gaps[rightEdge][v])*inverse>>14)
+	w[bottomEdge] += step(miss, int64(n.gaps[bottomEdge][u])*inverse>>14)
+
 	// Weights of both signs could cancel while they grow without bound.
 	miss = relative(int64(abs(value)<<6-scale)) * int64(rate)
-	for i, input := range [...]int64{
-		int64(n.here.near[at.near]) << 3,
-		(int64(n.above.near[at.near]) + int64(n.left.near[at.near])) << 1,
-		int64(n.guide.near[at.near]) << 1,
-		int64(abs(n.gaps[leftEdge][at.v])+abs(n.gaps[topEdge][at.u])) * inverse >> 15,
-		int64(abs(mean)),
-	} {
-		w[ownWeight+i] = max(w[ownWeight+i]+step(miss, input), 0)
-	}
+	w[ownWeight] = max(w[ownWeight]+step(miss, int64(n.here.near[near])<<3), 0)
+	w[aroundWeight] = max(w[aroundWeight]+step(miss, (int64(n.above.near[near])+int64(n.left.near[near]))<<1), 0)
+	w[guideWeight] = max(w[guideWeight]+step(miss, int64(n.guide.near[near])<<1), 0)
+	w[gapWeight] = max(w[gapWeight]+step(miss, int64(abs(left)+abs(top))*inverse>>15), 0)
+	w[meanWeight] = max(w[meanWeight]+step(miss, int64(abs(mean))), 0)
 }

@@ -53,9 +53,11 @@ type coder struct {
 	rate    int32  // of learning, in units of 1/4096
 	dither  uint32 // lets steps that are smaller than a unit add up
 
-	// queue is flushed to the encoder after each block, which takes under 450 bits for each coefficient.
 	queue entropy.BitQueue
 }
+
+// blockBits bounds what a block adds to the stream. A coefficient has up to 24 questions and 46 plain bits.
+const blockBits = 64 * (24*entropy.ChanceBits + 46)
 
 // ask codes a bit, and returns the step by which each term of its odds moves.
 func (c *coder) ask(sum odds, bit int) (answer int, step odds) {

@@ -52,6 +52,14 @@ func (w *scanWriter) value(h *huffman, zeros uint, magnitude, sign int32) {
 	w.symbol(h, zeros<<4|size, magnitude^sign, size)
 }
 
+// sizes has the bits of each int8's magnitude. Counting them is slow on some processors.
+var sizes = func() (t [256]uint8) {
+	for i := range t {
+		t[i] = uint8(bits.Len32(uint32(abs(int32(int8(i))))))
+	}
+	return t
+}()
+
 // whole is what block does for a scan that has all of each block. Most files have no other kind.
 func (w *scanWriter) whole(m *member, b *block) {
 	h, v, zeros := m.dcTable, int32(b.coef[0])-w.lastDC[m.index], uint(0)
@@ -59,7 +67,10 @@ func (w *scanWriter) whole(m *member, b *block) {
 	left, k := b.nonzero&^1, uint(0)
 	for {
 		// This is w.value, without its calls.
-		size := uint(bits.Len32(uint32(abs(v)))) & 31
+		size := uint(sizes[uint8(v)]) & 31
+		if v != int32(int8(v)) {
+			size = uint(bits.Len32(uint32(abs(v)))) & 31
+		}
 		e := h.codes[byte(zeros<<4|size)]
 		if e == 0 {
 			w.failed = true

@@ -1,6 +1,9 @@
 package jpeg
 
-import "github.com/edged/edged/codec/internal/spill"
+import (
+	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/spill"
+)
 
 // A pace is how fast a strip learns. Its rate falls from first towards last.
 type pace struct {
@@ -102,7 +105,9 @@ func (s *strip) codeRow(pl *plane, blocks []block, y int) {
 			s.codeBlock(pl, &n, src)
 		}
 		if s.decoder == nil {
-			s.queue.Flush(s.encoder)
+			if x == len(blocks)-1 || s.queue.Len() > entropy.QueueBits-blockBits {
+				s.queue.Flush(s.encoder)
+			}
 		} else if blocks[x] = n.here.block; s.shifted {
 			blocks[x] = pl.shift(blocks[x], true)
 		}

@@ -143,16 +143,24 @@ func (p *Page) estimate() int64 {
 			continue
 		}
 		levels := ch.levels()
-		at := func(x, y int) int { return int(levels[r.Row(max(y, 0)).At(max(x, 0)*r.Channels+ch.index)]) }
 		bits := func(miss int) int64 {
-			return int64(nn.Log2(int32(1 + 10*((max(miss, -miss)+ch.tolerance)/(2*ch.tolerance+1)))))
+			if miss = max(miss, -miss); ch.tolerance > 0 {
+				miss = (miss + ch.tolerance) / (2*ch.tolerance + 1)
+			}
+			return int64(nn.Log2(int32(1 + 10*miss)))
 		}
 		var alone, together int64
+		y, row, upper := 0, r.Row(0), r.Row(0)
 		for i := range probes {
+			if i*int64(r.Height) >= int64(y+1)*probes {
+				y = int(i * int64(r.Height) / probes)
+				row, upper = r.Row(y), r.Row(y-1)
+			}
 			// The golden ratio spreads the columns evenly over any width.
-			x, y := int(uint64(uint32(i*2654435769))*uint64(r.Width)>>32), int(i*int64(r.Height)/probes)
-			left, above := at(x-1, y), at(x, y-1)
-			miss := at(x, y) - min(max(left+above-at(x-1, y-1), min(left, above)), max(left, above))
+			x := int(uint64(uint32(i*2654435769)) * uint64(r.Width) >> 32)
+			at, before := x*r.Channels+ch.index, max(x-1, 0)*r.Channels+ch.index
+			left, above, corner := int(levels[row.At(before)]), int(levels[upper.At(at)]), int(levels[upper.At(before)])
+			miss := int(levels[row.At(at)]) - min(max(left+above-corner, min(left, above)), max(left, above))
 			alone, together = alone+bits(miss), together+bits(miss-first[i])
 			if cost == 0 {
 				first[i] = miss
