@@ -198,33 +198,48 @@ func TestOverARelayThePeerIsAskedWhetherItStillHasAFile(t *testing.T) {
 }
 
 func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
-	for changes, killed := int64(0), true; killed; changes++ {
-		inBubble(t, func(t *testing.T, w *world) {
-			var left atomic.Int64
-			left.Store(1 << 30)
-			a, b := w.gateway("a", func(g *gateway) {
-				g.opt.FS = faults.New(func(durable.Op, string) error {
-					if left.Add(-1) < 0 {
-						return syscall.EIO
-					}
-					return nil
+	for _, previewed := range []bool{false, true} {
+		for changes, killed := int64(0), true; killed; changes++ {
+			inBubble(t, func(t *testing.T, w *world) {
+				var left atomic.Int64
+				left.Store(1 << 30)
+				a, b, start := w.connect(false, func(g *gateway) {
+					g.opt.FS = faults.New(func(durable.Op, string) error {
+						if left.Add(-1) < 0 {
+							return syscall.EIO
+						}
+						return nil
+					})
 				})
-			}), w.gateway("b")
-			b.stop()
-			a.know(b)
-			job := a.send(b, "f", []byte{1})
-			synctest.Wait()
-			left.Store(changes)
-			err := a.Outbox().Cancel(job.Status().ID)
-			killed = left.Load() < 0
-			_ = a.Close() // it fails, as all does after the kill
-			a.opt.FS = nil
-			a.start()
-			a.hasLost()
-			if list := a.Outbox().List(); err == nil && len(list) > 0 {
-				t.Errorf("killed after %d changes: the cancelled file is back: %+v", changes, list)
-			}
-		})
+				var job *outbox.Job
+				if previewed {
+					job = a.offer(b, "f")
+				}
+				if b.stop(); !previewed {
+					job = a.send(b, "f", []byte{1})
+				}
+				synctest.Wait()
+				left.Store(changes)
+				err := a.Outbox().Cancel(job.Status().ID)
+				killed = left.Load() < 0
+				_ = a.Close() // it fails, as all does after the kill
+				a.opt.FS = nil
+				start(a)
+				a.hasLost()
+				queued := len(a.Outbox().List())
+				if err == nil && queued > 0 {
+					t.Errorf("killed after %d changes: the cancelled file is back", changes)
+				}
+				if !previewed {
+					return
+				}
+				start(b)
+				a.flush(time.Minute)
+				if offered := len(b.offersIn(preview.Offered)); offered != queued {
+					t.Errorf("killed after %d changes: the peer lists %d originals, and there are %d", changes, offered, queued)
+				}
+			})
+		}
 	}
 }
 

@@ -193,11 +193,13 @@ func (o *Outbox) putEntry(tx *db.Tx, e entry) {
 
 // dropEntry takes an entry out of the index, and reports whether its spool file can go.
 func (o *Outbox) dropEntry(tx *db.Tx, e entry) (unneeded bool) {
-	if o.index.delete(tx, e.ID); !e.Shared {
-		return e.hasCopy()
+	o.index.delete(tx, e.ID)
+	// A start queues again what it finds in the spool. That is harmless just before a
+	// file's removal, unless the peer has been told that the original is gone.
+	if e.Shared || e.hasCopy() && e.Preview && e.Phase == cancelled {
+		tx.Put(stateBucket, []byte(e.ID), mustJSON(state{Phase: e.Phase}))
 	}
-	tx.Put(stateBucket, []byte(e.ID), mustJSON(state{Phase: e.Phase})) // or a start would find it in the file
-	return !o.adding.holds(e.At.File) && !holdsAny(tx, entryBucket, []byte(e.At.File))
+	return e.hasCopy() && (!e.Shared || !o.adding.holds(e.At.File) && !holdsAny(tx, entryBucket, []byte(e.At.File)))
 }
 
 // removeFile deletes a spool file that no entry needs, and only then their states.
