@@ -35,11 +35,13 @@ type Stream struct {
 
 // Record returns one recipe for streams that the same deflater wrote.
 func Record(streams []Stream, mem *container.Allowance) ([]byte, error) {
-	r := &recorder{streams: streams, piece: newPiece()}
+	r := &recorder{streams: streams, mem: mem, piece: newPiece()}
 	for _, s := range streams {
 		r.size += s.Size
 	}
-	if err := mem.Take(r.budget(r.size)); err != nil {
+	// Most recipes are tiny, so a long one takes its memory as it grows.
+	mem.Declare(r.budget(r.size))
+	if err := r.hold(min(r.budget(r.size), 1<<20)); err != nil {
 		return nil, err
 	}
 	start := r.open(streams[0])
@@ -62,6 +64,13 @@ type recorder struct {
 	parser  parser
 	piece   *piece
 	model   model
+	mem     *container.Allowance
+	held    int64 // for the recipe
+}
+
+func (r *recorder) hold(more int64) error {
+	r.held += more
+	return r.mem.Hold(more, 0, 0)
 }
 
 // budget is how long the recipe for so many deflated bytes may be.
@@ -70,6 +79,9 @@ func (r *recorder) budget(deflated int64) int64 { return deflated/5 + r.size/64 
 func (r *recorder) affordable(int64) error {
 	if int64(r.model.enc.Len()) > r.budget(r.parser.fetched) {
 		return errCostly
+	}
+	if int64(r.model.enc.Len()) > r.held {
+		return r.hold(r.held / 2)
 	}
 	return nil
 }
