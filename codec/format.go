@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/container/bmp"
@@ -72,6 +73,12 @@ func claimant(head []byte) container.Format {
 
 // Claims reports whether a container claims a file that starts with head.
 func Claims(head []byte) bool { return claimant(head) != nil }
+
+// MayChange reports whether a file is of a format that a lossy fidelity can change.
+func MayChange(file *io.SectionReader) bool {
+	f, err := formatOf(file)
+	return err == nil && slices.Contains([]string{"bmp", "png", "pnm", "tiff"}, f.Name())
+}
 
 // Split takes a file apart as Encode would, and names its format.
 func Split(file *io.SectionReader, lossy bool, mem *container.Allowance) (route string, parts *container.Parts, err error) {

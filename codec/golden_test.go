@@ -68,6 +68,9 @@ func TestGoldenStreams(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			if _, lossy := encode(t, file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Latent}}); lossy.Fidelity != codec.Exact && !codec.MayChange(container.InMemory(file)) {
+				t.Error("it changes, and MayChange denies that it can")
+			}
 			if sent.Route != g.route || !bytes.Equal(flatten(frames), stream) {
 				t.Errorf("the encoder gives another stream, by route %s", sent.Route)
 			}

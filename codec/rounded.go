@@ -69,7 +69,7 @@ func AsReferenced(ctx context.Context, file *io.SectionReader, opt EncodeOptions
 		return nil, err
 	}
 	exact := &Result{Route: format.Name(), Referenced: true, sender: true}
-	if opt.Fidelity == Exact || format.Name() == "jpeg" {
+	if opt.Fidelity == Exact || !MayChange(file) {
 		return exact, nil
 	}
 	memory := newShare(opt.Budget)

@@ -152,7 +152,7 @@ func (t *sending) begin(key *seal.PublicKey, c Coding, ask bool) (err error) {
 	header := &peerv1.Header{
 		ReplyKey: replyKey[:],
 		Name:     []byte(t.Name), Size: uint64(t.file.Size()), AboveFloor: t.ID.Counter - t.Floor,
-		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact,
+		Ask: ask, Coding: c.proto(), Lossy: t.Fidelity != codec.Exact && codec.MayChange(t.file.SectionReader),
 		Fingerprint: t.Fingerprint, Again: t.Again, Source: t.coded.source.Source,
 		Tags: t.Tags, Batch: peerv1.BatchRole(t.Batch),
 	}
