@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/edged/edged/sim/wire"
 )
 
 // A board is an emulated processor, on which instructions are counted.
@@ -76,44 +78,45 @@ func (p profile) busiest() string {
 
 // instructions counts what a sender does on each board.
 func (b *bench) instructions() {
-	header("Work", "core", "billions of instructions", "most of them in")
 	boards := b.boards()
-	each := func(work string, measure func(*board) profile) {
-		for _, e := range boards {
-			p := measure(e)
-			row("%s | %s | %.3f | %s", work, e.name, float64(p.total())/1e9, p.busiest())
+	header("Work", "core", "billions of instructions", "bytes on the wire", "most instructions in")
+	for _, source := range []string{"meter-water-lit", "trap-peru-a"} {
+		for _, coding := range []string{"--coding=true", "--coding=false"} {
+			for _, e := range boards {
+				p, cost := e.wake(files(b.sequence(source))[:5], coding)
+				row("a wake with picture 5 of %s, %s | %s | %.3f | %d | %s", source, coding, e.name, float64(p.total())/1e9, cost, p.busiest())
+				b.cleanUp()
+			}
 		}
 	}
 
-	meter := files(b.sequence("meter-water-lit"))
-	each("a whole wake with a 25 KB JPEG and its reference", func(e *board) profile { return e.wake(meter[:5]) })
-	each("the same with --coding=false", func(e *board) profile { return e.wake(meter[:5], "--coding=false") })
-
 	trap, reference := files(b.sequence("trap-peru-a")), filepath.Join(b.folder(), "reference")
-	run("go", "run", "./tools/compare/encode", "-to", reference, trap[0], trap[1])
-	each("coding a picture of trap-peru-a with its reference", func(e *board) profile {
+	run("go", append([]string{"run", "./tools/compare/encode", "-to", reference}, trap[:4]...)...)
+	for _, e := range boards {
 		encode := func(args ...string) profile {
 			return e.count("encode", func(command []string) { run(command[0], append(command[1:], args...)...) })
 		}
-		p := encode("-from", reference, trap[2])
+		p := encode("-from", reference, trap[4])
 		for name, count := range encode("-from", reference) {
 			p[name] -= count
 		}
-		return p
-	})
+		row("only coding picture 5 of trap-peru-a | %s | %.3f | | %s", e.name, float64(p.total())/1e9, p.busiest())
+	}
 }
 
-// wake counts a daemon that starts, sends the last of a camera's pictures and stops.
-func (e *board) wake(pictures []string, peerFlags ...string) profile {
-	camera, _, _ := e.b.pair(nil, peerFlags...)
+// wake counts a daemon that starts, sends the last of a camera's pictures and stops. It also returns the bytes of that.
+func (e *board) wake(pictures []string, peerFlag string) (p profile, cost int64) {
+	camera, _, l := e.b.pair(&wire.Options{}, peerFlag)
 	for _, path := range pictures[:len(pictures)-1] {
 		camera.send(path)
 	}
 	camera.stop()
-	return e.count("edged", func(command []string) {
+	before := l.total()
+	p = e.count("edged", func(command []string) {
 		camera.startBy(command...)
 		camera.send(pictures[len(pictures)-1])
 		time.Sleep(time.Second) // for whatever follows the receipt
 		camera.stop()
 	})
+	return p, l.total() - before
 }
