@@ -8,11 +8,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"sync"
 
 	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/residual"
 	"github.com/edged/edged/internal/nn"
 )
@@ -156,25 +156,15 @@ func parseWeights(file []byte) (*Weights, error) {
 	return w, nil
 }
 
-// decodeField is binary.Decode, which is several times slower for long slices.
+// decodeField is binary.Decode, but quick for the long slices.
 func decodeField(data []byte, field any) (int, error) {
 	switch to := field.(type) {
 	case []int16:
-		return decodePairs(data, to)
+		return pairs.Decode(data, to)
 	case []uint16:
-		return decodePairs(data, to)
+		return pairs.Decode(data, to)
 	}
 	return binary.Decode(data, binary.LittleEndian, field)
-}
-
-func decodePairs[T int16 | uint16](data []byte, to []T) (int, error) {
-	if len(data) < 2*len(to) {
-		return 0, io.ErrUnexpectedEOF
-	}
-	for i := range to {
-		to[i] = T(binary.LittleEndian.Uint16(data[2*i : 2*i+2]))
-	}
-	return 2 * len(to), nil
 }
 
 // ID names the model.

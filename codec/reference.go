@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/internal/scene"
 )
 
@@ -84,7 +85,7 @@ func writeBlocks(w io.Writer, blocks [][]byte) {
 func (r *Reference) small() [][]byte {
 	blocks := [][]byte{nil}
 	if r.terms != nil {
-		blocks[0] = must(binary.Append(nil, binary.LittleEndian, r.terms[:]))
+		blocks[0] = pairs.Encode(r.terms[:])
 	}
 	for i := range r.views {
 		blocks = append(blocks, must(binary.Append(nil, binary.LittleEndian, &r.views[i].viewState)))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/internal/delta"
+	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/internal/scene"
 )
 
@@ -88,7 +89,7 @@ func readReference(in *blockReader, shelf Shelf) (*Reference, error) {
 	var terms *entropy.Terms
 	if len(small[0]) > 0 {
 		terms = new(entropy.Terms)
-		if _, err := binary.Decode(small[0], binary.LittleEndian, terms[:]); err != nil {
+		if _, err := pairs.Decode(small[0], terms[:]); err != nil {
 			return nil, err
 		}
 	}

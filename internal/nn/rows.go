@@ -86,7 +86,7 @@ func gateTwin(slopes, values []Vec) {
 }
 
 // outerTwin sets sums[o*in+i] to the dot product of row o of the blocks of
-// slopes and row i of the blocks of values. in is a multiple of 8.
+// slopes and row i of the blocks of values. in is a multiple of 8, and out is even.
 func outerTwin(sums []int32, slopes, values []Vec, in, out int) {
 	for o := range out {
 		for i := range in {

@@ -583,56 +583,70 @@ row:
 	BGT    row
 	RET
 
-// PRODUCTS adds the products of the Vecs from V0 and from x to sum.
-#define PRODUCTS(sum, x) \
-	SMLAL(sum, 0, x);   \
-	SMLAL2(sum, 0, x);  \
-	SMLAL(sum, 1, x+1); \
-	SMLAL2(sum, 1, x+1)
+// PRODUCTS adds the products of the Vecs from registers x and y to sum.
+#define PRODUCTS(sum, x, y) \
+	SMLAL(sum, x, y);     \
+	SMLAL2(sum, x, y);    \
+	SMLAL(sum, x+1, y+1); \
+	SMLAL2(sum, x+1, y+1)
+
+#define FOUR_PRODUCTS(sums, x) \
+	PRODUCTS(sums, x, 20);   \
+	PRODUCTS(sums+1, x, 22); \
+	PRODUCTS(sums+2, x, 24); \
+	PRODUCTS(sums+3, x, 26)
 
 // func outerNEON(sums *int32, slopes, values *int16, blocks, in, out int)
+// It takes two outputs and four inputs at a time.
 TEXT ·outerNEON(SB), NOSPLIT, $0-48
 	MOVD sums+0(FP), R0
 	MOVD slopes+8(FP), R1
 	MOVD in+32(FP), R10
-	MOVD out+40(FP), R11
-	MOVD R11, R3
+	MOVD out+40(FP), R3
+	LSL  $5, R3, R11
+	LSL  $5, R10, R12
+	SUB  $64, R12
 
-output:
+outputs:
 	MOVD values+16(FP), R2
 	MOVD R10, R4
+	ADD  R10<<2, R0, R8
 
 inputs:
 	CLEAR4
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
 	MOVD blocks+24(FP), R5
 	MOVD R1, R6
 	MOVD R2, R7
 
 block:
-	VLD1 (R6), [V0.H8, V1.H8]
-	VLD1 (R7), [V20.H8, V21.H8, V22.H8, V23.H8]
-	ADD  $64, R7, R8
-	VLD1 (R8), [V24.H8, V25.H8, V26.H8, V27.H8]
-	PRODUCTS(16, 20)
-	PRODUCTS(17, 22)
-	PRODUCTS(18, 24)
-	PRODUCTS(19, 26)
-	ADD  R11<<5, R6
-	ADD  R10<<5, R7
-	SUBS $1, R5
-	BGT  block
+	VLD1.P (R6)(R11), [V0.H8, V1.H8, V2.H8, V3.H8]
+	VLD1.P 64(R7), [V20.H8, V21.H8, V22.H8, V23.H8]
+	VLD1.P (R7)(R12), [V24.H8, V25.H8, V26.H8, V27.H8]
+	FOUR_PRODUCTS(16, 0)
+	FOUR_PRODUCTS(4, 2)
+	SUBS   $1, R5
+	BGT    block
 
 	VADDP  V17.S4, V16.S4, V16.S4
 	VADDP  V19.S4, V18.S4, V18.S4
 	VADDP  V18.S4, V16.S4, V16.S4
 	VST1.P [V16.S4], 16(R0)
+	VADDP  V5.S4, V4.S4, V4.S4
+	VADDP  V7.S4, V6.S4, V6.S4
+	VADDP  V6.S4, V4.S4, V4.S4
+	VST1.P [V4.S4], 16(R8)
 	ADD    $128, R2
 	SUBS   $4, R4
 	BGT    inputs
 
-	ADD  $32, R1
-	SUBS $1, R3
-	BGT  output
+	MOVD R8, R0
+	ADD  $64, R1
+	SUBS $2, R3
+	BGT  outputs
 	RET
 
 #define SPLAT_S(value, v) \

@@ -9,26 +9,36 @@ const sketchSide = 24
 // Sketch averages some samples of each cell of the grid.
 func (p Picture) Sketch() (s Sketch) {
 	const probes = 6 // across and down a cell
-	var width, height int
-	var at func(x, y int) int
-	if r := p.Raster; r != nil {
-		width, height = r.Width, r.Height
-		at = func(x, y int) int { return int(r.Row(y).At(x*r.Channels + r.Channels/3)) }
-	} else {
-		c := &p.Spectrum[0]
-		width, height = c.Cols, c.Rows
-		at = func(x, y int) int { return int(c.DC[y*c.Cols+x])*int(c.Steps[0]) + 1<<11 }
-	}
-	var sums [len(s)]int
 	const side = sketchSide * probes
-	var columns [side]int
-	for x := range columns {
-		columns[x] = share(width, 2*x+1, 2*side)
+	r := p.Raster
+	var width, height int
+	if r != nil {
+		width, height = r.Width, r.Height
+	} else {
+		width, height = p.Spectrum[0].Cols, p.Spectrum[0].Rows
 	}
-	for y := range side {
-		row := share(height, 2*y+1, 2*side)
-		for x, column := range columns {
-			sums[y/probes*sketchSide+x/probes] += at(column, row)
+	var columns [sketchSide][probes]int
+	for x := range side {
+		columns[x/probes][x%probes] = share(width, 2*x+1, 2*side)
+	}
+	// Their scale and origin do not matter.
+	var sums [len(s)]int
+	for i := range side {
+		y, cells := share(height, 2*i+1, 2*side), (*[sketchSide]int)(sums[i/probes*sketchSide:])
+		if r != nil {
+			row := r.Row(y)
+			for cell := range cells {
+				for _, x := range &columns[cell] {
+					cells[cell] += int(row.At(x*r.Channels + r.Channels/3))
+				}
+			}
+			continue
+		}
+		row := p.Spectrum[0].DC[y*width:][:width]
+		for cell := range cells {
+			for _, x := range &columns[cell] {
+				cells[cell] += int(row[x])
+			}
 		}
 	}
 	least, most := sums[0], sums[0]

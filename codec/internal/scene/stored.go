@@ -10,6 +10,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/internal/spill"
 	"github.com/edged/edged/codec/recall"
 )
@@ -54,7 +55,7 @@ func (s *Scene) start() [][]byte {
 	}
 	// Append fails only for types of no fixed size.
 	head, _ := binary.Append(nil, binary.LittleEndian, &h)
-	weights, _ := binary.Append(nil, binary.LittleEndian, s.weights)
+	weights := pairs.Encode(s.weights)
 	return [][]byte{head, weights}
 }
 
@@ -67,7 +68,7 @@ func fromStart(head, weights []byte) (*Scene, error) {
 	s := &Scene{weights: make([]int16, len(weights)/2)}
 	// The lengths are checked above.
 	_, _ = binary.Decode(head, binary.LittleEndian, &h)
-	_, _ = binary.Decode(weights, binary.LittleEndian, s.weights)
+	_, _ = pairs.Decode(weights, s.weights)
 	s.form, s.age, s.steps = Way(h.Form), int(h.Age), h.Steps
 	s.Shape = container.Shape{Width: int(h.Shape[0]), Height: int(h.Shape[1]), Channels: int(h.Shape[2]), Depth: int(h.Shape[3])}
 	for i, g := range h.Grids {

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"strconv"
+	"strings"
+	"unicode"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
@@ -70,11 +71,21 @@ func (d Direction) Sends() bool { return d == Both || d == SendOnly }
 func (d Direction) Receives() bool { return d == Both || d == ReceiveOnly }
 
 // A name must do as a folder's name anywhere, and as a word on a command line.
-var validName = regexp.MustCompile(`^[\pL\pN]([\pL\pM\pN._-]{0,61}[\pL\pM\pN])?$`)
+// A regular expression for this would slow each start of a small board.
+func validName(name string) bool {
+	runes := []rune(name)
+	for i, r := range runes {
+		between := i > 0 && i < len(runes)-1 && strings.ContainsRune("._-", r)
+		if !unicode.IsLetter(r) && !unicode.IsNumber(r) && (i == 0 || !unicode.IsMark(r)) && !between {
+			return false
+		}
+	}
+	return len(runes) > 0 && len(runes) <= 63
+}
 
 // CheckName says what is wrong with a name for a peer.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if !validName(name) {
 		return fmt.Errorf("%w: the name %q must be at most 63 letters and digits, with '.', '_' or '-' only between them", ErrInvalid, name)
 	}
 	return nil
