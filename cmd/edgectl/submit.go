@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,10 +12,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -35,36 +38,26 @@ type submission struct {
 func (s *sender) submitAll(ctx context.Context, c client, sources []source, results chan<- submission) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(submitters)
-	// Each stream ends once the one before has its place in the queue, since a
-	// camera's pictures are coded best one after another.
-	turn := make(chan struct{})
-	close(turn)
+	// The daemon queues a series in the order of its streams, and a camera's
+	// pictures are coded best one after another.
+	ctx = metadata.AppendToOutgoingContext(ctx, admin.SeriesKey, rand.Text())
 	var earlier sync.WaitGroup
 	for _, src := range sources {
 		if src.role == inbox.Manifest {
 			earlier.Wait()
 		}
 		earlier.Add(1)
-		mine, next := turn, make(chan struct{})
-		inTurn := func(takePlace func()) {
-			<-mine
-			select {
-			case <-next:
-			default:
-				takePlace()
-				close(next)
-			}
-		}
-		turn = next
+		turn := make(chan struct{})
+		opened := sync.OnceFunc(func() { close(turn) })
 		group.Go(func() error {
 			defer earlier.Done()
-			defer inTurn(func() {})
 			result := submission{source: src}
 			if src.role == inbox.Manifest {
 				result.transfers, result.err = s.submitManifest(ctx, c, src)
 			} else if src.err == nil {
-				result.transfers, result.err = s.submit(ctx, c, src, inTurn)
+				result.transfers, result.err = s.submit(ctx, c, src, opened)
 			}
+			opened()
 			if src.role == inbox.Member {
 				src.batch.add(result)
 			}
@@ -74,12 +67,13 @@ func (s *sender) submitAll(ctx context.Context, c client, sources []source, resu
 			}
 			return put(ctx, results, result)
 		})
+		<-turn
 	}
 	return group.Wait()
 }
 
 // submit streams the contents, so the daemon's user needs no right to read the file.
-func (s *sender) submit(ctx context.Context, c client, src source, inTurn func(takePlace func())) ([]*adminv1.Transfer, error) {
+func (s *sender) submit(ctx context.Context, c client, src source, opened func()) ([]*adminv1.Transfer, error) {
 	file, err := os.Open(src.path)
 	if err != nil {
 		return nil, err
@@ -95,6 +89,7 @@ func (s *sender) submit(ctx context.Context, c client, src source, inTurn func(t
 	if err != nil {
 		return nil, err
 	}
+	opened()
 
 	// When Send fails, CloseAndRecv tells why.
 	sendErr := stream.Send(&adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Header{Header: s.header(src, before.Size(), durable.ModTime(src.path, before))}})
@@ -110,11 +105,6 @@ func (s *sender) submit(ctx context.Context, c client, src source, inTurn func(t
 	if sendErr == nil && !unchanged(file, before) {
 		return nil, errChanged
 	}
-	inTurn(func() {
-		// The daemon sends its headers when the file has its place. CloseAndRecv tells of any error.
-		_ = stream.CloseSend()
-		_, _ = stream.Header()
-	})
 	res, err := stream.CloseAndRecv()
 	return res.GetTransfers(), err
 }

@@ -39,6 +39,7 @@ type Service struct {
 func NewServer(s *Service) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.WaitForHandlers(true),
+		grpc.InTapHandle((&series{last: map[string]*place{}}).join),
 		// A fixed window bounds the memory that each file being submitted takes.
 		grpc.InitialWindowSize(512<<10),
 		grpc.InitialConnWindowSize(2<<20),

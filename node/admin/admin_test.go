@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/crypto/identity"
@@ -60,6 +61,34 @@ func header(h *adminv1.SubmitHeader) *adminv1.SubmitRequest {
 
 func chunk(size int) *adminv1.SubmitRequest {
 	return &adminv1.SubmitRequest{Part: &adminv1.SubmitRequest_Chunk{Chunk: make([]byte, size)}}
+}
+
+func TestASeriesIsQueuedInTheOrderOfItsStreams(t *testing.T) {
+	n, _, conn := serve(t)
+	ctx := metadata.AppendToOutgoingContext(t.Context(), SeriesKey, "s")
+	var streams []grpc.ClientStreamingClient[adminv1.SubmitRequest, adminv1.SubmitResponse]
+	var cancels []context.CancelFunc
+	for _, name := range []string{"1", "abandoned", "2", "3"} {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := adminv1.NewAdminServiceClient(conn).Submit(ctx)
+		must(t, err)
+		must(t, stream.Send(header(&adminv1.SubmitHeader{Name: name, To: []string{"away"}})))
+		streams, cancels = append(streams, stream), append(cancels, cancel)
+	}
+	must(t, errors.Join(streams[3].CloseSend(), streams[2].CloseSend()))
+	_, err := streams[0].CloseAndRecv()
+	must(t, err)
+	cancels[1]()
+	for _, stream := range streams[2:] {
+		_, err := stream.CloseAndRecv()
+		must(t, err)
+	}
+	front, err := n.Outbox().Front(n.Peers().List()[0].ID, 9)
+	must(t, err)
+	if len(front) != 3 || front[0].Name+front[1].Name+front[2].Name != "123" {
+		t.Errorf("the queue is %+v", front)
+	}
 }
 
 func TestHealth(t *testing.T) {

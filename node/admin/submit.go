@@ -42,7 +42,8 @@ func (s *Service) Submit(stream submitStream) error {
 	if h.Modified != nil {
 		req.ModTime = h.Modified.AsTime()
 	}
-	req.Placed = func() { _ = stream.SendHeader(nil) } // a broken stream shows in the answer
+	place := placeOf(stream.Context())
+	req.After, req.Placed = place.after, place.placed
 	jobs, err := s.Node.Outbox().Add(stream.Context(), req)
 	if err != nil {
 		return err

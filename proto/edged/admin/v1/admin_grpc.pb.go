@@ -87,7 +87,7 @@ type AdminServiceClient interface {
 	// Submit queues one file. Send a header, then the contents in chunks, then close the stream.
 	// The answer comes once the copy is safe on disk; delivery goes on without the caller.
 	// A stream that is cancelled or broken queues nothing. Many files may be submitted at once.
-	// To keep their order, close each stream once the response headers of the one before have come.
+	// Those with the same `edged-series` in their metadata are queued in the order of their streams.
 	Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SubmitRequest, SubmitResponse], error)
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
@@ -517,7 +517,7 @@ type AdminServiceServer interface {
 	// Submit queues one file. Send a header, then the contents in chunks, then close the stream.
 	// The answer comes once the copy is safe on disk; delivery goes on without the caller.
 	// A stream that is cancelled or broken queues nothing. Many files may be submitted at once.
-	// To keep their order, close each stream once the response headers of the one before have come.
+	// Those with the same `edged-series` in their metadata are queued in the order of their streams.
 	Submit(grpc.ClientStreamingServer[SubmitRequest, SubmitResponse]) error
 	// FollowTransfers streams changes to outgoing transfers. The first message is empty: a transfer
 	// submitted after it may skip states for a slow reader, but its final one is always sent.
