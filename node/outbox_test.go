@@ -23,6 +23,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/watch"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/preview"
 )
 
@@ -383,6 +384,74 @@ func TestAFlushMakesDeletionsLast(t *testing.T) {
 		a.flush(time.Minute)
 		if left, _ := os.ReadDir(dir); len(left) > 0 || unsynced.Load() {
 			t.Errorf("%d files are left, and a deletion is not synced: %v", len(left), unsynced.Load())
+		}
+	})
+}
+
+func TestOriginalsThatRetentionSparesCrowdOutNoOthers(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, _ := w.connect(false, setting(func(c *config.Config) { c.OfferRetention = 100 }))
+		r := request(b, "spared", noise(1, 1000))
+		r.Preview, r.DeleteSource = true, true
+		spared := a.add(r)
+		eventually(t, "it is offered", func() bool { return spared.Status().State == outbox.Offered })
+		job := a.sendPreview(b, "only copy", []byte{1})
+		a.flush(time.Minute)
+		if s := job.Status(); s.State != outbox.Offered {
+			t.Errorf("a file of one byte is %v: %s", s.State, s.Err)
+		}
+	})
+}
+
+func TestAFileThatIsOfferedAgainIsListedOnce(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, _ := w.connect(false)
+		must(t, a.Outbox().Cancel(a.offer(b, "f").Status().ID))
+		a.flush(time.Minute)
+		a.offer(b, "f")
+		if offers := b.offers(); len(offers) != 1 || offers[0].State != preview.Offered {
+			t.Errorf("the offers are %+v", offers)
+		}
+	})
+}
+
+func TestAPeerThatLostAFetchedOriginalHearsThatItsOfferIsGone(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, start := w.connect(false)
+		a.offer(b, "f")
+		b.stop()
+		putBack := b.copyFolder()
+		start(b)
+		must(t, b.Offers().Request(b.offers()...))
+		a.drain()
+		putBack()
+		start(b)
+		eventually(t, "the preview is gone", func() bool { return len(b.offersIn(preview.Gone)) == 1 })
+		a.hasLost("f")
+	})
+}
+
+func TestAManifestOutwaitsAMemberThatARelayHasLost(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		var lose atomic.Bool
+		a, b, _ := w.connect(true, meddling(nil, func(m *peerv1.Message) *peerv1.Message {
+			if m.GetParcel() != nil && lose.Swap(false) {
+				return nil
+			}
+			return m
+		}))
+		delivered(t, a.send(b, "first", nil))
+		delivered(t, a.send(b, "second", nil)) // by when the peer has the shared context
+		files := folder("ct", 1)
+		lose.Store(true)
+		a.addMembers(b, files)
+		job := a.addManifest(b, "ct", files)
+		if time.Sleep(20 * time.Minute); job.Status().State == outbox.Failed {
+			t.Fatalf("it has failed: %s", job.Status().Err)
+		}
+		must(t, a.Outbox().PeerReturned(b.id)) // since this relay cannot say what it has lost
+		if s := delivered(t, job); s.Attempts > 4 {
+			t.Errorf("it took %d attempts", s.Attempts)
 		}
 	})
 }

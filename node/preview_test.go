@@ -105,7 +105,7 @@ func TestOnlyWhatWasOfferedCanBeFetched(t *testing.T) {
 
 func TestOfferRetentionDropsTheOldestOriginals(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
-		gw, hub := w.gateway("gw", setting(func(c *config.Config) { c.OfferRetention = 3500 })), w.gateway("hub")
+		gw, hub := w.gateway("gw", setting(func(c *config.Config) { c.OfferRetention = 2500 })), w.gateway("hub")
 		pair(gw, hub)
 		for i, name := range []string{"a", "b", "c", "d", "e"} {
 			r := request(hub, name, noise(byte(i), 1000))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
@@ -34,7 +35,7 @@ type RefusalError struct {
 
 func (r *RefusalError) Error() string {
 	quoted := strconv.Quote(r.Detail[:min(len(r.Detail), 200)]) // the peer wrote it
-	return "the peer refused: " + quoted[1:len(quoted)-1]
+	return "the peer refused: " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 func refuse(reason peerv1.Reason, format string, args ...any) *RefusalError {

@@ -124,6 +124,12 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 	case known || err != nil:
 		return err
 	}
+	// A file that is queued anew comes under another ID.
+	for old := range s.scan(append(o.key()[:len(o.Peer)+len(o.Name)], 0)) {
+		if old.State == Gone && old.Size == o.Size && old.ModTime.Equal(o.ModTime) {
+			_ = s.removeLocked(old) // else the file is listed twice
+		}
+	}
 	if _, counted := s.used[o.Peer]; !counted && s.quota > 0 {
 		s.used[o.Peer] = 0
 		for other := range s.Of(o.Peer, "") {
@@ -186,6 +192,10 @@ func (s *Store) parse(key, value []byte) (o Offer, err error) {
 func (s *Store) Remove(o Offer) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.removeLocked(o)
+}
+
+func (s *Store) removeLocked(o Offer) error {
 	o, known, err := s.At(o.key())
 	if !known || err != nil {
 		return err

@@ -65,7 +65,7 @@ func (t *task) send(ctx context.Context) error {
 	if err := errors.Join(t.open(ctx), s.ids.describe(e.Transfer, a)); err != nil {
 		return t.fail(err)
 	}
-	if err := t.checkMembers(); err != nil {
+	if err := t.checkMembers(!t.session.AnswersAtOnce()); err != nil {
 		return t.fail(err)
 	}
 	a.Turn = t.awaitTurn
@@ -182,7 +182,7 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 	if out.Earlier && len(s.Tags) > 0 { // the peer keeps those that the file first came with
 		s.Tags = cmp.Or(o.lastDelivery(e), new(deliveryRecord)).Tags
 	}
-	d := &deliveryRecord{Status: s, MaxError: e.MaxError, Fingerprint: e.Fingerprint, Modified: e.Modified, Group: e.Via, Mark: out.Mark, receipt: out.Receipt}
+	d := &deliveryRecord{Status: s, MaxError: e.MaxError, Fingerprint: e.Fingerprint, Modified: e.Modified, Group: e.Via, Offered: e.Preview, Mark: out.Mark, receipt: out.Receipt}
 	if e.payload() == thePreview { // its mark shows when a peer behind a relay was put back
 		d = &deliveryRecord{Status: Status{ID: e.ID, Peer: e.Peer, Time: s.Time}, Preview: true, Mark: out.Mark}
 	}
@@ -194,6 +194,12 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 func (t *task) fail(cause error) error {
 	var ev event
 	refused, isRefusal := errors.AsType[*delivery.RefusalError](cause)
+	if isRefusal && refused.Reason == peerv1.Reason_REASON_INCOMPLETE {
+		// That does not count while a member is still on its way, as one that a relay has lost.
+		if wait, ok := errors.AsType[*memberWaitError](t.checkMembers(false)); ok {
+			return errors.Join(wait, t.report(refusal{}))
+		}
+	}
 	lacksModel := isRefusal && refused.Reason == peerv1.Reason_REASON_UNKNOWN_MODEL
 	switch {
 	case errors.Is(cause, delivery.ErrOwnCopy):

@@ -45,8 +45,8 @@ type memberWaitError struct {
 func (*memberWaitError) Error() string { return "it follows the files of its batch" }
 
 // checkMembers returns an error for a manifest while one of its files is queued.
-// A relay keeps the order, so there it is enough that they have been relayed.
-func (t *task) checkMembers() error {
+// On a route that keeps files in order, it is enough that they have been relayed.
+func (t *task) checkMembers(inOrder bool) error {
 	if t.entry.Batch != inbox.Manifest {
 		return nil
 	}
@@ -64,7 +64,7 @@ func (t *task) checkMembers() error {
 			continue
 		}
 		switch e := j.entry(); {
-		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && !t.session.AnswersAtOnce():
+		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && inOrder:
 		case e.Phase == queued || e.Phase == relayed:
 			return &memberWaitError{j, e}
 		default:

@@ -57,7 +57,8 @@ type state struct {
 
 	Relayed   uint64 `json:"relayed,omitzero"`    // the attempt that a relay holds
 	RelayedIn uint64 `json:"relayed_in,omitzero"` // the run of the daemon that made it
-	Resends   uint   `json:"resends,omitzero"`    // how often a relay has taken it in vain
+	Resends   uint   `json:"resends,omitzero"`    // how often a relay has lost it
+	Refusals  int    `json:"refusals,omitzero"`   // and how often it has brought a refusal back
 	Exported  uint64 `json:"exported,omitzero"`   // the last attempt that went to a drive
 	WireBytes int64  `json:"wire_bytes,omitzero"`
 }
@@ -144,7 +145,9 @@ func (e entry) status() Status {
 	case relayed:
 		s.State, s.Err = Relayed, "the relay has it; the peer's receipt has yet to come"
 	case offered:
-		s.State, s.Err = Offered, "the original waits to be fetched"
+		if s.State, s.Err = Offered, "the original waits to be fetched"; !e.Withheld {
+			s.Err = "it was exported, and waits for the drive's receipt; export it again if the drive is lost"
+		}
 	case failed, lost:
 		s.State, s.Err = Failed, e.Cause
 	case cancelled:

@@ -30,7 +30,7 @@ func (s *sender) finish(t *task) {
 	switch {
 	case t.err == nil:
 		slot.failures, slot.notBefore = 0, time.Time{}
-		if e := t.job.entry(); e.Phase != relayed || e.Resends == 0 { // else only the relay has taken it again
+		if e := t.job.entry(); e.Phase != relayed || e.Refusals == 0 { // else only the relay has taken it again
 			s.failures = 0
 		}
 		t.job.note(func(a *attempts) { a.sending, a.trouble, a.stuck = false, "", false })
@@ -66,7 +66,7 @@ func (s *sender) backOff(t *task) {
 	}
 	slot.furthest, slot.held = t.furthest, max(slot.held, t.attempt.Held)
 	// A relayed job leaves the window, so its entry has to keep the count.
-	slot.failures = max(slot.failures+1, int(t.job.entry().Resends))
+	slot.failures = max(slot.failures+1, t.job.entry().Refusals+int(t.job.entry().Resends))
 	slot.notBefore = time.Now().Add(backoff.Delay(slot.failures, cfg.RetryMin, cfg.RetryMax))
 	if cut && slot.failures <= quietFailures {
 		slot.notBefore = time.Time{} // redialling has a back-off of its own, and this keeps the jobs in order

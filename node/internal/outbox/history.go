@@ -42,6 +42,7 @@ type deliveryRecord struct {
 	Modified    *int64     `json:"modified,omitzero"`
 	Group       Via        `json:"via,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
+	Offered     bool       `json:"offered,omitzero"` // a preview came before it
 	Preview     bool       `json:"preview,omitzero"` // then it has only the entry's ID, and is not listed
 	Lost        bool       `json:"lost,omitzero"`    // by the peer, since
 

@@ -124,14 +124,14 @@ const maxIncomplete = 3
 // Why an entry is lost.
 const (
 	causeMissing = "the queued copy is damaged, or was not in the backup; send the file again unless it has arrived"
-	causePutBack = "the peer was put back from a copy or a backup, and may no longer have it; send the file again"
+	causePutBack = "the peer that had it was put back from a copy or a backup, and may have lost it; send the file again"
 )
 
 // step returns the entry after an event, and what has to be done. It does no I/O.
 // An event that does not apply changes nothing.
 func step(e entry, ev event) (entry, effects) {
 	if _, putBack := ev.(peerPutBack); e.Phase == delivered && putBack {
-		return e.stopped(lost, causePutBack), 0
+		return e.stopped(lost, causePutBack), e.offerEffect()
 	}
 	if e.hasLeft() {
 		return e, 0
@@ -197,7 +197,8 @@ func (e entry) afterResult(ev event) (entry, effects) {
 		}
 	case relayLost:
 		if e.Phase == relayed && e.Relayed == ev.attempt {
-			return e.bounced(), 0
+			e.Resends++
+			return e.unrelayed(), 0
 		}
 	case driveTook:
 		e.Exported = ev.attempt
@@ -216,7 +217,10 @@ func (e entry) afterResult(ev event) (entry, effects) {
 		}
 		return e.unrelayed(), 0
 	case refusal:
-		return e.bounced().refused(ev)
+		if e.Phase == relayed {
+			e.Refusals++
+		}
+		return e.unrelayed().refused(ev)
 	case wrongTransfer:
 		return e.unrelayed(), newTransfer | newEpoch
 	case wrongFile:
@@ -238,7 +242,7 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 		// The peer has stored a wrong proof, so the file goes as a new one.
 		return e.unrelayed(), judge | newTransfer | newFingerprint
 	case e.payload() == thePreview:
-		e.Phase, e.Mark, e.Relayed, e.Resends = offered, r.record.Mark, 0, 0
+		e.Phase, e.Mark, e.Relayed, e.Resends, e.Refusals = offered, r.record.Mark, 0, 0, 0
 		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
 		return e, judge | remember
 	case r.earlier:
@@ -348,14 +352,6 @@ func (e entry) unrelayed() entry {
 		e.Phase, e.Relayed = queued, 0
 	}
 	return e
-}
-
-// bounced is unrelayed for a transfer that was paid for in vain, which lengthens the next waits.
-func (e entry) bounced() entry {
-	if e.Phase == relayed {
-		e.Resends++
-	}
-	return e.unrelayed()
 }
 
 func (e entry) stopped(p phase, cause string) entry {

@@ -88,7 +88,7 @@ var lifeRows = []lifeRow{
 	{"not accepted", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_NOT_ACCEPTED), plain{Phase: failed, Cause: "why"}, 0},
 	{"too large", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_TOO_LARGE), plain{Phase: failed, Cause: "why"}, 0},
 	{"full", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_FULL), nil, 0},
-	{"full, over a relay", plain{Phase: relayed, Relayed: 5}, refusedAs(peerv1.Reason_REASON_FULL), plain{Phase: queued, Resends: 1}, 0},
+	{"full, over a relay", plain{Phase: relayed, Relayed: 5}, refusedAs(peerv1.Reason_REASON_FULL), plain{Phase: queued, Refusals: 1}, 0},
 	{"settled before", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_SETTLED), nil, newTransfer | newEpoch},
 	{"undecodable", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNDECODABLE), plain{Phase: queued, AsBytes: true, Refused: "why"}, 0},
 	{"no reference", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNKNOWN_REFERENCE), plain{Phase: queued, Misses: 1}, 0},

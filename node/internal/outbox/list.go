@@ -15,6 +15,7 @@ type Totals struct {
 	entries                    int64 // of every kind
 	borrowed                   int64 // files
 	offeredFiles, offeredBytes int64 // beside Files and Bytes
+	droppableBytes             int64 // of those, what offer_retention may take
 }
 
 func (t *Totals) add(e entry, sign int64) {
@@ -27,6 +28,9 @@ func (t *Totals) add(e entry, sign int64) {
 		t.offeredFiles, t.offeredBytes = t.offeredFiles+sign, t.offeredBytes+sign*e.Size
 	default:
 		t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*e.Size
+	}
+	if e.isDroppable() {
+		t.droppableBytes += sign * e.Size
 	}
 	if e.Borrowed {
 		t.borrowed += sign

@@ -72,13 +72,14 @@ func (o *Outbox) TakeWithdrawn(peer identity.ID, limit int, tell func(ids []stri
 }
 
 // dropOldOffers keeps the originals that wait to be fetched within offer_retention.
+// Those that it spares do not count, or they could crowd out a file's only copy.
 func (s *sender) dropOldOffers() {
 	s.dropping.Lock()
 	defer s.dropping.Unlock()
 	limit := s.outbox.opt.Config.OfferRetention
-	for last := ""; limit > 0 && s.totals().offeredBytes > limit; {
+	for last := ""; limit > 0 && s.totals().droppableBytes > limit; {
 		oldest, err := s.readLane(offeredLane, 1)
-		if len(oldest) == 0 || oldest[0].id == last { // all are kept, or it would not go
+		if len(oldest) == 0 || oldest[0].id == last { // it would not go
 			return
 		}
 		last = oldest[0].id

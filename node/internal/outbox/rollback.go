@@ -135,8 +135,10 @@ func (s *sender) takeBack(deliveries []*deliveryRecord) error {
 	err := o.commit(func(tx *db.Tx) {
 		for _, d := range deliveries {
 			if wasLatest := markLost(tx, d.number); wasLatest && o.index.named(tx, d.Peer, d.name(), d.SHA256) == nil {
-				e, _ := step(d.entry(), peerPutBack{peer: s.peer})
-				o.index.put(tx, e)
+				e, fx := step(d.entry(), peerPutBack{peer: s.peer})
+				if o.index.put(tx, e); fx.has(withdrawOffer) { // the copy of the peer may list its preview
+					putWithdrawn(tx, s.peer, d.ID)
+				}
 				gone = append(gone, e)
 			}
 		}
@@ -147,6 +149,7 @@ func (s *sender) takeBack(deliveries []*deliveryRecord) error {
 			o.feed.publish(j)
 		}
 	}
+	o.opt.Withdrew(s.peer)
 	o.lost.Raise()
 	s.review.Raise()
 	return err
@@ -171,7 +174,7 @@ func markLost(tx *db.Tx, number uint64) (wasLatest bool) {
 // entry returns what is left of the entry that was delivered.
 func (d *deliveryRecord) entry() entry {
 	return entry{
-		ID: fmt.Sprintf("lost-%016x", d.number), Name: d.name(), Size: d.Size, SHA256: d.SHA256, Queued: d.Time.UnixNano(), Via: d.Group,
+		ID: fmt.Sprintf("lost-%016x", d.number), Name: d.name(), Size: d.Size, SHA256: d.SHA256, Queued: d.Time.UnixNano(), Via: d.Group, Preview: d.Offered,
 		state: state{Phase: delivered, Peer: d.Peer},
 	}
 }

@@ -289,14 +289,14 @@ func TestAddAndRemove(t *testing.T) {
 	s.watch()
 	to := s.folder.To
 	for want, f := range map[string]watch.Folder{
-		"absolute":         {Path: "photos", To: to},
-		"no such file":     {Path: s.path("none"), To: to},
-		"not a folder":     {Path: s.path("sub/file"), To: to},
-		"data folder":      {Path: filepath.Join(s.opt.Dir, "spool"), To: to},
-		"name a peer":      {Path: s.path("sub")},
+		"absolute":                 {Path: "photos", To: to},
+		"no such file":             {Path: s.path("none"), To: to},
+		"not a folder":             {Path: s.path("sub/file"), To: to},
+		"data folder":              {Path: filepath.Join(s.opt.Dir, "spool"), To: to},
+		"name a peer":              {Path: s.path("sub")},
 		"needs the fidelity exact": {Path: t.TempDir(), To: to, Delete: true, Quality: codec.Quality{Fidelity: codec.Bounded}},
-		"overlaps":         {Path: s.path("sub"), To: to, Delete: true},
-		"watched already":  {Path: s.folder.Path, To: to, Delete: true},
+		"overlaps":                 {Path: s.path("sub"), To: to, Delete: true},
+		"watched already":          {Path: s.folder.Path, To: to, Delete: true},
 	} {
 		if err := s.Watcher().Add(f); !errors.Is(err, watch.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
