@@ -6,15 +6,7 @@ import (
 )
 
 // leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
-var leftOut = [][]string{
-	{briefWakes},
-	{previews, "cancel"},
-	{previews, "back up or restore"},
-	{previews, "copy the folder or put it back"},
-	{previews, "damage the database"},
-	{previews, "damage both"},
-	{previews, "change records"},
-}
+var leftOut = [][]string{}
 
 // The traits that an episode may have from start to end.
 const (
