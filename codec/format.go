@@ -40,7 +40,8 @@ var nesting = &nest.Set{
 	},
 }
 
-var errUnknownFormat = errors.New("not an image format that edged splits")
+// ErrUnknownFormat says that a file is of no format that is coded as a picture.
+var ErrUnknownFormat = errors.New("not an image format that edged splits")
 
 func formatNamed(name string) container.Format {
 	for _, f := range formats {
@@ -59,7 +60,7 @@ func formatOf(file *io.SectionReader) (container.Format, error) {
 	if f := claimant(head); f != nil {
 		return f, nil
 	}
-	return nil, errUnknownFormat
+	return nil, ErrUnknownFormat
 }
 
 func claimant(head []byte) container.Format {

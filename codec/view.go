@@ -42,7 +42,7 @@ func viewAs(f container.Format, file *io.SectionReader, mem *container.Allowance
 		return nil, err
 	}
 	if len(p.Rasters) == 0 {
-		return nil, errUnknownFormat
+		return nil, ErrUnknownFormat
 	}
 	return &container.View{Raster: p.Rasters[0], Alpha: p.Rasters[0].Channels%2 == 0}, nil
 }

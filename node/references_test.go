@@ -297,3 +297,22 @@ func TestReferencesStayWithinTheirLimit(t *testing.T) {
 		}
 	})
 }
+
+// The peer still has a picture's receipt under the ID that the other file now gets.
+func TestSenderPutBackSendsAFileThatIsNoPictureAfterAReferencedOne(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		c := newFixedCamera(a, b)
+		c.costs("the first picture", false, 1)
+		a.stop()
+		putBack := a.copyFolder()
+		a.start()
+		c.costs("the second", true, 1)
+		a.stop()
+		putBack()
+		a.start()
+		c.want["a/other"] = noise(1, 1000)
+		delivered(t, a.send(b, "other", c.want["a/other"]))
+		c.check()
+	})
+}

@@ -54,7 +54,9 @@ func (o *Outgoing) expectByCodingAgain(ctx context.Context, c Coding, challenge 
 	defer ended()
 	if c.referenced { // The reference is gone by now, and the audit does not depend on it.
 		result, err := codec.AsReferenced(ctx, o.file.SectionReader, opt)
-		if err != nil {
+		if errors.Is(err, codec.ErrUnknownFormat) { // only a picture can have had a reference
+			return nil, ErrOtherTransfer
+		} else if err != nil {
 			return nil, codingError(ctx, err)
 		}
 		return o.expect(ctx, c, result, challenge)
