@@ -516,3 +516,22 @@ func TestRestoredOwnerRollsNoSettingsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestSettingsThatWereLostDuringARevocationGoAfterIt(t *testing.T) {
+	w := newSite(t)
+	c := w.camera("cam")
+	w.configure("cam", `bandwidth_limit = "1 MB/s"`)
+	w.awaitSettings("cam", settings.Applied)
+	c.stop()
+	w.configure("cam", `bandwidth_limit = "2 MB/s"`)
+	w.change()(w.owner.Fleet().Revoke(t.Context(), "cam"))
+	w.servers[0].Kill()
+	eventually(t, "the owner has lost the broker", func() bool { return !w.owner.status().Connected })
+	must(t, os.RemoveAll(w.servers[0].Data()))
+	w.servers[0].Start()
+	eventually(t, "the owner has read its new mailbox", w.owner.Fleet().Collected)
+
+	w.change()(w.owner.Fleet().Reinstate(t.Context(), "cam"))
+	c.start()
+	w.awaitSettings("cam", settings.Applied)
+}

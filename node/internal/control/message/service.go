@@ -115,6 +115,20 @@ func (s *Service) RelayConnected() {
 	}
 }
 
+// RosterChanged takes up the messages that were put aside while their nodes were revoked.
+func (s *Service) RosterChanged() {
+	for _, b := range s.boxes {
+		for _, to := range b.listeners() {
+			s.mu.Lock()
+			putAside := b.Mode == Addressed && b.pending[to] == nil
+			s.mu.Unlock()
+			if putAside {
+				b.resume(to)
+			}
+		}
+	}
+}
+
 // Take acts on a bulletin from a direct link.
 func (s *Service) Take(from identity.ID, b *peerv1.Bulletin) { s.take(from, b, time.Time{}) }
 
