@@ -58,6 +58,9 @@ func (w *world) finish() {
 	}
 }
 
+// patience allows for a file that the broker has lost, after its sender's waits for that have doubled as often as they can.
+const patience = 3 * time.Hour
+
 // settle waits until no node has had anything to do for a while. A camera that sleeps goes on sleeping.
 func (w *world) settle() {
 	for start, quiet := time.Now(), 0; quiet < 3; quiet++ {
@@ -75,7 +78,7 @@ func (w *world) settle() {
 		w.checkStep()
 		w.camera().renewAllowance()
 		for _, m := range w.machines {
-			if work := m.unfinished(); work != "" && time.Since(start) > 20*time.Minute {
+			if work := m.unfinished(); work != "" && time.Since(start) > patience {
 				w.Fatalf("%s is stuck: %s", m.name, work)
 			} else if work != "" {
 				quiet = -1

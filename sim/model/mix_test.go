@@ -2,6 +2,7 @@ package model
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 )
 
@@ -123,6 +124,11 @@ func (w *world) chooseMix() (urn []operation) {
 	}
 	for _, op := range operations {
 		w.has[op.name] = w.chance(op.episodes)
+	}
+	if *only != "" {
+		for name := range w.has {
+			w.has[name] = name == "" || name == "send" || regexp.MustCompile(*only).MatchString(name)
+		}
 	}
 	for _, items := range leftOut {
 		if !*all && !slices.ContainsFunc(items, func(item string) bool { return !w.has[item] }) {

@@ -19,6 +19,7 @@ var (
 	count  = flag.Int("episodes", 0, "how many episodes to run, in place of the short or the long run's number")
 	period = flag.Duration("for", 0, "run episodes until this time has passed, and every feature should have had its turn")
 	all    = flag.Bool("all", false, "also run what is left out for known faults")
+	only   = flag.String("only", "", "give every episode \"send\" and the traits and operations that match this `regexp`, and no others")
 	drop   = flag.String("drop", "", "make the sync that is called from this `folder/file.go:line` do nothing")
 )
 
@@ -37,7 +38,7 @@ func TestRandomOperationsLoseAndDoubleNothing(t *testing.T) {
 	if *drop != "" && done.counts["sync at "+*drop] == 0 {
 		t.Errorf("no sync was called from %s", *drop)
 	}
-	if !t.Failed() && episodes >= enoughEpisodes {
+	if !t.Failed() && episodes >= enoughEpisodes && *only == "" {
 		for _, what := range done.missing() {
 			t.Errorf("%d episodes never had this: %s", episodes, what)
 		}
@@ -67,7 +68,7 @@ func runEpisode(t *testing.T, seed uint64, done *tally, cameras *cameras) {
 	defer watchdog.Stop()
 	defer func() {
 		if t.Failed() {
-			t.Logf("to replay it: go test ./sim/model -seed %d -episodes 1 -all=%t -count 10 -failfast\n%s", seed, *all, story)
+			t.Logf("to replay it: go test ./sim/model -seed %d -episodes 1 -all=%t -only=%q -count 10 -failfast\n%s", seed, *all, *only, story)
 		}
 		// The NATS client pools its timers, and those of one simulated clock are of no use under the next.
 		runtime.GC()
