@@ -32,11 +32,11 @@ func main() {
 	}{
 		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes},
 		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
-		{"links", (*bench).links}, {"memory", (*bench).memory}, {"backlog", (*bench).backlog},
+		{"links", (*bench).links}, {"memory", (*bench).memory}, {"bands", (*bench).bands}, {"backlog", (*bench).backlog},
 		{"instructions", (*bench).instructions},
 	}
 	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [backlog] [instructions]")
+		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions]")
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)

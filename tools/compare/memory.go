@@ -56,7 +56,7 @@ func (b *bench) bounds() {
 		{"JPEG, PNG and TIFF of 48 megapixels", large, 320},
 		{"three flat PNGs of 49 megapixels", flat, 256},
 	} {
-		settings := fmt.Sprintf("send_memory = '%d MiB'\nreceive_memory = '%[1]d MiB'\n", load.setting)
+		settings := memorySettings(load.setting)
 		ends := []*daemon{b.daemon(settings), b.daemon(settings)}
 		for i, d := range ends {
 			d.ctl("peer", "add", "receiver", ends[1-i].ID, ends[1-i].Listen)
@@ -72,13 +72,21 @@ func (b *bench) bounds() {
 	}
 }
 
-// photographs writes a mosaic as JPEG, PNG and TIFF.
-func (b *bench) photographs(dir string, width, height int) {
+func memorySettings(mebibytes int) string {
+	return fmt.Sprintf("send_memory = '%d MiB'\nreceive_memory = '%[1]d MiB'\n", mebibytes)
+}
+
+func (b *bench) photograph(width, height int) *image.RGBA {
 	ppm, m := b.mosaic("photo", width, height), image.NewRGBA(image.Rect(0, 0, width, height))
 	for i, samples := 0, ppm[len(ppm)-3*width*height:]; i < width*height; i++ {
 		m.Pix[4*i+copy(m.Pix[4*i:], samples[3*i:3*i+3])] = 255
 	}
-	name := filepath.Join(dir, fmt.Sprint(width))
+	return m
+}
+
+// photographs writes a mosaic as JPEG, PNG and TIFF.
+func (b *bench) photographs(dir string, width, height int) {
+	name, m := filepath.Join(dir, fmt.Sprint(width)), b.photograph(width, height)
 	save(name+".jpg", func(w io.Writer) error { return jpeg.Encode(w, m, &jpeg.Options{Quality: 90}) })
 	save(name+".png", func(w io.Writer) error { return (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(w, m) })
 	save(name+".tif", func(w io.Writer) error { return tiff.Encode(w, m, nil) })
