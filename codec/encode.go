@@ -144,7 +144,7 @@ const maxHeld = 4 << 20
 
 func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.SectionReader, asBytes int64, emit func(Frame) error) error {
 	var frames []Frame
-	var size int64
+	size := min(img.savedByCiting(ctx), maxHeld)
 	release := func() (err error) {
 		for ; len(frames) > 0 && err == nil; frames = frames[1:] {
 			err = emit(frames[0])

@@ -190,18 +190,19 @@ func (img *outgoing) write(ctx context.Context, workers int, emit func(Frame) er
 	if err := writeTiles(ctx, w, img.result, workers); err != nil {
 		return err
 	}
-	var err error
-	if img.head.citation != nil {
-		err = img.writeReferenced(ctx, w)
-	} else {
-		err = writeBytes(ctx, w, container.InMemory(img.parts.Rest), true)
-	}
-	if err != nil {
+	if err := img.writeRest(ctx, w); err != nil {
 		return err
 	}
 	w.copy(KindBytes, img.parts.CodedBytes(), int(img.head.coded))
 	w.flush()
 	return w.err
+}
+
+func (img *outgoing) writeRest(ctx context.Context, w *frameWriter) error {
+	if img.head.citation != nil {
+		return img.writeReferenced(ctx, w)
+	}
+	return writeBytes(ctx, w, container.InMemory(img.parts.Rest), true)
 }
 
 // writeTiles codes tiles on several goroutines while earlier ones are written.

@@ -210,6 +210,8 @@ func (r *referral) plan(img *outgoing, spectrum *container.Spectrum, mem *contai
 		}
 		mem.Release(kept)
 		img.withoutReference(err)
+		r.learn = false // The next scene would be of no more use.
+		return nil
 	}
 	return r.takeFirst(r.firstSize(), mem, 0)
 }

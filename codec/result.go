@@ -20,6 +20,7 @@ type Result struct {
 	Reason   string   // why the file went as bytes, without its reference, or exact against the sender's wish
 	Fidelity Fidelity // what was really used
 	// ShortOfMemory says that the Reason is a want of memory, or that a receiver lacked the memory to learn.
+	// There is then no Next.
 	ShortOfMemory bool
 	// Referenced says that the audit is as AsReferenced gives it: the stream is exact and
 	// uses a reference, or a reference has coded its lossy picture.

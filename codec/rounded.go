@@ -50,6 +50,25 @@ func (r *referral) invests(maxError int) bool {
 	return r.page != nil && v.Seen%trialPeriod == 1 && (v.Alone || v.Seen == 1) && v.scene.Resembles(r.picture, distance)
 }
 
+// savedByCiting is how much longer the stream of a lossy picture that goes alone
+// would be without its reference. The audit codes it again that way, and must
+// come to the same choice between an image and the file's bytes.
+func (img *outgoing) savedByCiting(ctx context.Context) int64 {
+	if !img.parts.Lossy || img.head.citation == nil || img.referral.way != scene.Alone {
+		return 0
+	}
+	size := func(img outgoing) (n int64) {
+		w := &frameWriter{emit: func(f Frame) error { n += frameCost(f); return nil }}
+		img.head.write(w)
+		_ = img.writeRest(ctx, w) // It fails again when it is written in earnest.
+		w.flush()
+		return n
+	}
+	plain := *img
+	plain.head.citation = nil
+	return size(plain) - size(*img)
+}
+
 // finishRounded gives the result the picture that has arrived, if a scene has coded
 // it. Otherwise it makes that picture the one to learn.
 func (r *referral) finishRounded(result *Result) {

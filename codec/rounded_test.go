@@ -3,6 +3,7 @@ package codec_test
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -91,4 +92,33 @@ func TestRoundingKeepsWhatHasAMeaningOfItsOwn(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestGoldenLossyRun(t *testing.T) {
+	var l link
+	for n := range goldenRunLength {
+		// The third is another camera's, and goes alone.
+		file := still(1+n%3/2, n, container.Shape{Width: 40, Height: 32, Channels: 3, Depth: 8})
+		q := codec.Quality{Fidelity: codec.Bounded, MaxError: 2}
+		frames, _ := encode(t, file, codec.EncodeOptions{Quality: q, Reference: l.sender})
+		if *update {
+			if err := os.WriteFile(goldenPath("lossy", n), flatten(frames), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !bytes.Equal(flatten(frames), readFile(t, goldenPath("lossy", n))) {
+			t.Fatalf("the encoder gives another stream %d", n)
+		}
+		if _, referenced := l.sendLossy(t, file, q); referenced != (n%2 == 1) {
+			t.Errorf("stream %d does not exercise what it should", n)
+		}
+	}
+}
+
+func TestAReferenceDoesNotDecideWhetherALossyFileGoesAsBytes(t *testing.T) {
+	// The trailer repeats the picture, which only the bytes route finds. It is in the reference too.
+	picture, q := still(2, 0, smallGrey), codec.Quality{Fidelity: codec.Bounded, MaxError: 1}
+	var l link
+	l.sendLossy(t, append(still(1, 0, smallGrey), picture...), q)
+	l.sendLossy(t, append(slices.Clone(picture), picture...), q)
 }

@@ -90,7 +90,7 @@ func TestGoldenRuns(t *testing.T) {
 func referencedSeeds(t testing.TB) (streams [][]byte, opt codec.DecodeOptions) {
 	known := map[codec.ReferenceID]*codec.Reference{}
 	opt = codec.DecodeOptions{Learn: true, MaxSize: 1 << 20, References: func(id codec.ReferenceID) *codec.Reference { return known[id] }}
-	for _, run := range []string{"jpeg", "colour", "deep", "page"} {
+	for _, run := range []string{"jpeg", "colour", "deep", "page", "lossy"} {
 		for n := range goldenRunLength {
 			stream := readFile(t, goldenPath(run, n))
 			_, result, err := tryDecode(t, unflatten(stream), opt)

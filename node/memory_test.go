@@ -113,3 +113,21 @@ func TestLossyPicturesUseReferencesAndPassTheAuditOverARelay(t *testing.T) {
 		a.trusts(b)
 	})
 }
+
+func TestEachPictureSaysThatMemoryCannotUseItsReference(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		// With no disk for scenes, this holds a picture's tiles and not its scene.
+		a.opt.Config.SendMemory, a.opt.Config.ReferenceLimit = 14<<20, 0
+		a.restart()
+		for n := range uint64(4) {
+			s := delivered(t, a.send(b, fmt.Sprint("cam/", n, ".pgm"), column(n)))
+			if s.Attempts != 1 || strings.Contains(s.Reason, "without its reference") != (n > 0) || n > 0 && !strings.Contains(s.Reason, "memory") {
+				t.Errorf("picture %d took %d attempts, with the reason %q", n, s.Attempts, s.Reason)
+			}
+		}
+		if !a.lacksMemory() {
+			t.Errorf("health says %v", a.Health().List())
+		}
+	})
+}

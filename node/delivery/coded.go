@@ -19,7 +19,7 @@ import (
 type coded struct {
 	coding   Coding
 	source   references.Key // zero if it uses no references
-	declined bool           // it would use them, but they are given up for a while
+	declined error          // why not, if it would
 	base     codec.ReferenceID
 	memory   int64 // taken from sendFrameMemory; if none, the frames go to disk
 
@@ -160,10 +160,7 @@ func (o *Outgoing) startCoder() {
 			return nil
 		})
 		if err == nil {
-			o.x.sendShortage.note(result.ShortOfMemory)
-			if c.declined && result.Fidelity == codec.Exact {
-				result.Reason = "it went without its reference: one end has lately lacked the memory or the disk for it"
-			}
+			o.noteMemory(c, result)
 		}
 		switch {
 		case errors.As(err, &c.notImage):

@@ -51,19 +51,33 @@ func (o *Outgoing) source() (references.Key, bool) {
 	return references.Key{Peer: o.Peer, Source: binary.BigEndian.Uint32(sum[:]) | 1}, ok
 }
 
-// chooseSource returns the zero Key unless a coding is to use references. It also
-// reports whether that is because an end has declined them.
-func (o *Outgoing) chooseSource(c Coding) (_ references.Key, declined bool) {
+// chooseSource returns the zero Key unless a coding is to use references. If it
+// would, but an end has declined them, it also says why not.
+func (o *Outgoing) chooseSource(c Coding) (references.Key, error) {
 	x := o.x
 	if o.standsAlone || c.AsBytes || c.Raw || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
-		return references.Key{}, false
+		return references.Key{}, nil
 	}
 	key, ok := o.source()
 	if ok && x.sent.Wanted(key, o.file.Size() >= minSizeToDeferLearning) {
-		return key, false
+		return key, nil
 	}
-	return references.Key{}, ok && x.sent.Declined(key)
+	if !ok {
+		return references.Key{}, nil
+	}
+	switch declined, forMemory := x.sent.Declined(key); {
+	case forMemory:
+		return references.Key{}, errDeclinedForMemory
+	case declined:
+		return references.Key{}, errDeclined
+	}
+	return references.Key{}, nil
 }
+
+var (
+	errDeclinedForMemory = errors.New("it went without its reference, for which send_memory has lately been too small")
+	errDeclined          = errors.New("it went without its reference: the peer has lately lacked the memory for it, or one end the disk")
+)
 
 // join gives the attempt its place, after those that were started before it.
 func (t *sending) join(ctx context.Context) error {

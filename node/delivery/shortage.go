@@ -2,8 +2,10 @@ package delivery
 
 import (
 	"encoding/binary"
+	"errors"
 	"sync/atomic"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -56,6 +58,17 @@ func (s *shortage) note(short bool) {
 		tx.Put(shortages, []byte(s.setting), append(binary.BigEndian.AppendUint64(nil, uint64(s.memory)), byte(after)))
 		return nil
 	})
+}
+
+// noteMemory counts a picture that has been coded, and gives it a reason if its references are declined.
+func (o *Outgoing) noteMemory(c *coded, result *codec.Result) {
+	o.x.sendShortage.note(result.ShortOfMemory || errors.Is(c.declined, errDeclinedForMemory))
+	if result.ShortOfMemory { // Else both ends would go on storing scenes in vain.
+		o.x.sent.DeclineForMemory(c.source)
+	}
+	if c.declined != nil && (result.Fidelity == codec.Exact || errors.Is(c.declined, errDeclinedForMemory)) {
+		result.Reason = c.declined.Error()
+	}
 }
 
 func (s *shortage) report() {

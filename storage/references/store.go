@@ -77,6 +77,7 @@ type source struct {
 	savedAt   time.Time // zero until it is first written in this run
 	unsaved   bool
 	declined  int  // files that are to go without references
+	forMemory bool // is why
 	restarted bool // and no file has been delivered against a reference since
 }
 
@@ -134,11 +135,19 @@ func (s *Store) Wanted(key Key, dear bool) bool {
 	return src.declined == 0
 }
 
-// Declined reports whether Wanted says no because of Decline.
-func (s *Store) Declined(key Key) bool {
+// Declined reports whether Wanted says no because of Decline, and whether that was for want of memory here.
+func (s *Store) Declined(key Key) (declined, forMemory bool) {
 	defer s.enter()()
 	src, _ := s.useLocked(key)
-	return src.declined > 0
+	return src.declined > 0, src.declined > 0 && src.forMemory
+}
+
+// DeclineForMemory is Decline for a source whose references this node lacks the memory to use.
+func (s *Store) DeclineForMemory(key Key) {
+	defer s.enter()()
+	src, _ := s.useLocked(key)
+	s.declineLocked(src)
+	src.forMemory = true
 }
 
 // Decline forgets a source's references, and wants none for a while.
@@ -150,7 +159,7 @@ func (s *Store) Decline(key Key) {
 
 func (s *Store) declineLocked(src *source) {
 	s.clearLocked(src)
-	src.declined = 256
+	src.declined, src.forMemory = 256, false
 }
 
 // Restart forgets a source's references, since the peer lacks one. Many files in
