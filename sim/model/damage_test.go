@@ -75,5 +75,6 @@ func (m *machine) damageRecords(database, copy bool) {
 	if both {
 		m.doubted = true
 		m.forgetVital()
+		m.forgetPreviews()
 	}
 }

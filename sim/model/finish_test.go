@@ -58,8 +58,8 @@ func (w *world) finish() {
 	}
 }
 
-// patience allows for a file that the broker has lost, after its sender's waits for that have doubled as often as they can.
-const patience = 3 * time.Hour
+// patience is how long the nodes may take to settle.
+const patience = 45 * time.Minute
 
 // settle waits until no node has had anything to do for a while. A camera that sleeps goes on sleeping.
 func (w *world) settle() {
@@ -97,7 +97,7 @@ func (m *machine) unfinished() (work string) {
 		work = "it has sent a batch again"
 	}
 	if m.fetching {
-		m.carryExportedOriginals(queue)
+		m.carryOriginals(queue)
 	}
 	for _, s := range queue {
 		if s.Status != admin.Failed && (m.fetching || s.Status != admin.Offered) {

@@ -77,6 +77,14 @@ func (t *transfer) mayBeDropped() bool {
 	return t.to.has[offerRetention] && t.preview && (t.folder == nil || !t.folder.delete)
 }
 
+// isStranded reports whether the receiver has lost the file's preview in a way that its sender cannot tell.
+func (t *transfer) isStranded() bool {
+	hidden := t.previewUnlisted || t.receiverForgot && (t.senderForgot || t.unnoticed)
+	return t.preview && hidden && !slices.ContainsFunc(t.to.previews(), func(p *adminv1.Preview) bool {
+		return t.to.original(p) == t && p.State != "gone"
+	})
+}
+
 // checkOffers requires that each preview on offer has its original in the sender's queue.
 // The other way round shows when all is fetched, as an original that stays behind.
 func (m *machine) checkOffers() {

@@ -51,6 +51,13 @@ func (m *machine) forgetVital() {
 	}
 }
 
+// forgetPreviews follows damage to both database files, which may take a preview's record and leave the count of files.
+func (m *machine) forgetPreviews() {
+	for _, t := range m.transfers {
+		t.previewUnlisted = t.previewUnlisted || t.to == m && t.preview
+	}
+}
+
 // A state is what a copy of a machine holds of a transfer.
 type state struct {
 	promised bool
@@ -69,9 +76,9 @@ func (m *machine) states() map[*transfer]state {
 func (m *machine) goBack(to *snapshot) {
 	then, copies := to.states, m.copies()
 	for t, arrived := range m.arrived() {
+		t.unnoticed = t.unnoticed || to.forked && (arrived || t.preview)
 		if t.taken, t.receiverForgot = then[t].taken, true; arrived {
 			t.destroy()
-			t.unnoticed = t.unnoticed || to.forked
 			t.formerCopies += max(1, copies[t])
 		}
 	}
