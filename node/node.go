@@ -234,7 +234,7 @@ func (n *Node) open() (err error) {
 	if err != nil {
 		return err
 	}
-	n.offers, err = fetch.Open(fetch.Options{Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Outbox: n.outbox})
+	n.offers, err = fetch.Open(fetch.Options{DB: n.db, Store: previews, Peers: n.peers, Messages: n.messages, Log: opt.Log, Outbox: n.outbox})
 	if err != nil {
 		return err
 	}

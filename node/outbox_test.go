@@ -198,20 +198,25 @@ func TestOverARelayThePeerIsAskedWhetherItStillHasAFile(t *testing.T) {
 	}
 }
 
+// dyingAfter has every change to the disk fail once left has been counted down.
+func dyingAfter(left *atomic.Int64) option {
+	return func(g *gateway) {
+		g.opt.FS = faults.New(func(durable.Op, string) error {
+			if left.Add(-1) < 0 {
+				return syscall.EIO
+			}
+			return nil
+		})
+	}
+}
+
 func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
 	for _, previewed := range []bool{false, true} {
 		for changes, killed := int64(0), true; killed; changes++ {
 			inBubble(t, func(t *testing.T, w *world) {
 				var left atomic.Int64
 				left.Store(1 << 30)
-				a, b, start := w.connect(false, func(g *gateway) {
-					g.opt.FS = faults.New(func(durable.Op, string) error {
-						if left.Add(-1) < 0 {
-							return syscall.EIO
-						}
-						return nil
-					})
-				})
+				a, b, start := w.connect(false, dyingAfter(&left))
 				var job *outbox.Job
 				if previewed {
 					job = a.offer(b, "f")
@@ -401,6 +406,29 @@ func TestOriginalsThatRetentionSparesCrowdOutNoOthers(t *testing.T) {
 			t.Errorf("a file of one byte is %v: %s", s.State, s.Err)
 		}
 	})
+}
+
+func TestAKillAfterAFetchHasComeLeavesItAnswered(t *testing.T) {
+	for changes, killed := int64(0), true; killed; changes++ {
+		inBubble(t, func(t *testing.T, w *world) {
+			var left atomic.Int64
+			left.Store(1 << 30)
+			a, b, start := w.connect(false, dyingAfter(&left))
+			a.offer(b, "f")
+			unknown := b.offers()[0]
+			unknown.ID = "unknown"
+			must(t, b.Offers().Put(unknown, container.InMemory(nil)))
+			synctest.Wait()
+			left.Store(changes)
+			must(t, b.Offers().Request(unknown))
+			synctest.Wait()
+			killed = left.Load() < 0
+			_ = a.Close() // it fails, as all does after the kill
+			a.opt.FS = nil
+			start(a)
+			eventually(t, "the peer has its answer", func() bool { return len(b.offersIn(preview.Gone)) == 1 })
+		})
+	}
 }
 
 func TestAFileThatIsOfferedAgainIsListedOnce(t *testing.T) {

@@ -17,8 +17,9 @@ import (
 )
 
 func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
-	for _, target := range []string{"hub", "@hubs", "any@hubs"} {
-		t.Run(target, func(t *testing.T) {
+	for _, name := range []string{"hub", "@hubs", "any@hubs", "hub?another=URL"} {
+		t.Run(name, func(t *testing.T) {
+			target, query, changesURL := strings.Cut(name, "?")
 			var picture bytes.Buffer
 			must(t, jpeg.Encode(&picture, image.NewGray(image.Rect(0, 0, 16, 16)), nil))
 			var allowed, served atomic.Int32
@@ -34,10 +35,12 @@ func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
 			hub, c := w.member("hub", "hubs"), w.camera("cam")
 			w.settle(c.gateway)
 			hub.stop()
-			f, err := c.Watcher().HideURL(watch.Folder{Path: server.URL, Camera: &watch.Camera{Every: 100 * time.Millisecond}})
-			f.Targets = []string{target}
-			must(t, err)
-			must(t, c.Watcher().Add(f))
+			poll := func(url string) {
+				f, err := c.Watcher().HideURL(watch.Folder{Path: url, Targets: []string{target}, Camera: &watch.Camera{Every: 100 * time.Millisecond}})
+				must(t, err)
+				must(t, c.Watcher().Add(f))
+			}
+			poll(server.URL)
 			shoot := func() {
 				allowed.Add(3)
 				eventually(t, "the camera has been asked", func() bool { return served.Load() == allowed.Load() })
@@ -48,6 +51,10 @@ func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
 			shoot()
 			w.change(c.gateway)(w.owner.Fleet().Remove(t.Context(), "hub"))
 			shoot()
+			if changesURL {
+				must(t, c.Watcher().Remove(server.URL))
+				poll(server.URL + "?" + query)
+			}
 			c.stop()
 			c.start()
 			next := w.member("hub", "hubs")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,19 +22,24 @@ import (
 
 // A camera keeps no copy of its picture. So one that the queue cannot take for a
 // destination, such as a hub that is being replaced, is kept in the data folder until it can.
-const keptHead = "edged snapshot v1\n"
+const (
+	keptRoot = "snapshots"
+	keptHead = "edged snapshot v1\n"
+)
 
 // A picture is one from a camera.
 type picture struct {
 	Name   string    `json:"name"`
 	Taken  time.Time `json:"taken"`
 	Queued []string  `json:"queued"` // the destinations that it has been queued for
+	// Watch has the settings that it was taken under, in case that watch is gone by then.
+	Watch Folder `json:"watch"`
 
 	content []byte
 }
 
 func (f *folder) keptDir() string {
-	return filepath.Join(f.data, "snapshots", fmt.Sprintf("%x", f.prefix))
+	return filepath.Join(f.data, keptRoot, fmt.Sprintf("%x", f.prefix))
 }
 
 // keep stores a picture, or replaces the one at path.
@@ -54,6 +60,8 @@ func (f *folder) keepNew(count uint64, p *picture) error {
 	if err := f.opt.DB.FS().Room(f.data, int64(len(p.content))+snapshot.MaxSize); err != nil {
 		return err
 	}
+	p.Watch = f.given
+	p.Watch.Camera = nil
 	// The count begins again if the watch is removed and added, so it is not enough for a name.
 	return f.keep(filepath.Join(f.keptDir(), fmt.Sprintf("%012d.%x", count, digestOf(p.Name))), p)
 }
@@ -93,6 +101,32 @@ func (f *folder) queueKept(ctx context.Context) (first error) {
 		f.keptQueuedFor = open
 	}
 	return first
+}
+
+// queueOrphansLocked queues the kept pictures of cameras that are no longer watched, or under another URL.
+func (w *Watcher) queueOrphansLocked(ctx context.Context) {
+	dirs, _ := os.ReadDir(filepath.Join(w.data, keptRoot)) // most nodes have none
+	for _, dir := range dirs {
+		f := &folder{opt: w.opt, data: w.data}
+		if _, err := hex.Decode(f.prefix[:], []byte(fmt.Sprintf("%.16s", dir.Name()))); err != nil {
+			continue
+		}
+		paths, _ := os.ReadDir(f.keptDir())
+		for _, path := range paths {
+			if p, err := f.readKept(filepath.Join(f.keptDir(), path.Name())); err == nil {
+				f.Folder = p.Watch
+				break
+			}
+		}
+		if f.Path == "" || w.folders[f.Path] != nil {
+			continue
+		}
+		f.recipients = w.resolve(f.Folder)
+		f.To = f.recipients.To
+		if err := f.queueKept(ctx); err != nil {
+			w.opt.Log.Warn("cannot queue a former camera's pictures yet", "camera", f.Path, "err", err)
+		}
+	}
 }
 
 func (f *folder) queueOneKept(ctx context.Context, path string) error {

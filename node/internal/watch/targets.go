@@ -80,6 +80,7 @@ func (w *Watcher) followTargets(ctx context.Context) {
 				w.folders[path] = w.start(f.given, f.knownRoot.Load())
 			}
 		}
+		w.queueOrphansLocked(ctx)
 		w.mu.Unlock()
 		select {
 		case <-changed:

@@ -33,10 +33,12 @@ var ErrTooMany = errors.New("too many originals are asked for")
 var (
 	fetchBucket = db.Plain("fetch messages")
 	goneBucket  = db.Plain("gone messages")
+	takenBucket = db.Plain("fetches taken") // a peer's ID → the serial of its last request that was acted on in full
 )
 
 // Options are what a Fetcher is made from. All must be set.
 type Options struct {
+	DB       *db.DB
 	Store    *preview.Store
 	Peers    *peers.Store
 	Messages *message.Service
@@ -68,7 +70,9 @@ func (f *Fetcher) Resume() {
 	isPeer := func(id identity.ID) bool { _, err := f.opt.Peers.Get(id); return err == nil }
 	_ = errors.Join(f.fetch.Prune(isPeer), f.gone.Prune(isPeer)) // else the next start does
 	for _, m := range f.fetch.All() {
-		f.takeRequest(m, m, time.Time{})
+		if !f.wasTaken(m) {
+			f.takeRequest(m, m, time.Time{})
+		}
 	}
 	for _, p := range f.opt.Peers.List() {
 		f.TellGone(p.ID)
@@ -132,15 +136,26 @@ func (f *Fetcher) Request(offers ...preview.Offer) error {
 }
 
 // takeRequest has the originals queued before it returns, so that a flush waits for them.
-func (f *Fetcher) takeRequest(before, after message.Message, _ time.Time) {
-	missing, err := f.opt.Outbox.Fetch(after.From, slices.Sorted(maps.Keys(idsIn(after))))
-	if err == nil && len(missing) > 0 && before.Serial != after.Serial { // else the peer has been told
-		err = f.opt.Outbox.Withdraw(after.From, missing)
+func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
+	missing, err := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(idsIn(m))))
+	if err == nil && len(missing) > 0 {
+		err = f.opt.Outbox.Withdraw(m.From, missing)
 	}
-	if err != nil {
-		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", after.From.Short(), "err", err)
+	if err == nil {
+		err = f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(takenBucket, m.From[:], m.Serial); return nil })
 	}
-	f.TellGone(after.From)
+	if err != nil { // the next start tries again
+		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", m.From.Short(), "err", err)
+	}
+	f.TellGone(m.From)
+}
+
+func (f *Fetcher) wasTaken(m message.Message) (taken bool) {
+	_ = f.opt.DB.View(func(tx *db.Tx) error { // after an error it is taken again, which does no harm
+		taken = tx.Number(takenBucket, m.From[:]) == m.Serial
+		return nil
+	})
+	return taken
 }
 
 // TellGone tells a peer which of its previews no longer have an original. Each
