@@ -43,7 +43,9 @@ type profile map[string]int64
 // the program has done by the time that use returns.
 func (e *board) count(program string, use func(command []string)) profile {
 	program, counts := filepath.Join(e.programs, program), filepath.Join(e.b.folder(), "counts")
-	use(slices.Concat([]string{"env", "GOMAXPROCS=1", "COUNT_FILE=" + counts}, e.emulator, []string{program}))
+	// The emulator's Cortex-A53 has instructions for cryptography, and a Pi's has not.
+	const plain = "GODEBUG=cpu.aes=off,cpu.pmull=off,cpu.sha1=off,cpu.sha2=off"
+	use(slices.Concat([]string{"env", "GOMAXPROCS=1", plain, "COUNT_FILE=" + counts}, e.emulator, []string{program}))
 
 	file := must(elf.Open(program))
 	defer file.Close()
