@@ -121,7 +121,7 @@ func join(f container.Format, w io.Writer, parts *container.Parts, mem *containe
 func survive(err *error) {
 	switch cause := recover().(type) {
 	case nil:
-	case spill.Failure:
+	case spill.DiskError:
 		*err = cause
 	default:
 		*err = fmt.Errorf("%w: %v", ErrInternal, cause)

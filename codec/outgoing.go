@@ -132,7 +132,7 @@ func splitWithin(ctx context.Context, format container.Format, file *io.SectionR
 		}
 		img.result.pages = append(img.result.pages, page.New(r, img.settings))
 	}
-	if ref == nil || parts.Lossy && !(asked.Allows(largeVersion) && h.mayRefer()) {
+	if ref == nil || parts.Lossy && (!asked.Allows(largeVersion) || !h.mayRefer()) {
 		return img, nil
 	}
 	if ref.page = nil; parts.Lossy {

@@ -45,7 +45,7 @@ type place struct {
 func (o *Outgoing) source() (references.Key, bool) {
 	kind, ok := codec.SourceOf(o.file.SectionReader)
 	if o.Fidelity != codec.Exact { // Its scenes hold other values.
-		kind += fmt.Sprint(" ", o.Quality.Normal())
+		kind += fmt.Sprint(" ", o.Normal())
 	}
 	sum := o.x.opt.DB.StoreKey().MAC("source v1", []byte(path.Dir(o.Name)), []byte(kind))
 	return references.Key{Peer: o.Peer, Source: binary.BigEndian.Uint32(sum[:]) | 1}, ok

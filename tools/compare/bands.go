@@ -44,7 +44,7 @@ func (b *bench) bands() {
 			sender.ctl("peer", "add", "receiver", receiver.ID, l.address)
 			var total int64
 			for _, path := range files(load.dir) {
-				total += int64(size(path))
+				total += size(path)
 			}
 			var out []byte
 			cost := l.count(func() { out = sender.send(load.dir) })

@@ -13,7 +13,7 @@ type Shelf interface {
 	Open(name string) (spill.File, error)
 }
 
-// The faults of a Shelf, one of which each spill.Failure of its files wraps.
+// The faults of a Shelf, one of which each spill.DiskError of its files wraps.
 var (
 	ErrLost      = errors.New("a stored reference cannot be read")
 	ErrNotStored = errors.New("the disk does not take the reference")

@@ -3,7 +3,7 @@
 // chunks that were used last, and the others lie compressed in a file.
 //
 // Coders ask for rows in their inner loops, so a fault of the disk is a panic
-// with a Failure, which the codec turns into an error.
+// with a DiskError, which the codec turns into an error.
 package spill
 
 import (
@@ -23,10 +23,10 @@ type File interface {
 	Close() error
 }
 
-// A Failure is what this package panics with.
-type Failure struct{ error }
+// A DiskError is what this package panics with.
+type DiskError struct{ error }
 
-func (f Failure) Unwrap() error { return f.error }
+func (e DiskError) Unwrap() error { return e.error }
 
 // ChunkSize is about how many bytes a chunk holds, unless one row has more.
 const ChunkSize = 128 << 10
@@ -80,14 +80,14 @@ type Space struct {
 	blocks int32
 }
 
-// On returns a space whose file is opened when it is first needed. Its Failures wrap fault.
+// On returns a space whose file is opened when it is first needed. Its DiskErrors wrap fault.
 func (c *Cache) On(open func() (File, error), fault error) *Space {
 	return &Space{Cache: c, open: open, fault: fault}
 }
 
 func (s *Space) check(err error) {
 	if err != nil {
-		panic(Failure{fmt.Errorf("%w: %w", s.fault, err)})
+		panic(DiskError{fmt.Errorf("%w: %w", s.fault, err)})
 	}
 }
 

@@ -74,7 +74,7 @@ func TestAFullDiskAndEndlessRewritingAreFailures(t *testing.T) {
 	for _, room := range []int{1, 0} {
 		func() {
 			defer func() {
-				if failure, ok := recover().(spill.Failure); !ok || !errors.Is(failure, errDisk) {
+				if failure, ok := recover().(spill.DiskError); !ok || !errors.Is(failure, errDisk) {
 					t.Errorf("with room for %d bytes: got %v", room, failure)
 				}
 			}()
