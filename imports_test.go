@@ -45,6 +45,22 @@ func TestImportsRunOneWay(t *testing.T) {
 	}
 }
 
+// mostImportable is how many packages other programs may come to depend on.
+const mostImportable = 25
+
+func TestFewPackagesCanBeImported(t *testing.T) {
+	var importable []string
+	for dir := range importGraph(t) {
+		pkg, _ := build.ImportDir(dir, 0) // as importGraph did
+		if pkg.Name != "main" && len(pkg.GoFiles) > 0 && !slices.Contains(strings.Split(dir, "/"), "internal") {
+			importable = append(importable, dir)
+		}
+	}
+	if slices.Sort(importable); len(importable) > mostImportable {
+		t.Errorf("%d packages can be imported: %v", len(importable), importable)
+	}
+}
+
 func TestUnwantedPackagesAreNotLinked(t *testing.T) {
 	graph := importGraph(t)
 	for root, unwanted := range mustNotLink {

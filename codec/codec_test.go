@@ -14,7 +14,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/containertest"
+	"github.com/edged/edged/codec/internal/format/containertest"
 )
 
 var colourPage = container.Shape{Width: 200, Height: 150, Channels: 3, Depth: 8}

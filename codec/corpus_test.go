@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/codec/container/containertest"
+	"github.com/edged/edged/codec/internal/format/containertest"
 	"github.com/edged/edged/internal/measure"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/codec/container/containertest"
+	"github.com/edged/edged/codec/internal/format/containertest"
 )
 
 func TestCorpusDeviceFilesShrinkLikeTheirControls(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/containertest"
+	"github.com/edged/edged/codec/internal/format/containertest"
 )
 
 func encode(t testing.TB, file []byte, opt codec.EncodeOptions) (frames []codec.Frame, result *codec.Result) {

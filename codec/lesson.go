@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/internal/delta"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/page"
 	"github.com/edged/edged/codec/internal/panics"
 	"github.com/edged/edged/codec/internal/scene"

@@ -10,10 +10,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/edged/edged/codec/autoencoder"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/pairs"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/residual"
 	"github.com/edged/edged/internal/nn"
 )
 

@@ -7,7 +7,7 @@ import (
 	"io"
 	"iter"
 
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/internal/scene"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/edged/edged/codec/entropy"
 	"github.com/edged/edged/codec/internal/delta"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/pairs"
 	"github.com/edged/edged/codec/internal/scene"
 )

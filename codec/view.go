@@ -5,9 +5,9 @@ import (
 	"io"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/frames"
-	"github.com/edged/edged/codec/container/jpeg"
-	"github.com/edged/edged/codec/container/nest"
+	"github.com/edged/edged/codec/internal/format/frames"
+	"github.com/edged/edged/codec/internal/format/jpeg"
+	"github.com/edged/edged/codec/internal/format/nest"
 )
 
 // View returns the first picture of a file that a container claims. Package picture draws it.

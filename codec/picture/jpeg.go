@@ -5,8 +5,8 @@ import (
 	"image/color"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/jpeg"
-	"github.com/edged/edged/codec/container/tiff"
+	"github.com/edged/edged/codec/internal/format/jpeg"
+	"github.com/edged/edged/codec/internal/format/tiff"
 )
 
 // eighths returns the smallest scale of a JPEG that leaves its longer side enough pixels.

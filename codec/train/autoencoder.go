@@ -7,8 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/edged/edged/codec/autoencoder"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/nn"
 )
 

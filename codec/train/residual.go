@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/codec/internal/residual"
 	"github.com/edged/edged/internal/nn"
 )
 

@@ -10,11 +10,11 @@ import (
 	"math/rand/v2"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/autoencoder"
 	"github.com/edged/edged/codec/internal/page"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/residual"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // How much work an effort of 1 is.

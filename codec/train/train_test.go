@@ -12,9 +12,9 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/containertest"
-	"github.com/edged/edged/codec/fuzzy"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/format/containertest"
+	"github.com/edged/edged/codec/internal/residual"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/nn"
 )
 

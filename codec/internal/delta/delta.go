@@ -7,7 +7,7 @@ import (
 	"errors"
 	"math/bits"
 
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 )
 
 const (

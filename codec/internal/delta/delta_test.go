@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 )
 
 func noise(rng *rand.Rand, n int) []byte {

@@ -7,7 +7,7 @@
 package mixture
 
 import (
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/internal/nn"
 )
 

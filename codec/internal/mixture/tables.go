@@ -1,6 +1,6 @@
 package mixture
 
-import "github.com/edged/edged/codec/entropy"
+import "github.com/edged/edged/codec/internal/entropy"
 
 const oddsShift, oddsLimit = entropy.OddsShift, entropy.OddsLimit
 

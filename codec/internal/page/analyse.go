@@ -5,9 +5,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/edged/edged/codec/autoencoder"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/autoencoder"
 	"github.com/edged/edged/codec/internal/panics"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/nn"
 )
 

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/panics"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // An error of a few values saves nothing where the values in use lie far apart,

@@ -3,8 +3,8 @@ package page
 import (
 	"image"
 
-	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // codeMask writes or reads which patches hold text, and also which of their

@@ -6,11 +6,11 @@ package page
 import (
 	"errors"
 
-	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/fuzzy"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/codec/internal/residual"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // Settings are what both ends must agree on.

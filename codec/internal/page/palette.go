@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 )
 
 // maxColours is the most that a palette holds. Screens and ultrasound machines

@@ -3,9 +3,9 @@ package page
 import (
 	"image"
 
-	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 type sample interface{ uint8 | uint16 }

@@ -3,7 +3,7 @@ package page
 import (
 	"image"
 
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // previewSide is the greatest width and height of a preview.

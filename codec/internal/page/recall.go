@@ -4,8 +4,8 @@ import (
 	"image"
 	"math/bits"
 
-	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/recall"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/codec/internal/recall"
 )
 
 // chooseRecall gives the predicted channels to the recall coder if that wins a

@@ -6,12 +6,12 @@ import (
 	"image"
 	"sync"
 
-	"github.com/edged/edged/codec/autoencoder"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
-	"github.com/edged/edged/codec/fuzzy"
-	"github.com/edged/edged/codec/recall"
-	"github.com/edged/edged/codec/residual"
+	"github.com/edged/edged/codec/internal/autoencoder"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/codec/internal/recall"
+	"github.com/edged/edged/codec/internal/residual"
+	"github.com/edged/edged/internal/fuzzy"
 )
 
 // A tile is a band of patch rows, or a part of a wide one. A page with nothing

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
+	"github.com/edged/edged/codec/internal/recall"
 	"github.com/edged/edged/codec/internal/spill"
-	"github.com/edged/edged/codec/recall"
 )
 
 // A raster's scene has a form for each way. For Alone, its one piece is the last

@@ -2,8 +2,8 @@ package scene
 
 import (
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/recall"
 	"github.com/edged/edged/codec/internal/spill"
-	"github.com/edged/edged/codec/recall"
 )
 
 // MaxSize bounds the Size of a raster's scene, and of any in a stream of version 2.

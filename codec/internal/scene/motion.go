@@ -3,7 +3,7 @@ package scene
 import (
 	"image"
 
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 )
 
 // motionBlock is the side of the squares of a raster that move as one, and

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/mixture"
 )
 

@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/entropy"
+	"github.com/edged/edged/codec/internal/entropy"
 	"github.com/edged/edged/codec/internal/pairs"
+	"github.com/edged/edged/codec/internal/recall"
 	"github.com/edged/edged/codec/internal/spill"
-	"github.com/edged/edged/codec/recall"
 )
 
 // A scene is hashed, and stored if it is small, as blocks behind their lengths:

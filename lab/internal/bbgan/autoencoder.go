@@ -7,7 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/internal/nn"
 )

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/measure"
 	"github.com/edged/edged/lab/internal/imagefile"
 )

@@ -8,8 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/edged/edged/codec/autoencoder"
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/nn"
 	"github.com/edged/edged/internal/report"
 )
@@ -74,7 +73,7 @@ func (r Recipe) Run(ctx context.Context, dir string, progress func()) (*Outcome,
 
 // curve starts every method from the same weights, and gives it the same batches.
 func (r Recipe) curve(ctx context.Context, m method, rate float32, train, heldOut []fuzzy.Patch, progress func()) (Curve, error) {
-	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), &plainNet{MLP: nn.NewMLP(autoencoder.Widths[:], fuzzy.BatchSize)}
+	rng, net := rand.New(rand.NewPCG(r.Seed, 1)), &plainNet{MLP: nn.NewMLP(widths, fuzzy.BatchSize)}
 	net.normalise(train)
 	params, c := net.xavier(rng), Curve{Optimiser: m.name}
 	step, train := m.start(len(params), rate), slices.Clone(train)
@@ -121,3 +120,6 @@ func (o *Outcome) Page() *report.Page {
 	page.Figures(report.Lines("Held-out patches after each epoch", report.Axes{X: "epoch", Y: "PSNR, dB"}, series...))
 	return page
 }
+
+// widths are the layers of the paper's autoencoder, from a patch to a patch.
+var widths = []int{1024, 192, 164, 192, 1024}

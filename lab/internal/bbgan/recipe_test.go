@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/edged/edged/codec/fuzzy"
+	"github.com/edged/edged/internal/fuzzy"
 	"github.com/edged/edged/internal/nn"
 	"github.com/edged/edged/lab/internal/gradcheck"
 )

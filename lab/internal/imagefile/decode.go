@@ -16,8 +16,8 @@ import (
 	_ "golang.org/x/image/tiff"
 	_ "golang.org/x/image/webp"
 
+	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/container/pnm"
 	"github.com/edged/edged/internal/measure"
 )
 
@@ -45,7 +45,7 @@ func Read(path string) (m *measure.Image, reduced bool, err error) {
 
 // Decode returns a file's first image. reduced says that it had more than 8 bits a sample.
 func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
-	if (pnm.Format{}).Match(file) {
+	if bytes.HasPrefix(file, []byte("P")) { // Netpbm, which the standard library lacks
 		return decodePNM(file)
 	}
 	config, _, err := image.DecodeConfig(bytes.NewReader(file))
@@ -68,11 +68,11 @@ func Decode(file []byte) (m *measure.Image, reduced bool, err error) {
 }
 
 func decodePNM(file []byte) (m *measure.Image, reduced bool, err error) {
-	parts, err := pnm.Format{}.Split(container.InMemory(file), container.Options{}, container.NewAllowance(8*MaxPixels))
+	view, err := codec.View(container.InMemory(file), container.NewAllowance(8*MaxPixels))
 	if err != nil {
 		return nil, false, fmt.Errorf("%w: convert it to PNG", err)
 	}
-	r := parts.Rasters[0]
+	r := view.Raster
 	if int64(r.Width)*int64(r.Height) > MaxPixels {
 		return nil, false, errTooLarge
 	}

@@ -25,7 +25,7 @@ import (
 	"strconv"
 
 	"github.com/edged/edged/codec/container"
-	jpegfile "github.com/edged/edged/codec/container/jpeg"
+	jpegfile "github.com/edged/edged/codec/internal/format/jpeg"
 	"github.com/edged/edged/codec/internal/scene"
 )
 
