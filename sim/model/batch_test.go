@@ -89,11 +89,15 @@ func (t *transfer) isBroken() bool {
 	})
 }
 
-// repeatRefusedBatches does what "send" does when a receiver no longer has the files of a folder's earlier version.
+// repeatRefusedBatches sends a folder whole, as a receiver asks that no longer has the files of its earlier version.
 func (m *machine) repeatRefusedBatches(queue []*adminv1.Transfer) (repeated bool) {
 	for _, s := range queue {
 		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.members() != nil && t.is(s) })
-		if i < 0 || s.Status != admin.Failed || !strings.Contains(s.Error, "no longer has") || m.transfers[i].sentWhole {
+		if i < 0 || s.Status != admin.Failed || m.transfers[i].sentWhole {
+			continue
+		}
+		forgotten := func(member *transfer) bool { return member.taken > 0 && member.proofsLost > 0 }
+		if !strings.Contains(s.Error, "no longer has") && !slices.ContainsFunc(m.transfers[i].members(), forgotten) {
 			continue
 		}
 		list := m.transfers[i]

@@ -53,7 +53,7 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 			m.fetch(p)
 		}
 		if p.State == "requested" || p.State == "offered" && m.fetching {
-			unfinished = fmt.Sprint("it waits for ", p)
+			unfinished = fmt.Sprintf("it waits for %v, and the sender has %v", p, slices.DeleteFunc(t.from.queue(), func(s *adminv1.Transfer) bool { return !t.is(s) }))
 		}
 	}
 	return unfinished
