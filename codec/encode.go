@@ -171,7 +171,10 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		return release()
 	})
 	// The guess at asBytes misses what repeats across a file, such as whole frames.
-	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1) && !img.asIfExact
+	// Of a tiny file it says nothing, since its stretches are too short to shrink.
+	const tiny = 4 << 10
+	asIfExact := img.asIfExact && file.Size() > tiny
+	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1) && !asIfExact
 	if err == nil && size <= maxHeld && (unsure || size > asBytes/10*9) {
 		err = beatBytes(ctx, file, size)
 	}
