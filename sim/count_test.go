@@ -91,13 +91,17 @@ func TestEveryLossyCopyThatTheCodecMakesCountsAsIntact(t *testing.T) {
 	deep := append([]byte("P5 32 64 65535\n"), pages.Draw(1, 64, 64, false).Pix...)
 	for _, file := range [][]byte{withAlpha.Bytes(), deep} {
 		for _, maxError := range []int{4, 40} {
-			held, err := throughCodec(t.Context(), file, codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: maxError}})
-			if err != nil || bytes.Equal(held, file) {
-				t.Fatalf("no lossy copy: %v", err)
-			}
-			l, err := newComparer([][]byte{file}, 4).likeness(t.Context(), shipment{fidelity: codec.Bounded}, held)
-			if err != nil || l.intact != (maxError == 4) {
-				t.Errorf("%.2s with errors up to %d where 4 are allowed: %+v, %v", file, maxError, l, err)
+			opt := codec.EncodeOptions{Quality: codec.Quality{Fidelity: codec.Bounded, MaxError: maxError}, Learn: true}
+			for n := range 3 { // the first alone, and each other against those before
+				held, next, err := throughCodec(t.Context(), file, opt)
+				if err != nil || bytes.Equal(held, file) {
+					t.Fatalf("no lossy copy: %v", err)
+				}
+				l, err := newComparer([][]byte{file}, 4).likeness(t.Context(), shipment{fidelity: codec.Bounded}, held)
+				if err != nil || l.intact != (maxError == 4) {
+					t.Errorf("copy %d of %.2s with errors up to %d where 4 are allowed: %+v, %v", n, file, maxError, l, err)
+				}
+				opt.Reference = next
 			}
 		}
 	}

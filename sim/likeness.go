@@ -67,7 +67,13 @@ func (c *comparer) likeness(ctx context.Context, s shipment, held []byte) (*like
 	if s.fidelity == codec.Exact || s.fidelity != codec.Latent && greatest > c.maxError {
 		return l, nil
 	}
-	want, err := throughCodec(ctx, original, codec.EncodeOptions{Quality: codec.Quality{Fidelity: s.fidelity, MaxError: c.maxError}})
+	// A lossy file has two forms: as it is coded alone, and as any reference codes it.
+	opt := codec.EncodeOptions{Quality: codec.Quality{Fidelity: s.fidelity, MaxError: c.maxError}, Learn: true}
+	want, next, err := throughCodec(ctx, original, opt)
+	if !bytes.Equal(held, want) && next != nil {
+		opt.Reference, opt.Learn = next, false
+		want, _, err = throughCodec(ctx, original, opt)
+	}
 	l.intact = bytes.Equal(held, want)
 	return l, err
 }
@@ -81,17 +87,19 @@ func rasters(file []byte) []*container.Raster {
 	return parts.Rasters
 }
 
-func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) ([]byte, error) {
+// throughCodec returns the file as it arrives, and the reference that follows from it.
+func throughCodec(ctx context.Context, file []byte, opt codec.EncodeOptions) ([]byte, *codec.Reference, error) {
 	var frames []codec.Frame
 	sent, err := codec.Encode(ctx, container.InMemory(file), opt, func(f codec.Frame) error {
 		frames = append(frames, f)
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	sent.Close()
-	return Rebuild(ctx, frames, codec.DecodeOptions{})
+	file, err = Rebuild(ctx, frames, codec.DecodeOptions{References: func(codec.ReferenceID) *codec.Reference { return opt.Reference }})
+	return file, sent.Next, err
 }
 
 // Rebuild decodes a whole stream.
