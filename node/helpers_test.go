@@ -3,6 +3,7 @@ package node_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -215,6 +216,10 @@ func (g *gateway) files() map[string][]byte {
 	must(g.w.t, fs.WalkDir(root, ".", func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.Type().IsRegular() {
 			files[path], err = fs.ReadFile(root, path)
+		}
+		if path != "." && errors.Is(err, fs.ErrNotExist) { // it was deleted since its folder was read
+			delete(files, path)
+			return nil
 		}
 		return err
 	}))

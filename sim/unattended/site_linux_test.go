@@ -38,9 +38,9 @@ func (s *site) showsAsBefore(d *daemon, commands ...string) {
 	var shown map[string]map[string][]string
 	check(s.t, json.Unmarshal(read(s.t, s.path("shown.json")), &shown))
 	got := d.listings()
-	// After any restart, a watch that deletes looks at its files again, and may ask hub to sign anew.
+	// After any restart, a watch looks at its files again, and one that deletes may ask hub to sign anew.
 	got["queue"] = slices.DeleteFunc(got["queue"], func(row string) bool {
-		return strings.Contains(row, "name=moved/") && strings.Contains(row, "peer=hub")
+		return strings.HasSuffix(row, "status=settling") || strings.Contains(row, "name=moved/") && strings.Contains(row, "peer=hub")
 	})
 	for command, want := range shown[d.name] {
 		if (commands == nil || slices.Contains(commands, command)) && !slices.Equal(got[command], want) {
