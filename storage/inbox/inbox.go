@@ -20,6 +20,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/keylock"
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/storage/db"
 )
@@ -96,6 +97,9 @@ type Inbox struct {
 
 	fileCount fileCount
 	rebuilt   bool // the index, by this run
+
+	// arriving has a lock for each path, held from looking for a file's copy until it has landed.
+	arriving keylock.Set
 
 	// deleting is held from asking for a file's holds until it is gone, and while a whole batch's manifest lands.
 	deleting sync.Mutex

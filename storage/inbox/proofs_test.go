@@ -1,10 +1,13 @@
 package inbox
 
 import (
+	"crypto/sha256"
 	"io"
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
@@ -51,4 +54,31 @@ func TestFileOfferedAnewAfterAFailureAtEachWriteArrivesOnce(t *testing.T) {
 			return
 		}
 	}
+}
+
+// A sender may have one file under way several times, as when it was asked for at two fidelities.
+func TestCopiesOfAFileThatComeAtOnceArriveOnce(t *testing.T) {
+	in := open(t, t.TempDir(), faults.New(func(durable.Op, string) error { return nil }), Options{Proofs: 10})
+	var commits errgroup.Group
+	begin := make(chan struct{})
+	for counter := range uint64(8) {
+		s, err := in.Stage(Transfer{Peer: cam, Epoch: 9, Counter: counter + 1}, 1, 1)
+		check(t, err)
+		_, err = io.WriteString(s, "x")
+		check(t, err)
+		_, err = s.Finish()
+		check(t, err)
+		commits.Go(func() error {
+			defer s.Close()
+			<-begin
+			_, err := s.Commit(Delivery{
+				Arrival: Arrival{PeerName: "cam", Name: "a", SHA256: sha256.Sum256([]byte("x"))},
+				Receipt: []byte("receipt"), Fingerprint: []byte{byte(counter)}, Once: true,
+			})
+			return err
+		})
+	}
+	close(begin)
+	check(t, commits.Wait())
+	holds(t, in, "x")
 }

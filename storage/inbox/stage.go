@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -116,6 +117,8 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 		transfer: t, settled: d.Settled, fingerprint: d.Fingerprint, proof: d.Proof, members: d.Members,
 		receiptRecord: receiptRecord{Receipt: d.Receipt, Arrival: a},
 	}
+	unlock, _ := in.arriving.Lock(context.Background(), a.Path) // only the context could fail it
+	defer unlock()
 	finish := in.land
 	if d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) || in.isSpareMember(&l.Arrival) {
 		if err := in.fs.Remove(s.file.Name()); err != nil {

@@ -76,7 +76,7 @@ func (o *Outbox) Add(ctx context.Context, r Request) (_ []*Job, err error) {
 	if err := cmp.Or(o.checkSize(a.draft.Size), await(ctx, r.After)); err != nil {
 		return nil, err
 	}
-	unlock, err := o.adding.lockName(ctx, r.Name)
+	unlock, err := o.adding.names.Lock(ctx, r.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (a *addition) makeRoom(ctx context.Context) (borrow bool, done func(), err 
 	if err := await(ctx, a.After); err != nil { // the file before may want the same lock
 		return false, nil, err
 	}
-	if done, err = a.adding.lockName(ctx, ""); err != nil {
+	if done, err = a.adding.names.Lock(ctx, ""); err != nil {
 		return false, nil, err
 	}
 	if slices.ContainsFunc(a.senders, func(s *sender) bool { return s.totals().borrowed >= maxBorrowed }) || a.opt.Spool.Room(a.Size+trailer, true) != nil {

@@ -1,42 +1,18 @@
 package outbox
 
 import (
-	"context"
 	"sync"
+
+	"github.com/edged/edged/internal/keylock"
 )
 
 // adding is what the calls of Add have under way.
 type adding struct {
-	mu    sync.Mutex
-	names map[string]chan struct{} // closed when the name is free
-	lines map[line]chan struct{}   // closed when the last in that line has left it
-	files map[string]int           // entries of a spool file that are not yet in the index
-}
+	names keylock.Set // so that one caller at a time decides whether a name's file is a duplicate
 
-// lockName lets one caller at a time decide whether a name's file is a duplicate.
-func (a *adding) lockName(ctx context.Context, name string) (unlock func(), err error) {
-	for {
-		a.mu.Lock()
-		taken, busy := a.names[name]
-		if !busy {
-			taken = make(chan struct{})
-			a.names[name] = taken
-		}
-		a.mu.Unlock()
-		if !busy {
-			return func() {
-				a.mu.Lock()
-				defer a.mu.Unlock()
-				delete(a.names, name)
-				close(taken)
-			}, nil
-		}
-		select {
-		case <-taken:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
+	mu    sync.Mutex
+	lines map[line]chan struct{} // closed when the last in that line has left it
+	files map[string]int         // entries of a spool file that are not yet in the index
 }
 
 // A line is the files that are being synced for the same peers and the same lane.

@@ -52,7 +52,7 @@ func (o *Outbox) Reassign(id string, heirs []identity.ID, failover bool) error {
 		return err
 	}
 	e, ev := j.entry(), reassign{failover: failover}
-	unlock, err := o.adding.lockName(o.ctx, string(e.Name))
+	unlock, err := o.adding.names.Lock(o.ctx, string(e.Name))
 	if err != nil {
 		return ErrClosed
 	}

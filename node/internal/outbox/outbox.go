@@ -92,7 +92,7 @@ type Outbox struct {
 func Open(ctx context.Context, opt Options) (*Outbox, error) {
 	o := &Outbox{ctx: ctx, opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
 	o.jobs.byID = map[string]weak.Pointer[Job]{}
-	o.adding.names, o.adding.lines, o.adding.files = map[string]chan struct{}{}, map[line]chan struct{}{}, map[string]int{}
+	o.adding.lines, o.adding.files = map[line]chan struct{}{}, map[string]int{}
 	switch err := o.open(); {
 	case errors.Is(err, durable.ErrFull):
 		opt.Log.Warn("the queue waits for room on the disk", "err", err)
