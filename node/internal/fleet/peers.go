@@ -21,6 +21,7 @@ func (m *member) applyLocked(next *roster.Roster) {
 	m.roster = next
 	m.changed.Raise()
 	m.mu.Unlock()
+	m.relay.OpenWanted()
 	m.opt.Messages.RosterChanged()
 	if err != nil || m.forwardNotices() != nil {
 		m.relist.Raise() // which reports it, and tries again

@@ -91,13 +91,24 @@ func (r *Relay) DropCache() { r.mailbox.cache.discard(math.MaxUint64) }
 // Use sends over c for as long as that lasts.
 func (r *Relay) Use(c *broker.Conn) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.conn = c
 	r.connected.Raise()
+	r.mu.Unlock()
+	r.OpenWanted()
+}
+
+// OpenWanted opens each link that was wanted and can now be had. Call it after a
+// change of the roster, since a peer may be wanted just before that admits it.
+func (r *Relay) OpenWanted() {
+	members, _ := r.opt.Roster()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	for peer := range r.wanted {
-		r.linkLocked(peer)
+		if r.onlineLocked() && members.Active(peer) {
+			r.linkLocked(peer)
+			delete(r.wanted, peer)
+		}
 	}
-	clear(r.wanted)
 }
 
 // connection returns the connection or nil, and a channel that the next one closes.
@@ -112,20 +123,16 @@ func (r *Relay) connection() (*broker.Conn, <-chan struct{}) {
 
 func (r *Relay) onlineLocked() bool { return r.conn != nil && r.conn.Context().Err() == nil }
 
-// Want opens a link to a peer, if it is a member, as soon as the broker is
+// Want opens a link to a peer as soon as it is a member and the broker is
 // there. It does not wait, and reports whether that is now.
 func (r *Relay) Want(peer identity.ID) bool {
-	if members, _ := r.opt.Roster(); !members.Active(peer) {
-		return false
-	}
+	r.mu.Lock()
+	r.wanted[peer] = true
+	r.mu.Unlock()
+	r.OpenWanted()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.onlineLocked() {
-		r.wanted[peer] = true
-		return false
-	}
-	r.linkLocked(peer)
-	return true
+	return !r.wanted[peer]
 }
 
 // Holds reports whether files of ours may still be waiting in a peer's mailbox.
