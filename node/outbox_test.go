@@ -105,6 +105,20 @@ func TestOffersOutlastTheLossOfTheDatabase(t *testing.T) {
 	})
 }
 
+func TestAFetchOutlastsTheLossOfTheDatabase(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, start := w.connect(false)
+		a.offer(b, "f")
+		a.stop()
+		must(t, b.Offers().Request(b.offers()...))
+		b.stop()
+		must(t, os.Remove(filepath.Join(b.opt.Dir, "edged.db")))
+		start(b)
+		start(a)
+		eventually(t, "the original has come", func() bool { return len(b.files()) == 1 })
+	})
+}
+
 func TestAPreviewGoesWhenItsOriginalTurnsOutToBeThere(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b, _ := w.connect(false, setting(func(c *config.Config) { c.HistoryLimit = 1 }))

@@ -88,11 +88,7 @@ type Store struct {
 
 // Open returns the offers in a database.
 func Open(d *db.DB, quota int64, groupAccess bool) (*Store, error) {
-	err := d.Sweep(oldOfferBucket, nil, func(tx *db.Tx, key, value []byte) {
-		tx.Put(offerBucket, key, value)
-		tx.Delete(oldOfferBucket, key)
-	})
-	if err != nil && !errors.Is(err, durable.ErrFull) { // else the next start moves the rest
+	if err := d.Move(oldOfferBucket, offerBucket); err != nil {
 		return nil, fmt.Errorf("reading the previews: %w", err)
 	}
 	return &Store{db: d, quota: quota, groupAccess: groupAccess, used: map[identity.ID]int64{}}, nil
