@@ -438,6 +438,27 @@ func TestTooManyWatchesLeaveTheLastGoodSettings(t *testing.T) {
 	}
 }
 
+func TestAMemberThatHasJustStartedReportsNewSettingsTruly(t *testing.T) {
+	w := newSite(t)
+	c := w.camera("cam")
+	for _, step := range []struct {
+		folder string
+		want   settings.State
+	}{{c.folder, settings.Applied}, {"/outside", settings.Refused}, {c.folder, settings.Applied}} {
+		c.stop()
+		w.configure("cam", "[[watch]]\npath = %q\nto = 'any@hubs'", step.folder)
+		c.start()
+		var got settings.State
+		eventually(t, "the camera has answered", func() bool {
+			got = w.owner.Settings().State(c.id)
+			return got == settings.Applied || got == settings.Refused
+		})
+		if got != step.want {
+			t.Errorf("a watch on %s is first shown as %s", step.folder, got)
+		}
+	}
+}
+
 // edged 0.2 signed only the sum of a member's files.
 func TestOwnerKeepsForgottenSettingsThatNameNoFiles(t *testing.T) {
 	w := newSite(t)

@@ -25,6 +25,9 @@ const (
 	maxPlainReport                     = 8 << 10 // one without sightings
 )
 
+// SettingsProblem is the key of the problem by which a member refuses the owner's settings.
+const SettingsProblem = "settings"
+
 // own describes this node as it is now.
 func (m *Monitor) own() *peerv1.Health {
 	work := m.opt.Work()
@@ -78,6 +81,9 @@ func (m *Monitor) report() {
 		// Problems are found anew after each start, which must not pass for their end.
 		if !m.settled && last != nil {
 			next.Problems = last.GetProblems()
+			if last.Settings != next.Settings { // The owner judges new settings by this report.
+				next.Problems = withSettingsProblem(last.Problems, own.Problems)
+			}
 		}
 		due := false
 		if to == owner {
@@ -100,6 +106,16 @@ func (m *Monitor) report() {
 			m.lastToOwner = time.Now()
 		}
 	}
+}
+
+// withSettingsProblem returns the old problems, but for that with the settings, which is as it is now.
+func withSettingsProblem(old, now []*peerv1.Problem) []*peerv1.Problem {
+	isIt := func(p *peerv1.Problem) bool { return p.GetKey() == SettingsProblem }
+	problems := slices.DeleteFunc(slices.Clone(old), isIt)
+	if i := slices.IndexFunc(now, isIt); i >= 0 {
+		problems = slices.Insert(problems, 0, now[i])
+	}
+	return problems[:min(len(problems), maxProblems)]
 }
 
 // worthReporting reports whether a change is worth its bytes. Figures move with every

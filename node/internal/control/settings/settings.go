@@ -31,7 +31,7 @@ import (
 // Topic is the settings' among the small messages.
 const Topic message.Topic = "settings"
 
-const healthKey = "settings"
+const healthKey = monitor.SettingsProblem
 
 var (
 	messageBucket = db.Vital("settings messages")
