@@ -120,7 +120,7 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	unlock, _ := in.arriving.Lock(context.Background(), a.Path) // only the context could fail it
 	defer unlock()
 	finish := in.land
-	if d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) || in.isSpareMember(&l.Arrival) {
+	if d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) && !in.overtaken(a) || in.isSpareMember(&l.Arrival) {
 		if err := in.fs.Remove(s.file.Name()); err != nil {
 			return nil, err
 		}
@@ -144,6 +144,12 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	in.partials.age(t)
 	in.Tidy()
 	return l.receipt(), nil
+}
+
+// overtaken reports whether the file under an arrival's name is a later version, which has come first.
+func (in *Inbox) overtaken(a Arrival) bool {
+	info, err := os.Lstat(in.path(a.Path))
+	return err == nil && !a.ModTime.IsZero() && info.ModTime().After(a.ModTime)
 }
 
 // hasContent reports whether an arrival's file is there, and has a hash.
