@@ -22,9 +22,10 @@ func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
 			target, query, changesURL := strings.Cut(name, "?")
 			var picture bytes.Buffer
 			must(t, jpeg.Encode(&picture, image.NewGray(image.Rect(0, 0, 16, 16)), nil))
-			var allowed, served atomic.Int32
+			var allowed, served, refused atomic.Int32
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				if served.Load() == allowed.Load() {
+					refused.Add(1)
 					w.WriteHeader(http.StatusServiceUnavailable)
 					return
 				}
@@ -42,6 +43,10 @@ func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
 			}
 			poll(server.URL)
 			shoot := func() {
+				// A watch starts anew when its hubs change. It then gives up the request under way
+				// and asks again at once, and this camera would count that as a picture served.
+				before := refused.Load()
+				eventually(t, "the watch polls steadily", func() bool { return refused.Load() >= before+3 })
 				allowed.Add(3)
 				eventually(t, "the camera has been asked", func() bool { return served.Load() == allowed.Load() })
 				c.failsWith("503") // so the last picture has been stored
