@@ -172,8 +172,9 @@ func bytesMemory(size int64) int64 { return 3 * min(size, chunkSize) }
 // estimateBytes guesses the cost of the bytes route from stretches of file. They
 // step on by the golden ratio, so that they do not all fall in one kind of area.
 func estimateBytes(file *io.SectionReader) int64 {
-	const longest = 32 << 10
-	buf, done := borrow(min(file.Size()/8, longest))
+	// A shorter stretch would not shrink at all, so a tiny file is measured whole.
+	const shortest, longest = 4 << 10, 32 << 10
+	buf, done := borrow(min(max(file.Size()/8, shortest), longest, file.Size()))
 	defer done()
 	var plain, packed int64
 	for i := range min(2+file.Size()/chunkSize, 32) {

@@ -171,10 +171,7 @@ func (img *outgoing) writeIfShorter(ctx context.Context, workers int, file *io.S
 		return release()
 	})
 	// The guess at asBytes misses what repeats across a file, such as whole frames.
-	// Of a tiny file it says nothing, since its stretches are too short to shrink.
-	const tiny = 4 << 10
-	asIfExact := img.asIfExact && file.Size() > tiny
-	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1) && !asIfExact
+	unsure := file.Size() <= chunkSize && (img.head.fidelity != Exact || img.head.version > 1) && !img.asIfExact
 	if err == nil && size <= maxHeld && (unsure || size > asBytes/10*9) {
 		err = beatBytes(ctx, file, size)
 	}
