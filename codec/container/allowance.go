@@ -143,6 +143,9 @@ func (a *Allowance) Restart(n int64) error {
 // Taken is the sum of what has been taken or declared, and not released.
 func (a *Allowance) Taken() int64 { return a.taken }
 
+// Left is how much more could be taken, if nothing lies in a Space.
+func (a *Allowance) Left() int64 { return a.limit - a.taken }
+
 // Held is how much memory that takes.
 func (a *Allowance) Held() int64 { return a.resident + a.cached }
 

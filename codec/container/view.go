@@ -3,7 +3,7 @@ package container
 import "io"
 
 // A View is a file's first picture, with what it takes to show it. It has a
-// Raster or else JPEGs.
+// Raster, or JPEGs, or Layers.
 type View struct {
 	*Raster
 	Model ColourModel
@@ -15,10 +15,25 @@ type View struct {
 	// Palette, if set, holds the red, green and blue of each sample.
 	Palette [][3]uint8
 
-	JPEGs []Tile
-	Size  [2]int // of the picture that they make up, if there are several
+	// Negative says that the samples run from the greatest to the least.
+	Negative bool
 
-	Orientation int // as in TIFF and EXIF; 0 if none is given
+	JPEGs  []Tile
+	Layers []Layer // from the bottom up
+	Size   [2]int  // of the picture that the layers make up, or the JPEGs if there are several
+
+	Orientation int     // as in TIFF and EXIF; 0 if none is given
+	Aspect      float64 // a pixel's height over its width; 0 if none is given
+}
+
+// A Layer is a picture or a colour that is laid on a page. It is decoded when its turn comes.
+type Layer struct {
+	// Without Paint the layer has the colour Fill. It shows where Mask is white, or everywhere if there is none.
+	Paint, Mask func(*Allowance) (*View, error)
+	Fill        [3]uint8
+	// Place is the affine map from the layer to the page, row by row. Both are unit
+	// squares that begin at the top left.
+	Place [6]float64
 }
 
 // A Tile is a JPEG that lies at some place in a picture.

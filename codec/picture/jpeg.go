@@ -25,15 +25,17 @@ func fromJPEG(v *container.View, side int, mem *container.Allowance) (*source, e
 	if err != nil {
 		return nil, err
 	}
-	src := reduce(m, v.Model, eighths(m.Width, m.Height, side))
-	if src.orientation = v.Orientation; v.Orientation == 0 {
-		src.orientation = tiff.Orientation(container.InMemory(m.EXIF))
-	}
+	src := reduce(m, v, eighths(m.Width, m.Height, side))
+	src.orientation = tiff.Orientation(container.InMemory(m.EXIF))
 	return src, nil
 }
 
 // reduce reads a JPEG whose colours are as the file around it says, if that does.
-func reduce(m *jpeg.Image, model container.ColourModel, eighths int) *source {
+func reduce(m *jpeg.Image, v *container.View, eighths int) *source {
+	model, flip := v.Model, uint8(0)
+	if v.Negative {
+		flip = 255
+	}
 	if model != container.RGB && model != container.Inverted {
 		model = m.Model
 	}
@@ -43,14 +45,16 @@ func reduce(m *jpeg.Image, model container.ColourModel, eighths int) *source {
 		for samples := range m.Rows(eighths) {
 			for x := range src.width {
 				s := samples[x*m.Channels:][:m.Channels]
-				if len(s) == 4 && model == container.YCbCr {
-					inks := toRGB(model, s)
-					row[3*x], row[3*x+1], row[3*x+2] = color.CMYKToRGB(inks[0], inks[1], inks[2], ^s[3])
-				} else if len(s) == 4 {
-					row[3*x], row[3*x+1], row[3*x+2] = color.CMYKToRGB(^s[0], ^s[1], ^s[2], ^s[3])
-				} else {
-					*(*[3]uint8)(row[3*x:]) = toRGB(model, s)
+				if len(s) < 4 {
+					rgb := toRGB(model, s)
+					row[3*x], row[3*x+1], row[3*x+2] = rgb[0]^flip, rgb[1]^flip, rgb[2]^flip
+					continue
 				}
+				inks := [3]uint8{^s[0], ^s[1], ^s[2]}
+				if model == container.YCbCr {
+					inks = toRGB(model, s)
+				}
+				row[3*x], row[3*x+1], row[3*x+2] = color.CMYKToRGB(inks[0]^flip, inks[1]^flip, inks[2]^flip, ^s[3]^flip)
 			}
 			if !yield(row) {
 				return
@@ -73,7 +77,7 @@ func fromTiles(v *container.View, side int, mem *container.Allowance) (*source, 
 			return nil, err
 		}
 		y := tile.Y * n / 8
-		for row := range reduce(m, v.Model, n).rows {
+		for row := range reduce(m, v, n).rows {
 			for x := range len(row) / 3 {
 				whole.SetRGBA(tile.X*n/8+x, y, color.RGBA{row[3*x], row[3*x+1], row[3*x+2], 255})
 			}
@@ -81,7 +85,5 @@ func fromTiles(v *container.View, side int, mem *container.Allowance) (*source, 
 		}
 		mem.Release(held)
 	}
-	src := fromImage(whole)
-	src.orientation = v.Orientation
-	return src, nil
+	return fromImage(whole), nil
 }

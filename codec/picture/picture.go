@@ -3,6 +3,7 @@
 package picture
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"image"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/internal/format/pdf"
 )
 
 // Memory is enough to draw any JPEG of up to about 100 MB, and other images of 25 megapixels.
@@ -48,34 +50,61 @@ func Draw(file *io.SectionReader, side int, memory int64) (_ *image.RGBA, err er
 	if err != nil {
 		return nil, err
 	}
+	return fit(src, side, mem)
+}
+
+// fit draws a source as large as side and the memory that is left allow.
+func fit(src *source, side int, mem *container.Allowance) (*image.RGBA, error) {
 	if src.width < 1 || src.height < 1 {
 		return nil, errEmpty
 	}
-	scale := math.Sqrt(float64(max(memory-mem.Taken(), leastResult)) / 4 / float64(src.width) / float64(src.height))
-	return shrink(src, min(side, int(min(scale, 1)*float64(max(src.width, src.height))))), nil
+	return shrink(src, min(side, largestSide(src.width, src.height, mem.Left()))), nil
+}
+
+// largestSide returns the longer side to which a picture must shrink to fit in memory.
+func largestSide(width, height int, memory int64) int {
+	scale := math.Sqrt(float64(max(memory, leastResult)) / 4 / float64(width) / float64(height))
+	return int(min(scale, 1) * float64(max(width, height)))
 }
 
 func open(file *io.SectionReader, side int, mem *container.Allowance) (*source, error) {
-	head := make([]byte, 12)
-	_, _ = file.ReadAt(head, 0) // a file that cannot be read fails again below
+	head := headOf(file)
 	switch {
 	case string(head[:4]) == "GIF8":
 		return decode(file, mem, gif.DecodeConfig, gif.Decode)
-	case string(head[:4]) == "RIFF" && string(head[8:]) == "WEBP":
+	case isWebP(head):
 		return decode(file, mem, webp.DecodeConfig, decodeWebP)
-	case string(head[:4]) == "\x89PNG":
+	case isPNG(head):
 		return decode(file, mem, png.DecodeConfig, png.Decode)
+	case pdf.Format.Match(head):
+		if page, err := pdf.FirstPage(file, mem); err == nil {
+			return fromLayers(page, side, mem)
+		} else if container.IsTooLarge(err) {
+			return nil, err
+		}
+		mem.Release(0) // the file's first image stands in for a page that has none, or is lost
 	}
 	v, err := codec.View(file, mem)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case v.Raster != nil:
-		return fromRaster(v), nil
-	case len(v.JPEGs) == 1:
-		return fromJPEG(v, side, mem)
 	}
-	return fromTiles(v, side, mem)
+	return fromView(v, side, mem)
+}
+
+func fromView(v *container.View, side int, mem *container.Allowance) (src *source, err error) {
+	switch {
+	case v.Raster != nil:
+		src = fromRaster(v)
+	case len(v.JPEGs) == 1:
+		src, err = fromJPEG(v, side, mem)
+	default:
+		src, err = fromTiles(v, side, mem)
+	}
+	if err != nil {
+		return nil, err
+	}
+	src.orientation = cmp.Or(v.Orientation, src.orientation)
+	return squared(src, v.Aspect), nil
 }
 
 // decodeWebP widens a lossy picture's samples from the range of video, which the library takes for that of JPEG.
@@ -123,7 +152,9 @@ func decode(file *io.SectionReader, mem *container.Allowance,
 	if err != nil {
 		return nil, err
 	}
-	return fromImage(full), nil
+	src := fromImage(full)
+	src.orientation = chunkOrientation(file)
+	return src, nil
 }
 
 func fromImage(full image.Image) *source {

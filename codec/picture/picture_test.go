@@ -67,8 +67,14 @@ func shows(t *testing.T, name string, file []byte, size image.Point, want ...col
 	}
 }
 
-// dicom makes a file of 2×2 pixels, in implicit little-endian.
-func dicom(photometric string, channels byte, pixels []byte) (file []byte) {
+// An element is one of those that describe a DICOM's pixels.
+type element struct {
+	number uint16
+	value  string
+}
+
+// dicomOf makes a file of 2×2 pixels, in implicit little-endian.
+func dicomOf(photometric string, channels byte, pixels []byte, more ...element) (file []byte) {
 	add := func(group, element uint16, value []byte) {
 		file = binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(file, group), element)
 		file = append(binary.LittleEndian.AppendUint32(file, uint32(len(value))), value...)
@@ -79,6 +85,9 @@ func dicom(photometric string, channels byte, pixels []byte) (file []byte) {
 	add(0x28, 0x10, []byte{2, 0})
 	add(0x28, 0x11, []byte{2, 0})
 	add(0x28, 0x100, []byte{8, 0})
+	for _, e := range more {
+		add(0x28, e.number, []byte(e.value))
+	}
 	add(0x7fe0, 0x10, pixels)
 	return file
 }
@@ -105,10 +114,10 @@ func TestColours(t *testing.T) {
 		y, cb, cr := color.RGBToYCbCr(c.R, c.G, c.B)
 		ybr = append(ybr, y, cb, cr)
 	}
-	black, two := color.RGBA{A: 255}, image.Pt(2, 2)
-	shows(t, "YBR", dicom("YBR_FULL", 3, ybr), two, red, green, blue, white)
-	shows(t, "YBR 4:2:2", dicom("YBR_FULL_422", 3, []byte{ybr[0], ybr[0], ybr[1], ybr[2], 0, 255, 128, 128}), two, red, red, black, white)
-	shows(t, "MONOCHROME1", dicom("MONOCHROME1 ", 1, []byte{0, 255, 255, 0}), two, white, black, black, white)
+	two := image.Pt(2, 2)
+	shows(t, "YBR", dicomOf("YBR_FULL", 3, ybr), two, red, green, blue, white)
+	shows(t, "YBR 4:2:2", dicomOf("YBR_FULL_422", 3, []byte{ybr[0], ybr[0], ybr[1], ybr[2], 0, 255, 128, 128}), two, red, red, black, white)
+	shows(t, "MONOCHROME1", dicomOf("MONOCHROME1 ", 1, []byte{0, 255, 255, 0}), two, white, black, black, white)
 	shows(t, "dark 16 bits", []byte("P5 2 1 65535\n\x01\x00\x02\x00"), image.Pt(2, 1), black, white)
 	shows(t, "one line", []byte("P5 1000 1 255\n"+strings.Repeat("\xff", 1000)), image.Pt(64, 1), white)
 	transparent := encoded(t, func(w io.Writer) error { return png.Encode(w, image.NewNRGBA(image.Rect(0, 0, 640, 100))) })
@@ -138,12 +147,11 @@ func TestOrientations(t *testing.T) {
 		5: {red, blue, green, white}, 6: {blue, red, white, green}, 7: {white, green, blue, red}, 8: {green, white, red, blue},
 		9: {red, green, blue, white},
 	} {
-		exif := fmt.Sprintf("Exif\x00\x00II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00%c\x00\x00\x00\x00\x00\x00\x00", orientation)
 		size := image.Pt(64, 32)
 		if orientation >= 5 && orientation <= 8 {
 			size = image.Pt(32, 64)
 		}
-		shows(t, fmt.Sprint("orientation ", orientation), slices.Concat(plain[:2], []byte{0xff, 0xe1, 0, byte(2 + len(exif))}, []byte(exif), plain[2:]), size, want...)
+		shows(t, fmt.Sprint("orientation ", orientation), withEXIF(plain, orientation), size, want...)
 	}
 }
 
@@ -183,7 +191,10 @@ func FuzzDraw(f *testing.F) {
 	for _, file := range samples(f) {
 		f.Add(file)
 	}
-	f.Add(dicom("YBR_FULL_422", 3, make([]byte, 8)))
+	for _, page := range pdfPages(f) {
+		f.Add(page.file)
+	}
+	f.Add(dicomOf("YBR_FULL_422", 3, make([]byte, 8)))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		m, err := Draw(container.InMemory(file), 64, 4<<20)
 		if err != nil && strings.Contains(err.Error(), codec.ErrInternal.Error()) || err == nil && max(m.Rect.Dx(), m.Rect.Dy()) > 64 {

@@ -19,10 +19,13 @@ func fromRaster(v *container.View) *source {
 	if r.Depth > 8 && (channels == 1 || v.Model == container.Mosaic) {
 		levels = stretch(r.Max(), len(r.Pix16), r.At)
 	}
+	for i := 0; v.Negative && i < len(levels); i++ {
+		levels[i] = ^levels[i]
+	}
 	if v.Model == container.YCbCr422 {
 		width *= 2
 	}
-	return &source{width: width, height: r.Height, orientation: v.Orientation, rows: eachRow(width, r.Height, func(x, y int) [3]uint8 {
+	return &source{width: width, height: r.Height, rows: eachRow(width, r.Height, func(x, y int) [3]uint8 {
 		i := r.Index(x/(width/r.Width), y, 0)
 		if v.Palette != nil {
 			return v.Palette[r.At(i)]

@@ -3,6 +3,7 @@ package picture
 import (
 	"image"
 	"image/color"
+	"math"
 )
 
 // shrink gives each pixel the mean of the area that it covers, and turns the picture upright.
@@ -43,6 +44,29 @@ func shrink(src *source, side int) *image.RGBA {
 		}
 	}
 	return small
+}
+
+// squared repeats rows or columns until oblong pixels, such as a fax's, are square.
+// aspect is their height over their width. One that no device has is ignored.
+func squared(src *source, aspect float64) *source {
+	if off := math.Abs(math.Log2(aspect)); math.IsNaN(off) || off < 0.01 || off > 3 {
+		return src
+	}
+	wide := &source{width: int(float64(src.width)*max(1/aspect, 1) + 0.5), height: int(float64(src.height)*max(aspect, 1) + 0.5), orientation: src.orientation}
+	wide.rows = func(yield func([]uint8) bool) {
+		long, read, made := make([]uint8, 3*wide.width), int64(0), int64(0)
+		for row := range src.rows {
+			for x := range wide.width {
+				copy(long[3*x:][:3], row[3*(int64(x)*int64(src.width)/int64(wide.width)):])
+			}
+			for read++; made*int64(src.height) < read*int64(wide.height); made++ {
+				if !yield(long) {
+					return
+				}
+			}
+		}
+	}
+	return wide
 }
 
 // A spread shares out each of from pixels among to, which are no more.

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/edged/edged/codec/picture"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -51,7 +52,7 @@ func serveDownload(w http.ResponseWriter, r *http.Request, a inbox.Arrival, file
 
 // servePicture gives a file's picture at full size. With "drawn", it does not leave the decoding to the browser.
 func (s *Site) servePicture(w http.ResponseWriter, r *http.Request, _ inbox.Arrival, file *io.SectionReader) {
-	if contentType, ok := browserImage(file); ok && !r.URL.Query().Has("drawn") {
+	if contentType, ok := browserImage(file); ok && !r.URL.Query().Has("drawn") && !picture.Turned(file) {
 		serveInert(w, r, contentType, file)
 		return
 	}

@@ -20,6 +20,8 @@ const (
 	frameCount      tag = 0x0028_0008
 	rowCount        tag = 0x0028_0010
 	columnCount     tag = 0x0028_0011
+	pixelSpacing    tag = 0x0028_0030
+	pixelAspect     tag = 0x0028_0034
 	bitsAllocated   tag = 0x0028_0100
 	bitsStored      tag = 0x0028_0101
 	highBit         tag = 0x0028_0102
@@ -191,7 +193,7 @@ func (s *scanner) element(order binary.ByteOrder, explicit bool) (t tag, kind st
 // value keeps a value that describes the image, and skips any other.
 func (s *scanner) value(d *dataSet, t tag, size int64) {
 	switch t {
-	case transferSyntax, samplesPerPixel, photometric, planar, frameCount, rowCount, columnCount,
+	case transferSyntax, samplesPerPixel, photometric, planar, frameCount, rowCount, columnCount, pixelSpacing, pixelAspect,
 		bitsAllocated, bitsStored, highBit, signed, redPalette, greenPalette, bluePalette:
 		if size <= maxValue {
 			d.values[t] = s.read(make([]byte, size))

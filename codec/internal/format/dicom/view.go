@@ -1,9 +1,12 @@
 package dicom
 
 import (
+	"cmp"
 	"compress/flate"
 	"errors"
 	"io"
+	"strconv"
+	"strings"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/format/internal/jpegls"
@@ -15,18 +18,44 @@ var colourModels = map[string]container.ColourModel{
 	"MONOCHROME1": container.Inverted, "RGB": container.RGB, "YBR_FULL": container.YCbCr, "YBR_FULL_422": container.YCbCr,
 }
 
-// View implements container.Viewer. It reads only the first frame.
-func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container.View, error) {
+// open returns a file's data set, and the file in which its offsets count.
+func open(file *io.SectionReader, mem *container.Allowance) (*dataSet, *io.SectionReader, error) {
 	d, err := readDataSet(io.NewSectionReader(file, 0, file.Size()))
 	if errors.Is(err, errCompressed) {
 		if file, err = inflate(file, mem); err == nil {
 			d, err = readDataSet(io.NewSectionReader(file, 0, file.Size()))
 		}
 	}
+	return d, file, err
+}
+
+// Frames returns how many frames a file says that it has, or 0.
+func Frames(file *io.SectionReader, mem *container.Allowance) int {
+	d, _, err := open(file, mem)
+	if err != nil {
+		return 0
+	}
+	n, _ := strconv.Atoi(d.text(frameCount))
+	return n
+}
+
+// aspect returns a pixel's height over its width, or 0.
+func (d *dataSet) aspect() float64 {
+	first, second, _ := strings.Cut(cmp.Or(d.text(pixelSpacing), d.text(pixelAspect)), `\`)
+	height, _ := strconv.ParseFloat(strings.TrimSpace(first), 64)
+	if width, _ := strconv.ParseFloat(strings.TrimSpace(second), 64); width > 0 {
+		return height / width
+	}
+	return 0
+}
+
+// View implements container.Viewer. It reads only the first frame.
+func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container.View, error) {
+	d, file, err := open(file, mem)
 	if err != nil {
 		return nil, err
 	}
-	v := &container.View{Model: colourModels[d.text(photometric)]}
+	v := &container.View{Model: colourModels[d.text(photometric)], Aspect: d.aspect()}
 	if d.pixelSize == undefinedLength {
 		return v, d.viewCompressed(v, file, mem)
 	}

@@ -2,8 +2,9 @@ package pdf
 
 import (
 	"bytes"
+	"fmt"
+	"io"
 	"strconv"
-	"strings"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/format/nest"
@@ -17,12 +18,15 @@ const (
 	maxNesting  = 16
 	// objectMemory is about what an object takes in the document's map.
 	objectMemory = 48
+	// windowSize is how much of the file is in memory at once.
+	windowSize = 4 * maxObject
 )
 
-// A value is an int64, a bool, a name, a reference, a dictionary or a []any. What
-// no image needs, such as a string, is other{}.
+// A value is an int64, a float64, a bool, a name, a text, a reference, a dictionary
+// or a []any. Any other word is other{}.
 type (
 	name       string
+	text       string // as it is written, with its brackets
 	reference  int64
 	dictionary map[name]any
 	other      struct{}
@@ -31,25 +35,60 @@ type (
 // A document is the objects of a file. It is read from start to end, without
 // the cross-reference table, which scanners often get wrong.
 type document struct {
-	data    []byte
-	objects map[reference]int // where each one's value starts
+	file     *io.SectionReader
+	window   []byte // the part of the file that was read last
+	windowAt int64
+	err      error // of a read
+
+	objects map[reference]int64 // where each one's value starts
 	images  []stream
+	bundles []stream // object streams
+	catalog dictionary
 }
 
 type stream struct {
-	dict int        // where it starts
+	dict int64      // where it starts
 	data nest.Piece // with the end of line that may follow
 }
 
-func scan(data []byte, mem *container.Allowance) (*document, error) {
-	d := &document{data: data, objects: map[reference]int{}}
-	for at := 0; len(d.images) < container.MaxRasters; {
-		i := bytes.Index(data[at:], []byte("obj"))
-		if i < 0 {
+// from returns the file from some place on: n bytes or more, unless it ends sooner.
+// They are valid until the next call.
+func (d *document) from(at, n int64) []byte {
+	if end := min(at+n, d.file.Size()); at < d.windowAt || end > d.windowAt+int64(len(d.window)) {
+		d.window, d.windowAt = d.window[:min(windowSize, d.file.Size()-at)], at
+		if got, err := d.file.ReadAt(d.window, at); got < len(d.window) {
+			d.err = fmt.Errorf("reading the file: %w", err)
+		}
+	}
+	return d.window[at-d.windowAt:]
+}
+
+// index returns where a word next stands, or the file's size.
+func (d *document) index(at int64, word string) int64 {
+	for n := int64(len(word)); at+n <= d.file.Size(); {
+		part := d.from(at, n)
+		if i := bytes.Index(part, []byte(word)); i >= 0 {
+			return at + int64(i)
+		}
+		at += int64(len(part)) - n + 1
+	}
+	return d.file.Size()
+}
+
+func scan(file *io.SectionReader, mem *container.Allowance) (*document, error) {
+	size := min(windowSize, file.Size())
+	if err := mem.Take(size); err != nil {
+		return nil, err
+	}
+	d := &document{file: file, window: make([]byte, 0, size), objects: map[reference]int64{}}
+	for at := int64(0); len(d.images) < container.MaxRasters; {
+		found := d.index(at, "obj")
+		if found == file.Size() {
 			break
 		}
-		before := bytes.Fields(data[max(at, at+i-32) : at+i])
-		if at += i + len("obj"); len(before) < 2 {
+		n := min(found-at, 32)
+		before := bytes.Fields(d.from(found-n, n)[:n])
+		if at = found + int64(len("obj")); len(before) < 2 {
 			continue
 		}
 		number, err := strconv.ParseInt(string(before[len(before)-2]), 10, 32)
@@ -60,40 +99,44 @@ func scan(data []byte, mem *container.Allowance) (*document, error) {
 			return nil, err
 		}
 		d.objects[reference(number)] = at
-		at = d.object(at)
+		dict, data := d.object(at)
+		switch {
+		case dict["Type"] == name("Catalog"):
+			d.catalog = dict
+		case data.Size == 0:
+		case dict["Subtype"] == name("Image"):
+			d.images = append(d.images, stream{at, data})
+		case dict["Type"] == name("ObjStm"):
+			d.bundles = append(d.bundles, stream{at, data})
+		}
+		at = data.Offset + data.Size
 	}
-	return d, nil
+	return d, d.err
 }
 
-// object notes an object if it is an image, and returns where to read on.
-func (d *document) object(at int) int {
+// object returns an object's dictionary and its stream. If it has no stream, that is empty and at its end.
+func (d *document) object(at int64) (dictionary, nest.Piece) {
 	p := d.parser(at, maxObject)
 	dict, _ := p.value(0).(dictionary)
-	end := p.at
+	end := at + int64(p.at)
 	if dict == nil || p.token() != "stream" {
-		return end
+		return dict, nest.Piece{Offset: end}
 	}
-	start := p.at
 	for _, c := range []byte("\r\n") {
-		if start < len(d.data) && d.data[start] == c {
-			start++
+		if p.at < len(p.data) && p.data[p.at] == c {
+			p.at++
 		}
 	}
-	size := bytes.Index(d.data[start:], []byte("endstream"))
-	if size < 0 {
-		size = len(d.data) - start
-	}
-	if dict["Subtype"] == name("Image") {
-		d.images = append(d.images, stream{at, nest.Piece{Offset: int64(start), Size: int64(size)}})
-	}
-	return start + size
+	start := at + int64(p.at)
+	return dict, nest.Piece{Offset: start, Size: d.index(start, "endstream") - start}
 }
 
-func (d *document) parser(at, limit int) *parser {
-	return &parser{data: d.data[:at+min(limit, len(d.data)-at)], at: at}
+func (d *document) parser(at, limit int64) *parser {
+	data := d.from(at, limit)
+	return &parser{data: data[:min(limit, int64(len(data)))]}
 }
 
-func (d *document) valueAt(at, limit int) any { return d.parser(at, limit).value(0) }
+func (d *document) valueAt(at, limit int64) any { return d.parser(at, limit).value(0) }
 
 // resolve follows one reference.
 func (d *document) resolve(v any) any {
@@ -121,100 +164,4 @@ func (d *document) number(v any, otherwise int64) int64 {
 		return n
 	}
 	return otherwise
-}
-
-type parser struct {
-	data []byte
-	at   int
-}
-
-const (
-	spaces     = " \t\r\n\f\x00"
-	delimiters = "()<>[]{}/%"
-)
-
-func (p *parser) skipWhile(more func(c byte) bool) {
-	for p.at < len(p.data) && more(p.data[p.at]) {
-		p.at++
-	}
-}
-
-func among(set string, c byte) bool { return strings.IndexByte(set, c) >= 0 }
-
-// token returns the next token, "(" for any string, and "" at the end.
-func (p *parser) token() string {
-	for p.at < len(p.data) {
-		start, first := p.at, p.data[p.at]
-		p.at++
-		switch {
-		case among(spaces, first):
-			continue
-		case first == '%':
-			p.skipWhile(func(c byte) bool { return c != '\r' && c != '\n' })
-			continue
-		case (first == '<' || first == '>') && p.at < len(p.data) && p.data[p.at] == first:
-			p.at++
-		case first == '<' || first == '(':
-			p.skipString(first)
-			return "("
-		case first == '/' || !among(delimiters, first):
-			p.skipWhile(func(c byte) bool { return !among(spaces+delimiters, c) })
-		}
-		return string(p.data[start:p.at])
-	}
-	return ""
-}
-
-func (p *parser) skipString(opener byte) {
-	for depth := 1; depth > 0 && p.at < len(p.data); p.at++ {
-		switch c := p.data[p.at]; {
-		case opener == '<' && c == '>', opener == '(' && c == ')':
-			depth--
-		case opener == '(' && c == '(':
-			depth++
-		case c == '\\' && p.at+1 < len(p.data):
-			p.at++
-		}
-	}
-}
-
-// value returns nil at the end of an array, a dictionary, an object or the data.
-func (p *parser) value(depth int) any {
-	switch token := p.token(); {
-	case token == "" || token == "]" || token == ">>" || token == "endobj" || depth > maxNesting:
-		return nil
-	case token == "[":
-		return p.values(depth)
-	case token == "<<":
-		dict := dictionary{}
-		for list := p.values(depth); len(list) >= 2; list = list[2:] {
-			if key, is := list[0].(name); is {
-				dict[key] = list[1]
-			}
-		}
-		return dict
-	case token[0] == '/':
-		return name(token[1:])
-	case token == "true":
-		return true
-	case token == "R":
-		return reference(-1)
-	default:
-		if n, err := strconv.ParseInt(token, 10, 32); err == nil {
-			return n
-		}
-		return other{}
-	}
-}
-
-// values reads up to a closing bracket. An R makes a reference of the two numbers before it.
-func (p *parser) values(depth int) (list []any) {
-	for v := p.value(depth + 1); v != nil; v = p.value(depth + 1) {
-		if _, is := v.(reference); is && len(list) >= 2 {
-			number, _ := list[len(list)-2].(int64)
-			list, v = list[:len(list)-2], reference(number)
-		}
-		list = append(list, v)
-	}
-	return list
 }

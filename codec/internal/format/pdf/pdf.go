@@ -1,11 +1,10 @@
-// Package pdf finds the images in PDF files, as scanners write them.
+// Package pdf finds the images in PDF files, as scanners write them, and where they lie on the first page.
 package pdf
 
 import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/klauspost/compress/zlib"
@@ -28,14 +27,7 @@ var Format container.Format = &nest.Shell{
 
 // Find is the nest.Finder for PDF.
 func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) {
-	if err := mem.Take(file.Size()); err != nil {
-		return nest.Found{}, err
-	}
-	data := make([]byte, file.Size())
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, file.Size()), data); err != nil {
-		return nest.Found{}, fmt.Errorf("reading the file: %w", err)
-	}
-	doc, err := scan(data, mem)
+	doc, err := scan(file, mem)
 	if err != nil {
 		return nest.Found{}, err
 	}
@@ -46,7 +38,7 @@ func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) 
 		if doc.single(dict["Filter"]) == name("DCTDecode") {
 			err = jpegs.Add(nil, s.data)
 		} else {
-			spans, err = doc.appendImage(spans, dict, s.data, mem)
+			spans, err = doc.appendImage(spans, dict, file, s.data, mem)
 		}
 		if err != nil {
 			return nest.Found{}, err
@@ -56,13 +48,13 @@ func Find(file *io.SectionReader, mem *container.Allowance) (nest.Found, error) 
 }
 
 // appendImage adds an image that a TIFF or a PNG could hold with the same bytes.
-func (d *document) appendImage(spans []nest.Span, dict dictionary, data nest.Piece, mem *container.Allowance) ([]nest.Span, error) {
+func (d *document) appendImage(spans []nest.Span, dict dictionary, file io.ReaderAt, data nest.Piece, mem *container.Allowance) ([]nest.Span, error) {
 	params, _ := d.single(dict["DecodeParms"]).(dictionary)
 	s := tiff.Strip{Width: d.number(dict["Width"], 0), Height: d.number(dict["Height"], 0), Samples: 1, Bits: d.number(dict["BitsPerComponent"], 1)}
 	if min(s.Width, s.Height, s.Bits) < 1 || max(s.Width, s.Height) > container.MaxSide || s.Bits > 16 {
 		return spans, nil
 	}
-	stored := bytes.NewReader(d.data[data.Offset:][:data.Size])
+	stored := bufio.NewReader(io.NewSectionReader(file, data.Offset, data.Size))
 	var plain io.Reader = stored
 	switch d.single(dict["Filter"]) {
 	case nil:
@@ -79,7 +71,7 @@ func (d *document) appendImage(spans []nest.Span, dict dictionary, data nest.Pie
 	case name("LZWDecode"):
 		s.Compression, plain = tiff.LZW, lzw.NewReader(stored, lzw.MSB, 8)
 	case name("RunLengthDecode"):
-		s.Compression, plain = tiff.PackBits, packbits.NewReader(bufio.NewReader(stored))
+		s.Compression, plain = tiff.PackBits, packbits.NewReader(stored)
 	default:
 		return spans, nil
 	}
@@ -105,7 +97,8 @@ func (d *document) appendImage(spans []nest.Span, dict dictionary, data nest.Pie
 		return append(spans, s.Span(data)), nil
 	case s.Compression == tiff.Deflate:
 		shape := container.Shape{Width: int(s.Width), Height: int(s.Height), Channels: int(s.Samples), Depth: int(s.Bits)}
-		return append(spans, png.Span(shape, data, d.data[data.Offset:][:data.Size])), nil
+		span, err := png.Span(shape, file, data)
+		return append(spans, span), err
 	}
 	return spans, nil
 }

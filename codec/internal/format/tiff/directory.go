@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	tagSubfileType    = 254
 	tagWidth          = 256
 	tagHeight         = 257
 	tagBits           = 258
@@ -20,6 +21,8 @@ const (
 	tagSamples        = 277
 	tagRowsPerStrip   = 278
 	tagStripSizes     = 279
+	tagXResolution    = 282
+	tagYResolution    = 283
 	tagPlanar         = 284
 	tagGroup3Options  = 292
 	tagPredictor      = 317
@@ -138,9 +141,10 @@ type directory struct {
 
 var fieldWidths = map[int64]int64{1: 1, 3: 2, 4: 4, 16: 8}
 
-// otherWidths has the widths of text, bytes and offsets, in the fields that are read with such a type.
+// otherWidths has the widths of text, bytes, offsets and fractions, in the fields that are read with such a type.
 var otherWidths = map[[2]int64]int64{
 	{tagNoData, 2}: 1, {tagJPEGTables, 7}: 1, {tagSubDirectories, 13}: 4, {tagSubDirectories, 18}: 8,
+	{tagXResolution, 5}: 8, {tagYResolution, 5}: 8,
 }
 
 // walk visits the directories that are chained from first, and with subs their

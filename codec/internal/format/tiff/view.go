@@ -19,6 +19,31 @@ func Orientation(file *io.SectionReader) int {
 	return d.number(tagOrientation, 0)
 }
 
+// Pages counts a TIFF's pages, but not their thumbnails and masks.
+func Pages(file *io.SectionReader, mem *container.Allowance) (n int) {
+	const reducedOrMask = 1 | 4
+	src, first := openSource(file, mem)
+	_ = src.walk(first, false, func(d directory, _ bool) error { // a damaged file has the pages before the damage
+		if d.count(tagWidth) > 0 && d.number(tagSubfileType, 0)&reducedOrMask == 0 {
+			n++
+		}
+		return nil
+	})
+	return n
+}
+
+// fraction returns the first of a field's fractions, or 0.
+func (d directory) fraction(tag int64) float64 {
+	var b [8]byte
+	if f := d.fields[tag]; f != nil && f.width == 8 {
+		_, _ = d.file.ReadAt(b[:], f.offset) // a picture can be shown without it
+	}
+	if d.decode(b[4:]) == 0 {
+		return 0
+	}
+	return float64(d.decode(b[:4])) / float64(d.decode(b[4:]))
+}
+
 // View implements container.Viewer. It reads only the first page.
 func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container.View, error) {
 	src, first := openSource(file, mem)
@@ -27,6 +52,9 @@ func (Format) View(file *io.SectionReader, mem *container.Allowance) (*container
 		return nil, src.err
 	}
 	v, photometric := &container.View{Orientation: d.number(tagOrientation, 0)}, d.number(tagPhotometric, blackIsZero)
+	if y := d.fraction(tagYResolution); y > 0 {
+		v.Aspect = d.fraction(tagXResolution) / y
+	}
 	v.Model = map[int]container.ColourModel{
 		whiteIsZero: container.Grey, blackIsZero: container.Grey, cieLab: container.Grey, paletted: container.Grey,
 		rgb: container.RGB, yCbCr: container.YCbCr, cmyk: container.CMYK, colourFilters: container.Mosaic,
