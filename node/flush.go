@@ -79,9 +79,9 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 	}
 	defer n.watcher.Flush(ctx)()
 
-	state := Flushed{Waiting: []string{"nothing has been looked at yet"}}
+	began, state := time.Now(), Flushed{Waiting: []string{"nothing has been looked at yet"}}
 	for quiet := 0; quiet < 2 && ctx.Err() == nil; { // one part may give work to another that was looked at before
-		now := n.unflushed(ctx, probed)
+		now := n.unflushed(ctx, began, probed)
 		if ctx.Err() != nil {
 			break
 		}
@@ -108,8 +108,8 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
 }
 
-func (n *Node) unflushed(ctx context.Context, probed <-chan struct{}) (f Flushed) {
-	f.Waiting = n.watcher.Unsettled(ctx)
+func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan struct{}) (f Flushed) {
+	f.Waiting = n.watcher.Unsettled(ctx, began)
 	all := n.peers.List()
 	for _, p := range all {
 		a := n.outbox.Activity(p.ID)

@@ -79,6 +79,8 @@ func Take(ctx context.Context, u *url.URL) (picture []byte, extension string, er
 		return nil, "", errors.New("the camera wants a login")
 	case code == http.StatusUnauthorized:
 		return nil, "", errors.New("the camera refuses the login")
+	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
+		return nil, "", temporary{fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))}
 	case code != http.StatusOK:
 		return nil, "", fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))
 	}

@@ -102,6 +102,7 @@ func (f *folder) poll(ctx context.Context) {
 			wait = min(wait, retryCamera)
 		}
 		due.Reset(wait - time.Since(start))
+		f.retake = retake{missed: err, at: time.Now(), due: due}
 		for waiting := true; waiting; {
 			select {
 			case question := <-f.questions:

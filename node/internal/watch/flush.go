@@ -7,16 +7,38 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
+
+	"github.com/edged/edged/internal/snapshot"
 )
 
+// A flush asks a camera that is starting or busy at this interval, for so long.
+const retakeEvery, retakeFor = time.Second, time.Minute
+
+// A retake lets a flush have a camera asked again.
+type retake struct {
+	missed error // why the last try gave no picture
+	at     time.Time
+	due    *time.Timer // starts the next try
+}
+
+func (f *folder) flushing() bool { return f.flushes.Load() > 0 }
+
+// isFinished reports whether a flush need not wait for a file to settle.
+func (f *folder) isFinished(file *file) bool {
+	return f.flushing() && file.unopened && file.shape.Whole() && file.trend != grown
+}
+
 // Flush scans every folder now. Until done is called, files wait only as long
-// as it takes to see that they have stopped changing.
+// as it takes to see that they have stopped changing, and whole ones not at all.
 func (w *Watcher) Flush(ctx context.Context) (done func()) {
 	w.flushes.Add(1)
 	w.ask(ctx, func(f *folder) {
 		f.scanAt = 0
 		for _, file := range f.files {
-			if !file.isTaken() || file.failures > 0 {
+			if isSettling(file.err) {
+				file.due = 0
+			} else if !file.isTaken() || file.failures > 0 {
 				file.due = min(file.due, file.changed+f.opt.Settle)
 			}
 		}
@@ -34,10 +56,15 @@ func (w *Watcher) Flush(ctx context.Context) (done func()) {
 	}
 }
 
-// Unsettled names, for each folder, one of the files that are about to be queued or deleted.
-func (w *Watcher) Unsettled(ctx context.Context) (list []string) {
+// Unsettled names, for each folder, one of the files that are about to be queued or deleted,
+// and the cameras that it has asked again. began is when the flush did.
+func (w *Watcher) Unsettled(ctx context.Context, began time.Time) (list []string) {
 	w.ask(ctx, func(f *folder) {
 		if f.Camera != nil { // it answers only between pictures
+			if r := f.retake; snapshot.Temporary(r.missed) && time.Since(began) < retakeFor {
+				r.due.Reset(min(retakeEvery, f.Camera.Every) - time.Since(r.at))
+				list = append(list, fmt.Sprintf("%s: %v", f.Path, r.missed))
+			}
 			return
 		}
 		if len(f.ready) == 0 {

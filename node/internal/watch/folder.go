@@ -56,6 +56,7 @@ type folder struct {
 	troubled bool // as last reported
 
 	keptQueuedFor []identity.ID // the peers that all of a camera's kept pictures are queued for
+	retake        retake
 
 	files   map[string]*file // the window, by path within root
 	limit   int              // of the window
@@ -256,6 +257,8 @@ func (f *folder) plan() {
 			continue // until a transfer ends
 		case isFull(file.err):
 			at = f.roomAt
+		case file.stale && file.err == nil && f.flushing(): // it may be whole already
+			at = now
 		}
 		switch {
 		case at > now:

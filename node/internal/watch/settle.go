@@ -118,9 +118,13 @@ func (f *folder) takeAt(file *file) (time.Duration, error) {
 	case kind == structure.Paged:
 		wait, why = pagePause, errGrowing
 	}
-	if flushing := f.flushes.Load() > 0; flushing && kind == structure.Unfinished {
+	switch {
+	case !f.flushing(), kind == structure.Blank:
+	case f.isFinished(file):
+		wait = 0
+	case kind == structure.Unfinished:
 		wait = min(wait, pagePause)
-	} else if flushing && kind != structure.Blank {
+	default:
 		wait = min(wait, 1)
 	}
 	return file.changed + time.Duration(wait)*f.opt.Settle, why
@@ -131,6 +135,8 @@ func (f *folder) takeAt(file *file) (time.Duration, error) {
 func (f *folder) deleteAt(file *file) time.Duration {
 	wait := longPause
 	switch kind := file.shape.Kind; {
+	case kind == structure.Closed && f.isFinished(file):
+		wait = 0
 	case file.arrived, kind == structure.Closed:
 		wait = 1
 	case kind == structure.Blank, kind == structure.Unfinished:

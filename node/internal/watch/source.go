@@ -58,6 +58,8 @@ type source struct {
 	buffer []byte // see ReadAt
 	read   int64
 	sum    hash.Hash // of what was read
+
+	unopened bool // it is known that nobody is writing it
 }
 
 // openSource opens a regular file that nobody is known to be writing.
@@ -78,10 +80,12 @@ func openOn(on *share, path string) (*source, error) {
 	case err != nil:
 	case s.kind != unix.S_IFREG:
 		err = errOver
-	case hasWriter(file):
-		err = errOpen
 	default:
-		return s, nil
+		open, known := hasWriter(file)
+		if s.unopened = known && !open; !open {
+			return s, nil
+		}
+		err = errOpen
 	}
 	file.Close()
 	return nil, err

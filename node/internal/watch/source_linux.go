@@ -8,21 +8,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hasWriter reports whether any process is known to have file open for writing.
+// hasWriter reports whether any process has file open for writing, if that can be known.
 // The kernel then refuses a read lease. Asking takes owning the file, or CAP_LEASE.
-func hasWriter(file *os.File) bool {
+func hasWriter(file *os.File) (open, known bool) {
 	fd := file.Fd()
 	_, err := unix.FcntlInt(fd, unix.F_SETLEASE, unix.F_RDLCK)
 	if err == nil {
 		_, _ = unix.FcntlInt(fd, unix.F_SETLEASE, unix.F_UNLCK) // or else closing ends it
 	}
 	var disk unix.Statfs_t
-	if !errors.Is(err, unix.EAGAIN) || unix.Fstatfs(int(fd), &disk) != nil {
-		return false
+	if err != nil && !errors.Is(err, unix.EAGAIN) || unix.Fstatfs(int(fd), &disk) != nil {
+		return false, false
 	}
-	// Network file systems refuse whenever their server has granted no lease.
-	kind := uint32(disk.Type)
-	return kind != unix.NFS_SUPER_MAGIC && kind != unix.CIFS_SUPER_MAGIC && kind != unix.SMB2_SUPER_MAGIC
+	switch uint32(disk.Type) {
+	case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC: // which refuse whenever their server has granted no lease
+		return false, false
+	case unix.FUSE_SUPER_MAGIC: // whose files may have writers on other machines
+		return err != nil, err != nil
+	}
+	return err != nil, true
 }
 
 // stat is plainStat with times of 64 bits on every processor.

@@ -26,6 +26,8 @@ type file struct {
 	since   time.Duration // when it was first found to differ from what was taken
 	due     time.Duration // when to work on it next
 	stale   bool          // record describes another version, or none
+	// unopened says that, at the last look, the system knew of no program that was writing it.
+	unopened bool
 
 	record
 	stored  bool // the database has a record of it

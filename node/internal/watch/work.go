@@ -149,7 +149,7 @@ func (f *folder) step(ctx context.Context, t *task) error {
 	if err := f.checkConfined(t.rel, src.file); err != nil {
 		return err
 	}
-	if src.stamp != t.current {
+	if t.unopened = src.unopened; src.stamp != t.current {
 		wasTaken := t.isTaken()
 		if t.change(src.stamp, f.clock.now(), f.opt.Settle); wasTaken {
 			return errChanging
@@ -193,6 +193,8 @@ func (f *folder) conclude(t *task) {
 		return
 	case errors.Is(t.err, errOver):
 		t.err, t.due = errChanging, now+settle/5
+	case errors.Is(t.err, errOpen) && f.flushing():
+		t.due = now + settle/20
 	case errors.Is(t.err, errOpen):
 		// Not a whole Settle, which might fall in step with a camera that rewrites the file.
 		t.due = now + backoff.Delay(1, settle, settle)
