@@ -65,7 +65,11 @@ func Mark(cells []Cells, batch []Patch) {
 	}
 }
 
-// outside returns the cells that hold a sample of at most low or at least high.
+// Membership is the triangular function: 1 at the centre of a set, and 0 from a distance of width on.
+func Membership(distance, width float32) float32 { return max(1-distance/width, 0) }
+
+// outside returns the cells that hold a sample of at most low or at least high,
+// where Membership is 0. It tests eight samples at once.
 func (p *Patch) outside(low, high int) (cells Cells) {
 	for cell := range CellsWide * CellsWide {
 		var found uint64

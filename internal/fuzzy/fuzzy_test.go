@@ -41,3 +41,17 @@ func TestAtLeastComparesEachByte(t *testing.T) {
 		}
 	}
 }
+
+func TestCellsAreOutsideWhereMembershipIsZero(t *testing.T) {
+	const mean, width = 100, 20
+	for v := range 256 {
+		var p Patch
+		for i := range p {
+			p[i] = uint8(v)
+		}
+		member := Membership(float32(max(v-mean, mean-v)), width)
+		if outside := p.outside(mean-width, mean+width) != 0; outside != (member == 0) || (member == 1) != (v == mean) {
+			t.Errorf("%d has membership %v, and outside is %v", v, member, outside)
+		}
+	}
+}
