@@ -139,6 +139,7 @@ func (n *Node) start() {
 	n.sending.run(n.outbox.Run)
 	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.outbox) })
 	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse)
+	n.parts.spawn(func() { _ = n.fillCatalog() }) // after an error, Find tries again
 	n.parts.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
 

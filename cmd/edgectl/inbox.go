@@ -2,14 +2,17 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/taken"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -17,42 +20,68 @@ func (a *app) inboxCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "inbox",
 		Short:   "List, follow and remove the files that have arrived",
-		Example: "  edgectl inbox --follow --since 120 --json | jq --unbuffered -r .path",
+		Example: "  edgectl inbox --follow --since 120 --json | jq --unbuffered -r .path\n  edgectl inbox --peer cam7 --from 2026-05-01 --until 2026-05-31 --csv",
 	}
-	req := new(adminv1.ListArrivalsRequest)
+	req := &adminv1.ListArrivalsRequest{Filter: new(adminv1.Filter)}
 	cmd.Flags().BoolVarP(&req.Follow, "follow", "f", false, "go on, and print each new arrival")
 	cmd.Flags().Uint64Var(&req.Since, "since", 0, "only arrivals after number `N`")
 	cmd.Flags().BoolVar(&req.Batches, "batches", false, "only the manifests of batches, each of which says that its folder is complete")
+	cmd.Flags().StringVar(&req.Filter.Peer, "peer", "", "only the files of the peer with this `NAME`")
+	cmd.Flags().StringVar(&req.Filter.From, "from", "", "only those taken at this `TIME` or later, as in 2026-05-01 or \"2026-05-01 18:30\"")
+	cmd.Flags().StringVar(&req.Filter.Until, "until", "", "only those taken up to this `TIME`; a day counts in full")
+	cmd.Flags().Float64Var(&req.Filter.MinChange, "min-change", 0, "only pictures whose change has at least this `SCORE`, from 0 to 1")
+	cmd.Flags().StringVar(&req.Filter.Order, "sort", "", "list in this `ORDER`: taken, or change for the most changed first")
+	asCSV := cmd.Flags().Bool("csv", false, "write CSV, for a spreadsheet")
 	previews := cmd.Flags().Bool("previews", false, "list the previews whose originals have not come, instead")
 	cmd.MarkFlagsMutuallyExclusive("previews", "follow")
 	cmd.MarkFlagsMutuallyExclusive("previews", "since")
 	cmd.RunE = a.call(func(ctx context.Context, c client, _ []string) error {
+		if *asCSV && a.json {
+			return errors.New("choose either --csv or --json")
+		}
 		if *previews {
-			return a.listPreviews(ctx, c)
+			return a.listPreviews(ctx, c, req.Filter, *asCSV)
 		}
-		if req.Follow {
-			err := eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {
-				return a.print(f, "%d  %s  %s  %s  %s", f.Seq, localTime(f.Time), f.Peer, markedSize(f), f.Path)
-			})
-			if ctx.Err() != nil {
-				return nil // Ctrl-C is how following ends
-			}
-			return err
+		err := a.listArrivals(ctx, c, req, *asCSV)
+		if req.Follow && ctx.Err() != nil {
+			return nil // Ctrl-C is how following ends
 		}
-		var arrivals []*adminv1.Arrival
-		if err := eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {
-			arrivals = append(arrivals, f)
-			return nil
-		}); err != nil {
-			return err
-		}
-		return printList(a, arrivals, "No arrivals.", []string{"N", "ARRIVED", "PEER", "SIZE", "PATH"},
-			func(f *adminv1.Arrival) []string {
-				return []string{fmt.Sprint(f.Seq), localTime(f.Time), f.Peer, markedSize(f), f.Path}
-			})
+		return err
 	})
 	cmd.AddCommand(a.inboxRemoveCommand())
 	return cmd
+}
+
+func (a *app) listArrivals(ctx context.Context, c client, req *adminv1.ListArrivalsRequest, asCSV bool) error {
+	switch {
+	case asCSV:
+		return printCSV(arrivalColumns, func(print func([]string) error) error {
+			return eachArrival(ctx, c, req, func(f *adminv1.Arrival) error { return print(arrivalRow(f)) })
+		})
+	case req.Follow || a.json:
+		return eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {
+			return a.print(f, "%d  %s  %s  %s  %s", f.Seq, localTime(f.Time), f.Peer, markedSize(f), f.Path)
+		})
+	}
+	var arrivals []*adminv1.Arrival
+	if err := eachArrival(ctx, c, req, func(f *adminv1.Arrival) error {
+		arrivals = append(arrivals, f)
+		return nil
+	}); err != nil {
+		return err
+	}
+	return printList(a, arrivals, "No arrivals.", []string{"N", "ARRIVED", "PEER", "SIZE", "TAKEN", "CHANGE", "PATH"},
+		func(f *adminv1.Arrival) []string {
+			return []string{fmt.Sprint(f.Seq), localTime(f.Time), f.Peer, markedSize(f), takenCell(f.Taken, f.TakenSource), orDash(score(f.Change)), f.Path}
+		})
+}
+
+// takenCell marks a time that is not the camera's own word.
+func takenCell(time, source string) string {
+	if time = strings.Replace(time, "T", " ", 1); source == taken.File {
+		return time + " (file)"
+	}
+	return orDash(time)
 }
 
 // markedSize says so if a file is not its sender's own bytes.

@@ -49,7 +49,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.queueCommand(),
 		a.flushCommand(),
 		a.inboxCommand(),
-		a.fetchCommand(),
+		a.fetchCommand(), a.discardCommand(),
 		a.consumeCommand(),
 		a.consumerCommand(),
 		a.exportCommand(),

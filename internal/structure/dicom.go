@@ -24,12 +24,15 @@ const (
 const longVRs = "OB OD OF OL OV OW SQ SV UC UN UR UT UV"
 
 // dicom checks that every element and sequence ends, and that an image has its pixels.
-func dicom(r *reader) Shape {
+func dicom(r *reader) Shape { return walkDICOM(r, 132, func(int64, string) {}, deflated) }
+
+// walkDICOM gives note each short value outside of sequences. It leaves a compressed data set to deflated.
+func walkDICOM(r *reader, at int64, note func(tag int64, value string), deflated func(r *reader, at int64) Shape) Shape {
 	var syntax string
 	var elements, frames, open int64
 	var image, pixels bool
 	implicitFrom := int64(-1) // the depth of an unknown sequence, whose content is always implicit
-	for at := int64(132); at < r.size; {
+	for at < r.size {
 		meta := r.little(at, 2) == 2
 		if !meta && strings.HasPrefix(syntax, "1.2.840.10008.1.2.1.99") {
 			return deflated(r, at)
@@ -74,10 +77,11 @@ func dicom(r *reader) Shape {
 			return unfinished
 		}
 		at += length
-		if length <= 64 && (tag == tagTransferSyntax || tag == tagFrames && open == 0) {
-			if value := strings.Trim(string(r.before(at, int(length))), " \x00"); tag == tagFrames {
+		if length <= 64 && open == 0 {
+			value := strings.Trim(string(r.before(at, int(length))), " \x00")
+			if note(tag, value); tag == tagFrames {
 				frames = integer(value)
-			} else {
+			} else if tag == tagTransferSyntax {
 				syntax = value
 			}
 		}

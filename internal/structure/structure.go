@@ -1,5 +1,5 @@
 // Package structure tells from a file's own structure whether its writer has
-// finished it. It follows lengths, offsets and end marks, and decodes no picture.
+// finished it, and finds its dates. It follows lengths, offsets and end marks, and decodes no picture.
 package structure
 
 import (
@@ -68,7 +68,7 @@ const unwritten = 4096
 
 // Of returns the shape of a file. Its time is at most linear in size.
 func Of(file io.ReaderAt, size int64) (Shape, error) {
-	r := &reader{file: file, size: size, store: make([]byte, min(size, bufferSize))}
+	r := newReader(file, size)
 	r.written = r.withoutZeros()
 	shape := r.shape()
 	shape.Written = r.written
@@ -105,6 +105,10 @@ type reader struct {
 	store  []byte
 	buffer []byte // the part of store that holds the file from start
 	start  int64
+}
+
+func newReader(file io.ReaderAt, size int64) *reader {
+	return &reader{file: file, size: size, store: make([]byte, max(min(size, bufferSize), 0))}
 }
 
 // from returns the bytes at offset: at least n, if the file has them. They last until the next read.

@@ -15,44 +15,61 @@ type tiffReader struct {
 
 func (t *tiffReader) get(at, n int64) int64 { return t.number(at, n, t.bigEndian) }
 
-// tiff checks that every directory, value, strip and tile lies within the file.
-func tiff(r *reader) Shape {
+func newTIFFReader(r *reader) *tiffReader {
 	t := &tiffReader{reader: r, bigEndian: r.has(0, "MM"), word: 4, steps: min(r.size/2, 1<<22)}
 	if t.get(2, 2) == '+' {
 		t.word = 8
 	}
+	return t
+}
+
+// tiff checks that every directory, value, strip and tile lies within the file.
+func tiff(r *reader) Shape {
+	t := newTIFFReader(r)
 	if pages := t.chain(t.get(t.word, t.word), true); pages > 0 {
 		return Shape{Kind: Paged, Extent: pages}
 	}
 	return unfinished
 }
 
-// chain returns how many directories follow from at, or 0 if any is not whole.
-func (t *tiffReader) chain(at int64, top bool) (pages int64) {
+// directory returns the fields whose values lie within the file, and where the link
+// to the next directory is. That is 0 unless all of them do.
+func (t *tiffReader) directory(at int64) (fields map[int64]tiffField, link int64) {
 	countSize, entrySize := int64(2), 4+2*t.word
 	if t.word == 8 {
 		countSize = 8
 	}
-	for ; at != 0 && t.steps > 0; pages++ {
-		entries := t.get(at, countSize)
-		if at += countSize; entries <= 0 || !t.holds(at, product(entries, entrySize)) {
-			return 0
+	entries := t.get(at, countSize)
+	if at <= 0 || entries <= 0 || !t.holds(at+countSize, product(entries, entrySize)) {
+		return nil, 0
+	}
+	at += countSize
+	fields, link = map[int64]tiffField{}, at+entries*entrySize
+	for ; entries > 0; entries, at, t.steps = entries-1, at+entrySize, t.steps-1 {
+		kind := t.get(at+2, 2)
+		if kind < 0 || kind >= int64(len(tiffSizes)) {
+			continue
 		}
-		fields := map[int64]tiffField{}
-		for ; entries > 0; entries, at, t.steps = entries-1, at+entrySize, t.steps-1 {
-			kind := t.get(at+2, 2)
-			if kind < 0 || kind >= int64(len(tiffSizes)) {
-				continue
-			}
-			f := tiffField{at + 4 + t.word, t.get(at+4, t.word), tiffSizes[kind]}
-			length := product(f.count, f.size)
-			if length > t.word {
-				f.at = t.get(f.at, t.word)
-			}
-			if !t.holds(f.at, length) {
-				return 0
-			}
+		f := tiffField{at + 4 + t.word, t.get(at+4, t.word), tiffSizes[kind]}
+		length := product(f.count, f.size)
+		if length > t.word {
+			f.at = t.get(f.at, t.word)
+		}
+		if t.holds(f.at, length) {
 			fields[t.get(at, 2)] = f
+		} else {
+			link = 0
+		}
+	}
+	return fields, link
+}
+
+// chain returns how many directories follow from at, or 0 if any is not whole.
+func (t *tiffReader) chain(at int64, top bool) (pages int64) {
+	for ; at != 0 && t.steps > 0; pages++ {
+		fields, link := t.directory(at)
+		if link == 0 {
+			return 0
 		}
 		const stripOffsets, stripLengths, tileOffsets, tileLengths, subdirectories = 273, 279, 324, 325, 330
 		if !t.pieces(fields[stripOffsets], fields[stripLengths]) || !t.pieces(fields[tileOffsets], fields[tileLengths]) {
@@ -63,7 +80,7 @@ func (t *tiffReader) chain(at int64, top bool) (pages int64) {
 				return 0
 			}
 		}
-		at = t.get(at, t.word)
+		at = t.get(link, t.word)
 		t.steps -= 16
 	}
 	return pages

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/node"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -25,12 +26,22 @@ func (s *Service) ListArrivals(req *adminv1.ListArrivalsRequest, stream grpc.Ser
 	if req.MembersOf != 0 {
 		return eachMember(in, req.MembersOf, send)
 	}
-	arrivals := in.Arrivals(req.Since)
-	if req.Follow {
+	q, sorted, err := s.query(req.Filter, inbox.Arrived)
+	arrivals, since := in.Arrivals(req.Since), in.Resume(req.Since)
+	switch {
+	case err != nil:
+		return err
+	case req.Follow && sorted:
+		return invalid("arrivals are followed in the order in which they come")
+	case req.Follow:
 		arrivals = in.Follow(stream.Context(), req.Since)
+	case sorted:
+		arrivals = found(s, q, func(f node.Found) *inbox.Arrival { return f.Arrival })
+	case !q.From.IsZero() || !q.Until.IsZero() || q.Folder != "" || q.MinChange > 0:
+		arrivals = s.inOrderOfArrival(q)
 	}
 	for a, err := range arrivals {
-		if err == nil && (!req.Batches || a.Batch == inbox.Manifest) {
+		if err == nil && a.Seq > since && q.Matches(a.Card()) && (!req.Batches || a.Batch == inbox.Manifest) {
 			err = send(a)
 		}
 		if err != nil {
@@ -58,6 +69,8 @@ func arrival(in *inbox.Inbox, a inbox.Arrival) *adminv1.Arrival {
 		Bytes: a.Size, Time: timestamppb.New(a.Time), Sha256: hex.EncodeToString(a.SHA256[:]),
 		Route: a.Route, Fidelity: a.Fidelity, WireBytes: a.WireBytes, Tags: a.Tags, Batch: a.Batch.String(),
 	}
+	out.Taken, out.TakenSource = a.Taken.String(), a.Taken.Source
+	out.Change, out.ChangeRegion = change(a.Change)
 	if !a.ModTime.IsZero() {
 		out.Modified = timestamppb.New(a.ModTime)
 	}

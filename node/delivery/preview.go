@@ -76,27 +76,53 @@ func (in *incoming) admitOffer() error {
 	return nil
 }
 
+// offered is the preview that the header is, or whose original it is.
+func (in *incoming) offered() preview.Offer {
+	o := preview.Offer{Peer: in.s.peer, ID: string(in.Header.GetOffer().GetId()), Name: string(in.Header.GetName())}
+	if in.isPreview() {
+		o.Name = strings.TrimSuffix(o.Name, PreviewSuffix)
+	}
+	return o
+}
+
 // dropOffer removes the preview whose original this is, if there is one.
 func (in *incoming) dropOffer() error {
-	offer := in.Header.GetOffer()
-	if offer == nil || in.isPreview() {
+	if in.Header.GetOffer() == nil || in.isPreview() {
 		return nil
 	}
-	return in.s.x.opt.Previews.Remove(preview.Offer{Peer: in.s.peer, ID: string(offer.GetId()), Name: string(in.Header.GetName())})
+	return in.s.x.opt.Previews.Remove(in.offered())
 }
+
+// maxReason is how much is kept of a peer's words on an empty preview.
+const maxReason = 200
 
 // takeOffer stores a preview, or drops the one whose original this is. It comes
 // before the receipt, since a crash in between makes the sender try again.
-func (in *incoming) takeOffer(staged *inbox.Staged, a inbox.Arrival) error {
-	offer, store := in.Header.GetOffer(), in.s.x.opt.Previews
-	o := preview.Offer{Peer: in.s.peer, PeerName: a.PeerName, ID: string(offer.GetId()), Name: a.Name, ModTime: a.ModTime}
-	if !in.isPreview() {
+func (in *incoming) takeOffer(staged *inbox.Staged, a *inbox.Arrival) error {
+	offer, o := in.Header.GetOffer(), in.offered()
+	if offer == nil {
+		return nil
+	}
+	if a.Change, a.Offer = changeFrom(offer.GetChange()), o.Place(); !in.isPreview() {
 		return in.dropOffer()
 	}
 	file, err := staged.Finish()
 	if err != nil {
 		return err
 	}
-	o.Name, o.Size = strings.TrimSuffix(o.Name, PreviewSuffix), int64(offer.GetOriginalSize())
-	return store.Put(o, file)
+	o.PeerName, o.Size, o.ModTime, o.Tags, o.Change = a.PeerName, int64(offer.GetOriginalSize()), a.ModTime, a.Tags, a.Change
+	o.Reason = strings.ToValidUTF8(offer.GetReason()[:min(len(offer.GetReason()), maxReason)], "")
+	if offer.GetComing() {
+		o.State = preview.Coming
+	}
+	_ = o.Taken.UnmarshalText([]byte(offer.GetTaken())) // it cannot fail
+	return in.s.x.opt.Previews.Put(o, file)
+}
+
+func changeFrom(c *peerv1.Change) *inbox.Change {
+	if c == nil {
+		return nil
+	}
+	share := func(thousandths uint32) float64 { return float64(min(thousandths, 1000)) / 1000 }
+	return &inbox.Change{Score: share(c.GetScore()), X: share(c.GetX()), Y: share(c.GetY()), Width: share(c.GetWidth()), Height: share(c.GetHeight())}
 }

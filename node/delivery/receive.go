@@ -18,6 +18,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/internal/taken"
 	"github.com/edged/edged/node/internal/allowance"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
@@ -187,6 +188,10 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 			return nil, err
 		}
 	}
+	if h := in.Header; h.Modified != nil {
+		arrival.ModTime = time.Unix(0, h.GetModified())
+	}
+	arrival.Taken = taken.Of(file, arrival.ModTime)
 	if exact {
 		arrival.SHA256 = inbox.Hash(m.digest)
 	} else if arrival.SHA256, err = hashFile(file); err != nil {
@@ -318,9 +323,6 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *
 	}
 	arrival.PeerName, arrival.Name, arrival.WireBytes = p.Name, string(h.GetName()), in.cost.Load()
 	arrival.Tags, arrival.Batch = h.GetTags(), in.batchRole()
-	if h.Modified != nil {
-		arrival.ModTime = time.Unix(0, h.GetModified())
-	}
 	r := &peerv1.Receipt{Subject: subject(h.GetName(), h.GetSize(), trailer), Proof: m.proof, Coding: coding}
 	if arrival.Batch == inbox.Manifest {
 		r.BatchComplete = new(x.opt.Inbox.Now().Unix())
@@ -330,7 +332,7 @@ func (in *incoming) commit(staged *inbox.Staged, arrival inbox.Arrival, coding *
 	})
 	SetSamples(r, m.samples.Values)
 	signed := SignReceipt(x.key, in.Scope, r)
-	if err := in.takeOffer(staged, arrival); err != nil {
+	if err := in.takeOffer(staged, &arrival); err != nil {
 		return nil, err
 	}
 	stored, err := staged.Commit(inbox.Delivery{

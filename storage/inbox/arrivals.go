@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/taken"
 
 	"github.com/edged/edged/storage/db"
 )
@@ -31,6 +32,10 @@ type Arrival struct {
 	Route     string      `json:"route,omitempty"`
 	Fidelity  string      `json:"fidelity,omitempty"`
 	WireBytes int64       `json:"wire_bytes,omitempty"`
+
+	Taken  taken.Time `json:"taken,omitzero"`
+	Change *Change    `json:"change,omitzero"` // only of a picture that was sent with a preview
+	Offer  []byte     `json:"offer,omitzero"`  // the Place of that preview
 
 	Tags  map[string]string `json:"tags,omitempty"`
 	Batch BatchRole         `json:"batch,omitzero"`

@@ -20,7 +20,7 @@ func TestBrowsing(t *testing.T) {
 	check(t, in.db.Update(func(tx *db.Tx) error {
 		// Most are in one folder, and have been taken away.
 		for i := range db.PageSize + 500 {
-			a := Arrival{Seq: uint64(3*i + 1), Name: "a/", Path: fmt.Sprint("a/f", i), Time: taken.Add(time.Duration(i) * time.Hour)}
+			a := Arrival{Seq: uint64(3*i + 1), Name: "a/", Path: fmt.Sprint("a/f", i), Time: modified.Add(time.Duration(i) * time.Hour)}
 			if i < 20 || i > db.PageSize+480 {
 				a.Path = fmt.Sprint(folders[i%len(folders)], "/f", i)
 				check(t, os.MkdirAll(filepath.Dir(in.path(a.Path)), 0o700))
@@ -72,7 +72,7 @@ func TestBrowsing(t *testing.T) {
 	}
 
 	for hours, want := range map[int]uint64{-5: 1, 10: 3*9 + 2, 100_000: in.Last() + 1} {
-		if got, err := in.FirstAt(taken.Add(time.Duration(hours) * time.Hour)); got != want || err != nil {
+		if got, err := in.FirstAt(modified.Add(time.Duration(hours) * time.Hour)); got != want || err != nil {
 			t.Errorf("hour %d begins at %d (%v), want %d", hours, got, err, want)
 		}
 	}

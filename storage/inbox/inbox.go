@@ -95,6 +95,8 @@ type Inbox struct {
 	lastSweep time.Time
 	stuckAt   time.Time // when held files last kept the inbox over MaxBytes
 
+	cataloging sync.Mutex // held while the catalog is filled
+
 	fileCount fileCount
 	rebuilt   bool // the index, by this run
 

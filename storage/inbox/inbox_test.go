@@ -26,8 +26,8 @@ import (
 )
 
 var (
-	cam   = identity.ID{1}
-	taken = time.Date(2020, 2, 3, 4, 5, 6, 0, time.UTC)
+	cam      = identity.ID{1}
+	modified = time.Date(2020, 2, 3, 4, 5, 6, 0, time.UTC)
 )
 
 func check(t *testing.T, err error) {
@@ -74,7 +74,7 @@ func receive(in *Inbox, counter, floor uint64, name, content string) error {
 	if _, err := s.Finish(); err != nil {
 		return err
 	}
-	_, err = s.Commit(Delivery{Arrival: Arrival{PeerName: "cam", Name: name, ModTime: taken}, Receipt: []byte(want), Settled: []Range{{0, floor}}})
+	_, err = s.Commit(Delivery{Arrival: Arrival{PeerName: "cam", Name: name, ModTime: modified}, Receipt: []byte(want), Settled: []Range{{0, floor}}})
 	return err
 }
 
@@ -129,7 +129,7 @@ func TestFailureAtEachWriteDeliversOnce(t *testing.T) {
 				}
 				check(t, receive(in, 1, 1, "day/a.jpg", "whole"))
 				holds(t, in, "whole")
-				if info, err := os.Stat(in.path("cam/day/a.jpg")); err != nil || !info.ModTime().Equal(taken) {
+				if info, err := os.Stat(in.path("cam/day/a.jpg")); err != nil || !info.ModTime().Equal(modified) {
 					t.Errorf("the modification time was not kept: %v", err)
 				}
 			})

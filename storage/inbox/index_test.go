@@ -129,7 +129,7 @@ func TestRebuildListsManyFilesOldestFirst(t *testing.T) {
 	check(t, os.MkdirAll(filepath.Join(dir, "inbox/cam"), 0o700))
 	for i := range count {
 		file := filepath.Join(dir, "inbox/cam", fmt.Sprint(i))
-		check(t, errors.Join(os.WriteFile(file, nil, 0o600), os.Chtimes(file, taken, time.Unix(int64(i-5), 0))))
+		check(t, errors.Join(os.WriteFile(file, nil, 0o600), os.Chtimes(file, modified, time.Unix(int64(i-5), 0))))
 	}
 	in, n := open(t, dir, nil, Options{}), 0
 	for a, err := range in.Arrivals(0) {

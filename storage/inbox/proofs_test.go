@@ -31,7 +31,7 @@ func offer(in *Inbox, counter uint64) error {
 		return err
 	}
 	_, err = s.Commit(Delivery{
-		Arrival: Arrival{PeerName: "cam", Name: "a", ModTime: taken}, Receipt: []byte("receipt"), Settled: []Range{{0, counter}},
+		Arrival: Arrival{PeerName: "cam", Name: "a", ModTime: modified}, Receipt: []byte("receipt"), Settled: []Range{{0, counter}},
 		Fingerprint: fingerprint, Proof: []byte("proof"), Once: true,
 	})
 	return err

@@ -1,8 +1,11 @@
 package preview
 
 import (
+	"cmp"
+	"context"
 	"path"
 
+	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -20,4 +23,18 @@ func (s *Store) ForgetArrived(in *inbox.Inbox) error {
 		}
 	}
 	return nil
+}
+
+// CatalogOffers is the inbox's fill of previews.
+func (s *Store) CatalogOffers(ctx context.Context) error {
+	var failed error
+	err := s.db.Sweep(offerBucket, nil, func(tx *db.Tx, key, value []byte) {
+		if failed = cmp.Or(failed, ctx.Err()); failed == nil {
+			var o Offer
+			if o, failed = s.parse(key, value); failed == nil {
+				o.Card().Put(tx)
+			}
+		}
+	})
+	return cmp.Or(err, failed)
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/taken"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -50,9 +51,13 @@ const (
 	Offered   State = iota
 	Requested       // the original has been asked for
 	Gone            // the peer no longer has it
+	Coming          // the peer sends it unasked
+	Discarded       // it has been turned down, and the peer has yet to let go of it
 )
 
-func (s State) String() string { return [...]string{"offered", "requested", "gone"}[s] }
+func (s State) String() string {
+	return [...]string{"offered", "requested", "gone", "coming", "discarded"}[s]
+}
 
 // An Offer is a file that a peer keeps until it is asked for.
 type Offer struct {
@@ -64,12 +69,22 @@ type Offer struct {
 	ModTime  time.Time   `json:"modified"`
 	State    State       `json:"state,omitzero"`
 
+	Taken  taken.Time        `json:"taken,omitzero"`
+	Change *inbox.Change     `json:"change,omitzero"`
+	Tags   map[string]string `json:"tags,omitempty"`
+
+	Reason      string `json:"reason,omitzero"` // why it came without a picture, in the peer's words
 	PreviewSize int64  `json:"preview_size"`
 	Path        string `json:"-"` // of the preview; empty if the file is no image, or the picture is lost
 }
 
 func (o Offer) key() []byte {
 	return slices.Concat(o.Peer[:], []byte(validName(o.Name)), []byte{0}, []byte(o.ID))
+}
+
+// Card returns the offer's card in the catalog.
+func (o Offer) Card() inbox.Card {
+	return inbox.Card{Kind: inbox.Offered, Key: o.key(), Peer: o.Peer, PeerName: o.PeerName, Name: o.Name, Taken: o.Taken, Change: o.Change}
 }
 
 func validName(name string) string { return strings.ReplaceAll(inbox.ValidName(name), "\x00", "%00") }
@@ -113,9 +128,12 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.Name, o.PreviewSize = validName(o.Name), preview.Size()
+	if o.Taken.IsZero() {
+		o.Taken = taken.OfFile(o.ModTime)
+	}
 	switch old, known, err := s.At(o.key()); {
 	case known && old.State == Gone: // the original has come back to this node's queue at the peer
-		old.State = Offered
+		old.State = o.State
 		return s.save(old)
 	case known || err != nil:
 		return err
@@ -167,6 +185,7 @@ func (s *Store) save(offers ...Offer) error {
 				return err
 			}
 			tx.Put(offerBucket, o.key(), value)
+			o.Card().Put(tx)
 		}
 		return nil
 	})
@@ -174,6 +193,9 @@ func (s *Store) save(offers ...Offer) error {
 
 func (s *Store) parse(key, value []byte) (o Offer, err error) {
 	err = json.Unmarshal(value, &o)
+	if o.Taken.IsZero() { // as 0.2 stored it
+		o.Taken = taken.OfFile(o.ModTime)
+	}
 	_, id, _ := bytes.Cut(key[len(o.Peer):], []byte{0})
 	if o.ID = string(id); o.PreviewSize > 0 {
 		o.Path = s.path(o)
@@ -203,7 +225,7 @@ func (s *Store) removeLocked(o Offer) error {
 	}
 	delete(s.used, o.Peer)
 	defer s.changes.Add(1)
-	return s.db.Update(func(tx *db.Tx) error { tx.Delete(offerBucket, o.key()); return nil })
+	return s.db.Update(func(tx *db.Tx) error { tx.Delete(offerBucket, o.key()); o.Card().Delete(tx); return nil })
 }
 
 // SetState changes the offers that are still known.

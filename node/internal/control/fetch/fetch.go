@@ -1,4 +1,4 @@
-// Package fetch carries the requests for the originals of previews, both ways.
+// Package fetch carries the requests for the originals of previews, and their discards, both ways.
 package fetch
 
 import (
@@ -88,7 +88,7 @@ func (f *Fetcher) Resume() {
 func (f *Fetcher) check(m message.Message) error {
 	list := new(peerv1.Originals)
 	_, err := f.opt.Peers.Trusted(m.From)
-	if err = cmp.Or(err, m.Decode(list)); len(list.GetIds()) > MaxRequested {
+	if err = cmp.Or(err, m.Decode(list)); len(list.GetIds())+len(list.GetDiscarded()) > MaxRequested {
 		return ErrTooMany
 	}
 	return err
@@ -103,42 +103,61 @@ func idsIn(m message.Message) map[string]bool {
 	return ids
 }
 
-// Request asks for originals. It returns once that is stored, and the peers may be asleep.
-func (f *Fetcher) Request(offers ...preview.Offer) error {
+// Request asks for originals, and takes back their discards. It returns once that is stored, and the peers may be asleep.
+func (f *Fetcher) Request(offers ...preview.Offer) error { return f.decide(preview.Requested, offers) }
+
+// Discard is Request for originals that are not wanted. Each preview goes once its peer has let go.
+func (f *Fetcher) Discard(offers ...preview.Offer) error { return f.decide(preview.Discarded, offers) }
+
+func (f *Fetcher) decide(state preview.State, offers []preview.Offer) error {
 	f.requesting.Lock()
 	defer f.requesting.Unlock()
 	byPeer := map[identity.ID][]preview.Offer{}
 	for _, o := range offers {
 		byPeer[o.Peer] = append(byPeer[o.Peer], o)
 	}
-	for peer, wanted := range byPeer {
+	for peer := range byPeer {
 		if _, err := f.opt.Peers.Trusted(peer); err != nil {
 			return err
 		}
-		list, isWanted := new(peerv1.Originals), map[string]bool{}
-		for _, o := range wanted {
-			isWanted[o.ID] = true
-		}
-		for o, err := range f.Of(peer, "") {
-			if err != nil {
-				return err
-			}
-			if o.State == preview.Requested || isWanted[o.ID] {
-				list.Ids = append(list.Ids, []byte(o.ID))
-			}
-		}
-		if len(list.Ids) > MaxRequested {
-			return fmt.Errorf("%w: at most %d can wait at one peer; ask for the rest when those have come", ErrTooMany, MaxRequested)
-		}
+	}
+	for peer, decided := range byPeer {
 		// In this order, a crash leaves no offer that looks asked for and is not.
-		if err := f.fetch.Send(peer, list); err != nil {
+		if err := f.sendWishes(peer, state, decided); err != nil {
 			return err
 		}
-		if err := f.SetState(preview.Requested, wanted); err != nil {
+		if err := f.SetState(state, decided); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sendWishes tells a peer all that is asked of it, once some offers have a new state.
+// Discards take the room that requests leave, and the rest of them follow when those are gone.
+func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []preview.Offer) error {
+	list, isDecided := new(peerv1.Originals), map[string]bool{}
+	for _, o := range decided {
+		isDecided[o.ID] = true
+	}
+	for o, err := range f.Of(peer, "") {
+		if err != nil {
+			return err
+		}
+		if isDecided[o.ID] {
+			o.State = state
+		}
+		if o.State == preview.Requested {
+			list.Ids = append(list.Ids, []byte(o.ID))
+		} else if o.State == preview.Discarded {
+			list.Discarded = append(list.Discarded, []byte(o.ID))
+		}
+	}
+	if len(list.Ids) > MaxRequested {
+		return fmt.Errorf("%w: at most %d can wait at one peer; ask for the rest when those have come", ErrTooMany, MaxRequested)
+	}
+	list.Discarded = list.Discarded[:min(len(list.Discarded), MaxRequested-len(list.Ids))]
+	return f.fetch.Send(peer, list)
 }
 
 // takeRequest has the originals queued before it returns, so that a flush waits for them.

@@ -1280,7 +1280,11 @@ type SubmitHeader struct {
 	// is named FOLDER.sha256 and has a line for each name, as sha256sum prints it. Needs "exact".
 	Batch string `protobuf:"bytes,31,opt,name=batch,proto3" json:"batch,omitempty"`
 	// Send a small picture, and keep the file queued until the peer asks for it.
-	Preview       bool `protobuf:"varint,9,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview bool `protobuf:"varint,9,opt,name=preview,proto3" json:"preview,omitempty"`
+	// The preview's longer side in pixels, from 64 to 1,280; 0 leaves it to the daemon.
+	PreviewSize uint32 `protobuf:"varint,10,opt,name=preview_size,json=previewSize,proto3" json:"preview_size,omitempty"`
+	// Which originals follow their previews: "asked" (the default), or also those that have "changed".
+	Originals     string `protobuf:"bytes,11,opt,name=originals,proto3" json:"originals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1390,6 +1394,20 @@ func (x *SubmitHeader) GetPreview() bool {
 		return x.Preview
 	}
 	return false
+}
+
+func (x *SubmitHeader) GetPreviewSize() uint32 {
+	if x != nil {
+		return x.PreviewSize
+	}
+	return 0
+}
+
+func (x *SubmitHeader) GetOriginals() string {
+	if x != nil {
+		return x.Originals
+	}
+	return ""
 }
 
 type SubmitResponse struct {
@@ -2061,7 +2079,9 @@ type ListArrivalsRequest struct {
 	// Only the manifests of batches, each of which says that its folder is complete.
 	Batches bool `protobuf:"varint,10,opt,name=batches,proto3" json:"batches,omitempty"`
 	// Instead, the files of the batch whose manifest has this number.
-	MembersOf     uint64 `protobuf:"varint,11,opt,name=members_of,json=membersOf,proto3" json:"members_of,omitempty"`
+	MembersOf uint64 `protobuf:"varint,11,opt,name=members_of,json=membersOf,proto3" json:"members_of,omitempty"`
+	// An order does not go with follow.
+	Filter        *Filter `protobuf:"bytes,12,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2122,6 +2142,13 @@ func (x *ListArrivalsRequest) GetMembersOf() uint64 {
 		return x.MembersOf
 	}
 	return 0
+}
+
+func (x *ListArrivalsRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
 }
 
 type ListArrivalsResponse struct {
@@ -2307,6 +2334,7 @@ func (x *RemoveArrivalResponse) GetOverridden() map[string]int64 {
 
 type ListPreviewsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Filter        *Filter                `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2339,6 +2367,13 @@ func (x *ListPreviewsRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListPreviewsRequest.ProtoReflect.Descriptor instead.
 func (*ListPreviewsRequest) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *ListPreviewsRequest) GetFilter() *Filter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
 }
 
 type ListPreviewsResponse struct {
@@ -2387,7 +2422,7 @@ func (x *ListPreviewsResponse) GetPreview() *Preview {
 
 type FetchOriginalsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Each is PEER/NAME of a file or a folder, or the path of a preview.
+	// Each is PEER/NAME of a file or a folder, or the path of a preview. A folder leaves out those that are discarded.
 	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2431,9 +2466,11 @@ func (x *FetchOriginalsRequest) GetNames() []string {
 }
 
 type FetchOriginalsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Files         int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
-	Bytes         int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	Bytes int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Previews that were passed over, since their originals are gone.
+	Gone          int64 `protobuf:"varint,3,opt,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2482,6 +2519,119 @@ func (x *FetchOriginalsResponse) GetBytes() int64 {
 	return 0
 }
 
+func (x *FetchOriginalsResponse) GetGone() int64 {
+	if x != nil {
+		return x.Gone
+	}
+	return 0
+}
+
+type DiscardOriginalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in FetchOriginalsRequest, but a folder leaves out those that are requested or coming.
+	Names         []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiscardOriginalsRequest) Reset() {
+	*x = DiscardOriginalsRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiscardOriginalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiscardOriginalsRequest) ProtoMessage() {}
+
+func (x *DiscardOriginalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiscardOriginalsRequest.ProtoReflect.Descriptor instead.
+func (*DiscardOriginalsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *DiscardOriginalsRequest) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type DiscardOriginalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	Bytes int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// Those that were left out.
+	Spared        int64 `protobuf:"varint,3,opt,name=spared,proto3" json:"spared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DiscardOriginalsResponse) Reset() {
+	*x = DiscardOriginalsResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DiscardOriginalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DiscardOriginalsResponse) ProtoMessage() {}
+
+func (x *DiscardOriginalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DiscardOriginalsResponse.ProtoReflect.Descriptor instead.
+func (*DiscardOriginalsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *DiscardOriginalsResponse) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *DiscardOriginalsResponse) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *DiscardOriginalsResponse) GetSpared() int64 {
+	if x != nil {
+		return x.Spared
+	}
+	return 0
+}
+
 type RemovePreviewsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in FetchOriginalsRequest.
@@ -2492,7 +2642,7 @@ type RemovePreviewsRequest struct {
 
 func (x *RemovePreviewsRequest) Reset() {
 	*x = RemovePreviewsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2504,7 +2654,7 @@ func (x *RemovePreviewsRequest) String() string {
 func (*RemovePreviewsRequest) ProtoMessage() {}
 
 func (x *RemovePreviewsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2517,7 +2667,7 @@ func (x *RemovePreviewsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePreviewsRequest.ProtoReflect.Descriptor instead.
 func (*RemovePreviewsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *RemovePreviewsRequest) GetNames() []string {
@@ -2536,7 +2686,7 @@ type RemovePreviewsResponse struct {
 
 func (x *RemovePreviewsResponse) Reset() {
 	*x = RemovePreviewsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2548,7 +2698,7 @@ func (x *RemovePreviewsResponse) String() string {
 func (*RemovePreviewsResponse) ProtoMessage() {}
 
 func (x *RemovePreviewsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2561,7 +2711,7 @@ func (x *RemovePreviewsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePreviewsResponse.ProtoReflect.Descriptor instead.
 func (*RemovePreviewsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *RemovePreviewsResponse) GetFiles() int64 {
@@ -2580,7 +2730,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2592,7 +2742,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2605,7 +2755,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -2624,7 +2774,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2636,7 +2786,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2649,7 +2799,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2667,7 +2817,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2679,7 +2829,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2692,7 +2842,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 type ListWatchesResponse struct {
@@ -2704,7 +2854,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2716,7 +2866,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2729,7 +2879,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2748,7 +2898,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +2910,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +2923,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2791,7 +2941,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2803,7 +2953,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2816,7 +2966,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 type AddModelRequest struct {
@@ -2829,7 +2979,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +2991,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +3004,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -2873,7 +3023,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2885,7 +3035,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2898,7 +3048,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -2916,7 +3066,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2928,7 +3078,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2941,7 +3091,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 type ListModelsResponse struct {
@@ -2953,7 +3103,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2965,7 +3115,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2978,7 +3128,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -2996,7 +3146,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3008,7 +3158,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3021,7 +3171,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{56}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 type RotateKeyResponse struct {
@@ -3033,7 +3183,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3045,7 +3195,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3058,7 +3208,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{57}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -3076,7 +3226,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3088,7 +3238,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3101,7 +3251,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{58}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{60}
 }
 
 type BackupResponse struct {
@@ -3113,7 +3263,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3125,7 +3275,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3138,7 +3288,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{59}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -3156,7 +3306,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3168,7 +3318,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3181,7 +3331,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{60}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{62}
 }
 
 type DismissRepairResponse struct {
@@ -3192,7 +3342,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3204,7 +3354,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3217,7 +3367,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{61}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{63}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -3318,7 +3468,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rSubmitRequest\x126\n" +
 	"\x06header\x18\x01 \x01(\v2\x1c.edged.admin.v1.SubmitHeaderH\x00R\x06header\x12\x16\n" +
 	"\x05chunk\x18\x02 \x01(\fH\x00R\x05chunkB\x06\n" +
-	"\x04part\"\xb2\x03\n" +
+	"\x04part\"\xf3\x03\n" +
 	"\fSubmitHeader\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -3330,7 +3480,10 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\bpriority\x18\b \x01(\tR\bpriority\x12:\n" +
 	"\x04tags\x18\x1e \x03(\v2&.edged.admin.v1.SubmitHeader.TagsEntryR\x04tags\x12\x14\n" +
 	"\x05batch\x18\x1f \x01(\tR\x05batch\x12\x18\n" +
-	"\apreview\x18\t \x01(\bR\apreview\x1a7\n" +
+	"\apreview\x18\t \x01(\bR\apreview\x12!\n" +
+	"\fpreview_size\x18\n" +
+	" \x01(\rR\vpreviewSize\x12\x1c\n" +
+	"\toriginals\x18\v \x01(\tR\toriginals\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
@@ -3366,14 +3519,15 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x11GetReceiptRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\".\n" +
 	"\x12GetReceiptResponse\x12\x18\n" +
-	"\areceipt\x18\x01 \x01(\fR\areceipt\"|\n" +
+	"\areceipt\x18\x01 \x01(\fR\areceipt\"\xac\x01\n" +
 	"\x13ListArrivalsRequest\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x16\n" +
 	"\x06follow\x18\x02 \x01(\bR\x06follow\x12\x18\n" +
 	"\abatches\x18\n" +
 	" \x01(\bR\abatches\x12\x1d\n" +
 	"\n" +
-	"members_of\x18\v \x01(\x04R\tmembersOf\"I\n" +
+	"members_of\x18\v \x01(\x04R\tmembersOf\x12.\n" +
+	"\x06filter\x18\f \x01(\v2\x16.edged.admin.v1.FilterR\x06filter\"I\n" +
 	"\x14ListArrivalsResponse\x121\n" +
 	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"J\n" +
 	"\x14RemoveArrivalRequest\x12\x12\n" +
@@ -3387,15 +3541,23 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"overridden\x1a=\n" +
 	"\x0fOverriddenEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x15\n" +
-	"\x13ListPreviewsRequest\"I\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"E\n" +
+	"\x13ListPreviewsRequest\x12.\n" +
+	"\x06filter\x18\x01 \x01(\v2\x16.edged.admin.v1.FilterR\x06filter\"I\n" +
 	"\x14ListPreviewsResponse\x121\n" +
 	"\apreview\x18\x01 \x01(\v2\x17.edged.admin.v1.PreviewR\apreview\"-\n" +
 	"\x15FetchOriginalsRequest\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\"D\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"X\n" +
 	"\x16FetchOriginalsResponse\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\x03R\x05files\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"-\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x12\n" +
+	"\x04gone\x18\x03 \x01(\x03R\x04gone\"/\n" +
+	"\x17DiscardOriginalsRequest\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"^\n" +
+	"\x18DiscardOriginalsResponse\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x16\n" +
+	"\x06spared\x18\x03 \x01(\x03R\x06spared\"-\n" +
 	"\x15RemovePreviewsRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\".\n" +
 	"\x16RemovePreviewsResponse\x12\x14\n" +
@@ -3425,7 +3587,7 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\xde\x14\n" +
+	"\x15DismissRepairResponse2\xc5\x15\n" +
 	"\fAdminService\x12P\n" +
 	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12e\n" +
 	"\x10SetAllowanceUsed\x12'.edged.admin.v1.SetAllowanceUsedRequest\x1a(.edged.admin.v1.SetAllowanceUsedResponse\x12J\n" +
@@ -3450,7 +3612,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\fListArrivals\x12#.edged.admin.v1.ListArrivalsRequest\x1a$.edged.admin.v1.ListArrivalsResponse0\x01\x12\\\n" +
 	"\rRemoveArrival\x12$.edged.admin.v1.RemoveArrivalRequest\x1a%.edged.admin.v1.RemoveArrivalResponse\x12[\n" +
 	"\fListPreviews\x12#.edged.admin.v1.ListPreviewsRequest\x1a$.edged.admin.v1.ListPreviewsResponse0\x01\x12_\n" +
-	"\x0eFetchOriginals\x12%.edged.admin.v1.FetchOriginalsRequest\x1a&.edged.admin.v1.FetchOriginalsResponse\x12_\n" +
+	"\x0eFetchOriginals\x12%.edged.admin.v1.FetchOriginalsRequest\x1a&.edged.admin.v1.FetchOriginalsResponse\x12e\n" +
+	"\x10DiscardOriginals\x12'.edged.admin.v1.DiscardOriginalsRequest\x1a(.edged.admin.v1.DiscardOriginalsResponse\x12_\n" +
 	"\x0eRemovePreviews\x12%.edged.admin.v1.RemovePreviewsRequest\x1a&.edged.admin.v1.RemovePreviewsResponse\x12M\n" +
 	"\bAddWatch\x12\x1f.edged.admin.v1.AddWatchRequest\x1a .edged.admin.v1.AddWatchResponse\x12V\n" +
 	"\vListWatches\x12\".edged.admin.v1.ListWatchesRequest\x1a#.edged.admin.v1.ListWatchesResponse\x12V\n" +
@@ -3474,7 +3637,7 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 64)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
@@ -3520,130 +3683,137 @@ var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*ListPreviewsResponse)(nil),        // 41: edged.admin.v1.ListPreviewsResponse
 	(*FetchOriginalsRequest)(nil),       // 42: edged.admin.v1.FetchOriginalsRequest
 	(*FetchOriginalsResponse)(nil),      // 43: edged.admin.v1.FetchOriginalsResponse
-	(*RemovePreviewsRequest)(nil),       // 44: edged.admin.v1.RemovePreviewsRequest
-	(*RemovePreviewsResponse)(nil),      // 45: edged.admin.v1.RemovePreviewsResponse
-	(*AddWatchRequest)(nil),             // 46: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),            // 47: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),          // 48: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),         // 49: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),          // 50: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),         // 51: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),             // 52: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),            // 53: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),           // 54: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),          // 55: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),            // 56: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),           // 57: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),               // 58: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),              // 59: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),        // 60: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),       // 61: edged.admin.v1.DismissRepairResponse
-	nil,                                 // 62: edged.admin.v1.SubmitHeader.TagsEntry
-	nil,                                 // 63: edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
-	(*Problem)(nil),                     // 64: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 65: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 66: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 67: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 68: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 69: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 70: edged.admin.v1.Transfer
-	(*Arrival)(nil),                     // 71: edged.admin.v1.Arrival
-	(*Preview)(nil),                     // 72: edged.admin.v1.Preview
-	(*Watch)(nil),                       // 73: edged.admin.v1.Watch
-	(*Model)(nil),                       // 74: edged.admin.v1.Model
+	(*DiscardOriginalsRequest)(nil),     // 44: edged.admin.v1.DiscardOriginalsRequest
+	(*DiscardOriginalsResponse)(nil),    // 45: edged.admin.v1.DiscardOriginalsResponse
+	(*RemovePreviewsRequest)(nil),       // 46: edged.admin.v1.RemovePreviewsRequest
+	(*RemovePreviewsResponse)(nil),      // 47: edged.admin.v1.RemovePreviewsResponse
+	(*AddWatchRequest)(nil),             // 48: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 49: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 50: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 51: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 52: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 53: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 54: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 55: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 56: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 57: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 58: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 59: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 60: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 61: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 62: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 63: edged.admin.v1.DismissRepairResponse
+	nil,                                 // 64: edged.admin.v1.SubmitHeader.TagsEntry
+	nil,                                 // 65: edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	(*Problem)(nil),                     // 66: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 67: edged.admin.v1.Allowance
+	(*Peer)(nil),                        // 68: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 69: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 70: edged.admin.v1.Accusation
+	(*timestamppb.Timestamp)(nil),       // 71: google.protobuf.Timestamp
+	(*Transfer)(nil),                    // 72: edged.admin.v1.Transfer
+	(*Filter)(nil),                      // 73: edged.admin.v1.Filter
+	(*Arrival)(nil),                     // 74: edged.admin.v1.Arrival
+	(*Preview)(nil),                     // 75: edged.admin.v1.Preview
+	(*Watch)(nil),                       // 76: edged.admin.v1.Watch
+	(*Model)(nil),                       // 77: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	64, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	65, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	66, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	67, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
 	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	66, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	68, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
 	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	66, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	66, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	67, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	68, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	66, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	66, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	66, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	66, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	68, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	68, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	69, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	70, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	68, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	68, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	68, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	68, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
 	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	69, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	62, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
-	70, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	70, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	70, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	71, // 19: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	63, // 20: edged.admin.v1.RemoveArrivalResponse.overridden:type_name -> edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
-	72, // 21: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
-	73, // 22: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	73, // 23: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	73, // 24: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	74, // 25: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 26: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	2,  // 27: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
-	5,  // 28: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	7,  // 29: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	9,  // 30: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	11, // 31: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	13, // 32: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	15, // 33: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	17, // 34: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	19, // 35: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	22, // 36: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	24, // 37: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	26, // 38: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	28, // 39: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	30, // 40: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 41: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
-	34, // 42: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	36, // 43: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	38, // 44: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	40, // 45: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
-	42, // 46: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
-	44, // 47: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
-	46, // 48: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	48, // 49: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	50, // 50: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	52, // 51: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	54, // 52: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	56, // 53: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	58, // 54: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	60, // 55: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 56: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 57: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 58: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 59: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 60: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 61: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 62: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 63: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 64: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 65: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 66: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 67: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 68: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 69: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 70: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 71: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
-	35, // 72: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	37, // 73: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	39, // 74: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	41, // 75: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
-	43, // 76: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
-	45, // 77: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
-	47, // 78: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	49, // 79: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	51, // 80: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	53, // 81: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	55, // 82: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	57, // 83: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	59, // 84: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	61, // 85: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	56, // [56:86] is the sub-list for method output_type
-	26, // [26:56] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	71, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	64, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
+	72, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	72, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	72, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	73, // 19: edged.admin.v1.ListArrivalsRequest.filter:type_name -> edged.admin.v1.Filter
+	74, // 20: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	65, // 21: edged.admin.v1.RemoveArrivalResponse.overridden:type_name -> edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	73, // 22: edged.admin.v1.ListPreviewsRequest.filter:type_name -> edged.admin.v1.Filter
+	75, // 23: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
+	76, // 24: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	76, // 25: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	76, // 26: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	77, // 27: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 28: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 29: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	5,  // 30: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	7,  // 31: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	9,  // 32: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	11, // 33: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	13, // 34: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	15, // 35: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	17, // 36: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	19, // 37: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	22, // 38: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	24, // 39: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	26, // 40: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	28, // 41: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	30, // 42: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	32, // 43: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
+	34, // 44: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	36, // 45: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	38, // 46: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	40, // 47: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
+	42, // 48: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
+	44, // 49: edged.admin.v1.AdminService.DiscardOriginals:input_type -> edged.admin.v1.DiscardOriginalsRequest
+	46, // 50: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
+	48, // 51: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	50, // 52: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	52, // 53: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	54, // 54: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	56, // 55: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	58, // 56: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	60, // 57: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	62, // 58: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 59: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 60: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	6,  // 61: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	8,  // 62: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	10, // 63: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	12, // 64: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	14, // 65: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	16, // 66: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	18, // 67: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	21, // 68: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	23, // 69: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	25, // 70: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	27, // 71: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	29, // 72: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	31, // 73: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	33, // 74: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
+	35, // 75: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	37, // 76: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	39, // 77: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	41, // 78: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
+	43, // 79: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
+	45, // 80: edged.admin.v1.AdminService.DiscardOriginals:output_type -> edged.admin.v1.DiscardOriginalsResponse
+	47, // 81: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
+	49, // 82: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	51, // 83: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	53, // 84: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	55, // 85: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	57, // 86: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	59, // 87: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	61, // 88: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	63, // 89: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	59, // [59:90] is the sub-list for method output_type
+	28, // [28:59] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3668,7 +3838,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   64,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

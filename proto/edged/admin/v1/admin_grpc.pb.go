@@ -49,6 +49,7 @@ const (
 	AdminService_RemoveArrival_FullMethodName       = "/edged.admin.v1.AdminService/RemoveArrival"
 	AdminService_ListPreviews_FullMethodName        = "/edged.admin.v1.AdminService/ListPreviews"
 	AdminService_FetchOriginals_FullMethodName      = "/edged.admin.v1.AdminService/FetchOriginals"
+	AdminService_DiscardOriginals_FullMethodName    = "/edged.admin.v1.AdminService/DiscardOriginals"
 	AdminService_RemovePreviews_FullMethodName      = "/edged.admin.v1.AdminService/RemovePreviews"
 	AdminService_AddWatch_FullMethodName            = "/edged.admin.v1.AdminService/AddWatch"
 	AdminService_ListWatches_FullMethodName         = "/edged.admin.v1.AdminService/ListWatches"
@@ -114,6 +115,8 @@ type AdminServiceClient interface {
 	ListPreviews(ctx context.Context, in *ListPreviewsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListPreviewsResponse], error)
 	// FetchOriginals asks peers for files that they have sent previews of. It does not wait for them.
 	FetchOriginals(ctx context.Context, in *FetchOriginalsRequest, opts ...grpc.CallOption) (*FetchOriginalsResponse, error)
+	// DiscardOriginals tells peers to let go of files that they have sent previews of. It does not wait for them.
+	DiscardOriginals(ctx context.Context, in *DiscardOriginalsRequest, opts ...grpc.CallOption) (*DiscardOriginalsResponse, error)
 	// RemovePreviews deletes previews. Their originals stay with the peers.
 	RemovePreviews(ctx context.Context, in *RemovePreviewsRequest, opts ...grpc.CallOption) (*RemovePreviewsResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
@@ -391,6 +394,16 @@ func (c *adminServiceClient) FetchOriginals(ctx context.Context, in *FetchOrigin
 	return out, nil
 }
 
+func (c *adminServiceClient) DiscardOriginals(ctx context.Context, in *DiscardOriginalsRequest, opts ...grpc.CallOption) (*DiscardOriginalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiscardOriginalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_DiscardOriginals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) RemovePreviews(ctx context.Context, in *RemovePreviewsRequest, opts ...grpc.CallOption) (*RemovePreviewsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RemovePreviewsResponse)
@@ -544,6 +557,8 @@ type AdminServiceServer interface {
 	ListPreviews(*ListPreviewsRequest, grpc.ServerStreamingServer[ListPreviewsResponse]) error
 	// FetchOriginals asks peers for files that they have sent previews of. It does not wait for them.
 	FetchOriginals(context.Context, *FetchOriginalsRequest) (*FetchOriginalsResponse, error)
+	// DiscardOriginals tells peers to let go of files that they have sent previews of. It does not wait for them.
+	DiscardOriginals(context.Context, *DiscardOriginalsRequest) (*DiscardOriginalsResponse, error)
 	// RemovePreviews deletes previews. Their originals stay with the peers.
 	RemovePreviews(context.Context, *RemovePreviewsRequest) (*RemovePreviewsResponse, error)
 	// AddWatch makes the daemon send every file that settles in a folder.
@@ -634,6 +649,9 @@ func (UnimplementedAdminServiceServer) ListPreviews(*ListPreviewsRequest, grpc.S
 }
 func (UnimplementedAdminServiceServer) FetchOriginals(context.Context, *FetchOriginalsRequest) (*FetchOriginalsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FetchOriginals not implemented")
+}
+func (UnimplementedAdminServiceServer) DiscardOriginals(context.Context, *DiscardOriginalsRequest) (*DiscardOriginalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DiscardOriginals not implemented")
 }
 func (UnimplementedAdminServiceServer) RemovePreviews(context.Context, *RemovePreviewsRequest) (*RemovePreviewsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemovePreviews not implemented")
@@ -1022,6 +1040,24 @@ func _AdminService_FetchOriginals_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_DiscardOriginals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiscardOriginalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DiscardOriginals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DiscardOriginals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DiscardOriginals(ctx, req.(*DiscardOriginalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_RemovePreviews_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RemovePreviewsRequest)
 	if err := dec(in); err != nil {
@@ -1247,6 +1283,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FetchOriginals",
 			Handler:    _AdminService_FetchOriginals_Handler,
+		},
+		{
+			MethodName: "DiscardOriginals",
+			Handler:    _AdminService_DiscardOriginals_Handler,
 		},
 		{
 			MethodName: "RemovePreviews",

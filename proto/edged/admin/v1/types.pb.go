@@ -639,7 +639,17 @@ type Arrival struct {
 	// As in SubmitHeader. A manifest arrives once all of its batch has.
 	Batch string `protobuf:"bytes,13,opt,name=batch,proto3" json:"batch,omitempty"`
 	// For a manifest: the batch's folder, as an absolute path.
-	Folder        string `protobuf:"bytes,14,opt,name=folder,proto3" json:"folder,omitempty"`
+	Folder string `protobuf:"bytes,14,opt,name=folder,proto3" json:"folder,omitempty"`
+	// When the picture was taken, as 2026-05-01T18:30:00. A zone follows only if the camera wrote
+	// one, or the time is the file's own. It is empty if nothing is known.
+	Taken string `protobuf:"bytes,15,opt,name=taken,proto3" json:"taken,omitempty"`
+	// "exif", "dicom" or "file".
+	TakenSource string `protobuf:"bytes,16,opt,name=taken_source,json=takenSource,proto3" json:"taken_source,omitempty"`
+	// How much it differs from its source's earlier pictures, from 0 to 1. From 0.5 on it counts as
+	// changed. Only a picture that was sent with a preview has one.
+	Change *float64 `protobuf:"fixed64,17,opt,name=change,proto3,oneof" json:"change,omitempty"`
+	// Absent if nothing differs.
+	ChangeRegion  *Region `protobuf:"bytes,18,opt,name=change_region,json=changeRegion,proto3" json:"change_region,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +782,183 @@ func (x *Arrival) GetFolder() string {
 	return ""
 }
 
+func (x *Arrival) GetTaken() string {
+	if x != nil {
+		return x.Taken
+	}
+	return ""
+}
+
+func (x *Arrival) GetTakenSource() string {
+	if x != nil {
+		return x.TakenSource
+	}
+	return ""
+}
+
+func (x *Arrival) GetChange() float64 {
+	if x != nil && x.Change != nil {
+		return *x.Change
+	}
+	return 0
+}
+
+func (x *Arrival) GetChangeRegion() *Region {
+	if x != nil {
+		return x.ChangeRegion
+	}
+	return nil
+}
+
+// Region is a part of an upright picture, in shares of its sides from the top left.
+type Region struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	X             float64                `protobuf:"fixed64,1,opt,name=x,proto3" json:"x,omitempty"`
+	Y             float64                `protobuf:"fixed64,2,opt,name=y,proto3" json:"y,omitempty"`
+	Width         float64                `protobuf:"fixed64,3,opt,name=width,proto3" json:"width,omitempty"`
+	Height        float64                `protobuf:"fixed64,4,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Region) Reset() {
+	*x = Region{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Region) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Region) ProtoMessage() {}
+
+func (x *Region) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Region.ProtoReflect.Descriptor instead.
+func (*Region) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Region) GetX() float64 {
+	if x != nil {
+		return x.X
+	}
+	return 0
+}
+
+func (x *Region) GetY() float64 {
+	if x != nil {
+		return x.Y
+	}
+	return 0
+}
+
+func (x *Region) GetWidth() float64 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Region) GetHeight() float64 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+// Filter picks arrivals or previews. A field that is empty sets no limit.
+type Filter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Peer  string                 `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	// The first and the last time of taking: a day, or a day and a time with or without a zone, as in
+	// RFC 3339. A day or a minute counts in full. Unless both have a zone, times compare as they are written.
+	From      string  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Until     string  `protobuf:"bytes,3,opt,name=until,proto3" json:"until,omitempty"`
+	MinChange float64 `protobuf:"fixed64,4,opt,name=min_change,json=minChange,proto3" json:"min_change,omitempty"`
+	// "taken" for the earliest first, or "change" for the most changed first, without files that have no score.
+	Order         string `protobuf:"bytes,5,opt,name=order,proto3" json:"order,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Filter) Reset() {
+	*x = Filter{}
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Filter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Filter) ProtoMessage() {}
+
+func (x *Filter) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Filter.ProtoReflect.Descriptor instead.
+func (*Filter) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Filter) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *Filter) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Filter) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *Filter) GetMinChange() float64 {
+	if x != nil {
+		return x.MinChange
+	}
+	return 0
+}
+
+func (x *Filter) GetOrder() string {
+	if x != nil {
+		return x.Order
+	}
+	return ""
+}
+
 // Watch is a folder whose files the daemon sends, or a camera that it polls.
 type Watch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -803,7 +990,9 @@ type Watch struct {
 	// As in SubmitHeader.
 	Tags map[string]string `protobuf:"bytes,30,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As in SubmitHeader.
-	Preview bool `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview     bool   `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
+	PreviewSize uint32 `protobuf:"varint,16,opt,name=preview_size,json=previewSize,proto3" json:"preview_size,omitempty"`
+	Originals   string `protobuf:"bytes,17,opt,name=originals,proto3" json:"originals,omitempty"`
 	// For a camera: the time between pictures.
 	EverySeconds  float64 `protobuf:"fixed64,15,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -812,7 +1001,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +1013,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +1026,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Watch) GetDir() string {
@@ -952,6 +1141,20 @@ func (x *Watch) GetPreview() bool {
 	return false
 }
 
+func (x *Watch) GetPreviewSize() uint32 {
+	if x != nil {
+		return x.PreviewSize
+	}
+	return 0
+}
+
+func (x *Watch) GetOriginals() string {
+	if x != nil {
+		return x.Originals
+	}
+	return ""
+}
+
 func (x *Watch) GetEverySeconds() float64 {
 	if x != nil {
 		return x.EverySeconds
@@ -973,7 +1176,7 @@ type WatchedFile struct {
 
 func (x *WatchedFile) Reset() {
 	*x = WatchedFile{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1188,7 @@ func (x *WatchedFile) String() string {
 func (*WatchedFile) ProtoMessage() {}
 
 func (x *WatchedFile) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1201,7 @@ func (x *WatchedFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchedFile.ProtoReflect.Descriptor instead.
 func (*WatchedFile) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchedFile) GetName() string {
@@ -1037,7 +1240,7 @@ type Model struct {
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1252,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1265,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{7}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Model) GetId() string {
@@ -1100,7 +1303,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1315,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1328,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{8}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Problem) GetKey() string {
@@ -1166,7 +1369,7 @@ type Allowance struct {
 
 func (x *Allowance) Reset() {
 	*x = Allowance{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1381,7 @@ func (x *Allowance) String() string {
 func (*Allowance) ProtoMessage() {}
 
 func (x *Allowance) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1394,7 @@ func (x *Allowance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allowance.ProtoReflect.Descriptor instead.
 func (*Allowance) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{9}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Allowance) GetBytes() int64 {
@@ -1239,15 +1442,24 @@ type Preview struct {
 	Modified *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=modified,proto3" json:"modified,omitempty"`
 	// Where the small JPEG is, as an absolute path; empty if the file is no image.
 	Path string `protobuf:"bytes,5,opt,name=path,proto3" json:"path,omitempty"`
-	// "offered", "requested", or "gone" if the peer has said that it no longer has the file.
-	State         string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	// "offered", "requested", "coming" (the peer sends it unasked), "discarded" (until the peer has
+	// let go of it), or "gone" if the peer has said that it no longer has the file.
+	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	// As in Arrival.
+	Taken        string            `protobuf:"bytes,7,opt,name=taken,proto3" json:"taken,omitempty"`
+	TakenSource  string            `protobuf:"bytes,8,opt,name=taken_source,json=takenSource,proto3" json:"taken_source,omitempty"`
+	Change       *float64          `protobuf:"fixed64,9,opt,name=change,proto3,oneof" json:"change,omitempty"`
+	ChangeRegion *Region           `protobuf:"bytes,10,opt,name=change_region,json=changeRegion,proto3" json:"change_region,omitempty"`
+	Tags         map[string]string `protobuf:"bytes,11,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Why the peer could not draw the picture, in its words.
+	Reason        string `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Preview) Reset() {
 	*x = Preview{}
-	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1471,7 @@ func (x *Preview) String() string {
 func (*Preview) ProtoMessage() {}
 
 func (x *Preview) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_types_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_types_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1484,7 @@ func (x *Preview) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preview.ProtoReflect.Descriptor instead.
 func (*Preview) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{10}
+	return file_edged_admin_v1_types_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Preview) GetPeer() string {
@@ -1313,6 +1525,48 @@ func (x *Preview) GetPath() string {
 func (x *Preview) GetState() string {
 	if x != nil {
 		return x.State
+	}
+	return ""
+}
+
+func (x *Preview) GetTaken() string {
+	if x != nil {
+		return x.Taken
+	}
+	return ""
+}
+
+func (x *Preview) GetTakenSource() string {
+	if x != nil {
+		return x.TakenSource
+	}
+	return ""
+}
+
+func (x *Preview) GetChange() float64 {
+	if x != nil && x.Change != nil {
+		return *x.Change
+	}
+	return 0
+}
+
+func (x *Preview) GetChangeRegion() *Region {
+	if x != nil {
+		return x.ChangeRegion
+	}
+	return nil
+}
+
+func (x *Preview) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *Preview) GetReason() string {
+	if x != nil {
+		return x.Reason
 	}
 	return ""
 }
@@ -1387,7 +1641,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\awarning\x18  \x01(\tR\awarning\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x04\n" +
 	"\aArrival\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04peer\x18\x02 \x01(\tR\x04peer\x12\x12\n" +
@@ -1404,10 +1658,27 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\bmodified\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x125\n" +
 	"\x04tags\x18\f \x03(\v2!.edged.admin.v1.Arrival.TagsEntryR\x04tags\x12\x14\n" +
 	"\x05batch\x18\r \x01(\tR\x05batch\x12\x16\n" +
-	"\x06folder\x18\x0e \x01(\tR\x06folder\x1a7\n" +
+	"\x06folder\x18\x0e \x01(\tR\x06folder\x12\x14\n" +
+	"\x05taken\x18\x0f \x01(\tR\x05taken\x12!\n" +
+	"\ftaken_source\x18\x10 \x01(\tR\vtakenSource\x12\x1b\n" +
+	"\x06change\x18\x11 \x01(\x01H\x00R\x06change\x88\x01\x01\x12;\n" +
+	"\rchange_region\x18\x12 \x01(\v2\x16.edged.admin.v1.RegionR\fchangeRegion\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc6\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_change\"R\n" +
+	"\x06Region\x12\f\n" +
+	"\x01x\x18\x01 \x01(\x01R\x01x\x12\f\n" +
+	"\x01y\x18\x02 \x01(\x01R\x01y\x12\x14\n" +
+	"\x05width\x18\x03 \x01(\x01R\x05width\x12\x16\n" +
+	"\x06height\x18\x04 \x01(\x01R\x06height\"{\n" +
+	"\x06Filter\x12\x12\n" +
+	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +
+	"\x05until\x18\x03 \x01(\tR\x05until\x12\x1d\n" +
+	"\n" +
+	"min_change\x18\x04 \x01(\x01R\tminChange\x12\x14\n" +
+	"\x05order\x18\x05 \x01(\tR\x05order\"\x87\x05\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1425,7 +1696,9 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\fnewest_first\x18\r \x01(\bR\vnewestFirst\x12\x18\n" +
 	"\amanaged\x18\x14 \x01(\bR\amanaged\x123\n" +
 	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x12\x18\n" +
-	"\apreview\x18\x0e \x01(\bR\apreview\x12#\n" +
+	"\apreview\x18\x0e \x01(\bR\apreview\x12!\n" +
+	"\fpreview_size\x18\x10 \x01(\rR\vpreviewSize\x12\x1c\n" +
+	"\toriginals\x18\x11 \x01(\tR\toriginals\x12#\n" +
 	"\revery_seconds\x18\x0f \x01(\x01R\feverySeconds\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1450,14 +1723,25 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x14\n" +
 	"\x05sends\x18\x03 \x01(\tR\x05sends\x122\n" +
 	"\x06renews\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06renews\x12#\n" +
-	"\rlasts_seconds\x18\x05 \x01(\x03R\flastsSeconds\"\xa9\x01\n" +
+	"\rlasts_seconds\x18\x05 \x01(\x03R\flastsSeconds\"\xcf\x03\n" +
 	"\aPreview\x12\x12\n" +
 	"\x04peer\x18\x01 \x01(\tR\x04peer\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x126\n" +
 	"\bmodified\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bmodified\x12\x12\n" +
 	"\x04path\x18\x05 \x01(\tR\x04path\x12\x14\n" +
-	"\x05state\x18\x06 \x01(\tR\x05stateB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\x05state\x18\x06 \x01(\tR\x05state\x12\x14\n" +
+	"\x05taken\x18\a \x01(\tR\x05taken\x12!\n" +
+	"\ftaken_source\x18\b \x01(\tR\vtakenSource\x12\x1b\n" +
+	"\x06change\x18\t \x01(\x01H\x00R\x06change\x88\x01\x01\x12;\n" +
+	"\rchange_region\x18\n" +
+	" \x01(\v2\x16.edged.admin.v1.RegionR\fchangeRegion\x125\n" +
+	"\x04tags\x18\v \x03(\v2!.edged.admin.v1.Preview.TagsEntryR\x04tags\x12\x16\n" +
+	"\x06reason\x18\f \x01(\tR\x06reason\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
+	"\a_changeB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_types_proto_rawDescOnce sync.Once
@@ -1471,41 +1755,47 @@ func file_edged_admin_v1_types_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_types_proto_rawDescData
 }
 
-var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_edged_admin_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_edged_admin_v1_types_proto_goTypes = []any{
 	(*Peer)(nil),                  // 0: edged.admin.v1.Peer
 	(*Audit)(nil),                 // 1: edged.admin.v1.Audit
 	(*Accusation)(nil),            // 2: edged.admin.v1.Accusation
 	(*Transfer)(nil),              // 3: edged.admin.v1.Transfer
 	(*Arrival)(nil),               // 4: edged.admin.v1.Arrival
-	(*Watch)(nil),                 // 5: edged.admin.v1.Watch
-	(*WatchedFile)(nil),           // 6: edged.admin.v1.WatchedFile
-	(*Model)(nil),                 // 7: edged.admin.v1.Model
-	(*Problem)(nil),               // 8: edged.admin.v1.Problem
-	(*Allowance)(nil),             // 9: edged.admin.v1.Allowance
-	(*Preview)(nil),               // 10: edged.admin.v1.Preview
-	nil,                           // 11: edged.admin.v1.Transfer.TagsEntry
-	nil,                           // 12: edged.admin.v1.Arrival.TagsEntry
-	nil,                           // 13: edged.admin.v1.Watch.TagsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*Region)(nil),                // 5: edged.admin.v1.Region
+	(*Filter)(nil),                // 6: edged.admin.v1.Filter
+	(*Watch)(nil),                 // 7: edged.admin.v1.Watch
+	(*WatchedFile)(nil),           // 8: edged.admin.v1.WatchedFile
+	(*Model)(nil),                 // 9: edged.admin.v1.Model
+	(*Problem)(nil),               // 10: edged.admin.v1.Problem
+	(*Allowance)(nil),             // 11: edged.admin.v1.Allowance
+	(*Preview)(nil),               // 12: edged.admin.v1.Preview
+	nil,                           // 13: edged.admin.v1.Transfer.TagsEntry
+	nil,                           // 14: edged.admin.v1.Arrival.TagsEntry
+	nil,                           // 15: edged.admin.v1.Watch.TagsEntry
+	nil,                           // 16: edged.admin.v1.Preview.TagsEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_types_proto_depIdxs = []int32{
-	14, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
-	14, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
-	14, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
-	11, // 3: edged.admin.v1.Transfer.tags:type_name -> edged.admin.v1.Transfer.TagsEntry
-	14, // 4: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
-	14, // 5: edged.admin.v1.Arrival.modified:type_name -> google.protobuf.Timestamp
-	12, // 6: edged.admin.v1.Arrival.tags:type_name -> edged.admin.v1.Arrival.TagsEntry
-	6,  // 7: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
-	13, // 8: edged.admin.v1.Watch.tags:type_name -> edged.admin.v1.Watch.TagsEntry
-	14, // 9: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
-	14, // 10: edged.admin.v1.Preview.modified:type_name -> google.protobuf.Timestamp
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	17, // 0: edged.admin.v1.Peer.last_seen:type_name -> google.protobuf.Timestamp
+	17, // 1: edged.admin.v1.Audit.time:type_name -> google.protobuf.Timestamp
+	17, // 2: edged.admin.v1.Transfer.time:type_name -> google.protobuf.Timestamp
+	13, // 3: edged.admin.v1.Transfer.tags:type_name -> edged.admin.v1.Transfer.TagsEntry
+	17, // 4: edged.admin.v1.Arrival.time:type_name -> google.protobuf.Timestamp
+	17, // 5: edged.admin.v1.Arrival.modified:type_name -> google.protobuf.Timestamp
+	14, // 6: edged.admin.v1.Arrival.tags:type_name -> edged.admin.v1.Arrival.TagsEntry
+	5,  // 7: edged.admin.v1.Arrival.change_region:type_name -> edged.admin.v1.Region
+	8,  // 8: edged.admin.v1.Watch.files:type_name -> edged.admin.v1.WatchedFile
+	15, // 9: edged.admin.v1.Watch.tags:type_name -> edged.admin.v1.Watch.TagsEntry
+	17, // 10: edged.admin.v1.Allowance.renews:type_name -> google.protobuf.Timestamp
+	17, // 11: edged.admin.v1.Preview.modified:type_name -> google.protobuf.Timestamp
+	5,  // 12: edged.admin.v1.Preview.change_region:type_name -> edged.admin.v1.Region
+	16, // 13: edged.admin.v1.Preview.tags:type_name -> edged.admin.v1.Preview.TagsEntry
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_types_proto_init() }
@@ -1513,14 +1803,16 @@ func file_edged_admin_v1_types_proto_init() {
 	if File_edged_admin_v1_types_proto != nil {
 		return
 	}
-	file_edged_admin_v1_types_proto_msgTypes[5].OneofWrappers = []any{}
+	file_edged_admin_v1_types_proto_msgTypes[4].OneofWrappers = []any{}
+	file_edged_admin_v1_types_proto_msgTypes[7].OneofWrappers = []any{}
+	file_edged_admin_v1_types_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_types_proto_rawDesc), len(file_edged_admin_v1_types_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -375,7 +375,9 @@ func (x *Sighting) GetQuiet() bool {
 type Originals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 1,500.
-	Ids           [][]byte `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	Ids [][]byte `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
+	// Under "fetch v1": those that the signer has turned down, and has not yet been told are gone. They count towards the 1,500.
+	Discarded     [][]byte `protobuf:"bytes,4,rep,name=discarded,proto3" json:"discarded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +419,13 @@ func (x *Originals) GetIds() [][]byte {
 	return nil
 }
 
+func (x *Originals) GetDiscarded() [][]byte {
+	if x != nil {
+		return x.Discarded
+	}
+	return nil
+}
+
 var File_edged_peer_v1_message_proto protoreflect.FileDescriptor
 
 const file_edged_peer_v1_message_proto_rawDesc = "" +
@@ -453,9 +462,10 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\vpicture_age\x18\x03 \x01(\rR\n" +
 	"pictureAge\x12\x14\n" +
 	"\x05usual\x18\x04 \x01(\rR\x05usual\x12\x14\n" +
-	"\x05quiet\x18\x05 \x01(\bR\x05quiet\")\n" +
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"G\n" +
 	"\tOriginals\x12\x10\n" +
-	"\x03ids\x18\x03 \x03(\fR\x03idsJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
+	"\x03ids\x18\x03 \x03(\fR\x03ids\x12\x1c\n" +
+	"\tdiscarded\x18\x04 \x03(\fR\tdiscardedJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_edged_peer_v1_message_proto_rawDescOnce sync.Once

@@ -1531,7 +1531,16 @@ type Offer struct {
 	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Set on the preview alone. Its name is the original's and ".preview.jpg", and
 	// it is a JPEG of at most 128 KiB, or empty if the original is no image.
-	OriginalSize  *uint64 `protobuf:"varint,2,opt,name=original_size,json=originalSize,proto3,oneof" json:"original_size,omitempty"`
+	OriginalSize *uint64 `protobuf:"varint,2,opt,name=original_size,json=originalSize,proto3,oneof" json:"original_size,omitempty"`
+	// Absent if the original is no picture.
+	Change *Change `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
+	// The rest is set on the preview alone. This is the time within the original, if it
+	// has one: "exif" or "dicom", a space, and RFC 3339 with or without its zone.
+	Taken string `protobuf:"bytes,4,opt,name=taken,proto3" json:"taken,omitempty"`
+	// The original follows unasked.
+	Coming bool `protobuf:"varint,5,opt,name=coming,proto3" json:"coming,omitempty"`
+	// For people: why the preview of a picture is empty.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1580,6 +1589,112 @@ func (x *Offer) GetOriginalSize() uint64 {
 	return 0
 }
 
+func (x *Offer) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *Offer) GetTaken() string {
+	if x != nil {
+		return x.Taken
+	}
+	return ""
+}
+
+func (x *Offer) GetComing() bool {
+	if x != nil {
+		return x.Coming
+	}
+	return false
+}
+
+func (x *Offer) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// Change is how much a picture differs from its source's earlier ones, and in
+// which part of the upright picture. All are in thousandths, from the top left.
+type Change struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Score         uint32                 `protobuf:"varint,1,opt,name=score,proto3" json:"score,omitempty"`
+	X             uint32                 `protobuf:"varint,2,opt,name=x,proto3" json:"x,omitempty"`
+	Y             uint32                 `protobuf:"varint,3,opt,name=y,proto3" json:"y,omitempty"`
+	Width         uint32                 `protobuf:"varint,4,opt,name=width,proto3" json:"width,omitempty"`
+	Height        uint32                 `protobuf:"varint,5,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Change) GetScore() uint32 {
+	if x != nil {
+		return x.Score
+	}
+	return 0
+}
+
+func (x *Change) GetX() uint32 {
+	if x != nil {
+		return x.X
+	}
+	return 0
+}
+
+func (x *Change) GetY() uint32 {
+	if x != nil {
+		return x.Y
+	}
+	return 0
+}
+
+func (x *Change) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Change) GetHeight() uint32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
 // Coding is the sender's note to itself of how it coded this attempt. The
 // receiver copies it into the receipt, so that a receipt for an earlier attempt
 // is audited against what that attempt carried.
@@ -1601,7 +1716,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1728,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1741,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1675,7 +1790,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1802,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1815,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Start) GetResume() bool {
@@ -1723,7 +1838,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1850,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1863,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1779,7 +1894,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1906,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1919,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1834,7 +1949,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +1961,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +1974,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -1909,7 +2024,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2036,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2049,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -2055,7 +2170,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2182,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2195,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -2144,7 +2259,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2156,7 +2271,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2169,7 +2284,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Held) GetBytes() uint64 {
@@ -2198,7 +2313,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2325,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2338,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -2259,7 +2374,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2386,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2399,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -2327,7 +2442,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2339,7 +2454,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2352,7 +2467,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -2392,7 +2507,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2404,7 +2519,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2417,7 +2532,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{28}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -2579,11 +2694,21 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_modified\"S\n" +
+	"\t_modified\"\xc8\x01\n" +
 	"\x05Offer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
-	"\roriginal_size\x18\x02 \x01(\x04H\x00R\foriginalSize\x88\x01\x01B\x10\n" +
-	"\x0e_original_size\"\x90\x01\n" +
+	"\roriginal_size\x18\x02 \x01(\x04H\x00R\foriginalSize\x88\x01\x01\x12-\n" +
+	"\x06change\x18\x03 \x01(\v2\x15.edged.peer.v1.ChangeR\x06change\x12\x14\n" +
+	"\x05taken\x18\x04 \x01(\tR\x05taken\x12\x16\n" +
+	"\x06coming\x18\x05 \x01(\bR\x06coming\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reasonB\x10\n" +
+	"\x0e_original_size\"h\n" +
+	"\x06Change\x12\x14\n" +
+	"\x05score\x18\x01 \x01(\rR\x05score\x12\f\n" +
+	"\x01x\x18\x02 \x01(\rR\x01x\x12\f\n" +
+	"\x01y\x18\x03 \x01(\rR\x01y\x12\x14\n" +
+	"\x05width\x18\x04 \x01(\rR\x05width\x12\x16\n" +
+	"\x06height\x18\x05 \x01(\rR\x06height\"\x90\x01\n" +
 	"\x06Coding\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\fR\x05model\x12\x19\n" +
 	"\bas_bytes\x18\x02 \x01(\bR\aasBytes\x12\x10\n" +
@@ -2688,7 +2813,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
 	(BatchRole)(0),           // 1: edged.peer.v1.BatchRole
@@ -2710,19 +2835,20 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*Part)(nil),             // 17: edged.peer.v1.Part
 	(*Header)(nil),           // 18: edged.peer.v1.Header
 	(*Offer)(nil),            // 19: edged.peer.v1.Offer
-	(*Coding)(nil),           // 20: edged.peer.v1.Coding
-	(*Start)(nil),            // 21: edged.peer.v1.Start
-	(*Frame)(nil),            // 22: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 23: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 24: edged.peer.v1.Reply
-	(*Answer)(nil),           // 25: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 26: edged.peer.v1.Receipt
-	(*Held)(nil),             // 27: edged.peer.v1.Held
-	(*Refusal)(nil),          // 28: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 29: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 30: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 31: edged.peer.v1.ExportedReceipt
-	nil,                      // 32: edged.peer.v1.Header.TagsEntry
+	(*Change)(nil),           // 20: edged.peer.v1.Change
+	(*Coding)(nil),           // 21: edged.peer.v1.Coding
+	(*Start)(nil),            // 22: edged.peer.v1.Start
+	(*Frame)(nil),            // 23: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 24: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 25: edged.peer.v1.Reply
+	(*Answer)(nil),           // 26: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 27: edged.peer.v1.Receipt
+	(*Held)(nil),             // 28: edged.peer.v1.Held
+	(*Refusal)(nil),          // 29: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 30: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 31: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 32: edged.peer.v1.ExportedReceipt
+	nil,                      // 33: edged.peer.v1.Header.TagsEntry
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	5,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
@@ -2731,9 +2857,9 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	10, // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
 	11, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
 	14, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	24, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	29, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	30, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	25, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	30, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	31, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
 	7,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
 	9,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
 	8,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
@@ -2741,32 +2867,33 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	13, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
 	17, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
 	12, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	21, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	22, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	22, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	23, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
 	12, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	20, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	32, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
+	21, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	33, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
 	1,  // 21: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
 	19, // 22: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
-	27, // 23: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
-	13, // 24: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	12, // 25: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	27, // 26: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	28, // 27: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	9,  // 28: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	20, // 29: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	2,  // 30: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	13, // 31: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	13, // 32: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	23, // 33: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	12, // 34: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	3,  // 35: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	4,  // 36: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	36, // [36:37] is the sub-list for method output_type
-	35, // [35:36] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	28, // 23: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
+	20, // 24: edged.peer.v1.Offer.change:type_name -> edged.peer.v1.Change
+	13, // 25: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	12, // 26: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	28, // 27: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	29, // 28: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 29: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	21, // 30: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 31: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	13, // 32: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 33: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	24, // 34: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	12, // 35: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 36: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 37: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	37, // [37:38] is the sub-list for method output_type
+	36, // [36:37] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2792,19 +2919,19 @@ func file_edged_peer_v1_peer_proto_init() {
 	}
 	file_edged_peer_v1_peer_proto_msgTypes[15].OneofWrappers = []any{}
 	file_edged_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
-	file_edged_peer_v1_peer_proto_msgTypes[22].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[23].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[23].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
