@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/chromedp/chromedp/kb"
 )
 
 func (s *scene) testBrowser(t *testing.T) {
@@ -70,7 +72,7 @@ func (s *scene) picturesAreRight(t *testing.T, b *browser) {
 		b.until(`text("#title")`, "formats/"+file.Name())
 		b.until(quarters+`($("#stage img"))`, want)
 		b.until(`$("#stage img").naturalWidth`, width)
-		b.press("Escape")
+		b.press(kb.Escape)
 		b.until(`$("#viewer").open`, false)
 	}
 }
@@ -99,11 +101,11 @@ func (s *scene) paging(_ *testing.T, b *browser) {
 
 func (s *scene) keyboard(t *testing.T, b *browser) {
 	b.do(`find("#files .tile", "054.pgm").focus()`)
-	b.press("ArrowRight")
+	b.press(kb.ArrowRight)
 	b.until(focused, "053.pgm")
-	b.press("Enter")
+	b.press(kb.Enter)
 	b.until(`text("#title")`, "trap/night/053.pgm")
-	for _, step := range [][2]string{{"ArrowRight", "052"}, {"ArrowRight", "051"}, {"ArrowLeft", "052"}, {"ArrowLeft", "053"}} { // across pages
+	for _, step := range [][2]string{{kb.ArrowRight, "052"}, {kb.ArrowRight, "051"}, {kb.ArrowLeft, "052"}, {kb.ArrowLeft, "053"}} { // across pages
 		b.press(step[0])
 		b.until(`text("#title")`, "trap/night/"+step[1]+".pgm")
 	}
@@ -114,10 +116,10 @@ func (s *scene) keyboard(t *testing.T, b *browser) {
 		got, _ := os.ReadFile(filepath.Join(b.downloads, "053.pgm"))
 		return bytes.Equal(got, trapPicture(53))
 	})
-	b.press("Escape")
+	b.press(kb.Escape)
 	b.until(focused, "053.pgm")
 
-	b.press("Enter")
+	b.press(kb.Enter)
 	b.until(`$("#viewer").open`, true)
 	b.do("history.back()")
 	b.until(`$("#viewer").open`, false)
@@ -129,7 +131,7 @@ func (s *scene) filesStayInert(_ *testing.T, b *browser) {
 	b.until(`new Set($$("#files h3").map(h => h.innerText).filter(name => name.startsWith("IMG_0001"))).size`, 2)
 	b.click("#files .tile", "page.html")
 	b.sees("#stage", "There is no picture of this file")
-	b.press("Escape")
+	b.press(kb.Escape)
 	b.until(`$("#injected")`, "null")
 
 	b.visit(s.link + "picture/" + s.seq(b.t, "camera/polyglot.html"))
@@ -149,7 +151,7 @@ func (s *scene) fetching(t *testing.T, b *browser) {
 	b.click("#tabs a", "Pictures")
 	b.click("#files .tile", "fetch.pgm")
 	b.sees("#caption", "site: "+markup)
-	b.press("Escape")
+	b.press(kb.Escape)
 	if files, _ := s.camera.Outbox().Offered(); files != 1 {
 		t.Errorf("the camera has %d originals that were not asked for, want 1", files)
 	}
@@ -159,7 +161,7 @@ func (s *scene) fetching(t *testing.T, b *browser) {
 	b.sees("#fetch", "Fetch original (4.6\u00a0kB)")
 	b.press("f")
 	b.sees("#fetch", "Asked for")
-	b.press("Escape")
+	b.press(kb.Escape)
 	b.sees("#notice", "No original waits")
 }
 

@@ -1,26 +1,26 @@
 package web
 
 import (
-	"bufio"
-	"encoding/json"
+	"context"
 	"fmt"
-	"os"
 	"os/exec"
-	"syscall"
 	"testing"
 	"time"
+
+	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
+	cdppage "github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
 )
 
 // patience is far longer than anything takes, even on a busy machine.
 const patience = 2 * time.Minute
 
-// A browser is one tab of a headless Chromium, driven by the DevTools protocol over a pipe.
+// A browser is one tab of a headless Chromium.
 type browser struct {
 	t         *testing.T
-	to, from  *os.File
-	replies   *bufio.Reader
-	session   string
-	calls     int
+	tab       context.Context
 	downloads string
 }
 
@@ -30,78 +30,37 @@ func startBrowser(t *testing.T) *browser {
 		t.Skip("chromium is not on PATH")
 	}
 	b := &browser{t: t, downloads: t.TempDir()}
-	profile, err := os.MkdirTemp("", "chromium") //nolint:usetesting // a dying child may still write there, which would fail the test
+	process, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
+		// Chromium is to reach nothing but the test's server.
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-sync", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+	)...)
+	t.Cleanup(stop)
+	b.tab, stop = chromedp.NewContext(process)
+	t.Cleanup(stop)
+	must(t, chromedp.Do(b.tab)) // the browser lives as long as the context of its first use
+	_, err = chromedp.CallBrowser(b.tab, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: b.downloads})
 	must(t, err)
-	cmd := exec.Command(chromium, "--headless", "--disable-gpu", "--no-first-run", "--user-data-dir="+profile,
-		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--disable-dev-shm-usage",
-		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-pipe", "--no-startup-window")
-	if os.Geteuid() == 0 {
-		cmd.Args = append(cmd.Args, "--no-sandbox")
-	}
-	commands, to, err := os.Pipe()
-	must(t, err)
-	from, replies, err := os.Pipe()
-	must(t, err)
-	b.to, b.from, b.replies = to, from, bufio.NewReader(from)
-	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{commands, replies}, &syscall.SysProcAttr{Setpgid: true}
-	must(t, cmd.Start())
-	commands.Close()
-	replies.Close()
-	t.Cleanup(func() {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-		_ = cmd.Wait()
-		to.Close()
-		from.Close()
-		os.RemoveAll(profile)
-	})
-
-	var tab struct{ TargetID, SessionID string }
-	b.call("Browser.setDownloadBehavior", object{"behavior": "allow", "downloadPath": b.downloads}, nil)
-	b.call("Target.createTarget", object{"url": "about:blank"}, &tab)
-	b.call("Target.attachToTarget", object{"targetId": tab.TargetID, "flatten": true}, &tab)
-	b.session = tab.SessionID
-	b.call("Emulation.setFocusEmulationEnabled", object{"enabled": true}, nil)
+	call(b, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	b.resize(1200, 900)
 	return b
 }
 
-type object = map[string]any
-
-func (b *browser) call(method string, params object, result any) {
+func call[P, R any](b *browser, command cdp.Command[P, R], params P) {
 	b.t.Helper()
-	must(b.t, b.try(method, params, result))
+	ctx, cancel := context.WithTimeout(b.tab, patience)
+	defer cancel()
+	_, err := chromedp.Call(ctx, command, params)
+	must(b.t, err)
 }
 
-func (b *browser) try(method string, params object, result any) error {
+func (b *browser) act(action chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	b.calls++
-	message := object{"id": b.calls, "method": method, "params": params}
-	if b.session != "" {
-		message["sessionId"] = b.session
-	}
-	encoded, err := json.Marshal(message)
-	must(b.t, err)
-	_, err = b.to.Write(append(encoded, 0))
-	must(b.t, err)
-	must(b.t, b.from.SetReadDeadline(time.Now().Add(patience)))
-	for {
-		encoded, err := b.replies.ReadBytes(0)
-		must(b.t, err)
-		var reply struct {
-			ID            int
-			Result, Error json.RawMessage
-		}
-		must(b.t, json.Unmarshal(encoded[:len(encoded)-1], &reply))
-		switch {
-		case reply.ID != b.calls: // an event
-		case reply.Error != nil:
-			return fmt.Errorf("%s: %s", method, reply.Error)
-		case result == nil:
-			return nil
-		default:
-			return json.Unmarshal(reply.Result, result)
-		}
-	}
+	ctx, cancel := context.WithTimeout(b.tab, patience)
+	defer cancel()
+	must(b.t, chromedp.Do(ctx, action))
 }
 
 // helpers are what the tests' scripts may use.
@@ -113,16 +72,14 @@ const find = (s, words) => $$(s).find(node => node.innerText.includes(words));
 
 // eval returns the value of an expression, or the error that it throws.
 func (b *browser) eval(expression string) (value string, ok bool) {
-	b.t.Helper()
-	var reply struct {
-		Result           struct{ Value, Description string }
-		ExceptionDetails any
-	}
+	ctx, cancel := context.WithTimeout(b.tab, patience)
+	defer cancel()
 	script := "(async () => {" + helpers + "return String(await (" + expression + "))})()"
-	if err := b.try("Runtime.evaluate", object{"expression": script, "awaitPromise": true}, &reply); err != nil {
-		return err.Error(), false // as while a page is being replaced
+	value, err := chromedp.Run(ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
+	if err != nil {
+		return err.Error(), false // as also while a page is being replaced
 	}
-	return reply.Result.Value + reply.Result.Description, reply.ExceptionDetails == nil
+	return value, true
 }
 
 // until waits for an expression to have a value.
@@ -155,20 +112,17 @@ func (b *browser) click(selector, words string) {
 	b.do(fmt.Sprintf("find(%q, %q).click()", selector, words))
 }
 
-func (b *browser) press(key string) {
+func (b *browser) press(keys string, held ...chromedp.Modifier) {
 	b.t.Helper()
-	for _, kind := range []string{"keyDown", "keyUp"} {
-		b.call("Input.dispatchKeyEvent", object{"type": kind, "key": key, "windowsVirtualKeyCode": map[string]int{"Enter": 13, "Escape": 27}[key]}, nil)
-	}
+	b.act(chromedp.KeyEvent(keys, chromedp.KeyModifiers(held...)))
 }
 
-func (b *browser) resize(width, height int) {
-	b.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
-}
+func (b *browser) resize(width, height int64) { b.act(chromedp.EmulateViewport(width, height)) }
 
+// visit does not wait for the page to load, since an address that differs only in its fragment loads nothing.
 func (b *browser) visit(url string) {
 	b.t.Helper()
-	b.call("Page.navigate", object{"url": url}, nil)
+	call(b, cdppage.Navigate, cdppage.NavigateParams{URL: url})
 }
 
 // run is t.Run for a step in the same tab, and ends the test if that fails.
