@@ -2,6 +2,9 @@ module github.com/edged/edged
 
 go 1.26.0
 
+// Many cameras leave the factory with such a certificate, and could not even be pinned.
+godebug x509negativeserial=1
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/chromedp/cdproto v0.160.1

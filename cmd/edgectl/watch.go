@@ -35,14 +35,17 @@ func (a *app) watchAddCommand() *cobra.Command {
 	newestFirst := cmd.Flags().Bool("newest-first", false, "send the latest file first when several wait, as after an outage")
 	every := cmd.Flags().Duration("every", 0, "for a camera's URL: the `time` between pictures, such as 10m")
 	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password of the user that a camera's URL names")
+	pin := cmd.Flags().String("pin", "", "for a camera on HTTPS: trust only the certificate with this `SHA256`, which \"watch list\" shows")
+	exclude := cmd.Flags().StringArray("exclude", nil, "leave alone the files and folders that match this `glob`; may be repeated")
 	cmd.RunE = a.call(func(ctx context.Context, c client, args []string) error {
-		dir, _, err := watched(args[0], *passwordFile)
+		dir, _, err := watched(args[0], *passwordFile, snapshot.ParseNew)
 		if err != nil {
 			return err
 		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
 			Priority: flags.priority, NewestFirst: *newestFirst, Preview: flags.preview, Tags: flags.tags, EverySeconds: every.Seconds(),
+			Pin: *pin, Exclude: *exclude,
 		}})
 		if err != nil {
 			return err
@@ -53,7 +56,7 @@ func (a *app) watchAddCommand() *cobra.Command {
 }
 
 // watched returns a folder or a camera as the daemon takes it, and as it may be shown.
-func watched(arg, passwordFile string) (whole, public string, err error) {
+func watched(arg, passwordFile string, parse func(string) (*url.URL, error)) (whole, public string, err error) {
 	if !snapshot.IsURL(arg) {
 		if passwordFile != "" {
 			return "", "", errors.New("--password-file is for a camera's URL")
@@ -61,7 +64,7 @@ func watched(arg, passwordFile string) (whole, public string, err error) {
 		dir, err := filepath.Abs(arg)
 		return dir, dir, err
 	}
-	u, err := snapshot.Parse(arg)
+	u, err := parse(arg)
 	if err != nil {
 		return "", "", err
 	}
@@ -101,6 +104,9 @@ func (a *app) watchListCommand() *cobra.Command {
 					if w.EverySeconds > 0 {
 						w.Dir += fmt.Sprint(" every ", time.Duration(w.EverySeconds*float64(time.Second)))
 					}
+					if len(w.Exclude) > 0 {
+						w.Dir += " without " + strings.Join(w.Exclude, " ")
+					}
 					return []string{w.Dir, strings.Join(w.To, ","), w.Fidelity, order, fmt.Sprint(w.Delete), cmp.Or(w.Error, "ok")}
 				})
 			if err != nil || a.json {
@@ -138,7 +144,7 @@ func (a *app) watchRemoveCommand() *cobra.Command {
 		Short: "Stop watching a folder or a camera",
 		Args:  cobra.ExactArgs(1),
 		RunE: a.call(func(ctx context.Context, c client, args []string) error {
-			dir, public, err := watched(args[0], "")
+			dir, public, err := watched(args[0], "", snapshot.Parse)
 			if err != nil {
 				return err
 			}

@@ -2,12 +2,15 @@ package snapshot
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"strings"
 )
+
+// ErrLogin says that the camera was given a password, and may count that as a failed attempt.
+var ErrLogin = errors.New("the camera refuses the login")
 
 var (
 	errCut      = temporary{errors.New("the camera's answer is cut short")}
@@ -26,7 +29,7 @@ func Temporary(err error) bool {
 // plain replaces net/http's errors, which quote the URL and what the camera said.
 func plain(err error) error {
 	network, _ := errors.AsType[*net.OpError](err)
-	certificate, _ := errors.AsType[*tls.CertificateVerificationError](err)
+	certificate, _ := errors.AsType[*CertificateError](err)
 	switch {
 	case errors.Is(err, errRedirect):
 		return errRedirect
@@ -35,9 +38,19 @@ func plain(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return errCut
 	case certificate != nil:
-		return fmt.Errorf("the camera's certificate is not trusted: %w", certificate.Err)
+		return certificate
+	case network != nil && network.Op == "remote error":
+		return fmt.Errorf("the camera refuses the TLS handshake: %w", network.Err)
 	case network != nil:
 		return temporary{fmt.Errorf("the camera cannot be reached: %w", network.Err)}
 	}
-	return errors.New("the camera's answer is not HTTP")
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	// What the camera said follows the cause, after a colon or in quotes.
+	cause := err.Error()
+	for _, prefix := range []string{"net/http: ", "http: ", "tls: ", "multipart: "} {
+		cause = strings.TrimPrefix(cause, prefix)
+	}
+	return fmt.Errorf("the camera's answer is not HTTP that can be read: %s", strings.TrimSpace(cause[:strings.IndexAny(cause+":", `:;"[`)]))
 }

@@ -1,6 +1,9 @@
 package snapshot
 
 import (
+	"crypto"
+	"crypto/rand"
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -10,41 +13,97 @@ import (
 	"github.com/icholy/digest"
 )
 
-// login answers a challenge, by digest where the camera offers that.
-type login struct{ user *url.Userinfo }
+// A login answers a challenge, by digest where the camera offers that.
+type login struct {
+	user      *url.Userinfo
+	transport http.RoundTripper
+	sent      bool
+}
 
-func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := transport.RoundTrip(request)
-	if err != nil || response.StatusCode != http.StatusUnauthorized || l.user == nil {
-		return response, err
-	}
-	offers := challenges(response.Header)
-	challenge, noDigest := digest.FindChallenge(http.Header{"Www-Authenticate": offers})
-	// A camera that offers a digest is never sent the password itself, even if the digest cannot be answered.
-	if noDigest != nil && (!slices.ContainsFunc(offers, basicScheme.MatchString) || slices.ContainsFunc(offers, mentionsDigest)) {
-		return response, nil
-	}
-	response.Body.Close()
-	request = request.Clone(request.Context())
-	password, _ := l.user.Password()
-	if noDigest == nil {
-		answer, err := digest.Digest(challenge, digest.Options{
-			Method: request.Method, URI: request.URL.RequestURI(), Username: l.user.Username(), Password: password,
-		})
-		if err != nil {
-			return nil, err
+func (l *login) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := l.transport.RoundTrip(request)
+	// Only a nonce that has gone stale earns a second try.
+	for try := 0; try < 2 && err == nil && response.StatusCode == http.StatusUnauthorized && l.user != nil; try++ {
+		answered := request.Clone(request.Context())
+		if !l.answer(answered, challenges(response.Header), try > 0) {
+			break
 		}
-		request.Header.Set("Authorization", answer.String())
-	} else {
-		request.SetBasicAuth(l.user.Username(), password)
+		response.Body.Close()
+		l.sent = true
+		response, err = l.transport.RoundTrip(answered)
 	}
-	return transport.RoundTrip(request)
+	return response, err
+}
+
+// answer adds the login to a request, if it can.
+func (l *login) answer(request *http.Request, offers []string, onlyStale bool) bool {
+	password, _ := l.user.Password()
+	for _, offer := range offers {
+		challenge := parseDigest(offer)
+		if challenge.Nonce == "" || onlyStale && !challenge.Stale {
+			continue
+		}
+		if answer, err := respond(challenge, digest.Options{Method: request.Method, URI: request.URL.RequestURI(), Username: l.user.Username(), Password: password}); err == nil {
+			request.Header.Set("Authorization", answer.String())
+			return true
+		}
+	}
+	// A camera that offers a digest is never sent the password itself, even if the digest cannot be answered.
+	if onlyStale || !slices.ContainsFunc(offers, basicScheme.MatchString) || slices.ContainsFunc(offers, mentionsDigest) {
+		return false
+	}
+	request.SetBasicAuth(l.user.Username(), password)
+	return true
+}
+
+var sessionHashes = map[string]crypto.Hash{"MD5-SESS": crypto.MD5, "SHA-256-SESS": crypto.SHA256, "SHA-512-256-SESS": crypto.SHA512_256}
+
+// respond adds to the library the "-sess" algorithms, which differ only in A1 (RFC 7616, section 3.4.2).
+func respond(c digest.Challenge, o digest.Options) (*digest.Credentials, error) {
+	algorithm := c.Algorithm
+	if hash, ok := sessionHashes[strings.ToUpper(algorithm)]; ok && len(c.QOP) > 0 {
+		sum := func(parts ...string) string {
+			h := hash.New()
+			h.Write([]byte(strings.Join(parts, ":")))
+			return fmt.Sprintf("%x", h.Sum(nil))
+		}
+		o.Cnonce = rand.Text()
+		o.A1, c.Algorithm = sum(sum(o.Username, c.Realm, o.Password), c.Nonce, o.Cnonce), algorithm[:len(algorithm)-len("-sess")]
+	}
+	answer, err := digest.Digest(&c, o)
+	if err == nil {
+		answer.Algorithm = algorithm
+	}
+	return answer, err
+}
+
+// parseDigest returns the zero value for another scheme. The library's parser
+// knows neither names in capitals nor spaces in qop, which the RFC allows.
+func parseDigest(offer string) digest.Challenge {
+	list, ok := digest.CutPrefix(offer)
+	if !ok {
+		return digest.Challenge{}
+	}
+	p := map[string]string{}
+	for _, item := range listItem.FindAllString(list, -1) {
+		name, value, _ := strings.Cut(item, "=")
+		if value = strings.TrimSpace(value); value != "" && quoted.FindString(value) == value {
+			value = escaped.ReplaceAllString(value[1:len(value)-1], "$1")
+		}
+		p[strings.ToLower(strings.TrimSpace(name))] = value
+	}
+	return digest.Challenge{
+		Realm: p["realm"], Nonce: p["nonce"], Opaque: p["opaque"], Algorithm: p["algorithm"],
+		QOP:   strings.Fields(strings.ReplaceAll(strings.ToLower(p["qop"]), ",", " ")),
+		Stale: strings.EqualFold(p["stale"], "true"), Userhash: strings.EqualFold(p["userhash"], "true"),
+	}
 }
 
 const quotedString = `"(?:[^"\\]|\\.)*"`
 
 var (
 	quoted      = regexp.MustCompile(quotedString)
+	escaped     = regexp.MustCompile(`\\(.)`)
 	listItem    = regexp.MustCompile(`(?:` + quotedString + `|[^,])+`)
 	parameter   = regexp.MustCompile(`^[^\s=]+\s*=`)
 	basicScheme = regexp.MustCompile(`(?i)^basic(\s|,|$)`)

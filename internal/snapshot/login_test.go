@@ -44,7 +44,7 @@ func TestCameraThatOffersADigestIsNeverSentThePassword(t *testing.T) {
 			w.Header()["Www-Authenticate"] = c.lines
 			w.WriteHeader(http.StatusUnauthorized)
 		}))
-		_, _, err := snapshot.Take(t.Context(), &url.URL{Scheme: "http", Host: camera.Listener.Addr().String(), User: url.UserPassword("admin", "secret")})
+		_, err := snapshot.Take(t.Context(), &url.URL{Scheme: "http", Host: camera.Listener.Addr().String(), User: url.UserPassword("admin", "secret")}, "", inMemory)
 		camera.Close()
 		close(sent)
 		answer := <-sent

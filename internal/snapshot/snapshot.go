@@ -4,7 +4,6 @@ package snapshot
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,17 +12,13 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/edged/edged/internal/structure"
 )
 
-// The limits on one picture, which is held in memory.
+// The limits on one picture.
 const (
 	MaxSize = 32 << 20
 	Timeout = 30 * time.Second
 )
-
-var extensions = map[string]string{"image/jpeg": ".jpg", "image/png": ".png", "image/gif": ".gif", "image/webp": ".webp", "image/bmp": ".bmp"}
 
 // IsURL reports whether an argument names a camera and not a folder.
 func IsURL(s string) bool {
@@ -44,6 +39,15 @@ func Parse(s string) (*url.URL, error) {
 	return u, nil
 }
 
+// ParseNew is Parse for a URL that a person has just written. It refuses what would not reach the camera as written.
+func ParseNew(s string) (*url.URL, error) {
+	u, err := Parse(s)
+	if _, query, _ := strings.Cut(s, "?"); err == nil && strings.ContainsAny(query, "# ") {
+		return nil, errors.New(`in the query of a camera's URL, write "#" as %23 and a space as %20`)
+	}
+	return u, err
+}
+
 // Public returns the part of a URL that may be shown.
 func Public(u *url.URL) string { return u.Scheme + "://" + u.Host + u.EscapedPath() }
 
@@ -58,55 +62,44 @@ func Shown(path string) string {
 	return "a malformed URL"
 }
 
-// Take returns a whole picture, and the extension for its name.
-func Take(ctx context.Context, u *url.URL) (picture []byte, extension string, err error) {
+// Take returns a whole picture. pin is empty, or as ParsePin gives it. store keeps
+// what it reads wherever it likes, since a picture need not fit in memory.
+func Take(ctx context.Context, u *url.URL, pin string, store func(io.Reader) (*io.SectionReader, error)) (Picture, error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	bare := *u
 	bare.User = nil // or net/http would send the password in the clear to a camera that wants a digest
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, bare.String(), nil)
 	if err != nil {
-		return nil, "", plain(err)
+		return Picture{}, plain(err)
 	}
-	client := http.Client{Transport: login{u.User}, CheckRedirect: checkRedirect}
-	response, err := client.Do(request)
+	// It uses no proxy, which would see the password.
+	l := &login{user: u.User, transport: &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10, DialTLSContext: dialTLS(pin)}}
+	response, err := (&http.Client{Transport: l, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
-		return nil, "", plain(err)
+		return Picture{}, plain(err)
 	}
 	defer response.Body.Close()
+	gaveSecret := l.sent || u.RawQuery != ""
 	switch code := response.StatusCode; {
-	case code == http.StatusUnauthorized && u.User == nil:
-		return nil, "", errors.New("the camera wants a login")
+	case code == http.StatusUnauthorized && u.User != nil && !l.sent:
+		return Picture{}, errors.New("the camera wants a kind of login other than Basic or the digests of RFC 7616, so none was sent")
+	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && gaveSecret:
+		return Picture{}, fmt.Errorf("%w (%d %s)", ErrLogin, code, http.StatusText(code))
 	case code == http.StatusUnauthorized:
-		return nil, "", errors.New("the camera refuses the login")
+		return Picture{}, errors.New("the camera wants a login")
 	case code >= 500, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
-		return nil, "", temporary{fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))}
+		return Picture{}, temporary{fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))}
 	case code != http.StatusOK:
-		return nil, "", fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))
+		return Picture{}, fmt.Errorf("the camera answers %d %s", code, http.StatusText(code))
 	}
-	return read(response.Body)
-}
-
-func read(body io.Reader) (picture []byte, extension string, err error) {
-	buffered := bufio.NewReader(body)
-	start, err := buffered.Peek(512)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, "", plain(err)
+	body := bufio.NewReader(response.Body)
+	if strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "multipart/") {
+		if body, err = firstFrame(body); err != nil {
+			return Picture{}, plain(err)
+		}
 	}
-	// Cameras label their error pages as pictures, and the other way round.
-	if extension = extensions[http.DetectContentType(start)]; extension == "" {
-		return nil, "", errors.New("the camera's answer is not a picture")
-	}
-	if picture, err = io.ReadAll(io.LimitReader(buffered, MaxSize+1)); err != nil {
-		return nil, "", plain(err)
-	}
-	if len(picture) > MaxSize {
-		return nil, "", fmt.Errorf("the camera's picture has more than %d MiB", MaxSize>>20)
-	}
-	if shape, _ := structure.Of(bytes.NewReader(picture), int64(len(picture))); shape.Kind == structure.Unfinished {
-		return nil, "", errCut
-	}
-	return picture, extension, nil
+	return read(body, gaveSecret, store)
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {
@@ -115,6 +108,3 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	}
 	return nil
 }
-
-// transport uses no proxy, which would see the password.
-var transport = &http.Transport{DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}

@@ -29,6 +29,7 @@ var picturesBucket = db.Kept("watch.pictures")
 type Camera struct {
 	URL   []byte        `json:"url"` // with its login, wrapped by the store key
 	Every time.Duration `json:"every"`
+	Pin   string        `json:"pin,omitzero"` // the SHA-256 of its certificate
 }
 
 // HideURL takes a camera whose Path is its whole URL. It wraps that, and gives it a Path without secrets.
@@ -41,7 +42,10 @@ func (w *Watcher) HideURL(f Folder) (Folder, error) {
 	if err != nil {
 		return Folder{}, err
 	}
-	f.Path, f.Camera = w.cameraPath(u), &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), f.Camera.Every}
+	if _, err := snapshot.ParseNew(f.Path); err != nil {
+		return Folder{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	f.Path, f.Camera = w.cameraPath(u), &Camera{w.opt.DB.StoreKey().Wrap(urlLabel, []byte(u.String())), f.Camera.Every, f.Camera.Pin}
 	return f, nil
 }
 
@@ -90,6 +94,7 @@ func (w *Watcher) findCameraLocked(address string) (path string, err error) {
 // poll takes a picture at once, so that a gateway that sleeps gets one at each wake.
 func (f *folder) poll(ctx context.Context) {
 	due := time.NewTimer(0)
+	f.recall()
 	for {
 		start, wait := time.Now(), f.Camera.Every
 		changed := f.opt.Targets.Changed()
@@ -98,7 +103,9 @@ func (f *folder) poll(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if f.reportCamera(err, keptErr); err != nil && !errors.Is(err, errKept) {
+		if f.reportCamera(err, keptErr); errors.Is(err, snapshot.ErrLogin) {
+			wait = max(min(wait, retryCamera), f.loginAt.Sub(start))
+		} else if err != nil && !errors.Is(err, errKept) {
 			wait = min(wait, retryCamera)
 		}
 		due.Reset(wait - time.Since(start))
@@ -128,24 +135,33 @@ func (f *folder) takePicture(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	content, extension, err := snapshot.Take(ctx, u)
-	if err != nil {
+	if time.Now().Before(f.loginAt) {
+		return errLoginRests
+	}
+	buffer := &buffer{fs: f.opt.DB.FS(), dir: f.keptDir()}
+	defer buffer.close()
+	taken, err := snapshot.Take(ctx, u, f.Camera.Pin, buffer.fill)
+	if errors.Is(err, snapshot.ErrLogin) {
+		f.noteRefusal()
+		return fmt.Errorf("%w; %s", err, loginRests)
+	} else if err != nil {
 		return err
 	}
+	f.noteFrame(taken.Frame)
 	// The count keeps names apart and in order on a board without a clock.
 	var count uint64
 	err = f.opt.DB.Update(func(tx *db.Tx) error {
 		count = tx.Number(picturesBucket, f.prefix[:]) + 1
 		tx.PutNumber(picturesBucket, f.prefix[:], count)
-		return nil
+		return f.storeHistory(tx)
 	})
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	name := fmt.Sprintf("%s-%s/%s-%06d%s", u.Hostname(), cameraCode(f.opt.DB, u), now.UTC().Format("20060102T150405Z"), count, extension)
+	name := fmt.Sprintf("%s-%s/%s-%06d%s", u.Hostname(), cameraCode(f.opt.DB, u), now.UTC().Format("20060102T150405Z"), count, taken.Extension)
 	// The picture cannot be taken again, so it is stored even if the watch is stopping.
-	p := &picture{Name: name, Taken: now, content: content}
+	p := &picture{Name: name, Taken: now, content: taken.Content}
 	if err = f.queuePicture(context.WithoutCancel(ctx), p); len(f.lacking(p)) == 0 {
 		return nil
 	}
@@ -165,7 +181,14 @@ func (f *folder) takePicture(ctx context.Context) error {
 func (f *folder) reportCamera(takeErr, keptErr error) {
 	s, err := &Status{Folder: f.given}, cmp.Or(takeErr, keptErr)
 	what := "are being missed"
-	if takeErr == nil || errors.Is(takeErr, errKept) {
+	switch certificate, _ := errors.AsType[*snapshot.CertificateError](err); {
+	case certificate != nil: // a fleet's owner sees only this text
+		what += ", since no pin names its certificate " + certificate.Fingerprint
+	case errors.Is(err, snapshot.ErrLogin):
+		what += ", since it refuses the login"
+	case err == nil && f.frozen():
+		what, err = "no longer change", errFrozen
+	case takeErr == nil || errors.Is(takeErr, errKept):
 		what = "cannot be queued yet"
 	}
 	if err == nil {

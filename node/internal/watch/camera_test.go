@@ -161,7 +161,7 @@ func TestFlushWaitsForTheCamerasFirstPicture(t *testing.T) {
 
 func TestBadCameraURLIsRefusedWithoutQuotingIt(t *testing.T) {
 	s := newSite(t)
-	for _, address := range []string{"rtsp://u:secret@cam/1", "http://u:secret/x@cam/", "http://u:1/secret@cam/", "http://u:1#secret@cam/", "http://u:1?secret@cam/", "http:///secret"} {
+	for _, address := range []string{"rtsp://u:secret@cam/1", "http://u:secret/x@cam/", "http://u:1/secret@cam/", "http://u:1#secret@cam/", "http://u:1?secret@cam/", "http:///secret", "http://cam/?pwd=a#secret", "http://cam/?pwd=secret#", "http://cam/?pwd=a secret"} {
 		if _, err := s.Watcher().HideURL(watch.Folder{Path: address, Camera: &watch.Camera{Every: time.Minute}}); !errors.Is(err, watch.ErrInvalid) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", address, err)
 		}

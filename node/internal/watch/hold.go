@@ -47,7 +47,7 @@ func rootOf(f Folder, inbox string) string {
 // holds may be called from any goroutine.
 func (f *folder) holds(root, path string) bool {
 	rel, err := filepath.Rel(root, path)
-	if err != nil || !filepath.IsLocal(rel) || slices.ContainsFunc(strings.Split(rel, "/"), ignored) ||
+	if err != nil || !filepath.IsLocal(rel) || f.leftAloneWithFolders(rel) ||
 		within(path, f.data) && !within(root, f.data) {
 		return false // it never sends the file
 	}

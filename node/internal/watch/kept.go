@@ -1,13 +1,14 @@
 package watch
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/snapshot"
 )
@@ -35,7 +37,11 @@ type picture struct {
 	// Watch has the settings that it was taken under, in case that watch is gone by then.
 	Watch Folder `json:"watch"`
 
-	content []byte
+	// Size and Key are those of the sealed content, which follows in the file.
+	Size int64                 `json:"size"`
+	Key  [seal.SecretSize]byte `json:"key"`
+
+	content *io.SectionReader
 }
 
 func (f *folder) keptDir() string {
@@ -44,6 +50,8 @@ func (f *folder) keptDir() string {
 
 // keep stores a picture, or replaces the one at path.
 func (f *folder) keep(path string, p *picture) error {
+	key := seal.NewSecret()
+	p.Size, p.Key = p.content.Size(), key.Reveal()
 	text, err := json.Marshal(p)
 	if err != nil {
 		return err
@@ -52,12 +60,19 @@ func (f *folder) keep(path string, p *picture) error {
 	if err := disk.MkdirAll(f.keptDir(), 0o700); err != nil {
 		return err
 	}
-	return disk.WriteFile(path, append([]byte(keptHead), f.opt.DB.StoreKey().Wrap(keptHead, slices.Concat(text, []byte("\n"), p.content))...))
+	wrapped := f.opt.DB.StoreKey().Wrap(keptHead, text)
+	return disk.Replace(path, func(w io.Writer) error {
+		_, err := w.Write(append(binary.BigEndian.AppendUint32([]byte(keptHead), uint32(len(wrapped))), wrapped...))
+		if err == nil {
+			_, err = seal.Encrypt(w, io.NewSectionReader(p.content, 0, p.Size), key)
+		}
+		return err
+	})
 }
 
 // keepNew leaves the queue room for the largest picture, or those that are kept could never leave.
 func (f *folder) keepNew(count uint64, p *picture) error {
-	if err := f.opt.DB.FS().Room(f.data, int64(len(p.content))+snapshot.MaxSize); err != nil {
+	if err := f.opt.DB.FS().Room(f.data, p.content.Size()+snapshot.MaxSize); err != nil {
 		return err
 	}
 	p.Watch = f.given
@@ -66,18 +81,27 @@ func (f *folder) keepNew(count uint64, p *picture) error {
 	return f.keep(filepath.Join(f.keptDir(), fmt.Sprintf("%012d.%x", count, digestOf(p.Name))), p)
 }
 
-func (f *folder) readKept(path string) (*picture, error) {
-	stored, err := os.ReadFile(path)
+// openKept returns a picture whose content can be read until it is closed.
+func (f *folder) openKept(path string) (*picture, io.Closer, error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	plain, err := f.opt.DB.StoreKey().Unwrap(keptHead, bytes.TrimPrefix(stored, []byte(keptHead)))
-	if err != nil {
-		return nil, fmt.Errorf("the kept picture %s is damaged; delete it", path)
+	head, length := make([]byte, len(keptHead)+4), 0
+	if _, err := io.ReadFull(file, head); err == nil {
+		length = int(min(binary.BigEndian.Uint32(head[len(keptHead):]), 1<<20))
 	}
-	text, content, _ := bytes.Cut(plain, []byte("\n"))
-	p := &picture{content: content}
-	return p, json.Unmarshal(text, p)
+	wrapped := make([]byte, length)
+	_, _ = io.ReadFull(file, wrapped) // what is missing does not unwrap
+	text, err := f.opt.DB.StoreKey().Unwrap(keptHead, wrapped)
+	p := new(picture)
+	if err != nil || json.Unmarshal(text, p) != nil {
+		file.Close()
+		return nil, nil, fmt.Errorf("the kept picture %s is damaged; delete it", path)
+	}
+	sealed := io.NewSectionReader(file, int64(len(head)+length), seal.EncryptedSize(p.Size))
+	p.content = io.NewSectionReader(seal.NewDecrypter(sealed, p.Size, seal.SecretFrom(p.Key)), 0, p.Size)
+	return p, file, nil
 }
 
 // queueKept queues the kept pictures, oldest first. It reads them only if the
@@ -113,7 +137,8 @@ func (w *Watcher) queueOrphansLocked(ctx context.Context) {
 		}
 		paths, _ := os.ReadDir(f.keptDir())
 		for _, path := range paths {
-			if p, err := f.readKept(filepath.Join(f.keptDir(), path.Name())); err == nil {
+			if p, file, err := f.openKept(filepath.Join(f.keptDir(), path.Name())); err == nil {
+				file.Close()
 				f.Folder = p.Watch
 				break
 			}
@@ -133,13 +158,16 @@ func (f *folder) queueOneKept(ctx context.Context, path string) error {
 	if strings.HasSuffix(path, durable.TempSuffix) { // a power cut left it
 		return f.opt.DB.FS().Remove(path)
 	}
-	p, err := f.readKept(path)
+	p, file, err := f.openKept(path)
 	if err != nil {
 		return err
 	}
+	defer file.Close()
 	before := len(p.Queued)
 	err = f.queuePicture(ctx, p)
 	switch {
+	case errors.Is(err, seal.ErrOpen):
+		return fmt.Errorf("the kept picture %s is damaged; delete it", path)
 	case len(f.lacking(p)) == 0:
 		return f.opt.DB.FS().Remove(path)
 	case len(p.Queued) > before:
@@ -162,7 +190,7 @@ func (f *folder) queuePicture(ctx context.Context, p *picture) error {
 		return nil
 	}
 	r := f.request(p.Name, to)
-	r.ModTime, r.Body, r.Size = p.Taken, bytes.NewReader(p.content), int64(len(p.content))
+	r.ModTime, r.Body, r.Size = p.Taken, io.NewSectionReader(p.content, 0, p.content.Size()), p.content.Size()
 	jobs, err := f.opt.Outbox.Add(ctx, r)
 	for i, job := range jobs {
 		if refusal := refusalOf(job.Status()); refusal != nil {

@@ -10,23 +10,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/edged/edged/internal/durable"
 )
-
-// temporarySuffixes end the names that programs write under before they rename.
-var temporarySuffixes = []string{".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".download", ".swp", "~"}
-
-// ignored reports whether a file or folder is hidden, temporary or the file system's own.
-func ignored(name string) bool {
-	name = strings.ToLower(name)
-	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "~") || name == "lost+found" ||
-		slices.ContainsFunc(temporarySuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-}
 
 // scan looks at every file, refills the window, and forgets the files that have gone.
 func (f *folder) scan(ctx context.Context) {
@@ -116,8 +105,8 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 func (f *folder) visit(ctx context.Context, rel string, found func(rel string, current stamp) error) error {
 	switch node, err := f.share.lstat(f.path(rel)); {
 	case isGone(err):
-	case ignored(filepath.Base(rel)):
-		f.skip(rel, skipName)
+	case f.leftAlone(rel) != "":
+		f.skip(rel, f.leftAlone(rel))
 	case err != nil:
 		return &fs.PathError{Op: "stat", Path: f.path(rel), Err: err}
 	case node.kind == unix.S_IFREG:

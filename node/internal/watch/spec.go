@@ -3,6 +3,8 @@ package watch
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/edged/edged/codec"
@@ -25,6 +27,9 @@ type Spec struct {
 	NewestFirst bool              `toml:"newest_first,omitempty"`
 	Preview     bool              `toml:"preview,omitempty"`
 	Tags        map[string]string `toml:"-"`
+
+	Pin     string   `toml:"pin,omitempty"`
+	Exclude []string `toml:"exclude,omitempty"`
 }
 
 // Parse makes the checks that hold on any node. A camera still has its URL as Path; see Watcher.HideURL.
@@ -39,6 +44,12 @@ func (s Spec) Parse() (f Folder, err error) {
 	if f.Quality, err = outbox.ParseQuality(s.Fidelity, s.MaxError); err == nil {
 		f.Priority, err = outbox.ParsePriority(s.Priority)
 	}
+	if f.Exclude = s.Exclude; err == nil && s.Pin != "" {
+		if !strings.HasPrefix(strings.ToLower(s.Path), "https://") {
+			return f, fmt.Errorf("%w: a pin is for a camera's URL that starts with https://", ErrInvalid)
+		}
+		f.Camera.Pin, err = snapshot.ParsePin(s.Pin)
+	}
 	if err != nil {
 		return f, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -51,8 +62,8 @@ func (f Folder) Spec() Spec {
 		Path: f.Path, To: f.Named(), Fidelity: f.Fidelity.String(), Delete: f.Delete,
 		Priority: f.Priority.String(), NewestFirst: f.NewestFirst, Preview: f.Preview, Tags: f.Tags,
 	}
-	if f.Camera != nil {
-		s.Every = f.Camera.Every
+	if s.Exclude = f.Exclude; f.Camera != nil {
+		s.Every, s.Pin = f.Camera.Every, f.Camera.Pin
 	}
 	if f.HasBound() {
 		s.MaxError = new(uint32(f.MaxError))
@@ -68,6 +79,12 @@ func (f Folder) validate() error {
 		why = fmt.Sprintf("give the absolute path of %q", f.Path)
 	case f.Camera != nil && f.Delete:
 		why = "a camera has no files to delete"
+	case f.Camera != nil && len(f.Exclude) > 0:
+		why = "a camera has no files to exclude"
+	case checkGlobs(f.Exclude) != nil:
+		why = checkGlobs(f.Exclude).Error()
+	case slices.ContainsFunc(f.Exclude, func(glob string) bool { return strings.HasPrefix(glob, filepath.Clean(f.Path)+"/") }):
+		why = "write what to exclude as a path within " + shown + ", without that"
 	case len(f.Named()) == 0:
 		why = "name a peer or a group, to say where the files of " + shown + " go"
 	case f.Delete && f.Fidelity != codec.Exact:

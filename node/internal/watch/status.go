@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/edged/edged/node/internal/outbox"
 )
@@ -52,8 +51,7 @@ func (s *Status) add(file FileStatus) {
 	count := [...]*int{Failing: &s.Failing, Settling: &s.Settling, Skipped: &s.Skipped}[file.State]
 	*count++
 	at, _ := slices.BinarySearchFunc(s.Files, file, func(a, b FileStatus) int {
-		// Hidden and temporary names are the least surprising, and must not crowd out a link.
-		return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(strings.Count(a.Reason, skipName), strings.Count(b.Reason, skipName)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.State, b.State), cmp.Compare(slices.Index(expected, a.Reason), slices.Index(expected, b.Reason)), cmp.Compare(a.Name, b.Name))
 	})
 	s.Files = slices.Insert(s.Files, at, file)
 	if last := slices.IndexFunc(s.Files, func(f FileStatus) bool { return f.State == file.State }) + maxListed; last < len(s.Files) && s.Files[last].State == file.State {
@@ -66,12 +64,17 @@ const Delivered = "it is delivered, and is deleted if nothing more is added to i
 
 // Why a name is skipped.
 const (
-	skipName    = "its name is hidden or temporary"
-	skipLink    = "links are not followed; watch what it points to"
-	skipSpecial = "it is not a regular file"
-	skipData    = "it is the daemon's data folder"
-	skipLoop    = "it came from the peer, or has been there already"
+	skipName     = "its name is hidden or temporary"
+	skipSystem   = "an operating system or a NAS keeps it for itself"
+	skipExcluded = "it is excluded"
+	skipLink     = "links are not followed; watch what it points to"
+	skipSpecial  = "it is not a regular file"
+	skipData     = "it is the daemon's data folder"
+	skipLoop     = "it came from the peer, or has been there already"
 )
+
+// expected are the reasons that surprise nobody. They are not logged, and must not crowd out a link.
+var expected = []string{skipExcluded, skipSystem, skipName}
 
 // A skipList is the names that a folder leaves alone.
 type skipList struct {
@@ -80,7 +83,7 @@ type skipList struct {
 }
 
 func (f *folder) skip(rel, reason string) {
-	if reason != skipName {
+	if !slices.Contains(expected, reason) {
 		f.warnOnce("a watched file is skipped: "+reason, "name", rel)
 	}
 	switch list := &f.skipped; {

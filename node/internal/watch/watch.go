@@ -60,6 +60,8 @@ type Folder struct {
 	NewestFirst bool              `json:"newest_first,omitzero"`
 	Preview     bool              `json:"preview,omitzero"`
 	Tags        map[string]string `json:"tags,omitempty"`
+
+	Exclude []string `json:"exclude,omitempty"` // see excludes
 }
 
 // Options are what a Watcher is made from. All must be set.
@@ -250,6 +252,7 @@ func (w *Watcher) removeLocked(f *folder) error {
 		tx.Delete(foldersBucket, []byte(f.Path))
 		tx.Delete(clocksBucket, f.prefix[:])
 		tx.Delete(picturesBucket, f.prefix[:])
+		tx.Delete(historyBucket, f.prefix[:])
 		for key := range tx.Scan(recordsBucket, f.prefix[:]) {
 			tx.Delete(recordsBucket, key)
 		}

@@ -44,6 +44,10 @@ type site struct {
 // newSite's nodes rely on events unless a test shortens WatchRescan.
 func newSite(t *testing.T, hubs ...string) *site {
 	t.Parallel()
+	return openSite(t, hubs...)
+}
+
+func openSite(t *testing.T, hubs ...string) *site {
 	s := &site{T: t, folder: watch.Folder{Path: filepath.Join(t.TempDir(), "photos")}}
 	check(t, os.Mkdir(s.folder.Path, 0o700))
 	s.opt = node.Options{Dir: t.TempDir(), Config: config.Default()}

@@ -44,16 +44,22 @@ type fileWatch struct {
 	To    any    `toml:"to"` // a target, or a list of them
 }
 
-const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, to, fidelity, max_error, delete, priority, newest_first and preview"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, pin, exclude, to, fidelity, max_error, delete, priority, newest_first and preview"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
 		return nil, fmt.Errorf("the file has more than %d bytes", maxFile)
 	}
-	return parseStored(text)
+	s, err := parseStored(text)
+	for _, w := range s.GetWatches() {
+		if err == nil && snapshot.IsURL(w.Path) {
+			_, err = snapshot.ParseNew(w.Path)
+		}
+	}
+	return s, err
 }
 
-// parseStored takes any length, since format may write more than the operator did.
+// parseStored takes any length, since format may write more than the operator did, and any URL that an earlier release took.
 func parseStored(text []byte) (*fleetv1.Settings, error) {
 	var f file
 	err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&f)
@@ -86,6 +92,7 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 	}
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
+		out.Pin, out.Exclude = w.Pin, w.Exclude
 		if w.Every != "" {
 			every, err := time.ParseDuration(w.Every)
 			if out.EveryMs = every.Milliseconds(); err != nil {
@@ -165,6 +172,7 @@ func spec(w *fleetv1.Watch) watch.Spec {
 	return watch.Spec{
 		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
 		Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
+		Pin: w.GetPin(), Exclude: w.GetExclude(),
 	}
 }
 

@@ -81,6 +81,12 @@ func TestFormatWritesWhatParseRead(t *testing.T) {
 		path = "/srv/card"
 		to = "office"
 		delete = true
+		exclude = ["*.thm", "MISC"]
+		[[watch]]
+		path = "https://192.168.1.21/"
+		every = "1h"
+		pin = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+		to = "office"
 		[[watch]]
 		path = "http://admin:secret@192.168.1.20/snapshot.jpg?a=b"
 		every = "90s"

@@ -994,7 +994,11 @@ type Watch struct {
 	PreviewSize uint32 `protobuf:"varint,16,opt,name=preview_size,json=previewSize,proto3" json:"preview_size,omitempty"`
 	Originals   string `protobuf:"bytes,17,opt,name=originals,proto3" json:"originals,omitempty"`
 	// For a camera: the time between pictures.
-	EverySeconds  float64 `protobuf:"fixed64,15,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
+	EverySeconds float64 `protobuf:"fixed64,15,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
+	// For a camera on HTTPS: the SHA-256 of its certificate, in hex.
+	Pin string `protobuf:"bytes,40,opt,name=pin,proto3" json:"pin,omitempty"`
+	// Globs of the files and folders to leave alone.
+	Exclude       []string `protobuf:"bytes,41,rep,name=exclude,proto3" json:"exclude,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1160,6 +1164,20 @@ func (x *Watch) GetEverySeconds() float64 {
 		return x.EverySeconds
 	}
 	return 0
+}
+
+func (x *Watch) GetPin() string {
+	if x != nil {
+		return x.Pin
+	}
+	return ""
+}
+
+func (x *Watch) GetExclude() []string {
+	if x != nil {
+		return x.Exclude
+	}
+	return nil
 }
 
 // WatchedFile is a file that a watch has not sent or deleted.
@@ -1678,7 +1696,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x05until\x18\x03 \x01(\tR\x05until\x12\x1d\n" +
 	"\n" +
 	"min_change\x18\x04 \x01(\x01R\tminChange\x12\x14\n" +
-	"\x05order\x18\x05 \x01(\tR\x05order\"\x87\x05\n" +
+	"\x05order\x18\x05 \x01(\tR\x05order\"\xb3\x05\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1699,7 +1717,9 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\apreview\x18\x0e \x01(\bR\apreview\x12!\n" +
 	"\fpreview_size\x18\x10 \x01(\rR\vpreviewSize\x12\x1c\n" +
 	"\toriginals\x18\x11 \x01(\tR\toriginals\x12#\n" +
-	"\revery_seconds\x18\x0f \x01(\x01R\feverySeconds\x1a7\n" +
+	"\revery_seconds\x18\x0f \x01(\x01R\feverySeconds\x12\x10\n" +
+	"\x03pin\x18( \x01(\tR\x03pin\x12\x18\n" +
+	"\aexclude\x18) \x03(\tR\aexclude\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +

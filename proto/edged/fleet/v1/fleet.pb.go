@@ -989,7 +989,9 @@ type Watch struct {
 	NewestFirst bool     `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
 	Preview     bool     `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
 	// For a camera, the time between pictures.
-	EveryMs       int64 `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
+	EveryMs       int64    `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
+	Pin           string   `protobuf:"bytes,20,opt,name=pin,proto3" json:"pin,omitempty"`
+	Exclude       []string `protobuf:"bytes,21,rep,name=exclude,proto3" json:"exclude,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1087,6 +1089,20 @@ func (x *Watch) GetEveryMs() int64 {
 	return 0
 }
 
+func (x *Watch) GetPin() string {
+	if x != nil {
+		return x.Pin
+	}
+	return ""
+}
+
+func (x *Watch) GetExclude() []string {
+	if x != nil {
+		return x.Exclude
+	}
+	return nil
+}
+
 var File_edged_fleet_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
@@ -1167,7 +1183,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\fSettingsFile\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x06R\brevision\x124\n" +
-	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\x83\x02\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\xaf\x02\n" +
 	"\x05Watch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1177,7 +1193,9 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\bpriority\x18\x06 \x01(\tR\bpriority\x12!\n" +
 	"\fnewest_first\x18\a \x01(\bR\vnewestFirst\x12\x18\n" +
 	"\apreview\x18\b \x01(\bR\apreview\x12\x19\n" +
-	"\bevery_ms\x18\t \x01(\x03R\aeveryMsB\f\n" +
+	"\bevery_ms\x18\t \x01(\x03R\aeveryMs\x12\x10\n" +
+	"\x03pin\x18\x14 \x01(\tR\x03pin\x12\x18\n" +
+	"\aexclude\x18\x15 \x03(\tR\aexcludeB\f\n" +
 	"\n" +
 	"_max_errorB=Z;github.com/edged/edged/proto/edged/fleet/v1;fleetv1b\x06proto3"
 
