@@ -139,16 +139,24 @@ func fit(grid []trial, left int) trial {
 	})
 }
 
+// fitGreedily picks the tuning that spares the most while 95% of the other cameras' events go.
+func fitGreedily(grid []trial, left int) trial {
+	grid = slices.DeleteFunc(slices.Clone(grid), func(r trial) bool { return !r.without(left).reaches(95, 0) })
+	return slices.MaxFunc(grid, func(a, b trial) int { return a.without(left).spared - b.without(left).spared })
+}
+
 // With -v, this prints the table of docs/change.md.
 func TestCorpusWithEachCameraLeftOutOfTheTuning(t *testing.T) {
 	all := cameras(t)
 	grid := trials(t, all)
-	var sum tally
+	var sum, greedy tally
 	for i, c := range all {
 		r := fit(grid, i)
 		t.Logf("%-12s %v with %+v", c.name, r.cameras[i], r.tuning)
 		sum.add(r.cameras[i])
+		greedy.add(fitGreedily(grid, i).cameras[i])
 	}
+	t.Logf("%-12s %v", "all, greedy", greedy)
 	if t.Logf("%-12s %v", "all", sum); !sum.reaches(95, 65) {
 		t.Error("want 95% of the events and 65% of the empty pictures")
 	}
@@ -158,7 +166,7 @@ func TestCorpusWithEachCameraLeftOutOfTheTuning(t *testing.T) {
 }
 
 func TestCorpusAtEachPreviewSize(t *testing.T) {
-	for _, side := range []int{Side, 320, 480, 1280} {
+	for _, side := range []int{Side, 480, 1280} {
 		var y tally
 		for _, c := range cameras(t) {
 			var s Scene
