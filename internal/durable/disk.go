@@ -53,7 +53,10 @@ func (f *FS) Available(dir string) int64 {
 }
 
 // Capacity returns the size of the disk that holds dir, or the largest number if that is not known.
-func Capacity(dir string) int64 {
+func (f *FS) Capacity(dir string) int64 {
+	if f.Size > 0 {
+		return f.Size
+	}
 	var st syscall.Statfs_t
 	if syscall.Statfs(dir, &st) != nil || st.Blocks == 0 {
 		return math.MaxInt64

@@ -49,6 +49,8 @@ type FS struct {
 	MinFree int64
 	// Free, if set, stands in for the free space of the disk.
 	Free func() int64
+	// Size, if not 0, stands in for its size.
+	Size int64
 
 	// Intercept, if set, is called for each change, from any goroutine, and its
 	// result is the change's. The change is made only if it calls apply.

@@ -225,7 +225,8 @@ func (m *machine) config() config.Config {
 // fileSystem lets the model see each change on its way to the disk.
 func (m *machine) fileSystem() *durable.FS {
 	disk := m.disk.FS()
-	files := &durable.FS{Free: m.free, Intercept: func(c *durable.Change, apply func() error) error {
+	// A small card has a small reserve, which is quick to make and to copy.
+	files := &durable.FS{Size: 6 << 20, Free: m.free, Intercept: func(c *durable.Change, apply func() error) error {
 		if before := m.beforeSync.Load(); before != nil && c.Op == durable.SyncDir {
 			(*before)(c.Path)
 		}

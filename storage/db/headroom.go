@@ -1,7 +1,5 @@
 package db
 
-import "github.com/edged/edged/internal/durable"
-
 // The file has disk blocks set aside past its last page, so that commits go on when
 // another program has taken every other one. They record the deliveries that empty the disk.
 const headroom, largeHeadroom = 1 << 20, 8 << 20
@@ -9,7 +7,7 @@ const headroom, largeHeadroom = 1 << 20, 8 << 20
 // KeepHeadroom sets more aside from now on, for a node that may have to send thousands of
 // files from a full disk: on ext4, others than root get no room until a twentieth is free.
 func (d *DB) KeepHeadroom() {
-	d.headroom.Store(min(largeHeadroom, max(headroom, durable.Capacity(d.dir)/16)))
+	d.headroom.Store(min(largeHeadroom, max(headroom, d.fs.Capacity(d.dir)/16)))
 	_ = d.Update(func(*Tx) error { return nil }) // any commit tops it up
 }
 

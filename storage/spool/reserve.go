@@ -50,7 +50,7 @@ func (r *reserve) enter() (leave func()) {
 func (s *Spool) KeepReserve() {
 	r := s.reserve
 	defer r.enter()()
-	r.wanted = min(max(s.fs.MinFree, minReserve), maxReserve, durable.Capacity(s.dir)/8)
+	r.wanted = min(max(s.fs.MinFree, minReserve), maxReserve, s.fs.Capacity(s.dir)/8)
 	r.growLocked()
 }
 
