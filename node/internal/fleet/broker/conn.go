@@ -118,6 +118,7 @@ func (d Dialer) connect(ctx context.Context, login Login, servers []string, sess
 		nats.SetCustomDialer(dial), nats.SkipHostLookup(), nats.IgnoreDiscoveredServers(), nats.NoReconnect(),
 		nats.Secure(session.Config), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
 		nats.UserJWT(func() (string, error) { return login.JWT, nil }, key.Sign),
+		nats.SyncQueueLen(2*batchMessages), // by default each subscription takes half a megabyte
 		nats.CustomInboxPrefix(inboxPrefix(login.Name)),
 		nats.PingInterval(d.Config.Keepalive), nats.FlusherTimeout(4*d.Config.ProgressTimeout),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { d.Log.Debug("the broker complains", "err", err) }),
