@@ -12,6 +12,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/fleet/roster"
 	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 )
 
 // follower is the part of a Resolver that belongs to Run.
@@ -179,13 +180,23 @@ func (r *Resolver) heirs(peer identity.ID, via outbox.Via) (_ []identity.ID, fai
 	if next, replaced := r.successor(peer); replaced && r.maySend(next) {
 		return []identity.ID{next}, false
 	}
-	// The files of a revoked or removed member wait for it, or for its replacement.
 	members, _ := r.Roster()
-	if via == "" || !members.Active(peer) || slices.Contains(members.Member(peer).Groups, via.Group()) && r.maySend(peer) {
-		return nil, false
-	}
-	if p, _ := r.opt.Peers.Get(peer); p.Evicted {
+	if p, _ := r.opt.Peers.Get(peer); via == "" || !hasLeft(via.Group(), members, r.self, peer, p) {
 		return nil, false
 	}
 	return group, false
+}
+
+// hasLeft reports whether a peer's files for a group go to the other members. Those of a revoked
+// or removed member wait for it, or for its replacement. p is zero if the peer store lacks it.
+func hasLeft(group string, members *roster.Roster, self, peer identity.ID, p peers.Peer) bool {
+	switch m := members.Member(peer); {
+	case !members.Active(peer) || p.Evicted:
+		return false
+	case !slices.Contains(m.Groups, group):
+		return true
+	case p.ID.IsZero(): // the store forgets a removed member a moment before the roster shows why
+		return members.Active(self) && !members.Allows(members.Member(self), m)
+	}
+	return !p.Direction.Sends()
 }
