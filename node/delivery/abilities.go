@@ -19,7 +19,7 @@ func (x *Exchange) abilities(peer identity.ID) uint64 {
 
 // Introduce returns what a peer is told at the start of a connection.
 func (x *Exchange) Introduce(peer identity.ID) *peerv1.Introduction {
-	intro := &peerv1.Introduction{Abilities: x.abilities(peer)}
+	intro := &peerv1.Introduction{Abilities: x.abilities(peer), Lineage: x.lineage(peer)}
 	if m, err := x.opt.Inbox.Mark(peer); err == nil {
 		intro.Received = markProto(m)
 	}
@@ -36,3 +36,16 @@ func (x *Exchange) learnAbilities(peer identity.ID, theirs uint64) {
 func mark(m *peerv1.Mark) inbox.Mark { return inbox.Mark{Run: m.GetRun(), Count: m.GetCount()} }
 
 func markProto(m inbox.Mark) *peerv1.Mark { return &peerv1.Mark{Run: m.Run, Count: m.Count} }
+
+// lineage returns nil if it cannot be read.
+func (x *Exchange) lineage(peer identity.ID) *peerv1.Lineage {
+	l, err := x.opt.Inbox.Lineage(peer)
+	if err != nil {
+		return nil
+	}
+	return &peerv1.Lineage{Last: markProto(l.Last), Previous: markProto(l.Previous)}
+}
+
+func lineage(l *peerv1.Lineage) inbox.Lineage {
+	return inbox.Lineage{Last: mark(l.GetLast()), Previous: mark(l.GetPrevious())}
+}

@@ -82,7 +82,7 @@ func (o *Outgoing) Conclude(ctx context.Context, r *Reply, waiting ...uint64) (o
 		return o.audit(ctx, answer, nil)
 	case r.attempt == 0 || !slices.Contains(waiting, r.attempt):
 	case answer.GetHeld() != nil:
-		return nil, ErrNotHeld
+		return nil, notHeld(answer.GetHeld())
 	case refused || errors.Is(err, errAborted):
 		return nil, err
 	}
@@ -112,7 +112,8 @@ func (o *Outgoing) audit(ctx context.Context, answer *peerv1.Answer, want *expec
 	if err != nil || !out.Evidence.Proven {
 		return out, err
 	}
-	out.Mark, out.StoredAs = mark(answer.GetMark()), answer.GetStoredAs()
+	out.Mark, out.Lineage = mark(answer.GetMark()), lineage(answer.GetLineage())
+	out.Fetched, out.StoredAs = answer.GetFetched(), answer.GetStoredAs()
 	if out.StoredAs == "" || len(out.StoredAs) > MaxName {
 		out.StoredAs = o.Name
 	}

@@ -85,6 +85,23 @@ func (in *incoming) offered() preview.Offer {
 	return o
 }
 
+// listed returns the state of that preview. One that is not there counts as gone.
+func (in *incoming) listed() preview.State {
+	if in.Header.GetOffer() != nil {
+		if o, known, _ := in.s.x.opt.Previews.At(in.offered().Place()); known { // after an error it comes again
+			return o.State
+		}
+	}
+	return preview.Gone
+}
+
+func notHeld(held *peerv1.Held) error {
+	if held.GetPreview() {
+		return ErrOnlyPreview
+	}
+	return ErrNotHeld
+}
+
 // dropOffer removes the preview whose original this is, if there is one.
 func (in *incoming) dropOffer() error {
 	if in.Header.GetOffer() == nil || in.isPreview() {

@@ -22,6 +22,7 @@ import (
 	"github.com/edged/edged/node/internal/allowance"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
+	"github.com/edged/edged/storage/preview"
 )
 
 var errPartOrder = errors.New("a part is out of place or malformed")
@@ -76,6 +77,9 @@ func (in *incoming) receive() (*peerv1.Answer, error) {
 func (in *incoming) answerRepeat() (*peerv1.Answer, error) {
 	x := in.s.x
 	stored, storedErr := x.opt.Inbox.Receipt(in.transfer())
+	if stored != nil && in.isPreview() && in.listed() == preview.Gone {
+		return nil, inbox.ErrSettled // a repair has kept the receipt and lost the preview, which needs a new transfer
+	}
 	if stored != nil {
 		signed := new(peerv1.Signed)
 		return in.answer(signed, stored), proto.Unmarshal(stored.Body, signed)
@@ -96,6 +100,9 @@ func (in *incoming) answerRepeat() (*peerv1.Answer, error) {
 
 func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1.Answer {
 	a := &peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: signed}, Mark: markProto(stored.Mark), Declined: in.declined}
+	if a.Fetched = in.isPreview() && in.listed() == preview.Requested; !in.s.AnswersAtOnce() {
+		a.Lineage = in.s.x.lineage(in.s.peer)
+	}
 	if stored.Path != string(in.Header.GetName()) {
 		a.StoredAs = strings.ToValidUTF8(stored.Path, "\ufffd")
 	}
@@ -204,7 +211,9 @@ func (in *incoming) agreeOnStart() error {
 	resume := in.Header.GetResume()
 	switch {
 	case in.Header.GetAsk():
-		in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: in.frames.scan()}}))
+		held := in.frames.scan()
+		held.Preview = in.listed() == preview.Offered
+		in.s.post(in.reply(&peerv1.Answer{Body: &peerv1.Answer_Held{Held: held}}))
 	case resume == nil:
 		return in.frames.begin(false)
 	}

@@ -135,7 +135,7 @@ func (t *sending) askOnly(ctx context.Context, key *seal.PublicKey) error {
 	if t.s.AnswersAtOnce() {
 		held, err := t.exchange(ctx, t.Written)
 		if held != nil {
-			return ErrNotHeld
+			return notHeld(held)
 		}
 		return err
 	}

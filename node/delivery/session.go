@@ -82,6 +82,9 @@ func (s *Session) Received() (m inbox.Mark, ok bool) {
 	return mark(received), received != nil
 }
 
+// Lineage returns what the peer said of that when the session began. It is zero if it said nothing.
+func (s *Session) Lineage() inbox.Lineage { return lineage(s.traits.Introduction.GetLineage()) }
+
 // Tell sends a bulletin. Nothing acknowledges it.
 func (s *Session) Tell(ctx context.Context, b *peerv1.Bulletin) error {
 	return s.link.Send(ctx, &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: b}})

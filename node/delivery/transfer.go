@@ -26,6 +26,8 @@ var (
 	ErrOtherFile = errors.New("the peer's earlier proof is for another file")
 	// ErrNotHeld says that the peer was asked for a receipt, and lacks the file.
 	ErrNotHeld = errors.New("the peer does not have the file")
+	// ErrOnlyPreview says that it lacks the file, and lists its preview.
+	ErrOnlyPreview = errors.New("the peer has only the file's preview")
 	// ErrCoding says that the codec failed here. The file can still go as bytes.
 	ErrCoding = errors.New("coding failed")
 	// ErrOwnCopy says that the sender's copy is no longer the file that was queued.
@@ -95,7 +97,7 @@ type Attempt struct {
 	// that rises from attempt to attempt, the file is getting there. Progress cannot
 	// show this, since a buffer on the way may take the whole file each time.
 	Held int64
-	// AskOnly sends none of the file. The answer is a receipt, or ErrNotHeld.
+	// AskOnly sends none of the file. The answer is a receipt, ErrNotHeld or ErrOnlyPreview.
 	AskOnly bool
 
 	// A source's files are coded in the order in which their attempts join it. One
@@ -137,11 +139,13 @@ type Outcome struct {
 	Evidence      trust.Evidence
 	Receipt       []byte // for VerifyReceipt
 
-	Referenced bool       // it was coded against earlier files
-	Batch      bool       // it is a manifest, and the peer has had all its files
-	Earlier    bool       // the file had come in an earlier transfer
-	Mark       inbox.Mark // zero if the peer gives none
-	StoredAs   string     // in the sender's folder of the peer's inbox
+	Referenced bool          // it was coded against earlier files
+	Batch      bool          // it is a manifest, and the peer has had all its files
+	Fetched    bool          // it is a preview, whose original the peer has asked for before
+	Earlier    bool          // the file had come in an earlier transfer
+	Mark       inbox.Mark    // zero if the peer gives none
+	Lineage    inbox.Lineage // likewise; it gives one where there is no hello
+	StoredAs   string        // in the sender's folder of the peer's inbox
 }
 
 func (t *Transfer) derive(purpose string) [32]byte {

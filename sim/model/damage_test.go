@@ -75,6 +75,5 @@ func (m *machine) damageRecords(database, copy bool) {
 	if both {
 		m.doubted = true
 		m.forgetVital()
-		m.forgetPreviews()
 	}
 }

@@ -62,15 +62,11 @@ func (m *machine) export(to *machine, fits func(*adminv1.Transfer) bool) *drive 
 	return d
 }
 
-// carryOriginals takes a drive there and back for each offer that cannot be fetched:
-// one that waits for a drive's receipt already, or one that the model allows to be stranded.
+// carryOriginals takes a drive there and back for each offer that waits for a drive's receipt.
 func (m *machine) carryOriginals(queue []*adminv1.Transfer) {
 	for _, t := range m.transfers {
 		isOffered := func(s *adminv1.Transfer) bool { return t.is(s) && s.Status == admin.Offered }
-		if t.from == m && slices.ContainsFunc(queue, isOffered) && (t.exported || t.isStranded()) {
-			if !t.exported {
-				m.done.add("offers: left in the queue without a preview, after two mishaps")
-			}
+		if t.from == m && slices.ContainsFunc(queue, isOffered) && t.exported {
 			d := m.export(t.to, isOffered)
 			d.readFiles()
 			d.readAnswers()

@@ -132,7 +132,9 @@ func (w *world) mendRoster() {
 		if m.revoked {
 			m.reinstate()
 		}
-		m.allowAll()
+		if m.allowAll(); m.settingsLost {
+			m.configure()
+		}
 	}
 }
 
@@ -162,6 +164,10 @@ func (m *machine) backUpOrRestoreOwner() {
 	owner.bootSafely()
 	if !within(5*time.Minute, func() bool { return owner.fleetStatus().RosterVersion >= version }) {
 		m.Fatalf("the owner does not catch up with roster %d: %v", version, owner.fleetStatus())
+	}
+	time.Sleep(30 * time.Second) // for the members to tell it their settings
+	for _, m := range m.machines {
+		m.onlyCopy = m.onlyCopy || m.configured && !slices.Contains(members, m)
 	}
 	m.done.saw(ownerRestored)
 }

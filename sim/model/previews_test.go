@@ -35,6 +35,7 @@ func (m *machine) original(p *adminv1.Preview) *transfer {
 
 func (m *machine) fetch(p *adminv1.Preview) {
 	t := m.original(p)
+	t.senderPutBack = false
 	for _, each := range t.inPlaceOf() {
 		each.fetched = true
 	}
@@ -49,7 +50,8 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 		if t.abandoned {
 			continue // its sender has left the fleet
 		}
-		if p.State == "offered" && m.fetching {
+		// A sender that was put back may have forgotten a fetch, so the operator repeats it.
+		if m.fetching && (p.State == "offered" || p.State == "requested" && t.senderPutBack) {
 			m.fetch(p)
 		}
 		if p.State == "requested" || p.State == "offered" && m.fetching {
@@ -75,14 +77,6 @@ func (m *machine) checkPreviews() {
 // mayBeDropped reports whether offer_retention applies to the file.
 func (t *transfer) mayBeDropped() bool {
 	return t.to.has[offerRetention] && t.preview && (t.folder == nil || !t.folder.delete)
-}
-
-// isStranded reports whether the receiver has lost the file's preview in a way that its sender cannot tell.
-func (t *transfer) isStranded() bool {
-	hidden := t.previewUnlisted || t.receiverForgot && (t.senderForgot || t.unnoticed)
-	return t.preview && hidden && !slices.ContainsFunc(t.to.previews(), func(p *adminv1.Preview) bool {
-		return t.to.original(p) == t && p.State != "gone"
-	})
 }
 
 // checkOffers requires that each preview on offer has its original in the sender's queue.

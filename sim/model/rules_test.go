@@ -27,7 +27,7 @@ func (m *machine) spoolDamaged() {
 // forgetHistory lets the machine lose the records that have no second copy.
 func (m *machine) forgetHistory() {
 	arrived := m.arrived()
-	m.cancelled, m.passed, m.bill.known = nil, nil, false
+	m.cancelled, m.passed, m.bill.known, m.settingsLost = nil, nil, false, m.onlyCopy
 	for _, t := range m.transfers {
 		t.senderForgot, t.receiverForgot = t.senderForgot || t.from == m, t.receiverForgot || t.to == m
 		if arrived[t] {
@@ -51,13 +51,6 @@ func (m *machine) forgetVital() {
 	}
 }
 
-// forgetPreviews follows damage to both database files, which may take a preview's record and leave the count of files.
-func (m *machine) forgetPreviews() {
-	for _, t := range m.transfers {
-		t.previewUnlisted = t.previewUnlisted || t.to == m && t.preview
-	}
-}
-
 // A state is what a copy of a machine holds of a transfer.
 type state struct {
 	promised bool
@@ -76,7 +69,7 @@ func (m *machine) states() map[*transfer]state {
 func (m *machine) goBack(to *snapshot) {
 	then, copies := to.states, m.copies()
 	for t, arrived := range m.arrived() {
-		t.unnoticed = t.unnoticed || to.forked && (arrived || t.preview)
+		t.unnoticed = t.unnoticed || to.forked && arrived
 		if t.taken, t.receiverForgot = then[t].taken, true; arrived {
 			t.destroy()
 			t.formerCopies += max(1, copies[t])
@@ -85,13 +78,14 @@ func (m *machine) goBack(to *snapshot) {
 	for _, t := range m.transfers {
 		if t.from == m {
 			t.senderForgot, t.promised = true, t.promised && (t.folder != nil || then[t].promised)
+			t.senderPutBack = true
 			t.destroyed = t.everDestroyed // it may have been sent again only after the copy
 		}
 	}
 	for _, f := range m.folders {
 		f.watched = false
 	}
-	m.bill.known = false
+	m.bill.known, m.settingsLost = false, m.onlyCopy
 }
 
 // retire is told that a hub is about to be removed. What it has signed for has

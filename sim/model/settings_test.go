@@ -13,8 +13,10 @@ var settingsApplied = newEffect("a watch ran with the settings that the owner ha
 
 // settings are what the owner sets on a member, beside its watches.
 type settings struct {
-	configured bool
-	allowance  string
+	configured   bool
+	allowance    string
+	onlyCopy     bool // the owner was restored while the member could not tell it them
+	settingsLost bool // and then the member lost them too, so the operator gives them again
 }
 
 // configureWatch has the owner set a watch, or change its fidelity and whether it deletes.

@@ -35,15 +35,15 @@ type transfer struct {
 	forPredecessor         bool // it was on its way to one
 
 	// What mishaps have done.
-	destroyed       bool // one may have taken the sender's copy, or took the receiver's
-	everDestroyed   bool // though it may have been sent again since
-	spoiled         bool // its sender's spool was damaged
-	unnoticed       bool // the receiver went back and then changed again, so that its count of files need not have fallen
-	senderForgot    bool // the sender has lost records since
-	receiverForgot  bool // and the receiver
-	previewUnlisted bool // both of the receiver's database files were damaged
-	proofsLost      int  // how often the receiver has lost its history after the file came
-	receiptsLost    int  // and how often its receipts too
+	destroyed      bool // one may have taken the sender's copy, or took the receiver's
+	everDestroyed  bool // though it may have been sent again since
+	spoiled        bool // its sender's spool was damaged
+	unnoticed      bool // the receiver went back and then changed again, so that its count of files need not have fallen
+	senderForgot   bool // the sender has lost records since
+	senderPutBack  bool // since the last fetch
+	receiverForgot bool // and the receiver
+	proofsLost     int  // how often the receiver has lost its history after the file came
+	receiptsLost   int  // and how often its receipts too
 }
 
 func (t *transfer) String() string {

@@ -71,11 +71,12 @@ func (in *Inbox) Earlier(peer identity.ID, fingerprint []byte) (*Receipt, error)
 // record stores all that a delivery leaves in the database, but for the index.
 func (in *Inbox) record(tx *db.Tx, l *landing) error {
 	t := l.transfer
-	count := tx.Number(counts, t.Peer[:])
 	if l.Mark == (Mark{}) {
-		l.Mark = Mark{in.run, count + 1}
+		l.Mark = Mark{in.run, tx.Number(counts, t.Peer[:]) + 1}
 	}
-	tx.PutNumber(counts, t.Peer[:], max(count, l.Mark.Count))
+	if err := in.count(tx, t.Peer, l.Mark); err != nil {
+		return err
+	}
 	for _, r := range l.settled {
 		in.settle(tx, t, r)
 	}

@@ -151,7 +151,7 @@ func (t *transition) carryOut() error {
 // reports whether no entry needs the spool file any longer.
 func (t *transition) commit() (unneeded bool, err error) {
 	o, before, after := t.job.outbox, t.before, t.after
-	unreported := t.from.ids.lowestUnreported(before.Transfer)
+	unreported, upcoming := t.from.ids.lowestUnreported(before.Transfer), t.from.ids.upcoming()
 	write := func(tx *db.Tx, v trust.Verdict) {
 		if t.has(dropCopy) {
 			unneeded = o.dropEntry(tx, after)
@@ -161,7 +161,10 @@ func (t *transition) commit() (unneeded bool, err error) {
 		if r := t.receipt.record; t.has(remember) {
 			r.ReconstructionError, r.Threshold = v.Error, v.Threshold
 			o.remember(tx, r)
-			noteProgress(tx, before.Peer, r.Mark, unreported)
+			noteProgress(tx, before.Peer, r.Mark, unreported, upcoming)
+		}
+		if t.has(newEpoch) { // or each start would go back to the old one
+			tx.PutNumber(epochBucket, numberKey(o.opt.DB.Epoch()), upcoming.Epoch)
 		}
 		if t.has(withdrawOffer) {
 			putWithdrawn(tx, before.Peer, before.ID)

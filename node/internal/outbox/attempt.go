@@ -142,15 +142,20 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 	switch {
 	case errors.Is(err, delivery.ErrNotHeld):
 		return t.report(peerLacksIt{})
+	case errors.Is(err, delivery.ErrOnlyPreview):
+		return t.report(peerLacksIt{hasPreview: true})
 	case err != nil:
 		return t.fail(err)
 	case out.Relayed != 0:
 		return t.report(relayTook{out.Relayed, t.sender.outbox.opt.DB.Run()})
 	}
 	if out.Evidence.Proven && !out.Earlier {
-		if err := t.sender.compareReceipt(out.Mark); err != nil {
+		if err := t.sender.compareReceipt(t.entry.Transfer, out.Mark, out.Lineage); err != nil {
 			return err
 		}
+	}
+	if err := t.sender.compareLineage(out.Lineage); err != nil {
+		return err
 	}
 	r := t.receipt(out)
 	t.close() // so that the spool file's room is free as soon as it is removed
@@ -187,7 +192,7 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 		d = &deliveryRecord{Status: Status{ID: e.ID, Peer: e.Peer, Time: s.Time}, Preview: true, Mark: out.Mark}
 	}
 	c := peers.Case{Name: t.outgoing.Name, Size: t.outgoing.Size(), WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}
-	return receipt{c, out.Earlier, d}
+	return receipt{c, out.Fetched, out.Earlier, d}
 }
 
 // fail reports the event that an error stands for, if there is one, and returns the error.
@@ -222,6 +227,11 @@ func (t *task) fail(cause error) error {
 		ev = relayLost{t.entry.Relayed}
 	default:
 		return cause
+	}
+	if r, _ := ev.(refusal); (r.reason == peerv1.Reason_REASON_SETTLED || ev == wrongTransfer{}) && t.entry.Transfer.Epoch == t.sender.ids.upcoming().Epoch {
+		if err := t.sender.outbox.doubtOffers(); err != nil {
+			return errors.Join(cause, err)
+		}
 	}
 	return errors.Join(cause, t.report(ev))
 }

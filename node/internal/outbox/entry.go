@@ -70,7 +70,7 @@ const (
 	unchecked precheck = iota
 	// skipIfPeerIntact sends nothing once the peer has shown that it has lost no file, and otherwise asks it.
 	skipIfPeerIntact
-	// needFreshReceipt always asks the peer, since the source is to be deleted.
+	// needFreshReceipt always asks the peer, since the source is to be deleted or the peer is in doubt.
 	needFreshReceipt
 )
 

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,10 @@ func (o *Outbox) Export(ctx context.Context, id string, open func(identity.ID) d
 	defer end()
 	if err = t.export(ctx, session); errors.Is(err, delivery.ErrCoding) {
 		return fmt.Errorf("%w; the next export takes its own bytes", t.fail(err))
-	} else if err != nil && j.entry().hasLeft() {
+	} else if errors.Is(err, delivery.ErrOwnCopy) {
+		err = cmp.Or(t.fail(err), err) // no other route may ever read an original that is on offer
+	}
+	if err != nil && j.entry().hasLeft() {
 		return notFound(id)
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 // entry, which starts as queued, and only step changes it.
 //
 //	queued ⇄ relayed       a relay takes the transfer, or loses it
-//	queued ⇄ offered       the preview arrives; the peer asks for the original
+//	queued ⇄ offered       the preview arrives; the peer asks for the original, or may have lost the preview
 //	queued ⇄ failed, lost  it cannot go; someone asks again
 //	any of those → delivered or cancelled, which leave the queue
 //	delivered → lost       the peer was put back from a copy
@@ -62,6 +62,11 @@ type (
 		peer identity.ID
 		has  inbox.Mark
 	}
+	// peerInDoubt says that the peer may have lost any file that its lineage does not include.
+	peerInDoubt struct {
+		peer identity.ID
+		inbox.Lineage
+	}
 	// copyMissing says that a start did not find the file in the spool.
 	copyMissing struct{}
 )
@@ -81,13 +86,14 @@ type (
 	// receipt is a signed answer that has been audited.
 	receipt struct {
 		peers.Case
+		fetched bool // it is a preview's, and the sender may have forgotten the fetch
 		earlier bool // it repeats the proof of an earlier transfer
 		record  *deliveryRecord
 	}
 	// inHistory says that an earlier delivery makes the transfer needless.
 	inHistory struct{ record *deliveryRecord }
 	// peerLacksIt answers a question.
-	peerLacksIt struct{}
+	peerLacksIt struct{ hasPreview bool }
 	refusal     struct {
 		reason peerv1.Reason
 		text   string
@@ -181,6 +187,11 @@ func step(e entry, ev event) (entry, effects) {
 			e.Phase = queued
 			return e, newTransfer
 		}
+	case peerInDoubt:
+		if ev.peer == e.Peer && e.Phase == offered && e.Withheld && (e.Mark.Count == 0 || !ev.Includes(e.Mark)) {
+			e.Phase, e.Precheck = queued, needFreshReceipt
+			return e, newTransfer
+		}
 	case copyMissing:
 		if e.Phase != lost {
 			return e.stopped(lost, causeMissing), e.offerEffect()
@@ -211,7 +222,10 @@ func (e entry) afterResult(ev event) (entry, effects) {
 			return e, dropCopy
 		}
 	case peerLacksIt:
-		e.Precheck = unchecked
+		if e.Precheck = unchecked; e.Withheld && ev.hasPreview {
+			e.Phase, e.Relayed = offered, 0
+			return e, 0
+		}
 		if e.Withheld { // the preview is another file than the one that was asked about
 			return e.unrelayed(), newTransfer
 		}
@@ -244,6 +258,10 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 	case e.payload() == thePreview:
 		e.Phase, e.Mark, e.Relayed, e.Resends, e.Refusals = offered, r.record.Mark, 0, 0, 0
 		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
+		if r.fetched {
+			e, fx := e.fetched()
+			return e, judge | remember | fx
+		}
 		return e, judge | remember
 	case r.earlier:
 		e.Phase = delivered
@@ -318,7 +336,7 @@ func (e entry) reassigned(r reassign) (entry, effects) {
 	switch {
 	case r.to == e.Peer:
 		return e, 0
-	case r.failover && e.Preview && (e.Phase == offered || !e.Withheld):
+	case r.failover && e.Preview && (e.Phase == offered || !e.Withheld || e.Precheck != unchecked && e.Mark.Count > 0):
 		return e, 0 // the peer has paid for the preview, and will be back for the original
 	case r.to.IsZero():
 		return e.withdrawn()

@@ -20,7 +20,7 @@ var (
 
 	mark          = inbox.Mark{Run: 1, Count: 5}
 	passed        = receipt{Case: peers.Case{Evidence: trust.Evidence{Proven: true}}, record: &deliveryRecord{Mark: mark}}
-	passedEarlier = receipt{passed.Case, true, passed.record}
+	passedEarlier = receipt{Case: passed.Case, earlier: true, record: passed.record}
 	falseReceipt  = receipt{}
 )
 
@@ -78,6 +78,11 @@ var lifeRows = []lifeRow{
 	{"but not before a deletion", plain{Phase: queued, Precheck: needFreshReceipt}, of(inHistory{&deliveryRecord{}}), nil, 0},
 	{"its own receipt always does", plain{Phase: queued}, of(inHistory{&deliveryRecord{Status: Status{ID: "id"}}}), plain{Phase: delivered}, dropCopy},
 	{"the peer lacks it", plain{Phase: relayed, Relayed: 5, Precheck: skipIfPeerIntact}, of(peerLacksIt{}), plain{Phase: queued}, 0},
+	{
+		"a preview's receipt repeats a fetch", previewed{Phase: queued, Withheld: true}, of(receipt{Case: passed.Case, fetched: true, record: passed.record}),
+		previewed{Phase: queued, Mark: passed.record.Mark}, judge | remember | newTransfer | interrupt | tryNow,
+	},
+	{"unless the peer lists that", previewed{Phase: relayed, Relayed: 5, Withheld: true, Precheck: needFreshReceipt}, of(peerLacksIt{true}), previewed{Phase: offered, Withheld: true}, 0},
 	{"then a preview goes first", previewed{Phase: queued, Withheld: true, Precheck: needFreshReceipt}, of(peerLacksIt{}), previewed{Phase: queued, Withheld: true}, newTransfer},
 	{
 		"the peer has the original, so no preview goes", previewed{Phase: queued, Withheld: true, Precheck: needFreshReceipt}, of(passedEarlier),
@@ -165,6 +170,12 @@ var lifeRows = []lifeRow{
 	},
 	{"but not one from before its copy", previewed{Phase: offered, Withheld: true, Mark: mark}, peerPutBack{hub, inbox.Mark{Run: 2, Count: 5}}, nil, 0},
 	{"perhaps one without a mark", previewed{Phase: offered, Withheld: true}, peerPutBack{hub, mark}, previewed{Phase: queued, Withheld: true}, newTransfer},
+	{
+		"a peer in doubt is asked about an offer", previewed{Phase: offered, Withheld: true, Mark: mark}, peerInDoubt{hub, inbox.Lineage{Last: inbox.Mark{Run: 2, Count: 9}}},
+		previewed{Phase: queued, Withheld: true, Mark: mark, Precheck: needFreshReceipt}, newTransfer,
+	},
+	{"which stays through a failover meanwhile", previewed{Phase: queued, Withheld: true, Mark: mark, Precheck: needFreshReceipt}, reassign{otherHub, true}, nil, 0},
+	{"but not about one that its lineage includes", previewed{Phase: offered, Withheld: true, Mark: mark}, peerInDoubt{hub, inbox.Lineage{Previous: mark}}, nil, 0},
 	{"that another peer has by now", previewed{Phase: offered, Withheld: true}, peerPutBack{peer: otherHub}, nil, 0},
 }
 

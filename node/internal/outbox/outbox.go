@@ -74,6 +74,7 @@ type Relay interface {
 type Outbox struct {
 	opt   Options
 	index index
+	epoch uint64 // in which each peer's transfer IDs begin
 
 	ctx     context.Context
 	wg      sync.WaitGroup
@@ -93,7 +94,11 @@ func Open(ctx context.Context, opt Options) (*Outbox, error) {
 	o := &Outbox{ctx: ctx, opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
 	o.jobs.byID = map[string]weak.Pointer[Job]{}
 	o.adding.lines, o.adding.files = map[line]chan struct{}{}, map[string]int{}
-	switch err := o.open(); {
+	var err error
+	if o.epoch, err = readEpoch(opt.DB); err == nil {
+		err = o.open()
+	}
+	switch {
 	case errors.Is(err, durable.ErrFull):
 		opt.Log.Warn("the queue waits for room on the disk", "err", err)
 	case err != nil:

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -21,7 +22,11 @@ import (
 var progressBucket = db.Kept("delivery progress")
 
 type progress struct {
-	Highest    inbox.Mark          `json:"highest"`    // in any receipt
+	Highest inbox.Mark `json:"highest"` // in any receipt
+	// Later is the first transfer that began after that receipt had come.
+	Later delivery.TransferID `json:"later,omitzero"`
+	// Seen is the latest mark of the peer's lineage, in which each offer has its preview.
+	Seen       inbox.Mark          `json:"seen,omitzero"`
 	Unreported delivery.TransferID `json:"unreported"` // see transferIDs
 }
 
@@ -30,10 +35,13 @@ func readProgress(tx *db.Tx, peer identity.ID) (p progress) {
 	return p
 }
 
-func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported delivery.TransferID) {
+func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported, upcoming delivery.TransferID) {
 	p := readProgress(tx, peer)
 	if p.Unreported = unreported; m.Count > p.Highest.Count {
-		p.Highest = m
+		p.Highest, p.Later = m, upcoming
+	}
+	if m.Count > p.Seen.Count {
+		p.Seen = m
 	}
 	tx.Put(progressBucket, peer[:], mustJSON(p))
 }
@@ -43,7 +51,8 @@ func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported delivery
 // on this connection, that it has lost nothing. Over a relay it says no such thing.
 func (s *sender) compareCount(session *delivery.Session) {
 	if has, told := session.Received(); told {
-		if err := s.rollBack(has, func([]*deliveryRecord) bool { return true }); err != nil {
+		err := s.rollBack(has, func(progress, []*deliveryRecord) bool { return true })
+		if err = cmp.Or(err, s.compareLineage(session.Lineage())); err != nil {
 			s.outbox.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
 			s.compareAt = time.Now().Add(s.outbox.opt.Config.RetryMax)
 			return
@@ -59,30 +68,35 @@ func (s *sender) isIntact() bool {
 	return session != nil && !session.Ended()
 }
 
-// compareReceipt does the same over a relay, where receipts are all there is.
-// They may come out of order, so only a place that is used twice counts.
-func (s *sender) compareReceipt(m inbox.Mark) error {
+// compareReceipt does the same over a relay, where receipts are all there is. They may come out of
+// order, so a low place counts only if it is used twice, or its transfer began after a higher one.
+func (s *sender) compareReceipt(id delivery.TransferID, m inbox.Mark, l inbox.Lineage) error {
 	if m.Count == 0 {
 		return nil
 	}
-	return s.rollBack(inbox.Mark{Run: m.Run, Count: m.Count - 1}, func(later []*deliveryRecord) bool {
-		return slices.ContainsFunc(later, func(d *deliveryRecord) bool { return d.Mark.Count == m.Count })
+	has := inbox.Mark{Run: m.Run, Count: m.Count - 1}
+	if l.Last.Run == m.Run {
+		has.Count = min(has.Count, l.Previous.Count) // where that run began
+	}
+	return s.rollBack(has, func(p progress, later []*deliveryRecord) bool {
+		return m.Count <= p.Highest.Count && id.Epoch == p.Later.Epoch && id.Counter >= p.Later.Counter ||
+			slices.ContainsFunc(later, func(d *deliveryRecord) bool { return d.Mark.Count <= m.Count })
 	})
 }
 
 // rollBack takes back the deliveries that other runs of the peer took after a mark,
 // if sure finds that they are lost.
-func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) bool) error {
+func (s *sender) rollBack(has inbox.Mark, sure func(p progress, later []*deliveryRecord) bool) error {
 	o := s.outbox
 	var later []*deliveryRecord
-	var highest inbox.Mark
+	var p progress
 	err := o.opt.DB.View(func(tx *db.Tx) (err error) {
-		if highest = readProgress(tx, s.peer).Highest; isAfter(highest, has) {
+		if p = readProgress(tx, s.peer); isAfter(p.Highest, has) {
 			later, err = deliveriesAfter(tx, s.peer, has)
 		}
 		return err
 	})
-	if err != nil || !isAfter(highest, has) || !sure(later) {
+	if err != nil || !isAfter(p.Highest, has) || !sure(p, later) {
 		return err
 	}
 	o.opt.Log.Warn("a peer was put back from a copy, and has lost files", "peer", s.peer.Short(), "files", len(later))
@@ -95,9 +109,45 @@ func (s *sender) rollBack(has inbox.Mark, sure func(later []*deliveryRecord) boo
 			return err
 		}
 	}
-	return o.commit(func(tx *db.Tx) {
+	return s.changeProgress(func(p *progress) { p.Highest = has })
+}
+
+// compareLineage asks the peer about each offer, unless it has gone on from the last receipt.
+// That finds what the count hides: it may have risen again, or have outlasted a repair.
+func (s *sender) compareLineage(l inbox.Lineage) error {
+	if l == (inbox.Lineage{}) {
+		return nil
+	}
+	o, queue := s.outbox, s.totals()
+	var seen inbox.Mark
+	err := o.opt.DB.View(func(tx *db.Tx) error { seen = readProgress(tx, s.peer).Seen; return nil })
+	switch isNew := (seen == inbox.Mark{}); {
+	case err != nil:
+	case l.Last.Count > seen.Count+uint64(queue.Files): // more than the receipts that may be on their way
+		err = o.doubtOffers()
+	case isNew && queue.offeredFiles == 0, !isNew && (seen.Run == l.Last.Run || l.Includes(seen)): // answers may come out of order
+		return nil
+	default:
+		err = s.applyToLanes(peerInDoubt{s.peer, l}, offeredLane, keptLane)
+	}
+	if err != nil {
+		return err
+	}
+	return s.changeProgress(func(p *progress) { p.Seen = l.Last })
+}
+
+// doubtOffers asks about all offers, after a sign that this node was put back. It may have sent or dropped any of them since.
+func (o *Outbox) doubtOffers() (err error) {
+	for _, s := range o.allSenders() {
+		err = cmp.Or(err, s.applyToLanes(peerInDoubt{peer: s.peer}, offeredLane, keptLane))
+	}
+	return err
+}
+
+func (s *sender) changeProgress(change func(*progress)) error {
+	return s.outbox.commit(func(tx *db.Tx) {
 		p := readProgress(tx, s.peer)
-		p.Highest = has
+		change(&p)
 		tx.Put(progressBucket, s.peer[:], mustJSON(p))
 	})
 }

@@ -76,7 +76,7 @@ type news struct {
 
 func newSender(o *Outbox, peer identity.ID, t Totals) *sender {
 	s := &sender{
-		outbox: o, peer: peer, ids: newTransferIDs(o.opt.DB, peer), sum: t,
+		outbox: o, peer: peer, ids: newTransferIDs(o.opt.DB, peer, o.epoch), sum: t,
 		questions: make(chan func()), written: make(chan *slot), finished: make(chan *task),
 		replies: make(chan *delivery.Reply), unreached: make(chan error),
 		changed: wake.New(), peerChanged: wake.New(), review: wake.New(),

@@ -34,10 +34,18 @@ type transferIDs struct {
 	unreported []delivery.TransferID // settled, as the peer may not know; sorted
 }
 
-func newTransferIDs(d *db.DB, peer identity.ID) *transferIDs {
+// epochBucket holds, under the database's epoch, the one that has taken its place.
+var epochBucket = db.Plain("transfer epoch")
+
+func readEpoch(d *db.DB) (epoch uint64, err error) {
+	err = d.View(func(tx *db.Tx) error { epoch = tx.Number(epochBucket, numberKey(d.Epoch())); return nil })
+	return cmp.Or(epoch, d.Epoch()), err
+}
+
+func newTransferIDs(d *db.DB, peer identity.ID, epoch uint64) *transferIDs {
 	return &transferIDs{
 		db: d, peer: peer, held: map[delivery.TransferID]bool{},
-		next: delivery.TransferID{Epoch: d.Epoch(), Counter: d.Run()<<runShift + 1},
+		next: delivery.TransferID{Epoch: epoch, Counter: d.Run()<<runShift + 1},
 	}
 }
 
@@ -59,6 +67,13 @@ func (t *transferIDs) leaveEpoch(used delivery.TransferID) {
 	if t.next.Epoch == used.Epoch {
 		t.next.Epoch = rand.Uint64()
 	}
+}
+
+// upcoming returns the ID that will be issued next.
+func (t *transferIDs) upcoming() delivery.TransferID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.next
 }
 
 func (t *transferIDs) hold(id delivery.TransferID) {

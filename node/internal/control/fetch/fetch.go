@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -33,7 +34,7 @@ var ErrTooMany = errors.New("too many originals are asked for")
 var (
 	fetchBucket = db.Vital("fetch messages") // since nobody repeats a fetch that was confirmed
 	goneBucket  = db.Plain("gone messages")
-	takenBucket = db.Plain("fetches taken") // a peer's ID → the serial of its last request that was acted on in full
+	takenBucket = db.Plain("fetches taken") // a peer's ID and a topic → the serial of its last message that was acted on in full
 )
 
 // oldFetchBucket is where version 2 of the data folder has the fetches.
@@ -74,10 +75,13 @@ func Open(opt Options) (f *Fetcher, err error) {
 // Resume does what a crash may have cut short.
 func (f *Fetcher) Resume() {
 	isPeer := func(id identity.ID) bool { _, err := f.opt.Peers.Get(id); return err == nil }
-	_ = errors.Join(f.fetch.Prune(isPeer), f.gone.Prune(isPeer)) // else the next start does
-	for _, m := range f.fetch.All() {
-		if !f.wasTaken(m) {
-			f.takeRequest(m, m, time.Time{})
+	for _, b := range []*message.Box{f.fetch, f.gone} {
+		// A fleet's rules may take a peer away for a while, and it must still hear what it has missed.
+		_ = b.Prune(func(id identity.ID) bool { return isPeer(id) || b.Sent(id).Signed != nil && !b.Confirmed(id) }) // else the next start does
+		for _, m := range b.All() {
+			if !f.wasTaken(b, m) {
+				b.Taken(m, m, time.Time{})
+			}
 		}
 	}
 	for _, p := range f.opt.Peers.List() {
@@ -136,7 +140,7 @@ func (f *Fetcher) decide(state preview.State, offers []preview.Offer) error {
 // sendWishes tells a peer all that is asked of it, once some offers have a new state.
 // Discards take the room that requests leave, and the rest of them follow when those are gone.
 func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []preview.Offer) error {
-	list, isDecided := new(peerv1.Originals), map[string]bool{}
+	list, isDecided := &peerv1.Originals{Nonce: rand.Uint32()}, map[string]bool{}
 	for _, o := range decided {
 		isDecided[o.ID] = true
 	}
@@ -167,7 +171,7 @@ func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 		err = f.opt.Outbox.Withdraw(m.From, missing)
 	}
 	if err == nil {
-		err = f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(takenBucket, m.From[:], m.Serial); return nil })
+		err = f.noteTaken(f.fetch, m)
 	}
 	if err != nil { // the next start tries again
 		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", m.From.Short(), "err", err)
@@ -175,9 +179,15 @@ func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 	f.TellGone(m.From)
 }
 
-func (f *Fetcher) wasTaken(m message.Message) (taken bool) {
+func takenKey(b *message.Box, m message.Message) []byte { return append(m.From[:], b.Topic...) }
+
+func (f *Fetcher) noteTaken(b *message.Box, m message.Message) error {
+	return f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(takenBucket, takenKey(b, m), m.Serial); return nil })
+}
+
+func (f *Fetcher) wasTaken(b *message.Box, m message.Message) (taken bool) {
 	_ = f.opt.DB.View(func(tx *db.Tx) error { // after an error it is taken again, which does no harm
-		taken = tx.Number(takenBucket, m.From[:]) == m.Serial
+		taken = tx.Number(takenBucket, takenKey(b, m)) == m.Serial
 		return nil
 	})
 	return taken
@@ -192,7 +202,7 @@ func (f *Fetcher) TellGone(peer identity.ID) {
 		return
 	}
 	err := f.opt.Outbox.TakeWithdrawn(peer, MaxRequested, func(ids []string) error {
-		list := new(peerv1.Originals)
+		list := &peerv1.Originals{Nonce: rand.Uint32()}
 		for _, id := range ids {
 			list.Ids = append(list.Ids, []byte(id))
 		}
@@ -222,7 +232,10 @@ func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
 	for i := 0; i < len(all)-maxGone && err == nil; i++ {
 		err = f.Remove(all[i])
 	}
-	if err != nil {
+	if err == nil {
+		err = f.noteTaken(f.gone, m)
+	}
+	if err != nil { // the next start tries again
 		f.opt.Log.Warn("cannot mark the previews whose originals are gone", "peer", m.From.Short(), "err", err)
 	}
 }

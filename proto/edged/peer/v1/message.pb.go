@@ -377,7 +377,9 @@ type Originals struct {
 	// At most 1,500.
 	Ids [][]byte `protobuf:"bytes,3,rep,name=ids,proto3" json:"ids,omitempty"`
 	// Under "fetch v1": those that the signer has turned down, and has not yet been told are gone. They count towards the 1,500.
-	Discarded     [][]byte `protobuf:"bytes,4,rep,name=discarded,proto3" json:"discarded,omitempty"`
+	Discarded [][]byte `protobuf:"bytes,4,rep,name=discarded,proto3" json:"discarded,omitempty"`
+	// Random. A signer that was put back must not repeat a message that was acted on before.
+	Nonce         uint32 `protobuf:"fixed32,9,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -426,6 +428,13 @@ func (x *Originals) GetDiscarded() [][]byte {
 	return nil
 }
 
+func (x *Originals) GetNonce() uint32 {
+	if x != nil {
+		return x.Nonce
+	}
+	return 0
+}
+
 var File_edged_peer_v1_message_proto protoreflect.FileDescriptor
 
 const file_edged_peer_v1_message_proto_rawDesc = "" +
@@ -462,10 +471,11 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\vpicture_age\x18\x03 \x01(\rR\n" +
 	"pictureAge\x12\x14\n" +
 	"\x05usual\x18\x04 \x01(\rR\x05usual\x12\x14\n" +
-	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"G\n" +
+	"\x05quiet\x18\x05 \x01(\bR\x05quiet\"]\n" +
 	"\tOriginals\x12\x10\n" +
 	"\x03ids\x18\x03 \x03(\fR\x03ids\x12\x1c\n" +
-	"\tdiscarded\x18\x04 \x03(\fR\tdiscardedJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
+	"\tdiscarded\x18\x04 \x03(\fR\tdiscarded\x12\x14\n" +
+	"\x05nonce\x18\t \x01(\aR\x05nonceJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03B;Z9github.com/edged/edged/proto/edged/peer/v1;peerv1b\x06proto3"
 
 var (
 	file_edged_peer_v1_message_proto_rawDescOnce sync.Once

@@ -588,8 +588,9 @@ type Introduction struct {
 	// A sum of Ability values.
 	Abilities uint64 `protobuf:"varint,1,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	// Counts the files that the speaker has had from the listener so far.
-	Received *Mark  `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
-	Clock    *Clock `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
+	Received *Mark    `protobuf:"bytes,2,opt,name=received,proto3" json:"received,omitempty"`
+	Lineage  *Lineage `protobuf:"bytes,3,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	Clock    *Clock   `protobuf:"bytes,8,opt,name=clock,proto3" json:"clock,omitempty"`
 	// The speaker's allowance is spent, so it takes no files on this connection.
 	Spent         bool `protobuf:"varint,9,opt,name=spent,proto3" json:"spent,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -636,6 +637,13 @@ func (x *Introduction) GetAbilities() uint64 {
 func (x *Introduction) GetReceived() *Mark {
 	if x != nil {
 		return x.Received
+	}
+	return nil
+}
+
+func (x *Introduction) GetLineage() *Lineage {
+	if x != nil {
+		return x.Lineage
 	}
 	return nil
 }
@@ -782,6 +790,62 @@ func (x *Mark) GetCount() uint64 {
 	return 0
 }
 
+// Lineage says which runs of a receiver took a sender's latest files. A sender
+// that knows neither run cannot count on what it has left with that receiver.
+type Lineage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last file.
+	Last *Mark `protobuf:"bytes,1,opt,name=last,proto3" json:"last,omitempty"`
+	// The last file that an earlier run took.
+	Previous      *Mark `protobuf:"bytes,2,opt,name=previous,proto3" json:"previous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lineage) Reset() {
+	*x = Lineage{}
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lineage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lineage) ProtoMessage() {}
+
+func (x *Lineage) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lineage.ProtoReflect.Descriptor instead.
+func (*Lineage) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Lineage) GetLast() *Mark {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *Lineage) GetPrevious() *Mark {
+	if x != nil {
+		return x.Previous
+	}
+	return nil
+}
+
 // Keepalive shows that a connection is alive.
 type Keepalive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -799,7 +863,7 @@ type Keepalive struct {
 
 func (x *Keepalive) Reset() {
 	*x = Keepalive{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +875,7 @@ func (x *Keepalive) String() string {
 func (*Keepalive) ProtoMessage() {}
 
 func (x *Keepalive) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[7]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +888,7 @@ func (x *Keepalive) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keepalive.ProtoReflect.Descriptor instead.
 func (*Keepalive) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Keepalive) GetAnswer() bool {
@@ -864,7 +928,7 @@ type KeyRequest struct {
 
 func (x *KeyRequest) Reset() {
 	*x = KeyRequest{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +940,7 @@ func (x *KeyRequest) String() string {
 func (*KeyRequest) ProtoMessage() {}
 
 func (x *KeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[8]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +953,7 @@ func (x *KeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyRequest.ProtoReflect.Descriptor instead.
 func (*KeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{8}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
 }
 
 // Signed is a serialised message with the signature of a node. Verify the
@@ -905,7 +969,7 @@ type Signed struct {
 
 func (x *Signed) Reset() {
 	*x = Signed{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +981,7 @@ func (x *Signed) String() string {
 func (*Signed) ProtoMessage() {}
 
 func (x *Signed) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[9]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +994,7 @@ func (x *Signed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signed.ProtoReflect.Descriptor instead.
 func (*Signed) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{9}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Signed) GetBody() []byte {
@@ -961,7 +1025,7 @@ type TransferID struct {
 
 func (x *TransferID) Reset() {
 	*x = TransferID{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1037,7 @@ func (x *TransferID) String() string {
 func (*TransferID) ProtoMessage() {}
 
 func (x *TransferID) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[10]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1050,7 @@ func (x *TransferID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferID.ProtoReflect.Descriptor instead.
 func (*TransferID) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{10}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TransferID) GetEpoch() uint64 {
@@ -1021,7 +1085,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1097,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[11]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1110,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{11}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Parcel) GetAttempt() uint64 {
@@ -1098,7 +1162,7 @@ type Opening struct {
 
 func (x *Opening) Reset() {
 	*x = Opening{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1174,7 @@ func (x *Opening) String() string {
 func (*Opening) ProtoMessage() {}
 
 func (x *Opening) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[12]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1187,7 @@ func (x *Opening) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opening.ProtoReflect.Descriptor instead.
 func (*Opening) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{12}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Opening) GetTransfer() *TransferID {
@@ -1178,7 +1242,7 @@ type Parts struct {
 
 func (x *Parts) Reset() {
 	*x = Parts{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1254,7 @@ func (x *Parts) String() string {
 func (*Parts) ProtoMessage() {}
 
 func (x *Parts) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[13]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1267,7 @@ func (x *Parts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parts.ProtoReflect.Descriptor instead.
 func (*Parts) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{13}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Parts) GetParts() []*Part {
@@ -1230,7 +1294,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1306,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[14]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1319,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{14}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Part) GetBody() isPart_Body {
@@ -1377,7 +1441,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1453,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[15]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1466,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{15}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Header) GetIdentity() []byte {
@@ -1547,7 +1611,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1623,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[16]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1636,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{16}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Offer) GetId() []byte {
@@ -1632,7 +1696,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1708,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[17]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1721,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{17}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Change) GetScore() uint32 {
@@ -1716,7 +1780,7 @@ type Coding struct {
 
 func (x *Coding) Reset() {
 	*x = Coding{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1728,7 +1792,7 @@ func (x *Coding) String() string {
 func (*Coding) ProtoMessage() {}
 
 func (x *Coding) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[18]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1741,7 +1805,7 @@ func (x *Coding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coding.ProtoReflect.Descriptor instead.
 func (*Coding) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{18}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Coding) GetModel() []byte {
@@ -1790,7 +1854,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1866,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[19]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1879,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{19}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Start) GetResume() bool {
@@ -1838,7 +1902,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1914,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[20]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1927,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{20}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Frame) GetKind() uint32 {
@@ -1894,7 +1958,7 @@ type Trailer struct {
 
 func (x *Trailer) Reset() {
 	*x = Trailer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1906,7 +1970,7 @@ func (x *Trailer) String() string {
 func (*Trailer) ProtoMessage() {}
 
 func (x *Trailer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[21]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1919,7 +1983,7 @@ func (x *Trailer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trailer.ProtoReflect.Descriptor instead.
 func (*Trailer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{21}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Trailer) GetDigest() []byte {
@@ -1949,7 +2013,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2025,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[22]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2038,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{22}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Reply) GetAttempt() uint64 {
@@ -2017,14 +2081,18 @@ type Answer struct {
 	// The shared context that the attempt brought, if the receiver has stored it.
 	Context uint64 `protobuf:"fixed64,7,opt,name=context,proto3" json:"context,omitempty"`
 	// With a receipt: the receiver will keep no reference for the header's source.
-	Declined      bool `protobuf:"varint,8,opt,name=declined,proto3" json:"declined,omitempty"`
+	Declined bool `protobuf:"varint,8,opt,name=declined,proto3" json:"declined,omitempty"`
+	// With a receipt, where there is no hello: as in Introduction.
+	Lineage *Lineage `protobuf:"bytes,12,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	// With a preview's receipt: the receiver has asked for the original before.
+	Fetched       bool `protobuf:"varint,13,opt,name=fetched,proto3" json:"fetched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2036,7 +2104,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[23]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2049,7 +2117,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{23}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Answer) GetBody() isAnswer_Body {
@@ -2121,6 +2189,20 @@ func (x *Answer) GetDeclined() bool {
 	return false
 }
 
+func (x *Answer) GetLineage() *Lineage {
+	if x != nil {
+		return x.Lineage
+	}
+	return nil
+}
+
+func (x *Answer) GetFetched() bool {
+	if x != nil {
+		return x.Fetched
+	}
+	return false
+}
+
 type isAnswer_Body interface {
 	isAnswer_Body()
 }
@@ -2170,7 +2252,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2264,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[24]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2277,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{24}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Receipt) GetSubject() []byte {
@@ -2251,15 +2333,17 @@ func (x *Receipt) GetBatchComplete() int64 {
 type Held struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The length of all those frames' unscrambled data, and its SHA-256.
-	Bytes         uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	BytesDigest   []byte `protobuf:"bytes,4,opt,name=bytes_digest,json=bytesDigest,proto3" json:"bytes_digest,omitempty"`
+	Bytes       uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	BytesDigest []byte `protobuf:"bytes,4,opt,name=bytes_digest,json=bytesDigest,proto3" json:"bytes_digest,omitempty"`
+	// The receiver lists a preview for the header's offer, and has not asked for its original.
+	Preview       bool `protobuf:"varint,5,opt,name=preview,proto3" json:"preview,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2271,7 +2355,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[25]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2284,7 +2368,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{25}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Held) GetBytes() uint64 {
@@ -2301,6 +2385,13 @@ func (x *Held) GetBytesDigest() []byte {
 	return nil
 }
 
+func (x *Held) GetPreview() bool {
+	if x != nil {
+		return x.Preview
+	}
+	return false
+}
+
 // Refusal ends an attempt without a receipt. It is never evidence of cheating.
 type Refusal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2313,7 +2404,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2325,7 +2416,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[26]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2338,7 +2429,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{26}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -2374,7 +2465,7 @@ type Abort struct {
 
 func (x *Abort) Reset() {
 	*x = Abort{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2386,7 +2477,7 @@ func (x *Abort) String() string {
 func (*Abort) ProtoMessage() {}
 
 func (x *Abort) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[27]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2399,7 +2490,7 @@ func (x *Abort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Abort.ProtoReflect.Descriptor instead.
 func (*Abort) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{27}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Abort) GetAttempt() uint64 {
@@ -2442,7 +2533,7 @@ type Bulletin struct {
 
 func (x *Bulletin) Reset() {
 	*x = Bulletin{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2545,7 @@ func (x *Bulletin) String() string {
 func (*Bulletin) ProtoMessage() {}
 
 func (x *Bulletin) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[28]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2558,7 @@ func (x *Bulletin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bulletin.ProtoReflect.Descriptor instead.
 func (*Bulletin) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{28}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Bulletin) GetTopic() string {
@@ -2507,7 +2598,7 @@ type ExportedReceipt struct {
 
 func (x *ExportedReceipt) Reset() {
 	*x = ExportedReceipt{}
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2519,7 +2610,7 @@ func (x *ExportedReceipt) String() string {
 func (*ExportedReceipt) ProtoMessage() {}
 
 func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_peer_proto_msgTypes[29]
+	mi := &file_edged_peer_v1_peer_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2532,7 +2623,7 @@ func (x *ExportedReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportedReceipt.ProtoReflect.Descriptor instead.
 func (*ExportedReceipt) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{29}
+	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ExportedReceipt) GetVersion() uint32 {
@@ -2622,10 +2713,11 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x0estay_connected\x18\x01 \x01(\bR\rstayConnected\x12?\n" +
 	"\fintroduction\x18\x02 \x01(\v2\x1b.edged.peer.v1.IntroductionR\fintroduction\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\x06R\binstance\x12\x16\n" +
-	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"\x9f\x01\n" +
+	"\x06cloned\x18\x04 \x01(\bR\x06cloned\"\xd1\x01\n" +
 	"\fIntroduction\x12\x1c\n" +
 	"\tabilities\x18\x01 \x01(\x04R\tabilities\x12/\n" +
-	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\x12*\n" +
+	"\breceived\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\breceived\x120\n" +
+	"\alineage\x18\x03 \x01(\v2\x16.edged.peer.v1.LineageR\alineage\x12*\n" +
 	"\x05clock\x18\b \x01(\v2\x14.edged.peer.v1.ClockR\x05clock\x12\x14\n" +
 	"\x05spent\x18\t \x01(\bR\x05spent\"k\n" +
 	"\x05Clock\x12\x12\n" +
@@ -2635,7 +2727,10 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\arunning\x18\x04 \x01(\rR\arunning\".\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\aR\x03run\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count\"e\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\"c\n" +
+	"\aLineage\x12'\n" +
+	"\x04last\x18\x01 \x01(\v2\x13.edged.peer.v1.MarkR\x04last\x12/\n" +
+	"\bprevious\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\bprevious\"e\n" +
 	"\tKeepalive\x12\x16\n" +
 	"\x06answer\x18\x01 \x01(\bR\x06answer\x12\x14\n" +
 	"\x05probe\x18\x02 \x01(\x04R\x05probe\x12\x12\n" +
@@ -2728,7 +2823,7 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x05Reply\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x16\n" +
-	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\xbc\x02\n" +
+	"\x06sealed\x18\x03 \x01(\fR\x06sealed\"\x88\x03\n" +
 	"\x06Answer\x121\n" +
 	"\areceipt\x18\x01 \x01(\v2\x15.edged.peer.v1.SignedH\x00R\areceipt\x12)\n" +
 	"\x04held\x18\x02 \x01(\v2\x13.edged.peer.v1.HeldH\x00R\x04held\x122\n" +
@@ -2737,7 +2832,9 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\tstored_as\x18\x05 \x01(\tR\bstoredAs\x12\x1c\n" +
 	"\tabilities\x18\x06 \x01(\x04R\tabilities\x12\x18\n" +
 	"\acontext\x18\a \x01(\x06R\acontext\x12\x1a\n" +
-	"\bdeclined\x18\b \x01(\bR\bdeclinedB\x06\n" +
+	"\bdeclined\x18\b \x01(\bR\bdeclined\x120\n" +
+	"\alineage\x18\f \x01(\v2\x16.edged.peer.v1.LineageR\alineage\x12\x18\n" +
+	"\afetched\x18\r \x01(\bR\afetchedB\x06\n" +
 	"\x04body\"\x82\x02\n" +
 	"\aReceipt\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\fR\asubject\x12\x14\n" +
@@ -2747,10 +2844,11 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x06coding\x18\x05 \x01(\v2\x15.edged.peer.v1.CodingR\x06coding\x12+\n" +
 	"\x11earlier_challenge\x18\x06 \x01(\fR\x10earlierChallenge\x12*\n" +
 	"\x0ebatch_complete\x18\a \x01(\x03H\x00R\rbatchComplete\x88\x01\x01B\x11\n" +
-	"\x0f_batch_complete\"[\n" +
+	"\x0f_batch_complete\"u\n" +
 	"\x04Held\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12!\n" +
-	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigestJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03R\x06framesR\x06digest\"P\n" +
+	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigest\x12\x18\n" +
+	"\apreview\x18\x05 \x01(\bR\apreviewJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03R\x06framesR\x06digest\"P\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
 	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x84\x01\n" +
@@ -2813,7 +2911,7 @@ func file_edged_peer_v1_peer_proto_rawDescGZIP() []byte {
 }
 
 var file_edged_peer_v1_peer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_edged_peer_v1_peer_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(Ability)(0),             // 0: edged.peer.v1.Ability
 	(BatchRole)(0),           // 1: edged.peer.v1.BatchRole
@@ -2825,75 +2923,80 @@ var file_edged_peer_v1_peer_proto_goTypes = []any{
 	(*Introduction)(nil),     // 7: edged.peer.v1.Introduction
 	(*Clock)(nil),            // 8: edged.peer.v1.Clock
 	(*Mark)(nil),             // 9: edged.peer.v1.Mark
-	(*Keepalive)(nil),        // 10: edged.peer.v1.Keepalive
-	(*KeyRequest)(nil),       // 11: edged.peer.v1.KeyRequest
-	(*Signed)(nil),           // 12: edged.peer.v1.Signed
-	(*TransferID)(nil),       // 13: edged.peer.v1.TransferID
-	(*Parcel)(nil),           // 14: edged.peer.v1.Parcel
-	(*Opening)(nil),          // 15: edged.peer.v1.Opening
-	(*Parts)(nil),            // 16: edged.peer.v1.Parts
-	(*Part)(nil),             // 17: edged.peer.v1.Part
-	(*Header)(nil),           // 18: edged.peer.v1.Header
-	(*Offer)(nil),            // 19: edged.peer.v1.Offer
-	(*Change)(nil),           // 20: edged.peer.v1.Change
-	(*Coding)(nil),           // 21: edged.peer.v1.Coding
-	(*Start)(nil),            // 22: edged.peer.v1.Start
-	(*Frame)(nil),            // 23: edged.peer.v1.Frame
-	(*Trailer)(nil),          // 24: edged.peer.v1.Trailer
-	(*Reply)(nil),            // 25: edged.peer.v1.Reply
-	(*Answer)(nil),           // 26: edged.peer.v1.Answer
-	(*Receipt)(nil),          // 27: edged.peer.v1.Receipt
-	(*Held)(nil),             // 28: edged.peer.v1.Held
-	(*Refusal)(nil),          // 29: edged.peer.v1.Refusal
-	(*Abort)(nil),            // 30: edged.peer.v1.Abort
-	(*Bulletin)(nil),         // 31: edged.peer.v1.Bulletin
-	(*ExportedReceipt)(nil),  // 32: edged.peer.v1.ExportedReceipt
-	nil,                      // 33: edged.peer.v1.Header.TagsEntry
+	(*Lineage)(nil),          // 10: edged.peer.v1.Lineage
+	(*Keepalive)(nil),        // 11: edged.peer.v1.Keepalive
+	(*KeyRequest)(nil),       // 12: edged.peer.v1.KeyRequest
+	(*Signed)(nil),           // 13: edged.peer.v1.Signed
+	(*TransferID)(nil),       // 14: edged.peer.v1.TransferID
+	(*Parcel)(nil),           // 15: edged.peer.v1.Parcel
+	(*Opening)(nil),          // 16: edged.peer.v1.Opening
+	(*Parts)(nil),            // 17: edged.peer.v1.Parts
+	(*Part)(nil),             // 18: edged.peer.v1.Part
+	(*Header)(nil),           // 19: edged.peer.v1.Header
+	(*Offer)(nil),            // 20: edged.peer.v1.Offer
+	(*Change)(nil),           // 21: edged.peer.v1.Change
+	(*Coding)(nil),           // 22: edged.peer.v1.Coding
+	(*Start)(nil),            // 23: edged.peer.v1.Start
+	(*Frame)(nil),            // 24: edged.peer.v1.Frame
+	(*Trailer)(nil),          // 25: edged.peer.v1.Trailer
+	(*Reply)(nil),            // 26: edged.peer.v1.Reply
+	(*Answer)(nil),           // 27: edged.peer.v1.Answer
+	(*Receipt)(nil),          // 28: edged.peer.v1.Receipt
+	(*Held)(nil),             // 29: edged.peer.v1.Held
+	(*Refusal)(nil),          // 30: edged.peer.v1.Refusal
+	(*Abort)(nil),            // 31: edged.peer.v1.Abort
+	(*Bulletin)(nil),         // 32: edged.peer.v1.Bulletin
+	(*ExportedReceipt)(nil),  // 33: edged.peer.v1.ExportedReceipt
+	nil,                      // 34: edged.peer.v1.Header.TagsEntry
 }
 var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	5,  // 0: edged.peer.v1.ExchangeRequest.message:type_name -> edged.peer.v1.Message
 	5,  // 1: edged.peer.v1.ExchangeResponse.message:type_name -> edged.peer.v1.Message
 	6,  // 2: edged.peer.v1.Message.hello:type_name -> edged.peer.v1.Hello
-	10, // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
-	11, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
-	14, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
-	25, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
-	30, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
-	31, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
+	11, // 3: edged.peer.v1.Message.keepalive:type_name -> edged.peer.v1.Keepalive
+	12, // 4: edged.peer.v1.Message.key_request:type_name -> edged.peer.v1.KeyRequest
+	15, // 5: edged.peer.v1.Message.parcel:type_name -> edged.peer.v1.Parcel
+	26, // 6: edged.peer.v1.Message.reply:type_name -> edged.peer.v1.Reply
+	31, // 7: edged.peer.v1.Message.abort:type_name -> edged.peer.v1.Abort
+	32, // 8: edged.peer.v1.Message.bulletin:type_name -> edged.peer.v1.Bulletin
 	7,  // 9: edged.peer.v1.Hello.introduction:type_name -> edged.peer.v1.Introduction
 	9,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
-	8,  // 11: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
-	15, // 12: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	13, // 13: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	17, // 14: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
-	12, // 15: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	22, // 16: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	23, // 17: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	12, // 18: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	21, // 19: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	33, // 20: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
-	1,  // 21: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
-	19, // 22: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
-	28, // 23: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
-	20, // 24: edged.peer.v1.Offer.change:type_name -> edged.peer.v1.Change
-	13, // 25: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	12, // 26: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	28, // 27: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	29, // 28: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	9,  // 29: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	21, // 30: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	2,  // 31: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	13, // 32: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	13, // 33: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	24, // 34: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	12, // 35: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	3,  // 36: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	4,  // 37: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	37, // [37:38] is the sub-list for method output_type
-	36, // [36:37] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	10, // 11: edged.peer.v1.Introduction.lineage:type_name -> edged.peer.v1.Lineage
+	8,  // 12: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
+	9,  // 13: edged.peer.v1.Lineage.last:type_name -> edged.peer.v1.Mark
+	9,  // 14: edged.peer.v1.Lineage.previous:type_name -> edged.peer.v1.Mark
+	16, // 15: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	14, // 16: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	18, // 17: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
+	13, // 18: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	23, // 19: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	24, // 20: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	13, // 21: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	22, // 22: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	34, // 23: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
+	1,  // 24: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
+	20, // 25: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
+	29, // 26: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
+	21, // 27: edged.peer.v1.Offer.change:type_name -> edged.peer.v1.Change
+	14, // 28: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 29: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	29, // 30: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	30, // 31: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 32: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	10, // 33: edged.peer.v1.Answer.lineage:type_name -> edged.peer.v1.Lineage
+	22, // 34: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 35: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	14, // 36: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	14, // 37: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	25, // 38: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	13, // 39: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 40: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 41: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	41, // [41:42] is the sub-list for method output_type
+	40, // [40:41] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
@@ -2911,27 +3014,27 @@ func file_edged_peer_v1_peer_proto_init() {
 		(*Message_Abort)(nil),
 		(*Message_Bulletin)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[14].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[15].OneofWrappers = []any{
 		(*Part_Header)(nil),
 		(*Part_Start)(nil),
 		(*Part_Frame)(nil),
 		(*Part_Trailer)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[15].OneofWrappers = []any{}
 	file_edged_peer_v1_peer_proto_msgTypes[16].OneofWrappers = []any{}
-	file_edged_peer_v1_peer_proto_msgTypes[23].OneofWrappers = []any{
+	file_edged_peer_v1_peer_proto_msgTypes[17].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[24].OneofWrappers = []any{
 		(*Answer_Receipt)(nil),
 		(*Answer_Held)(nil),
 		(*Answer_Refusal)(nil),
 	}
-	file_edged_peer_v1_peer_proto_msgTypes[24].OneofWrappers = []any{}
+	file_edged_peer_v1_peer_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_peer_proto_rawDesc), len(file_edged_peer_v1_peer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
