@@ -123,9 +123,9 @@ func (s *sender) compareLineage(l inbox.Lineage) error {
 	err := o.opt.DB.View(func(tx *db.Tx) error { seen = readProgress(tx, s.peer).Seen; return nil })
 	switch isNew := (seen == inbox.Mark{}); {
 	case err != nil:
-	case l.Last.Count > seen.Count+uint64(queue.Files): // more than the receipts that may be on their way
+	case l.Last.Count > seen.Count+uint64(queue.Files), isNew && queue.offeredFiles > 0: // this node has forgotten receipts
 		err = o.doubtOffers()
-	case isNew && queue.offeredFiles == 0, !isNew && (seen.Run == l.Last.Run || l.Includes(seen)): // answers may come out of order
+	case isNew, seen.Run == l.Last.Run, l.Includes(seen): // answers may come out of order
 		return nil
 	default:
 		err = s.applyToLanes(peerInDoubt{s.peer, l}, offeredLane, keptLane)
@@ -136,7 +136,7 @@ func (s *sender) compareLineage(l inbox.Lineage) error {
 	return s.changeProgress(func(p *progress) { p.Seen = l.Last })
 }
 
-// doubtOffers asks about all offers, after a sign that this node was put back. It may have sent or dropped any of them since.
+// doubtOffers asks about all offers, after a sign that this node has lost records. It may have sent or dropped any of them.
 func (o *Outbox) doubtOffers() (err error) {
 	for _, s := range o.allSenders() {
 		err = cmp.Or(err, s.applyToLanes(peerInDoubt{peer: s.peer}, offeredLane, keptLane))
