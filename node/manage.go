@@ -17,7 +17,7 @@ func (n *Node) openManagement() (err error) {
 		return err
 	}
 	n.settings, err = settings.Open(settings.Options{
-		DB: n.db, Health: n.health, Links: n.links, Messages: n.messages, Fleet: n.fleet, Watcher: n.watcher, Monitor: n.monitor,
+		DB: n.db, Health: n.health, Links: n.links, Messages: n.messages, Fleet: n.fleet, Outbox: n.outbox, Watcher: n.watcher, Monitor: n.monitor,
 		Allowance: n.allowance, Config: n.opt.Config, Log: n.opt.Log,
 	})
 	return err
@@ -29,6 +29,7 @@ func (n *Node) work() (w monitor.Work) {
 	for _, t := range n.outbox.Totals() {
 		w.Files, w.Bytes = w.Files+t.Files, w.Bytes+t.Bytes
 	}
+	w.OfferedFiles, w.OfferedBytes = n.outbox.Offered()
 	a := n.allowance.Status()
 	w.Allowance, w.Spent = a.Limit, a.Used
 	w.Picture = n.outbox.LastAdded()

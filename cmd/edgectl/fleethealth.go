@@ -29,7 +29,7 @@ to it, also outside a fleet. Figures are as of each gateway's last report.`,
 			if err != nil {
 				return err
 			}
-			header := []string{"NAME", "STATE", "LAST SEEN", "LAST PICTURE", "QUEUED", "FREE", "ALLOWANCE", "SETTINGS", "VERSION"}
+			header := []string{"NAME", "STATE", "LAST SEEN", "LAST PICTURE", "QUEUED", "OFFERED", "FREE", "ALLOWANCE", "SETTINGS", "VERSION"}
 			if err := printList(a, gateways, "", header, healthRow); err != nil {
 				return err
 			}
@@ -66,14 +66,17 @@ func listHealth(ctx context.Context, c fleetClient) (gateways []*adminv1.Gateway
 }
 
 func healthRow(g *adminv1.GatewayHealth) []string {
-	queued, free, allowance := "-", "-", "-"
+	queued, offered, free, allowance := "-", "-", "-", "-"
 	if g.Version != "" {
 		queued, free = fmt.Sprint(g.QueuedFiles), size(g.FreeBytes)
+	}
+	if g.OfferedFiles > 0 {
+		offered = fmt.Sprintf("%d, %s", g.OfferedFiles, size(g.OfferedBytes))
 	}
 	if g.Allowance > 0 {
 		allowance = size(g.AllowanceSpent) + " of " + size(g.Allowance)
 	}
-	return []string{g.Name, g.State, ago(g.LastSeen), ago(g.LastPicture), queued, free, allowance, orDash(g.Settings), orDash(g.Version)}
+	return []string{g.Name, g.State, ago(g.LastSeen), ago(g.LastPicture), queued, offered, free, allowance, orDash(g.Settings), orDash(g.Version)}
 }
 
 func troubleRows(g *adminv1.GatewayHealth) (rows [][]string) {

@@ -77,7 +77,11 @@ func (a *app) listPreviews(ctx context.Context, c client, filter *adminv1.Filter
 		return err
 	}
 	return printList(a, previews, "No previews.", []string{"FILE", "SIZE", "TAKEN", "CHANGE", "STATE", "PREVIEW"}, func(p *adminv1.Preview) []string {
-		return []string{p.Peer + "/" + p.Name, size(p.Bytes), takenCell(p.Taken, p.TakenSource), orDash(score(p.Change)), p.State, withReason(orDash(p.Path), p.Reason)}
+		where := orDash(p.Path)
+		if p.Reason != "" {
+			where += " (" + p.Reason + ")"
+		}
+		return []string{p.Peer + "/" + p.Name, size(p.Bytes), takenCell(p.Taken, p.TakenSource), orDash(score(p.Change)), p.State, where}
 	})
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ type sendFlags struct {
 	priority string
 	preview  bool
 	tags     map[string]string
+
+	previewSize uint32
+	originals   string
 }
 
 func (f *sendFlags) declare(cmd *cobra.Command) {
@@ -35,11 +39,13 @@ func (f *sendFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.priority, "priority", "normal", "the `level`: urgent, normal or low; a file interrupts those of a lower one")
 	tags := flags.StringArray("tag", nil, "a `KEY=VALUE` that arrives with each file; repeat it for several")
 	flags.BoolVar(&f.preview, "preview", false, `send a small picture, and keep the file queued until the peer runs "edgectl fetch"`)
+	flags.Uint32Var(&f.previewSize, "preview-size", 0, "the longer side of that picture, from 64 to 1280 `pixels`; by default 320 or 480, by the file's size")
+	flags.StringVar(&f.originals, "originals", "asked", "`which` files follow their previews: those that are asked for, or also those that have changed")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if len(f.to) == 0 {
 			return usageError(cmd, errors.New(`say where to with --to NAME; "edgectl peer list" shows the names`))
 		}
-		if err := admin.CheckPriority(f.priority); err != nil {
+		if err := cmp.Or(admin.CheckPriority(f.priority), admin.CheckPreview(f.preview, f.previewSize, f.originals)); err != nil {
 			return err
 		}
 		fidelity, err := codec.ParseFidelity(f.fidelity)

@@ -36,10 +36,10 @@ type sendReport struct {
 	moving      int                          // open transfers that are not held up
 	latest      map[string]*adminv1.Transfer // updates, which may overtake the answer to a submission
 
-	delivered, skipped, offered, queued, failed int
-	bytes, wireBytes                            int64
-	firstFailure                                string
-	printErr                                    error
+	delivered, skipped, offered, discarded, queued, failed int
+	bytes, wireBytes                                       int64
+	firstFailure                                           string
+	printErr                                               error
 }
 
 type openTransfer struct {
@@ -149,7 +149,7 @@ func (r *sendReport) update(t *adminv1.Transfer) {
 }
 
 func (r *sendReport) settled(t *adminv1.Transfer) bool {
-	return t.Status == admin.Delivered || t.Status == admin.Failed || t.Status == admin.Offered && r.sender.preview
+	return t.Status == admin.Delivered || t.Status == admin.Failed || t.Status == admin.Discarded || t.Status == admin.Offered && r.sender.preview
 }
 
 // line prints and counts the outcome for one file and peer.
@@ -163,6 +163,9 @@ func (r *sendReport) line(file string, t *adminv1.Transfer) {
 		r.failed++
 		r.firstFailure = cmp.Or(r.firstFailure, file+": "+t.Error)
 		text = withReason("failed", t.Error)
+	case t.Status == admin.Discarded:
+		r.discarded++
+		text = withReason("discarded", t.Error) + "; --again sends it anyway"
 	case t.Skipped:
 		r.skipped++
 		t.Id = cmp.Or(t.EarlierId, t.Id) // under which its receipt is
@@ -216,7 +219,7 @@ func (r *sendReport) finish() error {
 			r.line(file, o.last)
 		}
 	}
-	total := r.delivered + r.skipped + r.offered + r.queued + r.failed
+	total := r.delivered + r.skipped + r.offered + r.discarded + r.queued + r.failed
 	if !r.app.json {
 		if total > 1 && r.delivered > 0 {
 			fmt.Printf("%d of %d delivered, %s.\n", r.delivered+r.skipped, total, saving(r.bytes, r.wireBytes))

@@ -113,6 +113,7 @@ func (s *sender) header(src source, size int64, modified time.Time) *adminv1.Sub
 	return &adminv1.SubmitHeader{
 		Name: inbox.ValidName(src.name), Bytes: &size, Modified: timestamppb.New(modified), Tags: s.tags, Batch: src.role.String(),
 		To: s.to, Fidelity: s.fidelity, MaxError: s.maxError, Again: s.again, Priority: s.priority, Preview: s.preview,
+		PreviewSize: s.previewSize, Originals: s.originals,
 	}
 }
 

@@ -33,6 +33,8 @@ func (a *app) watchAddCommand() *cobra.Command {
 	flags.declare(cmd)
 	remove := cmd.Flags().Bool("delete", false, "delete each file once every peer's receipt has passed; needs exact fidelity")
 	newestFirst := cmd.Flags().Bool("newest-first", false, "send the latest file first when several wait, as after an outage")
+	retention := cmd.Flags().String("offer-retention", "0",
+		"with --preview and --delete: beyond this `size`, drop originals that wait to be fetched and delete their files, unchanged pictures first")
 	every := cmd.Flags().Duration("every", 0, "for a camera's URL: the `time` between pictures, such as 10m")
 	passwordFile := cmd.Flags().String("password-file", "", "a `file` with the password of the user that a camera's URL names")
 	pin := cmd.Flags().String("pin", "", "for a camera on HTTPS: trust only the certificate with this `SHA256`, which \"watch list\" shows")
@@ -42,9 +44,14 @@ func (a *app) watchAddCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		var limits config.Config
+		if err := limits.Set("offer_retention", *retention); err != nil {
+			return err
+		}
 		res, err := c.AddWatch(ctx, &adminv1.AddWatchRequest{Watch: &adminv1.Watch{
 			Dir: dir, To: flags.to, Fidelity: flags.fidelity, MaxError: flags.maxError, Delete: *remove,
 			Priority: flags.priority, NewestFirst: *newestFirst, Preview: flags.preview, Tags: flags.tags, EverySeconds: every.Seconds(),
+			PreviewSize: flags.previewSize, Originals: flags.originals, OfferRetention: limits.OfferRetention,
 			Pin: *pin, Exclude: *exclude,
 		}})
 		if err != nil {
@@ -98,9 +105,7 @@ func (a *app) watchListCommand() *cobra.Command {
 					if w.NewestFirst {
 						order += ", newest first"
 					}
-					if w.Preview {
-						w.Fidelity += ", preview first"
-					}
+					w.Fidelity += previewWords(w)
 					if w.EverySeconds > 0 {
 						w.Dir += fmt.Sprint(" every ", time.Duration(w.EverySeconds*float64(time.Second)))
 					}
@@ -120,6 +125,22 @@ func (a *app) watchListCommand() *cobra.Command {
 			return nil
 		}),
 	}
+}
+
+func previewWords(w *adminv1.Watch) (words string) {
+	if w.Preview {
+		words = ", preview first"
+	}
+	if w.PreviewSize > 0 {
+		words += fmt.Sprintf(" at %d pixels", w.PreviewSize)
+	}
+	if w.Originals == "changed" {
+		words += ", changed originals"
+	}
+	if w.OfferRetention > 0 {
+		words += ", keeping " + size(w.OfferRetention)
+	}
+	return words
 }
 
 // printWatchedFiles says what a folder has not sent or deleted, if anything.

@@ -279,7 +279,7 @@ func BenchmarkPreview(b *testing.B) {
 		sums := map[string]float64{}
 		for _, file := range files {
 			want, _ := Draw(container.InMemory(file), 640, Memory)
-			preview, _ := Preview(container.InMemory(file), Memory)
+			preview, _, _ := Preview(container.InMemory(file), 0, 0, Memory)
 			budget, m := send(preview, codec.Exact)
 			sums["jpeg-bytes"] += float64(budget)
 			sums["jpeg-dB"] += psnr(m, want)

@@ -2,6 +2,8 @@ package picture
 
 import (
 	"bytes"
+	"cmp"
+	"image"
 	"image/jpeg"
 	"io"
 	"sort"
@@ -14,17 +16,39 @@ const (
 	previewShare           = 45
 )
 
-// Preview returns a small JPEG of a file's first picture: the best that fits
-// the share of a preview. It is the same each time on one machine.
-func Preview(file *io.SectionReader, memory int64) ([]byte, error) {
-	limit, side := int(min(max(file.Size()/previewShare, minPreview), maxPreview)), 480
+// The longer sides that a preview may be asked to have.
+const MinPreviewSide, MaxPreviewSide = 64, 1280
+
+// A preview of a chosen side takes bytes in proportion to its area, within these bounds.
+const minChosen, maxChosen = 2_000, 120_000
+
+// Preview returns a small JPEG of a file's first picture: the best that fits the share
+// of a preview. It is the same each time on one machine. A side of 0 is chosen by that share.
+// It also returns the picture that it was made from, whose side is at least leastDrawn.
+func Preview(file *io.SectionReader, side, leastDrawn int, memory int64) ([]byte, *image.RGBA, error) {
+	limit, usual := min(max(file.Size()/previewShare, minPreview), maxPreview), 480
 	if limit < 10_000 {
-		side = 320
+		usual = 320
 	}
-	small, err := Draw(file, side, memory)
+	drawn, err := Draw(file, max(cmp.Or(side, usual), leastDrawn), memory)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	longer := min(cmp.Or(side, usual), max(drawn.Rect.Dx(), drawn.Rect.Dy()))
+	if side != 0 {
+		limit = min(max(limit*int64(longer*longer)/int64(usual*usual), minChosen), maxChosen)
+	}
+	for small := drawn; ; longer = longer * 3 / 4 { // only noise takes a second round
+		if longer < max(drawn.Rect.Dx(), drawn.Rect.Dy()) {
+			small = shrink(fromImage(drawn), longer)
+		}
+		if preview := bestWithin(small, int(limit)); len(preview) <= maxChosen {
+			return preview, drawn, nil
+		}
+	}
+}
+
+func bestWithin(small image.Image, limit int) []byte {
 	encode := func(quality int) []byte {
 		var b bytes.Buffer
 		_ = jpeg.Encode(&b, small, &jpeg.Options{Quality: quality}) // a buffer cannot fail, and the sides are small
@@ -32,5 +56,5 @@ func Preview(file *io.SectionReader, memory int64) ([]byte, error) {
 	}
 	qualities := []int{15, 20, 25, 30, 40, 50, 65, 80} // below the first, colours go astray
 	tooLarge := sort.Search(len(qualities), func(i int) bool { return len(encode(qualities[i])) > limit })
-	return encode(qualities[max(tooLarge-1, 0)]), nil
+	return encode(qualities[max(tooLarge-1, 0)])
 }

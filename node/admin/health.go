@@ -51,6 +51,7 @@ func Gateways(n *node.Node) (list []*adminv1.GatewayHealth) {
 			Name: g.Name, Id: g.ID.String(), State: Healthy, Version: r.GetVersion(),
 			LastSeen: ifKnown(g.Seen), LastPicture: ifKnown(g.Picture), Reported: ifKnown(g.Reported), UsualSilenceSeconds: int64(g.Usual.Seconds()),
 			QueuedFiles: r.GetQueuedFiles(), QueuedBytes: r.GetQueuedBytes(), FreeBytes: r.GetFreeBytes(),
+			OfferedFiles: r.GetOfferedFiles(), OfferedBytes: r.GetOfferedBytes(),
 			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(), Settings: string(n.Settings().State(g.ID)),
 		}
 		for _, p := range r.GetProblems() {

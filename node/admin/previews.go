@@ -144,9 +144,13 @@ func (s *Service) DiscardOriginals(_ context.Context, req *adminv1.DiscardOrigin
 
 // RemovePreviews deletes previews.
 func (s *Service) RemovePreviews(_ context.Context, req *adminv1.RemovePreviewsRequest) (*adminv1.RemovePreviewsResponse, error) {
-	offers, err := s.findOffers(req.Names)
-	for i := 0; i < len(offers) && err == nil; i++ {
-		err = s.Node.Offers().Remove(offers[i].Offer)
+	picks, err := s.findOffers(req.Names)
+	if err != nil {
+		return nil, err
 	}
-	return &adminv1.RemovePreviewsResponse{Files: int64(len(offers))}, err
+	var offers []preview.Offer
+	for _, p := range picks {
+		offers = append(offers, p.Offer)
+	}
+	return &adminv1.RemovePreviewsResponse{Files: int64(len(offers))}, s.Node.Offers().Remove(offers...)
 }

@@ -36,6 +36,10 @@ func (s *Service) Submit(stream submitStream) error {
 	if req.Priority, err = outbox.ParsePriority(h.Priority); err != nil {
 		return invalid("%v", err)
 	}
+	req.PreviewSize = int(h.PreviewSize)
+	if req.SendChanged, err = outbox.ParseOriginals(h.Originals); err != nil {
+		return invalid("%v", err)
+	}
 	if req.Batch, err = batchRole(h.Batch); err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"cmp"
+
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/control/settings"
 	"github.com/edged/edged/node/internal/outbox"
@@ -28,4 +30,10 @@ var ErrNoAllowance = allowance.ErrNone
 func CheckPriority(name string) error {
 	_, err := outbox.ParsePriority(name)
 	return err
+}
+
+// CheckPreview returns an error unless the API takes these settings of previews together.
+func CheckPreview(preview bool, size uint32, originals string) error {
+	sendChanged, err := outbox.ParseOriginals(originals)
+	return cmp.Or(err, outbox.CheckPreview(preview, int(size), sendChanged))
 }

@@ -19,6 +19,7 @@ const (
 	Waiting   = "waiting"
 	Relayed   = "relayed"
 	Offered   = "offered"
+	Discarded = "discarded"
 	Delivered = "delivered"
 	Failed    = "failed"
 )

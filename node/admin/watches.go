@@ -21,6 +21,7 @@ func (s *Service) AddWatch(_ context.Context, req *adminv1.AddWatchRequest) (res
 	folder, err := watch.Spec{
 		Path: w.Dir, To: w.To, Every: time.Duration(w.EverySeconds * float64(time.Second)), Fidelity: w.Fidelity, MaxError: w.MaxError,
 		Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview, Tags: w.Tags,
+		PreviewSize: w.PreviewSize, Originals: w.Originals, OfferRetention: w.OfferRetention,
 		Pin: w.Pin, Exclude: w.Exclude,
 	}.Parse()
 	if err == nil {
@@ -60,6 +61,7 @@ func (s *Service) watch(w watch.Status) *adminv1.Watch {
 	out := &adminv1.Watch{
 		Dir: text(spec.Path), EverySeconds: spec.Every.Seconds(), Fidelity: spec.Fidelity, MaxError: spec.MaxError,
 		Delete: spec.Delete, Priority: spec.Priority, NewestFirst: spec.NewestFirst, Preview: spec.Preview, Tags: spec.Tags,
+		PreviewSize: spec.PreviewSize, Originals: spec.Originals, OfferRetention: spec.OfferRetention,
 		Pin: spec.Pin, Exclude: spec.Exclude, Managed: w.Managed, Error: text(w.Problem),
 		Waiting: uint32(w.Waiting), Settling: uint32(w.Settling), Failing: uint32(w.Failing), Skipped: uint32(w.Skipped),
 	}

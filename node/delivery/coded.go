@@ -189,7 +189,7 @@ func (o *Outgoing) encodeOptions(c Coding) (opt codec.EncodeOptions, ended func(
 	if c.Model != (codec.ModelID{}) {
 		opt.Model = o.x.opt.Models.Get(c.Model) // if it is gone, the subject will differ or not matter
 	}
-	opt.Starting, ended = o.x.guardAgainstCrash(o.x.scope(&o.Transfer))
+	opt.Starting, ended = o.x.guardAgainstCrash(o.x.scope(&o.Transfer).bytes())
 	return opt, ended
 }
 

@@ -67,6 +67,8 @@ type Handlers struct {
 
 // An Exchange is one node's end of all its links.
 type Exchange struct {
+	drawings drawings
+
 	opt Options
 	key *identity.Key
 

@@ -20,10 +20,10 @@ var errCrashedTwice = fmt.Errorf("%w: the daemon died twice while it worked on t
 // time that work on a large image starts, and goes when it ends. It is not
 // synced, since a power cut is not the image's fault. If the disk refuses it,
 // the work goes on unguarded.
-func (x *Exchange) guardAgainstCrash(s Scope) (starting func(need int64) error, ended func()) {
+func (x *Exchange) guardAgainstCrash(image []byte) (starting func(need int64) error, ended func()) {
 	disk, marker := x.opt.DB.FS(), ""
 	starting = func(int64) error {
-		name := sha256.Sum256(s.bytes())
+		name := sha256.Sum256(image)
 		marker = filepath.Join(x.opt.DB.Dir(), "coding", hex.EncodeToString(name[:16]))
 		crashes, _ := os.ReadFile(marker)
 		if len(crashes) >= maxCrashes {

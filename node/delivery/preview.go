@@ -1,14 +1,19 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"io"
+	"math"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
-	"github.com/edged/edged/codec/picture"
+	"github.com/edged/edged/internal/taken"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
@@ -22,34 +27,30 @@ const PreviewSuffix = ".preview.jpg"
 // file is no image. It closes file.
 func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reader) (*Outgoing, error) {
 	defer file.Close()
-	var small []byte
-	var cause error
-	// Most files need little memory, and should not wait for a large one's coder.
-	for _, wanted := range []int64{4<<20 + min(file.Size(), 8<<20), picture.Memory} {
-		err := x.sendBudget.Lend(ctx, wanted, func(memory int64) {
-			// An image that has ended the daemon before is not decoded again.
-			starting, ended := x.guardAgainstCrash(x.scope(&t))
-			defer ended()
-			if cause = nil; memory > codec.LargeImage {
-				cause = starting(memory)
-			}
-			if cause == nil {
-				small, cause = picture.Preview(file.SectionReader, memory)
-			}
-		})
-		if err != nil {
-			return nil, err
-		}
-		if !container.IsTooLarge(cause) {
-			break
+	original := &peerv1.Offer{OriginalSize: new(uint64(file.Size())), Coming: t.Coming}
+	small := x.drawings.find(t.SHA256, t.PreviewSize)
+	if small == nil {
+		var cause error
+		switch small, _, cause = x.Draw(ctx, file.SectionReader, t.SHA256, t.PreviewSize); {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case spool.IsDamage(cause):
+			return nil, ErrOwnCopy
+		case container.IsTooLarge(cause):
+			original.Reason = "the sender lacks the memory to draw it; raise send_memory there"
+			x.opt.Log.Warn("a preview goes without its picture, for lack of memory; raise send_memory", "name", t.Name)
+		case cause != nil:
+			original.Reason = "it is no picture that edged can draw"
 		}
 	}
-	if spool.IsDamage(cause) {
-		return nil, ErrOwnCopy
+	if when := taken.Of(file.SectionReader, time.Time{}); !when.IsZero() {
+		if original.Taken = when.Source + " " + when.String(); small != nil {
+			small = when.Stamp(small)
+		}
 	}
 	t.Name, t.SHA256, t.Quality, t.Fingerprint = t.Name+PreviewSuffix, sha256.Sum256(small), codec.Quality{}, nil
 	o := x.NewOutgoing(t, &spool.Reader{SectionReader: container.InMemory(small), Closer: io.NopCloser(nil)})
-	o.original = new(uint64(file.Size()))
+	o.original = original
 	return o, nil
 }
 
@@ -60,7 +61,13 @@ func (o *Outgoing) offer() *peerv1.Offer {
 	if o.Offer == "" {
 		return nil
 	}
-	return &peerv1.Offer{Id: []byte(o.Offer), OriginalSize: o.original}
+	offer := cmp.Or(proto.CloneOf(o.original), new(peerv1.Offer))
+	if offer.Id = []byte(o.Offer); o.Change != nil {
+		whole := func(share float64) uint32 { return uint32(math.Round(share * 1000)) }
+		c := o.Change
+		offer.Change = &peerv1.Change{Score: whole(c.Score), X: whole(c.X), Y: whole(c.Y), Width: whole(c.Width), Height: whole(c.Height)}
+	}
+	return offer
 }
 
 func (in *incoming) isPreview() bool {

@@ -173,7 +173,7 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	if err := in.awaitReference(); err != nil {
 		return nil, err
 	}
-	starting, ended := in.s.x.guardAgainstCrash(in.Scope)
+	starting, ended := in.s.x.guardAgainstCrash(in.Scope.bytes())
 	defer ended()
 	result, err := in.decode(staged, starting)
 	if err != nil {

@@ -50,6 +50,10 @@ type Transfer struct {
 	Again bool
 	// Offer, if set, is what the peer knows the file's preview by.
 	Offer string
+	// These go with an Offer: the preview's longer side or 0, the picture's score, and whether the original follows unasked.
+	PreviewSize int
+	Change      *inbox.Change
+	Coming      bool
 
 	Name    string
 	ModTime time.Time
@@ -65,7 +69,7 @@ type Outgoing struct {
 	Transfer
 	x        *Exchange
 	file     *spool.Reader
-	original *uint64 // its size, if file is its preview
+	original *peerv1.Offer // what is told of it, if file is its preview
 
 	coded       *coded // nil until an attempt needs frames
 	standsAlone bool   // the attempt may rely on no earlier one

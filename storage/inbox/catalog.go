@@ -68,13 +68,20 @@ type Card struct {
 	Change   *Change
 }
 
-func (c Card) keys() [][]byte {
-	rest := slices.Concat(shownKey(c.Taken.Shown()), []byte(c.Name), []byte{0, byte(c.Kind)}, c.Key)
-	keys := [][]byte{slices.Concat([]byte{byte(ByTaken)}, rest)}
-	if c.Change != nil {
-		keys = append(keys, slices.Concat([]byte{byte(ByChange)}, scoreKey(c.Change.Score), rest))
+// Place returns where the card stands in an order, or nil if it is not in it.
+func (c Card) Place(o Order) []byte {
+	place := []byte{byte(o)}
+	if o == ByChange {
+		if c.Change == nil {
+			return nil
+		}
+		place = append(place, scoreKey(c.Change.Score)...)
 	}
-	return keys
+	return slices.Concat(place, shownKey(c.Taken.Shown()), []byte(c.Name), []byte{0, byte(c.Kind)}, c.Key)
+}
+
+func (c Card) keys() [][]byte {
+	return slices.DeleteFunc([][]byte{c.Place(ByTaken), c.Place(ByChange)}, func(place []byte) bool { return place == nil })
 }
 
 func shownKey(seconds int64) []byte { return seqKey(uint64(max(seconds, 0))) }

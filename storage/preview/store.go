@@ -21,7 +21,6 @@ import (
 	"unicode"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/taken"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
@@ -32,9 +31,6 @@ const (
 	MaxSize = 128 << 10 // of a preview
 	MaxID   = 64
 )
-
-// overhead is what an offer counts as in a quota, beside its picture.
-const overhead = 8 << 10
 
 // offerBucket holds each Offer under its peer, name and ID.
 // It is vital, since an original whose offer is lost could never be fetched.
@@ -97,8 +93,7 @@ type Store struct {
 
 	changes atomic.Uint64
 
-	mu   sync.Mutex            // held for each change
-	used map[identity.ID]int64 // once it has been counted
+	mu sync.Mutex // held for each change
 }
 
 // Open returns the offers in a database.
@@ -106,7 +101,7 @@ func Open(d *db.DB, quota int64, groupAccess bool) (*Store, error) {
 	if err := d.Move(oldOfferBucket, offerBucket); err != nil {
 		return nil, fmt.Errorf("reading the previews: %w", err)
 	}
-	return &Store{db: d, quota: quota, groupAccess: groupAccess, used: map[identity.ID]int64{}}, nil
+	return &Store{db: d, quota: quota, groupAccess: groupAccess}, nil
 }
 
 // path is flat, and has only harmless characters of the name.
@@ -144,25 +139,15 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 			_ = s.removeLocked(old) // else the file is listed twice
 		}
 	}
-	if _, counted := s.used[o.Peer]; !counted && s.quota > 0 {
-		s.used[o.Peer] = 0
-		for other := range s.Of(o.Peer, "") {
-			s.used[o.Peer] += other.PreviewSize + overhead
-		}
-	}
-	if s.quota > 0 && s.used[o.Peer]+o.PreviewSize+overhead > s.quota {
-		return fmt.Errorf("%w: the peer's previews have reached inbox_quota", durable.ErrFull)
+	if err := s.checkQuota(o); err != nil {
+		return err
 	}
 	if o.PreviewSize > 0 {
 		if err := s.write(s.path(o), preview); err != nil {
 			return err
 		}
 	}
-	err := s.save(o)
-	if err == nil && s.quota > 0 {
-		s.used[o.Peer] += o.PreviewSize + overhead
-	}
-	return err
+	return s.save(o)
 }
 
 func (s *Store) write(path string, content io.Reader) error {
@@ -176,18 +161,25 @@ func (s *Store) write(path string, content io.Reader) error {
 	return errors.Join(disk.SetMode(filepath.Dir(dir), 0o750), disk.SetMode(dir, 0o750), disk.SetMode(path, 0o640))
 }
 
-func (s *Store) save(offers ...Offer) error {
+func (s *Store) update(offers []Offer, change func(*db.Tx, Offer) error) error {
 	defer s.changes.Add(1)
-	return s.db.Update(func(tx *db.Tx) error {
-		for _, o := range offers {
-			value, err := json.Marshal(o)
-			if err != nil {
-				return err
-			}
+	return s.db.Update(func(tx *db.Tx) (err error) {
+		for i := 0; i < len(offers) && err == nil; i++ {
+			err = change(tx, offers[i])
+		}
+		return err
+	})
+}
+
+func (s *Store) save(offers ...Offer) error {
+	return s.update(offers, func(tx *db.Tx, o Offer) error {
+		value, err := json.Marshal(o)
+		if err == nil {
+			count(tx, o, +1)
 			tx.Put(offerBucket, o.key(), value)
 			o.Card().Put(tx)
 		}
-		return nil
+		return err
 	})
 }
 
@@ -206,41 +198,60 @@ func (s *Store) parse(key, value []byte) (o Offer, err error) {
 	return o, err
 }
 
-// Remove forgets an offer, if it is known. The peer keeps the original.
-func (s *Store) Remove(o Offer) error {
+// Remove forgets those of some offers that are known. The peers keep the originals.
+func (s *Store) Remove(offers ...Offer) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.removeLocked(o)
+	return s.removeLocked(offers...)
 }
 
-func (s *Store) removeLocked(o Offer) error {
-	o, known, err := s.At(o.key())
-	if !known || err != nil {
-		return err
-	}
-	if o.Path != "" {
-		if err := s.db.FS().Remove(o.Path); err != nil {
+func (s *Store) removeLocked(offers ...Offer) error {
+	for chunk := range slices.Chunk(offers, db.PageSize) {
+		known, err := s.current(chunk)
+		for i := 0; i < len(known) && err == nil; i++ {
+			if known[i].Path != "" {
+				err = s.db.FS().Remove(known[i].Path)
+			}
+		}
+		if err == nil && len(known) > 0 {
+			err = s.update(known, func(tx *db.Tx, o Offer) error {
+				count(tx, o, -1)
+				tx.Delete(offerBucket, o.key())
+				o.Card().Delete(tx)
+				return nil
+			})
+		}
+		if err != nil {
 			return err
 		}
 	}
-	delete(s.used, o.Peer)
-	defer s.changes.Add(1)
-	return s.db.Update(func(tx *db.Tx) error { tx.Delete(offerBucket, o.key()); o.Card().Delete(tx); return nil })
+	return nil
+}
+
+// current returns those of some offers that are still known, as they are now.
+func (s *Store) current(offers []Offer) (found []Offer, err error) {
+	for _, o := range offers {
+		o, known, err := s.At(o.key())
+		if err != nil {
+			return nil, err
+		}
+		if known {
+			found = append(found, o)
+		}
+	}
+	return found, nil
 }
 
 // SetState changes the offers that are still known.
 func (s *Store) SetState(state State, offers []Offer) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var changed []Offer
-	for _, o := range offers {
-		o, known, err := s.At(o.key())
-		if err != nil {
-			return err
-		}
-		if o.State = state; known {
-			changed = append(changed, o)
-		}
+	changed, err := s.current(offers)
+	if err != nil {
+		return err
+	}
+	for i := range changed {
+		changed[i].State = state
 	}
 	return s.save(changed...)
 }

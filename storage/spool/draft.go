@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -57,6 +58,15 @@ func (s *Spool) Create(body io.Reader, borrow bool) (d *Draft, err error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+// Original reads back what was copied, until Commit or Abort.
+func (d *Draft) Original() *io.SectionReader {
+	var sealed io.ReaderAt = bytes.NewReader(d.held)
+	if d.file != nil {
+		sealed = d.file
+	}
+	return io.NewSectionReader(seal.NewDecrypter(io.NewSectionReader(sealed, 0, seal.EncryptedSize(d.Size)), d.Size, d.key), 0, d.Size)
 }
 
 type draftWriter struct{ *Draft }

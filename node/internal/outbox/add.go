@@ -81,11 +81,11 @@ func (o *Outbox) Add(ctx context.Context, r Request) (_ []*Job, err error) {
 		return nil, err
 	}
 	defer unlock()
-	if err := a.enqueue(); err != nil {
+	if err := a.enqueue(ctx); err != nil {
 		return nil, err
 	}
 	// If one of these fails, its job shows why it is stuck, or stays until it is dismissed.
-	_ = applyAll(a.joined, func(*Job) event { return addAgain{r.Priority, r.Preview, r.DeleteSource} })
+	_ = applyAll(a.joined, func(*Job) event { return addAgain{r.Priority, r.Preview, r.DeleteSource, r.SendChanged} })
 	_ = applyAll(a.replaced, func(*Job) event { return cancel{} })
 	jobs := make([]*Job, len(r.To))
 	for i, peer := range r.To {
@@ -139,6 +139,7 @@ func (a *addition) copyBody(ctx context.Context, borrow bool) (err error) {
 		Version: recordVersion, Name: []byte(a.Name), Queued: a.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: a.Normal(), Secret: make([]byte, seal.SecretSize), Priority: a.Priority, NewestFirst: a.NewestFirst,
 		Preview: a.Preview, Keep: a.Preview && a.DeleteSource, Borrowed: borrow, Tags: a.Tags, Batch: a.Batch,
+		PreviewSize: a.PreviewSize, SendChanged: a.SendChanged,
 	}
 	rand.Read(a.record.Secret)
 	if modified := a.ModTime.UnixNano(); a.ModTime.Equal(time.Unix(0, modified)) { // else none is given, or it does not fit
@@ -170,7 +171,7 @@ func (a *addition) sketch(peer identity.ID) entry {
 }
 
 // enqueue finds or makes a job for each sender.
-func (a *addition) enqueue() error {
+func (a *addition) enqueue(ctx context.Context) error {
 	var takers []*sender
 	var refusals []error
 	for _, s := range a.senders {
@@ -194,10 +195,11 @@ func (a *addition) enqueue() error {
 	if len(takers) == 0 {
 		return nil
 	}
+	storeScene := a.score(ctx)
 	ahead, leave := a.adding.joinLine(line{a.record.peers(), a.sketch(identity.ID{}).queuedLane()})
 	defer leave()
 	a.Placed()
-	err := a.store(takers)
+	err := a.store(takers, storeScene)
 	_ = await(a.ctx, ahead)
 	for _, s := range takers {
 		if j := a.jobs[s.peer]; err != nil {
@@ -233,6 +235,9 @@ func (a *addition) plan(s *sender) (*destination, error) {
 		e.ID, e.Phase = known.delivered.ID, delivered
 		a.jobs[s.peer] = a.newJob(e)
 		a.jobs[s.peer].set(e, known.delivered, true)
+		return nil, nil
+	case skipDiscarded:
+		a.jobs[s.peer] = a.discardedJob(known.delivered)
 		return nil, nil
 	case sendAnew:
 		d.Again, d.Fingerprint = true, randomFingerprint()
@@ -288,7 +293,7 @@ func (a *addition) fingerprint() []byte {
 }
 
 // store puts the draft into the spool, and its entries into the index.
-func (a *addition) store(takers []*sender) error {
+func (a *addition) store(takers []*sender, storeScene func(*db.Tx)) error {
 	file, err := a.draft.Commit(mustJSON(a.record), a.record.peers())
 	if err != nil {
 		return err
@@ -304,6 +309,7 @@ func (a *addition) store(takers []*sender) error {
 		for _, e := range entries {
 			a.index.put(tx, e)
 		}
+		storeScene(tx)
 	})
 	if leave(); err == nil {
 		return nil

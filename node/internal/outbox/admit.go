@@ -19,7 +19,7 @@ func (v *version) sameTime(other *version) bool {
 // precedents are what the queue knows of a name and a peer when a file is added.
 type precedents struct {
 	queued    *entry          // with the same content
-	delivered *deliveryRecord // likewise
+	delivered *deliveryRecord // likewise, or its discard
 	latest    *version        // of any content, queued or delivered
 	// peerIntact says that the peer has shown, on a connection that is still open, that it has lost nothing.
 	peerIntact bool
@@ -34,6 +34,7 @@ const (
 	sendAnew              // and even though it knows the fingerprint
 	joinQueued
 	skipDelivered
+	skipDiscarded
 	askUnlessIntact
 	askForReceipt
 )
@@ -48,6 +49,8 @@ func admit(r Request, file version, known precedents) admission {
 		return sendVersion
 	case known.queued != nil && meets(known.queued.Quality, want):
 		return joinQueued
+	case r.Preview && known.delivered.isDiscard():
+		return skipDiscarded
 	case !known.delivered.meets(want):
 		return sendIt
 	case r.DeleteSource && r.NewFrom > 0 && known.delivered.number >= r.NewFrom:
@@ -83,5 +86,5 @@ func meets(have, want codec.Quality) bool { return have.Fidelity == codec.Exact 
 
 // meets reports false for no delivery.
 func (d *deliveryRecord) meets(want codec.Quality) bool {
-	return d != nil && meets(codec.Quality{Fidelity: d.Fidelity, MaxError: d.MaxError}, want)
+	return d != nil && !d.isDiscard() && meets(codec.Quality{Fidelity: d.Fidelity, MaxError: d.MaxError}, want)
 }

@@ -12,6 +12,7 @@ func TestAdmit(t *testing.T) {
 	lossy := codec.Quality{Fidelity: codec.Bounded, MaxError: 2}
 	waiting, waitingLossy := &entry{SHA256: a, Modified: at(1)}, &entry{SHA256: a, Quality: lossy}
 	sent := &deliveryRecord{SHA256: a, Modified: at(1)}
+	unwanted := &deliveryRecord{SHA256: a, Discarded: causeDiscarded}
 	sentLossy := &deliveryRecord{Status: Status{Fidelity: codec.Bounded}, MaxError: 2, SHA256: a}
 	for _, c := range []struct {
 		name     string
@@ -28,6 +29,8 @@ func TestAdmit(t *testing.T) {
 		{name: "delivered, and the peer has lost nothing", known: precedents{delivered: sent, peerIntact: true}, want: skipDelivered},
 		{name: "delivered, as far as we know", known: precedents{delivered: sent}, want: askUnlessIntact},
 		{name: "a deletion needs a new receipt", request: Request{DeleteSource: true}, known: precedents{delivered: sent, peerIntact: true}, want: askForReceipt},
+		{name: "a discarded one is not offered again", request: Request{Preview: true, DeleteSource: true}, known: precedents{delivered: unwanted}, want: skipDiscarded},
+		{name: "but is no delivery", request: Request{DeleteSource: true}, known: precedents{delivered: unwanted, peerIntact: true}, want: sendIt},
 		{name: "again", request: Request{Again: true}, known: precedents{queued: waiting, delivered: sent, peerIntact: true}, want: sendAnew},
 
 		{name: "A→B→A", request: Request{Latest: true}, modified: at(3), known: precedents{delivered: sent, latest: &version{b, at(2)}}, want: sendVersion},

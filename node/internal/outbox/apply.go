@@ -115,8 +115,8 @@ func (t *transition) carryOut() error {
 		t.from.ids.hold(before.Transfer)
 	}
 	unneeded, err := t.commit()
-	if errors.Is(err, durable.ErrFull) && after.Phase == cancelled && !before.Shared && before.hasCopy() {
-		// A cancel is how an operator makes room, so here the copy has to go first.
+	if errors.Is(err, durable.ErrFull) && after.isGivenUp() && !before.Shared && before.hasCopy() {
+		// A cancel or a discard is how an operator makes room, so here the copy has to go first.
 		if err = o.opt.Spool.Remove(before.At.File); err == nil {
 			unneeded, err = t.commit()
 		}
@@ -141,7 +141,7 @@ func (t *transition) carryOut() error {
 		o.opt.Log.Warn("cannot remove a settled file from the spool yet", "name", string(before.Name), "err", err)
 		o.wg.Go(func() { o.retry(finish) })
 	}
-	if after.Phase == cancelled && !before.Shared {
+	if after.isGivenUp() && !before.Shared {
 		return err // until the copy has gone, a restart would queue it again
 	}
 	return nil
@@ -165,6 +165,10 @@ func (t *transition) commit() (unneeded bool, err error) {
 		}
 		if t.has(newEpoch) { // or each start would go back to the old one
 			tx.PutNumber(epochBucket, numberKey(o.opt.DB.Epoch()), upcoming.Epoch)
+		}
+		if t.has(rememberDiscard) {
+			t.earlier = after.discardRecord()
+			o.remember(tx, t.earlier)
 		}
 		if t.has(withdrawOffer) {
 			putWithdrawn(tx, before.Peer, before.ID)
@@ -199,7 +203,7 @@ func (o *Outbox) dropEntry(tx *db.Tx, e entry) (unneeded bool) {
 	o.index.delete(tx, e.ID)
 	// A start queues again what it finds in the spool. That is harmless just before a
 	// file's removal, unless the peer has been told that the original is gone.
-	if e.Shared || e.hasCopy() && e.Preview && e.Phase == cancelled {
+	if e.Shared || e.hasCopy() && e.Preview && e.isGivenUp() {
 		tx.Put(stateBucket, []byte(e.ID), mustJSON(state{Phase: e.Phase}))
 	}
 	return e.hasCopy() && (!e.Shared || !o.adding.holds(e.At.File) && !holdsAny(tx, entryBucket, []byte(e.At.File)))
@@ -231,6 +235,8 @@ func (t *transition) announce() {
 	t.to.count(after, +1)
 	t.from.count(before, -1)
 	switch {
+	case after.Phase == discarded:
+		j.set(after, t.earlier, false)
 	case after.Phase != delivered:
 		j.set(after, nil, false)
 	case t.has(remember):

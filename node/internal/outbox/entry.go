@@ -29,6 +29,7 @@ type entry struct {
 	codec.Quality
 	NewestFirst bool              `json:"newest,omitzero"`
 	Preview     bool              `json:"preview,omitzero"`
+	Change      *inbox.Change     `json:"change,omitzero"`
 	Tags        map[string]string `json:"tags,omitempty"`
 	Batch       inbox.BatchRole   `json:"batch,omitzero"`
 	Via         Via               `json:"via,omitzero"`
@@ -49,7 +50,9 @@ type state struct {
 	Fingerprint []byte              `json:"fingerprint,omitzero"`
 	Precheck    precheck            `json:"precheck,omitzero"`
 	Withheld    bool                `json:"withheld,omitzero"` // the original goes only when it is asked for
-	Keep        bool                `json:"keep,omitzero"`     // offer_retention spares it, since its source awaits the receipt
+	Keep        bool                `json:"keep,omitzero"`     // its source awaits the receipt, so only its watch's offer_retention drops it
+	Coming      bool                `json:"coming,omitzero"`   // the original follows its preview unasked
+	Pushed      bool                `json:"pushed,omitzero"`   // it was added again without a preview, so the peer cannot discard it
 	Mark        inbox.Mark          `json:"mark,omitzero"`     // in the preview's receipt
 	AsBytes     bool                `json:"as_bytes,omitzero"`
 	Refused     string              `json:"refused,omitzero"` // why the peer refused it as an image
@@ -93,15 +96,19 @@ func newEntry(file *spool.Entry, r *record, destination int) entry {
 		ID: fmt.Sprintf("%s-%d", file.ID(), destination), At: file.Location, Destination: destination,
 		Shared: file.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
 		Name: r.Name, Size: file.Size, SHA256: r.SHA256, Modified: r.Modified, Queued: r.Queued,
-		Quality: r.Quality, NewestFirst: r.NewestFirst, Preview: r.Preview, Tags: r.Tags, Batch: r.Batch, Via: d.Via,
+		Quality: r.Quality, NewestFirst: r.NewestFirst, Preview: r.Preview, Change: r.Change, Tags: r.Tags, Batch: r.Batch, Via: d.Via,
 		state: state{
 			Phase: queued, Peer: d.Peer, Order: d.Transfer.Counter, Priority: r.Priority,
 			Transfer: d.Transfer, Fingerprint: d.Fingerprint, Precheck: d.Precheck, Withheld: r.Preview, Keep: r.Keep,
+			Coming: r.SendChanged && !isUnchanged(r.Change),
 		},
 	}
 }
 
-func (e entry) hasLeft() bool { return e.Phase == delivered || e.Phase == cancelled }
+func (e entry) hasLeft() bool { return e.Phase == delivered || e.isGivenUp() }
+
+// isGivenUp reports whether the entry has left without a receipt.
+func (e entry) isGivenUp() bool { return e.Phase == cancelled || e.Phase == discarded }
 
 func (e entry) hasCopy() bool { return e.At != spool.Location{} }
 
@@ -110,8 +117,8 @@ func (e entry) hasTransfer() bool {
 	return e.Phase == queued || e.Phase == relayed || e.Phase == offered && !e.Withheld
 }
 
-// isDroppable reports whether offer_retention may take the original.
-func (e entry) isDroppable() bool { return e.Phase == offered && e.Withheld && !e.Keep }
+// isDroppable reports whether its pool's offer_retention may take the original.
+func (e entry) isDroppable() bool { return e.Phase == offered && e.Withheld }
 
 func (e entry) payload() payload {
 	switch {
@@ -152,6 +159,8 @@ func (e entry) status() Status {
 		s.State, s.Err = Failed, e.Cause
 	case cancelled:
 		s.State, s.Err = Failed, "cancelled"
+	case discarded:
+		s.State, s.Err = Discarded, e.Cause
 	case delivered:
 		s.State = Delivered
 	}

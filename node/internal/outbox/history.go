@@ -42,13 +42,20 @@ type deliveryRecord struct {
 	Modified    *int64     `json:"modified,omitzero"`
 	Group       Via        `json:"via,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
-	Offered     bool       `json:"offered,omitzero"` // a preview came before it
-	Preview     bool       `json:"preview,omitzero"` // then it has only the entry's ID, and is not listed
-	Lost        bool       `json:"lost,omitzero"`    // by the peer, since
+	Offered     bool       `json:"offered,omitzero"`   // a preview came before it
+	Preview     bool       `json:"preview,omitzero"`   // then it has only the entry's ID, and is not listed
+	Lost        bool       `json:"lost,omitzero"`      // by the peer, since
+	Discarded   string     `json:"discarded,omitzero"` // why the original never went; then it has no receipt, and is not listed
 
 	number  uint64
 	receipt []byte
 }
+
+func (e entry) discardRecord() *deliveryRecord {
+	return &deliveryRecord{Status: e.status(), Modified: e.Modified, Group: e.Via, Discarded: e.Cause}
+}
+
+func (d *deliveryRecord) isDiscard() bool { return d != nil && d.Discarded != "" }
 
 func (d *deliveryRecord) name() []byte {
 	if d.RawName != nil {
@@ -60,7 +67,9 @@ func (d *deliveryRecord) name() []byte {
 func (d *deliveryRecord) status() Status {
 	s := d.Status
 	s.State, s.Progress, s.StoredAs, s.Via = Delivered, 1, cmp.Or(s.StoredAs, s.Name), d.Group
-	copy(s.SHA256[:], d.SHA256)
+	if copy(s.SHA256[:], d.SHA256); d.isDiscard() {
+		s.State, s.Err, s.Progress, s.StoredAs = Discarded, d.Discarded, 0, ""
+	}
 	return s
 }
 
@@ -134,7 +143,7 @@ func findDelivery(tx *db.Tx, sent []byte) *deliveryRecord {
 
 // lastDelivery returns that of an entry's file to its peer, or nil.
 func (o *Outbox) lastDelivery(e entry) (d *deliveryRecord) {
-	if o.opt.DB.View(func(tx *db.Tx) error { d = findDelivery(tx, sentKey(e.Peer, e.Name, e.SHA256)); return nil }) != nil {
+	if o.opt.DB.View(func(tx *db.Tx) error { d = findDelivery(tx, sentKey(e.Peer, e.Name, e.SHA256)); return nil }) != nil || d.isDiscard() {
 		return nil
 	}
 	return d
@@ -167,7 +176,7 @@ func (o *Outbox) History(limit int) (list []Status, err error) {
 			if err != nil {
 				return err
 			}
-			if !d.Preview {
+			if !d.Preview && !d.isDiscard() {
 				list = append(list, d.status())
 			}
 		}
@@ -198,7 +207,7 @@ func (o *Outbox) Receipt(id string) (receipt []byte, err error) {
 				continue // far quicker than parsing
 			}
 			d, err := parseDelivery(key, value)
-			if err != nil || d.ID == id && !d.Preview {
+			if err != nil || d.ID == id && !d.Preview && !d.isDiscard() {
 				receipt = d.receipt
 				return err
 			}

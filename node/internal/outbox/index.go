@@ -36,8 +36,8 @@ const (
 	relayedLane lane = 6 + iota
 	failedLane
 	lostLane
-	offeredLane // originals that offer_retention may drop
-	keptLane    // the other offered ones
+	offeredLane // originals that wait to be fetched: by pool, and the unchanged first
+	keptLane    // those that a drive has
 	lanes
 )
 
@@ -80,8 +80,14 @@ func (e entry) laneKey() []byte {
 	if e.Phase == relayed || e.Phase == offered {
 		rank = e.Order
 	}
+	prefix := lanePrefix(e.Peer, e.lane())
+	if e.isDroppable() {
+		if prefix = append(prefix, e.pool().prefix()...); !isUnchanged(e.Change) {
+			rank |= 1 << 63
+		}
+	}
 	// The end of the ID parts entries whose counters met in a folder that was put back.
-	return append(binary.BigEndian.AppendUint64(lanePrefix(e.Peer, e.lane()), rank), e.ID[max(0, len(e.ID)-12):]...)
+	return append(binary.BigEndian.AppendUint64(prefix, rank), e.ID[max(0, len(e.ID)-12):]...)
 }
 
 func transferKey(peer identity.ID, t delivery.TransferID) []byte {

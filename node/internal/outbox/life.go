@@ -14,7 +14,7 @@ import (
 //	queued ⇄ relayed       a relay takes the transfer, or loses it
 //	queued ⇄ offered       the preview arrives; the peer asks for the original, or may have lost the preview
 //	queued ⇄ failed, lost  it cannot go; someone asks again
-//	any of those → delivered or cancelled, which leave the queue
+//	any of those → delivered, cancelled or discarded, which leave the queue
 //	delivered → lost       the peer was put back from a copy
 
 // A phase is where an entry stands. The names are stored.
@@ -28,6 +28,7 @@ const (
 	lost      phase = "lost"    // so it does, but the copy or the peer's file is gone
 	delivered phase = "delivered"
 	cancelled phase = "cancelled"
+	discarded phase = "discarded" // nobody wants the original, nor its source
 )
 
 // An event is one of the types below.
@@ -41,12 +42,14 @@ type (
 	// addAgain is a second request for a file that is in the queue.
 	addAgain struct {
 		Priority
-		preview, deleteSource bool
+		preview, deleteSource, sendChanged bool
 	}
 	// fetch is a peer's request for the original of a preview.
 	fetch struct{ peer identity.ID }
-	// expire is offer_retention's choice of an original to drop.
-	expire struct{}
+	// discard is a peer's word that it does not want that original.
+	discard struct{ peer identity.ID }
+	// expire is offer_retention's choice of an original to drop from a pool.
+	expire struct{ pool pool }
 	// export comes before a drive is written.
 	export struct{}
 	// reassign gives the file to another peer, or to none if all that could take it
@@ -109,16 +112,17 @@ type (
 type effects uint16
 
 const (
-	newTransfer    effects = 1 << iota // give it a new transfer ID
-	newEpoch                           // from an epoch that the peer has not seen
-	newFingerprint                     // and a random fingerprint
-	judge                              // count the receipt for or against the peer
-	remember                           // add the receipt to the history
-	withdrawOffer                      // tell the peer that its preview has no original
-	dropCopy                           // let go of the spool entry
-	interrupt                          // stop the attempt that is under way
-	tryNow                             // end its back-off
-	checkRelay                         // ask the relay whether it still has the file
+	newTransfer     effects = 1 << iota // give it a new transfer ID
+	newEpoch                            // from an epoch that the peer has not seen
+	newFingerprint                      // and a random fingerprint
+	judge                               // count the receipt for or against the peer
+	remember                            // add the receipt to the history
+	rememberDiscard                     // add to the history that the original is not wanted
+	withdrawOffer                       // tell the peer that its preview has no original
+	dropCopy                            // let go of the spool entry
+	interrupt                           // stop the attempt that is under way
+	tryNow                              // end its back-off
+	checkRelay                          // ask the relay whether it still has the file
 )
 
 func (fx effects) has(some effects) bool { return fx&some != 0 }
@@ -131,6 +135,12 @@ const maxIncomplete = 3
 const (
 	causeMissing = "the queued copy is damaged, or was not in the backup; send the file again unless it has arrived"
 	causePutBack = "the peer that had it was put back from a copy or a backup, and may have lost it; send the file again"
+)
+
+// Why an entry is discarded.
+const (
+	causeDiscarded = "the peer has turned it down"
+	causeExpired   = "its watch's offer_retention has dropped it"
 )
 
 // step returns the entry after an event, and what has to be done. It does no I/O.
@@ -165,10 +175,18 @@ func step(e entry, ev event) (entry, effects) {
 		if ev.peer == e.Peer && e.Preview {
 			return e.fetched()
 		}
-	case expire:
-		if e.isDroppable() {
-			return e.withdrawn()
+	case discard:
+		if ev.peer == e.Peer && e.Preview && !e.Pushed && e.Phase != lost {
+			return e.discarded(causeDiscarded)
 		}
+	case expire:
+		if !e.isDroppable() || ev.pool != e.pool() {
+			break
+		}
+		if e.Keep {
+			return e.discarded(causeExpired)
+		}
+		return e.withdrawn()
 	case export:
 		// A drive takes the original, which other routes must then not pay for.
 		if e.Withheld && e.Phase != failed && e.Phase != lost {
@@ -223,7 +241,9 @@ func (e entry) afterResult(ev event) (entry, effects) {
 		}
 	case peerLacksIt:
 		if e.Precheck = unchecked; e.Withheld && ev.hasPreview {
-			e.Phase, e.Relayed = offered, 0
+			if e.Phase, e.Relayed = offered, 0; e.Coming {
+				return e.fetched()
+			}
 			return e, 0
 		}
 		if e.Withheld { // the preview is another file than the one that was asked about
@@ -258,7 +278,7 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 	case e.payload() == thePreview:
 		e.Phase, e.Mark, e.Relayed, e.Resends, e.Refusals = offered, r.record.Mark, 0, 0, 0
 		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
-		if r.fetched {
+		if r.fetched || e.Coming {
 			e, fx := e.fetched()
 			return e, judge | remember | fx
 		}
@@ -313,7 +333,8 @@ func (e entry) addedAgain(r addAgain) (entry, effects) {
 			e.Precheck = needFreshReceipt
 		}
 	}
-	if e.Preview && !r.preview {
+	e.Coming = e.Coming || e.Preview && r.sendChanged && e.Change != nil && !isUnchanged(e.Change)
+	if e.Pushed = e.Pushed || e.Preview && !r.preview; e.Preview && !r.preview || e.Coming && e.isDroppable() {
 		e, released = e.fetched()
 	}
 	e, again = e.retried()
@@ -336,7 +357,7 @@ func (e entry) reassigned(r reassign) (entry, effects) {
 	switch {
 	case r.to == e.Peer:
 		return e, 0
-	case r.failover && e.Preview && (e.Phase == offered || !e.Withheld || e.Precheck != unchecked && e.Mark.Count > 0):
+	case r.failover && e.Preview && !e.Coming && (e.Phase == offered || !e.Withheld || e.Precheck != unchecked && e.Mark.Count > 0):
 		return e, 0 // the peer has paid for the preview, and will be back for the original
 	case r.to.IsZero():
 		return e.withdrawn()
@@ -346,7 +367,7 @@ func (e entry) reassigned(r reassign) (entry, effects) {
 	}
 	e.state = state{
 		Phase: queued, Peer: r.to, Priority: e.Priority, Fingerprint: e.Fingerprint,
-		Withheld: e.Withheld || e.Phase == offered, Keep: e.Keep, WireBytes: e.WireBytes,
+		Withheld: e.Withheld || e.Phase == offered, Keep: e.Keep, Coming: e.Coming, Pushed: e.Pushed, WireBytes: e.WireBytes,
 	}
 	return e, newTransfer | interrupt | e.offerEffect()
 }
@@ -354,6 +375,10 @@ func (e entry) reassigned(r reassign) (entry, effects) {
 func (e entry) withdrawn() (entry, effects) {
 	e.Phase = cancelled
 	return e, dropCopy | interrupt | e.offerEffect()
+}
+
+func (e entry) discarded(cause string) (entry, effects) {
+	return e.stopped(discarded, cause), rememberDiscard | dropCopy | interrupt | withdrawOffer
 }
 
 // offerEffect does not ask whether the preview has arrived, since its receipt may have been lost.

@@ -60,6 +60,8 @@ type lifeRow struct {
 	effects
 }
 
+const letGo = rememberDiscard | dropCopy | interrupt | withdrawOffer
+
 var lifeRows = []lifeRow{
 	// Receipts
 	{"a receipt delivers", plain{Phase: queued}, of(passed), plain{Phase: delivered}, judge | remember | dropCopy},
@@ -124,6 +126,20 @@ var lifeRows = []lifeRow{
 	{"it expires", previewed{Phase: offered, Withheld: true}, expire{}, previewed{Phase: cancelled, Withheld: true}, dropCopy | interrupt | withdrawOffer},
 	{"not while its source waits", previewed{Phase: offered, Withheld: true, Keep: true}, expire{}, nil, 0},
 	{"nor once it is asked for", previewed{Phase: queued}, expire{}, nil, 0},
+	{
+		"but under its own watch's limit", previewed{Phase: offered, Withheld: true, Keep: true}, expire{"/"},
+		previewed{Phase: discarded, Cause: causeExpired, Withheld: true, Keep: true}, letGo,
+	},
+	{
+		"a changed one follows its preview", previewed{Phase: relayed, Relayed: 5, Withheld: true, Coming: true}, of(passed),
+		previewed{Phase: queued, Coming: true, Mark: mark}, judge | remember | newTransfer | interrupt | tryNow,
+	},
+	{"also in a failover", previewed{Phase: queued, Coming: true}, reassign{otherHub, true}, previewed{Phase: queued, Peer: otherHub, Coming: true}, newTransfer | interrupt | withdrawOffer},
+	{"it is discarded", previewed{Phase: offered, Withheld: true}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded, Withheld: true}, letGo},
+	{"even on its way", previewed{Phase: relayed, Relayed: 5}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded}, letGo},
+	{"not by a peer that had it before", previewed{Phase: offered, Withheld: true}, discard{otherHub}, nil, 0},
+	{"nor if it was sent whole since", previewed{Phase: queued, Pushed: true}, discard{hub}, nil, 0},
+	{"nor if it was never offered", plain{Phase: queued}, discard{hub}, nil, 0},
 
 	// Commands
 	{"cancel", plain{Phase: failed}, cancel{}, plain{Phase: cancelled}, dropCopy | interrupt},
@@ -137,7 +153,7 @@ var lifeRows = []lifeRow{
 	{"a new priority", plain{Phase: queued}, setPriority{Low}, plain{Phase: queued, Priority: Low}, interrupt},
 	{"added again, sooner", plain{Phase: queued}, addAgain{Priority: Urgent}, plain{Phase: queued, Priority: Urgent}, interrupt | tryNow},
 	{"added again, later", plain{Phase: failed, Cause: "why"}, addAgain{Priority: Low}, plain{Phase: queued}, newTransfer | tryNow},
-	{"added again, whole", previewed{Phase: offered, Withheld: true}, addAgain{}, previewed{Phase: queued}, newTransfer | interrupt | tryNow},
+	{"added again, whole", previewed{Phase: offered, Withheld: true}, addAgain{}, previewed{Phase: queued, Pushed: true}, newTransfer | interrupt | tryNow},
 	{
 		"added again, to be deleted", previewed{Phase: queued, Withheld: true, Precheck: skipIfPeerIntact}, addAgain{preview: true, deleteSource: true},
 		previewed{Phase: queued, Withheld: true, Keep: true, Precheck: needFreshReceipt}, tryNow,
@@ -216,7 +232,7 @@ func TestNoOrderOfEventsBreaksAnEntry(t *testing.T) {
 				"another peer gets a new ID":                after.Peer != e.Peer && after.hasTransfer() && !fx.has(newTransfer),
 				"relayed means that a relay has an attempt": !after.hasLeft() && (after.Phase == relayed) != (after.Relayed != 0),
 				"failed and lost entries say why":           !after.hasLeft() && (after.Phase == failed || after.Phase == lost) != (after.Cause != ""),
-				"no offer is dropped in silence":            e.Preview && after.Phase != e.Phase && (after.Phase == cancelled || after.Phase == lost) && !fx.has(withdrawOffer),
+				"no offer is dropped in silence":            e.Preview && after.Phase != e.Phase && (after.isGivenUp() || after.Phase == lost) && !fx.has(withdrawOffer),
 			} {
 				if broken {
 					t.Fatalf("%s, but %#v makes\n%+v\nof\n%+v, effects %010b", rule, ev, after.state, e.state, fx)

@@ -12,10 +12,10 @@ import (
 // Totals sum up what is in the spool for one peer.
 type Totals struct {
 	Files, Bytes               int64
-	entries                    int64 // of every kind
-	borrowed                   int64 // files
-	offeredFiles, offeredBytes int64 // beside Files and Bytes
-	droppableBytes             int64 // of those, what offer_retention may take
+	entries                    int64          // of every kind
+	borrowed                   int64          // files
+	offeredFiles, offeredBytes int64          // beside Files and Bytes
+	pools                      map[pool]int64 // of those bytes, what offer_retention may take; read it through sender.pools
 }
 
 func (t *Totals) add(e entry, sign int64) {
@@ -30,7 +30,10 @@ func (t *Totals) add(e entry, sign int64) {
 		t.Files, t.Bytes = t.Files+sign, t.Bytes+sign*e.Size
 	}
 	if e.isDroppable() {
-		t.droppableBytes += sign * e.Size
+		if t.pools == nil {
+			t.pools = map[pool]int64{}
+		}
+		t.pools[e.pool()] += sign * e.Size
 	}
 	if e.Borrowed {
 		t.borrowed += sign
@@ -180,10 +183,13 @@ func (o *Outbox) LostChanged() <-chan struct{} { return o.lost.Next() }
 func (o *Outbox) LastAdded() (last time.Time) {
 	_ = o.opt.DB.View(func(tx *db.Tx) error { // it is only shown
 		for key, value := range tx.Backward(historyBucket) {
-			if d, err := parseDelivery(key, value); err == nil {
+			d, err := parseDelivery(key, value)
+			if err == nil && d.Time.After(last) {
 				last = d.Time
 			}
-			break
+			if !d.isDiscard() { // which has the time of an old picture
+				break
+			}
 		}
 		for id, wrapped := range tx.Backward(entryBucket) {
 			if e := o.index.parse(string(id), wrapped); e != nil && time.Unix(0, e.Queued).After(last) {

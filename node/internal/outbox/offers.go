@@ -1,9 +1,6 @@
 package outbox
 
 import (
-	"cmp"
-	"errors"
-
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
 )
@@ -22,6 +19,15 @@ func deleteWithdrawn(tx *db.Tx, peer identity.ID, id string) {
 
 // Fetch sends a peer the originals that it was offered under some IDs, and returns the IDs that have none.
 func (o *Outbox) Fetch(peer identity.ID, ids []string) (missing []string, err error) {
+	return o.answer(peer, ids, fetch{peer})
+}
+
+// Discard is Fetch, but lets go of the originals.
+func (o *Outbox) Discard(peer identity.ID, ids []string) (missing []string, err error) {
+	return o.answer(peer, ids, discard{peer})
+}
+
+func (o *Outbox) answer(peer identity.ID, ids []string, ev event) (missing []string, err error) {
 	jobs, err := o.readJobs(func(tx *db.Tx) (found []entry) {
 		for _, id := range ids {
 			if e := o.index.get(tx, id); e != nil && e.Peer == peer && e.Preview && e.Phase != lost {
@@ -35,7 +41,7 @@ func (o *Outbox) Fetch(peer identity.ID, ids []string) (missing []string, err er
 	if err != nil {
 		return nil, err
 	}
-	return missing, applyAll(jobs, func(*Job) event { return fetch{peer} })
+	return missing, applyAll(jobs, func(*Job) event { return ev })
 }
 
 // Withdraw notes that a peer is to be told of offers that have no original.
@@ -71,34 +77,29 @@ func (o *Outbox) TakeWithdrawn(peer identity.ID, limit int, tell func(ids []stri
 	})
 }
 
-// dropOldOffers keeps the originals that wait to be fetched within offer_retention.
-// Those that it spares do not count, or they could crowd out a file's only copy.
-func (s *sender) dropOldOffers() {
-	s.dropping.Lock()
-	defer s.dropping.Unlock()
-	limit := s.outbox.opt.Config.OfferRetention
-	for last := ""; limit > 0 && s.totals().droppableBytes > limit; {
-		oldest, err := s.readLane(offeredLane, 1)
-		if len(oldest) == 0 || oldest[0].id == last { // it would not go
-			return
-		}
-		last = oldest[0].id
-		if err = cmp.Or(err, oldest[0].apply(expire{})); err == nil {
-			s.outbox.opt.Log.Info("dropped an original under offer_retention", "name", string(oldest[0].entry().Name))
-		} else if !errors.Is(err, ErrNotFound) {
-			return // the next offer tries again
-		}
-	}
-}
-
-// Previewed returns the job of a name's latest version for a peer, if that goes by a preview.
+// Previewed returns the job of a name's latest version for a peer, if that goes by a preview or was discarded.
 func (o *Outbox) Previewed(peer identity.ID, name string) *Job {
+	var latest *deliveryRecord
 	j, _ := o.readJob(func(tx *db.Tx) *entry { // after an error, the caller adds the file again
-		if e := o.index.named(tx, peer, []byte(name), nil); e != nil && e.Preview && e.Cause == "" && e.Precheck != skipIfPeerIntact {
+		e := o.index.named(tx, peer, []byte(name), nil)
+		if e == nil {
+			latest = findDelivery(tx, sentKey(peer, []byte(name), nil))
+		} else if e.Preview && e.Cause == "" && e.Precheck != skipIfPeerIntact {
 			return e
 		}
 		return nil
 	})
+	if latest.isDiscard() {
+		return o.discardedJob(latest)
+	}
+	return j
+}
+
+// discardedJob stands for an entry of which only the history is left.
+func (o *Outbox) discardedJob(d *deliveryRecord) *Job {
+	e := d.entry().stopped(discarded, d.Discarded)
+	j := o.newJob(e)
+	j.set(e, d, false)
 	return j
 }
 

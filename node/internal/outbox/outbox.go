@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -58,6 +59,8 @@ type Options struct {
 	Relay Relay
 	// Withdrew is called when TakeWithdrawn has more for a peer.
 	Withdrew func(identity.ID)
+	// Retention returns the offer_retention of the watch that deletes the files of a folder, or 0.
+	Retention func(folder string) int64
 }
 
 // A Relay holds files for peers that cannot be reached.
@@ -84,6 +87,9 @@ type Outbox struct {
 	feed   feed
 	adding adding
 	lost   wake.Broadcast
+	scenes scenes
+
+	retention atomic.Int64 // of nodePool
 
 	mu      sync.Mutex
 	senders map[identity.ID]*sender // nil until the spool has been read
@@ -92,6 +98,7 @@ type Outbox struct {
 // Open reads the spool. Nothing is sent until Run, and all ends with ctx.
 func Open(ctx context.Context, opt Options) (*Outbox, error) {
 	o := &Outbox{ctx: ctx, opt: opt, index: index{opt.DB.StoreKey()}, started: make(chan struct{})}
+	o.retention.Store(opt.Config.OfferRetention)
 	o.jobs.byID = map[string]weak.Pointer[Job]{}
 	o.adding.lines, o.adding.files = map[line]chan struct{}{}, map[string]int{}
 	var err error

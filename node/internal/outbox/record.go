@@ -34,6 +34,10 @@ type record struct {
 	Keep        bool     `json:"keep,omitzero"`
 	Borrowed    bool     `json:"borrowed,omitzero"`
 
+	PreviewSize int           `json:"preview_size,omitzero"`
+	SendChanged bool          `json:"send_changed,omitzero"`
+	Change      *inbox.Change `json:"change,omitzero"`
+
 	Tags  map[string]string `json:"tags,omitempty"`
 	Batch inbox.BatchRole   `json:"batch,omitzero"`
 }
@@ -74,7 +78,7 @@ func (r *record) transfer(e entry) delivery.Transfer {
 		Name: string(r.Name), SHA256: [sha256.Size]byte(r.SHA256), Quality: r.Quality, Tags: r.Tags, Batch: r.Batch,
 	}
 	if r.Preview {
-		t.Offer = e.ID
+		t.Offer, t.PreviewSize, t.Change, t.Coming = e.ID, r.PreviewSize, r.Change, e.Coming
 	}
 	if r.Modified != nil {
 		t.ModTime = time.Unix(0, *r.Modified)

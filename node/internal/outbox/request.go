@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/codec/picture"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node/delivery"
@@ -42,6 +44,10 @@ type Request struct {
 	NewestFirst bool
 	// Preview sends a small picture, and keeps the file until it is fetched.
 	Preview bool
+	// PreviewSize is that picture's longer side, or 0 for the usual one.
+	PreviewSize int
+	// SendChanged has the file follow its preview unasked, unless it is a picture that has not changed.
+	SendChanged bool
 
 	// Tags arrive with the file. Those of a duplicate do not.
 	Tags map[string]string
@@ -68,7 +74,7 @@ func (o *Outbox) check(r Request) (senders []*sender, err error) {
 	case r.Priority < Low || r.Priority > Urgent:
 		return nil, fmt.Errorf("%w: there is no priority %d", ErrInvalid, r.Priority)
 	}
-	if err := r.Check(); err != nil {
+	if err := cmp.Or(r.Check(), CheckPreview(r.Preview, r.PreviewSize, r.SendChanged)); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	for _, peer := range r.To {
@@ -87,6 +93,25 @@ func (o *Outbox) check(r Request) (senders []*sender, err error) {
 		return nil, err
 	}
 	return senders, o.checkTakers(r, senders)
+}
+
+// ParseOriginals returns the SendChanged that a name stands for. An empty one is "asked".
+func ParseOriginals(name string) (sendChanged bool, err error) {
+	if name != "" && name != "asked" && name != "changed" {
+		return false, fmt.Errorf("originals are sent when they are \"asked\" for or have \"changed\", not %q", name)
+	}
+	return name == "changed", nil
+}
+
+// CheckPreview says what is wrong with those three fields of a Request, if anything.
+func CheckPreview(preview bool, size int, sendChanged bool) error {
+	switch {
+	case !preview && (size != 0 || sendChanged):
+		return errors.New("a preview's size and the choice of originals need previews: add --preview, or preview = true")
+	case size != 0 && (size < picture.MinPreviewSide || size > picture.MaxPreviewSide):
+		return fmt.Errorf("a preview's longer side has from %d to %d pixels", picture.MinPreviewSide, picture.MaxPreviewSide)
+	}
+	return nil
 }
 
 // checkTakers spares the card a copy that every peer would refuse.

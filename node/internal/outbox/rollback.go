@@ -166,7 +166,7 @@ func deliveriesAfter(tx *db.Tx, peer identity.ID, has inbox.Mark) (later []*deli
 			return nil, err
 		}
 		switch d.receipt = nil; {
-		case d.Peer != peer || d.Lost || d.Mark.Run == has.Run:
+		case d.Peer != peer || d.isDiscard() || d.Lost || d.Mark.Run == has.Run:
 		case d.Mark.Count > has.Count:
 			later, before = append(later, d), 0
 		case before == 16*delivery.MaxInFlight: // receipts are never that far out of order

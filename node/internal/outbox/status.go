@@ -26,14 +26,15 @@ const (
 	Delivered              // the peer's receipt has passed the audit
 	Failed                 // given up, lost or cancelled; Err says why
 	Offered                // the peer has its preview, and has not asked for it
+	Discarded              // the peer has turned it down, or its watch's offer_retention has dropped it
 )
 
 func (s State) String() string {
-	return [...]string{"queued", "sending", "waiting", "relayed", "delivered", "failed", "offered"}[s]
+	return [...]string{"queued", "sending", "waiting", "relayed", "delivered", "failed", "offered", "discarded"}[s]
 }
 
 // Final reports whether nothing more will happen unless someone asks.
-func (s State) Final() bool { return s == Delivered || s == Failed }
+func (s State) Final() bool { return s == Delivered || s == Failed || s == Discarded }
 
 // Priority orders the files for one peer. A higher one interrupts a lower.
 type Priority int8

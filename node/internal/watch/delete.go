@@ -20,7 +20,7 @@ const asidePrefix = ".edged-aside."
 // maxName leaves room in a file's name for asidePrefix, or for a number.
 const maxName = 255 - len(asidePrefix)
 
-// collectReceipts lets go of the jobs that are delivered, and counts the rest.
+// collectReceipts lets go of the jobs that are delivered or discarded, and counts the rest.
 func (f *folder) collectReceipts() {
 	clear(f.awaited)
 	now := f.clock.now()
@@ -29,12 +29,13 @@ func (f *folder) collectReceipts() {
 		before := len(file.jobs)
 		file.jobs = slices.DeleteFunc(file.jobs, func(job awaited) bool {
 			s := job.Status()
-			if s.State == outbox.Delivered {
+			released := s.State == outbox.Delivered || s.State == outbox.Discarded
+			if released {
 				file.owed = without(file.owed, job.peer)
 			} else if s.State != outbox.Offered && s.State != outbox.Failed { // those wait for a person, and must not hold up new files
 				f.awaited[job.peer]++
 			}
-			return s.State == outbox.Delivered
+			return released
 		})
 		// The receipts for a file that is deleted next need not be stored.
 		if len(file.jobs) < before && (len(file.owed) > 0 || f.deleteAt(file) > now) {

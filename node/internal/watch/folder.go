@@ -118,6 +118,9 @@ func (w *Watcher) start(settings Folder, root *string) *folder {
 		transfers := f.opt.Outbox.Subscribe()
 		wg.Go(func() { followTransfers(ctx, transfers, ended) })
 	}
+	if f.OfferRetention > 0 {
+		launch(f.opt.Outbox.RetentionChanged)
+	}
 	launch(func() { f.run(ctx, ended) })
 	return f
 }

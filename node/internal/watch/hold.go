@@ -17,7 +17,7 @@ import (
 var errHeld = errors.New("it is delivered, and is kept")
 
 // Holds implements hold.Holder. A watch holds each file in its folder until it
-// has queued it for every destination or, under Delete, until each has signed.
+// has queued it for every destination or, under Delete, until each has signed for it or discarded it.
 func (w *Watcher) Holds(file hold.File) (names []string) {
 	path := cmp.Or(file.Path, filepath.Join(w.inbox, file.Arrival.Path))
 	for _, value := range w.holders.Range {
@@ -29,6 +29,20 @@ func (w *Watcher) Holds(file hold.File) (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// Retention returns the offer_retention for the files that watches send under a folder's name and
+// then delete. Watches of the same name share theirs, and have none unless each has one.
+func (w *Watcher) Retention(name string) (limit int64) {
+	for _, value := range w.holders.Range {
+		if f := value.(*folder).given; f.Delete && filepath.Base(f.Path) == name {
+			if f.OfferRetention == 0 {
+				return 0
+			}
+			limit += f.OfferRetention
+		}
+	}
+	return limit
 }
 
 // rootOf returns a folder's path without links. One in a bind mount of the inbox

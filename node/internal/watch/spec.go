@@ -28,6 +28,10 @@ type Spec struct {
 	Preview     bool              `toml:"preview,omitempty"`
 	Tags        map[string]string `toml:"-"`
 
+	PreviewSize    uint32 `toml:"preview_size,omitempty"`
+	Originals      string `toml:"originals,omitempty"`
+	OfferRetention int64  `toml:"-"`
+
 	Pin     string   `toml:"pin,omitempty"`
 	Exclude []string `toml:"exclude,omitempty"`
 }
@@ -50,6 +54,9 @@ func (s Spec) Parse() (f Folder, err error) {
 		}
 		f.Camera.Pin, err = snapshot.ParsePin(s.Pin)
 	}
+	if f.PreviewSize, f.OfferRetention = int(s.PreviewSize), s.OfferRetention; err == nil {
+		f.SendChanged, err = outbox.ParseOriginals(s.Originals)
+	}
 	if err != nil {
 		return f, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -64,6 +71,11 @@ func (f Folder) Spec() Spec {
 	}
 	if s.Exclude = f.Exclude; f.Camera != nil {
 		s.Every, s.Pin = f.Camera.Every, f.Camera.Pin
+	}
+	if s.PreviewSize, s.OfferRetention = uint32(f.PreviewSize), f.OfferRetention; f.SendChanged {
+		s.Originals = "changed"
+	} else if f.Preview {
+		s.Originals = "asked"
 	}
 	if f.HasBound() {
 		s.MaxError = new(uint32(f.MaxError))
@@ -89,6 +101,10 @@ func (f Folder) validate() error {
 		why = "name a peer or a group, to say where the files of " + shown + " go"
 	case f.Delete && f.Fidelity != codec.Exact:
 		why = "delete needs the fidelity exact, or the originals in " + shown + " would be lost"
+	case f.OfferRetention < 0, f.OfferRetention > 0 && (!f.Delete || !f.Preview):
+		why = "a watch has an offer_retention of its own only with preview and delete; other originals come under the node's"
+	case outbox.CheckPreview(f.Preview, f.PreviewSize, f.SendChanged) != nil:
+		why = outbox.CheckPreview(f.Preview, f.PreviewSize, f.SendChanged).Error()
 	case f.Check() != nil:
 		why = f.Check().Error()
 	case inbox.CheckTags(f.Tags) != nil:

@@ -61,6 +61,11 @@ type Folder struct {
 	Preview     bool              `json:"preview,omitzero"`
 	Tags        map[string]string `json:"tags,omitempty"`
 
+	PreviewSize int  `json:"preview_size,omitzero"`
+	SendChanged bool `json:"send_changed,omitzero"`
+	// OfferRetention is the size beyond which offered originals are dropped, and so their files deleted.
+	OfferRetention int64 `json:"offer_retention,omitzero"`
+
 	Exclude []string `json:"exclude,omitempty"` // see excludes
 }
 

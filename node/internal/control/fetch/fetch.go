@@ -98,13 +98,18 @@ func (f *Fetcher) check(m message.Message) error {
 	return err
 }
 
-func idsIn(m message.Message) map[string]bool {
-	list, ids := new(peerv1.Originals), map[string]bool{}
+func listIn(m message.Message) *peerv1.Originals {
+	list := new(peerv1.Originals)
 	_ = m.Decode(list) // as check did
-	for _, id := range list.GetIds() {
-		ids[string(id)] = true
+	return list
+}
+
+func setOf(ids [][]byte) map[string]bool {
+	set := map[string]bool{}
+	for _, id := range ids {
+		set[string(id)] = true
 	}
-	return ids
+	return set
 }
 
 // Request asks for originals, and takes back their discards. It returns once that is stored, and the peers may be asleep.
@@ -116,9 +121,13 @@ func (f *Fetcher) Discard(offers ...preview.Offer) error { return f.decide(previ
 func (f *Fetcher) decide(state preview.State, offers []preview.Offer) error {
 	f.requesting.Lock()
 	defer f.requesting.Unlock()
-	byPeer := map[identity.ID][]preview.Offer{}
+	byPeer, gone := map[identity.ID][]preview.Offer{}, []preview.Offer(nil)
 	for _, o := range offers {
-		byPeer[o.Peer] = append(byPeer[o.Peer], o)
+		if state == preview.Discarded && o.State == preview.Gone {
+			gone = append(gone, o)
+		} else {
+			byPeer[o.Peer] = append(byPeer[o.Peer], o)
+		}
 	}
 	for peer := range byPeer {
 		if _, err := f.opt.Peers.Trusted(peer); err != nil {
@@ -134,7 +143,7 @@ func (f *Fetcher) decide(state preview.State, offers []preview.Offer) error {
 			return err
 		}
 	}
-	return nil
+	return f.Remove(gone...)
 }
 
 // sendWishes tells a peer all that is asked of it, once some offers have a new state.
@@ -166,15 +175,17 @@ func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []pr
 
 // takeRequest has the originals queued before it returns, so that a flush waits for them.
 func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
-	missing, err := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(idsIn(m))))
-	if err == nil && len(missing) > 0 {
+	list := listIn(m)
+	missing, fetchErr := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(setOf(list.GetIds()))))
+	gone, err := f.opt.Outbox.Discard(m.From, slices.Sorted(maps.Keys(setOf(list.GetDiscarded()))))
+	if missing, err = append(missing, gone...), cmp.Or(fetchErr, err); err == nil && len(missing) > 0 {
 		err = f.opt.Outbox.Withdraw(m.From, missing)
 	}
 	if err == nil {
 		err = f.noteTaken(f.fetch, m)
 	}
 	if err != nil { // the next start tries again
-		f.opt.Log.Warn("cannot queue the originals that were asked for", "peer", m.From.Short(), "err", err)
+		f.opt.Log.Warn("cannot queue the originals that were asked for, or drop those that were discarded", "peer", m.From.Short(), "err", err)
 	}
 	f.TellGone(m.From)
 }
@@ -213,24 +224,30 @@ func (f *Fetcher) TellGone(peer identity.ID) {
 	}
 }
 
-// takeGone marks the offers that have lost their originals, and keeps the newest maxGone of them.
+// takeGone removes the discarded offers that have lost their originals. It marks the others, and keeps the newest maxGone of them.
 func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
 	f.requesting.Lock() // or the request that this answers could mark them afterwards
 	defer f.requesting.Unlock()
-	ids := idsIn(m)
-	var told, all []preview.Offer
+	ids, asked := setOf(listIn(m).GetIds()), setOf(listIn(f.fetch.Sent(m.From)).GetDiscarded())
+	var told, all, done []preview.Offer
+	var unanswered, unasked bool // of the discards that are left
 	for o := range f.Of(m.From, "") {
-		if ids[o.ID] {
-			told = append(told, o)
-		}
-		if ids[o.ID] || o.State == preview.Gone {
+		switch {
+		case o.State == preview.Discarded && ids[o.ID]:
+			done = append(done, o)
+		case o.State == preview.Discarded:
+			unanswered, unasked = unanswered || asked[o.ID], unasked || !asked[o.ID]
+		case ids[o.ID]:
+			told, all = append(told, o), append(all, o)
+		case o.State == preview.Gone:
 			all = append(all, o)
 		}
 	}
-	err := f.SetState(preview.Gone, told)
 	slices.SortFunc(all, func(a, b preview.Offer) int { return strings.Compare(a.ID, b.ID) }) // a sender's IDs rise
-	for i := 0; i < len(all)-maxGone && err == nil; i++ {
-		err = f.Remove(all[i])
+	err := cmp.Or(f.SetState(preview.Gone, told), f.Remove(append(done, all[:max(0, len(all)-maxGone)]...)...))
+	// The next discards wait for most of the last, which would otherwise be paid for again.
+	if err == nil && unasked && (!unanswered || len(done) > MaxRequested/2) {
+		err = f.sendWishes(m.From, 0, nil)
 	}
 	if err == nil {
 		err = f.noteTaken(f.gone, m)

@@ -65,9 +65,10 @@ type Options struct {
 
 // Work is what the sending side of a node reports.
 type Work struct {
-	Files, Bytes     int64     // that are queued
-	Picture          time.Time // when a file was last queued; zero if that is not known
-	Allowance, Spent int64
+	OfferedFiles, OfferedBytes int64     // beside the queued ones
+	Files, Bytes               int64     // that are queued
+	Picture                    time.Time // when a file was last queued; zero if that is not known
+	Allowance, Spent           int64
 }
 
 // A Monitor is safe for concurrent use.

@@ -34,6 +34,7 @@ func (m *Monitor) own() *peerv1.Health {
 	h := &peerv1.Health{
 		Version: version.String(), Run: m.opt.DB.Run(), Settings: m.settings.Load(),
 		QueuedFiles: work.Files, QueuedBytes: work.Bytes, Allowance: work.Allowance, Spent: work.Spent,
+		OfferedFiles: work.OfferedFiles, OfferedBytes: work.OfferedBytes,
 	}
 	h.FreeBytes, _ = durable.Free(m.opt.DB.Dir())
 	if age := m.opt.Contacts.now().Sub(work.Picture); !work.Picture.IsZero() && age >= 0 {
@@ -125,7 +126,8 @@ func worthReporting(last, next *peerv1.Health) bool {
 	same := func(a, b *peerv1.Problem) bool { return proto.Equal(a, b) }
 	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.Allowance != next.Allowance ||
 		!slices.EqualFunc(last.Problems, next.Problems, same) ||
-		far(last.QueuedFiles, next.QueuedFiles, 32) || far(last.FreeBytes, next.FreeBytes, 2*diskMargin) ||
+		far(last.QueuedFiles, next.QueuedFiles, 32) || far(last.OfferedFiles, next.OfferedFiles, 32) ||
+		(last.OfferedFiles == 0) != (next.OfferedFiles == 0) || far(last.FreeBytes, next.FreeBytes, 2*diskMargin) ||
 		next.Allowance > 0 && max(last.Spent-next.Spent, next.Spent-last.Spent) > next.Allowance/8
 }
 

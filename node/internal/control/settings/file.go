@@ -31,20 +31,22 @@ const (
 
 // A file is the TOML that `fleet configure` takes. A size may be a number or a string.
 type file struct {
-	Bandwidth    any         `toml:"bandwidth_limit,omitempty"`
-	Allowance    any         `toml:"allowance,omitempty"`
-	AllowanceDay any         `toml:"allowance_day,omitempty"`
-	Watch        []fileWatch `toml:"watch,omitempty"`
+	Bandwidth      any         `toml:"bandwidth_limit,omitempty"`
+	Allowance      any         `toml:"allowance,omitempty"`
+	AllowanceDay   any         `toml:"allowance_day,omitempty"`
+	OfferRetention any         `toml:"offer_retention,omitempty"`
+	Watch          []fileWatch `toml:"watch,omitempty"`
 }
 
-// A fileWatch adds the two fields that TOML has no type for.
+// A fileWatch adds the fields that TOML has no type for.
 type fileWatch struct {
 	watch.Spec
-	Every string `toml:"every,omitempty"`
-	To    any    `toml:"to"` // a target, or a list of them
+	Every          string `toml:"every,omitempty"`
+	OfferRetention any    `toml:"offer_retention,omitempty"`
+	To             any    `toml:"to"` // a target, or a list of them
 }
 
-const knownKeys = "allowance, allowance_day, bandwidth_limit, and under [[watch]] path, every, pin, exclude, to, fidelity, max_error, delete, priority, newest_first and preview"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, offer_retention, and under [[watch]] path, every, pin, exclude, to, fidelity, max_error, delete, priority, newest_first, preview, preview_size, originals and offer_retention"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
@@ -90,9 +92,15 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 	if given("allowance_day", f.AllowanceDay) {
 		s.AllowanceDay = new(int64(cfg.AllowanceDay))
 	}
+	if given("offer_retention", f.OfferRetention) {
+		s.OfferRetention = new(cfg.OfferRetention)
+	}
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
 		out.Pin, out.Exclude = w.Pin, w.Exclude
+		if out.PreviewSize, out.Originals = w.PreviewSize, w.Originals; given("offer_retention", w.OfferRetention) {
+			out.OfferRetention = cfg.OfferRetention
+		}
 		if w.Every != "" {
 			every, err := time.ParseDuration(w.Every)
 			if out.EveryMs = every.Milliseconds(); err != nil {
@@ -123,9 +131,12 @@ func format(s *fleetv1.Settings) ([]byte, error) {
 		}
 		return *n
 	}
-	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay)}
+	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay), OfferRetention: number(s.OfferRetention)}
 	for _, w := range s.GetWatches() {
 		out := fileWatch{Spec: spec(w), To: w.GetTo()}
+		if w.GetOfferRetention() != 0 {
+			out.OfferRetention = w.GetOfferRetention()
+		}
 		if w.GetEveryMs() != 0 {
 			out.Every = (time.Duration(w.GetEveryMs()) * time.Millisecond).String()
 		}
@@ -162,6 +173,8 @@ func checkLimits(s *fleetv1.Settings) error {
 		return errors.New(`a bandwidth_limit under "4 kB/s" could cut the gateway off from its next settings`)
 	case s.GetAllowance() != 0 && s.GetAllowance() < config.MinAllowance, s.GetAllowanceDay() < 0, s.GetAllowanceDay() > 31:
 		return errors.New("the allowance or its day is out of range")
+	case s.GetOfferRetention() < 0:
+		return errors.New("offer_retention is out of range")
 	case len(s.GetWatches()) > maxWatches:
 		return fmt.Errorf("a gateway can be given at most %d watches", maxWatches)
 	}
@@ -172,6 +185,7 @@ func spec(w *fleetv1.Watch) watch.Spec {
 	return watch.Spec{
 		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
 		Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
+		PreviewSize: w.GetPreviewSize(), Originals: w.GetOriginals(), OfferRetention: w.GetOfferRetention(),
 		Pin: w.GetPin(), Exclude: w.GetExclude(),
 	}
 }
@@ -191,6 +205,7 @@ func merge(into, later *fleetv1.Settings) {
 		return
 	}
 	into.BandwidthLimit = cmp.Or(later.BandwidthLimit, into.BandwidthLimit)
+	into.OfferRetention = cmp.Or(later.OfferRetention, into.OfferRetention)
 	into.Allowance, into.AllowanceDay = cmp.Or(later.Allowance, into.Allowance), cmp.Or(later.AllowanceDay, into.AllowanceDay)
 	for _, w := range later.Watches {
 		into.Watches = append(slices.DeleteFunc(into.Watches, samePath(w)), w)

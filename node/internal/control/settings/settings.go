@@ -22,6 +22,7 @@ import (
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/health"
+	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/route/direct"
 	"github.com/edged/edged/node/internal/watch"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -49,6 +50,7 @@ type Options struct {
 	Allowance *allowance.Account
 	Messages  *message.Service
 	Fleet     *fleet.Fleet
+	Outbox    *outbox.Outbox
 	Watcher   *watch.Watcher
 	Monitor   *monitor.Monitor
 	Config    config.Config
@@ -148,6 +150,7 @@ func (s *Store) apply() {
 		refusal = s.keepUsable(held)
 	}
 	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
+	s.opt.Outbox.SetRetention(*cmp.Or(settings.OfferRetention, &s.opt.Config.OfferRetention))
 	if day := cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay); settings.Allowance != nil || s.applied != 0 && held.Serial != s.applied {
 		s.opt.Allowance.SetFromAfar(*cmp.Or(settings.Allowance, &s.opt.Config.Allowance), day)
 	} else {

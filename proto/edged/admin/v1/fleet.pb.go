@@ -1348,7 +1348,10 @@ type GatewayHealth struct {
 	Allowance      int64 `protobuf:"varint,13,opt,name=allowance,proto3" json:"allowance,omitempty"`
 	AllowanceSpent int64 `protobuf:"varint,14,opt,name=allowance_spent,json=allowanceSpent,proto3" json:"allowance_spent,omitempty"`
 	// On the owner, if it has given the member settings: "pending", "applied" or "refused".
-	Settings      string `protobuf:"bytes,15,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings string `protobuf:"bytes,15,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Originals that wait to be fetched. They are not among the queued files.
+	OfferedFiles  int64 `protobuf:"varint,30,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
+	OfferedBytes  int64 `protobuf:"varint,31,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1486,6 +1489,20 @@ func (x *GatewayHealth) GetSettings() string {
 		return x.Settings
 	}
 	return ""
+}
+
+func (x *GatewayHealth) GetOfferedFiles() int64 {
+	if x != nil {
+		return x.OfferedFiles
+	}
+	return 0
+}
+
+func (x *GatewayHealth) GetOfferedBytes() int64 {
+	if x != nil {
+		return x.OfferedBytes
+	}
+	return 0
 }
 
 type ConfigureRequest struct {
@@ -1821,7 +1838,7 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\tpublished\x18\x02 \x01(\bR\tpublished\"\x13\n" +
 	"\x11ListHealthRequest\"M\n" +
 	"\x12ListHealthResponse\x127\n" +
-	"\agateway\x18\x01 \x01(\v2\x1d.edged.admin.v1.GatewayHealthR\agateway\"\xc4\x04\n" +
+	"\agateway\x18\x01 \x01(\v2\x1d.edged.admin.v1.GatewayHealthR\agateway\"\x8e\x05\n" +
 	"\rGatewayHealth\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1839,7 +1856,9 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"free_bytes\x18\f \x01(\x03R\tfreeBytes\x12\x1c\n" +
 	"\tallowance\x18\r \x01(\x03R\tallowance\x12'\n" +
 	"\x0fallowance_spent\x18\x0e \x01(\x03R\x0eallowanceSpent\x12\x1a\n" +
-	"\bsettings\x18\x0f \x01(\tR\bsettings\">\n" +
+	"\bsettings\x18\x0f \x01(\tR\bsettings\x12#\n" +
+	"\roffered_files\x18\x1e \x01(\x03R\fofferedFiles\x12#\n" +
+	"\roffered_bytes\x18\x1f \x01(\x03R\fofferedBytes\">\n" +
 	"\x10ConfigureRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04toml\x18\x02 \x01(\tR\x04toml\"\x13\n" +

@@ -385,7 +385,8 @@ type Transfer struct {
 	// The peer's name.
 	Peer string `protobuf:"bytes,3,opt,name=peer,proto3" json:"peer,omitempty"`
 	// "queued", "sending", "waiting" (an attempt failed and another will follow) or "relayed"
-	// (left with the fleet's broker), "offered" (the peer has its preview), and in the end "delivered" or "failed".
+	// (left with the fleet's broker), "offered" (the peer has its preview), and in the end "delivered", "failed"
+	// or "discarded" (only its preview has gone, and the original is not wanted).
 	Status string `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`
 	// Why it is waiting or has failed.
 	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
@@ -993,6 +994,9 @@ type Watch struct {
 	Preview     bool   `protobuf:"varint,14,opt,name=preview,proto3" json:"preview,omitempty"`
 	PreviewSize uint32 `protobuf:"varint,16,opt,name=preview_size,json=previewSize,proto3" json:"preview_size,omitempty"`
 	Originals   string `protobuf:"bytes,17,opt,name=originals,proto3" json:"originals,omitempty"`
+	// With preview and delete: the size, for each peer, beyond which offered originals are dropped and their
+	// files deleted. Unchanged pictures go first, and the oldest of them. 0 keeps all.
+	OfferRetention int64 `protobuf:"varint,18,opt,name=offer_retention,json=offerRetention,proto3" json:"offer_retention,omitempty"`
 	// For a camera: the time between pictures.
 	EverySeconds float64 `protobuf:"fixed64,15,opt,name=every_seconds,json=everySeconds,proto3" json:"every_seconds,omitempty"`
 	// For a camera on HTTPS: the SHA-256 of its certificate, in hex.
@@ -1157,6 +1161,13 @@ func (x *Watch) GetOriginals() string {
 		return x.Originals
 	}
 	return ""
+}
+
+func (x *Watch) GetOfferRetention() int64 {
+	if x != nil {
+		return x.OfferRetention
+	}
+	return 0
 }
 
 func (x *Watch) GetEverySeconds() float64 {
@@ -1696,7 +1707,7 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x05until\x18\x03 \x01(\tR\x05until\x12\x1d\n" +
 	"\n" +
 	"min_change\x18\x04 \x01(\x01R\tminChange\x12\x14\n" +
-	"\x05order\x18\x05 \x01(\tR\x05order\"\xb3\x05\n" +
+	"\x05order\x18\x05 \x01(\tR\x05order\"\xdc\x05\n" +
 	"\x05Watch\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1716,7 +1727,8 @@ const file_edged_admin_v1_types_proto_rawDesc = "" +
 	"\x04tags\x18\x1e \x03(\v2\x1f.edged.admin.v1.Watch.TagsEntryR\x04tags\x12\x18\n" +
 	"\apreview\x18\x0e \x01(\bR\apreview\x12!\n" +
 	"\fpreview_size\x18\x10 \x01(\rR\vpreviewSize\x12\x1c\n" +
-	"\toriginals\x18\x11 \x01(\tR\toriginals\x12#\n" +
+	"\toriginals\x18\x11 \x01(\tR\toriginals\x12'\n" +
+	"\x0foffer_retention\x18\x12 \x01(\x03R\x0eofferRetention\x12#\n" +
 	"\revery_seconds\x18\x0f \x01(\x01R\feverySeconds\x12\x10\n" +
 	"\x03pin\x18( \x01(\tR\x03pin\x12\x18\n" +
 	"\aexclude\x18) \x03(\tR\aexclude\x1a7\n" +

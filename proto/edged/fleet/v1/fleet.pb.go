@@ -825,6 +825,7 @@ type Settings struct {
 	BandwidthLimit *int64   `protobuf:"varint,5,opt,name=bandwidth_limit,json=bandwidthLimit,proto3,oneof" json:"bandwidth_limit,omitempty"`
 	Allowance      *int64   `protobuf:"varint,6,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
 	AllowanceDay   *int64   `protobuf:"varint,7,opt,name=allowance_day,json=allowanceDay,proto3,oneof" json:"allowance_day,omitempty"`
+	OfferRetention *int64   `protobuf:"varint,10,opt,name=offer_retention,json=offerRetention,proto3,oneof" json:"offer_retention,omitempty"`
 	// The rest is for the owner, who is shown this message again after a restore.
 	// The epoch of its database, and the files that the above is the sum of.
 	Epoch         uint64          `protobuf:"fixed64,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -894,6 +895,13 @@ func (x *Settings) GetAllowance() int64 {
 func (x *Settings) GetAllowanceDay() int64 {
 	if x != nil && x.AllowanceDay != nil {
 		return *x.AllowanceDay
+	}
+	return 0
+}
+
+func (x *Settings) GetOfferRetention() int64 {
+	if x != nil && x.OfferRetention != nil {
+		return *x.OfferRetention
 	}
 	return 0
 }
@@ -980,14 +988,17 @@ func (x *SettingsFile) GetSettings() *Settings {
 type Watch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Or a camera's URL, with its login.
-	Path        string   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	To          []string `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
-	Fidelity    string   `protobuf:"bytes,3,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
-	MaxError    *uint32  `protobuf:"varint,4,opt,name=max_error,json=maxError,proto3,oneof" json:"max_error,omitempty"`
-	Delete      bool     `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
-	Priority    string   `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
-	NewestFirst bool     `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
-	Preview     bool     `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
+	Path           string   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	To             []string `protobuf:"bytes,2,rep,name=to,proto3" json:"to,omitempty"`
+	Fidelity       string   `protobuf:"bytes,3,opt,name=fidelity,proto3" json:"fidelity,omitempty"`
+	MaxError       *uint32  `protobuf:"varint,4,opt,name=max_error,json=maxError,proto3,oneof" json:"max_error,omitempty"`
+	Delete         bool     `protobuf:"varint,5,opt,name=delete,proto3" json:"delete,omitempty"`
+	Priority       string   `protobuf:"bytes,6,opt,name=priority,proto3" json:"priority,omitempty"`
+	NewestFirst    bool     `protobuf:"varint,7,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	Preview        bool     `protobuf:"varint,8,opt,name=preview,proto3" json:"preview,omitempty"`
+	PreviewSize    uint32   `protobuf:"varint,10,opt,name=preview_size,json=previewSize,proto3" json:"preview_size,omitempty"`
+	Originals      string   `protobuf:"bytes,11,opt,name=originals,proto3" json:"originals,omitempty"`
+	OfferRetention int64    `protobuf:"varint,12,opt,name=offer_retention,json=offerRetention,proto3" json:"offer_retention,omitempty"`
 	// For a camera, the time between pictures.
 	EveryMs       int64    `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
 	Pin           string   `protobuf:"bytes,20,opt,name=pin,proto3" json:"pin,omitempty"`
@@ -1082,6 +1093,27 @@ func (x *Watch) GetPreview() bool {
 	return false
 }
 
+func (x *Watch) GetPreviewSize() uint32 {
+	if x != nil {
+		return x.PreviewSize
+	}
+	return 0
+}
+
+func (x *Watch) GetOriginals() string {
+	if x != nil {
+		return x.Originals
+	}
+	return ""
+}
+
+func (x *Watch) GetOfferRetention() int64 {
+	if x != nil {
+		return x.OfferRetention
+	}
+	return 0
+}
+
 func (x *Watch) GetEveryMs() int64 {
 	if x != nil {
 		return x.EveryMs
@@ -1167,23 +1199,26 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\x12\x16\n" +
 	"\x06roster\x18\x02 \x01(\x04R\x06roster\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x125\n" +
-	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\xd8\x02\n" +
+	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\x9a\x03\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06invite\x18\x03 \x01(\x06R\x06invite\x12/\n" +
 	"\awatches\x18\x04 \x03(\v2\x15.edged.fleet.v1.WatchR\awatches\x12,\n" +
 	"\x0fbandwidth_limit\x18\x05 \x01(\x03H\x00R\x0ebandwidthLimit\x88\x01\x01\x12!\n" +
 	"\tallowance\x18\x06 \x01(\x03H\x01R\tallowance\x88\x01\x01\x12(\n" +
-	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01\x12\x14\n" +
+	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01\x12,\n" +
+	"\x0foffer_retention\x18\n" +
+	" \x01(\x03H\x03R\x0eofferRetention\x88\x01\x01\x12\x14\n" +
 	"\x05epoch\x18\b \x01(\x06R\x05epoch\x122\n" +
 	"\x05files\x18\t \x03(\v2\x1c.edged.fleet.v1.SettingsFileR\x05filesB\x12\n" +
 	"\x10_bandwidth_limitB\f\n" +
 	"\n" +
 	"_allowanceB\x10\n" +
-	"\x0e_allowance_dayJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"x\n" +
+	"\x0e_allowance_dayB\x12\n" +
+	"\x10_offer_retentionJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"x\n" +
 	"\fSettingsFile\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x06R\brevision\x124\n" +
-	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\xaf\x02\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\x99\x03\n" +
 	"\x05Watch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1192,7 +1227,11 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x06delete\x18\x05 \x01(\bR\x06delete\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\tR\bpriority\x12!\n" +
 	"\fnewest_first\x18\a \x01(\bR\vnewestFirst\x12\x18\n" +
-	"\apreview\x18\b \x01(\bR\apreview\x12\x19\n" +
+	"\apreview\x18\b \x01(\bR\apreview\x12!\n" +
+	"\fpreview_size\x18\n" +
+	" \x01(\rR\vpreviewSize\x12\x1c\n" +
+	"\toriginals\x18\v \x01(\tR\toriginals\x12'\n" +
+	"\x0foffer_retention\x18\f \x01(\x03R\x0eofferRetention\x12\x19\n" +
 	"\bevery_ms\x18\t \x01(\x03R\aeveryMs\x12\x10\n" +
 	"\x03pin\x18\x14 \x01(\tR\x03pin\x12\x18\n" +
 	"\aexclude\x18\x15 \x03(\tR\aexcludeB\f\n" +

@@ -25,7 +25,7 @@ const (
 )
 
 // Preamble is what all small messages have. The body of their Signed parses both
-// as a Preamble and as the topic's own message, which uses the fields 3 to 14.
+// as a Preamble and as the topic's own message, which uses the other fields.
 type Preamble struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The signer's Ed25519 public key, whose hash is its ID.
@@ -109,7 +109,10 @@ type Health struct {
 	// The serial of the owner's settings that are in force.
 	Settings uint64 `protobuf:"varint,13,opt,name=settings,proto3" json:"settings,omitempty"`
 	// For a fleet's owner: the members that send files to the signer.
-	Sightings     []*Sighting `protobuf:"bytes,14,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	Sightings []*Sighting `protobuf:"bytes,14,rep,name=sightings,proto3" json:"sightings,omitempty"`
+	// Originals that wait to be fetched. They are not among the queued files.
+	OfferedFiles  int64 `protobuf:"varint,16,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
+	OfferedBytes  int64 `protobuf:"varint,17,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +229,20 @@ func (x *Health) GetSightings() []*Sighting {
 		return x.Sightings
 	}
 	return nil
+}
+
+func (x *Health) GetOfferedFiles() int64 {
+	if x != nil {
+		return x.OfferedFiles
+	}
+	return 0
+}
+
+func (x *Health) GetOfferedBytes() int64 {
+	if x != nil {
+		return x.OfferedBytes
+	}
+	return 0
 }
 
 // Problem is something that needs a person.
@@ -443,7 +460,7 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bPreamble\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x0e\n" +
-	"\x02to\x18\x0f \x01(\fR\x02to\"\xae\x03\n" +
+	"\x02to\x18\x0f \x01(\fR\x02to\"\xf8\x03\n" +
 	"\x06Health\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x10\n" +
@@ -459,7 +476,9 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\x05spent\x18\v \x01(\x03R\x05spent\x122\n" +
 	"\bproblems\x18\f \x03(\v2\x16.edged.peer.v1.ProblemR\bproblems\x12\x1a\n" +
 	"\bsettings\x18\r \x01(\x04R\bsettings\x125\n" +
-	"\tsightings\x18\x0e \x03(\v2\x17.edged.peer.v1.SightingR\tsightingsB\x0e\n" +
+	"\tsightings\x18\x0e \x03(\v2\x17.edged.peer.v1.SightingR\tsightings\x12#\n" +
+	"\roffered_files\x18\x10 \x01(\x03R\fofferedFiles\x12#\n" +
+	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytesB\x0e\n" +
 	"\f_picture_ageJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"G\n" +
 	"\aProblem\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
