@@ -57,7 +57,7 @@ func (t *transfer) mayFail() bool {
 // outcome says what has become of a file, and whether the model allows that.
 func (t *transfer) outcome(copies int, named bool) (outcome string, allowed bool) {
 	switch {
-	case copies > 0 && t.preview && !t.fetched:
+	case copies > 0 && t.preview && !t.fetched && !t.sendChanged:
 		return "arrived, though nobody asked for its original", false
 	case copies == 1:
 		return "arrived once", true
@@ -69,6 +69,8 @@ func (t *transfer) outcome(copies int, named bool) (outcome string, allowed bool
 		return "arrived again, for a new batch, at a better fidelity or from a hub that got it again", true
 	case t.atPredecessor:
 		return "arrived at a hub that was later replaced", true
+	case t.discarded:
+		return "discarded", true
 	case t.mayBeDropped():
 		return "dropped under offer_retention", true
 	case !t.promised:
@@ -98,7 +100,7 @@ func (w *world) noteEffects(t *transfer) {
 		arrivedLossy:     t.cameLossy,
 		arrivedAsleep:    t.from.sleeps(),
 		arrivedAtHeir:    t.forPredecessor,
-		originalFetched:  t.preview && len(w.drives) == 0,
+		originalFetched:  t.fetched && len(w.drives) == 0,
 		largeFileArrived: t.large,
 		snapshotArrived:  t.snapshot,
 		forwarded:        t.previous != nil,

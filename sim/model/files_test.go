@@ -40,8 +40,8 @@ type file struct {
 
 // options are how a file is to be sent.
 type options struct {
-	fidelity, priority string
-	preview            bool
+	fidelity, priority   string
+	preview, sendChanged bool
 }
 
 func (w *world) chooseOptions() (o options) {
@@ -49,6 +49,7 @@ func (w *world) chooseOptions() (o options) {
 		o.fidelity = pick(w, "bounded", "bounded", "text", "latent")
 	}
 	o.preview = w.has[previews] && w.chance(0.4)
+	o.sendChanged = o.preview && w.has[changedOriginals] && w.chance(0.6)
 	return o
 }
 
@@ -89,6 +90,12 @@ func (m *machine) newFileOf(extension string, to target) *file {
 	picture := m.picture(len(m.files))
 	switch extension {
 	case "jpg":
+		if m.has[changedOriginals] { // the number would count as a change, so it goes behind the picture
+			clear(picture.Pix[:8*pictureWidth])
+			m.must(jpeg.Encode(&b, picture, nil))
+			fmt.Fprint(&b, len(m.files))
+			break
+		}
 		m.must(jpeg.Encode(&b, picture, nil))
 	case "png":
 		m.must((&png.Encoder{CompressionLevel: png.NoCompression}).Encode(&b, picture))

@@ -31,6 +31,7 @@ func (w *world) finish() {
 	w.settle()
 	for _, m := range w.machines {
 		m.checkOffers()
+		m.checkChanged()
 	}
 	if w.fetching = true; w.has[previews] || w.has["restart a hub that holds offers"] {
 		w.settle()

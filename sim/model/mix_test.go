@@ -11,16 +11,17 @@ var leftOut = [][]string{}
 
 // The traits that an episode may have from start to end.
 const (
-	fleet          = "a fleet"
-	groups         = "groups"
-	sleeper        = "a camera that sleeps"
-	metered        = "an allowance"
-	lossy          = "lossy fidelities"
-	previews       = "previews"
-	forwarding     = "forwarding"
-	retention      = "retention"
-	briefWakes     = "wakes that end with the flush"
-	offerRetention = "offer_retention"
+	fleet            = "a fleet"
+	groups           = "groups"
+	sleeper          = "a camera that sleeps"
+	metered          = "an allowance"
+	lossy            = "lossy fidelities"
+	previews         = "previews"
+	forwarding       = "forwarding"
+	retention        = "retention"
+	briefWakes       = "wakes that end with the flush"
+	offerRetention   = "offer_retention"
+	changedOriginals = "originals that have changed"
 )
 
 var traits = []struct {
@@ -36,6 +37,7 @@ var traits = []struct {
 	{lossy, 0.4, ""},
 	{previews, 0.4, ""},
 	{offerRetention, 0.3, previews},
+	{changedOriginals, 0.6, previews},
 	{forwarding, 0.25, ""},
 	{retention, 0.25, ""},
 }
@@ -60,6 +62,7 @@ var operations = []operation{
 	{"serve a snapshot", 6, 0.3, "", (*machine).serveSnapshot},
 	{"chmod", 1, 0.5, "", (*machine).chmod},
 	{"fetch", 5, 0.8, previews, (*machine).fetchSome},
+	{"discard", 6, 0.7, previews, (*machine).discardSome},
 	{"restart a hub that holds offers", 1, 0.6, groups, (*machine).restartHubWithOffers},
 	{"write a drive", 3, 0.4, "", (*machine).writeDrive},
 	{"read an old drive", 2, 0.4, "", (*machine).readOldDrive},

@@ -54,7 +54,7 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 		if m.fetching && (p.State == "offered" || p.State == "requested" && t.senderPutBack) {
 			m.fetch(p)
 		}
-		if p.State == "requested" || p.State == "offered" && m.fetching {
+		if p.State == "requested" || p.State == "coming" || p.State == "discarded" || p.State == "offered" && m.fetching {
 			unfinished = fmt.Sprintf("it waits for %v, and the sender has %v", p, slices.DeleteFunc(t.from.queue(), func(s *adminv1.Transfer) bool { return !t.is(s) }))
 		}
 	}

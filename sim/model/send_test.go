@@ -73,7 +73,7 @@ func (m *machine) submit(f *file) (accepted bool) { return m.submitTo(f, f.names
 func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 	header := &adminv1.SubmitHeader{
 		Name: "sent/" + f.name, To: to, Again: again, Bytes: new(int64(len(f.data))),
-		Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview,
+		Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview, Originals: f.originals(),
 	}
 	if f.batch != nil {
 		header.Name, header.Batch = f.batch.nameAndRole(f)

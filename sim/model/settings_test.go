@@ -45,8 +45,8 @@ func (m *machine) configure() {
 	}
 	for _, f := range m.folders {
 		if f.managed {
-			fmt.Fprintf(&text, "[[watch]]\npath = %q\nto = [\"%s\"]\nfidelity = %q\ndelete = %t\npreview = %t\n",
-				f.path, strings.Join(f.names, `", "`), cmp.Or(f.fidelity, "exact"), f.delete, f.preview)
+			fmt.Fprintf(&text, "[[watch]]\npath = %q\nto = [\"%s\"]\nfidelity = %q\ndelete = %t\npreview = %t\noriginals = %q\n",
+				f.path, strings.Join(f.names, `", "`), cmp.Or(f.fidelity, "exact"), f.delete, f.preview, f.originals())
 		}
 	}
 	m.tell("the owner configures %s: %q", m.name, text.String())

@@ -20,6 +20,7 @@ type transfer struct {
 	repeated      bool // send was given it again
 	resent        int  // how often another copy was asked for
 	fetched       bool // it was sent as a preview, and its original has been asked for
+	discarded     bool // likewise, and this very receiver has turned it down
 	exported      bool // likewise, and its original was written to a drive
 	sentWhole     bool // it is a manifest, and its folder was sent with --again
 	abandoned     bool // its sender was removed from the fleet

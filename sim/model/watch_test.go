@@ -43,7 +43,8 @@ func (f *folder) is(w *adminv1.Watch) bool {
 func (m *machine) newFolder() *folder {
 	// The folders have one name, as those of cameras' cards do.
 	f := &folder{path: m.path("cards", fmt.Sprint(len(m.files), "-", len(m.folders)), "DCIM"), target: m.chooseTarget()}
-	f.preview = m.chooseOptions().preview
+	chosen := m.chooseOptions()
+	f.preview, f.sendChanged = chosen.preview, chosen.sendChanged
 	m.must(os.MkdirAll(f.path, 0o700))
 	m.folders = append(m.folders, f)
 	return f
@@ -60,7 +61,7 @@ func (m *machine) addWatches() {
 		if f.watched {
 			m.Fatalf("%s has forgotten its watch on %s", m.name, f.path)
 		}
-		watch := &adminv1.Watch{Dir: f.path, To: f.names, Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview}
+		watch := &adminv1.Watch{Dir: f.path, To: f.names, Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview, Originals: f.originals()}
 		if f.kind == cameraURL {
 			watch.EverySeconds = snapshotEvery.Seconds()
 		}
@@ -137,8 +138,11 @@ func (m *machine) checkSources() {
 			t.to.arrived()
 		}
 		for _, t := range f.transfers {
-			if !t.cameExactly && (t.isOwed() || !slices.ContainsFunc(f.transfers, func(t *transfer) bool { return t.cameExactly })) {
+			if !t.isReleased() && (t.isOwed() || !slices.ContainsFunc(f.transfers, (*transfer).isReleased)) {
 				m.Fatalf("the source of %v was deleted, and no exact copy has arrived", t)
+			}
+			if t.discarded && !t.cameExactly {
+				m.done.saw(discardedSourceDeleted)
 			}
 		}
 		m.done.saw(sourceDeleted)
