@@ -105,7 +105,8 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 	}
 	n.monitor.Flush()
 	n.exchange.SaveReferences()
-	return state, errors.Join(n.allowance.Settle(), n.peers.SaveStats(0))
+	n.peers.SaveStatsLater(0)
+	return state, errors.Join(n.allowance.Settle(), n.db.Sync())
 }
 
 func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan struct{}) (f Flushed) {

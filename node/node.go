@@ -113,20 +113,31 @@ func New(opt Options) (*Node, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		}
 	}
-	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
-	n.close = sync.OnceValue(n.shutDown)
-	if err := n.open(); err != nil {
-		_ = n.stopStages() // nothing has run
+	n, err := build(opt)
+	if errors.Is(err, db.ErrDamaged) { // a part has met it, and now the database repairs itself
+		n, err = build(opt)
+	}
+	if err != nil {
 		if opt.Listener != nil {
 			opt.Listener.Close()
-		}
-		if n.db != nil {
-			n.db.Close()
 		}
 		return nil, err
 	}
 	n.start()
 	return n, nil
+}
+
+func build(opt Options) (*Node, error) {
+	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
+	n.close = sync.OnceValue(n.shutDown)
+	err := n.open()
+	if err != nil {
+		_ = n.stopStages() // nothing has run
+		if n.db != nil {
+			n.db.Close()
+		}
+	}
+	return n, err
 }
 
 // start tells the parts of those that were built after them, and sets them going.
@@ -138,7 +149,7 @@ func (n *Node) start() {
 	n.reportRepair()
 	n.sending.run(n.outbox.Run)
 	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.outbox) })
-	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse)
+	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse, n.db.Check)
 	n.parts.spawn(func() { _ = n.fillCatalog() }) // after an error, Find tries again
 	n.parts.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
@@ -257,7 +268,8 @@ func (n *Node) Close() error { return n.close() }
 func (n *Node) shutDown() error {
 	err := n.stopStages()
 	n.exchange.SaveReferences()
-	return errors.Join(err, n.peers.SaveStats(0), n.allowance.Settle(), n.db.Close())
+	n.peers.SaveStatsLater(0)
+	return errors.Join(err, n.allowance.Settle(), n.db.Sync(), n.db.Close())
 }
 
 func (n *Node) stopStages() error {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -57,6 +58,8 @@ type FS struct {
 	Intercept func(c *Change, apply func() error) error
 
 	dirSyncs GroupCommit[struct{}]
+	synced   sync.Map // the folders that SyncOnce has synced
+	unsynced sync.Map // the folders that MkdirAll has made, until their entries are synced
 }
 
 func (f *FS) do(c *Change, apply func() error) error {
@@ -77,8 +80,10 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		// Whoever made an empty one may have died before the sync. A parent that
 		// we cannot read is not one that we have written to.
-		if isEmpty(path) {
-			err = f.SyncDir(filepath.Dir(path))
+		if _, ours := f.unsynced.Load(path); ours {
+			err = f.syncEntry(path)
+		} else if isEmpty(path) {
+			err = f.SyncOnce(filepath.Dir(path))
 		}
 		if errors.Is(err, fs.ErrPermission) {
 			return nil
@@ -91,12 +96,33 @@ func (f *FS) MkdirAll(path string, perm fs.FileMode) error {
 			return err
 		}
 	}
+	f.unsynced.Store(path, true)
 	if err := f.Mkdir(path, perm); err != nil {
 		if info, statErr := os.Stat(path); statErr != nil || !info.IsDir() {
 			return err
 		}
 	}
-	return f.SyncDir(parent)
+	return f.syncEntry(path)
+}
+
+func (f *FS) syncEntry(path string) error {
+	err := f.SyncDir(filepath.Dir(path))
+	if err == nil {
+		f.unsynced.Delete(path)
+	}
+	return err
+}
+
+// SyncOnce makes last what an earlier process has done to a folder's entries. Only the first call for a folder syncs.
+func (f *FS) SyncOnce(path string) error {
+	if _, done := f.synced.Load(path); done {
+		return nil
+	}
+	err := f.SyncDir(path)
+	if err == nil {
+		f.synced.Store(path, true)
+	}
+	return err
 }
 
 func isEmpty(path string) bool {

@@ -16,7 +16,8 @@ import (
 func (d *DB) Backup(w io.Writer) error {
 	kept := func(b Bucket) bool { return b.class().kept && b != plainSequences }
 	// Sequences come last, so that they are not behind the records that they number.
-	_, err := writeSnapshot(w, chain(d.stored(Bucket.vital), d.stored(kept), d.stored(func(b Bucket) bool { return b == plainSequences })))
+	all := chain(d.stored(Bucket.vital), d.stored(kept), d.stored(func(b Bucket) bool { return b == plainSequences }))
+	_, err := writeSnapshot(w, all, func(int64) []record { return nil })
 	return err
 }
 

@@ -36,6 +36,13 @@ type header struct {
 	guarded uint32
 }
 
+func parseHeader(b []byte) (h header, ok bool) {
+	h = header{binary.BigEndian.Uint32(b), binary.BigEndian.Uint32(b[4:]), b[8], binary.BigEndian.Uint32(b[9:])}
+	return h, h.kind != 0 && binary.BigEndian.Uint32(b[13:]) == crc32.Checksum(b[:13], crcTable)
+}
+
+func (h header) matches(body []byte) bool { return crc32.Checksum(body, crcTable) == h.sum }
+
 // appendBlock writes each record as its bucket, key and value. Each of the
 // three follows its length plus one, and a length of zero marks a deletion.
 func appendBlock(b []byte, kind byte, guarded uint32, records ...record) []byte {
@@ -126,8 +133,8 @@ func (r *blockReader) read(in *bufio.Reader) error {
 		if err != nil {
 			return ignoreEOF(err)
 		}
-		h := header{binary.BigEndian.Uint32(b), binary.BigEndian.Uint32(b[4:]), b[8], binary.BigEndian.Uint32(b[9:])}
-		if h.kind == 0 || binary.BigEndian.Uint32(b[13:]) != crc32.Checksum(b[:13], crcTable) {
+		h, ok := parseHeader(b)
+		if !ok {
 			r.skipped = true
 			_, _ = in.Discard(1) // it was peeked
 			continue
@@ -169,7 +176,7 @@ func (r *blockReader) readV1(in *bufio.Reader) error {
 // block passes on a block's records, and notes what damage before it or in it may have cost.
 func (r *blockReader) block(h header, body []byte) error {
 	records, ok := parseRecords(body)
-	if ok = ok && crc32.Checksum(body, crcTable) == h.sum; !ok {
+	if ok = ok && h.matches(body); !ok {
 		records = nil
 	}
 	if r.lostLast = !ok; r.skipped || !ok {

@@ -20,6 +20,7 @@ const (
 type class struct {
 	kept, derived bool
 	distrust      Distrust
+	former        Bucket
 }
 
 var (

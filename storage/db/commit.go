@@ -14,6 +14,7 @@ const maxGroup, maxGroupIfLarge, largeFile = 512, 16, 32 << 20
 
 type update struct {
 	change func(*Tx) error // nil closes the database
+	sync   bool            // it commits what waits in later, even if nothing else changes
 	err    error
 }
 
@@ -25,13 +26,13 @@ func (d *DB) View(read func(*Tx) error) error {
 	}
 	defer file.readers.Done()
 	return d.noteFailure(file.View(func(b *bolt.Tx) error {
-		tx := d.newTx(b)
+		tx := d.newTx(file, b)
 		err := read(tx)
 		return cmp.Or(tx.err, err)
 	}))
 }
 
-func (d *DB) newTx(b *bolt.Tx) *Tx { return &Tx{bolt: b, pages: &d.pages} }
+func (d *DB) newTx(file *mapping, b *bolt.Tx) *Tx { return &Tx{bolt: b, file: file, pages: &d.pages} }
 
 // Update calls change once, perhaps on another goroutine, and returns when its
 // writes are synced. An error from change undoes its writes alone. After an error
@@ -49,6 +50,9 @@ func (d *DB) submit(u *update) error {
 func (d *DB) commitAll(updates []*update) error {
 	closer := slices.IndexFunc(updates, func(u *update) bool { return u.change == nil })
 	changes := slices.DeleteFunc(slices.Clone(updates), func(u *update) bool { return u.change == nil })
+	if closer >= 0 {
+		changes = append(changes, syncUpdate()) // whoever needs to know its result calls Sync
+	}
 	limit := maxGroup
 	if d.size > largeFile {
 		limit = maxGroupIfLarge
@@ -82,10 +86,17 @@ func (d *DB) commit(group []*update) error {
 	}
 	defer guard(b.Rollback) //nolint:errcheck // It fails after a commit.
 
-	var vital []record
-	changes := 0
+	early := d.newTx(d.file, b)
+	forgetDeferred := d.later.write(early)
+	if early.err != nil {
+		return early.err
+	}
+	vital, changes := early.done, 0
 	for _, u := range group {
-		tx := d.newTx(b)
+		if u.sync {
+			changes += len(early.undo)
+		}
+		tx := d.newTx(d.file, b)
 		tx.copyFailing = d.second.failing
 		err := u.change(tx)
 		if errors.Is(tx.err, ErrDamaged) {
@@ -106,7 +117,7 @@ func (d *DB) commit(group []*update) error {
 		return nil
 	}
 	if len(vital) > 0 {
-		tx := d.newTx(b)
+		tx := d.newTx(d.file, b)
 		tx.PutNumber(nodeBucket, commitsKey, tx.Number(nodeBucket, commitsKey)+1)
 		if tx.err != nil {
 			return tx.err
@@ -119,6 +130,7 @@ func (d *DB) commit(group []*update) error {
 		_ = d.View(func(*Tx) error { return nil })
 		return err
 	}
+	forgetDeferred()
 	_ = d.View(func(tx *Tx) error { // the commit has read each page that it replaced
 		d.size = tx.bolt.Size()
 		d.pages.touch(tx.bolt, min(changes, maxResident/lookupCost)*lookupCost)

@@ -24,7 +24,8 @@ func (d *DB) compactIfDue() {
 	}
 	var size, free int64
 	err := d.View(func(tx *Tx) error {
-		size, free = tx.bolt.Size(), int64(tx.bolt.DB().Stats().FreeAlloc)
+		stats := tx.bolt.DB().Stats()
+		size, free = tx.bolt.Size(), int64(stats.FreePageN+stats.PendingPageN)*int64(tx.bolt.DB().Info().PageSize)
 		return nil
 	})
 	sparse := free >= minCompaction && free > size/2

@@ -1,6 +1,7 @@
 package db
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -11,7 +12,7 @@ import (
 )
 
 // copySlack is how far the copy may grow past twice its snapshot before it is rewritten.
-const copySlack = 1 << 20
+const copySlack = 256 << 10
 
 // A secondCopy is a log that follows the vital buckets. Appending to it costs
 // one write and one sync, where a second bbolt file would cost several of each.
@@ -19,23 +20,24 @@ type secondCopy struct {
 	fs      *durable.FS
 	path    string
 	file    *durable.File // nil while the copy may be behind
-	room    int64         // bytes left until it is rewritten
-	guarded uint32        // as in header
+	size    int64
+	guarded uint32 // as in header
 	failing bool
+	bookmark
 }
 
 // follow records a commit's changes. all is the vital records after that commit.
 func (c *secondCopy) follow(all source, changes []record) error {
 	var err error
 	switch {
-	case c.file == nil || c.room < 0 || slices.ContainsFunc(changes, record.isKeys): // a log would keep the retired keys
+	case c.file == nil || c.size > c.limit || slices.ContainsFunc(changes, record.isKeys): // a log would keep the retired keys
 		err = c.rewrite(all)
 	case len(changes) > 0:
 		if changesGuarded(changes) {
 			c.guarded++
 		}
-		block := appendBlock(nil, commitBlock, c.guarded, changes...)
-		c.room -= int64(len(block))
+		block := appendBlock(nil, commitBlock, c.guarded, append(slices.Clip(changes), c.record())...)
+		c.size += int64(len(block))
 		if _, err = c.file.Write(block); err == nil {
 			err = c.file.Sync()
 		}
@@ -65,9 +67,15 @@ func (c *secondCopy) markedBehind() bool {
 
 func (c *secondCopy) rewrite(all source) error {
 	c.abandon()
-	var size int64
+	var found summary
+	noted := func(put func(record) error) error {
+		return all(func(r record) error { return cmp.Or(found.note(r), put(r)) })
+	}
 	err := c.fs.Replace(c.path, func(w io.Writer) (err error) {
-		size, err = writeSnapshot(w, all)
+		c.size, err = writeSnapshot(w, noted, func(size int64) []record {
+			c.bookmark = bookmark{limit: 2*size + copySlack}
+			return []record{numberRecord(commitsKey, found.commits), c.record()}
+		})
 		return err
 	})
 	if err == nil && c.markedBehind() {
@@ -76,7 +84,7 @@ func (c *secondCopy) rewrite(all source) error {
 	if err != nil {
 		return err
 	}
-	c.room, c.guarded = size+copySlack, 0
+	c.guarded = 0
 	c.file, err = c.fs.Append(c.path)
 	return err
 }
@@ -105,7 +113,8 @@ func (c *secondCopy) read(put func(record) error) (copyState, error) {
 }
 
 // writeSnapshot writes records in the format of the second copy, and returns its size.
-func writeSnapshot(w io.Writer, records source) (size int64, err error) {
+// end is given the size so far, and returns the records of the last block.
+func writeSnapshot(w io.Writer, records source, end func(size int64) []record) (size int64, err error) {
 	b := []byte(copyMagic)
 	flush := func() error {
 		n, err := w.Write(b)
@@ -119,7 +128,7 @@ func writeSnapshot(w io.Writer, records source) (size int64, err error) {
 		return flush()
 	})
 	if err == nil {
-		b = appendBlock(b, endBlock, 0)
+		b = appendBlock(b, endBlock, 0, end(size+int64(len(b)))...)
 		err = flush()
 	}
 	return size, err

@@ -62,12 +62,16 @@ type DB struct {
 
 	epoch, run uint64
 
+	checkedInPart bool     // by the start
+	nextSlice     position // for the next start to check
+
 	rotating sync.Mutex // held through a rotation
 	keysMu   sync.Mutex
 	keys     *keyring
 
 	headroom atomic.Int64
 
+	later   deferred
 	commits durable.GroupCommit[*update]
 	// These belong to whoever is committing.
 	second    secondCopy
@@ -104,6 +108,7 @@ func lockFolder(dir string, opts Options) (*DB, error) {
 	}
 	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, failed: make(chan struct{})}
 	d.headroom.Store(headroom)
+	d.later.records = map[recordKey][]byte{}
 	if d.fs == nil {
 		d.fs = new(durable.FS)
 	}
@@ -133,7 +138,7 @@ func (d *DB) start(passphrase []byte) error {
 	if err := d.writeID(); err != nil {
 		return err
 	}
-	if err := d.Update(d.begin); err != nil {
+	if err := d.begin(); err != nil {
 		return fmt.Errorf("writing to %s: %w", d.path(dbFile), err)
 	}
 	if len(passphrase) > 0 && d.keys.lock == nil {
@@ -163,7 +168,7 @@ func (d *DB) release() error {
 	return errors.Join(syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }
 
-// Close waits for the commit under way and unlocks the folder.
+// Close commits what waits, and unlocks the folder.
 func (d *DB) Close() error { return d.submit(&update{}) }
 
 func (d *DB) path(name string) string { return filepath.Join(d.dir, name) }
@@ -177,7 +182,8 @@ func (d *DB) FS() *durable.FS { return d.fs }
 // Epoch is random, and new whenever the database was restored or rebuilt.
 func (d *DB) Epoch() uint64 { return d.epoch }
 
-// Run counts the calls of Open, so that an epoch and a run never recur together.
+// Run counts the calls of Open. It is stored with the run's first commit, so an epoch
+// and a run recur together only after a run that was cut short and committed nothing.
 func (d *DB) Run() uint64 { return d.run }
 
 // Failed is closed when the open database is of no more use: damage has shown,
@@ -192,6 +198,9 @@ func (d *DB) noteFailure(err error) error {
 	if errors.Is(err, ErrDamaged) || errors.Is(err, bolterrors.ErrInvalidMapping) {
 		d.failOnce.Do(func() {
 			d.log.Error("the database has failed, and edged must be started again", "error", err)
+			if errors.Is(err, ErrDamaged) {
+				_ = d.setSuspected(true) // else a later slice finds it
+			}
 			d.failure = err
 			close(d.failed)
 		})

@@ -24,19 +24,22 @@ var errNewer = errors.New("it was written by a newer edged: upgrade this one")
 var (
 	nodeBucket = Vital("node")
 
-	versionKey = []byte("version")
-	keysKey    = []byte("keys")
-	epochKey   = []byte("epoch")
-	runKey     = []byte("run")
-	commitsKey = []byte("commits") // counts those that changed a vital bucket
-	staleKey   = []byte("stale")   // 1 if a later sealing key may have been lost
-	reportKey  = []byte("repair")  // a report, until it is dismissed
+	versionKey  = []byte("version")
+	keysKey     = []byte("keys")
+	epochKey    = []byte("epoch")
+	runKey      = []byte("run")
+	commitsKey  = []byte("commits")  // counts those that changed a vital bucket
+	staleKey    = []byte("stale")    // 1 if a later sealing key may have been lost
+	reportKey   = []byte("repair")   // a report, until it is dismissed
+	migratedKey = []byte("migrated") // the version whose buckets the records are in
+	sliceKey    = []byte("slice")    // the position that the next start checks
 )
 
 // A summary is the records of nodeBucket that decide how a file is opened.
 type summary struct {
-	version, commits uint64 // 0 if not found
-	keys, report     []byte
+	version, commits    uint64 // 0 if not found
+	keys, report        []byte
+	nextSlice, bookmark []byte
 }
 
 func (s *summary) note(r record) error {
@@ -52,6 +55,10 @@ func (s *summary) note(r record) error {
 		s.keys = bytes.Clone(r.value)
 	case string(reportKey):
 		s.report = bytes.Clone(r.value)
+	case string(sliceKey):
+		s.nextSlice = bytes.Clone(r.value)
+	case string(bookmarkKey):
+		s.bookmark = bytes.Clone(r.value)
 	}
 	return nil
 }
@@ -68,7 +75,11 @@ func (d *DB) load(passphrase []byte) error {
 	if err := d.prepare(passphrase); err != nil {
 		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
 	}
-	if err := d.openFile(); err != nil {
+	// The last run may have died between a rename and its sync.
+	if err := d.fs.SyncOnce(d.dir); err != nil {
+		return err
+	}
+	if err := errors.Join(d.setSuspected(false), d.openFile()); err != nil {
 		return err
 	}
 	return d.loadKeys(passphrase)
@@ -79,14 +90,18 @@ func (d *DB) openFile() error {
 	if err != nil {
 		return fmt.Errorf("opening %s: %w", d.path(dbFile), err)
 	}
+	b.verified.partial.Store(d.checkedInPart)
 	d.swapFile(b)
 	return nil
 }
 
-// prepare reads all of the database and its copy, and leaves a sound database.
+// prepare leaves a sound database, as far as it is checked. At any doubt it reads all of it and its copy.
 func (d *DB) prepare(passphrase []byte) error {
 	if err := d.finishInstall(); err != nil {
 		return err
+	}
+	if d.checkedInPart = d.quickCheck(); d.checkedInPart {
+		return d.removeLeftover(dbFile + durable.TempSuffix)
 	}
 	s := &salvage{d: d}
 	var dbErr, copyErr error
@@ -107,6 +122,7 @@ func (d *DB) prepare(passphrase []byte) error {
 	_, idErr := os.Lstat(d.path(idFile))
 	switch {
 	case problem == nil:
+		d.second.resume(s.inFile.commits, func(size int64) int64 { return size })
 		return d.removeLeftover(dbFile + durable.TempSuffix)
 	case errors.Is(copyErr, errNewer) && s.inFile.version == 0:
 		return copyErr
@@ -197,11 +213,23 @@ func (d *DB) finishInstall() error {
 	return d.fs.Rename(d.path(newFile), d.path(dbFile))
 }
 
-// begin is the first change of each run.
-func (d *DB) begin(tx *Tx) error {
-	d.epoch = tx.Number(nodeBucket, epochKey)
-	d.run = tx.Number(nodeBucket, runKey) + 1
-	tx.PutNumber(nodeBucket, runKey, d.run)
-	tx.PutNumber(nodeBucket, versionKey, formatVersion)
-	return nil
+// begin counts the run. That needs no commit of its own, unless the database is
+// new or of an earlier version, or its second copy has to be written.
+func (d *DB) begin() error {
+	var migrated bool
+	err := d.View(func(tx *Tx) error {
+		d.size, d.epoch, d.run = tx.bolt.Size(), tx.Number(nodeBucket, epochKey), tx.Number(nodeBucket, runKey)+1
+		migrated = tx.Number(nodeBucket, migratedKey) == formatVersion
+		return nil
+	})
+	d.putLater(numberRecord(runKey, d.run), numberRecord(versionKey, formatVersion), record{nodeBucket, sliceKey, d.nextSlice.encode()})
+	if d.compactIfDue(); err != nil || migrated && d.second.file != nil {
+		return err
+	}
+	if !migrated {
+		if err := d.migrate(); err != nil {
+			return err
+		}
+	}
+	return d.Sync()
 }

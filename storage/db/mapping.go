@@ -1,6 +1,7 @@
 package db
 
 import (
+	"errors"
 	"math/bits"
 	"os"
 	"sync"
@@ -21,8 +22,10 @@ var minMapping int64 = 32 << 20 << (bits.UintSize / 64 * 3)
 // A mapping is one open database file.
 type mapping struct {
 	*bolt.DB
-	size    int64
-	readers sync.WaitGroup
+	raw      *os.File // the same file, for checks
+	verified verified
+	size     int64
+	readers  sync.WaitGroup
 }
 
 func openMapping(path string) (*mapping, error) {
@@ -34,9 +37,15 @@ func openMapping(path string) (*mapping, error) {
 	if m.DB, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, InitialMmapSize: int(m.size)}); err != nil {
 		return nil, err
 	}
+	if m.raw, err = os.Open(path); err != nil {
+		return nil, errors.Join(err, m.DB.Close())
+	}
+	m.verified.leaves = map[Bucket][]span{}
 	m.AllocSize = 256 << 10 // grow in small steps on a small card
 	return m, nil
 }
+
+func (m *mapping) Close() error { return errors.Join(m.DB.Close(), m.raw.Close()) }
 
 // outgrownAt reports whether a file of that size needs a larger mapping soon, and can have one.
 func (m *mapping) outgrownAt(size int64) bool {

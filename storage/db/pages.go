@@ -50,10 +50,30 @@ type pageReader struct {
 	put  func(record) error
 	err  error // from put
 
-	free, reached []bool // by page number
-	freeKnown     bool   // the freelist is readable, and the trees agree with it
-	faults        int
-	names         []Bucket // those to try on a record whose bucket is not known
+	// enter, if set, says which parts of a bucket's tree are read.
+	enter func(Bucket, span) bool
+
+	pages     uint64 // that the file has
+	marks     []byte // by page number; nil while commits go on
+	bytesRead int64
+	freeKnown bool // the freelist is readable, and the trees agree with it
+	faults    int
+	names     []Bucket // those to try on a record whose bucket is not known
+}
+
+// The marks of a page.
+const (
+	isFree = 1 << iota
+	isReached
+)
+
+func (r *pageReader) marked(id uint64, mark byte) bool {
+	return r.marks != nil && r.marks[id]&mark != 0
+}
+
+func newPageReader(file *os.File, put func(record) error) (*pageReader, error) {
+	size, err := file.Seek(0, io.SeekEnd)
+	return &pageReader{survey: survey{whole: map[Bucket]bool{}}, file: file, size: size, put: put, names: declared()}, err
 }
 
 // readPages calls put with each intact record of the database's last commit.
@@ -64,12 +84,10 @@ func readPages(path string, put func(record) error) (survey, error) {
 		return survey{problem: err, hidden: true}, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
+	r, err := newPageReader(file, put)
 	if err != nil {
 		return survey{}, err
 	}
-	r := &pageReader{file: file, size: info.Size(), put: put, names: declared()}
-	r.whole = map[Bucket]bool{}
 	if !r.readMeta() {
 		r.hidden = true
 		return r.survey, nil
@@ -122,7 +140,7 @@ func (r *pageReader) readMeta() bool {
 	if pages < r.meta.Pages {
 		r.fault("the file is cut short")
 	}
-	r.free, r.reached = make([]bool, pages), make([]bool, pages)
+	r.pages, r.marks = pages, make([]byte, pages)
 	return true
 }
 
@@ -138,7 +156,7 @@ const maxPage = 128 << 20
 // read returns a page that has not been read before, or nil.
 func (r *pageReader) read(id uint64) page {
 	size := uint64(r.meta.PageSize)
-	if id < 2 || id >= uint64(len(r.reached)) || r.reached[id] {
+	if id < 2 || id >= r.pages || r.marked(id, isReached) {
 		r.fault("page %d is out of range or used twice", id)
 		return nil
 	}
@@ -148,7 +166,8 @@ func (r *pageReader) read(id uint64) page {
 		return nil
 	}
 	end := id + 1 + uint64(native.Uint32(p[12:]))
-	if end > uint64(len(r.reached)) || (end-id)*size > maxPage || slices.Contains(r.reached[id:end], true) {
+	reached := func(mark byte) bool { return mark&isReached != 0 }
+	if end > r.pages || (end-id)*size > maxPage || r.marks != nil && slices.ContainsFunc(r.marks[id:end], reached) {
 		r.fault("page %d has a wrong length", id)
 		end = id + 1
 	}
@@ -158,9 +177,9 @@ func (r *pageReader) read(id uint64) page {
 			r.fault("the end of page %d cannot be read", id)
 		}
 	}
-	for i := id; i < end; i++ {
-		r.reached[i] = true
-		if r.free[i] {
+	r.bytesRead += int64(len(p))
+	for i := id; i < end && r.marks != nil; i++ {
+		if r.marks[i] |= isReached; r.marked(i, isFree) {
 			r.freeKnown = false
 			r.fault("page %d is both in use and free", i)
 		}
@@ -182,13 +201,16 @@ func (r *pageReader) readFreelist() {
 	ok := count <= uint64(len(ids)/8) && blank(ids[count*8:])
 	for i, last := uint64(0), uint64(1); ok && i < count; i++ {
 		id := native.Uint64(ids[i*8:])
-		if ok = id > last && id < r.meta.Pages; ok && id < uint64(len(r.free)) {
-			r.free[id], ok = true, !r.reached[id]
+		if ok = id > last && id < r.meta.Pages; ok && id < r.pages {
+			r.marks[id] |= isFree
+			ok = !r.marked(id, isReached)
 		}
 		last = id
 	}
 	if r.freeKnown = ok; !ok {
-		clear(r.free)
+		for id := range r.marks {
+			r.marks[id] &^= isFree
+		}
 		r.fault("the freelist is wrong")
 	}
 }
@@ -235,20 +257,25 @@ func (r *pageReader) elements(p page) (list []element) {
 
 // A place is what a page's ancestors say about it.
 type place struct {
-	low, high []byte // its keys are at least low and below high; nil is no bound
-	depth     int
-	doubtful  bool
+	bucket   Bucket // none in the list of buckets
+	span            // the keys that lead to it
+	first    []byte // none of its keys is lower
+	depth    int
+	doubtful bool
 }
 
 // tree visits the leaf elements below a page, and reports whether their pages were sound.
 func (r *pageReader) tree(id uint64, at place, visit func(element) bool) bool {
+	if r.enter != nil && at.bucket.name != "" && (r.problem != nil || !r.enter(at.bucket, at.span)) {
+		return true
+	}
 	before := r.faults
 	p := r.read(id)
 	sound := r.faults == before
 	if p == nil {
 		return false
 	}
-	at.doubtful = at.doubtful || r.free[id]
+	at.doubtful = at.doubtful || r.marked(id, isFree)
 	return r.node(p, at, visit) && sound
 }
 
@@ -260,7 +287,7 @@ func (r *pageReader) node(p page, at place, visit func(element) bool) bool {
 	before := r.faults
 	list := r.elements(p)
 	for i, e := range list {
-		if bytes.Compare(e.key, at.low) < 0 || at.high != nil && bytes.Compare(e.key, at.high) >= 0 || i > 0 && bytes.Compare(list[i-1].key, e.key) >= 0 {
+		if bytes.Compare(e.key, at.first) < 0 || at.endsBy(e.key) || i > 0 && bytes.Compare(list[i-1].key, e.key) >= 0 {
 			r.fault("keys are out of order")
 		}
 	}
@@ -274,7 +301,10 @@ func (r *pageReader) node(p page, at place, visit func(element) bool) bool {
 			sound = visit(e) && sound
 			continue
 		}
-		below := place{e.key, at.high, at.depth + 1, at.doubtful}
+		below := place{at.bucket, at.span, e.key, at.depth + 1, at.doubtful}
+		if i > 0 {
+			below.low = e.key
+		}
 		if i+1 < len(list) {
 			below.high = list[i+1].key
 		}
@@ -291,7 +321,7 @@ func (r *pageReader) bucket(e element) bool {
 		return false
 	}
 	visit := func(e element) bool { return r.record(b, e) }
-	at := place{doubtful: e.doubtful}
+	at := place{bucket: b, doubtful: e.doubtful}
 	if root, inline := native.Uint64(e.value), page(e.value[bucketHeaderSize:]); root != 0 {
 		r.whole[b] = r.tree(root, at, visit)
 	} else if len(inline) >= pageHeaderSize && inline.kind() == leafPage {
@@ -327,13 +357,13 @@ func (r *pageReader) record(b Bucket, e element) bool {
 // orphans reads the leaves below damaged branches. They are the pages that are
 // neither reached nor free; without a freelist they cannot be told from old ones.
 func (r *pageReader) orphans() {
-	for id := 2; id < len(r.reached) && r.freeKnown && r.err == nil; id++ {
-		if r.reached[id] || r.free[id] {
+	for id := uint64(2); id < r.pages && r.freeKnown && r.err == nil; id++ {
+		if r.marked(id, isReached|isFree) {
 			continue
 		}
 		r.fault("page %d is neither in use nor free", id)
 		// The root tree's leaves lead to their buckets' pages, which may have been read already.
-		if p := r.read(uint64(id)); p != nil && p.kind() == leafPage {
+		if p := r.read(id); p != nil && p.kind() == leafPage {
 			r.node(p, place{}, func(e element) bool {
 				if e.flags == bucketElement {
 					return r.bucket(e)

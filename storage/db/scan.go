@@ -2,11 +2,8 @@ package db
 
 import (
 	"bytes"
-	"errors"
 	"iter"
 	"slices"
-
-	"github.com/edged/edged/internal/durable"
 )
 
 // PageSize is how many records a long scan reads in one transaction. Pages that
@@ -111,19 +108,4 @@ func (d *DB) Sweep(b Bucket, prefix []byte, visit func(tx *Tx, key, value []byte
 		}
 	}
 	return nil
-}
-
-// Move puts a bucket's records into another, as when a release gives them a second copy.
-// On a full disk it leaves some, which the next call moves.
-func (d *DB) Move(from, to Bucket) error {
-	err := d.Sweep(from, nil, func(tx *Tx, key, value []byte) {
-		if tx.Get(to, key) == nil { // else that one is newer
-			tx.Put(to, key, value)
-		}
-		tx.Delete(from, key)
-	})
-	if errors.Is(err, durable.ErrFull) {
-		return nil
-	}
-	return err
 }

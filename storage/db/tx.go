@@ -21,6 +21,7 @@ type record struct {
 // methods return copies. Their first failure is what View or Update returns.
 type Tx struct {
 	bolt  *bolt.Tx
+	file  *mapping
 	pages *residency
 	err   error
 	undo  []record // what was there before each change
@@ -81,6 +82,7 @@ func store(tx *bolt.Tx, r record) error {
 
 // Get returns the value under key, or nil.
 func (tx *Tx) Get(b Bucket, key []byte) (value []byte) {
+	tx.verify(b, point{key: key})
 	tx.try(func() error {
 		bucket := tx.bolt.Bucket([]byte(b.name))
 		if bucket == nil {
@@ -107,9 +109,10 @@ func (tx *Tx) Delete(b Bucket, key []byte) { tx.change(b, key, nil) }
 func (tx *Tx) change(b Bucket, key, value []byte) {
 	old := tx.Get(b, key)
 	repeat := tx.copyFailing && b.guarded()
-	if (old == nil) == (value == nil) && bytes.Equal(old, value) && !repeat {
+	if sameValue(old, value) && !repeat {
 		return // spare the card a write
 	}
+	tx.verifyAround(b, point{key: key})
 	tx.try(func() error {
 		r := record{b, bytes.Clone(key), value}
 		if err := store(tx.bolt, r); err != nil {
@@ -122,6 +125,8 @@ func (tx *Tx) change(b Bucket, key, value []byte) {
 		return nil
 	})
 }
+
+func sameValue(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
 // A plain bucket counts in a plain one, so that it costs no second sync.
 var plainSequences, vitalSequences = Kept("sequences"), Vital("sequences")
@@ -167,9 +172,17 @@ func (tx *Tx) Scan(b Bucket, prefix []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// HasPrefix reports whether any key starts with prefix.
+func (tx *Tx) HasPrefix(b Bucket, prefix []byte) bool {
+	for range tx.Scan(b, prefix) {
+		return true
+	}
+	return false
+}
+
 // From yields the records whose keys are start or higher, in order.
 func (tx *Tx) From(b Bucket, start []byte) iter.Seq2[[]byte, []byte] {
-	return tx.walk(b, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
+	return tx.walk(b, point{key: start}, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
 		if last == nil {
 			return c.Seek(start)
 		}
@@ -185,7 +198,8 @@ func (tx *Tx) Backward(b Bucket) iter.Seq2[[]byte, []byte] { return tx.Below(b, 
 
 // Below yields the records whose keys are lower than end, highest first. A nil end is no limit.
 func (tx *Tx) Below(b Bucket, end []byte) iter.Seq2[[]byte, []byte] {
-	return tx.walk(b, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
+	tx.verifyAround(b, point{})
+	return tx.walk(b, point{key: end, below: end == nil}, func(c *bolt.Cursor, last []byte) (key, stored []byte) {
 		if last == nil {
 			last = end
 		}
@@ -209,11 +223,12 @@ func (tx *Tx) Below(b Bucket, end []byte) iter.Seq2[[]byte, []byte] {
 
 // walk yields what step finds after the last key. Each step seeks afresh,
 // because a change to the bucket invalidates a cursor's place.
-func (tx *Tx) walk(b Bucket, step func(c *bolt.Cursor, last []byte) (key, stored []byte)) iter.Seq2[[]byte, []byte] {
+func (tx *Tx) walk(b Bucket, start point, step func(c *bolt.Cursor, last []byte) (key, stored []byte)) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		var last []byte
-		for {
+		for at := start; ; at = (point{key: last}) {
 			var value []byte
+			tx.verifyAround(b, at)
 			tx.try(func() error {
 				bucket := tx.bolt.Bucket([]byte(b.name))
 				if bucket == nil {

@@ -215,7 +215,15 @@ func (in *Inbox) recoverStaged() error {
 			in.opts.Log.Warn("a received file cannot be moved into the inbox yet", "name", stored.Arrival.Name, "error", err)
 		}
 	}
-	// The last run may have died between a rename and its sync.
+	// The last run may have died between a rename and its sync. Then that file still has its receipt.
+	received := in.rebuilt
+	err = in.db.View(func(tx *db.Tx) error {
+		received = received || tx.HasPrefix(receipts, nil)
+		return nil
+	})
+	if err != nil || !received {
+		return err
+	}
 	return in.fs.SyncDir(in.staging)
 }
 

@@ -34,10 +34,7 @@ const (
 
 // offerBucket holds each Offer under its peer, name and ID.
 // It is vital, since an original whose offer is lost could never be fetched.
-var offerBucket = db.Vital("previews")
-
-// oldOfferBucket is where version 2 of the data folder had them.
-var oldOfferBucket = db.Kept("previews v1")
+var offerBucket = db.Vital("previews").Formerly(db.Kept("previews v1"))
 
 // A State says what has become of an offer.
 type State uint8
@@ -98,9 +95,6 @@ type Store struct {
 
 // Open returns the offers in a database.
 func Open(d *db.DB, quota int64, groupAccess bool) (*Store, error) {
-	if err := d.Move(oldOfferBucket, offerBucket); err != nil {
-		return nil, fmt.Errorf("reading the previews: %w", err)
-	}
 	return &Store{db: d, quota: quota, groupAccess: groupAccess}, nil
 }
 

@@ -74,10 +74,6 @@ func Open(d *db.DB, log *slog.Logger) (*Spool, error) {
 // Scan calls found with the intact entries of each file, in no particular
 // order. It removes unfinished files, and sets aside those with nothing intact.
 func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
-	// The last run may have died between a rename and its sync.
-	if err := s.fs.SyncDir(s.dir); err != nil {
-		return err
-	}
 	dir, err := os.Open(s.dir)
 	if err != nil {
 		return err
@@ -87,6 +83,8 @@ func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
 		files, err := dir.ReadDir(1024) // a backlog's names alone would take megabytes
 		if errors.Is(err, io.EOF) {
 			return nil
+		} else if err == nil {
+			err = s.Settle()
 		}
 		for i := 0; i < len(files) && err == nil; i++ {
 			if files[i].Type().IsRegular() {
@@ -98,6 +96,10 @@ func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
 		}
 	}
 }
+
+// Settle makes last the renames and removals of a run that died before it had synced them.
+// An empty spool seldom needs that, since each Commit does it too.
+func (s *Spool) Settle() error { return s.fs.SyncOnce(s.dir) }
 
 func (s *Spool) scanFile(name string, found func(string, []*Entry) error) error {
 	switch {

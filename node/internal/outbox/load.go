@@ -40,6 +40,17 @@ func (o *Outbox) load() (map[identity.ID]Totals, error) {
 	if err != nil {
 		return nil, err
 	}
+	var remembered bool // some file is, which a power cut must not bring back once it is forgotten
+	err = o.opt.DB.View(func(tx *db.Tx) error {
+		remembered = tx.HasPrefix(entryBucket, nil) || tx.HasPrefix(stateBucket, nil)
+		return nil
+	})
+	if err == nil && remembered {
+		err = o.opt.Spool.Settle()
+	}
+	if err != nil {
+		return nil, err
+	}
 	totals, indexed, err := l.count()
 	if err == nil && indexed != l.spooled {
 		if err = l.opt.DB.Sweep(entryBucket, nil, l.markIfLost); err == nil {

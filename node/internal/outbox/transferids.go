@@ -43,10 +43,19 @@ func readEpoch(d *db.DB) (epoch uint64, err error) {
 }
 
 func newTransferIDs(d *db.DB, peer identity.ID, epoch uint64) *transferIDs {
-	return &transferIDs{
-		db: d, peer: peer, held: map[delivery.TransferID]bool{},
-		next: delivery.TransferID{Epoch: epoch, Counter: d.Run()<<runShift + 1},
-	}
+	next := delivery.TransferID{Epoch: epoch, Counter: d.Run()<<runShift + 1}
+	// A run that was cut short before its first commit had this run's number, and may have spooled files.
+	first, end := transferKey(peer, next), transferKey(peer, delivery.TransferID{Epoch: epoch, Counter: (d.Run() + 1) << runShift})
+	_ = d.View(func(tx *db.Tx) error { // after an error nothing is sent
+		for key := range tx.Below(transferBucket, end) {
+			if bytes.Compare(key, first) >= 0 {
+				next.Counter = binary.BigEndian.Uint64(key[len(key)-8:]) + 1
+			}
+			break
+		}
+		return nil
+	})
+	return &transferIDs{db: d, peer: peer, held: map[delivery.TransferID]bool{}, next: next}
 }
 
 // issue holds an ID that no run of this node has used with the peer, at no cost in writes.

@@ -119,36 +119,23 @@ func (s *Store) Meter(id identity.ID) *Meter {
 // SaveStats stores the stats of each peer that has new audits, or more than slack
 // new bytes of traffic. Slack keeps keepalives from wearing out the card.
 func (s *Store) SaveStats(slack int64) error {
+	s.SaveStatsLater(slack)
+	return s.db.Sync()
+}
+
+// SaveStatsLater leaves that to the database's next commit.
+func (s *Store) SaveStatsLater(slack int64) {
 	s.write.Lock()
 	defer s.write.Unlock()
-	due := map[identity.ID]Stats{}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	for id, e := range s.entries {
 		if traffic := e.meter.In.Load() + e.meter.Out.Load(); e.unsaved || traffic-e.savedTraffic > slack {
-			due[id] = e.snapshotLocked()
+			record, _ := json.Marshal(e.snapshotLocked()) // a year past 9999 fails, and drops the record
+			s.db.PutLater(statsBucket, id[:], record)
 			e.unsaved, e.savedTraffic = false, traffic
 		}
 	}
-	s.mu.Unlock()
-	if len(due) == 0 {
-		return nil
-	}
-	err := s.db.Update(func(tx *db.Tx) error {
-		for id, t := range due {
-			record, err := json.Marshal(t)
-			if err != nil {
-				return err
-			}
-			tx.Put(statsBucket, id[:], record)
-		}
-		return nil
-	})
-	if err != nil {
-		for id := range due {
-			s.edit(id, func(e *entry) { e.unsaved = true })
-		}
-	}
-	return err
 }
 
 func (e *entry) snapshotLocked() Stats {

@@ -32,13 +32,10 @@ const maxGone = 1000
 var ErrTooMany = errors.New("too many originals are asked for")
 
 var (
-	fetchBucket = db.Vital("fetch messages") // since nobody repeats a fetch that was confirmed
+	fetchBucket = db.Vital("fetch messages").Formerly(db.Plain("fetch messages")) // since nobody repeats a fetch that was confirmed
 	goneBucket  = db.Plain("gone messages")
 	takenBucket = db.Plain("fetches taken") // a peer's ID and a topic → the serial of its last message that was acted on in full
 )
-
-// oldFetchBucket is where version 2 of the data folder has the fetches.
-var oldFetchBucket = db.Plain("fetch messages")
 
 // Options are what a Fetcher is made from. All must be set.
 type Options struct {
@@ -60,9 +57,6 @@ type Fetcher struct {
 
 // Open must come before any link is served.
 func Open(opt Options) (f *Fetcher, err error) {
-	if err := opt.DB.Move(oldFetchBucket, fetchBucket); err != nil {
-		return nil, fmt.Errorf("reading the fetches: %w", err)
-	}
 	f = &Fetcher{Store: opt.Store, opt: opt}
 	f.fetch, err = opt.Messages.Open(message.Spec{Topic: "fetch", Bucket: fetchBucket, Check: f.check, Taken: f.takeRequest})
 	if err != nil {

@@ -128,31 +128,18 @@ func (c *Contacts) silence(k contact) time.Duration {
 	return c.now().Sub(c.started)
 }
 
-// save stores what has changed, and forgets the nodes of which keep reports false.
-func (c *Contacts) save(keep func(identity.ID) bool) error {
-	records := map[identity.ID][]byte{}
+// save gives the database's next commit what has changed, and forgets the nodes of which keep reports false.
+func (c *Contacts) save(keep func(identity.ID) bool) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	for id, k := range c.all {
 		if !keep(id) {
-			records[id] = nil
+			c.db.PutLater(contactBucket, id[:], nil)
 			delete(c.all, id)
 		} else if k.unsaved {
-			records[id], _ = json.Marshal(k) // a year past 9999 fails, and drops the record
+			record, _ := json.Marshal(k) // a year past 9999 fails, and drops the record
+			c.db.PutLater(contactBucket, id[:], record)
 			k.unsaved = false
 		}
 	}
-	c.mu.Unlock()
-	if len(records) == 0 {
-		return nil
-	}
-	return c.db.Update(func(tx *db.Tx) error {
-		for id, record := range records {
-			if record == nil {
-				tx.Delete(contactBucket, id[:])
-			} else {
-				tx.Put(contactBucket, id[:], record)
-			}
-		}
-		return nil
-	})
 }

@@ -81,7 +81,6 @@ type Monitor struct {
 	lastArrival uint64 // in the inbox, at Open
 
 	settings atomic.Uint64
-	heard    atomic.Bool    // a file or a report has come since the last Flush
 	news     wake.Signal    // there may be something to report
 	taken    wake.Broadcast // a report has come
 
@@ -118,7 +117,6 @@ func (m *Monitor) followArrivals(ctx context.Context) {
 		if err == nil && !a.Peer.IsZero() {
 			m.opt.Contacts.Saw(a.Peer)
 			m.opt.Contacts.edit(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
-			m.heard.Store(true)
 		}
 	}
 }
@@ -137,12 +135,8 @@ func (m *Monitor) Settle() {
 	m.report()
 }
 
-// Flush stores when files and reports have come, which is otherwise done at each heartbeat.
-func (m *Monitor) Flush() {
-	if m.heard.Swap(false) {
-		m.save()
-	}
-}
+// Flush gives the database's next commit when peers were heard from, which is otherwise done at each heartbeat.
+func (m *Monitor) Flush() { m.opt.Contacts.save(m.knows) }
 
 // Changed returns a channel that the next report from another node closes.
 func (m *Monitor) Changed() <-chan struct{} { return m.taken.Next() }
@@ -197,8 +191,9 @@ func (m *Monitor) knows(id identity.ID) bool {
 }
 
 func (m *Monitor) save() {
-	if err := errors.Join(m.opt.Contacts.save(m.knows), m.box.Prune(m.knows)); err != nil {
-		m.opt.Log.Warn("cannot store when peers were seen", "err", err)
+	m.Flush()
+	if err := m.box.Prune(m.knows); err != nil {
+		m.opt.Log.Warn("cannot forget the reports of nodes that have gone", "err", err)
 	}
 }
 
@@ -228,7 +223,6 @@ func (m *Monitor) take(before, after message.Message, relayed time.Time) {
 		}
 		k.Reports.Last = at
 	})
-	m.heard.Store(true)
 	m.taken.Raise()
 }
 

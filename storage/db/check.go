@@ -1,0 +1,139 @@
+package db
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// A start checks all of a small database, and one slice of a large one. The
+// rest is checked when it is first used (verify.go), or once the run has lasted.
+
+// A slice has minSlice bytes, or the share of the file that lets maxSlices cover it.
+var minSlice int64 = 512 << 10
+
+const (
+	maxSlices = 256
+	// A file of up to so many slices is small.
+	smallFile = 4
+	// checkDelay is longer than a gateway is up that only wakes to send.
+	checkDelay, checkPause = 10 * time.Minute, time.Second
+)
+
+func sliceOf(size int64) int64 { return max(minSlice, size/maxSlices) }
+
+// A position is where a slice begins. The zero value is the start of the database.
+type position struct {
+	bucket Bucket
+	key    []byte
+}
+
+func (p position) encode() []byte { return fmt.Appendf(nil, "%s\x00%s", p.bucket.name, p.key) }
+
+func parsePosition(b []byte) position {
+	name, key, _ := bytes.Cut(b, []byte{0})
+	return position{Bucket{string(name)}, bytes.Clone(key)}
+}
+
+// checkSlice reads the slice at a position, and returns the position of the next.
+func (r *pageReader) checkSlice(from position) (next position) {
+	end := r.bytesRead + sliceOf(r.size)
+	r.enter = func(b Bucket, s span) bool {
+		switch {
+		case b.name < from.bucket.name, b == from.bucket && s.endsBy(from.key), next.bucket.name != "":
+			return false
+		case r.bytesRead >= end && (b != from.bucket || bytes.Compare(s.low, from.key) > 0):
+			next = position{b, bytes.Clone(s.low)}
+			return false
+		}
+		return true
+	}
+	r.tree(r.meta.Root, place{}, r.bucket)
+	return next
+}
+
+// quickCheck reports whether the database may be opened without a reading of all
+// of it. Of a large one it reads the list of buckets, those that grant something, and a slice.
+func (d *DB) quickCheck() bool {
+	file, err := os.Open(d.path(dbFile))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var found summary
+	r, err := newPageReader(file, found.note)
+	if err != nil || !r.readMeta() || r.size <= smallFile*minSlice || d.suspected() {
+		return false
+	}
+	r.readFreelist()
+	fresh := bytes.Clone(r.marks)
+	r.enter = func(b Bucket, _ span) bool { return b == nodeBucket || b.guarded() }
+	if r.tree(r.meta.Root, place{}, r.bucket); r.problem != nil || found.keys == nil || found.version != formatVersion {
+		return false
+	}
+	r.marks = fresh
+	if d.nextSlice = r.checkSlice(parsePosition(found.nextSlice)); r.problem != nil {
+		return false
+	}
+	if d.second.resume(found.commits, sliceOf) {
+		return true
+	}
+	var inCopy summary
+	_, _ = d.second.read(inCopy.note) // what cannot be read is about to be rewritten
+	return inCopy.commits <= found.commits && inCopy.checkVersion() == nil
+}
+
+// Check reads what the start has left out, at an easy pace, unless ctx ends first. Damage closes Failed.
+func (d *DB) Check(ctx context.Context) error {
+	if !d.checkedInPart {
+		return nil
+	}
+	for at, pause, more := (position{}), checkDelay, true; more; pause, more = checkPause, at.bucket.name != "" {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil
+		}
+		err := d.View(func(tx *Tx) error {
+			r := tx.file.reader(tx.bolt)
+			at = r.checkSlice(at)
+			return r.problem
+		})
+		if err != nil {
+			return nil //nolint:nilerr // Failed tells of it.
+		}
+	}
+	_ = d.Update(func(tx *Tx) error { // it cannot fail while the database is open
+		tx.file.verified.setAll()
+		d.second.abandon() // so the next commit replaces it, with any damage
+		return nil
+	})
+	return nil
+}
+
+// The lock file's length tells the next start that damage has shown. Setting
+// it needs no room on the disk, and no sound database.
+
+func (d *DB) suspected() bool {
+	info, err := d.lock.Stat()
+	return err != nil || info.Size() > 0
+}
+
+func (d *DB) setSuspected(suspected bool) error {
+	if suspected == d.suspected() {
+		return nil
+	}
+	file, err := d.fs.Reuse(d.path(lockFile))
+	if err != nil {
+		return err
+	}
+	var length int64
+	if suspected {
+		length = 1
+	}
+	return errors.Join(cmp.Or(file.Truncate(length), file.Sync()), file.Close())
+}
