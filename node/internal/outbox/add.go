@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -324,4 +325,27 @@ func (a *addition) store(takers []*sender, storeScene func(*db.Tx)) error {
 		_ = a.opt.Spool.Remove(file.File)
 	}
 	return err
+}
+
+// Waiting returns a peer's job for the latest version of r's name, if adding that
+// again with r would change nothing, or if the peer has discarded its preview.
+func (o *Outbox) Waiting(r Request, peer identity.ID) *Job {
+	var latest *deliveryRecord
+	j, _ := o.readJob(func(tx *db.Tx) *entry { // after an error, the caller adds the file again
+		e := o.index.named(tx, peer, []byte(r.Name), nil)
+		if e == nil && r.Preview {
+			latest = findDelivery(tx, sentKey(peer, []byte(r.Name), nil))
+		}
+		if e == nil || e.Phase == lost || !meets(e.Quality, r.Normal()) {
+			return nil
+		}
+		if after, _ := step(*e, addAgain{r.Priority, r.Preview, r.DeleteSource, r.SendChanged}); !reflect.DeepEqual(after.state, e.state) {
+			return nil
+		}
+		return e
+	})
+	if latest.isDiscard() {
+		return o.discardedJob(latest)
+	}
+	return j
 }

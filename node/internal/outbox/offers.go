@@ -77,24 +77,6 @@ func (o *Outbox) TakeWithdrawn(peer identity.ID, limit int, tell func(ids []stri
 	})
 }
 
-// Previewed returns the job of a name's latest version for a peer, if that goes by a preview or was discarded.
-func (o *Outbox) Previewed(peer identity.ID, name string) *Job {
-	var latest *deliveryRecord
-	j, _ := o.readJob(func(tx *db.Tx) *entry { // after an error, the caller adds the file again
-		e := o.index.named(tx, peer, []byte(name), nil)
-		if e == nil {
-			latest = findDelivery(tx, sentKey(peer, []byte(name), nil))
-		} else if e.Preview && e.Cause == "" && e.Precheck != skipIfPeerIntact {
-			return e
-		}
-		return nil
-	})
-	if latest.isDiscard() {
-		return o.discardedJob(latest)
-	}
-	return j
-}
-
 // discardedJob stands for an entry of which only the history is left.
 func (o *Outbox) discardedJob(d *deliveryRecord) *Job {
 	e := d.entry().stopped(discarded, d.Discarded)

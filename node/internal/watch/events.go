@@ -58,17 +58,18 @@ func (f *folder) handle(ctx context.Context, event fsnotify.Event) {
 func (f *folder) notice(ctx context.Context, rel string) {
 	delete(f.skipped.reasons, rel)
 	present := false
-	_ = f.visit(ctx, rel, func(found string, current stamp) error {
+	_ = f.visit(ctx, rel, visitor{found: func(found string, current inode) error {
 		present = present || found == rel
-		switch file, _ := f.observe(found, current); {
+		switch file, _, _ := f.observe(found, current.stamp); {
 		case file == nil, f.files[found] != nil:
 		case len(f.files) < f.limit+maxJobs:
 			f.files[found] = file
 		default:
 			f.backlog.add(f.rank(file, f.clock.now()))
+			f.lookAtAll = f.lookAtAll || file.stored
 		}
 		return nil
-	})
+	}})
 	if !present {
 		delete(f.files, rel)
 	}

@@ -70,6 +70,7 @@ type folder struct {
 	sawHeld    bool          // a file was held, so releases matter
 	fullRounds int           // batches that met a full disk since room was last freed
 
+	lookAtAll      bool // the next scan passes over no file
 	waitsLong      bool // a file has a wait that goes on after a restart
 	planAt, scanAt time.Duration
 	restUntil      time.Duration // scans that are not regular wait until then
@@ -178,9 +179,8 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 	for {
 		select {
 		case <-ctx.Done():
-			if len(f.files) > 0 {
-				_ = f.save(nil)
-			}
+			f.waitsLong = len(f.files) > 0
+			f.saveWaiting()
 			return
 		case event := <-events:
 			f.handle(ctx, event)
@@ -189,6 +189,7 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 			question()
 		case <-overflow:
 			f.unwatch(".") // a rename may be among the lost events
+			f.lookAtAll = true
 			f.scanSoon()
 		case <-lost:
 			lost = f.opt.Outbox.LostChanged()

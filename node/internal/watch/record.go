@@ -153,13 +153,19 @@ func (f *folder) save(files []*file) error {
 	f.clock.saved = now
 	err := f.opt.DB.Update(func(tx *db.Tx) error {
 		tx.PutNumber(clocksBucket, f.prefix[:], uint64(now))
+		var marks []mark
 		for _, file := range files {
-			if key := f.key(file.rel); file.deleted {
+			key := f.key(file.rel)
+			if m, changed := f.markFor(file, key, decodeRecord(tx.Get(recordsBucket, key[:]))); changed {
+				marks = append(marks, m)
+			}
+			if file.deleted {
 				tx.Delete(recordsBucket, key[:])
 			} else {
 				tx.Put(recordsBucket, key[:], file.encode())
 			}
 		}
+		f.appendMarks(tx, marks)
 		return nil
 	})
 	if err != nil {
@@ -176,15 +182,44 @@ func (f *folder) save(files []*file) error {
 // short is as much of a key as a scan needs to tell which files are still there.
 func (k recordKey) short() uint64 { return binary.BigEndian.Uint64(k[len(digest{}):]) }
 
-// forgetAllBut deletes the records of files that have gone. It spares those of
-// a volume that shows no file at all, which may be a card that is not mounted.
-func (f *folder) forgetAllBut(present []uint64, mounted map[uint32]bool) error {
+// partOf returns the byte that follows the folder's digest in a key.
+func partOf(short uint64) byte { return byte(short >> 56) }
+
+// forgetAllBut deletes the records of files that have gone, and stores the scan's checklist. It spares
+// the records of a volume that shows no file at all, which may be a card that is not mounted.
+func (f *folder) forgetAllBut(present []uint64, mounted map[uint32]bool, list *checklist) error {
+	gone := list.gone()
+	parts := f.partsToSweep(list, gone)
+	present = slices.DeleteFunc(present, func(short uint64) bool { return !parts[partOf(short)] })
 	slices.Sort(present)
-	return f.opt.DB.Sweep(recordsBucket, f.prefix[:], func(tx *db.Tx, key, value []byte) {
-		if _, found := slices.BinarySearch(present, recordKey(key).short()); !found && mounted[decodeRecord(value).volume] {
-			tx.Delete(recordsBucket, key)
+	var obsolete []recordKey
+	for part := range parts {
+		for r, err := range f.opt.DB.Records(recordsBucket, db.WithPrefix(append(f.prefix[:], part))) {
+			if err != nil {
+				return err
+			}
+			if _, found := slices.BinarySearch(present, recordKey(r.Key).short()); !found && mounted[decodeRecord(r.Value).volume] {
+				obsolete = append(obsolete, recordKey(r.Key))
+			}
 		}
-	})
+	}
+	for first := true; first || len(obsolete) > 0; first = false {
+		batch := obsolete[:min(len(obsolete), batchSize)]
+		obsolete = obsolete[len(batch):]
+		err := f.opt.DB.Update(func(tx *db.Tx) error {
+			if first {
+				f.saveChecklist(tx, list, gone)
+			}
+			for _, key := range batch {
+				tx.Delete(recordsBucket, key[:])
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A clock measures how long a folder has been watched, over all runs of the

@@ -11,13 +11,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/edged/edged/internal/durable"
 )
 
-// scan looks at every file, refills the window, and forgets the files that have gone.
+// scan refills the window, and forgets the files that have gone. Until the first regular
+// rescan it is quick: in a large folder, it passes over most of the files on the checklist.
 func (f *folder) scan(ctx context.Context) {
 	root, err := call(f.share, func() (string, error) { return rootOf(f.given, f.inbox), nil })
 	if err != nil {
@@ -39,30 +41,60 @@ func (f *folder) scan(ctx context.Context) {
 	window, chosen := map[string]*file{}, selection{limit: f.limit}
 	var present []uint64
 	mounted, volumes := map[uint32]bool{}, volumes{}
-	f.problem = f.walk(ctx, ".", func(rel string, current stamp) error {
-		present = append(present, f.key(rel).short())
-		mounted[f.volume(volumes, filepath.Dir(rel))] = true
-		file, err := f.observe(rel, current)
-		if file != nil && len(file.jobs) > 0 {
-			window[rel] = file
-		} else if file != nil {
-			chosen.add(ranked{file, f.rank(file, f.clock.now())})
-		}
-		return err
+	list := f.readChecklist(!f.lookAtAll && time.Since(f.clock.started) < f.opt.Rescan)
+	meet := func(dir string, key recordKey) {
+		present, mounted[f.volume(volumes, dir)] = append(present, key.short()), true
+	}
+	f.problem = f.walk(ctx, ".", visitor{
+		passOver: func(dir, rel string, inode uint64) bool {
+			key := f.key(rel)
+			if f.files[rel] != nil {
+				return false
+			}
+			state := list.passesOver(key, inode)
+			if state == doneLooped {
+				f.skip(rel, skipLoop)
+			}
+			if state != unmarked {
+				meet(dir, key)
+			}
+			return state != unmarked
+		},
+		found: func(rel string, current inode) error {
+			key := f.key(rel)
+			meet(filepath.Dir(rel), key)
+			file, state, err := f.observe(rel, current.stamp)
+			if list.note(key, current, state); file != nil && len(file.jobs) > 0 {
+				window[rel] = file
+			} else if file != nil {
+				chosen.add(ranked{file, f.rank(file, f.clock.now())})
+			}
+			return err
+		},
 	})
-	f.newFrom = 0
 	chosen.trim()
 	for _, file := range chosen.files {
 		window[file.rel] = file.file
 	}
 	f.files, f.backlog, f.limit = window, chosen.leftOut, max(minWindow, len(present)/maxRefills)
 	if f.problem == nil { // else what could not be read may still be there
-		f.problem = f.forgetAllBut(present, mounted)
+		f.problem = f.forgetAllBut(present, mounted, list)
 	}
+	if f.lookAtAll = list.quick && list.differ > maxDiffering; f.lookAtAll {
+		f.scan(ctx)
+	}
+	f.newFrom = 0
 }
 
-// walk passes the regular files in and below dir to found. It goes on after an error, and returns the first.
-func (f *folder) walk(ctx context.Context, dir string, found func(rel string, current stamp) error) (first error) {
+// A visitor is told of the regular files that a walk finds.
+type visitor struct {
+	// passOver, if set, is asked first about each name in dir, and spares the look at it.
+	passOver func(dir, rel string, inode uint64) bool
+	found    func(rel string, current inode) error
+}
+
+// walk visits the files in and below dir. It goes on after an error, and returns the first.
+func (f *folder) walk(ctx context.Context, dir string, v visitor) (first error) {
 	if f.path(dir) == f.data {
 		f.skip(dir, skipData)
 		return nil
@@ -80,17 +112,20 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 	}
 	defer f.share.close(handle)
 	for ctx.Err() == nil {
-		names, err := call(f.share, func() ([]string, error) { return handle.Readdirnames(256) })
-		for _, name := range names {
-			rel := filepath.Join(dir, name)
-			if original, aside := strings.CutPrefix(name, asidePrefix); aside { // a crash left it there, perhaps under other settings
+		names, err := call(f.share, func() ([]listed, error) { return readNames(handle) })
+		for _, entry := range names {
+			rel := filepath.Join(dir, entry.name)
+			if v.passOver != nil && !entry.folder && v.passOver(dir, rel, entry.inode) {
+				continue
+			}
+			if original, aside := strings.CutPrefix(entry.name, asidePrefix); aside { // a crash left it there, perhaps under other settings
 				var err error
 				if rel, err = f.putBack(rel, original); err != nil {
 					first = cmp.Or(first, err)
 					continue
 				}
 			}
-			first = cmp.Or(first, f.visit(ctx, rel, found))
+			first = cmp.Or(first, f.visit(ctx, rel, v))
 		}
 		if errors.Is(err, io.EOF) || isGone(err) {
 			return first
@@ -102,7 +137,7 @@ func (f *folder) walk(ctx context.Context, dir string, found func(rel string, cu
 }
 
 // visit is walk for one name, which may be of any kind.
-func (f *folder) visit(ctx context.Context, rel string, found func(rel string, current stamp) error) error {
+func (f *folder) visit(ctx context.Context, rel string, v visitor) error {
 	switch node, err := f.share.lstat(f.path(rel)); {
 	case isGone(err):
 	case f.leftAlone(rel) != "":
@@ -110,9 +145,9 @@ func (f *folder) visit(ctx context.Context, rel string, found func(rel string, c
 	case err != nil:
 		return &fs.PathError{Op: "stat", Path: f.path(rel), Err: err}
 	case node.kind == unix.S_IFREG:
-		return found(rel, node.stamp)
+		return v.found(rel, node)
 	case node.kind == unix.S_IFDIR:
-		return f.walk(ctx, rel, found)
+		return f.walk(ctx, rel, v)
 	case node.kind == unix.S_IFLNK:
 		f.skip(rel, skipLink)
 	default:
@@ -121,18 +156,18 @@ func (f *folder) visit(ctx context.Context, rel string, found func(rel string, c
 	return nil
 }
 
-// observe returns the state of a file that has this stamp, or nil if it needs no work.
-func (f *folder) observe(rel string, current stamp) (*file, error) {
+// observe returns the state of a file that has this stamp, or nil and its mark's state if it needs no work.
+func (f *folder) observe(rel string, current stamp) (*file, mark, error) {
 	now := f.clock.now()
 	if known := f.files[rel]; known != nil {
 		if known.current != current {
 			known.change(current, now, f.opt.Settle)
 		}
-		return known, nil
+		return known, unmarked, nil
 	}
 	r, stored, err := f.loadRecord(rel)
 	if err != nil {
-		return nil, err
+		return nil, unmarked, err
 	}
 	found := file{
 		rel: rel, current: current, changed: now, since: now, due: now + f.opt.Settle,
@@ -142,12 +177,12 @@ func (f *folder) observe(rel string, current stamp) (*file, error) {
 		found.changed, found.due = min(r.seen, now), now
 	}
 	if !f.isDone(&found) {
-		return new(found), nil
+		return new(found), unmarked, nil
 	}
 	if r.looped {
 		f.skip(rel, skipLoop)
 	}
-	return nil, nil
+	return nil, r.markState(), nil
 }
 
 // volumes remembers answers of folder.volume.

@@ -22,6 +22,7 @@ type stamp struct{ Size, Modified, Changed int64 }
 // An inode is what stat says of a file.
 type inode struct {
 	stamp
+	number   uint64
 	kind     uint32 // the S_IFMT bits of its mode
 	modTime  time.Time
 	unlinked bool
@@ -41,7 +42,7 @@ func plainStat(fd int, path string) (inode, error) {
 		err = unix.Lstat(path, &st)
 	}
 	kind := uint32(st.Mode) & unix.S_IFMT //nolint:unconvert // The types differ between systems.
-	return inode{stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, kind, time.Unix(st.Mtim.Unix()), st.Nlink == 0}, err
+	return inode{stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano()}, st.Ino, kind, time.Unix(st.Mtim.Unix()), st.Nlink == 0}, err
 }
 
 func lstat(path string) (inode, error) { return stat(unix.AT_FDCWD, path) }

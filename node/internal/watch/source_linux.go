@@ -37,5 +37,5 @@ func stat(fd int, path string) (inode, error) {
 		return plainStat(fd, path)
 	}
 	modified, changed := time.Unix(st.Mtime.Sec, int64(st.Mtime.Nsec)), time.Unix(st.Ctime.Sec, int64(st.Ctime.Nsec))
-	return inode{stamp{int64(st.Size), modified.UnixNano(), changed.UnixNano()}, uint32(st.Mode) & unix.S_IFMT, modified, st.Nlink == 0}, err
+	return inode{stamp{int64(st.Size), modified.UnixNano(), changed.UnixNano()}, st.Ino, uint32(st.Mode) & unix.S_IFMT, modified, st.Nlink == 0}, err
 }

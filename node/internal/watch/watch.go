@@ -258,6 +258,7 @@ func (w *Watcher) removeLocked(f *folder) error {
 		tx.Delete(clocksBucket, f.prefix[:])
 		tx.Delete(picturesBucket, f.prefix[:])
 		tx.Delete(historyBucket, f.prefix[:])
+		f.dropChecklist(tx)
 		for key := range tx.Scan(recordsBucket, f.prefix[:]) {
 			tx.Delete(recordsBucket, key)
 		}

@@ -22,6 +22,7 @@ const maxRefills = 8
 type file struct {
 	rel     string
 	current stamp
+	inode   uint64        // its number, when it was last opened
 	changed time.Duration // when it was first found with the current stamp
 	since   time.Duration // when it was first found to differ from what was taken
 	due     time.Duration // when to work on it next

@@ -149,7 +149,7 @@ func (f *folder) step(ctx context.Context, t *task) error {
 	if err := f.checkConfined(t.rel, src.file); err != nil {
 		return err
 	}
-	if t.unopened = src.unopened; src.stamp != t.current {
+	if t.unopened, t.inode = src.unopened, src.number; src.stamp != t.current {
 		wasTaken := t.isTaken()
 		if t.change(src.stamp, f.clock.now(), f.opt.Settle); wasTaken {
 			return errChanging
@@ -237,7 +237,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 		if err := f.checkPeer(peer); err != nil { // a peer that was removed must not hold up the others
 			refusal = err
-		} else if job := f.previewed(t.file, peer); job != nil {
+		} else if job := f.queuedEarlier(t.file, peer); job != nil {
 			t.jobs = append(t.jobs, awaited{job, peer})
 		} else {
 			to = append(to, peer)
@@ -247,6 +247,8 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		return refusal
 	}
 	r := f.request(f.name(t.rel), to)
+	// Under Delete, most files are gone before a record would be of use. One that is queued already has outlasted a run.
+	worthRecord := !f.Delete || f.Preview || f.opt.Outbox.Waiting(r, to[0]) != nil
 	r.ModTime, r.Body, r.Size, r.Latest, r.NewFrom = src.modTime, src, src.Size, true, t.newFrom
 	r.After, r.Placed = t.after, t.pass
 	jobs, err := f.opt.Outbox.Add(ctx, r)
@@ -267,21 +269,37 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 		}
 	}
 	if len(t.queued) > 0 {
-		t.taken, t.deferred, t.dirty = true, false, !f.Delete || f.Preview
+		t.taken, t.deferred, t.dirty = true, false, worthRecord
 	}
 	return refusal
 }
 
-// previewed finds the job of a file that an earlier run queued. Such a file may
+// queuedEarlier finds the job of a file that an earlier run queued. Such a file may
 // wait for months, and must not be read again at each start.
-func (f *folder) previewed(file *file, peer identity.ID) *outbox.Job {
-	if !f.Preview || !f.Delete || !file.isTaken() {
+func (f *folder) queuedEarlier(file *file, peer identity.ID) *outbox.Job {
+	if !f.Delete || !file.isTaken() {
 		return nil
 	}
-	if job := f.opt.Outbox.Previewed(peer, f.name(file.rel)); job != nil && file.holds(job.Status().SHA256) {
+	if job := f.opt.Outbox.Waiting(f.request(f.name(file.rel), nil), peer); job != nil && file.holds(job.Status().SHA256) {
 		return job
 	}
 	return nil
+}
+
+// saveWaiting stores what the next start needs of the files that wait, if any do.
+func (f *folder) saveWaiting() {
+	var queued []*file
+	for _, file := range f.files {
+		if len(file.jobs) > 0 && !file.stored {
+			queued = append(queued, file)
+		}
+	}
+	if f.waitsLong && len(queued) == 0 {
+		_ = f.save(nil)
+	}
+	for batch := range slices.Chunk(queued, batchSize) {
+		_ = f.save(batch)
+	}
 }
 
 // without returns a copy of peers that lacks one.
