@@ -133,3 +133,100 @@ func TestBatchConsumerKeepsTheFilesOfAnUnfinishedBatch(t *testing.T) {
 		b.holds(map[string][]byte{"a/single": []byte("x")})
 	})
 }
+
+func named(prefix string) func(inbox.Arrival) bool {
+	return func(a inbox.Arrival) bool { return strings.HasPrefix(a.Name, prefix) }
+}
+
+func (g *gateway) skipped(name string) (names []string) {
+	list, err := g.Consumers().Skipped(name)
+	must(g.w.t, err)
+	for _, a := range list {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+func TestFilesThatKeepFailingAreSetAsideKeptAndTriedAgain(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair(setting(func(c *config.Config) { c.InboxRetention = 1 }))
+		c, bad := consumer.Consumer{Name: "c", Delete: true}, map[string][]byte{}
+		b.consume(c, nil)()
+		for i := range 45 { // a run of bad ones, and then every other one
+			name := fmt.Sprint("good", i)
+			if i < 30 || i%2 == 0 {
+				name = fmt.Sprint("bad", i)
+				bad["a/"+name] = []byte(name)
+			}
+			delivered(t, a.send(b, name, []byte(name)))
+		}
+		stop := b.consume(c, named("bad"))
+		time.Sleep(15 * time.Minute)
+		delivered(t, a.send(b, "good45", []byte("x")))
+		time.Sleep(5 * time.Minute)
+		handled(t, slices.Sorted(slices.Values(stop())), "good31", "good33", "good35", "good37", "good39", "good41", "good43", "good45")
+		b.restart()
+		b.holds(bad)
+		if len(b.skipped("c")) != len(bad) || !strings.Contains(b.consumerProblem("c"), "set files aside") {
+			t.Errorf("%q are set aside, and the problem is %q", b.skipped("c"), b.consumerProblem("c"))
+		}
+
+		mended := time.Now().Add(time.Minute)
+		stop = b.consume(c, func(inbox.Arrival) bool { return time.Now().Before(mended) })
+		time.Sleep(2 * time.Hour)
+		if got := stop(); len(got) != len(bad) || b.consumerProblem("c") != "" {
+			t.Errorf("once mended it handled %q, and the problem is %q", got, b.consumerProblem("c"))
+		}
+		b.holds(nil)
+	})
+}
+
+func TestAnOutageSetsNothingAsideAndKeepsTheOrder(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		for _, name := range []string{"1", "2", "3"} {
+			delivered(t, a.send(b, name, []byte(name)))
+		}
+		back := time.Now().Add(time.Hour)
+		stop := b.consume(consumer.Consumer{Name: "c"}, func(inbox.Arrival) bool { return time.Now().Before(back) })
+		time.Sleep(59 * time.Minute)
+		handled(t, b.skipped("c"))
+		time.Sleep(5 * time.Minute)
+		handled(t, stop(), "1", "2", "3")
+	})
+}
+
+func TestSkippedBatchStaysWholeUntilItIsHandledOrRemoved(t *testing.T) {
+	for _, mended := range []bool{true, false} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.pair()
+			c, refused := consumer.Consumer{Name: "c", Batches: true, Delete: true}, "bad"
+			stop := b.consume(c, func(a inbox.Arrival) bool { return named(refused)(a) })
+			for _, name := range []string{"bad", "good"} {
+				files := folder(name, 2)
+				a.addMembers(b, files)
+				delivered(t, a.addManifest(b, name, files))
+			}
+			synctest.Wait()
+			skipped, err := b.Consumers().Skip("c")
+			must(t, err)
+			synctest.Wait()
+			if left := b.files(); skipped.Name != "bad.sha256" || len(left) != 3 {
+				t.Fatalf("it skipped %s, and left %d files", skipped.Name, len(left))
+			}
+			want, left := []string{"good.sha256"}, 2
+			if mended {
+				refused, want, left = "none", append(want, "bad.sha256"), 0
+			} else {
+				_, err = b.Inbox().Remove(skipped.Path)
+				must(t, err)
+			}
+			must(t, b.Consumers().Retry("c"))
+			handled(t, stop(), want...)
+			must(t, b.Consumers().DeleteHandled())
+			if len(b.files()) != left || b.consumerProblem("c") != "" {
+				t.Errorf("%d files are left, want %d; the problem is %q", len(b.files()), left, b.consumerProblem("c"))
+			}
+		})
+	}
+}

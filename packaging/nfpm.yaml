@@ -26,6 +26,8 @@ contents:
     dst: /usr/lib/systemd/system/edged-consume@.service
   - src: packaging/consumers/*
     dst: /usr/share/edged/consumers/
+  - src: packaging/storescp.cfg
+    dst: /usr/share/edged/storescp.cfg
   - src: packaging/edged.rules.yml
     dst: /usr/share/edged/edged.rules.yml
   - src: dist/share/man/*.1.gz

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,9 +41,10 @@ func (a *app) consumeCommand() *cobra.Command {
 		Short: "Run a command on each arrival, in order and at least once",
 		Long: `Run a command on each arrival, in order and at least once. It gets the file's path as its last
 argument, and the arrival as JSON on standard input. No shell is involved. If it fails, it is run again.
+A file that keeps failing while a later one passes is set aside: see "edgectl consumer list".
 
 The daemon keeps the place under NAME, and inbox_retention spares what has not been handled.`,
-		Example: "  edgectl consume archive --delete -- cp --backup=numbered -t /srv/archive",
+		Example: "  COPY_TARGET=/srv/archive edgectl consume archive --delete -- /usr/share/edged/consumers/copy",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
 				return errors.New("give a name, then --, then the command")
@@ -153,41 +153,4 @@ func syncDisks(ctx context.Context) error {
 	case <-ctx.Done():
 		return errors.New("what the command wrote could not be synced in time; a disk or share may hang")
 	}
-}
-
-func (a *app) consumerCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "consumer", Short: `List and remove the places that "edgectl consume" keeps`}
-	cmd.AddCommand(&cobra.Command{
-		Use:   "list",
-		Short: "List the consumers, and what waits for each",
-		Args:  cobra.NoArgs,
-		RunE:  callService(a, adminv1.NewConsumerServiceClient, a.listConsumers),
-	}, &cobra.Command{
-		Use:   "remove NAME",
-		Short: "Forget a consumer, so that no files are kept for it",
-		Args:  cobra.ExactArgs(1),
-		RunE: callService(a, adminv1.NewConsumerServiceClient, func(ctx context.Context, c adminv1.ConsumerServiceClient, args []string) error {
-			if _, err := c.RemoveConsumer(ctx, &adminv1.RemoveConsumerRequest{Name: args[0]}); err != nil {
-				return err
-			}
-			return a.print(map[string]string{"name": args[0]}, "Removed consumer %s.", args[0])
-		}),
-	})
-	return cmd
-}
-
-func (a *app) listConsumers(ctx context.Context, c adminv1.ConsumerServiceClient, _ []string) error {
-	res, err := c.ListConsumers(ctx, &adminv1.ListConsumersRequest{})
-	if err != nil {
-		return err
-	}
-	return printList(a, res.Consumers, `No consumers. Start one with "edgectl consume NAME -- COMMAND".`,
-		[]string{"NAME", "STATE", "WAITING", "NEXT"},
-		func(c *adminv1.Consumer) []string {
-			state := withReason("stopped", c.Error)
-			if c.Running {
-				state = cmp.Or(c.Error, "running")
-			}
-			return []string{c.Name, state, fmt.Sprint(c.Waiting), orDash(c.Next.GetPath())}
-		})
 }

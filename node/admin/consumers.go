@@ -47,12 +47,20 @@ func (s consumerService) ListConsumers(context.Context, *adminv1.ListConsumersRe
 			if err != nil {
 				return nil, err
 			}
-			if !c.Handles(a) {
+			if !c.Handles(a) || a.Seq == c.Ahead {
 				continue
 			}
 			if out.Waiting++; out.Next == nil {
 				out.Next = arrival(in, a)
 			}
+		}
+		skipped, err := s.node.Consumers().Skipped(c.Name)
+		if err != nil {
+			return nil, err
+		}
+		out.Skipped = int64(len(skipped))
+		for _, a := range skipped[:min(len(skipped), 1000)] {
+			out.SkippedFiles = append(out.SkippedFiles, arrival(in, a))
 		}
 		res.Consumers = append(res.Consumers, out)
 	}
@@ -61,4 +69,13 @@ func (s consumerService) ListConsumers(context.Context, *adminv1.ListConsumersRe
 
 func (s consumerService) RemoveConsumer(_ context.Context, req *adminv1.RemoveConsumerRequest) (*adminv1.RemoveConsumerResponse, error) {
 	return new(adminv1.RemoveConsumerResponse), s.node.Consumers().Remove(req.Name)
+}
+
+func (s consumerService) SkipConsumer(_ context.Context, req *adminv1.SkipConsumerRequest) (*adminv1.SkipConsumerResponse, error) {
+	a, err := s.node.Consumers().Skip(req.Name)
+	return &adminv1.SkipConsumerResponse{Arrival: arrival(s.node.Inbox(), a)}, err
+}
+
+func (s consumerService) RetryConsumer(_ context.Context, req *adminv1.RetryConsumerRequest) (*adminv1.RetryConsumerResponse, error) {
+	return new(adminv1.RetryConsumerResponse), s.node.Consumers().Retry(req.Name)
 }

@@ -100,5 +100,8 @@ func (s *Service) RemoveArrival(_ context.Context, req *adminv1.RemoveArrivalReq
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, status.Error(codes.NotFound, err.Error())
 	}
+	for _, c := range s.Node.Consumers().List() {
+		_, _ = s.Node.Consumers().Skipped(c.Name) // this forgets those that have gone, and so ends their problem
+	}
 	return &adminv1.RemoveArrivalResponse{Files: int64(removed), Overridden: holds}, err
 }

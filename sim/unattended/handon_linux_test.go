@@ -2,12 +2,16 @@ package unattended_test
 
 import (
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -75,16 +79,22 @@ func TestInboxRmSaysWhomItOverrode(t *testing.T) {
 	}
 }
 
-// unsynced returns how many of a file's pages a power cut would lose.
-func unsynced(t *testing.T, path string) uint64 {
+// dirtyPages returns how many of a file's pages a power cut would lose, if the kernel tells.
+func dirtyPages(t *testing.T, path string) (n uint64, known bool) {
 	file, err := os.Open(path)
 	check(t, err)
 	defer file.Close()
 	var pages unix.Cachestat_t
-	if err := unix.Cachestat(uint(file.Fd()), new(unix.CachestatRange), &pages, 0); err != nil {
-		t.Skip("this kernel does not tell:", err)
+	err = unix.Cachestat(uint(file.Fd()), new(unix.CachestatRange), &pages, 0)
+	return pages.Dirty + pages.Writeback, err == nil
+}
+
+func unsynced(t *testing.T, path string) uint64 {
+	n, known := dirtyPages(t, path)
+	if !known {
+		t.Skip("this kernel does not tell")
 	}
-	return pages.Dirty + pages.Writeback
+	return n
 }
 
 func TestWhatACommandWroteIsOnDiskBeforeItsSourceGoes(t *testing.T) {
@@ -184,5 +194,87 @@ func TestMQTTProgramFailsUnlessTheBrokerTookTheMessage(t *testing.T) {
 	check(t, shipped("mqtt", "file", "MQTT_URL=mqtt://"+address+"/allowed"))
 	if err := shipped("mqtt", "file", "MQTT_URL=mqtt://"+address+"/denied"); !strings.Contains(fmt.Sprint(err), "Not authorized") {
 		t.Errorf("a publish that the broker denies: %v", err)
+	}
+}
+
+func TestCopyProgramKeepsNamesTimesAndEarlierFiles(t *testing.T) {
+	t.Parallel()
+	target, inbox := t.TempDir(), filepath.Join(t.TempDir(), "inbox")
+	for _, step := range []struct{ peer, content string }{{"north", "one"}, {"-south", "two"}, {"north", "six"}, {"north", "six"}} {
+		file := filepath.Join(inbox, step.peer, "DCIM", "a 'b'.jpg")
+		check(t, os.MkdirAll(filepath.Dir(file), 0o700))
+		write(t, file, []byte(step.content))
+		check(t, unix.Utimes(file, []unix.Timeval{{Sec: 1e9}, {Sec: 1e9}}))
+		check(t, shipped("copy", filepath.Dir(file), "COPY_TARGET="+target))
+		if shipped("copy", file, "COPY_TARGET="+target+"/unmounted") == nil {
+			t.Error("it succeeds without its folder")
+		}
+	}
+	var got []string
+	for _, path := range filesIn(target) {
+		info, err := os.Stat(path)
+		check(t, err)
+		got = append(got, fmt.Sprint(strings.TrimPrefix(path, target), " ", string(read(t, path)), " ", info.ModTime().Unix()))
+	}
+	want := []string{"/-south/DCIM/a 'b'.jpg two 1000000000", "/north/DCIM/a 'b'.jpg six 1000000000", "/north/DCIM/a 'b'.jpg.~1~ one 1000000000"}
+	if !slices.Equal(got, want) {
+		t.Errorf("the folder has %q", got)
+	}
+}
+
+// recordingServer serves h, and returns the requests so far.
+func recordingServer(t *testing.T, h http.HandlerFunc) (url string, requests func() []string) {
+	var mu sync.Mutex
+	var seen []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		seen = append(seen, r.Method+" "+r.RequestURI)
+		h(w, r)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(seen)
+	}
+}
+
+func TestWebhookProgramTakesItsURLAsItIs(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	url, requests := recordingServer(t, func(http.ResponseWriter, *http.Request) {})
+	const path = "/hook?tags[]=a&to={b,c}&n=[1-2]"
+	if err := shipped("webhook", "batch", "WEBHOOK_URL="+url+path, "no_proxy=*"); err != nil || !slices.Equal(requests(), []string{"POST " + path}) {
+		t.Errorf("it asked for %q (%v)", requests(), err)
+	}
+}
+
+func TestS3ProgramNeedsNoRightToCreateBuckets(t *testing.T) {
+	t.Parallel()
+	need(t, "rclone")
+	stored := false
+	url, requests := recordingServer(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		switch {
+		case r.URL.Path != "/pictures/cam/a" && r.Method == http.MethodGet:
+			_, _ = io.WriteString(w, "<ListBucketResult></ListBucketResult>")
+		case r.URL.Path != "/pictures/cam/a":
+			w.WriteHeader(http.StatusForbidden)
+		case r.Method == http.MethodPut:
+			stored = true
+		case stored:
+			w.Header().Set("Content-Length", "1")
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	})
+	file := filepath.Join(t.TempDir(), "inbox", "cam", "a")
+	check(t, os.MkdirAll(filepath.Dir(file), 0o700))
+	write(t, file, []byte("a"))
+	err := shipped("s3", file, "RCLONE_CONFIG=/dev/null", "S3_TARGET=store:pictures", "RCLONE_CONFIG_STORE_TYPE=s3", "RCLONE_CONFIG_STORE_PROVIDER=Other",
+		"RCLONE_CONFIG_STORE_ENDPOINT="+url, "RCLONE_CONFIG_STORE_ACCESS_KEY_ID=a", "RCLONE_CONFIG_STORE_SECRET_ACCESS_KEY=b", "AWS_CA_BUNDLE=", "no_proxy=*")
+	if err != nil || !slices.ContainsFunc(requests(), func(r string) bool { return strings.HasPrefix(r, "PUT /pictures/cam/a") }) {
+		t.Errorf("it asked for %q (%v)", requests(), err)
 	}
 }

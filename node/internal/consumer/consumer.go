@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/hold"
@@ -41,9 +42,17 @@ type Consumer struct {
 	DeleteAfter uint64 `json:"delete_after,omitzero"`
 	// Failure is why its next arrival has not been handled.
 	Failure string `json:"failure,omitzero"`
+	// Failures counts the tries of that arrival, up to patience.
+	Failures int `json:"failures,omitzero"`
+	// Ahead is an arrival after After that it has handled, which shows that the fault lies with those before.
+	Ahead uint64 `json:"ahead,omitzero"`
+	// Aside are the arrivals up to After that it has not handled, in order. They share a record with
+	// After, so that no damage can make them count as handled.
+	Aside []aside `json:"aside,omitempty"`
 
 	Running       bool `json:"-"`
 	overRetention bool // retention has had to spare a file for it
+	retries       int  // counts the calls of Retry
 }
 
 // Handles reports whether c is given an arrival.
@@ -54,9 +63,9 @@ func (c Consumer) covers(a inbox.Arrival) bool { return !c.Batches || a.Batch !=
 
 func (c Consumer) needs(a inbox.Arrival) bool {
 	if c.Batches && a.Batch == inbox.Member {
-		return a.CompletedBy == 0 || a.CompletedBy > c.After
+		return a.CompletedBy == 0 || a.CompletedBy > c.After || slices.ContainsFunc(c.Aside, func(batch aside) bool { return batch.mayList(a) })
 	}
-	return c.covers(a) && a.Seq > c.After
+	return c.covers(a) && a.Seq > c.After || c.hasAside(a.Seq)
 }
 
 // A Store is a node's consumers. It is safe for concurrent use.
@@ -66,6 +75,8 @@ type Store struct {
 	holds  *hold.Set
 	config config.Config
 	inbox  *inbox.Inbox
+
+	asked wake.Broadcast // raised by Skip and Retry
 
 	mu  sync.Mutex // never held while the inbox is called
 	all map[string]Consumer
@@ -91,7 +102,9 @@ func (s *Store) Start(in *inbox.Inbox) {
 	s.inbox = in
 	for _, c := range s.List() {
 		// A place that this inbox never gave says nothing of which files were handled.
-		c.After = in.Resume(c.After)
+		if in.Resume(c.After) != c.After {
+			c.After, c.Ahead, c.Aside = 0, 0, nil
+		}
 		s.mu.Lock()
 		s.setLocked(c)
 		s.mu.Unlock()
@@ -109,7 +122,10 @@ func (s *Store) setLocked(c Consumer) {
 	switch key := "consumer:" + c.Name; {
 	case c.Failure != "":
 		s.health.Set(key, "consumer "+c.Name+" fails: "+c.Failure,
-			"see its output; `edgectl consumer list` names the file, and `edgectl inbox rm` passes over it")
+			"see its output; `edgectl consumer list` names the file, and `edgectl consumer skip "+c.Name+"` sets it aside")
+	case len(c.Aside) > 0:
+		s.health.Set(key, "consumer "+c.Name+" has set files aside",
+			"`edgectl consumer list` names them; mend the cause and run `edgectl consumer retry "+c.Name+"`, or give them up with `edgectl inbox rm`")
 	case c.overRetention && !c.Running:
 		s.health.Set(key, "consumer "+c.Name+" is not running, and its files keep the inbox over inbox_retention",
 			"start it, or run `edgectl consumer remove "+c.Name+"`")
@@ -175,7 +191,7 @@ func (s *Store) forget(name string) error {
 	defer s.mu.Unlock()
 	switch c, ok := s.all[name]; {
 	case !ok:
-		return fmt.Errorf("%w: %q; see `edgectl consumer list`", ErrNotFound, name)
+		return notFound(name)
 	case c.Running:
 		return fmt.Errorf("%w: stop %s first", ErrRunning, name)
 	}
@@ -185,6 +201,10 @@ func (s *Store) forget(name string) error {
 	delete(s.all, name)
 	s.health.Clear("consumer:" + name)
 	return nil
+}
+
+func notFound(name string) error {
+	return fmt.Errorf("%w: %q; see `edgectl consumer list`", ErrNotFound, name)
 }
 
 // DeleteHandled deletes what a consumer with Delete has had, unless it is held.

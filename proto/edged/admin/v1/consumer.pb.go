@@ -133,7 +133,10 @@ type Consumer struct {
 	Waiting int64    `protobuf:"varint,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	Next    *Arrival `protobuf:"bytes,7,opt,name=next,proto3" json:"next,omitempty"`
 	// Why that one has not been handled.
-	Error         string `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	// How many arrivals it has set aside, and the first 1,000 of them.
+	Skipped       int64      `protobuf:"varint,9,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	SkippedFiles  []*Arrival `protobuf:"bytes,10,rep,name=skipped_files,json=skippedFiles,proto3" json:"skipped_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -222,6 +225,20 @@ func (x *Consumer) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *Consumer) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *Consumer) GetSkippedFiles() []*Arrival {
+	if x != nil {
+		return x.SkippedFiles
+	}
+	return nil
 }
 
 type ListConsumersRequest struct {
@@ -384,6 +401,174 @@ func (*RemoveConsumerResponse) Descriptor() ([]byte, []int) {
 	return file_edged_admin_v1_consumer_proto_rawDescGZIP(), []int{6}
 }
 
+type SkipConsumerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkipConsumerRequest) Reset() {
+	*x = SkipConsumerRequest{}
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipConsumerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipConsumerRequest) ProtoMessage() {}
+
+func (x *SkipConsumerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipConsumerRequest.ProtoReflect.Descriptor instead.
+func (*SkipConsumerRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_consumer_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SkipConsumerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type SkipConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Arrival       *Arrival               `protobuf:"bytes,1,opt,name=arrival,proto3" json:"arrival,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkipConsumerResponse) Reset() {
+	*x = SkipConsumerResponse{}
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkipConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkipConsumerResponse) ProtoMessage() {}
+
+func (x *SkipConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkipConsumerResponse.ProtoReflect.Descriptor instead.
+func (*SkipConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_consumer_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SkipConsumerResponse) GetArrival() *Arrival {
+	if x != nil {
+		return x.Arrival
+	}
+	return nil
+}
+
+type RetryConsumerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryConsumerRequest) Reset() {
+	*x = RetryConsumerRequest{}
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryConsumerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryConsumerRequest) ProtoMessage() {}
+
+func (x *RetryConsumerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryConsumerRequest.ProtoReflect.Descriptor instead.
+func (*RetryConsumerRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_consumer_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RetryConsumerRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RetryConsumerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryConsumerResponse) Reset() {
+	*x = RetryConsumerResponse{}
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryConsumerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryConsumerResponse) ProtoMessage() {}
+
+func (x *RetryConsumerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_consumer_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryConsumerResponse.ProtoReflect.Descriptor instead.
+func (*RetryConsumerResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_consumer_proto_rawDescGZIP(), []int{10}
+}
+
 var File_edged_admin_v1_consumer_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_consumer_proto_rawDesc = "" +
@@ -393,7 +578,7 @@ const file_edged_admin_v1_consumer_proto_rawDesc = "" +
 	"\x05start\x18\x01 \x01(\v2\x18.edged.admin.v1.ConsumerR\x05start\x12\x18\n" +
 	"\afailure\x18\x02 \x01(\tR\afailure\"D\n" +
 	"\x0fConsumeResponse\x121\n" +
-	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"\xdd\x01\n" +
+	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"\xb5\x02\n" +
 	"\bConsumer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\abatches\x18\x02 \x01(\bR\abatches\x12\x16\n" +
@@ -402,17 +587,29 @@ const file_edged_admin_v1_consumer_proto_rawDesc = "" +
 	"\x05after\x18\x05 \x01(\x04R\x05after\x12\x18\n" +
 	"\awaiting\x18\x06 \x01(\x03R\awaiting\x12+\n" +
 	"\x04next\x18\a \x01(\v2\x17.edged.admin.v1.ArrivalR\x04next\x12\x14\n" +
-	"\x05error\x18\b \x01(\tR\x05error\"\x16\n" +
+	"\x05error\x18\b \x01(\tR\x05error\x12\x18\n" +
+	"\askipped\x18\t \x01(\x03R\askipped\x12<\n" +
+	"\rskipped_files\x18\n" +
+	" \x03(\v2\x17.edged.admin.v1.ArrivalR\fskippedFiles\"\x16\n" +
 	"\x14ListConsumersRequest\"O\n" +
 	"\x15ListConsumersResponse\x126\n" +
 	"\tconsumers\x18\x01 \x03(\v2\x18.edged.admin.v1.ConsumerR\tconsumers\"+\n" +
 	"\x15RemoveConsumerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x18\n" +
-	"\x16RemoveConsumerResponse2\xa0\x02\n" +
+	"\x16RemoveConsumerResponse\")\n" +
+	"\x13SkipConsumerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"I\n" +
+	"\x14SkipConsumerResponse\x121\n" +
+	"\aarrival\x18\x01 \x01(\v2\x17.edged.admin.v1.ArrivalR\aarrival\"*\n" +
+	"\x14RetryConsumerRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x17\n" +
+	"\x15RetryConsumerResponse2\xd9\x03\n" +
 	"\x0fConsumerService\x12N\n" +
 	"\aConsume\x12\x1e.edged.admin.v1.ConsumeRequest\x1a\x1f.edged.admin.v1.ConsumeResponse(\x010\x01\x12\\\n" +
 	"\rListConsumers\x12$.edged.admin.v1.ListConsumersRequest\x1a%.edged.admin.v1.ListConsumersResponse\x12_\n" +
-	"\x0eRemoveConsumer\x12%.edged.admin.v1.RemoveConsumerRequest\x1a&.edged.admin.v1.RemoveConsumerResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
+	"\x0eRemoveConsumer\x12%.edged.admin.v1.RemoveConsumerRequest\x1a&.edged.admin.v1.RemoveConsumerResponse\x12Y\n" +
+	"\fSkipConsumer\x12#.edged.admin.v1.SkipConsumerRequest\x1a$.edged.admin.v1.SkipConsumerResponse\x12\\\n" +
+	"\rRetryConsumer\x12$.edged.admin.v1.RetryConsumerRequest\x1a%.edged.admin.v1.RetryConsumerResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_edged_admin_v1_consumer_proto_rawDescOnce sync.Once
@@ -426,7 +623,7 @@ func file_edged_admin_v1_consumer_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_consumer_proto_rawDescData
 }
 
-var file_edged_admin_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_edged_admin_v1_consumer_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_edged_admin_v1_consumer_proto_goTypes = []any{
 	(*ConsumeRequest)(nil),         // 0: edged.admin.v1.ConsumeRequest
 	(*ConsumeResponse)(nil),        // 1: edged.admin.v1.ConsumeResponse
@@ -435,24 +632,34 @@ var file_edged_admin_v1_consumer_proto_goTypes = []any{
 	(*ListConsumersResponse)(nil),  // 4: edged.admin.v1.ListConsumersResponse
 	(*RemoveConsumerRequest)(nil),  // 5: edged.admin.v1.RemoveConsumerRequest
 	(*RemoveConsumerResponse)(nil), // 6: edged.admin.v1.RemoveConsumerResponse
-	(*Arrival)(nil),                // 7: edged.admin.v1.Arrival
+	(*SkipConsumerRequest)(nil),    // 7: edged.admin.v1.SkipConsumerRequest
+	(*SkipConsumerResponse)(nil),   // 8: edged.admin.v1.SkipConsumerResponse
+	(*RetryConsumerRequest)(nil),   // 9: edged.admin.v1.RetryConsumerRequest
+	(*RetryConsumerResponse)(nil),  // 10: edged.admin.v1.RetryConsumerResponse
+	(*Arrival)(nil),                // 11: edged.admin.v1.Arrival
 }
 var file_edged_admin_v1_consumer_proto_depIdxs = []int32{
-	2, // 0: edged.admin.v1.ConsumeRequest.start:type_name -> edged.admin.v1.Consumer
-	7, // 1: edged.admin.v1.ConsumeResponse.arrival:type_name -> edged.admin.v1.Arrival
-	7, // 2: edged.admin.v1.Consumer.next:type_name -> edged.admin.v1.Arrival
-	2, // 3: edged.admin.v1.ListConsumersResponse.consumers:type_name -> edged.admin.v1.Consumer
-	0, // 4: edged.admin.v1.ConsumerService.Consume:input_type -> edged.admin.v1.ConsumeRequest
-	3, // 5: edged.admin.v1.ConsumerService.ListConsumers:input_type -> edged.admin.v1.ListConsumersRequest
-	5, // 6: edged.admin.v1.ConsumerService.RemoveConsumer:input_type -> edged.admin.v1.RemoveConsumerRequest
-	1, // 7: edged.admin.v1.ConsumerService.Consume:output_type -> edged.admin.v1.ConsumeResponse
-	4, // 8: edged.admin.v1.ConsumerService.ListConsumers:output_type -> edged.admin.v1.ListConsumersResponse
-	6, // 9: edged.admin.v1.ConsumerService.RemoveConsumer:output_type -> edged.admin.v1.RemoveConsumerResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2,  // 0: edged.admin.v1.ConsumeRequest.start:type_name -> edged.admin.v1.Consumer
+	11, // 1: edged.admin.v1.ConsumeResponse.arrival:type_name -> edged.admin.v1.Arrival
+	11, // 2: edged.admin.v1.Consumer.next:type_name -> edged.admin.v1.Arrival
+	11, // 3: edged.admin.v1.Consumer.skipped_files:type_name -> edged.admin.v1.Arrival
+	2,  // 4: edged.admin.v1.ListConsumersResponse.consumers:type_name -> edged.admin.v1.Consumer
+	11, // 5: edged.admin.v1.SkipConsumerResponse.arrival:type_name -> edged.admin.v1.Arrival
+	0,  // 6: edged.admin.v1.ConsumerService.Consume:input_type -> edged.admin.v1.ConsumeRequest
+	3,  // 7: edged.admin.v1.ConsumerService.ListConsumers:input_type -> edged.admin.v1.ListConsumersRequest
+	5,  // 8: edged.admin.v1.ConsumerService.RemoveConsumer:input_type -> edged.admin.v1.RemoveConsumerRequest
+	7,  // 9: edged.admin.v1.ConsumerService.SkipConsumer:input_type -> edged.admin.v1.SkipConsumerRequest
+	9,  // 10: edged.admin.v1.ConsumerService.RetryConsumer:input_type -> edged.admin.v1.RetryConsumerRequest
+	1,  // 11: edged.admin.v1.ConsumerService.Consume:output_type -> edged.admin.v1.ConsumeResponse
+	4,  // 12: edged.admin.v1.ConsumerService.ListConsumers:output_type -> edged.admin.v1.ListConsumersResponse
+	6,  // 13: edged.admin.v1.ConsumerService.RemoveConsumer:output_type -> edged.admin.v1.RemoveConsumerResponse
+	8,  // 14: edged.admin.v1.ConsumerService.SkipConsumer:output_type -> edged.admin.v1.SkipConsumerResponse
+	10, // 15: edged.admin.v1.ConsumerService.RetryConsumer:output_type -> edged.admin.v1.RetryConsumerResponse
+	11, // [11:16] is the sub-list for method output_type
+	6,  // [6:11] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_consumer_proto_init() }
@@ -467,7 +674,7 @@ func file_edged_admin_v1_consumer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_consumer_proto_rawDesc), len(file_edged_admin_v1_consumer_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

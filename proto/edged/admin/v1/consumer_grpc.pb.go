@@ -22,6 +22,8 @@ const (
 	ConsumerService_Consume_FullMethodName        = "/edged.admin.v1.ConsumerService/Consume"
 	ConsumerService_ListConsumers_FullMethodName  = "/edged.admin.v1.ConsumerService/ListConsumers"
 	ConsumerService_RemoveConsumer_FullMethodName = "/edged.admin.v1.ConsumerService/RemoveConsumer"
+	ConsumerService_SkipConsumer_FullMethodName   = "/edged.admin.v1.ConsumerService/SkipConsumer"
+	ConsumerService_RetryConsumer_FullMethodName  = "/edged.admin.v1.ConsumerService/RetryConsumer"
 )
 
 // ConsumerServiceClient is the client API for ConsumerService service.
@@ -31,12 +33,18 @@ const (
 // ConsumerService keeps the places of the programs that handle arrivals. It is on the admin socket.
 type ConsumerServiceClient interface {
 	// Consume gives each arrival in order and at least once. Send a start, and then one result for
-	// each arrival. After a failure the same arrival comes again, with back-off.
+	// each arrival. After a failure the same arrival comes again, with back-off. After ten, later
+	// ones come in between, and once one of those is handled, what still fails is set aside.
 	Consume(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ConsumeRequest, ConsumeResponse], error)
 	// ListConsumers returns the consumers, running or not.
 	ListConsumers(ctx context.Context, in *ListConsumersRequest, opts ...grpc.CallOption) (*ListConsumersResponse, error)
 	// RemoveConsumer forgets one that is not running. Retention no longer spares files for it.
 	RemoveConsumer(ctx context.Context, in *RemoveConsumerRequest, opts ...grpc.CallOption) (*RemoveConsumerResponse, error)
+	// SkipConsumer sets aside the arrival that a consumer has to handle next. That is
+	// kept, and comes again when Consume starts, each hour, and on RetryConsumer.
+	SkipConsumer(ctx context.Context, in *SkipConsumerRequest, opts ...grpc.CallOption) (*SkipConsumerResponse, error)
+	// RetryConsumer has a running consumer try now what it has set aside.
+	RetryConsumer(ctx context.Context, in *RetryConsumerRequest, opts ...grpc.CallOption) (*RetryConsumerResponse, error)
 }
 
 type consumerServiceClient struct {
@@ -80,6 +88,26 @@ func (c *consumerServiceClient) RemoveConsumer(ctx context.Context, in *RemoveCo
 	return out, nil
 }
 
+func (c *consumerServiceClient) SkipConsumer(ctx context.Context, in *SkipConsumerRequest, opts ...grpc.CallOption) (*SkipConsumerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SkipConsumerResponse)
+	err := c.cc.Invoke(ctx, ConsumerService_SkipConsumer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *consumerServiceClient) RetryConsumer(ctx context.Context, in *RetryConsumerRequest, opts ...grpc.CallOption) (*RetryConsumerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RetryConsumerResponse)
+	err := c.cc.Invoke(ctx, ConsumerService_RetryConsumer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ConsumerServiceServer is the server API for ConsumerService service.
 // All implementations must embed UnimplementedConsumerServiceServer
 // for forward compatibility.
@@ -87,12 +115,18 @@ func (c *consumerServiceClient) RemoveConsumer(ctx context.Context, in *RemoveCo
 // ConsumerService keeps the places of the programs that handle arrivals. It is on the admin socket.
 type ConsumerServiceServer interface {
 	// Consume gives each arrival in order and at least once. Send a start, and then one result for
-	// each arrival. After a failure the same arrival comes again, with back-off.
+	// each arrival. After a failure the same arrival comes again, with back-off. After ten, later
+	// ones come in between, and once one of those is handled, what still fails is set aside.
 	Consume(grpc.BidiStreamingServer[ConsumeRequest, ConsumeResponse]) error
 	// ListConsumers returns the consumers, running or not.
 	ListConsumers(context.Context, *ListConsumersRequest) (*ListConsumersResponse, error)
 	// RemoveConsumer forgets one that is not running. Retention no longer spares files for it.
 	RemoveConsumer(context.Context, *RemoveConsumerRequest) (*RemoveConsumerResponse, error)
+	// SkipConsumer sets aside the arrival that a consumer has to handle next. That is
+	// kept, and comes again when Consume starts, each hour, and on RetryConsumer.
+	SkipConsumer(context.Context, *SkipConsumerRequest) (*SkipConsumerResponse, error)
+	// RetryConsumer has a running consumer try now what it has set aside.
+	RetryConsumer(context.Context, *RetryConsumerRequest) (*RetryConsumerResponse, error)
 	mustEmbedUnimplementedConsumerServiceServer()
 }
 
@@ -111,6 +145,12 @@ func (UnimplementedConsumerServiceServer) ListConsumers(context.Context, *ListCo
 }
 func (UnimplementedConsumerServiceServer) RemoveConsumer(context.Context, *RemoveConsumerRequest) (*RemoveConsumerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RemoveConsumer not implemented")
+}
+func (UnimplementedConsumerServiceServer) SkipConsumer(context.Context, *SkipConsumerRequest) (*SkipConsumerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SkipConsumer not implemented")
+}
+func (UnimplementedConsumerServiceServer) RetryConsumer(context.Context, *RetryConsumerRequest) (*RetryConsumerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RetryConsumer not implemented")
 }
 func (UnimplementedConsumerServiceServer) mustEmbedUnimplementedConsumerServiceServer() {}
 func (UnimplementedConsumerServiceServer) testEmbeddedByValue()                         {}
@@ -176,6 +216,42 @@ func _ConsumerService_RemoveConsumer_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ConsumerService_SkipConsumer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SkipConsumerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsumerServiceServer).SkipConsumer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsumerService_SkipConsumer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsumerServiceServer).SkipConsumer(ctx, req.(*SkipConsumerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ConsumerService_RetryConsumer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RetryConsumerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ConsumerServiceServer).RetryConsumer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ConsumerService_RetryConsumer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ConsumerServiceServer).RetryConsumer(ctx, req.(*RetryConsumerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ConsumerService_ServiceDesc is the grpc.ServiceDesc for ConsumerService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -190,6 +266,14 @@ var ConsumerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RemoveConsumer",
 			Handler:    _ConsumerService_RemoveConsumer_Handler,
+		},
+		{
+			MethodName: "SkipConsumer",
+			Handler:    _ConsumerService_SkipConsumer_Handler,
+		},
+		{
+			MethodName: "RetryConsumer",
+			Handler:    _ConsumerService_RetryConsumer_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
