@@ -152,13 +152,18 @@ func TestLongPDFTakesLittleMemory(t *testing.T) {
 	}
 }
 
-func TestPDFPagesThatCannotBeDrawnAreRefused(t *testing.T) {
+func refusedPDFs(t testing.TB) map[string][]byte {
 	photo := pdfImage("/ColorSpace/DeviceRGB/Filter/DCTDecode", string(jpegOf(t, quarters(64, 32))))
-	for name, file := range map[string][]byte{
-		"text in an unknown coding": onePage("", fillPage+" /B Do", photo, pdfImage("/ImageMask true/Filter/JBIG2Decode", "?")),
-		"painted over and over":     onePage("", fillPage+strings.Repeat(" /A Do", 100), photo),
-		"a form that draws itself":  onePage("", "/A Do", pdfStream("/Subtype/Form", strings.Repeat("/A Do ", 1000))),
-	} {
+	return map[string][]byte{
+		"text in an unknown coding":  onePage("", fillPage+" /B Do", photo, pdfImage("/ImageMask true/Filter/JBIG2Decode", "?")),
+		"painted over and over":      onePage("", fillPage+strings.Repeat(" /A Do", 100), photo),
+		"a form that draws itself":   onePage("", "/A Do", pdfStream("/Subtype/Form", strings.Repeat("/A Do ", 1000))),
+		"forms that draw each other": onePage("", "/A Do", pdfStream("/Subtype/Form", "/B Do /B Do /B Do"), pdfStream("/Subtype/Form", "/A Do /A Do /A Do")),
+	}
+}
+
+func TestPDFPagesThatCannotBeDrawnAreRefused(t *testing.T) {
+	for name, file := range refusedPDFs(t) {
 		if _, err := Draw(container.InMemory(file), 64, Memory); err == nil {
 			t.Errorf("%s was drawn", name)
 		}

@@ -194,8 +194,12 @@ func FuzzDraw(f *testing.F) {
 	for _, page := range pdfPages(f) {
 		f.Add(page.file)
 	}
+	for _, file := range refusedPDFs(f) {
+		f.Add(file)
+	}
 	f.Add(dicomOf("YBR_FULL_422", 3, make([]byte, 8)))
 	f.Fuzz(func(t *testing.T, file []byte) {
+		Pages(container.InMemory(file), 4<<20)
 		m, err := Draw(container.InMemory(file), 64, 4<<20)
 		if err != nil && strings.Contains(err.Error(), codec.ErrInternal.Error()) || err == nil && max(m.Rect.Dx(), m.Rect.Dy()) > 64 {
 			t.Errorf("too large, or %v", err)

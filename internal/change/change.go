@@ -17,6 +17,9 @@ import "image"
 // for Observe. Larger pictures give like results.
 const Side = 2 * cellsWide
 
+// Threshold is the score from which a picture counts as changed.
+const Threshold = 0.5
+
 // A Result says how much a picture has changed, and where.
 type Result struct {
 	Score  float64 // from 0 to 1
@@ -24,7 +27,7 @@ type Result struct {
 }
 
 // Changed reports whether something happened in the picture.
-func (r Result) Changed() bool { return r.Score >= 0.5 }
+func (r Result) Changed() bool { return r.Score >= Threshold }
 
 // A Region is a rectangle in shares of a picture's sides, from its top left corner.
 type Region struct{ X, Y, Width, Height float64 }

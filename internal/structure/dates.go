@@ -22,13 +22,23 @@ func Dates(file io.ReaderAt, size int64) iter.Seq[Date] {
 	if r.has(128, "DICM") {
 		return slices.Values(dicomDates(r))
 	}
-	if at := findEXIF(r); at >= 0 {
-		if r.has(at, exifMagic) {
-			at += int64(len(exifMagic))
-		}
-		return slices.Values(exifDates(newReader(io.NewSectionReader(file, at, size-at), size-at)))
+	if exif := EXIF(file, size); exif != nil {
+		return slices.Values(exifDates(newReader(exif, exif.Size())))
 	}
 	return slices.Values([]Date(nil))
+}
+
+// EXIF returns a file from the start of its EXIF data, which are laid out as a TIFF, or nil.
+func EXIF(file io.ReaderAt, size int64) *io.SectionReader {
+	r := newReader(file, size)
+	at := findEXIF(r)
+	if at < 0 {
+		return nil
+	}
+	if r.has(at, exifMagic) {
+		at += int64(len(exifMagic))
+	}
+	return io.NewSectionReader(file, at, size-at)
 }
 
 const (

@@ -23,6 +23,8 @@ func (s *scene) testBrowser(t *testing.T) {
 	b.run("changes keep the selection", s.changesKeepTheSelection)
 	b.run("phone", s.phone)
 	b.run("old figures look old", s.oldFiguresLookOld)
+	b.resize(1200, 900)
+	newTrail(t).review(b)
 }
 
 func (s *scene) healthLeads(_ *testing.T, b *browser) {
@@ -72,8 +74,7 @@ func (s *scene) picturesAreRight(t *testing.T, b *browser) {
 		b.until(`text("#title")`, "formats/"+file.Name())
 		b.until(quarters+`($("#stage img"))`, want)
 		b.until(`$("#stage img").naturalWidth`, width)
-		b.press(kb.Escape)
-		b.until(`$("#viewer").open`, false)
+		b.closeViewer()
 	}
 }
 
@@ -87,15 +88,25 @@ func (s *scene) paging(_ *testing.T, b *browser) {
 	b.click("#folders a", "trap")
 	b.click("#folders a", "night")
 	b.until(firstAndCount, "099.pgm 48")
-	for _, turn := range [][2]string{{"Older", "051.pgm 48"}, {"Older", "003.pgm 4"}, {"Newer", "051.pgm 48"}, {"Newest", "099.pgm 48"}, {"Oldest", "047.pgm 48"}} {
+	for _, turn := range [][2]string{{"Next", "051.pgm 48"}, {"Next", "003.pgm 4"}, {"Previous", "051.pgm 48"}, {"First", "099.pgm 48"}, {"Last", "047.pgm 48"}} {
 		b.click("#pager a[href]", turn[0])
 		b.until(firstAndCount, turn[1])
 	}
-	b.until(`text("#pager a[href]")`, "Newest|Newer")
-	b.do(`$("#day").value = "2020-01-11", $("#day").dispatchEvent(new Event("change"))`)
+	b.until(`text("#pager a[href]")`, "First|Previous")
+	b.choose("#day", "2020-01-11")
 	b.until(firstAndCount, "010.pgm 11")
 	b.sees("#files li:first-child", "2020")
-	b.click("#pager a", "Newest")
+	b.reload()
+	b.until(firstAndCount+` + " " + $("#day").value`, "010.pgm 11 2020-01-11")
+	b.choose("#day", "")
+	b.until(firstAndCount, "099.pgm 48")
+	b.choose("#order", "arrived")
+	b.until(firstAndCount+` + " " + $("#day").checkVisibility()`, "099.pgm 48 false")
+	for _, turn := range [][2]string{{"Last", "047.pgm 48"}, {"Previous", "095.pgm 48"}, {"Next", "047.pgm 48"}, {"First", "099.pgm 48"}} {
+		b.click("#pager a[href]", turn[0])
+		b.until(firstAndCount, turn[1])
+	}
+	b.choose("#order", "")
 	b.until(firstAndCount, "099.pgm 48")
 }
 
@@ -109,6 +120,7 @@ func (s *scene) keyboard(t *testing.T, b *browser) {
 		b.press(step[0])
 		b.until(`text("#title")`, "trap/night/"+step[1]+".pgm")
 	}
+	b.until(`$("#stage img").alt`, "trap/night/053.pgm")
 	b.press("z")
 	b.until(`$("#stage img").clientWidth`, 8)
 	b.press("d")
@@ -121,7 +133,7 @@ func (s *scene) keyboard(t *testing.T, b *browser) {
 
 	b.press(kb.Enter)
 	b.until(`$("#viewer").open`, true)
-	b.do("history.back()")
+	b.back()
 	b.until(`$("#viewer").open`, false)
 }
 
@@ -129,9 +141,9 @@ func (s *scene) filesStayInert(_ *testing.T, b *browser) {
 	b.visit(s.link + "#in=camera")
 	b.sees("#files", markup+".pgm")
 	b.until(`new Set($$("#files h3").map(h => h.innerText).filter(name => name.startsWith("IMG_0001"))).size`, 2)
-	b.click("#files .tile", "page.html")
+	b.click("#files:not([aria-busy]) .tile", "page.html")
 	b.sees("#stage", "There is no picture of this file")
-	b.press(kb.Escape)
+	b.closeViewer()
 	b.until(`$("#injected")`, "null")
 
 	b.visit(s.link + "picture/" + s.seq(b.t, "camera/polyglot.html"))
@@ -143,24 +155,29 @@ func (s *scene) fetching(t *testing.T, b *browser) {
 	b.click("#tabs a", "Previews")
 	b.until(`text("#tabs [aria-current]")`, "Previews")
 	b.click("#folders a", "camera")
-	b.until(`text("#path [aria-current]") + " " + text("#files:not([aria-busy]) h3")`, "camera keep.pgm|fetch.pgm")
+	b.until(`text("#path [aria-current]") + " " + text("#files:not([aria-busy]) h3").split("|").sort()`, "camera fetch.pgm,keep.pgm")
 	b.do(`$("#files").scrollIntoView()`)
 	b.until(`$("#files img").naturalWidth`, 96)
 	b.do(`find("#files li", "fetch.pgm").querySelector("button").click()`)
 	b.until(`text("#files h3")`, "keep.pgm")
 	b.click("#tabs a", "Pictures")
-	b.click("#files .tile", "fetch.pgm")
+	b.click("#files:not([aria-busy]) li:not(.partial) .tile", "fetch.pgm")
 	b.sees("#caption", "site: "+markup)
-	b.press(kb.Escape)
+	b.closeViewer()
 	if files, _ := s.camera.Outbox().Offered(); files != 1 {
 		t.Errorf("the camera has %d originals that were not asked for, want 1", files)
 	}
 
 	b.click("#tabs a", "Previews")
+	b.until(`text("#files:not([aria-busy]) h3")`, "keep.pgm")
 	b.click("#files .tile", "keep.pgm")
 	b.sees("#fetch", "Fetch original (4.6\u00a0kB)")
-	b.press("f")
-	b.sees("#fetch", "Asked for")
+	b.until(`$("#stage img").naturalWidth`, 96)
+	b.press("+f")
+	b.until(`$("#stage img").src.includes("/picture/") && $("#download").checkVisibility() && text("#title")`, "camera/keep.pgm")
+	b.until(`$("#stage img").clientWidth / $("#stage").clientWidth`, 1.5)
+	b.reload() // the preview's address leads to the original
+	b.until(`$("#stage img").src.includes("/picture/") && text("#title")`, "camera/keep.pgm")
 	b.press(kb.Escape)
 	b.sees("#notice", "No original waits")
 }
@@ -182,7 +199,7 @@ func (s *scene) queueAndPeers(_ *testing.T, b *browser) {
 }
 
 func (s *scene) changesKeepTheSelection(t *testing.T, b *browser) {
-	b.visit(s.link + "#in=camera")
+	b.visit(s.link + "#in=camera&order=arrived")
 	b.sees("#files", "page.html")
 	for i, selector := range []string{"#id", "#health .alarm:nth-of-type(1) p", "#files li:last-child h3"} {
 		b.do(fmt.Sprintf(`getSelection().selectAllChildren($(%q)), window.selected = getSelection().toString()`, selector))

@@ -12,8 +12,8 @@ import (
 // heartbeat is how many ticks may pass without a message. The page takes a longer silence for a hang.
 const heartbeat = 4
 
-// A change is one line of the stream. The first has all rows.
-type change struct {
+// An update is one line of the stream. The first has all rows.
+type update struct {
 	Now  int64                      `json:"now"` // the node's clock, in milliseconds
 	Set  map[string]json.RawMessage `json:"set,omitempty"`
 	Drop []string                   `json:"drop,omitempty"`
@@ -34,7 +34,7 @@ func (s *Site) serveChanges(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return // the page says that its figures are old, and asks again
 		}
-		var c change
+		var c update
 		if c, sent = compare(sent, rows); len(c.Set)+len(c.Drop) > 0 || time.Since(last) >= heartbeat*s.tick {
 			last = time.Now()
 			c.Now = last.UnixMilli()
@@ -49,7 +49,7 @@ func (s *Site) serveChanges(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func compare(before map[string]json.RawMessage, rows map[string]any) (c change, after map[string]json.RawMessage) {
+func compare(before map[string]json.RawMessage, rows map[string]any) (c update, after map[string]json.RawMessage) {
 	c.Set, after = map[string]json.RawMessage{}, make(map[string]json.RawMessage, len(rows))
 	for key, row := range rows {
 		after[key], _ = json.Marshal(row) // rows hold only strings, integers and booleans

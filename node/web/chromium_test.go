@@ -12,6 +12,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	cdppage "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // patience is far longer than anything takes, even on a busy machine.
@@ -115,6 +116,21 @@ func (b *browser) click(selector, words string) {
 func (b *browser) press(keys string, held ...chromedp.Modifier) {
 	b.t.Helper()
 	b.act(chromedp.KeyEvent(keys, chromedp.KeyModifiers(held...)))
+}
+
+// choose sets a field, as a person's choice in it does.
+func (b *browser) choose(selector, value string) {
+	b.t.Helper()
+	b.do(fmt.Sprintf(`$(%q).value = %q, $(%[1]q).dispatchEvent(new Event("change", {bubbles: true}))`, selector, value))
+}
+
+func (b *browser) reload() { b.act(chromedp.Reload()) }
+func (b *browser) back()   { b.do("history.back()") }
+
+func (b *browser) closeViewer() {
+	b.t.Helper()
+	b.press(kb.Escape)
+	b.until(`$("#viewer").open`, false)
 }
 
 func (b *browser) resize(width, height int64) { b.act(chromedp.EmulateViewport(width, height)) }

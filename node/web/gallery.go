@@ -1,44 +1,76 @@
 package web
 
 import (
+	"encoding/base64"
+	"errors"
+	"io/fs"
 	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/change"
+	"github.com/edged/edged/node"
 	"github.com/edged/edged/storage/inbox"
 )
 
 const (
 	pageFiles   = 48
 	pageFolders = 200
+	nearFiles   = 8 // on each side of an open picture
 )
 
-// A page is a part of the gallery, newest first.
-type page struct {
-	Files []file `json:"files"`
-	Newer bool   `json:"newer"`
-	Older bool   `json:"older"`
-}
+var errNoFile = errors.New("this file is no longer here")
 
 // A file is an arrival, or the preview of one that may be fetched.
 type file struct {
-	ID       string            `json:"id"`
-	Path     string            `json:"path"` // no two arrivals have the same
-	Size     string            `json:"size"`
-	Arrived  int64             `json:"arrived,omitzero"`
-	Modified int64             `json:"modified,omitzero"`
-	Lossy    bool              `json:"lossy,omitzero"`
-	Tags     map[string]string `json:"tags,omitzero"`
-	Offer    string            `json:"offer,omitzero"` // a preview's state
+	ID          string            `json:"id"`           // an arrival's number, or a preview's key
+	Was         string            `json:"was,omitzero"` // the ID of the preview that it has replaced
+	Place       string            `json:"place"`        // in the order that was asked for
+	Path        string            `json:"path"`
+	Bytes       int64             `json:"bytes"`
+	Arrived     int64             `json:"arrived,omitzero"`
+	Taken       string            `json:"taken,omitzero"`
+	TakenSource string            `json:"takenSource,omitzero"`
+	Change      *inbox.Change     `json:"change,omitzero"`
+	Changed     bool              `json:"changed,omitzero"`
+	Lossy       bool              `json:"lossy,omitzero"`
+	Tags        map[string]string `json:"tags,omitzero"`
+	Offer       string            `json:"offer,omitzero"` // a preview's state
 }
 
-func describe(a inbox.Arrival) file {
-	return file{
-		ID: strconv.FormatUint(a.Seq, 10), Path: a.Path, Size: size(a.Size), Arrived: millisOf(a.Time), Modified: millisOf(a.ModTime),
-		Lossy: a.Fidelity != "" && a.Fidelity != codec.Exact.String(), Tags: a.Tags,
+func keyText(key []byte) string { return base64.RawURLEncoding.EncodeToString(key) }
+
+func keyOf(text string) []byte {
+	key, _ := base64.RawURLEncoding.DecodeString(text) // a wrong one is nowhere
+	return key
+}
+
+func cardOf(found node.Found) inbox.Card {
+	if found.Offer != nil {
+		return found.Offer.Card()
 	}
+	return found.Arrival.Card()
+}
+
+func (s *Site) describe(found node.Found) file {
+	card := cardOf(found)
+	f := file{
+		Place: keyText(found.Place), Taken: card.Taken.String(), TakenSource: card.Taken.Source,
+		Change: card.Change, Changed: card.Change != nil && card.Change.Score >= change.Threshold,
+	}
+	if o := found.Offer; o != nil {
+		f.ID, f.Path, f.Bytes, f.Tags, f.Offer = keyText(o.Place()), o.PeerName+"/"+o.Name, o.Size, o.Tags, o.State.String()
+		if p, err := s.service.Node.Peers().Get(o.Peer); err == nil {
+			f.Path = p.Name + "/" + o.Name
+		}
+		return f
+	}
+	a := found.Arrival
+	f.ID, f.Was, f.Path, f.Bytes, f.Tags = strconv.FormatUint(a.Seq, 10), keyText(a.Offer), a.Path, a.Size, a.Tags
+	f.Arrived, f.Lossy = millisOf(a.Time), a.Fidelity != "" && a.Fidelity != codec.Exact.String()
+	return f
 }
 
 func millisOf(t time.Time) int64 {
@@ -48,57 +80,114 @@ func millisOf(t time.Time) int64 {
 	return t.UnixMilli()
 }
 
+// lookUp returns the file with an ID. A preview's ID leads to its original once that has come.
+func (s *Site) lookUp(id string) (node.Found, error) {
+	n := s.service.Node
+	var a inbox.Arrival
+	seq, err := strconv.ParseUint(id, 10, 64)
+	if err == nil {
+		a, err = n.Inbox().Get(seq)
+	} else if o, known, failed := n.Offers().At(keyOf(id)); known || failed != nil {
+		return node.Found{Offer: &o}, failed
+	} else {
+		a, err = n.Inbox().OriginalOf(keyOf(id))
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = errNoFile
+	}
+	return node.Found{Arrival: &a}, err
+}
+
+// A page is a part of a listing.
+type page struct {
+	Files    []file `json:"files"`
+	Previous bool   `json:"previous"`
+	Next     bool   `json:"next"`
+}
+
+// files returns a listing's first page, or that "after" or "before" a place. An empty "before" is the last.
+func (s *Site) files(r *http.Request) (any, error) {
+	l, err := s.listing(r)
+	if err != nil {
+		return nil, err
+	}
+	back, place := r.URL.Query().Has("before"), keyOf(r.FormValue("before")+r.FormValue("after"))
+	found, err := l.beyond(place, back, pageFiles+1)
+	if err != nil {
+		return nil, err
+	}
+	p := page{Files: found[:min(len(found), pageFiles)], Next: len(found) > pageFiles}
+	if len(place) > 0 {
+		if place = nil; len(found) > 0 {
+			place = keyOf(found[0].Place)
+		}
+		found, err = l.beyond(place, !back, 1)
+		p.Previous = len(found) > 0
+	}
+	if back {
+		slices.Reverse(p.Files)
+		p.Previous, p.Next = p.Next, p.Previous
+	}
+	return p, err
+}
+
+// A neighbourhood is a file and those next to it in a listing, the nearest first.
+type neighbourhood struct {
+	File     *file  `json:"file"`
+	Previous []file `json:"previous"`
+	Next     []file `json:"next"`
+}
+
+// around returns a file's neighbourhood. If the file has gone, that is around the "place" that it had.
+func (s *Site) around(r *http.Request) (any, error) {
+	l, err := s.listing(r)
+	if err != nil {
+		return nil, err
+	}
+	near, place := neighbourhood{Previous: []file{}, Next: []file{}}, keyOf(r.FormValue("place"))
+	found, err := s.lookUp(r.PathValue("id"))
+	if err == nil {
+		place = l.placeOf(found)
+		found.Place = place
+		near.File = new(s.describe(found))
+	} else if !errors.Is(err, errNoFile) {
+		return nil, err
+	}
+	if len(place) == 0 {
+		return near, nil
+	}
+	if near.Previous, err = l.beyond(place, true, nearFiles); err == nil {
+		near.Next, err = l.beyond(place, false, nearFiles)
+	}
+	return near, err
+}
+
 type folderList struct {
 	Names []string `json:"names"`
 	Next  string   `json:"next,omitzero"` // the first of those that are left out
 }
 
-// files returns a page of the folder "in": the newest, those just "before" or
-// "after" a number, the last "until" a time, or the newest "since" a number.
-func (s *Site) files(r *http.Request) (_ any, err error) {
-	in, query := s.service.Node.Inbox(), r.URL.Query()
-	number := func(name string) uint64 {
-		n, _ := strconv.ParseUint(query.Get(name), 10, 63)
-		return n
-	}
-	want := inbox.Selection{
-		Folder: query.Get("in"), Before: number("before"), After: max(number("after"), number("since")),
-		Oldest: query.Has("after"), Limit: pageFiles + 1,
-	}
-	if query.Has("until") {
-		if want.Before, err = in.FirstAt(time.UnixMilli(int64(number("until")))); err != nil {
+// folders lists those in the folder "in", beginning with "from". Previews are parted only by peer.
+func (s *Site) folders(r *http.Request) (any, error) {
+	n, folder, list := s.service.Node, r.FormValue("in"), folderList{Names: []string{}}
+	if r.FormValue("tab") != "previews" {
+		names, err := n.Inbox().Folders(folder, r.FormValue("from"), pageFolders+1)
+		if err != nil {
 			return nil, err
 		}
+		if list.Names = append(list.Names, names[:min(len(names), pageFolders)]...); len(names) > pageFolders {
+			list.Next = names[pageFolders]
+		}
 	}
-	found, err := in.Select(want)
-	if err != nil {
-		return nil, err
+	if folder != "" {
+		return list, nil
 	}
-	p := page{Files: []file{}}
-	for _, a := range found[:min(len(found), pageFiles)] {
-		p.Files = append(p.Files, describe(a))
+	for _, p := range n.Peers().List() {
+		if has, err := n.Offers().Any(p.ID); err != nil {
+			return nil, err
+		} else if has {
+			list.Names = append(list.Names, p.Name)
+		}
 	}
-	var behind []inbox.Arrival
-	switch more := len(found) > pageFiles; {
-	case want.Oldest:
-		slices.Reverse(p.Files)
-		behind, err = in.Select(inbox.Selection{Folder: want.Folder, Before: want.After + 1, Limit: 1})
-		p.Newer, p.Older = more, len(behind) > 0
-	case want.Before > 0:
-		behind, err = in.Select(inbox.Selection{Folder: want.Folder, After: want.Before - 1, Oldest: true, Limit: 1})
-		p.Newer, p.Older = len(behind) > 0, more
-	default:
-		p.Older = more
-	}
-	return p, err
-}
-
-// folders lists those in the folder "in", beginning with "from".
-func (s *Site) folders(r *http.Request) (any, error) {
-	names, err := s.service.Node.Inbox().Folders(r.FormValue("in"), r.FormValue("from"), pageFolders+1)
-	list := folderList{Names: append([]string{}, names[:min(len(names), pageFolders)]...)}
-	if len(names) > pageFolders {
-		list.Next = names[pageFolders]
-	}
-	return list, err
+	return list, nil
 }

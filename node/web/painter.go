@@ -79,6 +79,11 @@ func (p *painter) full(ctx context.Context, file *io.SectionReader) (drawn []byt
 	return drawn
 }
 
+func (p *painter) pages(ctx context.Context, file *io.SectionReader) (n int, err error) {
+	err = p.budget.Lend(ctx, smallMemory, func(memory int64) { n = picture.Pages(file, memory) })
+	return n, err
+}
+
 func (p *painter) draw(ctx context.Context, file *io.SectionReader, side int, memory int64, e encoding) (drawn []byte, tooLarge bool) {
 	_ = p.budget.Lend(ctx, memory, func(memory int64) { // it fails only if the browser has left
 		m, err := picture.Draw(file, side, memory)

@@ -59,6 +59,10 @@ func (s *Site) servePicture(w http.ResponseWriter, r *http.Request, _ inbox.Arri
 	serveDrawn(w, r, s.painter.full(r.Context(), file))
 }
 
+func (s *Site) servePages(w http.ResponseWriter, r *http.Request, _ inbox.Arrival, file *io.SectionReader) {
+	asJSON(func(*http.Request) (any, error) { return s.painter.pages(r.Context(), file) })(w, r)
+}
+
 // browserImage returns the type of an image that browsers show well.
 func browserImage(file io.ReaderAt) (contentType string, ok bool) {
 	const pngDepth = 24 // its offset

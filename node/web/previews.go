@@ -2,102 +2,83 @@ package web
 
 import (
 	"bytes"
-	"encoding/base64"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
-	"slices"
 
-	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
 )
 
-func placeOf(text string) []byte {
-	place, _ := base64.RawURLEncoding.DecodeString(text) // a wrong one is nowhere
-	return place
+const (
+	mostSelected = 5000
+	largestWish  = 16 << 20 // in bytes: so many IDs, with long names
+)
+
+func (s *Site) servePreview(w http.ResponseWriter, r *http.Request) {
+	o, known, err := s.service.Node.Offers().At(keyOf(r.PathValue("id")))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	small, err := os.ReadFile(o.Path)
+	switch {
+	case !known:
+		http.Error(w, "The original has come, or its preview was removed.", http.StatusNotFound)
+	case o.Reason != "" && err != nil:
+		http.Error(w, "This file came without a preview: "+o.Reason, http.StatusNotFound)
+	case err != nil:
+		serveDrawn(w, r, nil)
+	default:
+		serveInert(w, r, "image/jpeg", bytes.NewReader(small))
+	}
 }
 
-// previews is files for the offers of the peer "in", or of all. The last name comes first.
-func (s *Site) previews(r *http.Request) (any, error) {
-	n, query := s.service.Node, r.URL.Query()
-	p := page{Files: []file{}}
-	var peer identity.ID
-	if name := query.Get("in"); name != "" {
-		found, err := n.Peers().Find(name)
-		if err != nil {
-			return nil, err
-		}
-		peer = found.ID
-	}
-	after, place := query.Has("after"), placeOf(query.Get("before")+query.Get("after"))
-	found, err := n.Offers().Beside(peer, place, after, pageFiles+1)
+// undecided returns a listing's previews whose originals are neither on their way nor
+// discarded. The page acts on these very ones, and so never on one that comes later.
+func (s *Site) undecided(r *http.Request) (any, error) {
+	l, err := s.listing(r)
 	if err != nil {
 		return nil, err
 	}
-	for _, o := range found[:min(len(found), pageFiles)] {
-		if known, err := n.Peers().Get(o.Peer); err == nil {
-			o.PeerName = known.Name
-		}
-		p.Files = append(p.Files, file{
-			ID: base64.RawURLEncoding.EncodeToString(o.Place()), Path: o.PeerName + "/" + o.Name,
-			Size: size(o.Size), Modified: millisOf(o.ModTime), Offer: o.State.String(),
-		})
-	}
-	if len(found) > 0 {
-		place = found[0].Place()
-	}
-	behind, err := n.Offers().Beside(peer, place, !after, 1)
-	if p.Newer, p.Older = len(behind) > 0, len(found) > pageFiles; after {
-		slices.Reverse(p.Files)
-		p.Newer, p.Older = p.Older, p.Newer
-	}
-	return p, err
-}
-
-// previewPeers is folders for the previews, which are parted only by peer.
-func (s *Site) previewPeers(r *http.Request) (any, error) {
-	list := folderList{Names: []string{}}
-	if r.FormValue("in") != "" {
-		return list, nil
-	}
-	for _, p := range s.service.Node.Peers().List() {
-		first, err := s.service.Node.Offers().Beside(p.ID, nil, true, 1)
+	p := page{Files: []file{}}
+	l.query.Only = inbox.Offered
+	for found, err := range s.service.Node.Find(l.query) {
 		if err != nil {
 			return nil, err
 		}
-		if len(first) > 0 {
-			list.Names = append(list.Names, p.Name)
+		if state := found.Offer.State; state != preview.Offered && state != preview.Gone {
+			continue
 		}
-	}
-	return list, nil
-}
-
-func (s *Site) withOffer(serve func(http.ResponseWriter, *http.Request, preview.Offer)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		switch o, known, err := s.service.Node.Offers().At(placeOf(r.PathValue("place"))); {
-		case err != nil:
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-		case !known:
-			http.Error(w, "The original has come, or its preview was removed.", http.StatusNotFound)
-		default:
-			serve(w, r, o)
+		if p.Next = len(p.Files) == mostSelected; p.Next {
+			break
 		}
+		f := s.describe(found)
+		p.Files = append(p.Files, file{ID: f.ID, Bytes: f.Bytes, Changed: f.Changed, Offer: f.Offer})
 	}
+	return p, nil
 }
 
-func servePreview(w http.ResponseWriter, r *http.Request, o preview.Offer) {
-	small, err := os.ReadFile(o.Path)
-	if err != nil {
-		serveDrawn(w, r, nil)
-		return
-	}
-	serveInert(w, r, "image/jpeg", bytes.NewReader(small))
-}
-
-// fetchOriginal is the page's only write.
-func (s *Site) fetchOriginal(w http.ResponseWriter, _ *http.Request, o preview.Offer) {
-	if err := s.service.Node.Offers().Request(o); err != nil {
-		http.Error(w, err.Error(), http.StatusConflict)
-		return
-	}
-	w.WriteHeader(http.StatusNoContent)
+// decide is the page's only write. It fetches or discards the previews whose IDs are
+// posted, as far as they are still here, and answers with how many those are.
+func (s *Site) decide(act func(...preview.Offer) error) http.HandlerFunc {
+	return asJSON(func(r *http.Request) (any, error) {
+		var ids []string
+		if err := json.NewDecoder(http.MaxBytesReader(nil, r.Body, largestWish)).Decode(&ids); err != nil {
+			return nil, fmt.Errorf("%w: %w", errBadRequest, err)
+		}
+		var offers []preview.Offer
+		for _, id := range ids {
+			if o, known, err := s.service.Node.Offers().At(keyOf(id)); err != nil {
+				return nil, err
+			} else if known {
+				offers = append(offers, o)
+			}
+		}
+		if len(offers) == 0 {
+			return nil, errNoFile
+		}
+		return len(offers), act(offers...)
+	})
 }

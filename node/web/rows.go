@@ -122,9 +122,9 @@ func (o *observer) rows() (map[string]any, error) {
 		self.Free = size(free)
 	}
 	changes := n.Offers().Changes()
-	if first, err := n.Offers().Beside(identity.ID{}, nil, true, 1); err != nil {
+	if has, err := n.Offers().Any(identity.ID{}); err != nil {
 		return nil, err
-	} else if len(first) > 0 {
+	} else if has {
 		self.Previews = 1 + changes
 	}
 	files, bytes := n.Outbox().Offered()

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -49,7 +50,9 @@ type scene struct {
 	office, camera *node.Node
 
 	site   atomic.Pointer[Site]
-	hung   atomic.Bool // no response gets any further
+	hung   atomic.Bool            // no response gets any further
+	down   atomic.Bool            // no request is answered
+	slow   atomic.Pointer[string] // the path whose response gets no further
 	server *httptest.Server
 	link   string
 }
@@ -177,6 +180,12 @@ func (s *scene) seq(t *testing.T, path string) string {
 func serve(t *testing.T, office *node.Node) *scene {
 	s := &scene{office: office}
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for slow := s.slow.Load(); slow != nil && strings.HasSuffix(r.URL.Path, *slow) && sleep(r.Context(), 10*time.Millisecond); {
+			slow = s.slow.Load()
+		}
+		if s.down.Load() {
+			panic(http.ErrAbortHandler)
+		}
 		s.site.Load().ServeHTTP(hangingWriter{w, &s.hung, r.Context()}, r)
 	}))
 	t.Cleanup(func() {

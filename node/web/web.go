@@ -9,6 +9,7 @@ import (
 	"crypto/subtle"
 	"embed"
 	"encoding/json"
+	"errors"
 	"io/fs"
 	"net"
 	"net/http"
@@ -50,15 +51,17 @@ func New(service *admin.Service, address string) *Site {
 	mux.HandleFunc("GET /changes", s.serveChanges)
 	mux.Handle("GET /peer/{id}", asJSON(s.peerDetails))
 	mux.Handle("GET /files", asJSON(s.files))
+	mux.Handle("GET /around/{id}", asJSON(s.around))
 	mux.Handle("GET /folders", asJSON(s.folders))
 	mux.HandleFunc("GET /arriving/{key}", s.serveArriving)
 	mux.Handle("GET /thumbnail/{seq}", s.withFile(s.serveThumbnail))
 	mux.Handle("GET /picture/{seq}", s.withFile(s.servePicture))
 	mux.Handle("GET /download/{seq}", s.withFile(serveDownload))
-	mux.Handle("GET /previews", asJSON(s.previews))
-	mux.Handle("GET /preview-peers", asJSON(s.previewPeers))
-	mux.Handle("GET /preview/{place}", s.withOffer(servePreview))
-	mux.Handle("POST /fetch/{place}", s.withOffer(s.fetchOriginal))
+	mux.Handle("GET /pages/{seq}", s.withFile(s.servePages))
+	mux.HandleFunc("GET /preview/{id}", s.servePreview)
+	mux.Handle("GET /undecided", asJSON(s.undecided))
+	mux.Handle("POST /fetch", s.decide(service.Node.Offers().Request))
+	mux.Handle("POST /discard", s.decide(service.Node.Offers().Discard))
 	s.page = http.StripPrefix("/"+s.token, http.NewCrossOriginProtection().Handler(mux))
 	return s
 }
@@ -117,13 +120,17 @@ func fromBrowser(r *http.Request) bool {
 
 func asJSON(get func(*http.Request) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		value, err := get(r)
-		if err != nil {
+		switch value, err := get(r); {
+		case errors.Is(err, errBadRequest):
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		case errors.Is(err, errNoFile):
+			http.Error(w, err.Error(), http.StatusNotFound)
+		case err != nil:
 			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
+		default:
+			w.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(w).Encode(value)
 		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(value)
 	}
 }
 

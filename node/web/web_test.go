@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
@@ -27,7 +28,12 @@ type response struct {
 // request takes further headers as names and values.
 func (s *scene) request(t *testing.T, method, url, host string, headers ...string) response {
 	t.Helper()
-	req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
+	return s.send(t, method, url, host, "", headers...)
+}
+
+func (s *scene) send(t *testing.T, method, url, host, content string, headers ...string) response {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(content))
 	must(t, err)
 	req.Host = host
 	for pair := range slices.Chunk(headers, 2) {
@@ -68,6 +74,7 @@ func (s *scene) testAccess(t *testing.T) {
 		{"GET", root + "/changes", "", 403},
 		{"GET", root + "/download/1", "", 403},
 		{"GET", root + "/" + strings.Repeat("A", 26) + "/files", "", 403},
+		{"GET", s.link + "files?until=soon", "", 400},
 		{"POST", s.link + "files", "", 405},
 		{"GET", s.link + "inbox/camera/page.html", "", 404},
 		{"GET", s.link + "thumbnail/0", "", 404},
@@ -102,19 +109,24 @@ func (s *scene) testDownloads(t *testing.T) {
 }
 
 func (s *scene) testWrites(t *testing.T) {
-	path := "fetch/" + s.page(t, "previews").Files[0].ID
-	for what, got := range map[string]response{
-		"GET":               s.request(t, "GET", s.link+path, ""),
-		"no token":          s.request(t, "POST", s.server.URL+"/"+path, ""),
-		"another host name": s.request(t, "POST", s.link+path, "elsewhere.example"),
-		"another site":      s.request(t, "POST", s.link+path, "", "Origin", "http://elsewhere.example"),
-		"no offer":          s.request(t, "POST", s.link+"fetch/AAAA", ""),
-	} {
-		if got.code != http.StatusForbidden && got.code != http.StatusNotFound {
-			t.Errorf("a fetch with %s got %d", what, got.code)
+	ids := fmt.Sprintf("[%q]", s.page(t, "files?tab=previews").Files[0].ID)
+	for _, path := range []string{"fetch", "discard"} {
+		for what, got := range map[string]response{
+			"GET":               s.send(t, "GET", s.link+path, "", ids),
+			"no token":          s.send(t, "POST", s.server.URL+"/"+path, "", ids),
+			"another host name": s.send(t, "POST", s.link+path, "elsewhere.example", ids),
+			"another site":      s.send(t, "POST", s.link+path, "", ids, "Origin", "http://elsewhere.example"),
+			"no offer":          s.send(t, "POST", s.link+path, "", `["AAAA", ""]`),
+		} {
+			if got.code != http.StatusForbidden && got.code != http.StatusNotFound {
+				t.Errorf("a %s with %s got %d", path, what, got.code)
+			}
+		}
+		if got := s.send(t, "POST", s.link+path, "", "all"); got.code != http.StatusBadRequest {
+			t.Errorf("a %s without a list got %d", path, got.code)
 		}
 	}
-	if files := s.page(t, "previews").Files; len(files) != 2 || files[0].Offer != "offered" {
+	if files := s.page(t, "files?tab=previews").Files; len(files) != 2 || files[0].Offer != "offered" {
 		t.Errorf("the previews are %+v", files)
 	}
 }
@@ -131,22 +143,23 @@ func TestPreviewsArePaged(t *testing.T) {
 		id := identity.ID{byte(1 + i)}
 		must(t, s.office.Peers().Add(peers.Peer{Name: name, ID: id}))
 		for n := range 1 + i%2*(pageFiles+1) {
-			must(t, s.office.Offers().Put(preview.Offer{Peer: id, ID: "x", Name: fmt.Sprintf("%02d", n)}, container.InMemory(nil)))
+			modified := time.Date(2020, 1, 1+i, 0, n, 0, 0, time.UTC)
+			must(t, s.office.Offers().Put(preview.Offer{Peer: id, PeerName: name, ID: "x", Name: fmt.Sprintf("%02d", n), ModTime: modified}, container.InMemory(nil)))
 		}
 	}
 	shows := func(query, want string) page {
 		t.Helper()
-		p := s.page(t, "previews?"+query)
-		if got := fmt.Sprintln(p.Newer, p.Files[0].Path, p.Files[len(p.Files)-1].Path, p.Older); got != want+"\n" {
+		p := s.page(t, "files?tab=previews&"+query)
+		if got := fmt.Sprintln(p.Previous, p.Files[0].Path, p.Files[len(p.Files)-1].Path, p.Next); got != want+"\n" {
 			t.Errorf("%s gives %s, want %s", query, got, want)
 		}
 		return p
 	}
 	shows("", "false after/00 cam/03 true")
-	shows("in=cam&after=0", "true cam/47 cam/00 false")
+	shows("in=cam&before=", "true cam/47 cam/00 false")
 	first := shows("in=cam", "false cam/49 cam/02 true")
-	second := shows("in=cam&before="+first.Files[pageFiles-1].ID, "true cam/01 cam/00 false")
-	shows("in=cam&after="+second.Files[0].ID, "false cam/49 cam/02 true")
+	second := shows("in=cam&after="+first.Files[pageFiles-1].Place, "true cam/01 cam/00 false")
+	shows("in=cam&before="+second.Files[0].Place, "false cam/49 cam/02 true")
 }
 
 func TestStreamHasOnlyChanges(t *testing.T) {
@@ -157,12 +170,12 @@ func TestStreamHasOnlyChanges(t *testing.T) {
 	must(t, err)
 	defer res.Body.Close()
 	lines := json.NewDecoder(res.Body)
-	next := func() (c change) {
+	next := func() (c update) {
 		must(t, lines.Decode(&c))
 		delete(c.Set, "node/") // the disk's free space may change at any time
 		return c
 	}
-	await := func() (c change) {
+	await := func() (c update) {
 		eventually(t, "a change", func() bool { c = next(); return len(c.Set)+len(c.Drop) > 0 })
 		return c
 	}

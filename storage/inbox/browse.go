@@ -3,7 +3,6 @@ package inbox
 import (
 	"encoding/json"
 	"strings"
-	"time"
 
 	"github.com/edged/edged/storage/db"
 )
@@ -62,30 +61,4 @@ func (in *Inbox) Folders(folder, from string, limit int) (names []string, err er
 		}
 	}
 	return names, nil
-}
-
-// FirstAt returns the number that parts the arrivals before a time from the
-// others, which begin with it. If the clock was ever put back, it is one of several.
-func (in *Inbox) FirstAt(t time.Time) (seq uint64, err error) {
-	low, high := uint64(1), in.Last()+1
-	err = in.db.View(func(tx *db.Tx) error {
-		for low < high {
-			middle, earlier := low+(high-low)/2, false
-			for _, value := range tx.From(arrivals, seqKey(middle)) {
-				var a Arrival
-				if err := json.Unmarshal(value, &a); err != nil {
-					return err
-				}
-				earlier = a.Time.Before(t)
-				break
-			}
-			if earlier {
-				low = middle + 1
-			} else {
-				high = middle
-			}
-		}
-		return nil
-	})
-	return low, err
 }

@@ -70,10 +70,4 @@ func TestBrowsing(t *testing.T) {
 			t.Errorf("the folders in %q from %q are %q, want %s", c.folder, c.from, names, c.want)
 		}
 	}
-
-	for hours, want := range map[int]uint64{-5: 1, 10: 3*9 + 2, 100_000: in.Last() + 1} {
-		if got, err := in.FirstAt(modified.Add(time.Duration(hours) * time.Hour)); got != want || err != nil {
-			t.Errorf("hour %d begins at %d (%v), want %d", hours, got, err, want)
-		}
-	}
 }

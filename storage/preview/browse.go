@@ -2,7 +2,6 @@ package preview
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
@@ -26,35 +25,14 @@ func (s *Store) At(place []byte) (o Offer, known bool, err error) {
 	return o, known, err
 }
 
-// Beside returns up to limit offers that come just before a Place or just after
-// it, the nearest first. Without a place it begins at the last or the first. A
-// peer that is not zero leaves out all others.
-func (s *Store) Beside(peer identity.ID, place []byte, after bool, limit int) (offers []Offer, err error) {
-	var prefix []byte
-	if !peer.IsZero() {
-		prefix = peer[:]
-	}
-	if len(place) == 0 {
-		if place = prefix; !after && prefix != nil {
-			place = slices.Concat(prefix, []byte{0xff}) // which no name starts with
-		}
-	}
+// Any reports whether a peer has made an offer that is still known. The zero ID stands for any peer.
+func (s *Store) Any(peer identity.ID) (found bool, err error) {
 	err = s.db.View(func(tx *db.Tx) error {
-		records := tx.Below(offerBucket, place)
-		if after {
-			records = tx.From(offerBucket, slices.Concat(place, []byte{0}))
-		}
-		for key, value := range records {
-			if !bytes.HasPrefix(key, prefix) || len(offers) == limit {
-				break
-			}
-			o, err := s.parse(key, value)
-			if err != nil {
-				return err
-			}
-			offers = append(offers, o)
+		for key := range tx.From(offerBucket, peer[:]) {
+			found = peer.IsZero() || bytes.HasPrefix(key, peer[:])
+			break
 		}
 		return nil
 	})
-	return offers, err
+	return found, err
 }

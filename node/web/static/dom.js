@@ -48,12 +48,21 @@ function update(node, fresh) {
   if (!("keep" in node.dataset)) show(node, [...fresh.childNodes]);
 }
 
-// picture is an image that gives way to a text if it cannot be had.
-export function picture(source, instead) {
-  const box = html("div", { class: "picture", "data-key": source, "data-keep": "" }, html("img", { loading: "lazy", src: source, alt: "" }));
-  box.firstChild.onerror = () => box.replaceChildren(instead);
-  return box;
+// keepFocus makes a change. If that takes the focus away, it goes back, or to what instead returns.
+export function keepFocus(change, instead) {
+  const had = document.activeElement;
+  change();
+  const now = document.activeElement;
+  if (had === document.body || now !== document.body && now.checkVisibility()) return;
+  if (had.checkVisibility()) had.focus({ preventScroll: true });
+  if (document.activeElement !== had || !had.checkVisibility()) instead()?.focus({ preventScroll: true });
 }
+
+// enable marks a button that does nothing just now. A disabled one would drop the focus.
+export const enable = (button, on) => button.setAttribute("aria-disabled", !on);
+
+// isShortcut reports whether a key is meant for the page, and not for the browser or a field.
+export const isShortcut = event => !event.ctrlKey && !event.altKey && !event.metaKey && !event.target.matches("select, input:not([type=checkbox])");
 
 // sentence sets a message from the daemon, whose commands stand between backticks.
 export const sentence = text => text.split("`").map((part, i) => i % 2 ? html("code", {}, part) : part);
@@ -63,8 +72,18 @@ export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? 
 const dates = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 export const when = millis => Math.abs(millis) < 8e15 ? dates.format(millis) : "an impossible time";
 
-export async function get(url, signal) {
-  const response = await fetch(url, { signal });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4), n = bytes / 1000 ** power;
+  return `${n.toFixed(power && n < 10 ? 1 : 0)}\u00a0${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
+
+// ask is fetch, but fails with words for a person. Only an error with a status is the daemon's answer.
+export async function ask(url, options) {
+  const response = await fetch(url, options).catch(() => { throw new Error("edged does not answer."); });
+  if (!response.ok) throw Object.assign(new Error((await response.text()).trim()), { status: response.status });
+  return response;
+}
+export const get = async (url, options) => (await ask(url, options)).json();
+
+// rest waits for some times as long as a request has taken. So a busy hub does not spend itself on one open page.
+export const rest = began => new Promise(resolve => setTimeout(resolve, Math.min(4 * (performance.now() - began), 3000)));

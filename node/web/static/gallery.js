@@ -1,200 +1,195 @@
-// The inbox or the previews, a page at a time, by peer and folder.
+// Arrivals and previews, a page at a time.
 
-import { byId, get, html, note, picture, show, when } from "./dom.js";
+import * as address from "./address.js";
+import { byId, get, html, isShortcut, keepFocus, note, rest, show, size } from "./dom.js";
+import * as folders from "./folders.js";
 import { all, feed } from "./live.js";
-import { ask, offerWords } from "./offers.js";
-import { byName } from "./status.js";
+import { changeWords, clockOf, loadMissed, offerNote, offerWords, thumbnail } from "./pictures.js";
+import * as selection from "./selection.js";
 import * as viewer from "./viewer.js";
 
-const pageFiles = 48;
-const cursors = ["before", "after", "until"];
+const list = byId("files"), filters = [...byId("filters").querySelectorAll("[name]")];
 
-// view is what is shown: a folder, a place in it, and how the inbox stood when its page was fetched.
+// view is a listing, a page of it, and the version of the daemon's files when that was fetched.
 let view = {};
-let folders = {};
-let turning = false; // the address changes because a step has crossed a page's end
+let landing; // finds the file that gets the focus on the next page to be shown
 
-const link = (folder, cursor = {}, tab = view.tab) => `#${new URLSearchParams({ tab, ...folder && { in: folder }, ...cursor })}`;
-const previews = () => view.tab === "previews";
-const within = name => view.folder ? `${view.folder}/${name}` : name;
+const files = () => view.page?.files ?? [];
+const tiles = () => [...list.querySelectorAll(".tile")];
+const indexOf = node => [...list.children].indexOf(node.closest("#files > li"));
 
-export function moved() {
-  if (!turning) viewer.close();
-  turning = false;
-}
-
-export function draw(tab, place, node) {
+export function draw(listing, version) {
   show(byId("arriving"), all("arriving").map(arriving));
-  const folder = place.get("in") ?? "";
-  const cursor = Object.fromEntries([...place].filter(([name]) => cursors.includes(name)));
-  if (link(folder, cursor, tab) !== view.link) {
+  const query = address.query({ ...listing, ...address.cursor() }).toString();
+  if (query !== view.query) {
     view.request?.abort();
-    view = { link: link(folder, cursor, tab), tab, folder, cursor, request: new AbortController(), land: view.next };
-    byId("until").hidden = previews();
-    if (!cursor.until) byId("day").value = "";
-    byId("files").setAttribute("aria-busy", "true");
-    const parts = folder ? folder.split("/") : [];
-    show(byId("path"), ["All peers", ...parts].map((name, i) =>
-      html("a", { href: link(parts.slice(0, i).join("/")), "aria-current": i === parts.length && "location" }, name)));
+    view = { listing, query, request: new AbortController(), landing };
+    landing = undefined;
+    list.setAttribute("aria-busy", "true");
+    drawFilters();
+    selection.draw(listing, []);
   }
+  folders.draw(listing, files());
   if (feed.trouble) return;
-  if (folders.of !== folder || folders.tab !== tab) {
-    folders = { of: folder, tab, names: new Set() };
-    drawFolders();
-    loadFolders(folders);
-  }
-  if (!view.loading) refresh(view, node);
+  loadMissed();
+  view.wanted = version;
+  refresh(view);
 }
 
-// refresh fetches a page whole at first, when files have left, and when previews have changed.
-// Otherwise it asks only for new files. Nothing moves behind an open picture.
-async function refresh(v, node) {
-  const version = previews() ? node.previews : node.inbox?.gone, whole = !v.page || version !== v.version;
-  if (v.page && viewer.isOpen()) return;
-  if (!whole && (previews() || node.last === v.last || v.page.newer)) return;
+function drawFilters() {
+  const { listing } = view, previews = listing.tab === "previews";
+  byId("order").querySelector("[value=arrived]").hidden = previews;
+  for (const field of filters) {
+    const value = previews && listing[field.name] === "arrived" ? "" : listing[field.name] ?? "";
+    if (field.value !== value) field.value = value; // which would disturb a date that is being typed
+    field.parentElement.hidden = field.name !== "order" && listing.order === "arrived" && !previews;
+  }
+}
+
+// Nothing moves behind an open picture.
+async function refresh(v) {
+  if (v.loading || v.version === v.wanted || v.page && address.read().open) return;
+  const version = v.wanted, began = performance.now();
   v.loading = true;
   try {
-    const query = new URLSearchParams({ in: v.folder, ...whole ? v.cursor : { since: v.last } });
-    const page = await get(`${previews() ? "previews" : "files"}?${query}`, v.request.signal);
-    if (whole) v.page = page;
-    else merge(v, page);
-    Object.assign(v, { last: node.last, version });
+    Object.assign(v, { page: await get(`files?${v.query}`, { signal: v.request.signal }), version });
     if (v === view) drawPage();
+    await rest(began);
+    v.loading = false;
+    if (v === view) refresh(v);
   } catch (error) {
+    v.loading = false;
     if (v === view) show(byId("notice"), [`The files cannot be listed: ${error.message}`]);
   }
-  v.loading = false;
 }
 
-function merge(v, news) {
-  const fresh = news.files.filter(file => Number(file.id) > Number(v.page.files[0]?.id ?? 0));
-  if (Object.keys(v.cursor).length) { // someone who has paged back stays there
-    v.page.newer = fresh.length > 0;
-    return;
-  }
-  const files = [...fresh, ...v.page.files];
-  v.page = { files: files.slice(0, pageFiles), older: v.page.older || news.older || files.length > pageFiles };
-}
-
-// turns returns the links to the pages around this one.
+// turns returns the addresses of the pages around this one.
 function turns() {
-  const { folder, page: { files, newer, older } } = view;
+  const { listing, page: { previous, next } } = view;
   return {
-    Newest: newer && link(folder),
-    Newer: newer && link(folder, { after: files[0]?.id ?? view.cursor.before ?? 0 }),
-    Older: older && link(folder, { before: files.at(-1)?.id ?? 0 }),
-    Oldest: older && link(folder, { after: 0 }),
+    First: previous && listing,
+    Previous: previous && { ...listing, before: files()[0]?.place ?? "" },
+    Next: next && { ...listing, after: files().at(-1)?.place },
+    Last: next && { ...listing, before: "" },
   };
 }
 
+function notice() {
+  const { listing: { tab, order, show, from, until, in: folder }, page: { previous, next } } = view;
+  if (order === "change") return files().length ? "Only pictures that came with a preview have a score." : "No picture here has a score that matches.";
+  if (files().length) return order === "arrived" && tab !== "previews" && "Previews are left out in this order.";
+  if (previous || next) return "There is nothing on this page.";
+  if (show || from || until) return "Nothing here matches.";
+  return tab === "previews" ? "No original waits to be fetched." : folder ? "This folder is empty." : "Nothing has arrived yet.";
+}
+
 function drawPage() {
-  const { files, newer, older } = view.page;
-  show(byId("files"), files.map(tile));
-  byId("files").removeAttribute("aria-busy");
-  const empty = newer || older ? "There is nothing on this page." : previews() ? "No original waits to be fetched."
-    : view.folder ? "This folder is empty." : "Nothing has arrived yet.";
-  show(byId("notice"), [files.length ? previews() && "By peer and name, the last first. An original that has come is under Pictures." : empty]);
-  for (const id of ["pager", "pager-below"]) {
-    show(byId(id), Object.entries(turns()).map(([name, href]) => html("a", { class: "button", href: href || false }, name)));
-    byId(id).hidden = !newer && !older;
-  }
-  if (!folders.next && !(previews() && view.folder)) {
-    for (const file of files) {
-      const rest = file.path.slice(within("").length).split("/");
-      if (rest.length > 1) folders.names.add(rest[0]);
+  const at = indexOf(document.activeElement), page = view.page;
+  keepFocus(() => {
+    selection.draw(view.listing, files());
+    if (!page) return;
+    show(list, files().map(tile));
+    list.removeAttribute("aria-busy");
+    list.querySelectorAll("input").forEach(box => { box.checked = box.defaultChecked; });
+    show(byId("notice"), [notice()]);
+    for (const id of ["pager", "pager-below"]) {
+      show(byId(id), Object.entries(turns()).map(([name, to]) => html("a", { class: "button", href: to && address.link(to), tabindex: !to && -1 }, name)));
+      byId(id).hidden = !page.previous && !page.next;
     }
-    drawFolders();
-  }
-  if (view.land !== undefined) go(view.land < 0 ? files.length - 1 : 0);
-  delete view.land;
-}
-
-async function loadFolders(f) {
-  try {
-    const list = await get(`${f.tab === "previews" ? "preview-peers" : "folders"}?${new URLSearchParams({ in: f.of, from: f.next ?? "" })}`);
-    Object.assign(f, { names: new Set([...f.names, ...list.names]), next: list.next });
-    drawFolders();
-  } catch {
-    delete f.of; // the next change asks again
+  }, () => tiles()[Math.min(at, files().length - 1)] ?? tiles().find(isInView) ?? folders.here());
+  folders.draw(view.listing, files());
+  if (page && view.landing) {
+    (tiles()[Math.max(view.landing(files()), 0)] ?? folders.here()).focus();
+    delete view.landing;
   }
 }
 
-function drawFolders() {
-  const more = html("button", {}, "More folders");
-  more.onclick = () => loadFolders(folders);
-  const names = [...folders.names].sort(byName);
-  show(byId("folders"), [names.map(name => html("a", { class: "button", href: link(within(name)), "data-key": `/${name}` }, name)), folders.next && more]);
-}
+const isInView = node => node.getBoundingClientRect().top >= 0;
 
 function tile(file) {
-  const cut = file.path.lastIndexOf("/"), time = file.arrived ?? file.modified;
-  return html("li", { "data-key": file.id },
-    html("a", { class: `card tile${file.offer ? " partial" : ""}`, href: `${file.offer ? "preview" : "picture"}/${file.id}` },
-      picture(`${file.offer ? "preview" : "thumbnail"}/${file.id}`, "no picture"),
+  const cut = file.path.lastIndexOf("/"), folder = file.path.slice(0, cut);
+  // An original keeps its preview's key, and so its place and the focus.
+  return html("li", { class: `card ${file.offer ? `partial ${file.offer}` : ""}`, "data-key": file.was ?? file.id },
+    html("a", { class: "tile", href: `#${view.query}&open=${file.id}` },
+      thumbnail(`${file.offer ? "preview" : "thumbnail"}/${file.id}`, "no picture", file),
       html("h3", {}, file.path.slice(cut + 1)),
-      note(file.path.slice(0, cut)), note(time && when(time)),
-      !file.offer && note(file.size, file.lossy && html("span", { class: "badge warn" }, "lossy"))),
-    file.offer && html("button", { "aria-disabled": file.offer === "offered" ? false : "true" }, offerWords(file)),
-    file.failure && html("p", { class: "badge warn", role: "alert" }, file.failure));
+      note(folder !== view.listing.in && folder),
+      html("p", { class: "quiet row" }, html("span", {}, clockOf(file)), changeWords(file)),
+      !file.offer && note(size(file.bytes), file.lossy && html("span", { class: "badge warn" }, "lossy"))),
+    file.offer && html("div", { class: "choice" },
+      html("label", {}, html("input", { type: "checkbox", checked: selection.has(file) && "", "aria-label": `Select ${file.path}` })),
+      html("button", { "aria-disabled": !selection.canFetch(file) && "true", title: offerNote(file) }, offerWords(file))));
 }
 
-async function fetchOriginal(index) {
-  const v = view, file = v.page?.files[index];
-  if (file?.offer !== "offered") return;
-  await ask(file);
-  if (v !== view) return;
-  drawPage();
-  if (viewer.isOpen()) go(viewed());
-}
-
-const arriving = file => html("li", { "data-key": file.id }, html("div", { class: "card tile partial" },
-  file.picture ? picture(`arriving/${file.id}`, "no picture yet") : html("div", { class: "picture" }, "no picture yet"),
+const arriving = file => html("li", { class: "card partial", "data-key": file.id }, html("div", { class: "tile" },
+  file.picture ? thumbnail(`arriving/${file.id}`, "no picture yet") : html("div", { class: "picture" }, "no picture yet"),
   html("h3", {}, file.name), note(`${file.size} from ${file.peer}`), note("arriving, not yet verified")));
 
-const tiles = () => [...byId("files").querySelectorAll(".tile")];
-
-// go moves the focus to a file, and the viewer too if it is open. Past either end it turns the page.
-function go(index, open = viewer.isOpen()) {
-  const { files, newer, older } = view.page ?? { files: [] };
-  if (files[index]) {
-    view.at = files[index].id;
-    if (open) viewer.open(files[index], { newer: index > 0 || newer, older: index < files.length - 1 || older });
-    else tiles()[index].focus();
-  } else if (files.length && turns()[index < 0 ? "Newer" : "Older"]) {
-    view.next = index;
-    turning = true;
-    location.hash = turns()[index < 0 ? "Newer" : "Older"];
-  }
+function turn(to, land, options) {
+  landing = land;
+  address.go(to, options);
 }
 
-const viewed = () => view.page?.files.findIndex(file => file.id === view.at);
-viewer.start({
-  step: by => go(viewed() + by),
-  closed: () => tiles()[viewed()]?.focus(),
-  fetch: () => fetchOriginal(viewed()),
+// move gives a file the focus. Past either end it turns the page.
+function move(index) {
+  const to = turns()[index < 0 ? "Previous" : "Next"];
+  if (files()[index]) tiles()[index].focus();
+  else if (to) turn(to, page => index < 0 ? page.length - 1 : 0);
+}
+
+// returnTo gives the focus to the picture that was open, on whichever page that is.
+function returnTo(file, previous) {
+  const find = page => page.findIndex(({ id }) => id === file?.id || id === file?.was), index = find(files());
+  if (byId("gallery").hidden) return;
+  if (index >= 0) tiles()[index].focus();
+  else if (address.query({ ...view.listing, after: previous?.place }).toString() !== view.query && file) turn({ ...view.listing, after: previous?.place }, find, { replace: true });
+  else if (view.page) (tiles()[0] ?? folders.here()).focus();
+  else view.landing = find;
+}
+
+selection.start(() => {
+  drawPage();
+  viewer.redraw();
+});
+viewer.start(returnTo);
+
+list.onclick = event => {
+  const file = files()[indexOf(event.target)];
+  if (event.target.matches("input") && file) selection.toggle(file, event.shiftKey);
+  if (event.target.closest("button") && file) selection.fetchOriginals([file]);
+  if (!event.target.closest(".tile") || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  if (file && event.shiftKey) selection.toggle(file, true);
+  else if (file) viewer.open(file);
+};
+
+addEventListener("keydown", event => {
+  if (byId("gallery").hidden || event.defaultPrevented || event.target.closest("dialog") || !isShortcut(event)) return;
+  const index = indexOf(event.target), file = files()[index], shown = tiles();
+  const columns = shown.filter(node => node.offsetTop === shown[0].offsetTop).length;
+  const step = by => view.page && (() => {
+    if (event.shiftKey && file) selection.add(files().slice(Math.max(Math.min(index, index + by), 0), Math.max(index, index + by) + 1));
+    move(file ? index + by : Math.max(shown.findIndex(isInView), 0));
+  });
+  const peer = key => () => {
+    const to = byId("beside").querySelector(`[data-key="${key}"]`);
+    if (to) turn(Object.fromEntries(new URLSearchParams(to.hash.slice(1))), () => 0);
+  };
+  const action = {
+    ArrowLeft: step(-1), ArrowRight: step(1), ArrowUp: file && step(-columns), ArrowDown: file && step(columns),
+    x: file && (() => selection.toggle(file)), a: () => selection.add(files()), Escape: selection.clear,
+    f: () => selection.fetchOriginals(selection.chosen(file)), Delete: () => selection.discard(selection.chosen(file)),
+    "[": peer("["), "]": peer("]"), "/": !byId("search").hidden && (() => byId("search").focus()),
+  }[event.key === "Backspace" ? "Delete" : event.key];
+  if (!action) return;
+  event.preventDefault();
+  action();
 });
 
-byId("files").onclick = event => {
-  const index = [...byId("files").children].indexOf(event.target.closest("li"));
-  if (event.target.closest("button")) fetchOriginal(index);
-  if (!event.target.closest(".tile")) return;
-  if (event.ctrlKey || event.metaKey || event.shiftKey || !view.page) return;
-  event.preventDefault();
-  go(index, true);
+// From the foot of a page, the next one begins at its top.
+byId("pager-below").onclick = event => {
+  if (event.target.href && !event.ctrlKey && !event.metaKey && !event.shiftKey) landing = () => 0;
 };
 
-byId("files").onkeydown = event => {
-  const shown = tiles(), index = shown.indexOf(event.target);
-  const columns = shown.filter(node => node.offsetTop === shown[0].offsetTop).length;
-  const by = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-  if (!by || index < 0 || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  go(index + by);
-};
-
-byId("pager-below").onclick = () => byId("path").scrollIntoView();
-
-byId("day").onchange = ({ target }) => {
-  const end = new Date(`${target.value}T24:00`).getTime();
-  if (end > 0 || !target.value) location.hash = link(view.folder, target.value ? { until: end } : {});
-};
+// Typing a date changes it at each digit, which is not to fill the history.
+byId("filters").onchange = ({ target }) => address.go({ ...view.listing, [target.name]: target.value }, { replace: target.type === "date" });

@@ -1,11 +1,13 @@
-// The address's fragment says what is shown: #tab=pictures&in=FOLDER&before=NUMBER.
+// Draws the whole page, whenever the address or the daemon's rows change.
 
-import { byId, html, sentence, show, when } from "./dom.js";
+import * as address from "./address.js";
+import { byId, html, keepFocus, sentence, show, when } from "./dom.js";
 import * as gallery from "./gallery.js";
 import { all, feed, follow, rows } from "./live.js";
 import * as status from "./status.js";
+import * as viewer from "./viewer.js";
 
-const sections = { gateways: status.gateways, queue: status.queue, peers: () => status.peers(draw) };
+const sections = { gateways: status.gateways, queue: status.queue, peers: () => status.peers(redraw) };
 let home; // the tab for an address that names none
 
 function drawStaleness() {
@@ -31,22 +33,25 @@ function draw() {
   show(byId("health"), status.health(alarms));
   show(byId("totals"), status.totals(node));
 
-  home ??= node.last ? "pictures" : node.previews ? "previews" : node.queued.files || node.delivered.files ? "queue" : "pictures";
-  const place = new URLSearchParams(location.hash.slice(1)), wanted = place.get("tab") ?? home;
+  home ??= !node.last && !node.previews && (node.queued.files || node.delivered.files) ? "queue" : "pictures";
+  const wanted = address.read().tab ?? home;
   const tabs = {
     pictures: "Pictures", ...(node.previews || wanted === "previews") && { previews: "Previews" },
     ...all("gateway").length && { gateways: "Gateways" }, queue: "Queue", peers: "Peers",
   };
   const tab = Object.hasOwn(tabs, wanted) ? wanted : home;
-  show(byId("tabs"), Object.entries(tabs).map(([id, name]) => html("a", { href: `#tab=${id}`, "data-key": id, "aria-current": id === tab && "page" }, name)));
+  const link = id => address.link({ ...!(id in sections) && address.listing(), tab: id });
+  show(byId("tabs"), Object.entries(tabs).map(([id, name]) => html("a", { href: link(id), "data-key": id, "aria-current": id === tab && "page" }, name)));
   for (const id of Object.keys(sections)) byId(id).hidden = id !== tab;
   byId("gallery").hidden = tab in sections;
   if (tab in sections) show(byId(tab), sections[tab]());
-  else gallery.draw(tab, place, node);
+  else gallery.draw({ ...address.listing(), tab }, version(node));
+  viewer.draw({ ...address.listing(), tab }, version(node));
 }
 
-addEventListener("hashchange", () => {
-  gallery.moved();
-  draw();
-});
-follow(draw);
+// version changes when a file or a preview has come or gone, or has a new state.
+const version = node => [node.last, node.inbox?.gone, node.previews].join();
+
+const redraw = () => keepFocus(draw, () => byId("tabs").querySelector("[aria-current]"));
+address.follow(redraw);
+follow(redraw);

@@ -118,6 +118,7 @@ type canvas struct {
 	*reader
 	toUnit     matrix // from the page's points to a Layer's unit square
 	layers     []container.Layer
+	forms      int     // how many have been drawn
 	resolution float64 // of the finest image, in pixels for each point
 }
 
@@ -165,7 +166,10 @@ func (c *canvas) run(content []byte, resources dictionary, now state, depth int)
 // draw adds an image, or the images of a form.
 func (c *canvas) draw(object any, resources dictionary, now state, depth int) error {
 	dict, data := c.stream(object)
-	if dict["Subtype"] == name("Form") && depth < maxNesting {
+	if dict["Subtype"] == name("Form") {
+		if c.forms++; c.forms > container.MaxRasters || depth == maxNesting {
+			return errTooManyImages
+		}
 		if m := c.numbers(dict["Matrix"], 6); m != nil {
 			now.place = matrix(m).then(now.place)
 		}
