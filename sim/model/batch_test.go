@@ -96,7 +96,7 @@ func (m *machine) repeatRefusedBatches(queue []*adminv1.Transfer) (repeated bool
 		if i < 0 || s.Status != admin.Failed || m.transfers[i].sentWhole {
 			continue
 		}
-		forgotten := func(member *transfer) bool { return member.taken > 0 && member.proofsLost > 0 }
+		forgotten := func(member *transfer) bool { return member.taken > 0 && member.proofsLost > 0 || member.atPredecessor }
 		if !strings.Contains(s.Error, "no longer has") && !slices.ContainsFunc(m.transfers[i].members(), forgotten) {
 			continue
 		}

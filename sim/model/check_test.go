@@ -51,7 +51,7 @@ func (w *world) checkFiles() {
 
 // mayFail reports whether the sender may list the file as failed.
 func (t *transfer) mayFail() bool {
-	return t.everDestroyed || t.spoiled || t.senderForgot || t.receiptsLost > 0 || t.lacksMember()
+	return t.everDestroyed || t.spoiled || t.cancelCutShort || t.senderForgot || t.receiptsLost > 0 || t.lacksMember()
 }
 
 // outcome says what has become of a file, and whether the model allows that.
@@ -82,7 +82,7 @@ func (t *transfer) outcome(copies int, named bool) (outcome string, allowed bool
 	case t.senderForgot:
 		return "destroyed, and the sender lost its records too", true
 	case t.unnoticed:
-		return "destroyed by going back, and the receiver then changed again", true
+		return "destroyed by going back to before a restore", true
 	case t.hasSource():
 		return "is not sent again", false
 	case !named:

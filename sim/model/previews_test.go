@@ -35,7 +35,7 @@ func (m *machine) original(p *adminv1.Preview) *transfer {
 
 func (m *machine) fetch(p *adminv1.Preview) {
 	t := m.original(p)
-	t.senderPutBack = false
+	t.putBack = false
 	for _, each := range t.inPlaceOf() {
 		each.fetched = true
 	}
@@ -50,8 +50,8 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 		if t.abandoned {
 			continue // its sender has left the fleet
 		}
-		// A sender that was put back may have forgotten a fetch, so the operator repeats it.
-		if m.fetching && (p.State == "offered" || p.State == "requested" && t.senderPutBack) {
+		// A node that was put back may have forgotten a fetch or its answer, so the operator repeats it.
+		if m.fetching && (p.State == "offered" || p.State == "requested" && t.putBack) {
 			m.fetch(p)
 		}
 		if p.State == "requested" || p.State == "coming" || p.State == "discarded" || p.State == "offered" && m.fetching {
@@ -79,12 +79,24 @@ func (t *transfer) mayBeDropped() bool {
 	return t.to.has[offerRetention] && t.preview && (t.folder == nil || !t.folder.delete)
 }
 
+// noteOffers follows the queue. Word that an original is gone may overtake a preview that is still on its way.
+func (m *machine) noteOffers() {
+	if m.down() || !slices.ContainsFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.preview && !t.wasOffered }) {
+		return
+	}
+	for _, s := range m.queue() {
+		for _, t := range m.transfers {
+			t.wasOffered = t.wasOffered || s.Status == admin.Offered && t.from == m && t.is(s)
+		}
+	}
+}
+
 // checkOffers requires that each preview on offer has its original in the sender's queue.
 // The other way round shows when all is fetched, as an original that stays behind.
 func (m *machine) checkOffers() {
 	for _, p := range m.previews() {
 		t := m.original(p)
-		if p.State != "offered" || t.abandoned || t.senderForgot || t.spoiled || t.receiverForgot {
+		if p.State != "offered" || !t.wasOffered || t.abandoned || t.senderForgot || t.spoiled || t.receiverForgot {
 			continue
 		}
 		if !slices.ContainsFunc(t.from.queue(), t.is) {

@@ -76,9 +76,8 @@ func (m *machine) goBack(to *snapshot) {
 		}
 	}
 	for _, t := range m.transfers {
-		if t.from == m {
+		if t.putBack = t.putBack || t.from == m || t.to == m; t.from == m {
 			t.senderForgot, t.promised = true, t.promised && (t.folder != nil || then[t].promised)
-			t.senderPutBack = true
 			t.destroyed = t.everDestroyed // it may have been sent again only after the copy
 		}
 	}
@@ -93,8 +92,8 @@ func (m *machine) goBack(to *snapshot) {
 func (m *machine) retire() {
 	copies := m.copies()
 	for t, arrived := range m.arrived() {
-		t.atPredecessor, t.forPredecessor = t.atPredecessor || arrived, !arrived
-		t.unnoticed = t.unnoticed || t.destroyed
+		signed := arrived || t.formerCopies > 0 // before it was put back
+		t.atPredecessor, t.forPredecessor = t.atPredecessor || signed, !signed
 		t.formerCopies, t.taken = t.formerCopies+copies[t], 0
 	}
 	for _, t := range m.transfers {

@@ -117,6 +117,7 @@ func (m *machine) cancel() {
 		}
 		t, err := m.transfers[i], errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id}))
 		m.tell("%s cancels %v: %v", m.name, t, err)
+		t.cancelCutShort = t.cancelCutShort || err != nil && m.full
 		if t.cancel(); err == nil && !m.dead.Load() {
 			m.cancelled = append(slices.Clip(m.cancelled), s.Id)
 		}

@@ -14,16 +14,18 @@ type transfer struct {
 	previous, next *transfer // the other leg, if a hub forwards it
 
 	// What the operator has done.
-	promised      bool // send has accepted it, or it lies in a watched folder
-	listed        bool // send has named this receiver
-	everCancelled bool
-	repeated      bool // send was given it again
-	resent        int  // how often another copy was asked for
-	fetched       bool // it was sent as a preview, and its original has been asked for
-	discarded     bool // likewise, and this very receiver has turned it down
-	exported      bool // likewise, and its original was written to a drive
-	sentWhole     bool // it is a manifest, and its folder was sent with --again
-	abandoned     bool // its sender was removed from the fleet
+	promised       bool // send has accepted it, or it lies in a watched folder
+	listed         bool // send has named this receiver
+	everCancelled  bool
+	cancelCutShort bool // on a full disk, where the copy goes before the entry
+	wasOffered     bool // its sender has had the preview's receipt
+	repeated       bool // send was given it again
+	resent         int  // how often another copy was asked for
+	fetched        bool // it was sent as a preview, and its original has been asked for
+	discarded      bool // likewise, and this very receiver has turned it down
+	exported       bool // likewise, and its original was written to a drive
+	sentWhole      bool // it is a manifest, and its folder was sent with --again
+	abandoned      bool // its sender was removed from the fleet
 
 	// What has become of its copies.
 	cameExactly, cameLossy bool
@@ -39,9 +41,9 @@ type transfer struct {
 	destroyed      bool // one may have taken the sender's copy, or took the receiver's
 	everDestroyed  bool // though it may have been sent again since
 	spoiled        bool // its sender's spool was damaged
-	unnoticed      bool // the receiver went back and then changed again, so that its count of files need not have fallen
+	unnoticed      bool // the receiver went back to before a restore, so that its count of files need not have fallen
 	senderForgot   bool // the sender has lost records since
-	senderPutBack  bool // since the last fetch
+	putBack        bool // either of them, since the last fetch
 	receiverForgot bool // and the receiver
 	proofsLost     int  // how often the receiver has lost its history after the file came
 	receiptsLost   int  // and how often its receipts too
@@ -115,7 +117,8 @@ func (t *transfer) isOwed() bool {
 // spareCopies is how often the file may arrive again.
 func (t *transfer) spareCopies() int {
 	spare := t.resent
-	if t.cameExactly && t.cameLossy { // its watch was given a better fidelity
+	// Its watch was given a better fidelity. Two copies that are the same become one, unless the first has been taken.
+	if t.cameExactly && (t.cameLossy || t.folder != nil && t.folder.everLossy && t.taken > 0) {
 		spare++
 	}
 	if t.senderForgot || t.repeated || t.folder != nil {

@@ -179,6 +179,7 @@ func (w *world) checkStep() {
 	for _, m := range w.machines {
 		m.noteDeletions()
 		m.checkSources()
+		m.noteOffers()
 	}
 	w.camera().checkBill()
 }

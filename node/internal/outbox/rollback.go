@@ -128,7 +128,7 @@ func (s *sender) compareLineage(l inbox.Lineage) error {
 	case isNew, seen.Run == l.Last.Run, l.Includes(seen): // answers may come out of order
 		return nil
 	default:
-		err = s.applyToLanes(peerInDoubt{s.peer, l}, offeredLane, keptLane)
+		err = s.doubt(l)
 	}
 	if err != nil {
 		return err
@@ -139,9 +139,17 @@ func (s *sender) compareLineage(l inbox.Lineage) error {
 // doubtOffers asks about all offers, after a sign that this node has lost records. It may have sent or dropped any of them.
 func (o *Outbox) doubtOffers() (err error) {
 	for _, s := range o.allSenders() {
-		err = cmp.Or(err, s.applyToLanes(peerInDoubt{peer: s.peer}, offeredLane, keptLane))
+		err = cmp.Or(err, s.doubt(inbox.Lineage{}))
 	}
 	return err
+}
+
+// doubt asks about the offers that a lineage does not include.
+func (s *sender) doubt(l inbox.Lineage) error {
+	if offers := s.totals().offeredFiles; offers > 0 {
+		s.outbox.opt.Log.Info("asking a peer which previews it has, since one side may have lost records", "peer", s.peer.Short(), "offers", offers)
+	}
+	return s.applyToLanes(peerInDoubt{s.peer, l}, offeredLane, keptLane)
 }
 
 func (s *sender) changeProgress(change func(*progress)) error {
