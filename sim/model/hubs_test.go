@@ -40,6 +40,14 @@ func (m *machine) revokeDuringSleep() {
 		return
 	}
 	m.calm()
+	putBack := m.broker.copied && m.chance(0.7)
+	if putBack {
+		// The owner will publish only the second of these again, so the revocation gets the number that the camera last read.
+		m.awaitRoster(camera, hub)
+		m.broker.copy()
+		camera.publishSettings()
+		camera.publishSettings()
+	}
 	m.awaitRoster(camera, hub)
 	heal := camera.isolate()
 	backlog := []*file{camera.newFile(byName(hub)), camera.newFile(byName(hub))}
@@ -48,7 +56,7 @@ func (m *machine) revokeDuringSleep() {
 	}
 	camera.cutPower()
 	heal()
-	if m.broker.copied && m.chance(0.5) {
+	if putBack {
 		m.broker.putBack()
 		time.Sleep(30 * time.Second) // for the owner to fill it up again
 	}

@@ -50,6 +50,10 @@ func (m *machine) restore() {
 	m.forgetHistory()
 	m.forgetVital()
 	m.evicted = false
+	if m.has[previews] && m.chance(0.5) { // as on a new card, since a backup has no pictures
+		m.disk.SyncAll()
+		m.must(os.RemoveAll(m.path("data", "previews")))
+	}
 	for {
 		full := m.chance(0.4)
 		if full {
