@@ -102,6 +102,7 @@ func (w *world) noteEffects(t *transfer) {
 		arrivedAtHeir:    t.forPredecessor,
 		originalFetched:  t.fetched && len(w.drives) == 0,
 		largeFileArrived: t.large,
+		pictureArrived:   t.manyPixels,
 		snapshotArrived:  t.snapshot,
 		forwarded:        t.previous != nil,
 	} {

@@ -30,10 +30,11 @@ type file struct {
 	target
 	options
 
-	folder   *folder // nil unless it lay in a watched one
-	batch    *batch  // that it is a member or the manifest of
-	snapshot bool    // it came from a camera's URL
-	large    bool    // no single wake can carry it
+	folder     *folder // nil unless it lay in a watched one
+	batch      *batch  // that it is a member or the manifest of
+	snapshot   bool    // it came from a camera's URL
+	manyPixels bool    // see largeSides
+	large      bool    // no single wake can carry it
 
 	sourceGone bool // it was overwritten, or its deletion has been checked
 }

@@ -47,6 +47,7 @@ func (w *world) finish() {
 	for _, m := range w.machines {
 		m.checkArrivals()
 		m.checkPreviews()
+		m.noteShortage()
 		m.checkConsumers()
 		for _, other := range w.others(m) {
 			if p := m.peer(other.id); p == nil || p.State == admin.Evicted || p.Points > 0 {

@@ -210,6 +210,9 @@ func (m *machine) config() config.Config {
 	cfg.Keepalive, cfg.Heartbeat, cfg.QuietAfter = 20*time.Second, 150*time.Second, 25*time.Second
 	cfg.FailoverAfter, cfg.StuckAfter = 25*time.Second, 15*time.Minute
 	cfg.Managed = []string{m.path("cards")}
+	if m.has[littleMemory] {
+		cfg.SendMemory, cfg.ReceiveMemory = m.memory(), m.memory()
+	}
 	if m.has[retention] {
 		cfg.InboxRetention = 30_000
 	}
@@ -230,6 +233,7 @@ func (m *machine) fileSystem() *durable.FS {
 		if before := m.beforeSync.Load(); before != nil && c.Op == durable.SyncDir {
 			(*before)(c.Path)
 		}
+		m.noteScene(c)
 		if err := m.checkRoom(c); err != nil {
 			return err
 		}

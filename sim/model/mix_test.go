@@ -21,6 +21,7 @@ const (
 	retention        = "retention"
 	briefWakes       = "wakes that end with the flush"
 	offerRetention   = "offer_retention"
+	littleMemory     = "little memory"
 	changedOriginals = "originals that have changed"
 )
 
@@ -40,6 +41,7 @@ var traits = []struct {
 	{changedOriginals, 0.6, previews},
 	{forwarding, 0.25, ""},
 	{retention, 0.25, ""},
+	{littleMemory, 0.2, ""},
 }
 
 // An operation is done to a machine whose node is running.
@@ -57,6 +59,7 @@ var operations = []operation{
 	{"send a batch", 3, 0.4, "", (*machine).sendBatch},
 	{"add to a batch", 3, 0.4, "", (*machine).addToBatch},
 	{"send more than a wake carries", 1, 0.7, sleeper, (*machine).sendLargeFile},
+	{"send large pictures", 2, 1, littleMemory, (*machine).sendLargePictures},
 	{"cancel", 4, 0.4, "", (*machine).cancel},
 	{"take a picture", 16, 0.7, "", (*machine).takePicture},
 	{"serve a snapshot", 6, 0.3, "", (*machine).serveSnapshot},

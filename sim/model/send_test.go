@@ -107,6 +107,10 @@ func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 
 // cancel takes a file of send's out of the queue.
 func (m *machine) cancel() {
+	if m.chance(0.5) { // so that there is one
+		defer m.isolate()()
+		m.submit(m.newFile(m.chooseTarget()))
+	}
 	for _, s := range m.queue() {
 		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.folder == nil && t.is(s) })
 		if i < 0 {

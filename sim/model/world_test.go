@@ -38,6 +38,8 @@ type world struct {
 	contents  map[string]*file
 	transfers []*transfer
 	drives    []*drive
+
+	largePictures int // how often some were to be sent
 }
 
 func newWorld(t *testing.T, seed uint64, done *tally, story *story, cameras *cameras) *world {
