@@ -100,7 +100,8 @@ func (in *incoming) answerRepeat() (*peerv1.Answer, error) {
 
 func (in *incoming) answer(signed *peerv1.Signed, stored *inbox.Receipt) *peerv1.Answer {
 	a := &peerv1.Answer{Body: &peerv1.Answer_Receipt{Receipt: signed}, Mark: markProto(stored.Mark), Declined: in.declined}
-	if a.Fetched = in.isPreview() && in.listed() == preview.Requested; !in.s.AnswersAtOnce() {
+	a.Fetched = in.isPreview() && in.listed() == preview.Requested
+	if !in.s.AnswersAtOnce() {
 		a.Lineage = in.s.x.lineage(in.s.peer)
 	}
 	if stored.Path != string(in.Header.GetName()) {

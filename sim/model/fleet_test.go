@@ -132,7 +132,8 @@ func (w *world) mendRoster() {
 		if m.revoked {
 			m.reinstate()
 		}
-		if m.allowAll(); m.settingsLost {
+		m.allowAll()
+		if m.settingsLost {
 			m.configure()
 		}
 	}

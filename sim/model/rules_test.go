@@ -76,7 +76,8 @@ func (m *machine) goBack(to *snapshot) {
 		}
 	}
 	for _, t := range m.transfers {
-		if t.putBack = t.putBack || t.from == m || t.to == m; t.from == m {
+		t.putBack = t.putBack || t.from == m || t.to == m
+		if t.from == m {
 			t.senderForgot, t.promised = true, t.promised && (t.folder != nil || then[t].promised)
 			t.destroyed = t.everDestroyed // it may have been sent again only after the copy
 		}

@@ -49,7 +49,8 @@ func (in *Inbox) count(tx *db.Tx, peer identity.ID, m Mark) error {
 	if m.Count <= last.Count {
 		return nil
 	}
-	if tx.PutNumber(counts, peer[:], m.Count); m.Run == last.Run {
+	tx.PutNumber(counts, peer[:], m.Count)
+	if m.Run == last.Run {
 		return nil
 	}
 	return putJSON(tx, lineages, peer[:], storedLineage{in.db.Epoch(), m.Run, last})

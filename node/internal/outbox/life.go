@@ -240,7 +240,8 @@ func (e entry) afterResult(ev event) (entry, effects) {
 			return e, dropCopy
 		}
 	case peerLacksIt:
-		if e.Precheck = unchecked; e.Withheld && ev.hasPreview {
+		e.Precheck = unchecked
+		if e.Withheld && ev.hasPreview {
 			if e.Phase, e.Relayed = offered, 0; e.Coming {
 				return e.fetched()
 			}

@@ -37,7 +37,8 @@ func readProgress(tx *db.Tx, peer identity.ID) (p progress) {
 
 func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported, upcoming delivery.TransferID) {
 	p := readProgress(tx, peer)
-	if p.Unreported = unreported; m.Count > p.Highest.Count {
+	p.Unreported = unreported
+	if m.Count > p.Highest.Count {
 		p.Highest, p.Later = m, upcoming
 	}
 	if m.Count > p.Seen.Count {
