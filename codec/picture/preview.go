@@ -36,6 +36,9 @@ func Preview(file *io.SectionReader, side, leastDrawn int, memory int64) ([]byte
 	}
 	longer := min(cmp.Or(side, usual), max(drawn.Rect.Dx(), drawn.Rect.Dy()))
 	if side != 0 {
+		if side >= usual {
+			usual = min(usual, longer) // a small original has no more pixels at the usual side
+		}
 		limit = min(max(limit*int64(longer*longer)/int64(usual*usual), minChosen), maxChosen)
 	}
 	for small := drawn; ; longer = longer * 3 / 4 { // only noise takes a second round

@@ -75,8 +75,9 @@ func findEXIF(r *reader) int64 {
 			}
 		}
 	case r.has(4, "ftyp"): // HEIC and AVIF, whose writers put the data before the picture as a rule
-		for at := r.find(0, 'E'); at >= 0 && at < maxHead; at = r.find(at+1, 'E') {
-			if r.has(at, exifMagic+"MM\x00*") || r.has(at, exifMagic+"II*\x00") {
+		for at := int64(0); at < min(r.size, maxHead); at++ {
+			// They follow their name, or the offset 0 that stands for its absence.
+			if (r.has(at, "MM\x00*") || r.has(at, "II*\x00")) && (r.has(at-6, exifMagic) || r.has(at-4, "\x00\x00\x00\x00")) {
 				return at
 			}
 		}

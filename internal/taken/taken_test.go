@@ -62,6 +62,7 @@ func samples(t testing.TB) map[string][][]byte {
 			bytes.Replace(photo, []byte("2026:05:01"), []byte("2026/05/01"), 1),
 			slices.Concat([]byte("\x89PNG\r\n\x1a\n\x00\x00\x00\x01IHDR.crc."), be, []byte("eXIf"), exif),
 			slices.Concat([]byte("RIFF....WEBPVP8X\x01\x00\x00\x00..EXIF"), le, exif),
+			slices.Concat([]byte("....ftypavif....mdat\x00\x00\x00\x00"), exif),
 			slices.Concat([]byte("....ftypheic....Exif....Exif\x00\x00"), exif),
 		},
 		"exif 2026-05-01T18:30:07-03:30": {stamped(t, "2026-05-01T18:30:07-03:30")},

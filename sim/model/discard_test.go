@@ -2,14 +2,15 @@ package model
 
 import (
 	"slices"
+	"time"
 
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
 var (
-	discardedSourceDeleted = newEffect("a watch deleted a source that was discarded", "discard")
+	discardedSourceDeleted = newEffect("a watch deleted a source that was discarded", "review a card")
 	changedArrived         = newEffect("changed originals arrived unasked", changedOriginals)
-	unchangedStayed        = newEffect("unchanged originals stayed on offer", changedOriginals)
+	unchangedStayed        = newEffect("unchanged originals stayed on offer", "send a still scene")
 )
 
 // originals is the API's word for which of them go.
@@ -30,6 +31,55 @@ func (m *machine) discardSome() {
 			m.fetch(p)
 		}
 	}
+}
+
+// reviewCard has a watch that deletes take a picture, which its receivers discard one after the other.
+func (m *machine) reviewCard() {
+	m.calm()
+	i := slices.IndexFunc(m.folders, func(f *folder) bool { return f.kind == card && !f.managed && f.preview && !f.sendChanged && f.delete })
+	if i < 0 {
+		i = len(m.folders)
+		f := m.newFolder()
+		f.preview, f.sendChanged, f.delete, f.everDeletes = true, false, true, true
+		m.addWatches()
+	}
+	for _, t := range m.writePicture(m.folders[i]).transfers {
+		if p := t.awaitPreview(); p != nil {
+			t.to.discard(p)
+			time.Sleep(3 * time.Second)
+			m.checkSources()
+		}
+	}
+}
+
+// sendStillScene sends enough pictures of one scene for the last to count as unchanged.
+func (m *machine) sendStillScene() {
+	m.calm()
+	var f *file
+	for range 6 {
+		f = m.newFileOf("jpg", byName(m.others(m)[0]))
+		f.preview, f.sendChanged = true, true
+		m.submit(f)
+	}
+	if t := f.transfers[0]; t.awaitPreview() != nil {
+		t.to.checkChanged()
+	}
+}
+
+// awaitPreview returns nil if none comes soon.
+func (t *transfer) awaitPreview() (found *adminv1.Preview) {
+	within(20*time.Second, func() bool {
+		if t.to.down() {
+			return false
+		}
+		for _, p := range t.to.previews() {
+			if t.to.original(p) == t {
+				found = p
+			}
+		}
+		return found != nil
+	})
+	return found
 }
 
 func (m *machine) discard(p *adminv1.Preview) {
