@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/edged/edged/internal/manifest"
 	"github.com/edged/edged/node/admin"
@@ -32,6 +33,15 @@ func (m *machine) sendBatch() {
 	b := &batch{folder: fmt.Sprint("study", len(m.files)), target: m.chooseTarget(), lists: map[*file][]*file{}}
 	m.batches = append(m.batches, b)
 	m.submitBatch(b, 1+m.rng.IntN(3))
+	if to := b.target.machines[0]; m.has["run a consumer"] && m.has["add to a batch"] && !to.removed && m.chance(0.5) {
+		// A consumer may delete the first version before the folder grows.
+		to.boot()
+		time.Sleep(3 * time.Second)
+		to.boot()
+		to.runConsumer()
+		m.boot()
+		m.submitBatch(b, 1)
+	}
 }
 
 func (m *machine) addToBatch() {

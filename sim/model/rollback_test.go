@@ -26,12 +26,18 @@ type backup struct {
 }
 
 func (m *machine) backUpOrRestore() {
-	if m.chance(0.5) {
+	if m.chance(0.6) {
+		if m.has["run a consumer"] { // so that the backup has a place to keep
+			m.runConsumer()
+			m.boot()
+		}
 		m.takeBackup()
-	} else {
-		m.stop()
-		m.restore()
+		if m.chance(0.7) {
+			return
+		}
 	}
+	m.stop()
+	m.restore()
 }
 
 func (m *machine) takeBackup() {
