@@ -51,7 +51,7 @@ func (m *machine) fillCard() {
 	m.bootSafely()
 	heal := m.isolate()
 	dir := m.newFolder()
-	dir.target, dir.preview, dir.delete, dir.everDeletes = byName(hub), false, true, true
+	dir.target, dir.options, dir.delete, dir.everDeletes = byName(hub), options{}, true, true
 	m.addWatches()
 	files := []*file{m.writePicture(dir), m.writePicture(dir)}
 	time.Sleep(5 * time.Second)
