@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -225,6 +226,62 @@ func TestAWatchsOfferRetentionDeletesItsUnchangedPicturesFirst(t *testing.T) {
 		keeps(t, other, "kept")
 		if left := hub.offersIn(preview.Offered); !slices.Equal(left, []string{"cam/2", "cam/4", "other/kept"}) {
 			t.Errorf("%q are on offer", left)
+		}
+	})
+}
+
+func sendChanged(to *gateway, name string, content []byte) outbox.Request {
+	r := request(to, name, content)
+	r.Preview, r.SendChanged = true, true
+	return r
+}
+
+func TestAPictureThatIsAddedAgainKeepsItsScore(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		for n := range 4 {
+			a.add(sendChanged(b, fmt.Sprint(n), clearing(t, n, false)))
+		}
+		for range 5 {
+			r := sendChanged(b, "animal", clearing(t, 4, true))
+			r.Again = true
+			job := a.add(r)
+			time.Sleep(time.Minute)
+			if job.Status().State != outbox.Delivered {
+				t.Fatalf("%+v", job.Status())
+			}
+		}
+	})
+}
+
+func TestUnaskedOriginalsLeaveRoomForEveryPreview(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		const files, size = 12, 300_000
+		gw, hub := w.gateway("gw", camera, setting(func(c *config.Config) { c.Allowance = 2_000_000 })), w.gateway("hub")
+		pair(hub, gw)
+		hub.stop()
+		for n := range files { // half are a backlog
+			if n == files/2 {
+				hub.start()
+			}
+			gw.add(sendChanged(hub, fmt.Sprint(n), noise(byte(n), size)))
+			gw.flush(time.Minute)
+		}
+		came, offered := len(hub.files()), hub.offersIn(preview.Offered)
+		if came < 2 || came+len(offered) != files || len(hub.offers()) != len(offered) {
+			t.Fatalf("%d have come, and the offers are %+v", came, hub.offers())
+		}
+	})
+}
+
+func TestAPreviewSaysWhyItHasNoPicture(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, _ := w.connect(false, setting(func(c *config.Config) { c.SendMemory = 100 << 10 }))
+		a.sendPreview(b, "large.png", picture(1, 600, 400))
+		a.offer(b, "text")
+		eventually(t, "both are offered", func() bool { return len(b.offers()) == 2 })
+		if o := b.offers(); o[0].Path != "" || !strings.Contains(o[0].Reason, "send_memory") || !strings.Contains(o[1].Reason, "no picture") {
+			t.Errorf("%+v", o)
 		}
 	})
 }

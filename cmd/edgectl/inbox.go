@@ -78,7 +78,8 @@ func (a *app) listArrivals(ctx context.Context, c client, req *adminv1.ListArriv
 
 // takenCell marks a time that is not the camera's own word.
 func takenCell(time, source string) string {
-	if time = strings.Replace(time, "T", " ", 1); source == taken.File {
+	time = strings.Replace(time, "T", " ", 1)
+	if source == taken.File {
 		return time + " (file)"
 	}
 	return orDash(time)

@@ -79,7 +79,8 @@ func walkDICOM(r *reader, at int64, note func(tag int64, value string), deflated
 		at += length
 		if length <= 64 && open == 0 {
 			value := strings.Trim(string(r.before(at, int(length))), " \x00")
-			if note(tag, value); tag == tagFrames {
+			note(tag, value)
+			if tag == tagFrames {
 				frames = integer(value)
 			} else if tag == tagTransferSyntax {
 				syntax = value

@@ -59,7 +59,8 @@ func fromDate(d structure.Date) (t Time, ok bool) {
 		}
 		return r
 	}, d.Text)
-	if t.Source = EXIF; d.DICOM {
+	t.Source = EXIF
+	if d.DICOM {
 		t.Source = DICOM
 	}
 	if len(digits) < len("20060102") {
@@ -141,7 +142,8 @@ func (t Time) MarshalText() ([]byte, error) {
 // UnmarshalText takes what it cannot read for the zero Time, since a peer may have sent it.
 func (t *Time) UnmarshalText(text []byte) error {
 	source, clock, _ := strings.Cut(string(text), " ")
-	if *t = (Time{}); source == EXIF || source == DICOM || source == File {
+	*t = Time{}
+	if source == EXIF || source == DICOM || source == File {
 		*t, _ = Parse(clock)
 		t.Source = source
 	}

@@ -44,7 +44,8 @@ func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reade
 		}
 	}
 	if when := taken.Of(file.SectionReader, time.Time{}); !when.IsZero() {
-		if original.Taken = when.Source + " " + when.String(); small != nil {
+		original.Taken = when.Source + " " + when.String()
+		if small != nil {
 			small = when.Stamp(small)
 		}
 	}
@@ -62,7 +63,8 @@ func (o *Outgoing) offer() *peerv1.Offer {
 		return nil
 	}
 	offer := cmp.Or(proto.CloneOf(o.original), new(peerv1.Offer))
-	if offer.Id = []byte(o.Offer); o.Change != nil {
+	offer.Id = []byte(o.Offer)
+	if o.Change != nil {
 		whole := func(share float64) uint32 { return uint32(math.Round(share * 1000)) }
 		c := o.Change
 		offer.Change = &peerv1.Change{Score: whole(c.Score), X: whole(c.X), Y: whole(c.Y), Width: whole(c.Width), Height: whole(c.Height)}
@@ -127,7 +129,8 @@ func (in *incoming) takeOffer(staged *inbox.Staged, a *inbox.Arrival) error {
 	if offer == nil {
 		return nil
 	}
-	if a.Change, a.Offer = changeFrom(offer.GetChange()), o.Place(); !in.isPreview() {
+	a.Change, a.Offer = changeFrom(offer.GetChange()), o.Place()
+	if !in.isPreview() {
 		return in.dropOffer()
 	}
 	file, err := staged.Finish()

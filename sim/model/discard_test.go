@@ -96,7 +96,7 @@ func (t *transfer) isReleased() bool { return t.cameExactly || t.discarded }
 func (m *machine) checkChanged() {
 	for _, p := range m.previews() {
 		if t := m.original(p); t.sendChanged && p.State == "offered" {
-			if p.Change == nil || *p.Change >= 0.5 {
+			if (p.Change == nil || *p.Change >= 0.5) && !m.has[metered] { // an allowance may keep it back
 				m.Errorf("%v has changed, and is only offered: %v", t, p)
 			}
 			m.done.saw(unchangedStayed)

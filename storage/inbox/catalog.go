@@ -19,11 +19,12 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-// The catalog orders arrivals and previews for the people who look through them. A key is an
+// The catalog orders arrivals and previews for the people who look through them. A key is a shelf, an
 // Order, the place in it, and the card's Key. Its value has all that a Query asks about.
 var (
 	catalog   = db.Derived("inbox.catalog")
-	originals = db.Derived("inbox.originals") // Arrival.Offer → Seq
+	peerNames = db.Derived("inbox.peer names") // a peer's ID and each name that its cards have had
+	originals = db.Derived("inbox.originals")  // Arrival.Offer → Seq
 
 	// cataloged has a key for each Kind of which the catalog has all.
 	cataloged = db.Derived("inbox.cataloged")
@@ -80,8 +81,16 @@ func (c Card) Place(o Order) []byte {
 	return slices.Concat(place, shownKey(c.Taken.Shown()), []byte(c.Name), []byte{0, byte(c.Kind)}, c.Key)
 }
 
-func (c Card) keys() [][]byte {
-	return slices.DeleteFunc([][]byte{c.Place(ByTaken), c.Place(ByChange)}, func(place []byte) bool { return place == nil })
+// shelf starts the keys of the cards with a peer's name. Each card is also on the shelf of all, whose name is empty.
+func shelf(peerName string) []byte { return append([]byte(peerName), 0) }
+
+func (c Card) keys() (keys [][]byte) {
+	for _, place := range [][]byte{c.Place(ByTaken), c.Place(ByChange)} {
+		if place != nil {
+			keys = append(keys, slices.Concat(shelf(""), place), slices.Concat(shelf(c.PeerName), place))
+		}
+	}
+	return keys
 }
 
 func shownKey(seconds int64) []byte { return seqKey(uint64(max(seconds, 0))) }
@@ -99,6 +108,7 @@ func (c Card) Put(tx *db.Tx) {
 	for _, key := range c.keys() {
 		tx.Put(catalog, key, value)
 	}
+	tx.Put(peerNames, append(c.Peer[:], c.PeerName...), nil)
 }
 
 // Delete takes the card out of the catalog.
@@ -156,7 +166,8 @@ func (q Query) keys() db.Keys {
 	order := []byte{byte(q.Order)}
 	keys := db.WithPrefix(order)
 	if q.Order == ByChange {
-		if keys.Start = slices.Concat(order, scoreKey(q.MinChange)); q.MaxChange > 0 {
+		keys.Start = slices.Concat(order, scoreKey(q.MinChange))
+		if q.MaxChange > 0 {
 			keys.End = slices.Concat(order, scoreKey(q.MaxChange))
 		}
 	} else {
@@ -164,11 +175,13 @@ func (q Query) keys() db.Keys {
 		if q.From.HasZone() || q.Until.HasZone() {
 			slack = 2 * 24 * 60 * 60 // no two zones differ by more
 		}
-		if keys.Start = slices.Concat(order, shownKey(q.From.Shown()-slack)); !q.Until.IsZero() {
+		keys.Start = slices.Concat(order, shownKey(q.From.Shown()-slack))
+		if !q.Until.IsZero() {
 			keys.End = slices.Concat(order, shownKey(q.Until.Shown()+slack))
 		}
 	}
-	switch keys.Backward = q.Backward; {
+	keys.Backward = q.Backward
+	switch {
 	case len(q.After) == 0:
 	case q.Backward && bytes.Compare(q.After, keys.End) < 0:
 		keys.End = q.After
@@ -185,21 +198,38 @@ type Hit struct {
 	Key   []byte
 }
 
+// shelfOf returns the shelf of a query's peer, or that of all if its files have come under another name too.
+func (in *Inbox) shelfOf(q Query) []byte {
+	name, _, _ := strings.Cut(q.Folder, "/")
+	if q.Peer.IsZero() {
+		return shelf(name)
+	}
+	for r, err := range in.db.Records(peerNames, db.WithPrefix(q.Peer[:])) {
+		if err != nil || string(r.Key[len(q.Peer):]) != name {
+			return shelf("")
+		}
+	}
+	return shelf(name)
+}
+
 // Search yields the cards that a query picks. It reads no record, and keeps nothing in memory.
 func (in *Inbox) Search(q Query) iter.Seq2[Hit, error] {
 	return func(yield func(Hit, error) bool) {
-		for r, err := range in.db.Records(catalog, q.keys()) {
+		prefix, keys := in.shelfOf(q), q.keys()
+		keys.Start, keys.End = slices.Concat(prefix, keys.Start), slices.Concat(prefix, keys.End)
+		for r, err := range in.db.Records(catalog, keys) {
 			if err != nil {
 				yield(Hit{}, err)
 				return
 			}
-			name, record, _ := bytes.Cut(r.Key[1+8*(1+int(q.Order)):], []byte{0})
+			place := r.Key[len(prefix):]
+			name, record, _ := bytes.Cut(place[1+8*(1+int(q.Order)):], []byte{0})
 			clock, peer, _ := bytes.Cut(r.Value[16:], []byte(" "))
 			var change *Change
 			if score := math.Float64frombits(binary.BigEndian.Uint64(r.Value)); score >= 0 {
 				change = &Change{Score: score}
 			}
-			hit := Hit{r.Key, Kind(record[0]), record[1:]}
+			hit := Hit{place, Kind(record[0]), record[1:]}
 			if q.Only != 0 && q.Only != hit.Kind || !q.hasFolder(r.Value[8:16], string(peer), string(name)) || !q.hasChange(change) {
 				continue
 			}

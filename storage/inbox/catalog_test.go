@@ -58,7 +58,7 @@ func TestSearchAgreesWithSortingEverything(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		times, scores := rapid.OneOf(rapid.Just(taken.Time{}), rapid.Map(rapid.IntRange(0, 100), hour)), rapid.SampledFrom([]float64{0, 0, 0.5, 0.6, 1})
 		q := Query{
-			Folder: rapid.SampledFrom([]string{"", "cam1", "cam1/a", "cam", "renamed/a/b"}).Draw(t, "folder"), Peer: identity.ID{rapid.ByteMax(1).Draw(t, "peer")},
+			Folder: rapid.SampledFrom([]string{"", "cam1", "cam1/a", "cam", "renamed/a/b"}).Draw(t, "folder"), Peer: identity.ID{rapid.ByteMax(2).Draw(t, "peer")},
 			Only: Kind(rapid.ByteMax(2).Draw(t, "only")), From: times.Draw(t, "from"), Until: times.Draw(t, "until"),
 			MinChange: scores.Draw(t, "min"), MaxChange: scores.Draw(t, "max"),
 			Order: Order(rapid.ByteMax(1).Draw(t, "order")), Backward: rapid.Bool().Draw(t, "backward"),

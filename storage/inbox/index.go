@@ -46,7 +46,8 @@ func index(tx *db.Tx, a Arrival) error {
 	tx.PutNumber(paths, []byte(a.Path), a.Seq)
 	tx.PutNumber(counters, lastKey, max(a.Seq, tx.Number(counters, lastKey)))
 	count(tx, a, +1)
-	if a.Card().Put(tx); a.Offer != nil {
+	a.Card().Put(tx)
+	if a.Offer != nil {
 		tx.PutNumber(originals, a.Offer, a.Seq)
 	}
 	return putJSON(tx, arrivals, seqKey(a.Seq), a)
@@ -65,7 +66,8 @@ func forget(tx *db.Tx, seq uint64) error {
 	tx.Delete(arrivals, seqKey(seq))
 	tx.Delete(paths, []byte(a.Path))
 	count(tx, a, -1)
-	if a.Card().Delete(tx); a.Offer != nil {
+	a.Card().Delete(tx)
+	if a.Offer != nil {
 		tx.Delete(originals, a.Offer)
 	}
 	return nil

@@ -121,7 +121,8 @@ func (s *Store) Put(o Offer, preview *io.SectionReader) error {
 		o.Taken = taken.OfFile(o.ModTime)
 	}
 	switch old, known, err := s.At(o.key()); {
-	case known && old.State == Gone: // the original has come back to this node's queue at the peer
+	// The original has come back to this node's queue at the peer, or will not come unasked after all.
+	case known && (old.State == Gone || old.State == Coming):
 		old.State = o.State
 		return s.save(old)
 	case known || err != nil:

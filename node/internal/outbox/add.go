@@ -86,7 +86,7 @@ func (o *Outbox) Add(ctx context.Context, r Request) (_ []*Job, err error) {
 		return nil, err
 	}
 	// If one of these fails, its job shows why it is stuck, or stays until it is dismissed.
-	_ = applyAll(a.joined, func(*Job) event { return addAgain{r.Priority, r.Preview, r.DeleteSource, r.SendChanged} })
+	_ = applyAll(a.joined, func(*Job) event { return addAgain{r.Priority, r.Preview, r.DeleteSource} })
 	_ = applyAll(a.replaced, func(*Job) event { return cancel{} })
 	jobs := make([]*Job, len(r.To))
 	for i, peer := range r.To {
@@ -339,7 +339,7 @@ func (o *Outbox) Waiting(r Request, peer identity.ID) *Job {
 		if e == nil || e.Phase == lost || !meets(e.Quality, r.Normal()) {
 			return nil
 		}
-		if after, _ := step(*e, addAgain{r.Priority, r.Preview, r.DeleteSource, r.SendChanged}); !reflect.DeepEqual(after.state, e.state) {
+		if after, _ := step(*e, addAgain{r.Priority, r.Preview, r.DeleteSource}); !reflect.DeepEqual(after.state, e.state) {
 			return nil
 		}
 		return e

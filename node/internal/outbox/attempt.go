@@ -28,6 +28,7 @@ type task struct {
 	writing *writeLimits // of that session
 	attempt delivery.Attempt
 	reply   *delivery.Reply
+	tooDear bool
 
 	// These go back to the sender.
 	outgoing    *delivery.Outgoing
@@ -59,6 +60,9 @@ func (t *task) send(ctx context.Context) error {
 			return t.report(inHistory{earlier})
 		}
 		return t.report(peerLacksIt{})
+	}
+	if t.tooDear {
+		return t.report(tooDear{})
 	}
 	// After one miss the source starts afresh, which serves all that were in flight.
 	a.Lane, a.Alone, a.AskOnly = int(e.queuedLane()), e.Misses > 1, e.payload() == aQuestion

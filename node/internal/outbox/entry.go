@@ -130,6 +130,14 @@ func (e entry) payload() payload {
 	return theOriginal
 }
 
+// turn is the priority that the entry is sent at. An original that nobody has asked for yields to previews.
+func (e entry) turn() Priority {
+	if e.Coming && !e.Withheld && e.Priority == Normal {
+		return Low
+	}
+	return e.Priority
+}
+
 // bytes is about how much the next attempt carries.
 func (e entry) bytes() int64 {
 	return [...]int64{theOriginal: e.Size, thePreview: previewSize, aQuestion: 0}[e.payload()]

@@ -67,7 +67,8 @@ func (d *deliveryRecord) name() []byte {
 func (d *deliveryRecord) status() Status {
 	s := d.Status
 	s.State, s.Progress, s.StoredAs, s.Via = Delivered, 1, cmp.Or(s.StoredAs, s.Name), d.Group
-	if copy(s.SHA256[:], d.SHA256); d.isDiscard() {
+	copy(s.SHA256[:], d.SHA256)
+	if d.isDiscard() {
 		s.State, s.Err, s.Progress, s.StoredAs = Discarded, d.Discarded, 0, ""
 	}
 	return s

@@ -60,9 +60,9 @@ func (e entry) lane() lane {
 // queuedLane is the entry's lane while it is queued.
 func (e entry) queuedLane() lane {
 	if e.large() {
-		return 2*lane(e.Priority-Low) + 1
+		return 2*lane(e.turn()-Low) + 1
 	}
-	return 2 * lane(e.Priority-Low)
+	return 2 * lane(e.turn()-Low)
 }
 
 // rank orders the queued entries of a lane, lowest first.
@@ -82,7 +82,8 @@ func (e entry) laneKey() []byte {
 	}
 	prefix := lanePrefix(e.Peer, e.lane())
 	if e.isDroppable() {
-		if prefix = append(prefix, e.pool().prefix()...); !isUnchanged(e.Change) {
+		prefix = append(prefix, e.pool().prefix()...)
+		if !isUnchanged(e.Change) {
 			rank |= 1 << 63
 		}
 	}

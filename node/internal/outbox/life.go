@@ -42,7 +42,7 @@ type (
 	// addAgain is a second request for a file that is in the queue.
 	addAgain struct {
 		Priority
-		preview, deleteSource, sendChanged bool
+		preview, deleteSource bool
 	}
 	// fetch is a peer's request for the original of a preview.
 	fetch struct{ peer identity.ID }
@@ -104,6 +104,7 @@ type (
 	wrongTransfer struct{} // the peer's receipt is for something else
 	wrongFile     struct{} // and so is its earlier proof
 	codingFailed  struct{}
+	tooDear       struct{}              // for the allowance, unless somebody asks
 	memberFailed  struct{ text string } // of the batch that this file lists
 	copyDamaged   struct{}
 )
@@ -173,6 +174,7 @@ func step(e entry, ev event) (entry, effects) {
 		return e.addedAgain(ev)
 	case fetch:
 		if ev.peer == e.Peer && e.Preview {
+			e.Coming = false
 			return e.fetched()
 		}
 	case discard:
@@ -242,7 +244,8 @@ func (e entry) afterResult(ev event) (entry, effects) {
 	case peerLacksIt:
 		e.Precheck = unchecked
 		if e.Withheld && ev.hasPreview {
-			if e.Phase, e.Relayed = offered, 0; e.Coming {
+			e.Phase, e.Relayed = offered, 0
+			if e.Coming {
 				return e.fetched()
 			}
 			return e, 0
@@ -260,6 +263,11 @@ func (e entry) afterResult(ev event) (entry, effects) {
 		return e.unrelayed(), newTransfer | newEpoch
 	case wrongFile:
 		return e.unrelayed(), newTransfer | newFingerprint
+	case tooDear:
+		if e.Coming && e.Phase == queued { // the preview goes anew, and says that nothing follows
+			e.Coming, e.Withheld = false, true
+			return e, newTransfer | tryNow
+		}
 	case codingFailed:
 		e.AsBytes = true
 		return e.unrelayed(), 0
@@ -280,6 +288,7 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 		e.Phase, e.Mark, e.Relayed, e.Resends, e.Refusals = offered, r.record.Mark, 0, 0, 0
 		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
 		if r.fetched || e.Coming {
+			e.Coming = e.Coming && !r.fetched
 			e, fx := e.fetched()
 			return e, judge | remember | fx
 		}
@@ -334,8 +343,8 @@ func (e entry) addedAgain(r addAgain) (entry, effects) {
 			e.Precheck = needFreshReceipt
 		}
 	}
-	e.Coming = e.Coming || e.Preview && r.sendChanged && e.Change != nil && !isUnchanged(e.Change)
-	if e.Pushed = e.Pushed || e.Preview && !r.preview; e.Preview && !r.preview || e.Coming && e.isDroppable() {
+	if e.Preview && !r.preview {
+		e.Pushed, e.Coming = true, false
 		e, released = e.fetched()
 	}
 	e, again = e.retried()

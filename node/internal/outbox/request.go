@@ -48,6 +48,8 @@ type Request struct {
 	PreviewSize int
 	// SendChanged has the file follow its preview unasked, unless it is a picture that has not changed.
 	SendChanged bool
+	// Source, if set, tells apart cameras whose pictures are sent under the same folders.
+	Source string
 
 	// Tags arrive with the file. Those of a duplicate do not.
 	Tags map[string]string

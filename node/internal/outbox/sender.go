@@ -280,6 +280,7 @@ func (s *sender) start(slot *slot, then stage) {
 			s.probeAt[slot.size()] = s.nextProbe()
 		}
 		work, t.session, t.writing = t.send, s.session, s.writing
+		t.tooDear = s.isTooDear(slot.entry)
 		t.attempt.Repeat = slot.repeat || throttled // asking is the cheapest way to be refused
 		slot.asks = (t.attempt.Repeat || slot.entry.payload() == aQuestion) && s.session.AnswersAtOnce()
 		joined := make(chan struct{})
@@ -296,6 +297,22 @@ func (s *sender) start(slot *slot, then stage) {
 		t.release()
 		s.finished <- t
 	}()
+}
+
+// isTooDear keeps the last fifth of an allowance from originals that nobody has asked
+// for, or a windy week would leave no room for the rest of the month's previews.
+func (s *sender) isTooDear(e entry) bool {
+	if !e.Coming || e.Phase != queued || e.Priority == Urgent {
+		return false
+	}
+	owed := e.Size
+	for _, other := range s.slots {
+		if other.stage == writing || other.stage == awaiting { // the link may not have carried it yet
+			owed += other.bytes
+		}
+	}
+	a := s.outbox.opt.Allowance.Status()
+	return a.Limit > 0 && a.Used+owed > a.Limit/5*4
 }
 
 // coding returns how an entry is to be coded for the peer.

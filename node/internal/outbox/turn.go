@@ -23,7 +23,7 @@ func newWriteLimits() *writeLimits {
 
 // awaitTurn implements delivery.Attempt.Turn.
 func (t *task) awaitTurn(ctx context.Context, cost int) (done func(), err error) {
-	s, p := t.sender, t.entry.Priority
+	s, p := t.sender, t.entry.turn()
 	limit, weight := t.writing[p-Low], int64(min(cost, maxWriting))
 	// A message can wait days for room in a mailbox. The others then find that out for themselves.
 	patience, cancel := context.WithTimeout(ctx, s.outbox.opt.Config.ProgressTimeout/4)

@@ -92,7 +92,7 @@ func (s *sender) refresh(slot *slot) {
 		s.dropOutgoing(slot) // the challenge has changed
 		slot.furthest, slot.held = 0, 0
 	}
-	slot.entry, slot.priority, slot.large, slot.bytes, slot.rank = e, e.Priority, e.large(), e.bytes(), e.rank()
+	slot.entry, slot.priority, slot.large, slot.bytes, slot.rank = e, e.turn(), e.large(), e.bytes(), e.rank()
 	slot.newestFirst, slot.relayed, slot.parked = e.NewestFirst, e.Phase == relayed, !s.wants(e)
 }
 

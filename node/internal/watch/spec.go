@@ -54,7 +54,8 @@ func (s Spec) Parse() (f Folder, err error) {
 		}
 		f.Camera.Pin, err = snapshot.ParsePin(s.Pin)
 	}
-	if f.PreviewSize, f.OfferRetention = int(s.PreviewSize), s.OfferRetention; err == nil {
+	f.PreviewSize, f.OfferRetention = int(s.PreviewSize), s.OfferRetention
+	if err == nil {
 		f.SendChanged, err = outbox.ParseOriginals(s.Originals)
 	}
 	if err != nil {
@@ -72,7 +73,8 @@ func (f Folder) Spec() Spec {
 	if s.Exclude = f.Exclude; f.Camera != nil {
 		s.Every, s.Pin = f.Camera.Every, f.Camera.Pin
 	}
-	if s.PreviewSize, s.OfferRetention = uint32(f.PreviewSize), f.OfferRetention; f.SendChanged {
+	s.PreviewSize, s.OfferRetention = uint32(f.PreviewSize), f.OfferRetention
+	if f.SendChanged {
 		s.Originals = "changed"
 	} else if f.Preview {
 		s.Originals = "asked"

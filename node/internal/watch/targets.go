@@ -58,7 +58,7 @@ func (f *folder) request(name string, to []identity.ID) outbox.Request {
 	return outbox.Request{
 		Name: name, To: to, Via: f.recipients.Via, Quality: f.Quality,
 		Priority: f.Priority, NewestFirst: f.NewestFirst, DeleteSource: f.Delete, Preview: f.Preview, Tags: f.Tags,
-		PreviewSize: f.PreviewSize, SendChanged: f.SendChanged,
+		PreviewSize: f.PreviewSize, SendChanged: f.SendChanged, Source: f.Path,
 	}
 }
 

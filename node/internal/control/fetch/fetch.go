@@ -172,7 +172,8 @@ func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 	list := listIn(m)
 	missing, fetchErr := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(setOf(list.GetIds()))))
 	gone, err := f.opt.Outbox.Discard(m.From, slices.Sorted(maps.Keys(setOf(list.GetDiscarded()))))
-	if missing, err = append(missing, gone...), cmp.Or(fetchErr, err); err == nil && len(missing) > 0 {
+	missing, err = append(missing, gone...), cmp.Or(fetchErr, err)
+	if err == nil && len(missing) > 0 {
 		err = f.opt.Outbox.Withdraw(m.From, missing)
 	}
 	if err == nil {

@@ -32,6 +32,21 @@ func TestLaterFilesOverrideEarlierOnes(t *testing.T) {
 	}
 }
 
+func TestTheSettingsOfPreviewsReachAWatchAndOutlastARestore(t *testing.T) {
+	s, err := parse([]byte("offer_retention = '2 GB'\n[[watch]]\npath = '/a'\nto = 'x'\ndelete = true\npreview = true\n" +
+		"preview_size = 640\noriginals = 'changed'\noffer_retention = '1 GB'"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if f, err := folder(s.Watches[0]); err != nil || s.GetOfferRetention() != 2e9 || f.OfferRetention != 1e9 || f.PreviewSize != 640 || !f.SendChanged {
+		t.Errorf("%v is %+v: %v", s, f, err)
+	}
+	text, _ := format(s)
+	if again, err := parse(text); err != nil || !proto.Equal(again, s) {
+		t.Errorf("%s is read as %v: %v", text, again, err)
+	}
+}
+
 func TestAWrongFileIsRefusedWithItsCause(t *testing.T) {
 	const watch = "[[watch]]\npath = '/a'\nto = 'x'\n"
 	const camera = "[[watch]]\npath = 'http://admin:secret@c/a?pwd=secret'\nto = 'x'\nevery = '1m'\n"
@@ -55,6 +70,9 @@ func TestAWrongFileIsRefusedWithItsCause(t *testing.T) {
 		watch + "fidelity = 'best'":                     "best",
 		watch + "fidelity = 'text'\ndelete = true":      "would be lost",
 		watch + "priority = 'high'":                     "urgent",
+		watch + "originals = 'changed'":                 "preview = true",
+		watch + "preview = true\npreview_size = 9":      "from 64",
+		watch + "preview = true\noffer_retention = 5":   "only with preview and delete",
 		watch + "colour = true":                         "line 4",
 		strings.Repeat("# padding\n", maxFile/10+1):     "more than",
 	} {
