@@ -13,6 +13,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/codec/picture"
 	"github.com/edged/edged/internal/taken"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
@@ -22,6 +23,9 @@ import (
 
 // PreviewSuffix ends the name that a preview travels under, so that its receipt never passes for the original's.
 const PreviewSuffix = ".preview.jpg"
+
+// countingMemory is enough to count the pages of a scanned document of some thousands.
+const countingMemory = 2 << 20
 
 // NewPreview is NewOutgoing for the preview of a file, which is empty if the
 // file is no image. It closes file.
@@ -42,6 +46,9 @@ func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reade
 		case cause != nil:
 			original.Reason = "it is no picture that edged can draw"
 		}
+	}
+	if pages := picture.Pages(file.SectionReader, countingMemory); pages > 1 {
+		original.Pages = uint32(min(pages, math.MaxInt32))
 	}
 	if when := taken.Of(file.SectionReader, time.Time{}); !when.IsZero() {
 		original.Taken = when.Source + " " + when.String()
@@ -139,7 +146,7 @@ func (in *incoming) takeOffer(staged *inbox.Staged, a *inbox.Arrival) error {
 	}
 	o.PeerName, o.Size, o.ModTime, o.Tags, o.Change = a.PeerName, int64(offer.GetOriginalSize()), a.ModTime, a.Tags, a.Change
 	o.Reason = strings.ToValidUTF8(offer.GetReason()[:min(len(offer.GetReason()), maxReason)], "")
-	if offer.GetComing() {
+	if o.Pages = int(min(offer.GetPages(), math.MaxInt32)); offer.GetComing() {
 		o.State = preview.Coming
 	}
 	_ = o.Taken.UnmarshalText([]byte(offer.GetTaken())) // it cannot fail

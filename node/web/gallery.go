@@ -38,6 +38,7 @@ type file struct {
 	Lossy       bool              `json:"lossy,omitzero"`
 	Tags        map[string]string `json:"tags,omitzero"`
 	Offer       string            `json:"offer,omitzero"` // a preview's state
+	Pages       int               `json:"pages,omitzero"` // of a preview's original, if it has several
 }
 
 func keyText(key []byte) string { return base64.RawURLEncoding.EncodeToString(key) }
@@ -62,6 +63,7 @@ func (s *Site) describe(found node.Found) file {
 	}
 	if o := found.Offer; o != nil {
 		f.ID, f.Path, f.Bytes, f.Tags, f.Offer = keyText(o.Place()), o.PeerName+"/"+o.Name, o.Size, o.Tags, o.State.String()
+		f.Pages = o.Pages
 		if p, err := s.service.Node.Peers().Get(o.Peer); err == nil {
 			f.Path = p.Name + "/" + o.Name
 		}

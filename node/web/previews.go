@@ -55,7 +55,7 @@ func (s *Site) undecided(r *http.Request) (any, error) {
 			break
 		}
 		f := s.describe(found)
-		p.Files = append(p.Files, file{ID: f.ID, Bytes: f.Bytes, Changed: f.Changed, Offer: f.Offer})
+		p.Files = append(p.Files, file{ID: f.ID, Bytes: f.Bytes, Changed: f.Changed, Offer: f.Offer, Pages: f.Pages})
 	}
 	return p, nil
 }

@@ -281,6 +281,9 @@ func (s *trail) manyAtOnce(t *testing.T, b *browser) {
 	b.sees("#outcome", "Discarded 51 originals")
 	hasStates("map[discarded:51 offered:6 requested:3]")
 	b.until(`document.activeElement.className`, "tile") // since the button has gone
+	b.click("#files .discarded button", "Try to fetch")
+	b.sees("#outcome", "Asked for 1 original")
+	hasStates("map[discarded:50 offered:6 requested:4]")
 
 	// The focus goes to the next file when its own leaves, and an open picture that leaves still has its neighbours.
 	b.do(`find("#files .tile", "05.jpg").focus()`)

@@ -59,9 +59,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	office := startNode(t, func(o *node.Options) {
-		var err error
-		o.Listener, err = net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		listen(t)(o)
 		o.Dial = func(context.Context, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED }
 		o.Config.InboxQuota, o.Config.Allowance = 1<<20, 500e6
 		fillInbox(t, filepath.Join(o.Dir, "inbox"))
@@ -138,6 +136,12 @@ func fillInbox(t *testing.T, dir string) {
 
 func trapPicture(i int) []byte {
 	return append([]byte("P5 8 8 255\n"), bytes.Repeat([]byte{byte(2 * i)}, 64)...)
+}
+
+func listen(t *testing.T) func(*node.Options) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	return func(o *node.Options) { o.Listener = listener }
 }
 
 func startNode(t *testing.T, change func(*node.Options)) *node.Node {

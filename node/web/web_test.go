@@ -15,6 +15,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/storage/preview"
 )
@@ -217,5 +218,17 @@ func TestAlertRulesNameOnlyMetricsThatExist(t *testing.T) {
 		if !bytes.Contains(source, []byte(`"`+string(match[1])+`"`)) {
 			t.Errorf("there is no metric %s", match[0])
 		}
+	}
+}
+
+func TestPreviewSaysHowManyPagesItsOriginalHas(t *testing.T) {
+	s := serve(t, startNode(t, listen(t)))
+	_, err := s.pair(t, "scanner", nil).Outbox().Add(t.Context(), outbox.Request{
+		Name: "scan.pdf", Body: strings.NewReader(threePages), To: []identity.ID{s.office.ID()}, Preview: true,
+	})
+	must(t, err)
+	eventually(t, "the preview", func() bool { return len(s.page(t, "files").Files) > 0 })
+	if got := s.page(t, "files").Files[0]; got.Pages != 3 {
+		t.Errorf("it is listed as %+v", got)
 	}
 }

@@ -65,6 +65,7 @@ type Offer struct {
 	Taken  taken.Time        `json:"taken,omitzero"`
 	Change *inbox.Change     `json:"change,omitzero"`
 	Tags   map[string]string `json:"tags,omitempty"`
+	Pages  int               `json:"pages,omitzero"` // of the original, if it has more than one
 
 	Reason      string `json:"reason,omitzero"` // why it came without a picture, in the peer's words
 	PreviewSize int64  `json:"preview_size"`

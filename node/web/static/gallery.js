@@ -1,7 +1,7 @@
 // Arrivals and previews, a page at a time.
 
 import * as address from "./address.js";
-import { byId, get, html, isShortcut, keepFocus, note, rest, show, size } from "./dom.js";
+import { byId, count, get, html, isShortcut, keepFocus, note, rest, show, size } from "./dom.js";
 import * as folders from "./folders.js";
 import { all, feed } from "./live.js";
 import { changeWords, clockOf, loadMissed, offerNote, offerWords, thumbnail } from "./pictures.js";
@@ -115,6 +115,7 @@ function tile(file) {
       html("h3", {}, file.path.slice(cut + 1)),
       note(folder !== view.listing.in && folder),
       html("p", { class: "quiet row" }, html("span", {}, clockOf(file)), changeWords(file)),
+      note(file.pages && count(file.pages, "page")),
       !file.offer && note(size(file.bytes), file.lossy && html("span", { class: "badge warn" }, "lossy"))),
     file.offer && html("div", { class: "choice" },
       html("label", {}, html("input", { type: "checkbox", checked: selection.has(file) && "", "aria-label": `Select ${file.path}` })),

@@ -62,7 +62,7 @@ export const changeWords = file => file.change &&
 
 // offerWords are those of a preview's button, and offerNote is the rest.
 export const offerWords = (file, fetch = "Fetch") => ({
-  offered: `${fetch} (${size(file.bytes)})`, requested: "Asked for", coming: "On its way", gone: "Original is gone", discarded: "Discarded",
+  offered: `${fetch} (${size(file.bytes)})`, requested: "Asked for", coming: "On its way", gone: "Original is gone", discarded: "Discarded. Try to fetch?",
 })[file.offer];
 export const offerNote = file => ({
   requested: "the original comes when the peer is next in touch", coming: "the original comes by itself",

@@ -8,7 +8,7 @@ let listing = {}, page = [], outcome, last;
 let changed;
 
 export const has = file => selected.has(file.id);
-export const canFetch = file => file.offer === "offered";
+export const canFetch = file => file.offer === "offered" || file.offer === "discarded"; // the peer may not have heard yet
 export const canDiscard = file => Boolean(file.offer) && file.offer !== "discarded";
 const undecided = file => file.offer === "offered" || file.offer === "gone";
 const bytesOf = files => files.reduce((sum, file) => sum + file.bytes, 0);
@@ -113,6 +113,7 @@ function confirmed(files) {
       ? `The peer lets go of the original (${size(bytesOf(files))}), and may delete it. Its preview is removed here.`
       : `The peer lets go of the originals (${size(bytesOf(files))}), and may delete them. Their previews are removed here.`),
     warn(files.filter(file => file.changed), "Something has changed in this picture.", "Something has changed in"),
+    warn(files.filter(file => file.pages), "It has more pages than its preview shows.", "The preview shows only the first page of"),
     warn(files.filter(file => !undecided(file)), "The original is on its way here.", "The original is on its way here for"),
   ]);
   show(byId("really"), [`Discard ${these}`]);

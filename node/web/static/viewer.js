@@ -126,10 +126,10 @@ export function redraw() {
   keepFocus(() => drawControls(file, p), () => byId("stage"));
 }
 
-function drawControls(file, { image, pages }) {
+function drawControls(file, { image, pages = file?.pages }) {
   const line = (...parts) => note(...parts.filter(Boolean).flatMap(part => [" · ", part]).slice(1));
   show(byId("caption"), [html("h2", { id: "title" }, file?.path), file && [
-    line(takenWords(file), changeWords(file), pages > 1 && html("b", { class: "warn" }, `the first of ${count(pages, "page")}; download the file for the rest`)),
+    line(takenWords(file), changeWords(file), pages > 1 && html("b", { class: "warn" }, `the first of ${count(pages, "page")}; ${file.offer ? "fetch" : "download"} the file for the rest`)),
     line(file.offer ? "a preview" : size(file.bytes), image && `${image.naturalWidth} × ${image.naturalHeight}`, offerNote(file),
       file.arrived && `arrived ${when(file.arrived)}`, file.lossy && "a lossy copy of the original",
       ...Object.entries(file.tags ?? {}).map(([key, value]) => `${key}: ${value}`)),

@@ -1604,7 +1604,9 @@ type Offer struct {
 	// The original follows unasked.
 	Coming bool `protobuf:"varint,5,opt,name=coming,proto3" json:"coming,omitempty"`
 	// For people: why the preview of a picture is empty.
-	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many pages or frames the original has, if more than the one that is shown.
+	Pages         uint32 `protobuf:"varint,7,opt,name=pages,proto3" json:"pages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1679,6 +1681,13 @@ func (x *Offer) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Offer) GetPages() uint32 {
+	if x != nil {
+		return x.Pages
+	}
+	return 0
 }
 
 // Change is how much a picture differs from its source's earlier ones, and in
@@ -2789,14 +2798,15 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\v\n" +
-	"\t_modified\"\xc8\x01\n" +
+	"\t_modified\"\xde\x01\n" +
 	"\x05Offer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12(\n" +
 	"\roriginal_size\x18\x02 \x01(\x04H\x00R\foriginalSize\x88\x01\x01\x12-\n" +
 	"\x06change\x18\x03 \x01(\v2\x15.edged.peer.v1.ChangeR\x06change\x12\x14\n" +
 	"\x05taken\x18\x04 \x01(\tR\x05taken\x12\x16\n" +
 	"\x06coming\x18\x05 \x01(\bR\x06coming\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reasonB\x10\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05pages\x18\a \x01(\rR\x05pagesB\x10\n" +
 	"\x0e_original_size\"h\n" +
 	"\x06Change\x12\x14\n" +
 	"\x05score\x18\x01 \x01(\rR\x05score\x12\f\n" +
