@@ -17,7 +17,10 @@ const (
 )
 
 // The longer sides that a preview may be asked to have.
-const MinPreviewSide, MaxPreviewSide = 64, 1280
+const (
+	MinPreviewSide = 64
+	MaxPreviewSide = 1280
+)
 
 // A preview of a chosen side takes bytes in proportion to its area, within these bounds.
 const minChosen, maxChosen = 2_000, 120_000

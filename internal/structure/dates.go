@@ -75,7 +75,7 @@ func findEXIF(r *reader) int64 {
 			}
 		}
 	case r.has(4, "ftyp"): // HEIC and AVIF, whose writers put the data before the picture as a rule
-		for at := int64(0); at < min(r.size, maxHead); at++ {
+		for at := range min(r.size, maxHead) {
 			// They follow their name, or the offset 0 that stands for its absence.
 			if (r.has(at, "MM\x00*") || r.has(at, "II*\x00")) && (r.has(at-6, exifMagic) || r.has(at-4, "\x00\x00\x00\x00")) {
 				return at

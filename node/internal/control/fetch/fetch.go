@@ -154,10 +154,12 @@ func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []pr
 		if isDecided[o.ID] {
 			o.State = state
 		}
-		if o.State == preview.Requested {
+		switch o.State {
+		case preview.Requested:
 			list.Ids = append(list.Ids, []byte(o.ID))
-		} else if o.State == preview.Discarded {
+		case preview.Discarded:
 			list.Discarded = append(list.Discarded, []byte(o.ID))
+		case preview.Offered, preview.Gone, preview.Coming:
 		}
 	}
 	if len(list.Ids) > MaxRequested {
