@@ -106,6 +106,32 @@ func TestSilentlyDeadLinkIsNoticed(t *testing.T) {
 	}
 }
 
+func TestFileWaitsOnlySecondsOnAConnectionThatANATHasForgotten(t *testing.T) {
+	// At 135 s a keepalive has just been lost.
+	for _, idle := range []time.Duration{20 * time.Second, 100 * time.Second, 135 * time.Second} {
+		for _, forgets := range []bool{true, false} {
+			inBubble(t, func(t *testing.T, w *world) {
+				var dead atomic.Bool
+				a, b := w.over(path{bytesPerSecond: 2000, delay: time.Second, fate: func(int) error {
+					if dead.Load() {
+						return errSilent
+					}
+					return nil
+				}}, setting(func(c *config.Config) { c.Keepalive = time.Hour })) // the hub's own would not pass either
+				w.setShape(nil)
+				time.Sleep(4 * time.Second)
+				dead.Store(forgets)
+				time.Sleep(idle - 4*time.Second)
+				start := time.Now()
+				delivered(t, a.send(b, "f", noise(1, 40_000)))
+				if waited := time.Since(start); forgets && waited > 25*time.Second || !forgets && w.dials.Load() != 1 {
+					t.Errorf("idle for %v, forgotten %v: it took %v and %d dials", idle, forgets, waited, w.dials.Load())
+				}
+			})
+		}
+	}
+}
+
 func TestVerySlowLinkIsNotTakenForDead(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.over(path{bytesPerSecond: 1200, delay: time.Second})

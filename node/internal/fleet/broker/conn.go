@@ -64,6 +64,8 @@ type Conn struct {
 	nats   *nats.Conn
 	js     jetstream.JetStream
 	ctx    context.Context
+	socket net.Conn
+	calls  atomic.Int32 // under way
 
 	clock       atomic.Pointer[reading]
 	accountFull atomic.Bool // the last envelope was refused for that
@@ -101,13 +103,13 @@ func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
 func (d Dialer) connect(ctx context.Context, login Login, servers []string, session *resume.Client) (*Conn, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var dialErr error
-	reached := false
+	var socket net.Conn
 	dial := dialFunc(func(address string) (net.Conn, error) {
 		attempt, done := context.WithTimeout(ctx, handshakeTimeout)
 		defer done()
 		conn, err := d.Dial(attempt, address)
 		if dialErr = err; err == nil {
-			reached = true
+			socket = conn
 			session.SetAddress(address)
 			context.AfterFunc(ctx, func() { conn.Close() })
 		}
@@ -129,13 +131,13 @@ func (d Dialer) connect(ctx context.Context, login Login, servers []string, sess
 	}
 	if err != nil {
 		cancel(err)
-		if !reached {
+		if socket == nil {
 			return nil, fmt.Errorf("%w: %w; see that nats-server runs there", errUnreachable, dialErr)
 		}
 		return nil, refusal(err)
 	}
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(min(apiTimeout, d.Config.ProgressTimeout)))
-	return &Conn{dialer: d, nats: nc, js: js, ctx: ctx}, err
+	return &Conn{dialer: d, nats: nc, js: js, ctx: ctx, socket: socket}, err
 }
 
 func refusal(err error) error {
@@ -162,7 +164,21 @@ func (c *Conn) Closed() bool { return c.nats.IsClosed() }
 
 // patiently allows for a message that is large, or on a slow link.
 func (c *Conn) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+	end := c.beginCall(ctx)
+	ctx, cancel := context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+	return ctx, func() { end(); cancel() }
+}
+
+// beginCall has an idle connection checked. A busy one is not, since the answer could wait behind a large message.
+func (c *Conn) beginCall(ctx context.Context) (end func()) {
+	if socket, ok := c.socket.(interface{ CheckPath(ask func()) }); c.calls.Add(1) == 1 && ok {
+		socket.CheckPath(func() {
+			ctx, cancel := context.WithTimeout(ctx, c.dialer.Config.ProgressTimeout)
+			defer cancel()
+			_ = c.Ping(ctx) // if it fails, so does the call
+		})
+	}
+	return func() { c.calls.Add(-1) }
 }
 
 func (c *Conn) request(ctx context.Context, subject string, body []byte) (*nats.Msg, error) {
@@ -214,6 +230,7 @@ func (c *Conn) Put(ctx context.Context, b Bucket, key string, value []byte) (uin
 
 // Post leaves an envelope in a member's mailbox. One that fails may have been stored all the same.
 func (c *Conn) Post(ctx context.Context, from, to identity.ID, class Class, envelope []byte) error {
+	defer c.beginCall(ctx)()
 	// The account's limit refuses a large envelope and takes an empty one, so only asking saves the bytes.
 	if class == Files && c.accountFull.Load() {
 		info, err := c.js.AccountInfo(ctx)

@@ -41,6 +41,7 @@ type Conn struct {
 	listening    atomic.Bool   // Receive is waiting
 	keepaliveDue wake.Signal
 	answerWanted atomic.Bool // the next keepalive asks for an answer
+	wasQuiet     atomic.Bool // when the work began, and nothing has been sent since
 	probeWanted  atomic.Bool // the next keepalive carries a probe
 
 	// Manager.mu guards these.
@@ -79,6 +80,13 @@ func (c *Conn) Close() { c.socket.Close() }
 // accepted, even if the connection then breaks; see Unsent. It is safe for
 // concurrent use.
 func (c *Conn) Send(ctx context.Context, m *peerv1.Message) error {
+	if c.wasQuiet.Swap(false) {
+		// The question goes first, or it would wait behind m on a slow link. If it fails, so does m.
+		c.socket.CheckPath(func() {
+			c.answerWanted.Store(true)
+			_ = c.write(context.WithoutCancel(ctx), &peerv1.Message{Body: &peerv1.Message_Keepalive{Keepalive: c.nextKeepalive()}})
+		})
+	}
 	err := c.write(ctx, m)
 	if err == nil {
 		c.awaitWindow(ctx)
@@ -211,6 +219,7 @@ func (c *Conn) Hold() (release func()) {
 	defer c.mu.Unlock()
 	if c.holds++; c.holds == 1 {
 		c.since, c.everHeld = c.socket.age(), true
+		c.wasQuiet.Store(c.socket.quiet())
 	}
 	return func() {
 		c.mu.Lock()

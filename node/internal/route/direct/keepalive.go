@@ -9,6 +9,28 @@ import (
 // unreadLimit is how many times progress_timeout a peer may send keepalives and read nothing.
 const unreadLimit = 10
 
+const (
+	natMemory  = 15 * time.Second // the least time for which a NAT remembers an idle connection
+	answerWait = 5 * time.Second  // for a modem that has to wake its radio first
+)
+
+func (s *socket) quiet() bool { return s.silence() >= s.quietAfter }
+
+// CheckPath is for new work on an idle connection, which a NAT may have silently forgotten. If it has
+// been quiet, ask must send a short question. Without an answer it is closed soon, and so dialled anew.
+func (s *socket) CheckPath(ask func()) {
+	if !s.quiet() {
+		return
+	}
+	received := s.received.Load()
+	time.AfterFunc(answerWait+3*time.Duration(s.firstRead.Load()), func() {
+		if s.received.Load() == received {
+			s.fail(errStalled)
+		}
+	})
+	ask()
+}
+
 // watch closes the connection when it is dead or idle, and asks for signs of
 // life often enough to tell.
 func (c *Conn) watch() {

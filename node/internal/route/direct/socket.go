@@ -38,10 +38,13 @@ type socket struct {
 	// Times are ages of the socket, which no change of the wall clock can move.
 	opened              time.Time
 	lastRead, lastWrite atomic.Int64
+	firstRead           atomic.Int64  // about a round trip, if this node dialled
+	quietAfter          time.Duration // see CheckPath
 }
 
 func (m *Manager) newSocket(c net.Conn) *socket {
 	s := &socket{Conn: c, limits: &m.limits, allowance: m.opt.Allowance, opened: time.Now()}
+	s.quietAfter = min(natMemory, m.opt.Config.IdleTimeout/20)
 	if tcp, ok := c.(*net.TCPConn); ok {
 		// The connection works without these options, so their errors are ignored.
 		_ = tcp.SetKeepAlive(false) // our own keepalives cost a twentieth of the bytes
@@ -105,6 +108,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.meter.Load().In.Add(int64(n))
 	s.received.Add(int64(n))
 	s.lastRead.Store(int64(s.age()))
+	s.firstRead.CompareAndSwap(0, int64(s.age()))
 	if err := s.allowance.Read(n); err != nil {
 		s.fail(err)
 		return n, err
