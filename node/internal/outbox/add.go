@@ -137,7 +137,7 @@ func (a *addition) copyBody(ctx context.Context, borrow bool) (err error) {
 		return err
 	}
 	a.record = &record{
-		Version: recordVersion, Name: []byte(a.Name), Queued: a.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
+		Version: recordVersion, Name: []byte(a.Name), Stamp: a.Stamp, Queued: a.opt.Now().UnixNano(), SHA256: sum.Sum(nil),
 		Quality: a.Normal(), Secret: make([]byte, seal.SecretSize), Priority: a.Priority, NewestFirst: a.NewestFirst,
 		Preview: a.Preview, Keep: a.Preview && a.DeleteSource, Borrowed: borrow, Tags: a.Tags, Batch: a.Batch,
 		PreviewSize: a.PreviewSize, SendChanged: a.SendChanged,

@@ -42,7 +42,9 @@ const (
 // admit decides whether a file needs a transfer of its own. It does no I/O.
 func admit(r Request, file version, known precedents) admission {
 	want := r.Normal()
-	switch changedBack, mtimeAmbiguous := known.changedBack(file); {
+	changedBack, mtimeAmbiguous := known.changedBack(file)
+	changedBack = changedBack && !known.hasStamp(r.Stamp)
+	switch {
 	case r.Again, r.Latest && changedBack && mtimeAmbiguous:
 		return sendAnew
 	case r.Latest && changedBack:
@@ -75,6 +77,11 @@ func (known precedents) changedBack(file version) (changedBack, mtimeAmbiguous b
 	}
 	repeat := known.queued != nil && file.sameTime(known.queued.version()) || known.delivered != nil && file.sameTime(known.delivered.version())
 	return !repeat, false
+}
+
+// hasStamp reports whether this very file was queued or delivered, and has not been written since.
+func (known precedents) hasStamp(stamp uint32) bool {
+	return stamp != 0 && (known.queued != nil && known.queued.Stamp == stamp || known.delivered != nil && known.delivered.Stamp == stamp)
 }
 
 func (e entry) version() *version { return &version{e.SHA256, e.Modified} }

@@ -191,7 +191,7 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 	if out.Earlier && len(s.Tags) > 0 { // the peer keeps those that the file first came with
 		s.Tags = cmp.Or(o.lastDelivery(e), new(deliveryRecord)).Tags
 	}
-	d := &deliveryRecord{Status: s, MaxError: e.MaxError, Fingerprint: e.Fingerprint, Modified: e.Modified, Group: e.Via, Offered: e.Preview, Mark: out.Mark, receipt: out.Receipt}
+	d := &deliveryRecord{Status: s, MaxError: e.MaxError, Fingerprint: e.Fingerprint, Modified: e.Modified, Stamp: e.Stamp, Group: e.Via, Offered: e.Preview, Mark: out.Mark, receipt: out.Receipt}
 	if e.payload() == thePreview { // its mark shows when a peer behind a relay was put back
 		d = &deliveryRecord{Status: Status{ID: e.ID, Peer: e.Peer, Time: s.Time}, Preview: true, Mark: out.Mark}
 	}

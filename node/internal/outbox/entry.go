@@ -24,6 +24,7 @@ type entry struct {
 	Size     int64  `json:"size"`
 	SHA256   []byte `json:"sha256"`
 	Modified *int64 `json:"modified,omitzero"`
+	Stamp    uint32 `json:"stamp,omitzero"`
 	Queued   int64  `json:"queued"`
 
 	codec.Quality
@@ -95,7 +96,7 @@ func newEntry(file *spool.Entry, r *record, destination int) entry {
 	return entry{
 		ID: fmt.Sprintf("%s-%d", file.ID(), destination), At: file.Location, Destination: destination,
 		Shared: file.Entries*len(r.To) > 1, Borrowed: r.Borrowed,
-		Name: r.Name, Size: file.Size, SHA256: r.SHA256, Modified: r.Modified, Queued: r.Queued,
+		Name: r.Name, Size: file.Size, SHA256: r.SHA256, Modified: r.Modified, Stamp: r.Stamp, Queued: r.Queued,
 		Quality: r.Quality, NewestFirst: r.NewestFirst, Preview: r.Preview, Change: r.Change, Tags: r.Tags, Batch: r.Batch, Via: d.Via,
 		state: state{
 			Phase: queued, Peer: d.Peer, Order: d.Transfer.Counter, Priority: r.Priority,

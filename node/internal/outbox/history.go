@@ -40,6 +40,7 @@ type deliveryRecord struct {
 	MaxError    int        `json:"max_error,omitzero"`
 	Fingerprint []byte     `json:"fingerprint,omitzero"`
 	Modified    *int64     `json:"modified,omitzero"`
+	Stamp       uint32     `json:"stamp,omitzero"`
 	Group       Via        `json:"via,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
 	Offered     bool       `json:"offered,omitzero"`   // a preview came before it
@@ -52,7 +53,7 @@ type deliveryRecord struct {
 }
 
 func (e entry) discardRecord() *deliveryRecord {
-	return &deliveryRecord{Status: e.status(), Modified: e.Modified, Group: e.Via, Discarded: e.Cause}
+	return &deliveryRecord{Status: e.status(), Modified: e.Modified, Stamp: e.Stamp, Group: e.Via, Discarded: e.Cause}
 }
 
 func (d *deliveryRecord) isDiscard() bool { return d != nil && d.Discarded != "" }

@@ -22,6 +22,7 @@ type record struct {
 	Version  int    `json:"version"`
 	Name     []byte `json:"name"`              // not a string, which JSON would force into UTF-8
 	Modified *int64 `json:"modified,omitzero"` // nanoseconds since 1970
+	Stamp    uint32 `json:"stamp,omitzero"`
 	Queued   int64  `json:"queued"`
 	SHA256   []byte `json:"sha256"`
 	codec.Quality

@@ -33,6 +33,9 @@ type Request struct {
 	// Latest compares the file only with the last version of its name, so that
 	// a camera's snapshot that changes and changes back is sent each time.
 	Latest bool
+	// Stamp, unless it is 0, changes whenever the source is written. With Latest, it tells a file that
+	// was written again from one that has only been away, on a card that was taken out.
+	Stamp uint32
 	// DeleteSource says that the caller will delete the source once it is delivered. Only
 	// a new receipt then counts, and the copy may go below min_free.
 	DeleteSource bool

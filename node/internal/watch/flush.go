@@ -65,6 +65,7 @@ func (w *Watcher) Unsettled(ctx context.Context, began time.Time) (list []string
 		}
 		if len(f.ready) == 0 {
 			f.plan()
+			f.report() // no other plan may follow
 		}
 		var first *file
 		for _, file := range f.files {

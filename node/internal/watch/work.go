@@ -3,6 +3,7 @@ package watch
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -250,6 +251,7 @@ func (f *folder) offer(ctx context.Context, src *source, t *task) error {
 	// Under Delete, most files are gone before a record would be of use. One that is queued already has outlasted a run.
 	worthRecord := !f.Delete || f.Preview || f.opt.Outbox.Waiting(r, to[0]) != nil
 	r.ModTime, r.Body, r.Size, r.Latest, r.NewFrom = src.modTime, src, src.Size, true, t.newFrom
+	r.Stamp = binary.BigEndian.Uint32(new(src.digest())[:])
 	r.After, r.Placed = t.after, t.pass
 	jobs, err := f.opt.Outbox.Add(ctx, r)
 	if err != nil {
