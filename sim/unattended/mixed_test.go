@@ -78,3 +78,29 @@ func TestAFleetOfThePreviousReleaseIsUpgradedOneNodeAtATime(t *testing.T) {
 	last.prints("state:evicted", "peer", "list")
 	last.ctl("send", "--wait", "--to", "owner", file)
 }
+
+func TestPreviousReleaseRefusesAWatchWhoseExcludeItWouldIgnore(t *testing.T) {
+	previous, dir := release(t, previousVariable), t.TempDir()
+	t.Parallel()
+	owner, old := newDaemon(t, "owner", brisk...), newDaemon(t, "old", append(briskInAnyRelease[:3:3], fmt.Sprintf("managed = [%q]", dir))...)
+	old.bin = previous
+	owner.start()
+	old.start()
+	startFleet(t, owner)
+	enrol(t, owner, old)
+	write(t, filepath.Join(dir, "private"), []byte("private"))
+	write(t, filepath.Join(dir, "public"), []byte("public"))
+	file := filepath.Join(t.TempDir(), "settings.toml")
+	write(t, file, fmt.Appendf(nil, "[[watch]]\npath = %q\nto = 'owner'\nexclude = ['private']", dir))
+	_, _ = owner.try("fleet", "configure", "old", file, "--wait", "0s") // it may be refused already
+	owner.prints("upgrade this gateway", "fleet", "configure", "old")
+
+	old.bin = bin
+	old.restart()
+	owner.prints("state:applied", "fleet", "configure", "old")
+	old.prints("it is excluded", "watch", "list")
+	owner.prints("public", "inbox")
+	if owner.holding("inbox") != 1 {
+		t.Errorf("the owner has %q", filesIn(owner.path("inbox")))
+	}
+}

@@ -46,6 +46,10 @@ type fileWatch struct {
 	To             any    `toml:"to"` // a target, or a list of them
 }
 
+// upgradeMark goes before the priority of a watch with settings that came after 0.2. A gateway
+// that would ignore those then refuses the watch, and quotes this as its reason.
+const upgradeMark = "upgrade this gateway, which does not know all of this watch's settings. "
+
 const knownKeys = "allowance, allowance_day, bandwidth_limit, offer_retention, and under [[watch]] path, every, pin, exclude, to, fidelity, max_error, delete, priority, newest_first, preview, preview_size, originals and offer_retention"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
@@ -100,6 +104,9 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 		out.Pin, out.Exclude = w.Pin, w.Exclude
 		if out.PreviewSize, out.Originals = w.PreviewSize, w.Originals; given("offer_retention", w.OfferRetention) {
 			out.OfferRetention = cfg.OfferRetention
+		}
+		if w.Pin != "" || len(w.Exclude) > 0 || w.PreviewSize != 0 || w.Originals == "changed" || out.OfferRetention != 0 {
+			out.Priority = upgradeMark + out.Priority
 		}
 		if w.Every != "" {
 			every, err := time.ParseDuration(w.Every)
@@ -184,7 +191,7 @@ func checkLimits(s *fleetv1.Settings) error {
 func spec(w *fleetv1.Watch) watch.Spec {
 	return watch.Spec{
 		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
-		Delete: w.GetDelete(), Priority: w.GetPriority(), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
+		Delete: w.GetDelete(), Priority: strings.TrimPrefix(w.GetPriority(), upgradeMark), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
 		PreviewSize: w.GetPreviewSize(), Originals: w.GetOriginals(), OfferRetention: w.GetOfferRetention(),
 		Pin: w.GetPin(), Exclude: w.GetExclude(),
 	}
