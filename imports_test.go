@@ -61,6 +61,16 @@ func TestFewPackagesCanBeImported(t *testing.T) {
 	}
 }
 
+// The container image has no time zones of its own.
+func TestProgramsCarryTheTimeZones(t *testing.T) {
+	graph := importGraph(t)
+	for _, program := range []string{"cmd/edged", "cmd/edgectl"} {
+		if !slices.Contains(graph[program], "time/tzdata") {
+			t.Errorf("%s does not import time/tzdata", program)
+		}
+	}
+}
+
 func TestUnwantedPackagesAreNotLinked(t *testing.T) {
 	graph := importGraph(t)
 	for root, unwanted := range mustNotLink {

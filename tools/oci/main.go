@@ -1,4 +1,4 @@
-// Command oci writes an OCI image layout that holds edged's binaries and nothing else.
+// Command oci writes an OCI image layout that holds edged's binaries and CA roots.
 //
 //	oci BINARIES GOARCH VERSION LAYOUT
 package main
@@ -6,6 +6,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"encoding/pem"
 	"io"
 	"log"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
 // user is "nonroot" in images without a distribution.
@@ -50,7 +52,7 @@ func main() {
 func archive(binaries string) []byte {
 	var b bytes.Buffer
 	w := tar.NewWriter(&b)
-	for _, dir := range []string{"usr/", "usr/bin/"} {
+	for _, dir := range []string{"usr/", "usr/bin/", "etc/", "etc/ssl/", "etc/ssl/certs/"} {
 		check(w.WriteHeader(&tar.Header{Name: dir, Typeflag: tar.TypeDir, Mode: 0o755}))
 	}
 	check(w.WriteHeader(&tar.Header{Name: "data/", Typeflag: tar.TypeDir, Mode: 0o750, Uid: user, Gid: user}))
@@ -60,8 +62,21 @@ func archive(binaries string) []byte {
 		check(w.WriteHeader(&file))
 		must(w.Write(content))
 	}
+	certificates := roots()
+	check(w.WriteHeader(&tar.Header{Name: "etc/ssl/certs/ca-certificates.crt", Mode: 0o644, Size: int64(len(certificates))}))
+	must(w.Write(certificates))
 	check(w.Close())
 	return b.Bytes()
+}
+
+// roots leaves out those that Mozilla trusts only in part, which a file cannot say.
+func roots() (text []byte) {
+	for root := range bundle.Roots() {
+		if root.Constraint == nil {
+			text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	return text
 }
 
 func check(err error) {
