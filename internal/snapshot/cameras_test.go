@@ -20,6 +20,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/edged/edged/internal/snapshot"
 )
@@ -95,11 +96,40 @@ func TestAWholePictureIsTakenHoweverItIsFramed(t *testing.T) {
 		"dashes in its boundary":   {stream("--b") + "\r\n" + strings.Repeat(part+"\r\n"+picture+"\r\n", 3), picture},
 		"no line before the next":  {stream("b") + strings.Repeat(part+sized(picture, 0), 3), picture},
 		"frames of a wrong length": {stream(`"b"`) + strings.Repeat(part+sized(unmarked, 48)+"\r\n", 3), unmarked},
+		"an event first":           {stream("b") + "--b\r\nContent-Type: text/plain\r\n\r\nmotion\r\n" + strings.Repeat(part+"\r\n"+picture+"\r\n", 3), picture},
 		"bare line feeds":          {stream("b") + strings.Repeat("--b\nContent-Type: image/jpeg\n\n"+picture+"\n", 3), picture},
 	} {
 		if got, err := take(t, says(t, c.answer), ""); got != c.want {
 			t.Errorf("%s: got %d bytes, want %d (%v)", name, len(got), len(c.want), err)
 		}
+	}
+}
+
+func TestACameraThatStaysConnectedAfterAWholePictureIsHungUpOn(t *testing.T) {
+	picture, _ := scene()
+	thumbnail := "\xff\xd8\xff\xe1\x02\x04" + strings.Repeat("x", 512) + "\xff\xd9"
+	large := picture[:2] + strings.Repeat("\xff\xfe\xff\x02"+strings.Repeat("x", 0xff00), 3) + picture[2:]
+	for name, pieces := range map[string][]string{"small": {picture}, "large": {large}, "a pause after its thumbnail": {thumbnail, picture[2:]}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			whole := strings.Join(pieces, "")
+			host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Length", fmt.Sprint(len(whole)+48))
+				for i, piece := range pieces {
+					time.Sleep(time.Duration(i) * 1500 * time.Millisecond)
+					_, _ = io.WriteString(w, piece)
+					_ = http.NewResponseController(w).Flush()
+				}
+				select {
+				case <-r.Context().Done():
+				case <-time.After(snapshot.Timeout - 5*time.Second):
+					t.Error("it waits for the last bytes")
+				}
+			})
+			if got, err := take(t, "http://"+host, ""); got != whole {
+				t.Errorf("got %d bytes of %d (%v)", len(got), len(whole), err)
+			}
+		})
 	}
 }
 

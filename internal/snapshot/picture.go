@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/edged/edged/internal/structure"
 )
@@ -42,7 +44,11 @@ func firstFrame(stream *bufio.Reader) (*bufio.Reader, error) {
 	if !found || !strings.HasPrefix(line, "--") {
 		return nil, cmp.Or(err, errors.New("a multipart stream that starts with no boundary"))
 	}
-	part, err := multipart.NewReader(stream, strings.TrimSpace(line[2:])).NextRawPart()
+	parts := multipart.NewReader(stream, strings.TrimSpace(line[2:]))
+	part, err := parts.NextRawPart()
+	for err == nil && !mayBeFrame(part.Header.Get("Content-Type")) { // such as an event
+		part, err = parts.NextRawPart()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +59,13 @@ func firstFrame(stream *bufio.Reader) (*bufio.Reader, error) {
 	return bufio.NewReader(part), nil
 }
 
+func mayBeFrame(contentType string) bool {
+	contentType = strings.ToLower(contentType)
+	return contentType == "" || strings.HasPrefix(contentType, "image/") || strings.Contains(contentType, "jpeg") || strings.Contains(contentType, "octet-stream")
+}
+
 // read judges a picture by its own structure, since cameras get lengths wrong, and label their error pages as pictures.
-func read(body *bufio.Reader, gaveSecret bool, store func(io.Reader) (*io.SectionReader, error)) (p Picture, err error) {
+func read(body *bufio.Reader, gaveSecret bool, hangUp func(), store func(io.Reader) (*io.SectionReader, error)) (p Picture, err error) {
 	head, headErr := body.Peek(512)
 	start := 0
 	for ; start < min(len(head), maxStray); start++ {
@@ -71,7 +82,7 @@ func read(body *bufio.Reader, gaveSecret bool, store func(io.Reader) (*io.Sectio
 	} else if p.Extension == "" {
 		return p, notPicture
 	}
-	rest := &untilError{Reader: io.LimitReader(body, MaxSize+1)}
+	rest := &download{body: io.LimitReader(body, MaxSize+1), hangUp: hangUp, stray: start}
 	if p.Content, err = store(rest); err != nil {
 		return p, err
 	}
@@ -91,20 +102,44 @@ func read(body *bufio.Reader, gaveSecret bool, store func(io.Reader) (*io.Sectio
 	return p, err
 }
 
-// untilError ends quietly, so that what came before an error can be judged.
-type untilError struct {
-	io.Reader
-	err error
+const (
+	// linger is how long a camera may stay silent and connected after what looks like a whole picture.
+	linger = time.Second
+	// maxHead is the part of a JPEG in which an end mark may be a thumbnail's.
+	maxHead = 128 << 10
+)
+
+// A download ends quietly, so that what came before an error can be judged.
+type download struct {
+	body   io.Reader
+	hangUp func() // ends a Read that waits
+	stray  int
+	err    error
+
+	head, tail []byte
 }
 
-func (r *untilError) Read(p []byte) (n int, err error) {
-	if r.err == nil {
-		n, r.err = r.Reader.Read(p)
+func (d *download) Read(p []byte) (n int, err error) {
+	if d.err != nil {
+		return 0, io.EOF
 	}
-	if r.err != nil {
-		return n, io.EOF
+	if d.looksWhole() {
+		defer time.AfterFunc(linger, d.hangUp).Stop()
 	}
+	n, d.err = d.body.Read(p)
+	d.head = append(d.head, p[:min(n, maxHead-len(d.head))]...)
+	d.tail = append(d.tail, p[max(0, n-64):n]...)
+	d.tail = d.tail[max(0, len(d.tail)-64):]
 	return n, nil
+}
+
+func (d *download) looksWhole() bool {
+	end := bytes.TrimRight(d.tail, "\x00\r\n")
+	if len(d.head) < d.stray || !bytes.HasSuffix(end, []byte("\xff\xd9")) && !bytes.HasSuffix(end, []byte("IEND\xaeB`\x82")) {
+		return false
+	}
+	shape, _ := structure.Of(bytes.NewReader(d.head[d.stray:]), int64(len(d.head)-d.stray)) // memory cannot fail
+	return shape.Whole() || len(d.head) == maxHead
 }
 
 func checksum(picture *io.SectionReader) (uint32, error) {

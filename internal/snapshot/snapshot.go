@@ -99,7 +99,7 @@ func Take(ctx context.Context, u *url.URL, pin string, store func(io.Reader) (*i
 			return Picture{}, plain(err)
 		}
 	}
-	return read(body, gaveSecret, store)
+	return read(body, gaveSecret, cancel, store)
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {

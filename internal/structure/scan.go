@@ -105,7 +105,8 @@ func (s *scan) layOut(frame, header int64) bool {
 func (s *scan) bits(n int64) (v int64) {
 	for ; s.left < n; s.left += 8 {
 		b := s.big(s.at, 1)
-		if s.at++; b == 0xff { // a zero follows it
+		s.at++
+		if b == 0xff { // a zero follows it
 			s.at++
 		}
 		s.current, s.ended = s.current<<8|b&0xff, s.ended || b < 0
