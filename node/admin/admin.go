@@ -88,6 +88,7 @@ var errorCodes = []struct {
 	{allowance.ErrNone, codes.FailedPrecondition},
 	{consumer.ErrInvalid, codes.InvalidArgument},
 	{consumer.ErrNotFound, codes.NotFound},
+	{consumer.ErrIdle, codes.FailedPrecondition},
 	{consumer.ErrRunning, codes.FailedPrecondition},
 	{fetch.ErrTooMany, codes.ResourceExhausted},
 	{durable.ErrFull, codes.ResourceExhausted},

@@ -66,38 +66,50 @@ func (c *Consumer) pass(a inbox.Arrival, o outcome) {
 		}
 		c.Aside = append(slices.Clip(c.Aside), entry)
 	}
-	if c.After, c.Failure, c.Failures = a.Seq, "", 0; c.Ahead <= c.After {
+	c.After, c.Failure, c.Failures = a.Seq, "", 0
+	if c.Ahead <= c.After {
 		c.Ahead = 0
 	}
 }
 
-// probe tries one arrival after a failing one, to tell a bad file from an outage. It takes
-// turns between each of them in order and the newest, which gets past a long run of bad files.
-func (r *run) probe(failing inbox.Arrival, turn int) (passed bool, err error) {
-	c := r.get(r.name)
-	var later []uint64
-	for a, err := range r.inbox.Arrivals(failing.Seq) {
-		if err != nil {
-			return false, err
-		} else if c.Handles(a) {
-			later = append(later, a.Seq)
+// A prober picks arrivals after a failing one, to tell a bad file from an outage. It takes turns
+// between each of them in order and the newest, which gets past a long run of bad files.
+type prober struct {
+	failing, last uint64
+	newest        bool // goes next
+}
+
+// pick returns the zero Arrival if there is no later one.
+func (p *prober) pick(in *inbox.Inbox, c Consumer) (inbox.Arrival, error) {
+	newest := p.newest
+	p.newest = !newest
+	if newest {
+		latest, err := in.Select(inbox.Selection{After: p.failing, Limit: 16}) // a manifest follows its files
+		if i := slices.IndexFunc(latest, c.Handles); i >= 0 {
+			return latest[i], err
 		}
 	}
-	if len(later) == 0 {
-		return false, nil
+	for _, since := range []uint64{max(p.last, p.failing), p.failing} {
+		for a, err := range in.Arrivals(since) {
+			if err != nil || c.Handles(a) {
+				p.last = a.Seq
+				return a, err
+			}
+		}
 	}
-	seq := later[turn/2%len(later)]
-	if turn%2 == 1 {
-		seq = later[len(later)-1]
-	}
-	a, err := r.inbox.Get(seq)
-	if err != nil {
-		return false, nil //nolint:nilerr // It has just gone, and the next turn takes another.
+	return inbox.Arrival{}, nil
+}
+
+// probe tries one later arrival.
+func (r *run) probe(p *prober) (passed bool, err error) {
+	a, err := p.pick(r.inbox, r.get(r.name))
+	if err != nil || a.Seq == 0 {
+		return false, err
 	}
 	if failure, err := r.try(a); err != nil || failure != "" {
 		return false, err
 	}
-	return true, r.update(r.name, func(c *Consumer) { c.Ahead = seq })
+	return true, r.update(r.name, func(c *Consumer) { c.Ahead = a.Seq })
 }
 
 // retryOne tries the next arrival that is set aside, if a round is due.
@@ -164,7 +176,7 @@ func (s *Store) Skip(name string) (inbox.Arrival, error) {
 			return a, err
 		}
 	}
-	return inbox.Arrival{}, fmt.Errorf("%w: no file waits for %s", ErrInvalid, name)
+	return inbox.Arrival{}, fmt.Errorf("%w: no file waits for %s", ErrIdle, name)
 }
 
 // Retry has a running consumer try now what it has set aside.
@@ -176,7 +188,7 @@ func (s *Store) Retry(name string) error {
 	case !known:
 		return notFound(name)
 	case !c.Running:
-		return fmt.Errorf("%w: %s is not running; it tries them again when it starts", ErrInvalid, name)
+		return fmt.Errorf("%w: %s is not running; it tries them again when it starts", ErrIdle, name)
 	}
 	c.retries++
 	s.all[name] = c

@@ -24,6 +24,7 @@ import (
 var (
 	ErrInvalid  = errors.New("invalid consumer")
 	ErrNotFound = errors.New("no such consumer")
+	ErrIdle     = errors.New("nothing was done")
 	ErrRunning  = errors.New("the consumer is running already")
 )
 

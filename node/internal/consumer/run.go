@@ -120,7 +120,8 @@ func (s *Store) end(name string) {
 
 // deliver tries an arrival until it is handled or set aside, or its file is taken away.
 func (r *run) deliver(ctx context.Context, a inbox.Arrival) error {
-	for tries, probes := 1, 0; ; tries++ {
+	later := &prober{failing: a.Seq}
+	for tries := 1; ; tries++ {
 		asked := r.asked.Next()
 		c := r.get(r.name)
 		if a.Seq <= c.After { // by Skip
@@ -141,8 +142,7 @@ func (r *run) deliver(ctx context.Context, a inbox.Arrival) error {
 			return err
 		}
 		if r.get(r.name).isImpatient() {
-			passed, err := r.probe(a, probes)
-			if probes++; err != nil {
+			if passed, err := r.probe(later); err != nil {
 				return err
 			} else if passed {
 				continue
@@ -190,7 +190,8 @@ func (s *Store) advance(name string, a inbox.Arrival, o outcome) error {
 	if c.Batches {
 		// The manifests between its place and here were taken away unhandled. Their files must not count as handled.
 		since, until := min(c.After, a.Seq-1), a.Seq
-		if released = 0; o != gone {
+		released = 0
+		if o != gone {
 			until--
 		}
 		if since < until && slices.ContainsFunc(s.List(), func(c Consumer) bool { return c.Delete }) {
