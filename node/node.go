@@ -31,6 +31,7 @@ import (
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/outbox/target"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/proxy"
 	"github.com/edged/edged/node/internal/route/direct"
 	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
@@ -49,7 +50,7 @@ type Options struct {
 	// Listener is where peers connect; without one the node only dials. The
 	// node closes it, even if New fails.
 	Listener net.Listener
-	// Dial connects to a peer's address. The default is TCP.
+	// Dial connects to a peer's address. The default is TCP, through Config.Proxy if there is one.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Wrap, if set, stands between the node and each of its links.
 	Wrap func(delivery.Link) delivery.Link
@@ -109,9 +110,7 @@ func New(opt Options) (*Node, error) {
 		opt.Synchronized = func() bool { return false }
 	}
 	if opt.Dial == nil {
-		opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
+		opt.Dial = proxy.Dialer(opt.Config.Proxy, opt.Config.NoProxy)
 	}
 	n, err := build(opt)
 	if errors.Is(err, db.ErrDamaged) { // a part has met it, and now the database repairs itself

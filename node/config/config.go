@@ -17,6 +17,9 @@ type Config struct {
 	GroupAccess    bool   // the data folder's group may use the socket and read the inbox
 	LogLevel       slog.Level
 
+	Proxy   string   // for peers and the broker: a URL, which may hold a password
+	NoProxy []string // hosts, *.domains and networks that are dialled without it
+
 	MaxFileSize    int64 // sent or received
 	SendMemory     int64 // resident, for the codec and its garbage
 	ReceiveMemory  int64

@@ -138,3 +138,14 @@ func TestManagedURLWithAPasswordIsRefusedWithoutQuotingIt(t *testing.T) {
 		}
 	}
 }
+
+func TestProxysPasswordIsNeitherQuotedNorPrinted(t *testing.T) {
+	for _, url := range []string{"u:secret@p:1", "http://u:secret@p", "http://u:1/secret@p:1", "http://u:1#secret@p:1", "https://u:secret@p:1", "http://u:%secret@p:1"} {
+		if _, err := load(t, "proxy = '"+url+"'"); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+	if c, err := load(t, "proxy = 'socks5://u:secret@p:1'"); err != nil || strings.Contains(c.String(), "secret") || !strings.Contains(c.String(), "@p:1") {
+		t.Errorf("it prints %s (%v)", c, err)
+	}
+}

@@ -20,6 +20,8 @@ func (c *Config) settings() map[string]setting {
 	return map[string]setting{
 		"listen":           address(&c.Listen),
 		"http":             address(&c.HTTP),
+		"proxy":            proxyURL(&c.Proxy),
+		"no_proxy":         hosts(&c.NoProxy),
 		"passphrase_file":  text(&c.PassphraseFile),
 		"group_access":     boolean(&c.GroupAccess),
 		"log_level":        level(&c.LogLevel),
@@ -59,7 +61,7 @@ func (c *Config) Set(name, value string) error {
 	if !ok {
 		return fmt.Errorf("unknown setting %q; the settings are %s", name, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
 	}
-	if err := s.set(value); err != nil && snapshot.IsURL(value) {
+	if err := s.set(value); err != nil && (snapshot.IsURL(value) || name == "proxy") {
 		return fmt.Errorf("%s cannot be that URL: %w", name, err) // which may hold a password
 	} else if err != nil {
 		return fmt.Errorf("%s cannot be %q: %w", name, value, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/edged/edged/internal/snapshot"
+	"github.com/edged/edged/node/internal/proxy"
 )
 
 // A setting is one field of a Config.
@@ -41,6 +42,36 @@ func sources(to *[]string) setting {
 			}
 		} else if value = filepath.Clean(value); !filepath.IsAbs(value) {
 			return errors.New(`write a list of absolute paths or cameras' URLs, such as ["/srv/camera"]`)
+		}
+		*to = append(slices.Clip(*to), value)
+		return nil
+	}}
+}
+
+// proxyURL is printed without its password.
+func proxyURL(to *string) setting {
+	return setting{get: func() any {
+		u, _ := proxy.Parse(*to)
+		return cmp.Or(u.Redacted(), "off")
+	}, set: func(value string) (err error) {
+		if value == "" || value == "off" {
+			*to = ""
+			return nil
+		}
+		*to = value
+		_, err = proxy.Parse(value)
+		return err
+	}}
+}
+
+func hosts(to *[]string) setting {
+	return setting{list: true, get: func() any { return append([]string{}, *to...) }, set: func(value string) error {
+		_, _, notNetwork := net.ParseCIDR(value)
+		if notNetwork != nil && net.ParseIP(value) == nil && strings.ContainsAny(value, ":/@, ") {
+			return errors.New(`write a list of hosts, domains or networks without ports, such as ["hub", "*.lan", "192.168.0.0/16"]`)
+		}
+		if strings.HasPrefix(value, ".") {
+			value = "*" + value
 		}
 		*to = append(slices.Clip(*to), value)
 		return nil

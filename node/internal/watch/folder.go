@@ -57,7 +57,7 @@ type folder struct {
 
 	keptQueuedFor []identity.ID // the peers that all of a camera's kept pictures are queued for
 	retake        retake
-	history       history   // of a camera
+	history       cameraHistory
 	loginAt       time.Time // before which a camera that has refused the login is not asked
 
 	files   map[string]*file // the window, by path within root

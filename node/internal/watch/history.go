@@ -13,8 +13,8 @@ import (
 // historyBucket holds each camera's history, under its prefix. A gateway that sleeps takes one picture in a run.
 var historyBucket = db.Plain("watch.cameras v1")
 
-// A history is how a camera has answered of late.
-type history struct {
+// A cameraHistory is how a camera has answered of late.
+type cameraHistory struct {
 	Login    []byte `json:"login"` // a MAC of the URL that it is about
 	Refusals int    `json:"refusals,omitzero"`
 	// Rest is how long the login must yet wait.
@@ -44,9 +44,10 @@ func (f *folder) recall() {
 	login := f.opt.DB.StoreKey().MAC(urlLabel, address)
 	err := f.opt.DB.View(func(tx *db.Tx) error { return json.Unmarshal(tx.Get(historyBucket, f.prefix[:]), &f.history) })
 	if err != nil || string(f.history.Login) != string(login[:8]) {
-		f.history = history{Login: login[:8]}
+		f.history = cameraHistory{Login: login[:8]}
 	}
-	if f.history.Rest -= longQuiet * f.opt.Settle; f.history.Rest > 0 {
+	f.history.Rest -= longQuiet * f.opt.Settle
+	if f.history.Rest > 0 {
 		f.loginAt = time.Now().Add(f.history.Rest)
 		_ = f.opt.DB.Update(f.storeHistory) // or else the wait is longer
 	}
@@ -63,7 +64,7 @@ func (f *folder) noteFrame(frame uint32) {
 	if f.history.Frame != frame {
 		f.history.Same = 0
 	}
-	f.history = history{Login: f.history.Login, Frame: frame, Same: f.history.Same + 1}
+	f.history = cameraHistory{Login: f.history.Login, Frame: frame, Same: f.history.Same + 1}
 }
 
 func (f *folder) storeHistory(tx *db.Tx) error {

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // temporarySuffixes end the names that programs write under before they rename.
@@ -47,35 +49,21 @@ func (f Folder) leftAloneWithFolders(rel string) bool {
 // excludes matches a glob in any case, since cards have none. As in .gitignore, a glob with a slash
 // before its end is a path from the watched folder, and any other is a name at any depth.
 func excludes(glob, rel string) bool {
-	if glob = strings.TrimSuffix(glob, "/"); !strings.Contains(glob, "/") {
+	glob = strings.TrimSuffix(glob, "/")
+	if !strings.Contains(glob, "/") {
 		glob = "**/" + glob
 	}
-	glob = strings.TrimPrefix(path.Clean(glob), "/")
-	return matches(strings.Split(strings.ToLower(glob), "/"), strings.Split(strings.ToLower(rel), "/"))
+	return doublestar.MatchUnvalidated(strings.ToLower(strings.TrimPrefix(path.Clean(glob), "/")), strings.ToLower(rel))
 }
 
-// matches lets "**" stand for any number of folders.
-func matches(glob, parts []string) bool {
-	switch {
-	case len(glob) == 0:
-		return len(parts) == 0
-	case glob[0] == "**":
-		return matches(glob[1:], parts) || len(parts) > 0 && matches(glob, parts[1:])
-	case len(parts) == 0:
-		return false
-	}
-	matched, _ := path.Match(strings.ReplaceAll(glob[0], "[!", "[^"), parts[0]) // checkGlobs has passed it
-	return matched && matches(glob[1:], parts[1:])
-}
-
-const maxGlobs, maxGlob, maxDoubleStars = 64, 255, 3
+const maxGlobs, maxGlob = 64, 255
 
 func checkGlobs(globs []string) error {
 	if len(globs) > maxGlobs {
 		return fmt.Errorf("a watch can exclude by at most %d globs", maxGlobs)
 	}
 	for _, glob := range globs {
-		if _, err := path.Match(glob, ""); err != nil || strings.Trim(glob, "./") == "" || len(glob) > maxGlob || strings.Count(glob, "**") > maxDoubleStars {
+		if !doublestar.ValidatePattern(glob) || strings.Trim(glob, "./") == "" || len(glob) > maxGlob {
 			return fmt.Errorf("%.80q is no glob to exclude by; write one such as '*.thm' or 'DCIM/MISC'", glob)
 		}
 	}

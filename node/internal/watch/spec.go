@@ -48,7 +48,8 @@ func (s Spec) Parse() (f Folder, err error) {
 	if f.Quality, err = outbox.ParseQuality(s.Fidelity, s.MaxError); err == nil {
 		f.Priority, err = outbox.ParsePriority(s.Priority)
 	}
-	if f.Exclude = s.Exclude; err == nil && s.Pin != "" {
+	f.Exclude = s.Exclude
+	if err == nil && s.Pin != "" {
 		if !strings.HasPrefix(strings.ToLower(s.Path), "https://") {
 			return f, fmt.Errorf("%w: a pin is for a camera's URL that starts with https://", ErrInvalid)
 		}
@@ -70,7 +71,8 @@ func (f Folder) Spec() Spec {
 		Path: f.Path, To: f.Named(), Fidelity: f.Fidelity.String(), Delete: f.Delete,
 		Priority: f.Priority.String(), NewestFirst: f.NewestFirst, Preview: f.Preview, Tags: f.Tags,
 	}
-	if s.Exclude = f.Exclude; f.Camera != nil {
+	s.Exclude = f.Exclude
+	if f.Camera != nil {
 		s.Every, s.Pin = f.Camera.Every, f.Camera.Pin
 	}
 	s.PreviewSize, s.OfferRetention = uint32(f.PreviewSize), f.OfferRetention
