@@ -285,3 +285,22 @@ func TestAPreviewSaysWhyItHasNoPicture(t *testing.T) {
 		}
 	})
 }
+
+func TestOneWakeAnswersAllDiscardsThoughThePeerIsAway(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, start := w.connect(true)
+		for n := range 40 {
+			a.offer(b, fmt.Sprint(n))
+		}
+		a.stop()
+		must(t, b.Offers().Discard(b.offers()...))
+		time.Sleep(time.Second)
+		b.stop()
+		start(a)
+		eventually(t, "the originals have gone", func() bool { return len(a.spooled()) == 0 })
+		time.Sleep(time.Second)
+		a.stop()
+		start(b)
+		eventually(t, "no preview is left", func() bool { return len(b.offers()) == 0 })
+	})
+}

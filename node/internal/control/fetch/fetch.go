@@ -53,6 +53,7 @@ type Fetcher struct {
 	opt                 Options
 	fetch, gone         *message.Box
 	requesting, telling sync.Mutex
+	taking              sync.Map // the peers whose discards are being carried out, all of which are then told at once
 }
 
 // Open must come before any link is served.
@@ -173,7 +174,9 @@ func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []pr
 func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 	list := listIn(m)
 	missing, fetchErr := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(setOf(list.GetIds()))))
+	f.taking.Store(m.From, true)
 	gone, err := f.opt.Outbox.Discard(m.From, slices.Sorted(maps.Keys(setOf(list.GetDiscarded()))))
+	f.taking.Delete(m.From)
 	missing, err = append(missing, gone...), cmp.Or(fetchErr, err)
 	if err == nil && len(missing) > 0 {
 		err = f.opt.Outbox.Withdraw(m.From, missing)
@@ -206,7 +209,7 @@ func (f *Fetcher) wasTaken(b *message.Box, m message.Message) (taken bool) {
 func (f *Fetcher) TellGone(peer identity.ID) {
 	f.telling.Lock()
 	defer f.telling.Unlock()
-	if f.gone.Sent(peer).Signed != nil && !f.gone.Confirmed(peer) {
+	if _, busy := f.taking.Load(peer); busy || f.gone.Sent(peer).Signed != nil && !f.gone.Confirmed(peer) {
 		return
 	}
 	err := f.opt.Outbox.TakeWithdrawn(peer, MaxRequested, func(ids []string) error {
