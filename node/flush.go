@@ -134,6 +134,9 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		f.Left = append(f.Left, "nothing connects now, since the allowance is spent")
 		return f
 	}
+	if n.remote.Answering() {
+		f.Waiting = append(f.Waiting, "the answer to a command")
+	}
 	select {
 	case <-probed:
 		if err := n.fleet.Unfinished(); err != nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/edged/edged/node/internal/control/message"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/notice"
+	"github.com/edged/edged/node/internal/control/remote"
 	"github.com/edged/edged/node/internal/control/settings"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/health"
@@ -33,6 +34,7 @@ import (
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/node/internal/proxy"
 	"github.com/edged/edged/node/internal/route/direct"
+	"github.com/edged/edged/node/internal/warnings"
 	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
@@ -64,6 +66,9 @@ type Options struct {
 	// Synchronized reports whether a time server keeps Now right. The default is never.
 	Synchronized func() bool
 	Log          *slog.Logger
+	// Execute makes the calls of a command from afar, and returns about room bytes at
+	// most. Set it to admin.Execute. Without it the node takes no commands.
+	Execute func(ctx context.Context, n *Node, from identity.ID, calls []byte, room int) []byte
 }
 
 // A Node is a running daemon, less its admin API.
@@ -72,6 +77,7 @@ type Node struct {
 
 	db        *db.DB
 	health    *health.Tracker
+	warnings  *warnings.Log
 	allowance *allowance.Account
 	peers     *peers.Store
 	models    *models.Store
@@ -86,6 +92,7 @@ type Node struct {
 	targets   *target.Resolver
 	settings  *settings.Store
 	monitor   *monitor.Monitor
+	remote    *remote.Service
 	notices   *notice.Store
 	fleet     *fleet.Fleet
 	watcher   *watch.Watcher
@@ -127,7 +134,9 @@ func New(opt Options) (*Node, error) {
 }
 
 func build(opt Options) (*Node, error) {
-	n := &Node{opt: opt, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
+	recent := warnings.New(opt.Now)
+	opt.Log = slog.New(slog.NewMultiHandler(opt.Log.Handler(), recent.Handler()))
+	n := &Node{opt: opt, warnings: recent, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
 	n.close = sync.OnceValue(n.shutDown)
 	err := n.open()
 	if err != nil {
@@ -149,6 +158,7 @@ func (n *Node) start() {
 	n.sending.run(n.outbox.Run)
 	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.outbox) })
 	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse, n.db.Check)
+	n.parts.run(n.remote.Run)
 	n.parts.spawn(func() { _ = n.fillCatalog() }) // after an error, Find tries again
 	n.parts.spawn(n.offers.Resume, func() { n.deleteReleased(released) }, func() { n.followAllowance(open) })
 }
@@ -162,6 +172,9 @@ func (n *Node) linked(s *delivery.Session) {
 func (n *Node) open() (err error) {
 	opt, cfg := n.opt, n.opt.Config
 	if n.db, err = db.Open(opt.Dir, db.Options{FS: opt.FS, Passphrase: opt.Passphrase, Log: opt.Log}); err != nil {
+		return err
+	}
+	if err := n.warnings.Keep(n.db); err != nil {
 		return err
 	}
 	n.allowance, err = allowance.Open(allowance.Options{DB: n.db, Health: n.health, Now: opt.Now, Synchronized: opt.Synchronized})

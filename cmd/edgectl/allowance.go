@@ -28,7 +28,7 @@ func (a *app) allowanceCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--used cannot be %q: %w", *used, err)
 			}
-			if _, err := c.SetAllowanceUsed(ctx, &adminv1.SetAllowanceUsedRequest{Bytes: bytes}); err != nil {
+			if _, err := c.SetAllowanceUsed(ctx, &adminv1.SetAllowanceUsedRequest{Bytes: bytes}); failed(err) {
 				return err
 			}
 		}

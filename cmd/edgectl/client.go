@@ -35,6 +35,9 @@ func (a *app) call(run func(ctx context.Context, c client, args []string) error)
 func callService[C any](a *app, newClient func(grpc.ClientConnInterface) C, run func(context.Context, C, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
+		if a.standIn != nil {
+			return run(ctx, newClient(a.standIn), args)
+		}
 		dir, err := a.dataDir()
 		if err != nil {
 			return err

@@ -41,7 +41,8 @@ in its own edged.toml.
 	wait := cmd.Flags().Duration("wait", 10*time.Second, "how long to wait for the members to apply a new file")
 	cmd.RunE = a.callFleet(func(ctx context.Context, c fleetClient, args []string) error {
 		deadline := time.Now()
-		if len(args) == 2 {
+		_, answered := a.standIn.(player) // and the file may be gone by now
+		if len(args) == 2 && !answered {
 			text, err := config.ReadText(args[1])
 			if err != nil {
 				return err
@@ -49,7 +50,7 @@ in its own edged.toml.
 			if !utf8.Valid(text) {
 				return fmt.Errorf("%s is not text in UTF-8", args[1])
 			}
-			if _, err := c.Configure(ctx, &adminv1.ConfigureRequest{Target: args[0], Toml: string(text)}); err != nil {
+			if _, err := c.Configure(ctx, &adminv1.ConfigureRequest{Target: args[0], Toml: string(text)}); failed(err) {
 				return err
 			}
 			deadline = time.Now().Add(*wait)
@@ -59,7 +60,7 @@ in its own edged.toml.
 			if err != nil {
 				return err
 			}
-			if time.Now().After(deadline) || !slices.ContainsFunc(res.Members, inState(admin.SettingsPending, admin.SettingsWaiting)) {
+			if answered || time.Now().After(deadline) || !slices.ContainsFunc(res.Members, inState(admin.SettingsPending, admin.SettingsWaiting)) {
 				return a.printSettings(res, len(args) == 1)
 			}
 			time.Sleep(200 * time.Millisecond)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func listHealth(ctx context.Context, c fleetClient) (gateways []*adminv1.Gateway
 	for err == nil {
 		var res *adminv1.ListHealthResponse
 		if res, err = stream.Recv(); err == nil {
-			gateways = append(gateways, res.Gateway)
+			gateways = append(gateways, cmp.Or(res.Gateway, new(adminv1.GatewayHealth)))
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -63,13 +63,16 @@ func (a *app) rosterCommand(use, short string, args cobra.PositionalArgs, change
 
 func (a *app) fleetSetCommand() *cobra.Command {
 	var settings func() *adminv1.MemberSettings
+	var isAdmin func() *bool
 	cmd := a.rosterCommand("set NAME", "Change a member's address, groups or quota", cobra.ExactArgs(1),
 		func(args []string) (*rosterChange, string) {
-			change := &adminv1.MemberChange{Member: args[0], Settings: settings()}
+			change := &adminv1.MemberChange{Member: args[0], Settings: settings(), Admin: isAdmin()}
 			return &rosterChange{Change: &adminv1.ChangeRosterRequest_Set{Set: change}}, "Changed " + args[0]
 		})
 	settings = memberFlags(cmd.Flags())
-	cmd.MarkFlagsOneRequired("address", "group", "quota")
+	given := cmd.Flags().Bool("admin", false, "let it run fleet commands --on the owner; --admin=false ends that")
+	isAdmin = func() *bool { return ifGiven(cmd.Flags(), "admin", given) }
+	cmd.MarkFlagsOneRequired("address", "group", "quota", "admin")
 	return cmd
 }
 

@@ -65,6 +65,9 @@ func (a *app) fleetListCommand() *cobra.Command {
 					if m.Witness {
 						state += ", witness"
 					}
+					if m.Admin {
+						state += ", admin"
+					}
 					return []string{m.Name, state, strings.Join(m.Groups, ","), orDash(m.Address), size(m.Quota), orDash(m.Id), strings.Join(m.AccusedBy, ",")}
 				})
 		}),

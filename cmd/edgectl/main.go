@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
 
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/lab"
@@ -17,6 +18,9 @@ import (
 type app struct {
 	dir  string
 	json bool
+	on   string
+
+	standIn grpc.ClientConnInterface // takes the daemon's place, for a command that runs elsewhere
 }
 
 func main() {
@@ -40,11 +44,13 @@ func (a *app) rootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.dir, "dir", os.Getenv("EDGED_DIR"),
 		"the daemon's data `folder` (default: $EDGED_DIR, else your own daemon's, else the system service's)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object on each line")
+	root.PersistentFlags().StringVar(&a.on, "on", "", "run the command on a fleet's member, or on each of a group: `NAME|@GROUP`")
 	root.AddCommand(
 		a.idCommand(),
 		a.peerCommand(),
 		a.sendCommand(),
 		a.statusCommand(),
+		a.logCommand(),
 		a.allowanceCommand(),
 		a.queueCommand(),
 		a.flushCommand(),
@@ -64,10 +70,12 @@ func (a *app) rootCommand() *cobra.Command {
 		a.demoCommand(),
 		a.simCommand(),
 		a.fleetCommand(),
+		a.answersCommand(),
 		manCommand(),
 		lab.Command(a.terminal()),
 	)
 	explainUsage(root)
+	a.heedOn(root)
 	return root
 }
 

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -67,14 +70,27 @@ func printJSON(v any) error {
 	if message, ok := v.(proto.Message); ok {
 		v = admin.Plain(message)
 	}
-	return json.NewEncoder(os.Stdout).Encode(v)
+	return writeJSON(os.Stdout, v)
 }
+
+// writeJSON also escapes the characters that JSON allows and a terminal would obey.
+func writeJSON(w io.Writer, v any) error {
+	line, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	line = obeyed.ReplaceAllFunc(line, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
+	_, err = w.Write(append(line, '\n'))
+	return err
+}
+
+var obeyed = regexp.MustCompile(`[\x7f-\x9f\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 // printError writes to standard error, so that standard output holds only results.
 func (a *app) printError(err error) {
 	message := status.Convert(err).Message()
 	if a.json {
-		_ = json.NewEncoder(os.Stderr).Encode(map[string]string{"error": message})
+		_ = writeJSON(os.Stderr, map[string]string{"error": message})
 		return
 	}
 	fmt.Fprintln(os.Stderr, "edgectl:", printable(message))
@@ -99,7 +115,7 @@ func size[N int64 | uint64](bytes N) string {
 
 // saving says what bytes of files cost on the wire.
 func saving(bytes, wire int64) string {
-	if wire >= bytes {
+	if wire >= bytes || bytes <= 0 {
 		return fmt.Sprintf("%s as %s", size(bytes), size(wire))
 	}
 	return fmt.Sprintf("%s as %s (%d%% saved)", size(bytes), size(wire), 100*(bytes-wire)/bytes)

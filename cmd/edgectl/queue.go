@@ -1,15 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"google.golang.org/grpc"
 
 	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -18,7 +19,7 @@ import (
 func (a *app) queueCommand() *cobra.Command {
 	list := a.call(func(ctx context.Context, c client, _ []string) error {
 		transfers, err := listTransfers(ctx, c, 0)
-		if err != nil {
+		if failed(err) {
 			return err
 		}
 		settling, err := listSettling(ctx, c)
@@ -43,15 +44,9 @@ func (a *app) queueCommand() *cobra.Command {
 		a.queueHistoryCommand(),
 		a.queuePriorityCommand(),
 		a.queueChangeCommand("retry", "Try again now, without waiting for the back-off", "Retrying",
-			func(ctx context.Context, c client, id string) error {
-				_, err := c.RetryTransfer(ctx, &adminv1.RetryTransferRequest{Id: id})
-				return err
-			}),
+			&queueChange{Change: &adminv1.ChangeTransfersRequest_Retry{Retry: true}}),
 		a.queueChangeCommand("cancel", "Take files out of the queue", "Cancelled",
-			func(ctx context.Context, c client, id string) error {
-				_, err := c.CancelTransfer(ctx, &adminv1.CancelTransferRequest{Id: id})
-				return err
-			}),
+			&queueChange{Change: &adminv1.ChangeTransfersRequest_Cancel{Cancel: true}}),
 	)
 	return cmd
 }
@@ -73,66 +68,42 @@ func (a *app) queueHistoryCommand() *cobra.Command {
 }
 
 func (a *app) queuePriorityCommand() *cobra.Command {
-	var priority string
-	cmd := a.queueChangeCommand("set", "Change the priority of files that are queued", "Changed",
-		func(ctx context.Context, c client, id string) error {
-			_, err := c.SetTransferPriority(ctx, &adminv1.SetTransferPriorityRequest{Id: id, Priority: priority})
-			return err
-		})
+	change := new(adminv1.ChangeTransfersRequest_Priority)
+	cmd := a.queueChangeCommand("set", "Change the priority of files that are queued", "Changed", &queueChange{Change: change})
 	cmd.Example = "  edgectl queue set ID --priority urgent"
-	cmd.Flags().StringVar(&priority, "priority", "", "the `level`: urgent, normal or low")
+	cmd.Flags().StringVar(&change.Priority, "priority", "", "the `level`: urgent, normal or low")
 	_ = cmd.MarkFlagRequired("priority") // fails only for an unknown flag
+	cmd.PreRunE = func(*cobra.Command, []string) error { return admin.CheckPriority(change.Priority) }
 	return cmd
 }
 
-// queueChangeCommand makes a command that applies change to the transfers that its arguments pick.
-func (a *app) queueChangeCommand(verb, short, done string, change func(ctx context.Context, c client, id string) error) *cobra.Command {
+type queueChange = adminv1.ChangeTransfersRequest
+
+// queueChangeCommand makes a command that applies a change to the transfers that its arguments pick.
+func (a *app) queueChangeCommand(verb, short, done string, req *queueChange) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " ID... | --to NAME | --all", Short: short}
-	all := cmd.Flags().Bool("all", false, "the whole queue")
-	to := cmd.Flags().String("to", "", "everything that is queued for this `peer`")
+	cmd.Flags().BoolVar(&req.All, "all", false, "the whole queue")
+	cmd.Flags().StringVar(&req.Peer, "to", "", "everything that is queued for this `peer`")
 	cmd.MarkFlagsMutuallyExclusive("all", "to")
+	if req.GetCancel() {
+		cmd.Use += " | --lost"
+		cmd.Flags().BoolVar(&req.Lost, "lost", false, "only the files that are lost")
+	}
 	cmd.Args = func(_ *cobra.Command, ids []string) error {
-		if len(ids) > 0 == (*all || *to != "") {
+		if len(ids) > 0 == (req.All || req.Peer != "" || req.Lost) {
 			return errors.New(`give either IDs from "edgectl queue", or --to NAME, or --all`)
 		}
 		return nil
 	}
-	cmd.RunE = a.call(func(ctx context.Context, c client, ids []string) (err error) {
-		picked := len(ids) > 0
-		if !picked {
-			if ids, err = queuedFor(ctx, c, *to); err != nil {
-				return err
-			}
+	cmd.RunE = a.call(func(ctx context.Context, c client, ids []string) error {
+		req.Ids = ids
+		res, err := c.ChangeTransfers(ctx, req, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+		if err != nil {
+			return err
 		}
-		changed := []string{}
-		for _, id := range ids {
-			if err := change(ctx, c, id); err == nil {
-				changed = append(changed, id)
-			} else if picked || status.Code(err) != codes.NotFound { // else delivered meanwhile
-				return err
-			}
-		}
-		return a.print(map[string]any{"ids": changed}, "%s %s.", done, plural(len(changed), "transfer"))
+		return a.print(map[string]any{"ids": append([]string{}, res.Ids...)}, "%s %s.", done, plural(res.Count, "transfer"))
 	})
 	return cmd
-}
-
-// queuedFor returns the IDs of the transfers queued for a peer, or for all if peer is empty.
-func queuedFor(ctx context.Context, c client, peer string) (ids []string, err error) {
-	if peer != "" {
-		res, err := c.GetPeer(ctx, &adminv1.GetPeerRequest{Peer: peer})
-		if err != nil {
-			return nil, err
-		}
-		peer = res.Peer.Name
-	}
-	transfers, err := listTransfers(ctx, c, 0)
-	for _, t := range transfers {
-		if peer == "" || t.Peer == peer {
-			ids = append(ids, t.Id)
-		}
-	}
-	return ids, err
 }
 
 // listSettling returns the first few watched files of each folder that are not queued yet. They have no ID.
@@ -156,7 +127,7 @@ func listTransfers(ctx context.Context, c client, history uint32) (transfers []*
 		return nil, err
 	}
 	err = each(stream, func(res *adminv1.ListTransfersResponse) error {
-		transfers = append(transfers, res.Transfer)
+		transfers = append(transfers, cmp.Or(res.Transfer, new(adminv1.Transfer)))
 		return nil
 	})
 	return transfers, err

@@ -38,7 +38,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if a.json {
 				return printJSON(s)
 			}
-			return printTable(append([][]string{
+			rows := [][]string{
 				{"ID", s.Id},
 				{"Version", s.Version},
 				{"Folder", s.Dir},
@@ -51,8 +51,11 @@ func (a *app) statusCommand() *cobra.Command {
 				{"Received", plural(s.ReceivedFiles, "file") + ", " + saving(s.ReceivedBytes, s.ReceivedWireBytes)},
 				{"Allowance", describeAllowance(s.Allowance)},
 				{"Inbox", plural(s.InboxFiles, "file") + ", " + size(s.InboxBytes)},
-				{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)},
-			}, problemRows(s.Problems)...))
+			}
+			if a.standIn == nil { // another node keeps its link to itself
+				rows = append(rows, []string{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)})
+			}
+			return printTable(append(rows, problemRows(s.Problems)...))
 		}),
 	}
 }

@@ -102,7 +102,7 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log}
+	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, Execute: admin.Execute}
 	if settings.Listen != "" {
 		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
 			return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/consumer"
 	"github.com/edged/edged/node/internal/control/fetch"
+	"github.com/edged/edged/node/internal/control/remote"
 	"github.com/edged/edged/node/internal/control/settings"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/outbox"
@@ -55,6 +56,7 @@ func NewServer(s *Service) *grpc.Server {
 	adminv1.RegisterFleetServiceServer(server, fleetService{node: s.Node})
 	adminv1.RegisterConsumerServiceServer(server, consumerService{node: s.Node})
 	adminv1.RegisterDriveServiceServer(server, driveService{node: s.Node})
+	adminv1.RegisterRemoteServiceServer(server, remoteService{node: s.Node})
 	checks := health.NewServer()
 	checks.SetServingStatus(adminv1.AdminService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
 	grpc_health_v1.RegisterHealthServer(server, checks)
@@ -84,6 +86,7 @@ var errorCodes = []struct {
 	{fleet.ErrRefused, codes.PermissionDenied},
 	{fleet.ErrUnknown, codes.NotFound},
 	{fleet.ErrInvalid, codes.InvalidArgument},
+	{remote.ErrNotAllowed, codes.PermissionDenied},
 	{settings.ErrInvalid, codes.InvalidArgument},
 	{allowance.ErrNone, codes.FailedPrecondition},
 	{consumer.ErrInvalid, codes.InvalidArgument},

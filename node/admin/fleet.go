@@ -56,7 +56,7 @@ func (s fleetService) ListMembers(context.Context, *adminv1.ListMembersRequest) 
 		}
 		member := &adminv1.Member{
 			Name: m.Name, Id: m.ID.String(), State: "member",
-			Address: m.Address, Groups: m.Groups, Quota: m.Quota, Witness: f.Roster.Witness(m.ID),
+			Address: m.Address, Groups: m.Groups, Quota: m.Quota, Witness: f.Roster.Witness(m.ID), Admin: m.Admin,
 		}
 		if m.Revoked {
 			member.State = "revoked"
@@ -130,7 +130,11 @@ func (s fleetService) ChangeRoster(ctx context.Context, req *adminv1.ChangeRoste
 	case *adminv1.ChangeRosterRequest_Remove:
 		done, err = f.Remove(ctx, c.Remove)
 	case *adminv1.ChangeRosterRequest_Set:
-		done, err = f.Set(ctx, c.Set.GetMember(), memberSettings(c.Set.GetSettings()))
+		settings := memberSettings(c.Set.GetSettings())
+		if c.Set != nil {
+			settings.Admin = c.Set.Admin
+		}
+		done, err = f.Set(ctx, c.Set.GetMember(), settings)
 	case *adminv1.ChangeRosterRequest_Allow:
 		done, err = f.Allow(ctx, roster.Rule{From: c.Allow.GetFrom(), To: c.Allow.GetTo()})
 	case *adminv1.ChangeRosterRequest_Deny:

@@ -3,11 +3,13 @@ package admin
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/internal/outbox"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -101,6 +103,62 @@ func (s *Service) SetTransferPriority(_ context.Context, req *adminv1.SetTransfe
 // CancelTransfer takes a transfer out of the queue.
 func (s *Service) CancelTransfer(_ context.Context, req *adminv1.CancelTransferRequest) (*adminv1.CancelTransferResponse, error) {
 	return new(adminv1.CancelTransferResponse), s.Node.Outbox().Cancel(req.Id)
+}
+
+// ChangeTransfers retries, cancels or reorders many transfers.
+func (s *Service) ChangeTransfers(_ context.Context, req *adminv1.ChangeTransfersRequest) (*adminv1.ChangeTransfersResponse, error) {
+	var change func(id string) error
+	switch {
+	case req.GetRetry():
+		change = s.Node.Retry
+	case req.GetCancel():
+		change = s.Node.Outbox().Cancel
+	case req.GetPriority() != "":
+		p, err := outbox.ParsePriority(req.GetPriority())
+		if err != nil {
+			return nil, invalid("%v", err)
+		}
+		change = func(id string) error { return s.Node.Outbox().SetPriority(id, p) }
+	default:
+		return nil, invalid("the request names no change")
+	}
+	ids, err := s.pickTransfers(req)
+	if err != nil {
+		return nil, err
+	}
+	var changed []string
+	for _, id := range ids {
+		if err := change(id); err == nil {
+			changed = append(changed, id)
+		} else if len(req.Ids) > 0 || !errors.Is(err, outbox.ErrNotFound) { // else delivered meanwhile
+			return nil, err
+		}
+	}
+	return &adminv1.ChangeTransfersResponse{Ids: changed, Count: int64(len(changed))}, nil
+}
+
+func (s *Service) pickTransfers(req *adminv1.ChangeTransfersRequest) (ids []string, err error) {
+	if len(req.Ids) > 0 == (req.All || req.Peer != "" || req.Lost) {
+		return nil, invalid("give either IDs, or which of the queue to change")
+	}
+	if len(req.Ids) > 0 {
+		return req.Ids, nil
+	}
+	var peer node.Peer
+	if req.Peer != "" {
+		if peer, err = s.Node.Peers().Find(req.Peer); err != nil {
+			return nil, err
+		}
+	}
+	for t, err := range s.Node.Outbox().All() {
+		if err != nil {
+			return nil, err
+		}
+		if (req.Peer == "" || t.Peer == peer.ID) && (t.Lost || !req.Lost) {
+			ids = append(ids, t.ID)
+		}
+	}
+	return ids, nil
 }
 
 // GetReceipt exports the receipt for a delivered file.

@@ -49,6 +49,7 @@ func (c *Config) settings() map[string]setting {
 		"failover_after":   duration(&c.FailoverAfter, time.Second),
 		"stuck_after":      duration(&c.StuckAfter, time.Second),
 		"managed":          sources(&c.Managed),
+		"remote_admin":     boolean(&c.RemoteAdmin),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),
 	}

@@ -20,6 +20,7 @@ type api struct {
 	adminv1.FleetServiceClient
 	adminv1.ConsumerServiceClient
 	adminv1.DriveServiceClient
+	adminv1.RemoteServiceClient
 	close func()
 }
 
@@ -31,7 +32,7 @@ func (m *machine) serveAPI() *api {
 	m.must(err)
 	return &api{
 		adminv1.NewAdminServiceClient(conn), adminv1.NewFleetServiceClient(conn),
-		adminv1.NewConsumerServiceClient(conn), adminv1.NewDriveServiceClient(conn),
+		adminv1.NewConsumerServiceClient(conn), adminv1.NewDriveServiceClient(conn), adminv1.NewRemoteServiceClient(conn),
 		func() { conn.Close(); server.Stop() },
 	}
 }

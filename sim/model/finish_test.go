@@ -106,5 +106,5 @@ func (m *machine) unfinished() (work string) {
 			work = cmp.Or(work, fmt.Sprintf("%s for %s is %s: %s", s.Name, s.Peer, s.Status, s.Error))
 		}
 	}
-	return cmp.Or(work, m.unfinishedFetch(), m.unfinishedWatch())
+	return cmp.Or(work, m.unfinishedFetch(), m.unfinishedWatch(), m.unansweredCommand())
 }

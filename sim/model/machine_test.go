@@ -43,6 +43,7 @@ type machine struct {
 
 	membership
 	bill      bill
+	commands  commands
 	folders   []*folder
 	batches   []*batch
 	consumers []*consumer
@@ -190,7 +191,7 @@ func (m *machine) tryStart() {
 
 func (m *machine) start() (err error) {
 	options := node.Options{
-		Dir: m.path("data"), Config: m.config(), FS: m.fileSystem(), Dial: m.dial, RescanOnly: true, Log: m.logger(m.name),
+		Dir: m.path("data"), Config: m.config(), FS: m.fileSystem(), Dial: m.dial, RescanOnly: true, Log: m.logger(m.name), Execute: m.execute,
 		Now: func() time.Time { return time.Now().Add(time.Duration(m.clock.Load())) },
 	}
 	if m.reachable {
@@ -209,7 +210,7 @@ func (m *machine) config() config.Config {
 	cfg.ProgressTimeout, cfg.RetryMax, cfg.WatchSettle, cfg.WatchRescan = 10*time.Second, 5*time.Second, time.Second, 2*time.Second
 	cfg.Keepalive, cfg.Heartbeat, cfg.QuietAfter = 20*time.Second, 150*time.Second, 25*time.Second
 	cfg.FailoverAfter, cfg.StuckAfter = 25*time.Second, 15*time.Minute
-	cfg.Managed = []string{m.path("cards")}
+	cfg.Managed, cfg.RemoteAdmin = []string{m.path("cards")}, true
 	if m.has[littleMemory] {
 		cfg.SendMemory, cfg.ReceiveMemory = m.memory(), m.memory()
 	}

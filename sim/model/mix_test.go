@@ -78,6 +78,7 @@ var operations = []operation{
 	{"run a consumer", 8, 0.5, "", (*machine).runConsumer},
 
 	{"configure a watch", 4, 0.5, fleet, (*machine).configureWatch},
+	{"run a command from the desk", 6, 0.5, fleet, (*machine).runCommand},
 	{"revoke or reinstate a hub", 2, 0.3, fleet, (*machine).revokeOrReinstate},
 	{"revoke a hub while a camera sleeps", 2, 0.35, fleet, (*machine).revokeDuringSleep},
 	{"remove a hub", 1, 0.4, fleet, (*machine).removeHub},

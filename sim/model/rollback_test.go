@@ -104,6 +104,9 @@ func (m *machine) copyOrPutBack() {
 	// A disk image keeps the inodes and times by which a node can tell a copy.
 	image := m.chance(0.5)
 	m.tell("%s is put back, image=%v", m.name, image)
+	if image {
+		m.commands.forget()
+	}
 	m.goBack(m.copy)
 	m.saved = m.copy.saved
 	entries, err := os.ReadDir(data)

@@ -33,6 +33,7 @@ type Settings struct {
 	Address *string
 	Groups  []string
 	Quota   *int64
+	Admin   *bool // for Set
 }
 
 // applyTo returns a member with the settings, or what is wrong with it.
@@ -204,6 +205,7 @@ func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 		}
 		m, err := o.revoked(r, name)
 		m.FormerName, m.Name, m.Address, m.Groups = cmp.Or(m.Name, m.FormerName), "", "", nil
+		m.Admin = false
 		return roster.Record{Member: m}, err
 	})
 }
@@ -214,6 +216,9 @@ func (f *Fleet) Set(ctx context.Context, name string, s Settings) (Change, error
 		m, err := find(r, name)
 		if err != nil {
 			return roster.Record{}, err
+		}
+		if m.Admin = *cmp.Or(s.Admin, &m.Admin); m.Admin && m.Owner {
+			return roster.Record{}, fmt.Errorf("%w: %s is the owner's own node", ErrInvalid, m.Name)
 		}
 		changed, err := s.applyTo(m)
 		return roster.Record{Member: changed}, err

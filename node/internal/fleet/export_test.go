@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/fleet/broker"
 )
 
@@ -10,6 +11,12 @@ import (
 func (f *Fleet) Connect(ctx context.Context) (*broker.Conn, error) {
 	m := f.member.Load()
 	return m.dialer.Connect(ctx, m.login)
+}
+
+// OpenEnvelope unseals an envelope, as any member could if it had it, or returns nil.
+func (f *Fleet) OpenEnvelope(from, to identity.ID, sealed []byte) []byte {
+	plain, _ := f.member.Load().secret.Unwrap("letter v1 "+from.String()+to.String(), sealed)
+	return plain
 }
 
 // SealEntry seals an entry for the roster's bucket, as any member can and the broker cannot.

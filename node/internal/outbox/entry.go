@@ -165,7 +165,7 @@ func (e entry) status() Status {
 			s.Err = "it was exported, and waits for the drive's receipt; export it again if the drive is lost"
 		}
 	case failed, lost:
-		s.State, s.Err = Failed, e.Cause
+		s.State, s.Err, s.Lost = Failed, e.Cause, e.Phase == lost
 	case cancelled:
 		s.State, s.Err = Failed, "cancelled"
 	case discarded:

@@ -166,10 +166,13 @@ func (b *Box) listeners() []identity.ID {
 
 // Send replaces this node's message to another, or to itself. It returns once
 // the message is stored. A Public one goes to all peers, whatever to is.
-func (b *Box) Send(to identity.ID, content proto.Message) error {
+func (b *Box) Send(to identity.ID, content proto.Message) error { return b.SendAtLeast(0, to, content) }
+
+// SendAtLeast is Send with a lowest serial. One that still rises after a restore saves a round trip.
+func (b *Box) SendAtLeast(serial uint64, to identity.ID, content proto.Message) error {
 	b.write.Lock()
 	defer b.write.Unlock()
-	return b.sendLocked(to, b.Sent(to).Serial+1, content)
+	return b.sendLocked(to, max(serial, b.Sent(to).Serial+1), content)
 }
 
 // SendAfter is Send, but does nothing if last is no longer the message sent.

@@ -61,6 +61,8 @@ type Options struct {
 
 	Connected func(identity.ID) bool // reports whether there is a direct link
 	Work      func() Work
+
+	Incarnation func() uint32 // which the owner needs for its commands; 0 if none are taken
 }
 
 // Work is what the sending side of a node reports.

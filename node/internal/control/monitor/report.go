@@ -88,6 +88,7 @@ func (m *Monitor) report() {
 		}
 		due := false
 		if to == owner {
+			next.Incarnation = m.opt.Incarnation()
 			next.Sightings = m.sightings()
 			// Sightings are many, so they get no burst.
 			due = next.Run-last.GetRun() >= heartbeatRuns || time.Since(m.lastToOwner) >= m.times.heartbeat ||
@@ -96,8 +97,8 @@ func (m *Monitor) report() {
 		if !due && !worthReporting(last, next) {
 			continue
 		}
-		// The owner waits to hear of new settings.
-		if allowed = allowed || last.GetSettings() != next.Settings || m.limit.Allow(); !allowed {
+		// The owner waits to hear of new settings, and needs a new incarnation for its commands.
+		if allowed = allowed || last.GetSettings() != next.Settings || last.GetIncarnation() != next.Incarnation || m.limit.Allow(); !allowed {
 			return
 		}
 		if err := m.box.Send(to, next); err != nil {
@@ -125,7 +126,7 @@ func worthReporting(last, next *peerv1.Health) bool {
 	far := func(a, b, least int64) bool { return max(a-b, b-a) > max(least, min(a, b)/2) }
 	same := func(a, b *peerv1.Problem) bool { return proto.Equal(a, b) }
 	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.Allowance != next.Allowance ||
-		!slices.EqualFunc(last.Problems, next.Problems, same) ||
+		!slices.EqualFunc(last.Problems, next.Problems, same) || last.Incarnation != next.Incarnation ||
 		far(last.QueuedFiles, next.QueuedFiles, 32) || far(last.OfferedFiles, next.OfferedFiles, 32) ||
 		(last.OfferedFiles == 0) != (next.OfferedFiles == 0) || far(last.FreeBytes, next.FreeBytes, 2*diskMargin) ||
 		next.Allowance > 0 && max(last.Spent-next.Spent, next.Spent-last.Spent) > next.Allowance/8

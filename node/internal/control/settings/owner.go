@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/snapshot"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/roster"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -141,6 +142,20 @@ func (s *Store) State(id identity.ID) State {
 		return ""
 	}
 	return s.describe(&roster.Member{ID: id}).State
+}
+
+// HasLogin reports whether the file for a name or an "@group" holds a camera's login or query.
+func (s *Store) HasLogin(target string) (bool, error) {
+	key, _, err := s.key(target)
+	if err != nil {
+		return false, err
+	}
+	var text []byte
+	if err := s.opt.DB.View(func(tx *db.Tx) error { text, err = s.getFile(tx, key); return err }); err != nil {
+		return false, err
+	}
+	settings, err := parseStored(text)
+	return slices.ContainsFunc(settings.GetWatches(), func(w *fleetv1.Watch) bool { return snapshot.Shown(w.GetPath()) != w.GetPath() }), err
 }
 
 // getFile returns a stored file, or nil.

@@ -85,6 +85,7 @@ func (m *Member) proto() *fleetv1.Member {
 	return &fleetv1.Member{
 		Id: m.ID[:], Name: m.Name, Address: m.Address, Groups: m.Groups, Quota: m.Quota,
 		Revoked: m.Revoked, Pardons: m.Pardons, Invite: m.Invite, Login: m.Login[:], Owner: m.Owner, FormerName: m.FormerName,
+		Admin: m.Admin,
 	}
 }
 
@@ -94,6 +95,7 @@ func parseMember(m *fleetv1.Member) (*Member, error) {
 	return &Member{
 		ID: id, Name: m.GetName(), Address: m.GetAddress(), Groups: m.GetGroups(), Quota: m.GetQuota(),
 		Revoked: m.GetRevoked(), Pardons: m.GetPardons(), Invite: m.GetInvite(), Login: login, Owner: m.GetOwner(), FormerName: m.GetFormerName(),
+		Admin: m.GetAdmin(),
 	}, errors.Join(idErr, loginErr)
 }
 

@@ -26,6 +26,7 @@ type Member struct {
 	Quota      int64 // the most bytes that the relay holds for it
 
 	Owner   bool // it is the owner's own node
+	Admin   bool // it may run fleet commands on the owner
 	Revoked bool
 	Pardons uint32 // how often it has been reinstated
 

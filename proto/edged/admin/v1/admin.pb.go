@@ -307,6 +307,113 @@ func (x *GetStatusResponse) GetOfferedBytes() int64 {
 	return 0
 }
 
+type ListWarningsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListWarningsRequest) Reset() {
+	*x = ListWarningsRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListWarningsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListWarningsRequest) ProtoMessage() {}
+
+func (x *ListWarningsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListWarningsRequest.ProtoReflect.Descriptor instead.
+func (*ListWarningsRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+type ListWarningsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it was last logged.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How often the daemon has started since.
+	StartsAgo uint64 `protobuf:"varint,2,opt,name=starts_ago,json=startsAgo,proto3" json:"starts_ago,omitempty"`
+	// How often it has been logged.
+	Count         uint64 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListWarningsResponse) Reset() {
+	*x = ListWarningsResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListWarningsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListWarningsResponse) ProtoMessage() {}
+
+func (x *ListWarningsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListWarningsResponse.ProtoReflect.Descriptor instead.
+func (*ListWarningsResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListWarningsResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *ListWarningsResponse) GetStartsAgo() uint64 {
+	if x != nil {
+		return x.StartsAgo
+	}
+	return 0
+}
+
+func (x *ListWarningsResponse) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *ListWarningsResponse) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 type SetAllowanceUsedRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Bytes         int64                  `protobuf:"varint,1,opt,name=bytes,proto3" json:"bytes,omitempty"`
@@ -316,7 +423,7 @@ type SetAllowanceUsedRequest struct {
 
 func (x *SetAllowanceUsedRequest) Reset() {
 	*x = SetAllowanceUsedRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +435,7 @@ func (x *SetAllowanceUsedRequest) String() string {
 func (*SetAllowanceUsedRequest) ProtoMessage() {}
 
 func (x *SetAllowanceUsedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +448,7 @@ func (x *SetAllowanceUsedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAllowanceUsedRequest.ProtoReflect.Descriptor instead.
 func (*SetAllowanceUsedRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetAllowanceUsedRequest) GetBytes() int64 {
@@ -359,7 +466,7 @@ type SetAllowanceUsedResponse struct {
 
 func (x *SetAllowanceUsedResponse) Reset() {
 	*x = SetAllowanceUsedResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +478,7 @@ func (x *SetAllowanceUsedResponse) String() string {
 func (*SetAllowanceUsedResponse) ProtoMessage() {}
 
 func (x *SetAllowanceUsedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +491,7 @@ func (x *SetAllowanceUsedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAllowanceUsedResponse.ProtoReflect.Descriptor instead.
 func (*SetAllowanceUsedResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 // PeerSettings are what the operator chooses for a peer. An absent field keeps its value or default.
@@ -408,7 +515,7 @@ type PeerSettings struct {
 
 func (x *PeerSettings) Reset() {
 	*x = PeerSettings{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +527,7 @@ func (x *PeerSettings) String() string {
 func (*PeerSettings) ProtoMessage() {}
 
 func (x *PeerSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +540,7 @@ func (x *PeerSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeerSettings.ProtoReflect.Descriptor instead.
 func (*PeerSettings) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PeerSettings) GetAddress() string {
@@ -490,7 +597,7 @@ type AddPeerRequest struct {
 
 func (x *AddPeerRequest) Reset() {
 	*x = AddPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +609,7 @@ func (x *AddPeerRequest) String() string {
 func (*AddPeerRequest) ProtoMessage() {}
 
 func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +622,7 @@ func (x *AddPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerRequest.ProtoReflect.Descriptor instead.
 func (*AddPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AddPeerRequest) GetName() string {
@@ -548,7 +655,7 @@ type AddPeerResponse struct {
 
 func (x *AddPeerResponse) Reset() {
 	*x = AddPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +667,7 @@ func (x *AddPeerResponse) String() string {
 func (*AddPeerResponse) ProtoMessage() {}
 
 func (x *AddPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +680,7 @@ func (x *AddPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddPeerResponse.ProtoReflect.Descriptor instead.
 func (*AddPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AddPeerResponse) GetPeer() *Peer {
@@ -593,7 +700,7 @@ type UpdatePeerRequest struct {
 
 func (x *UpdatePeerRequest) Reset() {
 	*x = UpdatePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +712,7 @@ func (x *UpdatePeerRequest) String() string {
 func (*UpdatePeerRequest) ProtoMessage() {}
 
 func (x *UpdatePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +725,7 @@ func (x *UpdatePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePeerRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UpdatePeerRequest) GetPeer() string {
@@ -644,7 +751,7 @@ type UpdatePeerResponse struct {
 
 func (x *UpdatePeerResponse) Reset() {
 	*x = UpdatePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +763,7 @@ func (x *UpdatePeerResponse) String() string {
 func (*UpdatePeerResponse) ProtoMessage() {}
 
 func (x *UpdatePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +776,7 @@ func (x *UpdatePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePeerResponse.ProtoReflect.Descriptor instead.
 func (*UpdatePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpdatePeerResponse) GetPeer() *Peer {
@@ -688,7 +795,7 @@ type GetPeerRequest struct {
 
 func (x *GetPeerRequest) Reset() {
 	*x = GetPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -700,7 +807,7 @@ func (x *GetPeerRequest) String() string {
 func (*GetPeerRequest) ProtoMessage() {}
 
 func (x *GetPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -713,7 +820,7 @@ func (x *GetPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeerRequest.ProtoReflect.Descriptor instead.
 func (*GetPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetPeerRequest) GetPeer() string {
@@ -741,7 +848,7 @@ type GetPeerResponse struct {
 
 func (x *GetPeerResponse) Reset() {
 	*x = GetPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +860,7 @@ func (x *GetPeerResponse) String() string {
 func (*GetPeerResponse) ProtoMessage() {}
 
 func (x *GetPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +873,7 @@ func (x *GetPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPeerResponse.ProtoReflect.Descriptor instead.
 func (*GetPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetPeerResponse) GetPeer() *Peer {
@@ -819,7 +926,7 @@ type ListPeersRequest struct {
 
 func (x *ListPeersRequest) Reset() {
 	*x = ListPeersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -831,7 +938,7 @@ func (x *ListPeersRequest) String() string {
 func (*ListPeersRequest) ProtoMessage() {}
 
 func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -844,7 +951,7 @@ func (x *ListPeersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersRequest.ProtoReflect.Descriptor instead.
 func (*ListPeersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 type ListPeersResponse struct {
@@ -856,7 +963,7 @@ type ListPeersResponse struct {
 
 func (x *ListPeersResponse) Reset() {
 	*x = ListPeersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +975,7 @@ func (x *ListPeersResponse) String() string {
 func (*ListPeersResponse) ProtoMessage() {}
 
 func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[12]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +988,7 @@ func (x *ListPeersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeersResponse.ProtoReflect.Descriptor instead.
 func (*ListPeersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListPeersResponse) GetPeers() []*Peer {
@@ -902,7 +1009,7 @@ type RemovePeerRequest struct {
 
 func (x *RemovePeerRequest) Reset() {
 	*x = RemovePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1021,7 @@ func (x *RemovePeerRequest) String() string {
 func (*RemovePeerRequest) ProtoMessage() {}
 
 func (x *RemovePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[13]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1034,7 @@ func (x *RemovePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePeerRequest.ProtoReflect.Descriptor instead.
 func (*RemovePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RemovePeerRequest) GetPeer() string {
@@ -953,7 +1060,7 @@ type RemovePeerResponse struct {
 
 func (x *RemovePeerResponse) Reset() {
 	*x = RemovePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1072,7 @@ func (x *RemovePeerResponse) String() string {
 func (*RemovePeerResponse) ProtoMessage() {}
 
 func (x *RemovePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[14]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1085,7 @@ func (x *RemovePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePeerResponse.ProtoReflect.Descriptor instead.
 func (*RemovePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RemovePeerResponse) GetPeer() *Peer {
@@ -998,7 +1105,7 @@ type EvictPeerRequest struct {
 
 func (x *EvictPeerRequest) Reset() {
 	*x = EvictPeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1117,7 @@ func (x *EvictPeerRequest) String() string {
 func (*EvictPeerRequest) ProtoMessage() {}
 
 func (x *EvictPeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[15]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1130,7 @@ func (x *EvictPeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictPeerRequest.ProtoReflect.Descriptor instead.
 func (*EvictPeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *EvictPeerRequest) GetPeer() string {
@@ -1049,7 +1156,7 @@ type EvictPeerResponse struct {
 
 func (x *EvictPeerResponse) Reset() {
 	*x = EvictPeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1168,7 @@ func (x *EvictPeerResponse) String() string {
 func (*EvictPeerResponse) ProtoMessage() {}
 
 func (x *EvictPeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[16]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1181,7 @@ func (x *EvictPeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictPeerResponse.ProtoReflect.Descriptor instead.
 func (*EvictPeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *EvictPeerResponse) GetPeer() *Peer {
@@ -1093,7 +1200,7 @@ type ReinstatePeerRequest struct {
 
 func (x *ReinstatePeerRequest) Reset() {
 	*x = ReinstatePeerRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1212,7 @@ func (x *ReinstatePeerRequest) String() string {
 func (*ReinstatePeerRequest) ProtoMessage() {}
 
 func (x *ReinstatePeerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[17]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1225,7 @@ func (x *ReinstatePeerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReinstatePeerRequest.ProtoReflect.Descriptor instead.
 func (*ReinstatePeerRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReinstatePeerRequest) GetPeer() string {
@@ -1137,7 +1244,7 @@ type ReinstatePeerResponse struct {
 
 func (x *ReinstatePeerResponse) Reset() {
 	*x = ReinstatePeerResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1256,7 @@ func (x *ReinstatePeerResponse) String() string {
 func (*ReinstatePeerResponse) ProtoMessage() {}
 
 func (x *ReinstatePeerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[18]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1269,7 @@ func (x *ReinstatePeerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReinstatePeerResponse.ProtoReflect.Descriptor instead.
 func (*ReinstatePeerResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReinstatePeerResponse) GetPeer() *Peer {
@@ -1185,7 +1292,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1304,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[19]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1317,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SubmitRequest) GetPart() isSubmitRequest_Part {
@@ -1291,7 +1398,7 @@ type SubmitHeader struct {
 
 func (x *SubmitHeader) Reset() {
 	*x = SubmitHeader{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1410,7 @@ func (x *SubmitHeader) String() string {
 func (*SubmitHeader) ProtoMessage() {}
 
 func (x *SubmitHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[20]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1423,7 @@ func (x *SubmitHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitHeader.ProtoReflect.Descriptor instead.
 func (*SubmitHeader) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SubmitHeader) GetName() string {
@@ -1420,7 +1527,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1539,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[21]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1552,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SubmitResponse) GetTransfers() []*Transfer {
@@ -1463,7 +1570,7 @@ type FollowTransfersRequest struct {
 
 func (x *FollowTransfersRequest) Reset() {
 	*x = FollowTransfersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1582,7 @@ func (x *FollowTransfersRequest) String() string {
 func (*FollowTransfersRequest) ProtoMessage() {}
 
 func (x *FollowTransfersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[22]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1595,7 @@ func (x *FollowTransfersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowTransfersRequest.ProtoReflect.Descriptor instead.
 func (*FollowTransfersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 type FollowTransfersResponse struct {
@@ -1500,7 +1607,7 @@ type FollowTransfersResponse struct {
 
 func (x *FollowTransfersResponse) Reset() {
 	*x = FollowTransfersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1619,7 @@ func (x *FollowTransfersResponse) String() string {
 func (*FollowTransfersResponse) ProtoMessage() {}
 
 func (x *FollowTransfersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[23]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1632,7 @@ func (x *FollowTransfersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowTransfersResponse.ProtoReflect.Descriptor instead.
 func (*FollowTransfersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FollowTransfersResponse) GetTransfers() []*Transfer {
@@ -1545,7 +1652,7 @@ type ListTransfersRequest struct {
 
 func (x *ListTransfersRequest) Reset() {
 	*x = ListTransfersRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1664,7 @@ func (x *ListTransfersRequest) String() string {
 func (*ListTransfersRequest) ProtoMessage() {}
 
 func (x *ListTransfersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[24]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1677,7 @@ func (x *ListTransfersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransfersRequest.ProtoReflect.Descriptor instead.
 func (*ListTransfersRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListTransfersRequest) GetHistory() uint32 {
@@ -1589,7 +1696,7 @@ type ListTransfersResponse struct {
 
 func (x *ListTransfersResponse) Reset() {
 	*x = ListTransfersResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1708,7 @@ func (x *ListTransfersResponse) String() string {
 func (*ListTransfersResponse) ProtoMessage() {}
 
 func (x *ListTransfersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[25]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1721,7 @@ func (x *ListTransfersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransfersResponse.ProtoReflect.Descriptor instead.
 func (*ListTransfersResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListTransfersResponse) GetTransfer() *Transfer {
@@ -1633,7 +1740,7 @@ type RetryTransferRequest struct {
 
 func (x *RetryTransferRequest) Reset() {
 	*x = RetryTransferRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1752,7 @@ func (x *RetryTransferRequest) String() string {
 func (*RetryTransferRequest) ProtoMessage() {}
 
 func (x *RetryTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[26]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1765,7 @@ func (x *RetryTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransferRequest.ProtoReflect.Descriptor instead.
 func (*RetryTransferRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RetryTransferRequest) GetId() string {
@@ -1676,7 +1783,7 @@ type RetryTransferResponse struct {
 
 func (x *RetryTransferResponse) Reset() {
 	*x = RetryTransferResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1795,7 @@ func (x *RetryTransferResponse) String() string {
 func (*RetryTransferResponse) ProtoMessage() {}
 
 func (x *RetryTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[27]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1808,7 @@ func (x *RetryTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryTransferResponse.ProtoReflect.Descriptor instead.
 func (*RetryTransferResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 type SetTransferPriorityRequest struct {
@@ -1715,7 +1822,7 @@ type SetTransferPriorityRequest struct {
 
 func (x *SetTransferPriorityRequest) Reset() {
 	*x = SetTransferPriorityRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1727,7 +1834,7 @@ func (x *SetTransferPriorityRequest) String() string {
 func (*SetTransferPriorityRequest) ProtoMessage() {}
 
 func (x *SetTransferPriorityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[28]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1740,7 +1847,7 @@ func (x *SetTransferPriorityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTransferPriorityRequest.ProtoReflect.Descriptor instead.
 func (*SetTransferPriorityRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SetTransferPriorityRequest) GetId() string {
@@ -1765,7 +1872,7 @@ type SetTransferPriorityResponse struct {
 
 func (x *SetTransferPriorityResponse) Reset() {
 	*x = SetTransferPriorityResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1884,7 @@ func (x *SetTransferPriorityResponse) String() string {
 func (*SetTransferPriorityResponse) ProtoMessage() {}
 
 func (x *SetTransferPriorityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[29]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1897,7 @@ func (x *SetTransferPriorityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetTransferPriorityResponse.ProtoReflect.Descriptor instead.
 func (*SetTransferPriorityResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 type CancelTransferRequest struct {
@@ -1802,7 +1909,7 @@ type CancelTransferRequest struct {
 
 func (x *CancelTransferRequest) Reset() {
 	*x = CancelTransferRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1814,7 +1921,7 @@ func (x *CancelTransferRequest) String() string {
 func (*CancelTransferRequest) ProtoMessage() {}
 
 func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[30]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1827,7 +1934,7 @@ func (x *CancelTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferRequest.ProtoReflect.Descriptor instead.
 func (*CancelTransferRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CancelTransferRequest) GetId() string {
@@ -1845,7 +1952,7 @@ type CancelTransferResponse struct {
 
 func (x *CancelTransferResponse) Reset() {
 	*x = CancelTransferResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +1964,7 @@ func (x *CancelTransferResponse) String() string {
 func (*CancelTransferResponse) ProtoMessage() {}
 
 func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[31]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +1977,195 @@ func (x *CancelTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransferResponse.ProtoReflect.Descriptor instead.
 func (*CancelTransferResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+}
+
+type ChangeTransfersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Change:
+	//
+	//	*ChangeTransfersRequest_Retry
+	//	*ChangeTransfersRequest_Cancel
+	//	*ChangeTransfersRequest_Priority
+	Change isChangeTransfersRequest_Change `protobuf_oneof:"change"`
+	// Give either these, or some of the three fields below.
+	Ids []string `protobuf:"bytes,4,rep,name=ids,proto3" json:"ids,omitempty"`
+	// The whole queue.
+	All bool `protobuf:"varint,5,opt,name=all,proto3" json:"all,omitempty"`
+	// Only those for this peer.
+	Peer string `protobuf:"bytes,6,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Only those whose files are lost.
+	Lost          bool `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTransfersRequest) Reset() {
+	*x = ChangeTransfersRequest{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTransfersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTransfersRequest) ProtoMessage() {}
+
+func (x *ChangeTransfersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTransfersRequest.ProtoReflect.Descriptor instead.
+func (*ChangeTransfersRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ChangeTransfersRequest) GetChange() isChangeTransfersRequest_Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *ChangeTransfersRequest) GetRetry() bool {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeTransfersRequest_Retry); ok {
+			return x.Retry
+		}
+	}
+	return false
+}
+
+func (x *ChangeTransfersRequest) GetCancel() bool {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeTransfersRequest_Cancel); ok {
+			return x.Cancel
+		}
+	}
+	return false
+}
+
+func (x *ChangeTransfersRequest) GetPriority() string {
+	if x != nil {
+		if x, ok := x.Change.(*ChangeTransfersRequest_Priority); ok {
+			return x.Priority
+		}
+	}
+	return ""
+}
+
+func (x *ChangeTransfersRequest) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *ChangeTransfersRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+func (x *ChangeTransfersRequest) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *ChangeTransfersRequest) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
+}
+
+type isChangeTransfersRequest_Change interface {
+	isChangeTransfersRequest_Change()
+}
+
+type ChangeTransfersRequest_Retry struct {
+	Retry bool `protobuf:"varint,1,opt,name=retry,proto3,oneof"`
+}
+
+type ChangeTransfersRequest_Cancel struct {
+	Cancel bool `protobuf:"varint,2,opt,name=cancel,proto3,oneof"`
+}
+
+type ChangeTransfersRequest_Priority struct {
+	// As in SubmitHeader.
+	Priority string `protobuf:"bytes,3,opt,name=priority,proto3,oneof"`
+}
+
+func (*ChangeTransfersRequest_Retry) isChangeTransfersRequest_Change() {}
+
+func (*ChangeTransfersRequest_Cancel) isChangeTransfersRequest_Change() {}
+
+func (*ChangeTransfersRequest_Priority) isChangeTransfersRequest_Change() {}
+
+type ChangeTransfersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that were changed, and their number.
+	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	Count         int64    `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTransfersResponse) Reset() {
+	*x = ChangeTransfersResponse{}
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTransfersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTransfersResponse) ProtoMessage() {}
+
+func (x *ChangeTransfersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTransfersResponse.ProtoReflect.Descriptor instead.
+func (*ChangeTransfersResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *ChangeTransfersResponse) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *ChangeTransfersResponse) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
 }
 
 type FlushRequest struct {
@@ -1882,7 +2177,7 @@ type FlushRequest struct {
 
 func (x *FlushRequest) Reset() {
 	*x = FlushRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +2189,7 @@ func (x *FlushRequest) String() string {
 func (*FlushRequest) ProtoMessage() {}
 
 func (x *FlushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[32]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2202,7 @@ func (x *FlushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushRequest.ProtoReflect.Descriptor instead.
 func (*FlushRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *FlushRequest) GetTimeoutMs() uint32 {
@@ -1931,7 +2226,7 @@ type FlushResponse struct {
 
 func (x *FlushResponse) Reset() {
 	*x = FlushResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1943,7 +2238,7 @@ func (x *FlushResponse) String() string {
 func (*FlushResponse) ProtoMessage() {}
 
 func (x *FlushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[33]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1956,7 +2251,7 @@ func (x *FlushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushResponse.ProtoReflect.Descriptor instead.
 func (*FlushResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *FlushResponse) GetDone() bool {
@@ -1990,7 +2285,7 @@ type GetReceiptRequest struct {
 
 func (x *GetReceiptRequest) Reset() {
 	*x = GetReceiptRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2002,7 +2297,7 @@ func (x *GetReceiptRequest) String() string {
 func (*GetReceiptRequest) ProtoMessage() {}
 
 func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[34]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2015,7 +2310,7 @@ func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
 func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetReceiptRequest) GetId() string {
@@ -2035,7 +2330,7 @@ type GetReceiptResponse struct {
 
 func (x *GetReceiptResponse) Reset() {
 	*x = GetReceiptResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2342,7 @@ func (x *GetReceiptResponse) String() string {
 func (*GetReceiptResponse) ProtoMessage() {}
 
 func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[35]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2355,7 @@ func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
 func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetReceiptResponse) GetReceipt() []byte {
@@ -2088,7 +2383,7 @@ type ListArrivalsRequest struct {
 
 func (x *ListArrivalsRequest) Reset() {
 	*x = ListArrivalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2100,7 +2395,7 @@ func (x *ListArrivalsRequest) String() string {
 func (*ListArrivalsRequest) ProtoMessage() {}
 
 func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[36]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2113,7 +2408,7 @@ func (x *ListArrivalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsRequest.ProtoReflect.Descriptor instead.
 func (*ListArrivalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListArrivalsRequest) GetSince() uint64 {
@@ -2160,7 +2455,7 @@ type ListArrivalsResponse struct {
 
 func (x *ListArrivalsResponse) Reset() {
 	*x = ListArrivalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2467,7 @@ func (x *ListArrivalsResponse) String() string {
 func (*ListArrivalsResponse) ProtoMessage() {}
 
 func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[37]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2480,7 @@ func (x *ListArrivalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListArrivalsResponse.ProtoReflect.Descriptor instead.
 func (*ListArrivalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListArrivalsResponse) GetArrival() *Arrival {
@@ -2208,7 +2503,7 @@ type RemoveArrivalRequest struct {
 
 func (x *RemoveArrivalRequest) Reset() {
 	*x = RemoveArrivalRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2220,7 +2515,7 @@ func (x *RemoveArrivalRequest) String() string {
 func (*RemoveArrivalRequest) ProtoMessage() {}
 
 func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[38]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2233,7 +2528,7 @@ func (x *RemoveArrivalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalRequest.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{38}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *RemoveArrivalRequest) GetTarget() isRemoveArrivalRequest_Target {
@@ -2290,7 +2585,7 @@ type RemoveArrivalResponse struct {
 
 func (x *RemoveArrivalResponse) Reset() {
 	*x = RemoveArrivalResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2302,7 +2597,7 @@ func (x *RemoveArrivalResponse) String() string {
 func (*RemoveArrivalResponse) ProtoMessage() {}
 
 func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[39]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2315,7 +2610,7 @@ func (x *RemoveArrivalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveArrivalResponse.ProtoReflect.Descriptor instead.
 func (*RemoveArrivalResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{39}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RemoveArrivalResponse) GetFiles() int64 {
@@ -2341,7 +2636,7 @@ type ListPreviewsRequest struct {
 
 func (x *ListPreviewsRequest) Reset() {
 	*x = ListPreviewsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +2648,7 @@ func (x *ListPreviewsRequest) String() string {
 func (*ListPreviewsRequest) ProtoMessage() {}
 
 func (x *ListPreviewsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[40]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +2661,7 @@ func (x *ListPreviewsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPreviewsRequest.ProtoReflect.Descriptor instead.
 func (*ListPreviewsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{40}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListPreviewsRequest) GetFilter() *Filter {
@@ -2385,7 +2680,7 @@ type ListPreviewsResponse struct {
 
 func (x *ListPreviewsResponse) Reset() {
 	*x = ListPreviewsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2397,7 +2692,7 @@ func (x *ListPreviewsResponse) String() string {
 func (*ListPreviewsResponse) ProtoMessage() {}
 
 func (x *ListPreviewsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[41]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2410,7 +2705,7 @@ func (x *ListPreviewsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPreviewsResponse.ProtoReflect.Descriptor instead.
 func (*ListPreviewsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{41}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListPreviewsResponse) GetPreview() *Preview {
@@ -2430,7 +2725,7 @@ type FetchOriginalsRequest struct {
 
 func (x *FetchOriginalsRequest) Reset() {
 	*x = FetchOriginalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2442,7 +2737,7 @@ func (x *FetchOriginalsRequest) String() string {
 func (*FetchOriginalsRequest) ProtoMessage() {}
 
 func (x *FetchOriginalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[42]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2455,7 +2750,7 @@ func (x *FetchOriginalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchOriginalsRequest.ProtoReflect.Descriptor instead.
 func (*FetchOriginalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{42}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *FetchOriginalsRequest) GetNames() []string {
@@ -2477,7 +2772,7 @@ type FetchOriginalsResponse struct {
 
 func (x *FetchOriginalsResponse) Reset() {
 	*x = FetchOriginalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2784,7 @@ func (x *FetchOriginalsResponse) String() string {
 func (*FetchOriginalsResponse) ProtoMessage() {}
 
 func (x *FetchOriginalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[43]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2797,7 @@ func (x *FetchOriginalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchOriginalsResponse.ProtoReflect.Descriptor instead.
 func (*FetchOriginalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{43}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *FetchOriginalsResponse) GetFiles() int64 {
@@ -2536,7 +2831,7 @@ type DiscardOriginalsRequest struct {
 
 func (x *DiscardOriginalsRequest) Reset() {
 	*x = DiscardOriginalsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2548,7 +2843,7 @@ func (x *DiscardOriginalsRequest) String() string {
 func (*DiscardOriginalsRequest) ProtoMessage() {}
 
 func (x *DiscardOriginalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[44]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2561,7 +2856,7 @@ func (x *DiscardOriginalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardOriginalsRequest.ProtoReflect.Descriptor instead.
 func (*DiscardOriginalsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{44}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DiscardOriginalsRequest) GetNames() []string {
@@ -2583,7 +2878,7 @@ type DiscardOriginalsResponse struct {
 
 func (x *DiscardOriginalsResponse) Reset() {
 	*x = DiscardOriginalsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2595,7 +2890,7 @@ func (x *DiscardOriginalsResponse) String() string {
 func (*DiscardOriginalsResponse) ProtoMessage() {}
 
 func (x *DiscardOriginalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[45]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2608,7 +2903,7 @@ func (x *DiscardOriginalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiscardOriginalsResponse.ProtoReflect.Descriptor instead.
 func (*DiscardOriginalsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{45}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *DiscardOriginalsResponse) GetFiles() int64 {
@@ -2642,7 +2937,7 @@ type RemovePreviewsRequest struct {
 
 func (x *RemovePreviewsRequest) Reset() {
 	*x = RemovePreviewsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2654,7 +2949,7 @@ func (x *RemovePreviewsRequest) String() string {
 func (*RemovePreviewsRequest) ProtoMessage() {}
 
 func (x *RemovePreviewsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[46]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2667,7 +2962,7 @@ func (x *RemovePreviewsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePreviewsRequest.ProtoReflect.Descriptor instead.
 func (*RemovePreviewsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{46}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *RemovePreviewsRequest) GetNames() []string {
@@ -2686,7 +2981,7 @@ type RemovePreviewsResponse struct {
 
 func (x *RemovePreviewsResponse) Reset() {
 	*x = RemovePreviewsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2698,7 +2993,7 @@ func (x *RemovePreviewsResponse) String() string {
 func (*RemovePreviewsResponse) ProtoMessage() {}
 
 func (x *RemovePreviewsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[47]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2711,7 +3006,7 @@ func (x *RemovePreviewsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePreviewsResponse.ProtoReflect.Descriptor instead.
 func (*RemovePreviewsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{47}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RemovePreviewsResponse) GetFiles() int64 {
@@ -2730,7 +3025,7 @@ type AddWatchRequest struct {
 
 func (x *AddWatchRequest) Reset() {
 	*x = AddWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2742,7 +3037,7 @@ func (x *AddWatchRequest) String() string {
 func (*AddWatchRequest) ProtoMessage() {}
 
 func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[48]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2755,7 +3050,7 @@ func (x *AddWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchRequest.ProtoReflect.Descriptor instead.
 func (*AddWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{48}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *AddWatchRequest) GetWatch() *Watch {
@@ -2774,7 +3069,7 @@ type AddWatchResponse struct {
 
 func (x *AddWatchResponse) Reset() {
 	*x = AddWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2786,7 +3081,7 @@ func (x *AddWatchResponse) String() string {
 func (*AddWatchResponse) ProtoMessage() {}
 
 func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[49]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2799,7 +3094,7 @@ func (x *AddWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddWatchResponse.ProtoReflect.Descriptor instead.
 func (*AddWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{49}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *AddWatchResponse) GetWatch() *Watch {
@@ -2817,7 +3112,7 @@ type ListWatchesRequest struct {
 
 func (x *ListWatchesRequest) Reset() {
 	*x = ListWatchesRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2829,7 +3124,7 @@ func (x *ListWatchesRequest) String() string {
 func (*ListWatchesRequest) ProtoMessage() {}
 
 func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[50]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2842,7 +3137,7 @@ func (x *ListWatchesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesRequest.ProtoReflect.Descriptor instead.
 func (*ListWatchesRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{50}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
 }
 
 type ListWatchesResponse struct {
@@ -2854,7 +3149,7 @@ type ListWatchesResponse struct {
 
 func (x *ListWatchesResponse) Reset() {
 	*x = ListWatchesResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2866,7 +3161,7 @@ func (x *ListWatchesResponse) String() string {
 func (*ListWatchesResponse) ProtoMessage() {}
 
 func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[51]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2879,7 +3174,7 @@ func (x *ListWatchesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWatchesResponse.ProtoReflect.Descriptor instead.
 func (*ListWatchesResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{51}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ListWatchesResponse) GetWatches() []*Watch {
@@ -2898,7 +3193,7 @@ type RemoveWatchRequest struct {
 
 func (x *RemoveWatchRequest) Reset() {
 	*x = RemoveWatchRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2910,7 +3205,7 @@ func (x *RemoveWatchRequest) String() string {
 func (*RemoveWatchRequest) ProtoMessage() {}
 
 func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[52]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2923,7 +3218,7 @@ func (x *RemoveWatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchRequest.ProtoReflect.Descriptor instead.
 func (*RemoveWatchRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{52}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RemoveWatchRequest) GetDir() string {
@@ -2941,7 +3236,7 @@ type RemoveWatchResponse struct {
 
 func (x *RemoveWatchResponse) Reset() {
 	*x = RemoveWatchResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2953,7 +3248,7 @@ func (x *RemoveWatchResponse) String() string {
 func (*RemoveWatchResponse) ProtoMessage() {}
 
 func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[53]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2966,7 +3261,7 @@ func (x *RemoveWatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveWatchResponse.ProtoReflect.Descriptor instead.
 func (*RemoveWatchResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{53}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{57}
 }
 
 type AddModelRequest struct {
@@ -2979,7 +3274,7 @@ type AddModelRequest struct {
 
 func (x *AddModelRequest) Reset() {
 	*x = AddModelRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2991,7 +3286,7 @@ func (x *AddModelRequest) String() string {
 func (*AddModelRequest) ProtoMessage() {}
 
 func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[54]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3004,7 +3299,7 @@ func (x *AddModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelRequest.ProtoReflect.Descriptor instead.
 func (*AddModelRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{54}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *AddModelRequest) GetWeights() []byte {
@@ -3023,7 +3318,7 @@ type AddModelResponse struct {
 
 func (x *AddModelResponse) Reset() {
 	*x = AddModelResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3035,7 +3330,7 @@ func (x *AddModelResponse) String() string {
 func (*AddModelResponse) ProtoMessage() {}
 
 func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[55]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3048,7 +3343,7 @@ func (x *AddModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddModelResponse.ProtoReflect.Descriptor instead.
 func (*AddModelResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{55}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *AddModelResponse) GetId() string {
@@ -3066,7 +3361,7 @@ type ListModelsRequest struct {
 
 func (x *ListModelsRequest) Reset() {
 	*x = ListModelsRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3078,7 +3373,7 @@ func (x *ListModelsRequest) String() string {
 func (*ListModelsRequest) ProtoMessage() {}
 
 func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[56]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3091,7 +3386,7 @@ func (x *ListModelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsRequest.ProtoReflect.Descriptor instead.
 func (*ListModelsRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{56}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{60}
 }
 
 type ListModelsResponse struct {
@@ -3103,7 +3398,7 @@ type ListModelsResponse struct {
 
 func (x *ListModelsResponse) Reset() {
 	*x = ListModelsResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3115,7 +3410,7 @@ func (x *ListModelsResponse) String() string {
 func (*ListModelsResponse) ProtoMessage() {}
 
 func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[57]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3128,7 +3423,7 @@ func (x *ListModelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListModelsResponse.ProtoReflect.Descriptor instead.
 func (*ListModelsResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{57}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ListModelsResponse) GetModels() []*Model {
@@ -3146,7 +3441,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3158,7 +3453,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[58]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3171,7 +3466,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{58}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{62}
 }
 
 type RotateKeyResponse struct {
@@ -3183,7 +3478,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3195,7 +3490,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[59]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3208,7 +3503,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{59}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *RotateKeyResponse) GetKeyCounter() uint64 {
@@ -3226,7 +3521,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3238,7 +3533,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[60]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3251,7 +3546,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{60}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{64}
 }
 
 type BackupResponse struct {
@@ -3263,7 +3558,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3275,7 +3570,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[61]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3288,7 +3583,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{61}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -3306,7 +3601,7 @@ type DismissRepairRequest struct {
 
 func (x *DismissRepairRequest) Reset() {
 	*x = DismissRepairRequest{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3318,7 +3613,7 @@ func (x *DismissRepairRequest) String() string {
 func (*DismissRepairRequest) ProtoMessage() {}
 
 func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[62]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3331,7 +3626,7 @@ func (x *DismissRepairRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairRequest.ProtoReflect.Descriptor instead.
 func (*DismissRepairRequest) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{62}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{66}
 }
 
 type DismissRepairResponse struct {
@@ -3342,7 +3637,7 @@ type DismissRepairResponse struct {
 
 func (x *DismissRepairResponse) Reset() {
 	*x = DismissRepairResponse{}
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3354,7 +3649,7 @@ func (x *DismissRepairResponse) String() string {
 func (*DismissRepairResponse) ProtoMessage() {}
 
 func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_admin_v1_admin_proto_msgTypes[63]
+	mi := &file_edged_admin_v1_admin_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3367,7 +3662,7 @@ func (x *DismissRepairResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissRepairResponse.ProtoReflect.Descriptor instead.
 func (*DismissRepairResponse) Descriptor() ([]byte, []int) {
-	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{63}
+	return file_edged_admin_v1_admin_proto_rawDescGZIP(), []int{67}
 }
 
 var File_edged_admin_v1_admin_proto protoreflect.FileDescriptor
@@ -3404,7 +3699,14 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0ereceived_bytes\x18\x1b \x01(\x03R\rreceivedBytes\x12.\n" +
 	"\x13received_wire_bytes\x18\x1c \x01(\x03R\x11receivedWireBytes\x12#\n" +
 	"\roffered_files\x18\x1d \x01(\x03R\fofferedFiles\x12#\n" +
-	"\roffered_bytes\x18\x1e \x01(\x03R\fofferedBytes\"/\n" +
+	"\roffered_bytes\x18\x1e \x01(\x03R\fofferedBytes\"\x15\n" +
+	"\x13ListWarningsRequest\"\x8f\x01\n" +
+	"\x14ListWarningsResponse\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
+	"\n" +
+	"starts_ago\x18\x02 \x01(\x04R\tstartsAgo\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\x04R\x05count\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04text\"/\n" +
 	"\x17SetAllowanceUsedRequest\x12\x14\n" +
 	"\x05bytes\x18\x01 \x01(\x03R\x05bytes\"\x1a\n" +
 	"\x18SetAllowanceUsedResponse\"\x96\x02\n" +
@@ -3508,7 +3810,19 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x1bSetTransferPriorityResponse\"'\n" +
 	"\x15CancelTransferRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
-	"\x16CancelTransferResponse\"-\n" +
+	"\x16CancelTransferResponse\"\xbe\x01\n" +
+	"\x16ChangeTransfersRequest\x12\x16\n" +
+	"\x05retry\x18\x01 \x01(\bH\x00R\x05retry\x12\x18\n" +
+	"\x06cancel\x18\x02 \x01(\bH\x00R\x06cancel\x12\x1c\n" +
+	"\bpriority\x18\x03 \x01(\tH\x00R\bpriority\x12\x10\n" +
+	"\x03ids\x18\x04 \x03(\tR\x03ids\x12\x10\n" +
+	"\x03all\x18\x05 \x01(\bR\x03all\x12\x12\n" +
+	"\x04peer\x18\x06 \x01(\tR\x04peer\x12\x12\n" +
+	"\x04lost\x18\a \x01(\bR\x04lostB\b\n" +
+	"\x06change\"A\n" +
+	"\x17ChangeTransfersResponse\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"-\n" +
 	"\fFlushRequest\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x01 \x01(\rR\ttimeoutMs\"Q\n" +
@@ -3587,9 +3901,10 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x16\n" +
 	"\x14DismissRepairRequest\"\x17\n" +
-	"\x15DismissRepairResponse2\xc5\x15\n" +
+	"\x15DismissRepairResponse2\x86\x17\n" +
 	"\fAdminService\x12P\n" +
-	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12e\n" +
+	"\tGetStatus\x12 .edged.admin.v1.GetStatusRequest\x1a!.edged.admin.v1.GetStatusResponse\x12[\n" +
+	"\fListWarnings\x12#.edged.admin.v1.ListWarningsRequest\x1a$.edged.admin.v1.ListWarningsResponse0\x01\x12e\n" +
 	"\x10SetAllowanceUsed\x12'.edged.admin.v1.SetAllowanceUsedRequest\x1a(.edged.admin.v1.SetAllowanceUsedResponse\x12J\n" +
 	"\aAddPeer\x12\x1e.edged.admin.v1.AddPeerRequest\x1a\x1f.edged.admin.v1.AddPeerResponse\x12S\n" +
 	"\n" +
@@ -3605,7 +3920,8 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\rListTransfers\x12$.edged.admin.v1.ListTransfersRequest\x1a%.edged.admin.v1.ListTransfersResponse0\x01\x12\\\n" +
 	"\rRetryTransfer\x12$.edged.admin.v1.RetryTransferRequest\x1a%.edged.admin.v1.RetryTransferResponse\x12n\n" +
 	"\x13SetTransferPriority\x12*.edged.admin.v1.SetTransferPriorityRequest\x1a+.edged.admin.v1.SetTransferPriorityResponse\x12_\n" +
-	"\x0eCancelTransfer\x12%.edged.admin.v1.CancelTransferRequest\x1a&.edged.admin.v1.CancelTransferResponse\x12D\n" +
+	"\x0eCancelTransfer\x12%.edged.admin.v1.CancelTransferRequest\x1a&.edged.admin.v1.CancelTransferResponse\x12b\n" +
+	"\x0fChangeTransfers\x12&.edged.admin.v1.ChangeTransfersRequest\x1a'.edged.admin.v1.ChangeTransfersResponse\x12D\n" +
 	"\x05Flush\x12\x1c.edged.admin.v1.FlushRequest\x1a\x1d.edged.admin.v1.FlushResponse\x12S\n" +
 	"\n" +
 	"GetReceipt\x12!.edged.admin.v1.GetReceiptRequest\x1a\".edged.admin.v1.GetReceiptResponse\x12[\n" +
@@ -3637,183 +3953,192 @@ func file_edged_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_admin_proto_rawDescData
 }
 
-var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
+var file_edged_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
 var file_edged_admin_v1_admin_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),            // 0: edged.admin.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),           // 1: edged.admin.v1.GetStatusResponse
-	(*SetAllowanceUsedRequest)(nil),     // 2: edged.admin.v1.SetAllowanceUsedRequest
-	(*SetAllowanceUsedResponse)(nil),    // 3: edged.admin.v1.SetAllowanceUsedResponse
-	(*PeerSettings)(nil),                // 4: edged.admin.v1.PeerSettings
-	(*AddPeerRequest)(nil),              // 5: edged.admin.v1.AddPeerRequest
-	(*AddPeerResponse)(nil),             // 6: edged.admin.v1.AddPeerResponse
-	(*UpdatePeerRequest)(nil),           // 7: edged.admin.v1.UpdatePeerRequest
-	(*UpdatePeerResponse)(nil),          // 8: edged.admin.v1.UpdatePeerResponse
-	(*GetPeerRequest)(nil),              // 9: edged.admin.v1.GetPeerRequest
-	(*GetPeerResponse)(nil),             // 10: edged.admin.v1.GetPeerResponse
-	(*ListPeersRequest)(nil),            // 11: edged.admin.v1.ListPeersRequest
-	(*ListPeersResponse)(nil),           // 12: edged.admin.v1.ListPeersResponse
-	(*RemovePeerRequest)(nil),           // 13: edged.admin.v1.RemovePeerRequest
-	(*RemovePeerResponse)(nil),          // 14: edged.admin.v1.RemovePeerResponse
-	(*EvictPeerRequest)(nil),            // 15: edged.admin.v1.EvictPeerRequest
-	(*EvictPeerResponse)(nil),           // 16: edged.admin.v1.EvictPeerResponse
-	(*ReinstatePeerRequest)(nil),        // 17: edged.admin.v1.ReinstatePeerRequest
-	(*ReinstatePeerResponse)(nil),       // 18: edged.admin.v1.ReinstatePeerResponse
-	(*SubmitRequest)(nil),               // 19: edged.admin.v1.SubmitRequest
-	(*SubmitHeader)(nil),                // 20: edged.admin.v1.SubmitHeader
-	(*SubmitResponse)(nil),              // 21: edged.admin.v1.SubmitResponse
-	(*FollowTransfersRequest)(nil),      // 22: edged.admin.v1.FollowTransfersRequest
-	(*FollowTransfersResponse)(nil),     // 23: edged.admin.v1.FollowTransfersResponse
-	(*ListTransfersRequest)(nil),        // 24: edged.admin.v1.ListTransfersRequest
-	(*ListTransfersResponse)(nil),       // 25: edged.admin.v1.ListTransfersResponse
-	(*RetryTransferRequest)(nil),        // 26: edged.admin.v1.RetryTransferRequest
-	(*RetryTransferResponse)(nil),       // 27: edged.admin.v1.RetryTransferResponse
-	(*SetTransferPriorityRequest)(nil),  // 28: edged.admin.v1.SetTransferPriorityRequest
-	(*SetTransferPriorityResponse)(nil), // 29: edged.admin.v1.SetTransferPriorityResponse
-	(*CancelTransferRequest)(nil),       // 30: edged.admin.v1.CancelTransferRequest
-	(*CancelTransferResponse)(nil),      // 31: edged.admin.v1.CancelTransferResponse
-	(*FlushRequest)(nil),                // 32: edged.admin.v1.FlushRequest
-	(*FlushResponse)(nil),               // 33: edged.admin.v1.FlushResponse
-	(*GetReceiptRequest)(nil),           // 34: edged.admin.v1.GetReceiptRequest
-	(*GetReceiptResponse)(nil),          // 35: edged.admin.v1.GetReceiptResponse
-	(*ListArrivalsRequest)(nil),         // 36: edged.admin.v1.ListArrivalsRequest
-	(*ListArrivalsResponse)(nil),        // 37: edged.admin.v1.ListArrivalsResponse
-	(*RemoveArrivalRequest)(nil),        // 38: edged.admin.v1.RemoveArrivalRequest
-	(*RemoveArrivalResponse)(nil),       // 39: edged.admin.v1.RemoveArrivalResponse
-	(*ListPreviewsRequest)(nil),         // 40: edged.admin.v1.ListPreviewsRequest
-	(*ListPreviewsResponse)(nil),        // 41: edged.admin.v1.ListPreviewsResponse
-	(*FetchOriginalsRequest)(nil),       // 42: edged.admin.v1.FetchOriginalsRequest
-	(*FetchOriginalsResponse)(nil),      // 43: edged.admin.v1.FetchOriginalsResponse
-	(*DiscardOriginalsRequest)(nil),     // 44: edged.admin.v1.DiscardOriginalsRequest
-	(*DiscardOriginalsResponse)(nil),    // 45: edged.admin.v1.DiscardOriginalsResponse
-	(*RemovePreviewsRequest)(nil),       // 46: edged.admin.v1.RemovePreviewsRequest
-	(*RemovePreviewsResponse)(nil),      // 47: edged.admin.v1.RemovePreviewsResponse
-	(*AddWatchRequest)(nil),             // 48: edged.admin.v1.AddWatchRequest
-	(*AddWatchResponse)(nil),            // 49: edged.admin.v1.AddWatchResponse
-	(*ListWatchesRequest)(nil),          // 50: edged.admin.v1.ListWatchesRequest
-	(*ListWatchesResponse)(nil),         // 51: edged.admin.v1.ListWatchesResponse
-	(*RemoveWatchRequest)(nil),          // 52: edged.admin.v1.RemoveWatchRequest
-	(*RemoveWatchResponse)(nil),         // 53: edged.admin.v1.RemoveWatchResponse
-	(*AddModelRequest)(nil),             // 54: edged.admin.v1.AddModelRequest
-	(*AddModelResponse)(nil),            // 55: edged.admin.v1.AddModelResponse
-	(*ListModelsRequest)(nil),           // 56: edged.admin.v1.ListModelsRequest
-	(*ListModelsResponse)(nil),          // 57: edged.admin.v1.ListModelsResponse
-	(*RotateKeyRequest)(nil),            // 58: edged.admin.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),           // 59: edged.admin.v1.RotateKeyResponse
-	(*BackupRequest)(nil),               // 60: edged.admin.v1.BackupRequest
-	(*BackupResponse)(nil),              // 61: edged.admin.v1.BackupResponse
-	(*DismissRepairRequest)(nil),        // 62: edged.admin.v1.DismissRepairRequest
-	(*DismissRepairResponse)(nil),       // 63: edged.admin.v1.DismissRepairResponse
-	nil,                                 // 64: edged.admin.v1.SubmitHeader.TagsEntry
-	nil,                                 // 65: edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
-	(*Problem)(nil),                     // 66: edged.admin.v1.Problem
-	(*Allowance)(nil),                   // 67: edged.admin.v1.Allowance
-	(*Peer)(nil),                        // 68: edged.admin.v1.Peer
-	(*Audit)(nil),                       // 69: edged.admin.v1.Audit
-	(*Accusation)(nil),                  // 70: edged.admin.v1.Accusation
-	(*timestamppb.Timestamp)(nil),       // 71: google.protobuf.Timestamp
-	(*Transfer)(nil),                    // 72: edged.admin.v1.Transfer
-	(*Filter)(nil),                      // 73: edged.admin.v1.Filter
-	(*Arrival)(nil),                     // 74: edged.admin.v1.Arrival
-	(*Preview)(nil),                     // 75: edged.admin.v1.Preview
-	(*Watch)(nil),                       // 76: edged.admin.v1.Watch
-	(*Model)(nil),                       // 77: edged.admin.v1.Model
+	(*ListWarningsRequest)(nil),         // 2: edged.admin.v1.ListWarningsRequest
+	(*ListWarningsResponse)(nil),        // 3: edged.admin.v1.ListWarningsResponse
+	(*SetAllowanceUsedRequest)(nil),     // 4: edged.admin.v1.SetAllowanceUsedRequest
+	(*SetAllowanceUsedResponse)(nil),    // 5: edged.admin.v1.SetAllowanceUsedResponse
+	(*PeerSettings)(nil),                // 6: edged.admin.v1.PeerSettings
+	(*AddPeerRequest)(nil),              // 7: edged.admin.v1.AddPeerRequest
+	(*AddPeerResponse)(nil),             // 8: edged.admin.v1.AddPeerResponse
+	(*UpdatePeerRequest)(nil),           // 9: edged.admin.v1.UpdatePeerRequest
+	(*UpdatePeerResponse)(nil),          // 10: edged.admin.v1.UpdatePeerResponse
+	(*GetPeerRequest)(nil),              // 11: edged.admin.v1.GetPeerRequest
+	(*GetPeerResponse)(nil),             // 12: edged.admin.v1.GetPeerResponse
+	(*ListPeersRequest)(nil),            // 13: edged.admin.v1.ListPeersRequest
+	(*ListPeersResponse)(nil),           // 14: edged.admin.v1.ListPeersResponse
+	(*RemovePeerRequest)(nil),           // 15: edged.admin.v1.RemovePeerRequest
+	(*RemovePeerResponse)(nil),          // 16: edged.admin.v1.RemovePeerResponse
+	(*EvictPeerRequest)(nil),            // 17: edged.admin.v1.EvictPeerRequest
+	(*EvictPeerResponse)(nil),           // 18: edged.admin.v1.EvictPeerResponse
+	(*ReinstatePeerRequest)(nil),        // 19: edged.admin.v1.ReinstatePeerRequest
+	(*ReinstatePeerResponse)(nil),       // 20: edged.admin.v1.ReinstatePeerResponse
+	(*SubmitRequest)(nil),               // 21: edged.admin.v1.SubmitRequest
+	(*SubmitHeader)(nil),                // 22: edged.admin.v1.SubmitHeader
+	(*SubmitResponse)(nil),              // 23: edged.admin.v1.SubmitResponse
+	(*FollowTransfersRequest)(nil),      // 24: edged.admin.v1.FollowTransfersRequest
+	(*FollowTransfersResponse)(nil),     // 25: edged.admin.v1.FollowTransfersResponse
+	(*ListTransfersRequest)(nil),        // 26: edged.admin.v1.ListTransfersRequest
+	(*ListTransfersResponse)(nil),       // 27: edged.admin.v1.ListTransfersResponse
+	(*RetryTransferRequest)(nil),        // 28: edged.admin.v1.RetryTransferRequest
+	(*RetryTransferResponse)(nil),       // 29: edged.admin.v1.RetryTransferResponse
+	(*SetTransferPriorityRequest)(nil),  // 30: edged.admin.v1.SetTransferPriorityRequest
+	(*SetTransferPriorityResponse)(nil), // 31: edged.admin.v1.SetTransferPriorityResponse
+	(*CancelTransferRequest)(nil),       // 32: edged.admin.v1.CancelTransferRequest
+	(*CancelTransferResponse)(nil),      // 33: edged.admin.v1.CancelTransferResponse
+	(*ChangeTransfersRequest)(nil),      // 34: edged.admin.v1.ChangeTransfersRequest
+	(*ChangeTransfersResponse)(nil),     // 35: edged.admin.v1.ChangeTransfersResponse
+	(*FlushRequest)(nil),                // 36: edged.admin.v1.FlushRequest
+	(*FlushResponse)(nil),               // 37: edged.admin.v1.FlushResponse
+	(*GetReceiptRequest)(nil),           // 38: edged.admin.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),          // 39: edged.admin.v1.GetReceiptResponse
+	(*ListArrivalsRequest)(nil),         // 40: edged.admin.v1.ListArrivalsRequest
+	(*ListArrivalsResponse)(nil),        // 41: edged.admin.v1.ListArrivalsResponse
+	(*RemoveArrivalRequest)(nil),        // 42: edged.admin.v1.RemoveArrivalRequest
+	(*RemoveArrivalResponse)(nil),       // 43: edged.admin.v1.RemoveArrivalResponse
+	(*ListPreviewsRequest)(nil),         // 44: edged.admin.v1.ListPreviewsRequest
+	(*ListPreviewsResponse)(nil),        // 45: edged.admin.v1.ListPreviewsResponse
+	(*FetchOriginalsRequest)(nil),       // 46: edged.admin.v1.FetchOriginalsRequest
+	(*FetchOriginalsResponse)(nil),      // 47: edged.admin.v1.FetchOriginalsResponse
+	(*DiscardOriginalsRequest)(nil),     // 48: edged.admin.v1.DiscardOriginalsRequest
+	(*DiscardOriginalsResponse)(nil),    // 49: edged.admin.v1.DiscardOriginalsResponse
+	(*RemovePreviewsRequest)(nil),       // 50: edged.admin.v1.RemovePreviewsRequest
+	(*RemovePreviewsResponse)(nil),      // 51: edged.admin.v1.RemovePreviewsResponse
+	(*AddWatchRequest)(nil),             // 52: edged.admin.v1.AddWatchRequest
+	(*AddWatchResponse)(nil),            // 53: edged.admin.v1.AddWatchResponse
+	(*ListWatchesRequest)(nil),          // 54: edged.admin.v1.ListWatchesRequest
+	(*ListWatchesResponse)(nil),         // 55: edged.admin.v1.ListWatchesResponse
+	(*RemoveWatchRequest)(nil),          // 56: edged.admin.v1.RemoveWatchRequest
+	(*RemoveWatchResponse)(nil),         // 57: edged.admin.v1.RemoveWatchResponse
+	(*AddModelRequest)(nil),             // 58: edged.admin.v1.AddModelRequest
+	(*AddModelResponse)(nil),            // 59: edged.admin.v1.AddModelResponse
+	(*ListModelsRequest)(nil),           // 60: edged.admin.v1.ListModelsRequest
+	(*ListModelsResponse)(nil),          // 61: edged.admin.v1.ListModelsResponse
+	(*RotateKeyRequest)(nil),            // 62: edged.admin.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),           // 63: edged.admin.v1.RotateKeyResponse
+	(*BackupRequest)(nil),               // 64: edged.admin.v1.BackupRequest
+	(*BackupResponse)(nil),              // 65: edged.admin.v1.BackupResponse
+	(*DismissRepairRequest)(nil),        // 66: edged.admin.v1.DismissRepairRequest
+	(*DismissRepairResponse)(nil),       // 67: edged.admin.v1.DismissRepairResponse
+	nil,                                 // 68: edged.admin.v1.SubmitHeader.TagsEntry
+	nil,                                 // 69: edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	(*Problem)(nil),                     // 70: edged.admin.v1.Problem
+	(*Allowance)(nil),                   // 71: edged.admin.v1.Allowance
+	(*timestamppb.Timestamp)(nil),       // 72: google.protobuf.Timestamp
+	(*Peer)(nil),                        // 73: edged.admin.v1.Peer
+	(*Audit)(nil),                       // 74: edged.admin.v1.Audit
+	(*Accusation)(nil),                  // 75: edged.admin.v1.Accusation
+	(*Transfer)(nil),                    // 76: edged.admin.v1.Transfer
+	(*Filter)(nil),                      // 77: edged.admin.v1.Filter
+	(*Arrival)(nil),                     // 78: edged.admin.v1.Arrival
+	(*Preview)(nil),                     // 79: edged.admin.v1.Preview
+	(*Watch)(nil),                       // 80: edged.admin.v1.Watch
+	(*Model)(nil),                       // 81: edged.admin.v1.Model
 }
 var file_edged_admin_v1_admin_proto_depIdxs = []int32{
-	66, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
-	67, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
-	4,  // 2: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	68, // 3: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	4,  // 4: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
-	68, // 5: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	68, // 6: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	69, // 7: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
-	70, // 8: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
-	68, // 9: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
-	68, // 10: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	68, // 11: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
-	68, // 12: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
-	20, // 13: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
-	71, // 14: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
-	64, // 15: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
-	72, // 16: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
-	72, // 17: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
-	72, // 18: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
-	73, // 19: edged.admin.v1.ListArrivalsRequest.filter:type_name -> edged.admin.v1.Filter
-	74, // 20: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
-	65, // 21: edged.admin.v1.RemoveArrivalResponse.overridden:type_name -> edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
-	73, // 22: edged.admin.v1.ListPreviewsRequest.filter:type_name -> edged.admin.v1.Filter
-	75, // 23: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
-	76, // 24: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
-	76, // 25: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
-	76, // 26: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
-	77, // 27: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
-	0,  // 28: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
-	2,  // 29: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
-	5,  // 30: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
-	7,  // 31: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
-	9,  // 32: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
-	11, // 33: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
-	13, // 34: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
-	15, // 35: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
-	17, // 36: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
-	19, // 37: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
-	22, // 38: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
-	24, // 39: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
-	26, // 40: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
-	28, // 41: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
-	30, // 42: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
-	32, // 43: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
-	34, // 44: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
-	36, // 45: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
-	38, // 46: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
-	40, // 47: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
-	42, // 48: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
-	44, // 49: edged.admin.v1.AdminService.DiscardOriginals:input_type -> edged.admin.v1.DiscardOriginalsRequest
-	46, // 50: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
-	48, // 51: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
-	50, // 52: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
-	52, // 53: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
-	54, // 54: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
-	56, // 55: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
-	58, // 56: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
-	60, // 57: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
-	62, // 58: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
-	1,  // 59: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
-	3,  // 60: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
-	6,  // 61: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
-	8,  // 62: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
-	10, // 63: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
-	12, // 64: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
-	14, // 65: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
-	16, // 66: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
-	18, // 67: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
-	21, // 68: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
-	23, // 69: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
-	25, // 70: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
-	27, // 71: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
-	29, // 72: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
-	31, // 73: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
-	33, // 74: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
-	35, // 75: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
-	37, // 76: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
-	39, // 77: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
-	41, // 78: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
-	43, // 79: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
-	45, // 80: edged.admin.v1.AdminService.DiscardOriginals:output_type -> edged.admin.v1.DiscardOriginalsResponse
-	47, // 81: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
-	49, // 82: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
-	51, // 83: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
-	53, // 84: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
-	55, // 85: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
-	57, // 86: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
-	59, // 87: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
-	61, // 88: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
-	63, // 89: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
-	59, // [59:90] is the sub-list for method output_type
-	28, // [28:59] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	70, // 0: edged.admin.v1.GetStatusResponse.problems:type_name -> edged.admin.v1.Problem
+	71, // 1: edged.admin.v1.GetStatusResponse.allowance:type_name -> edged.admin.v1.Allowance
+	72, // 2: edged.admin.v1.ListWarningsResponse.time:type_name -> google.protobuf.Timestamp
+	6,  // 3: edged.admin.v1.AddPeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	73, // 4: edged.admin.v1.AddPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	6,  // 5: edged.admin.v1.UpdatePeerRequest.settings:type_name -> edged.admin.v1.PeerSettings
+	73, // 6: edged.admin.v1.UpdatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	73, // 7: edged.admin.v1.GetPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	74, // 8: edged.admin.v1.GetPeerResponse.audits:type_name -> edged.admin.v1.Audit
+	75, // 9: edged.admin.v1.GetPeerResponse.accusations:type_name -> edged.admin.v1.Accusation
+	73, // 10: edged.admin.v1.ListPeersResponse.peers:type_name -> edged.admin.v1.Peer
+	73, // 11: edged.admin.v1.RemovePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	73, // 12: edged.admin.v1.EvictPeerResponse.peer:type_name -> edged.admin.v1.Peer
+	73, // 13: edged.admin.v1.ReinstatePeerResponse.peer:type_name -> edged.admin.v1.Peer
+	22, // 14: edged.admin.v1.SubmitRequest.header:type_name -> edged.admin.v1.SubmitHeader
+	72, // 15: edged.admin.v1.SubmitHeader.modified:type_name -> google.protobuf.Timestamp
+	68, // 16: edged.admin.v1.SubmitHeader.tags:type_name -> edged.admin.v1.SubmitHeader.TagsEntry
+	76, // 17: edged.admin.v1.SubmitResponse.transfers:type_name -> edged.admin.v1.Transfer
+	76, // 18: edged.admin.v1.FollowTransfersResponse.transfers:type_name -> edged.admin.v1.Transfer
+	76, // 19: edged.admin.v1.ListTransfersResponse.transfer:type_name -> edged.admin.v1.Transfer
+	77, // 20: edged.admin.v1.ListArrivalsRequest.filter:type_name -> edged.admin.v1.Filter
+	78, // 21: edged.admin.v1.ListArrivalsResponse.arrival:type_name -> edged.admin.v1.Arrival
+	69, // 22: edged.admin.v1.RemoveArrivalResponse.overridden:type_name -> edged.admin.v1.RemoveArrivalResponse.OverriddenEntry
+	77, // 23: edged.admin.v1.ListPreviewsRequest.filter:type_name -> edged.admin.v1.Filter
+	79, // 24: edged.admin.v1.ListPreviewsResponse.preview:type_name -> edged.admin.v1.Preview
+	80, // 25: edged.admin.v1.AddWatchRequest.watch:type_name -> edged.admin.v1.Watch
+	80, // 26: edged.admin.v1.AddWatchResponse.watch:type_name -> edged.admin.v1.Watch
+	80, // 27: edged.admin.v1.ListWatchesResponse.watches:type_name -> edged.admin.v1.Watch
+	81, // 28: edged.admin.v1.ListModelsResponse.models:type_name -> edged.admin.v1.Model
+	0,  // 29: edged.admin.v1.AdminService.GetStatus:input_type -> edged.admin.v1.GetStatusRequest
+	2,  // 30: edged.admin.v1.AdminService.ListWarnings:input_type -> edged.admin.v1.ListWarningsRequest
+	4,  // 31: edged.admin.v1.AdminService.SetAllowanceUsed:input_type -> edged.admin.v1.SetAllowanceUsedRequest
+	7,  // 32: edged.admin.v1.AdminService.AddPeer:input_type -> edged.admin.v1.AddPeerRequest
+	9,  // 33: edged.admin.v1.AdminService.UpdatePeer:input_type -> edged.admin.v1.UpdatePeerRequest
+	11, // 34: edged.admin.v1.AdminService.GetPeer:input_type -> edged.admin.v1.GetPeerRequest
+	13, // 35: edged.admin.v1.AdminService.ListPeers:input_type -> edged.admin.v1.ListPeersRequest
+	15, // 36: edged.admin.v1.AdminService.RemovePeer:input_type -> edged.admin.v1.RemovePeerRequest
+	17, // 37: edged.admin.v1.AdminService.EvictPeer:input_type -> edged.admin.v1.EvictPeerRequest
+	19, // 38: edged.admin.v1.AdminService.ReinstatePeer:input_type -> edged.admin.v1.ReinstatePeerRequest
+	21, // 39: edged.admin.v1.AdminService.Submit:input_type -> edged.admin.v1.SubmitRequest
+	24, // 40: edged.admin.v1.AdminService.FollowTransfers:input_type -> edged.admin.v1.FollowTransfersRequest
+	26, // 41: edged.admin.v1.AdminService.ListTransfers:input_type -> edged.admin.v1.ListTransfersRequest
+	28, // 42: edged.admin.v1.AdminService.RetryTransfer:input_type -> edged.admin.v1.RetryTransferRequest
+	30, // 43: edged.admin.v1.AdminService.SetTransferPriority:input_type -> edged.admin.v1.SetTransferPriorityRequest
+	32, // 44: edged.admin.v1.AdminService.CancelTransfer:input_type -> edged.admin.v1.CancelTransferRequest
+	34, // 45: edged.admin.v1.AdminService.ChangeTransfers:input_type -> edged.admin.v1.ChangeTransfersRequest
+	36, // 46: edged.admin.v1.AdminService.Flush:input_type -> edged.admin.v1.FlushRequest
+	38, // 47: edged.admin.v1.AdminService.GetReceipt:input_type -> edged.admin.v1.GetReceiptRequest
+	40, // 48: edged.admin.v1.AdminService.ListArrivals:input_type -> edged.admin.v1.ListArrivalsRequest
+	42, // 49: edged.admin.v1.AdminService.RemoveArrival:input_type -> edged.admin.v1.RemoveArrivalRequest
+	44, // 50: edged.admin.v1.AdminService.ListPreviews:input_type -> edged.admin.v1.ListPreviewsRequest
+	46, // 51: edged.admin.v1.AdminService.FetchOriginals:input_type -> edged.admin.v1.FetchOriginalsRequest
+	48, // 52: edged.admin.v1.AdminService.DiscardOriginals:input_type -> edged.admin.v1.DiscardOriginalsRequest
+	50, // 53: edged.admin.v1.AdminService.RemovePreviews:input_type -> edged.admin.v1.RemovePreviewsRequest
+	52, // 54: edged.admin.v1.AdminService.AddWatch:input_type -> edged.admin.v1.AddWatchRequest
+	54, // 55: edged.admin.v1.AdminService.ListWatches:input_type -> edged.admin.v1.ListWatchesRequest
+	56, // 56: edged.admin.v1.AdminService.RemoveWatch:input_type -> edged.admin.v1.RemoveWatchRequest
+	58, // 57: edged.admin.v1.AdminService.AddModel:input_type -> edged.admin.v1.AddModelRequest
+	60, // 58: edged.admin.v1.AdminService.ListModels:input_type -> edged.admin.v1.ListModelsRequest
+	62, // 59: edged.admin.v1.AdminService.RotateKey:input_type -> edged.admin.v1.RotateKeyRequest
+	64, // 60: edged.admin.v1.AdminService.Backup:input_type -> edged.admin.v1.BackupRequest
+	66, // 61: edged.admin.v1.AdminService.DismissRepair:input_type -> edged.admin.v1.DismissRepairRequest
+	1,  // 62: edged.admin.v1.AdminService.GetStatus:output_type -> edged.admin.v1.GetStatusResponse
+	3,  // 63: edged.admin.v1.AdminService.ListWarnings:output_type -> edged.admin.v1.ListWarningsResponse
+	5,  // 64: edged.admin.v1.AdminService.SetAllowanceUsed:output_type -> edged.admin.v1.SetAllowanceUsedResponse
+	8,  // 65: edged.admin.v1.AdminService.AddPeer:output_type -> edged.admin.v1.AddPeerResponse
+	10, // 66: edged.admin.v1.AdminService.UpdatePeer:output_type -> edged.admin.v1.UpdatePeerResponse
+	12, // 67: edged.admin.v1.AdminService.GetPeer:output_type -> edged.admin.v1.GetPeerResponse
+	14, // 68: edged.admin.v1.AdminService.ListPeers:output_type -> edged.admin.v1.ListPeersResponse
+	16, // 69: edged.admin.v1.AdminService.RemovePeer:output_type -> edged.admin.v1.RemovePeerResponse
+	18, // 70: edged.admin.v1.AdminService.EvictPeer:output_type -> edged.admin.v1.EvictPeerResponse
+	20, // 71: edged.admin.v1.AdminService.ReinstatePeer:output_type -> edged.admin.v1.ReinstatePeerResponse
+	23, // 72: edged.admin.v1.AdminService.Submit:output_type -> edged.admin.v1.SubmitResponse
+	25, // 73: edged.admin.v1.AdminService.FollowTransfers:output_type -> edged.admin.v1.FollowTransfersResponse
+	27, // 74: edged.admin.v1.AdminService.ListTransfers:output_type -> edged.admin.v1.ListTransfersResponse
+	29, // 75: edged.admin.v1.AdminService.RetryTransfer:output_type -> edged.admin.v1.RetryTransferResponse
+	31, // 76: edged.admin.v1.AdminService.SetTransferPriority:output_type -> edged.admin.v1.SetTransferPriorityResponse
+	33, // 77: edged.admin.v1.AdminService.CancelTransfer:output_type -> edged.admin.v1.CancelTransferResponse
+	35, // 78: edged.admin.v1.AdminService.ChangeTransfers:output_type -> edged.admin.v1.ChangeTransfersResponse
+	37, // 79: edged.admin.v1.AdminService.Flush:output_type -> edged.admin.v1.FlushResponse
+	39, // 80: edged.admin.v1.AdminService.GetReceipt:output_type -> edged.admin.v1.GetReceiptResponse
+	41, // 81: edged.admin.v1.AdminService.ListArrivals:output_type -> edged.admin.v1.ListArrivalsResponse
+	43, // 82: edged.admin.v1.AdminService.RemoveArrival:output_type -> edged.admin.v1.RemoveArrivalResponse
+	45, // 83: edged.admin.v1.AdminService.ListPreviews:output_type -> edged.admin.v1.ListPreviewsResponse
+	47, // 84: edged.admin.v1.AdminService.FetchOriginals:output_type -> edged.admin.v1.FetchOriginalsResponse
+	49, // 85: edged.admin.v1.AdminService.DiscardOriginals:output_type -> edged.admin.v1.DiscardOriginalsResponse
+	51, // 86: edged.admin.v1.AdminService.RemovePreviews:output_type -> edged.admin.v1.RemovePreviewsResponse
+	53, // 87: edged.admin.v1.AdminService.AddWatch:output_type -> edged.admin.v1.AddWatchResponse
+	55, // 88: edged.admin.v1.AdminService.ListWatches:output_type -> edged.admin.v1.ListWatchesResponse
+	57, // 89: edged.admin.v1.AdminService.RemoveWatch:output_type -> edged.admin.v1.RemoveWatchResponse
+	59, // 90: edged.admin.v1.AdminService.AddModel:output_type -> edged.admin.v1.AddModelResponse
+	61, // 91: edged.admin.v1.AdminService.ListModels:output_type -> edged.admin.v1.ListModelsResponse
+	63, // 92: edged.admin.v1.AdminService.RotateKey:output_type -> edged.admin.v1.RotateKeyResponse
+	65, // 93: edged.admin.v1.AdminService.Backup:output_type -> edged.admin.v1.BackupResponse
+	67, // 94: edged.admin.v1.AdminService.DismissRepair:output_type -> edged.admin.v1.DismissRepairResponse
+	62, // [62:95] is the sub-list for method output_type
+	29, // [29:62] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_admin_proto_init() }
@@ -3822,13 +4147,18 @@ func file_edged_admin_v1_admin_proto_init() {
 		return
 	}
 	file_edged_admin_v1_types_proto_init()
-	file_edged_admin_v1_admin_proto_msgTypes[4].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[6].OneofWrappers = []any{}
+	file_edged_admin_v1_admin_proto_msgTypes[21].OneofWrappers = []any{
 		(*SubmitRequest_Header)(nil),
 		(*SubmitRequest_Chunk)(nil),
 	}
-	file_edged_admin_v1_admin_proto_msgTypes[20].OneofWrappers = []any{}
-	file_edged_admin_v1_admin_proto_msgTypes[38].OneofWrappers = []any{
+	file_edged_admin_v1_admin_proto_msgTypes[22].OneofWrappers = []any{}
+	file_edged_admin_v1_admin_proto_msgTypes[34].OneofWrappers = []any{
+		(*ChangeTransfersRequest_Retry)(nil),
+		(*ChangeTransfersRequest_Cancel)(nil),
+		(*ChangeTransfersRequest_Priority)(nil),
+	}
+	file_edged_admin_v1_admin_proto_msgTypes[42].OneofWrappers = []any{
 		(*RemoveArrivalRequest_Seq)(nil),
 		(*RemoveArrivalRequest_Path)(nil),
 	}
@@ -3838,7 +4168,7 @@ func file_edged_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_admin_proto_rawDesc), len(file_edged_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   66,
+			NumMessages:   70,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

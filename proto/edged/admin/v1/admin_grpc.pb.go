@@ -29,6 +29,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	AdminService_GetStatus_FullMethodName           = "/edged.admin.v1.AdminService/GetStatus"
+	AdminService_ListWarnings_FullMethodName        = "/edged.admin.v1.AdminService/ListWarnings"
 	AdminService_SetAllowanceUsed_FullMethodName    = "/edged.admin.v1.AdminService/SetAllowanceUsed"
 	AdminService_AddPeer_FullMethodName             = "/edged.admin.v1.AdminService/AddPeer"
 	AdminService_UpdatePeer_FullMethodName          = "/edged.admin.v1.AdminService/UpdatePeer"
@@ -43,6 +44,7 @@ const (
 	AdminService_RetryTransfer_FullMethodName       = "/edged.admin.v1.AdminService/RetryTransfer"
 	AdminService_SetTransferPriority_FullMethodName = "/edged.admin.v1.AdminService/SetTransferPriority"
 	AdminService_CancelTransfer_FullMethodName      = "/edged.admin.v1.AdminService/CancelTransfer"
+	AdminService_ChangeTransfers_FullMethodName     = "/edged.admin.v1.AdminService/ChangeTransfers"
 	AdminService_Flush_FullMethodName               = "/edged.admin.v1.AdminService/Flush"
 	AdminService_GetReceipt_FullMethodName          = "/edged.admin.v1.AdminService/GetReceipt"
 	AdminService_ListArrivals_FullMethodName        = "/edged.admin.v1.AdminService/ListArrivals"
@@ -69,6 +71,8 @@ const (
 type AdminServiceClient interface {
 	// GetStatus describes the daemon and sums up its work.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
+	// ListWarnings streams the daemon's latest warnings, newest first. They outlast a restart.
+	ListWarnings(ctx context.Context, in *ListWarningsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListWarningsResponse], error)
 	// SetAllowanceUsed replaces the count of the month's traffic, as with the carrier's own figure.
 	SetAllowanceUsed(ctx context.Context, in *SetAllowanceUsedRequest, opts ...grpc.CallOption) (*SetAllowanceUsedResponse, error)
 	// AddPeer pairs with another node, which must add this one too.
@@ -102,6 +106,8 @@ type AdminServiceClient interface {
 	SetTransferPriority(ctx context.Context, in *SetTransferPriorityRequest, opts ...grpc.CallOption) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(ctx context.Context, in *CancelTransferRequest, opts ...grpc.CallOption) (*CancelTransferResponse, error)
+	// ChangeTransfers does one of those three things to many transfers, until one fails.
+	ChangeTransfers(ctx context.Context, in *ChangeTransfersRequest, opts ...grpc.CallOption) (*ChangeTransfersResponse, error)
 	// Flush connects on every route and exchanges what waits both ways. It returns when it is safe to
 	// switch off, or at the timeout.
 	Flush(ctx context.Context, in *FlushRequest, opts ...grpc.CallOption) (*FlushResponse, error)
@@ -154,6 +160,25 @@ func (c *adminServiceClient) GetStatus(ctx context.Context, in *GetStatusRequest
 	}
 	return out, nil
 }
+
+func (c *adminServiceClient) ListWarnings(ctx context.Context, in *ListWarningsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListWarningsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_ListWarnings_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListWarningsRequest, ListWarningsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListWarningsClient = grpc.ServerStreamingClient[ListWarningsResponse]
 
 func (c *adminServiceClient) SetAllowanceUsed(ctx context.Context, in *SetAllowanceUsedRequest, opts ...grpc.CallOption) (*SetAllowanceUsedResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -237,7 +262,7 @@ func (c *adminServiceClient) ReinstatePeer(ctx context.Context, in *ReinstatePee
 
 func (c *adminServiceClient) Submit(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[SubmitRequest, SubmitResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_Submit_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[1], AdminService_Submit_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +275,7 @@ type AdminService_SubmitClient = grpc.ClientStreamingClient[SubmitRequest, Submi
 
 func (c *adminServiceClient) FollowTransfers(ctx context.Context, in *FollowTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[FollowTransfersResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[1], AdminService_FollowTransfers_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_FollowTransfers_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -269,7 +294,7 @@ type AdminService_FollowTransfersClient = grpc.ServerStreamingClient[FollowTrans
 
 func (c *adminServiceClient) ListTransfers(ctx context.Context, in *ListTransfersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTransfersResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_ListTransfers_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_ListTransfers_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -316,6 +341,16 @@ func (c *adminServiceClient) CancelTransfer(ctx context.Context, in *CancelTrans
 	return out, nil
 }
 
+func (c *adminServiceClient) ChangeTransfers(ctx context.Context, in *ChangeTransfersRequest, opts ...grpc.CallOption) (*ChangeTransfersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChangeTransfersResponse)
+	err := c.cc.Invoke(ctx, AdminService_ChangeTransfers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) Flush(ctx context.Context, in *FlushRequest, opts ...grpc.CallOption) (*FlushResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FlushResponse)
@@ -338,7 +373,7 @@ func (c *adminServiceClient) GetReceipt(ctx context.Context, in *GetReceiptReque
 
 func (c *adminServiceClient) ListArrivals(ctx context.Context, in *ListArrivalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListArrivalsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_ListArrivals_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_ListArrivals_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -367,7 +402,7 @@ func (c *adminServiceClient) RemoveArrival(ctx context.Context, in *RemoveArriva
 
 func (c *adminServiceClient) ListPreviews(ctx context.Context, in *ListPreviewsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListPreviewsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_ListPreviews_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_ListPreviews_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -476,7 +511,7 @@ func (c *adminServiceClient) RotateKey(ctx context.Context, in *RotateKeyRequest
 
 func (c *adminServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[6], AdminService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -511,6 +546,8 @@ func (c *adminServiceClient) DismissRepair(ctx context.Context, in *DismissRepai
 type AdminServiceServer interface {
 	// GetStatus describes the daemon and sums up its work.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
+	// ListWarnings streams the daemon's latest warnings, newest first. They outlast a restart.
+	ListWarnings(*ListWarningsRequest, grpc.ServerStreamingServer[ListWarningsResponse]) error
 	// SetAllowanceUsed replaces the count of the month's traffic, as with the carrier's own figure.
 	SetAllowanceUsed(context.Context, *SetAllowanceUsedRequest) (*SetAllowanceUsedResponse, error)
 	// AddPeer pairs with another node, which must add this one too.
@@ -544,6 +581,8 @@ type AdminServiceServer interface {
 	SetTransferPriority(context.Context, *SetTransferPriorityRequest) (*SetTransferPriorityResponse, error)
 	// CancelTransfer takes a transfer out of the queue.
 	CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error)
+	// ChangeTransfers does one of those three things to many transfers, until one fails.
+	ChangeTransfers(context.Context, *ChangeTransfersRequest) (*ChangeTransfersResponse, error)
 	// Flush connects on every route and exchanges what waits both ways. It returns when it is safe to
 	// switch off, or at the timeout.
 	Flush(context.Context, *FlushRequest) (*FlushResponse, error)
@@ -590,6 +629,9 @@ type UnimplementedAdminServiceServer struct{}
 func (UnimplementedAdminServiceServer) GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
 }
+func (UnimplementedAdminServiceServer) ListWarnings(*ListWarningsRequest, grpc.ServerStreamingServer[ListWarningsResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListWarnings not implemented")
+}
 func (UnimplementedAdminServiceServer) SetAllowanceUsed(context.Context, *SetAllowanceUsedRequest) (*SetAllowanceUsedResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetAllowanceUsed not implemented")
 }
@@ -631,6 +673,9 @@ func (UnimplementedAdminServiceServer) SetTransferPriority(context.Context, *Set
 }
 func (UnimplementedAdminServiceServer) CancelTransfer(context.Context, *CancelTransferRequest) (*CancelTransferResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelTransfer not implemented")
+}
+func (UnimplementedAdminServiceServer) ChangeTransfers(context.Context, *ChangeTransfersRequest) (*ChangeTransfersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangeTransfers not implemented")
 }
 func (UnimplementedAdminServiceServer) Flush(context.Context, *FlushRequest) (*FlushResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Flush not implemented")
@@ -718,6 +763,17 @@ func _AdminService_GetStatus_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _AdminService_ListWarnings_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListWarningsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).ListWarnings(m, &grpc.GenericServerStream[ListWarningsRequest, ListWarningsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListWarningsServer = grpc.ServerStreamingServer[ListWarningsResponse]
 
 func _AdminService_SetAllowanceUsed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetAllowanceUsedRequest)
@@ -942,6 +998,24 @@ func _AdminService_CancelTransfer_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).CancelTransfer(ctx, req.(*CancelTransferRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ChangeTransfers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangeTransfersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ChangeTransfers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ChangeTransfers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ChangeTransfers(ctx, req.(*ChangeTransfersRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1269,6 +1343,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_CancelTransfer_Handler,
 		},
 		{
+			MethodName: "ChangeTransfers",
+			Handler:    _AdminService_ChangeTransfers_Handler,
+		},
+		{
 			MethodName: "Flush",
 			Handler:    _AdminService_Flush_Handler,
 		},
@@ -1322,6 +1400,11 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ListWarnings",
+			Handler:       _AdminService_ListWarnings_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Submit",
 			Handler:       _AdminService_Submit_Handler,

@@ -332,7 +332,9 @@ type Member struct {
 	Quota   int64    `protobuf:"varint,6,opt,name=quota,proto3" json:"quota,omitempty"`
 	Witness bool     `protobuf:"varint,7,opt,name=witness,proto3" json:"witness,omitempty"`
 	// The members whose eviction notices name it.
-	AccusedBy     []string `protobuf:"bytes,8,rep,name=accused_by,json=accusedBy,proto3" json:"accused_by,omitempty"`
+	AccusedBy []string `protobuf:"bytes,8,rep,name=accused_by,json=accusedBy,proto3" json:"accused_by,omitempty"`
+	// It may run fleet commands on the owner.
+	Admin         bool `protobuf:"varint,20,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +423,13 @@ func (x *Member) GetAccusedBy() []string {
 		return x.AccusedBy
 	}
 	return nil
+}
+
+func (x *Member) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
 }
 
 // MemberSettings are what the owner chooses for a member. An absent field keeps its value or default.
@@ -1098,9 +1107,11 @@ func (*ChangeRosterRequest_Deny) isChangeRosterRequest_Change() {}
 func (*ChangeRosterRequest_Witnesses) isChangeRosterRequest_Change() {}
 
 type MemberChange struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	Settings      *MemberSettings        `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Member   string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Settings *MemberSettings        `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Whether it may run fleet commands on the owner.
+	Admin         *bool `protobuf:"varint,20,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1147,6 +1158,13 @@ func (x *MemberChange) GetSettings() *MemberSettings {
 		return x.Settings
 	}
 	return nil
+}
+
+func (x *MemberChange) GetAdmin() bool {
+	if x != nil && x.Admin != nil {
+		return *x.Admin
+	}
+	return false
 }
 
 type Witnesses struct {
@@ -1777,7 +1795,7 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"\x14\n" +
 	"\x12ListMembersRequest\"G\n" +
 	"\x13ListMembersResponse\x120\n" +
-	"\amembers\x18\x01 \x03(\v2\x16.edged.admin.v1.MemberR\amembers\"\xc3\x01\n" +
+	"\amembers\x18\x01 \x03(\v2\x16.edged.admin.v1.MemberR\amembers\"\xd9\x01\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1787,7 +1805,8 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x05quota\x18\x06 \x01(\x03R\x05quota\x12\x18\n" +
 	"\awitness\x18\a \x01(\bR\awitness\x12\x1d\n" +
 	"\n" +
-	"accused_by\x18\b \x03(\tR\taccusedBy\"x\n" +
+	"accused_by\x18\b \x03(\tR\taccusedBy\x12\x14\n" +
+	"\x05admin\x18\x14 \x01(\bR\x05admin\"x\n" +
 	"\x0eMemberSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x19\n" +
@@ -1827,10 +1846,12 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x05allow\x18\x05 \x01(\v2\x14.edged.admin.v1.RuleH\x00R\x05allow\x12*\n" +
 	"\x04deny\x18\x06 \x01(\v2\x14.edged.admin.v1.RuleH\x00R\x04deny\x129\n" +
 	"\twitnesses\x18\a \x01(\v2\x19.edged.admin.v1.WitnessesH\x00R\twitnessesB\b\n" +
-	"\x06change\"b\n" +
+	"\x06change\"\x87\x01\n" +
 	"\fMemberChange\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12:\n" +
-	"\bsettings\x18\x02 \x01(\v2\x1e.edged.admin.v1.MemberSettingsR\bsettings\"%\n" +
+	"\bsettings\x18\x02 \x01(\v2\x1e.edged.admin.v1.MemberSettingsR\bsettings\x12\x19\n" +
+	"\x05admin\x18\x14 \x01(\bH\x00R\x05admin\x88\x01\x01B\b\n" +
+	"\x06_admin\"%\n" +
 	"\tWitnesses\x12\x18\n" +
 	"\amembers\x18\x01 \x03(\tR\amembers\"[\n" +
 	"\x14ChangeRosterResponse\x12%\n" +
@@ -1996,6 +2017,7 @@ func file_edged_admin_v1_fleet_proto_init() {
 		(*ChangeRosterRequest_Deny)(nil),
 		(*ChangeRosterRequest_Witnesses)(nil),
 	}
+	file_edged_admin_v1_fleet_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

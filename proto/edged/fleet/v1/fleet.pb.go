@@ -149,7 +149,9 @@ type Member struct {
 	// It is the owner's own node, which takes health and signs settings. Not set by edged 0.1.
 	Owner bool `protobuf:"varint,10,opt,name=owner,proto3" json:"owner,omitempty"`
 	// What it was called before it was removed. The next member with that name gets its files.
-	FormerName    string `protobuf:"bytes,11,opt,name=former_name,json=formerName,proto3" json:"former_name,omitempty"`
+	FormerName string `protobuf:"bytes,11,opt,name=former_name,json=formerName,proto3" json:"former_name,omitempty"`
+	// It may run fleet commands on the owner.
+	Admin         bool `protobuf:"varint,20,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +261,13 @@ func (x *Member) GetFormerName() string {
 		return x.FormerName
 	}
 	return ""
+}
+
+func (x *Member) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
 }
 
 // Policy is what holds for the whole fleet.
@@ -1145,7 +1154,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x120\n" +
 	"\x06member\x18\x03 \x01(\v2\x16.edged.fleet.v1.MemberH\x00R\x06member\x120\n" +
 	"\x06policy\x18\x04 \x01(\v2\x16.edged.fleet.v1.PolicyH\x00R\x06policyB\x06\n" +
-	"\x04body\"\x8d\x02\n" +
+	"\x04body\"\xa3\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1159,7 +1168,8 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x05owner\x18\n" +
 	" \x01(\bR\x05owner\x12\x1f\n" +
 	"\vformer_name\x18\v \x01(\tR\n" +
-	"formerName\"R\n" +
+	"formerName\x12\x14\n" +
+	"\x05admin\x18\x14 \x01(\bR\x05admin\"R\n" +
 	"\x06Policy\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.edged.fleet.v1.RuleR\x05rules\x12\x1c\n" +
 	"\twitnesses\x18\x02 \x03(\fR\twitnesses\"*\n" +
