@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,10 +14,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/internal/control/monitor"
@@ -215,6 +218,35 @@ func TestLostFilesAreFoundAndClearedFromTheDesk(t *testing.T) {
 	}
 }
 
+func TestWakeWithNothingToAnswerCostsNoMore(t *testing.T) {
+	w := newSite(t)
+	w.config.RetryMax, w.config.Heartbeat, w.config.QuietAfter = time.Minute, time.Hour, 10*time.Minute
+	plain, c := w.member("cam1", "cameras"), w.mendable("cam2")
+	w.owner.ask(c.gateway, getStatus)()
+	// The least of several wakes leaves out those with a report, or with the last confirmation.
+	cheapest := func(g *gateway) (bytes, changes int64) {
+		var sent, changed atomic.Int64
+		g.stop()
+		g.opt.FS = &durable.FS{Intercept: func(_ *durable.Change, apply func() error) error { changed.Add(1); return apply() }}
+		g.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+			return countedConn{conn, &sent}, err
+		}
+		bytes, changes = math.MaxInt64, math.MaxInt64
+		for range 6 {
+			g.wake()
+			bytes, changes = min(bytes, sent.Swap(0)), min(changes, changed.Swap(0))
+		}
+		return bytes, changes
+	}
+	bytesWithout, changesWithout := cheapest(plain)
+	bytesWith, changesWith := cheapest(c.gateway)
+	t.Logf("without remote_admin: %d bytes and %d changes to the disk; with it: %d and %d", bytesWithout, changesWithout, bytesWith, changesWith)
+	if bytesWith > bytesWithout+100 || changesWith > changesWithout { // TLS records split as they like, and any request costs more
+		t.Error("that is more")
+	}
+}
+
 func TestGatewayRunsOnlyTheShortListAndOnlyForTheOwner(t *testing.T) {
 	w := newSite(t)
 	hub, c := w.member("hub", "hubs"), w.mendable("cam")
@@ -349,6 +381,12 @@ func TestCommandThatAKillInterruptsDoesNotRunAgain(t *testing.T) {
 	c.during.Store(new(func(ctx context.Context) { close(running); <-ctx.Done() }))
 	c.start()
 	<-running
+	eventually(t, "a flush waits for the answer", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		flushed, _ := c.Flush(ctx)
+		return slices.Contains(flushed.Waiting, "the answer to a command")
+	})
 	must(t, c.DB().Update(func(*db.Tx) error { copyFiles(t, atKill, c.opt.Dir, false); return nil })) // between two commits
 	c.during.Store(nil)
 	c.stop()
