@@ -49,6 +49,8 @@ type Account struct {
 	entryBegan time.Duration // by Elapsed; negative if the last entry is closed
 	leased     int64         // bytes that the database counts and that are not spent yet
 	burst      int64         // spent since the node was last quiet
+	spentInRun int64
+	expected   int64         // to be spent in this run, until its first lease
 	busy       bool          // anything was spent since the last round
 	saved      time.Duration // Elapsed, as stored
 	reserved   int64         // for messages that are about to be written
@@ -67,6 +69,7 @@ func Open(opt Options) (*Account, error) {
 	if err := a.loadLocked(); err != nil {
 		return nil, fmt.Errorf("reading the allowance: %w", err)
 	}
+	a.expected = a.LastRun
 	return a, nil
 }
 
@@ -155,7 +158,7 @@ func (a *Account) Settle() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tickLocked()
-	a.burst = 0
+	a.burst, a.LastRun = 0, a.spentInRun
 	return a.saveLocked(0)
 }
 

@@ -80,3 +80,36 @@ func TestWhatRenews(t *testing.T) {
 		})
 	}
 }
+
+func TestClockThatIsReadAtFewStartsStillRenews(t *testing.T) {
+	for sleep, wantReadings := range map[time.Duration]int{15 * time.Minute: 6, day: 34} {
+		synctest.Test(t, func(t *testing.T) {
+			dir, broker, readings := t.TempDir(), date(1, 20), 0
+			var used int64
+			for start := range 34 {
+				store, err := db.Open(dir, db.Options{})
+				if err != nil {
+					t.Fatal(err)
+				}
+				a, err := Open(Options{DB: store, Now: func() time.Time { return time.Unix(0, 0) }, Synchronized: func() bool { return false }})
+				if err != nil {
+					t.Fatal(err)
+				}
+				if a.Set(1e6, 1); start == 0 {
+					err = a.SetUsed(1e5)
+				}
+				if a.WantsDate("broker") {
+					a.Hear("broker", Reading{Date: broker, Running: 25 * time.Hour})
+					readings++
+				}
+				used, broker = a.Status().Used, broker.Add(sleep)
+				if err := errors.Join(err, a.Settle(), store.Close()); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if readings != wantReadings || (used == 0) != (sleep == day) {
+				t.Errorf("starts that are %v apart read it %d times, and %d bytes still count", sleep, readings, used)
+			}
+		})
+	}
+}

@@ -15,6 +15,8 @@ const (
 	// tolerance is how far apart two clocks may be, or one may drift, and still agree.
 	tolerance  = 2 * time.Minute
 	maxSources = 8
+	// A clock that costs bytes to read is read this often, or else at every maxStarts-th start.
+	readEvery, maxStarts = 2 * time.Hour, 8
 	// trustedDate is the name in Sources of the last date that was believed.
 	trustedDate = "date"
 	forever     = time.Duration(1<<63 - 1)
@@ -29,7 +31,7 @@ type Reading struct {
 	Synchronized bool // a time server has set it
 
 	Run     uint32        // new at each start of its node; 0 if that does not say
-	Running time.Duration // since that start
+	Running time.Duration // since that start; without a Run, the most that it may show to have passed for each start of ours
 }
 
 // A source is the last reading of one clock.
@@ -41,6 +43,9 @@ type source struct {
 	At time.Duration `json:"at"`
 	// Until is how long this node went on running after that, without a break.
 	Until time.Duration `json:"until"`
+
+	Start uint64 `json:"start,omitzero"` // this node's, by its number
+	Skip  uint64 `json:"skip,omitzero"`  // how many starts after it can do without a reading
 }
 
 // A clock compares this node's wall clock with its running time.
@@ -104,6 +109,18 @@ func (a *Account) Hear(from string, r Reading) {
 	}
 }
 
+// WantsDate reports whether a clock is worth reading at this start.
+func (a *Account) WantsDate(from string) bool {
+	if !a.limited.Load() {
+		return false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	last := a.Sources[from]
+	starts := a.opt.DB.Run() - last.Start
+	return !a.readOwnClockLocked() && (a.Stopped || starts == 0 || starts > last.Skip)
+}
+
 // readOwnClockLocked reports whether this node needs no other clock.
 func (a *Account) readOwnClockLocked() bool {
 	wall := a.opt.Now()
@@ -116,8 +133,14 @@ func (a *Account) readOwnClockLocked() bool {
 
 // addReadingLocked adds the time that a source shows to have passed while this node was off.
 func (a *Account) addReadingLocked(name string, r Reading) {
+	start, skip := a.opt.DB.Run(), a.Sources[name].Skip
 	if last, ok := a.Sources[name]; ok && !a.heardSinceWake[name] {
 		passed := min(r.Date.Sub(last.Date), r.Running)
+		if r.Run == 0 && r.Running != forever {
+			starts := time.Duration(max(1, min(start-last.Start, last.Skip+1)))
+			passed = min(r.Date.Sub(last.Date), starts*r.Running)
+			skip = uint64(min(max(starts*readEvery/max(passed, 1), 1), maxStarts) - 1)
+		}
 		if r.Run != 0 && r.Run == last.Run {
 			passed = r.Running - last.Running
 		}
@@ -132,7 +155,7 @@ func (a *Account) addReadingLocked(name string, r Reading) {
 		delete(a.Sources, oldest)
 		delete(a.heardSinceWake, oldest)
 	}
-	a.Sources[name], a.heardSinceWake[name] = source{Date: r.Date, Run: r.Run, Running: r.Running, At: a.Elapsed, Until: a.Elapsed}, true
+	a.Sources[name], a.heardSinceWake[name] = source{Date: r.Date, Run: r.Run, Running: r.Running, At: a.Elapsed, Until: a.Elapsed, Start: start, Skip: skip}, true
 	a.renewLocked()
 }
 

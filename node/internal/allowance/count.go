@@ -29,9 +29,17 @@ func (a *Account) Write(n int) error { return a.charge(WithHeaders(int64(n)), fa
 // Read counts bytes that have come. After an error, the socket must be closed.
 func (a *Account) Read(n int) error { return a.charge(WithHeaders(int64(n)), true) }
 
+// Resent counts what TCP has sent again.
+func (a *Account) Resent(bytes, packets int64) {
+	_ = a.charge(bytes+2*packetHeader*packets, true) // Context ends the socket, if need be
+}
+
+// Limited reports whether anything is counted.
+func (a *Account) Limited() bool { return a != nil && a.limited.Load() }
+
 // charge counts n bytes if there is room, or if they are spent already.
 func (a *Account) charge(n int64, spent bool) (err error) {
-	if a == nil || !a.limited.Load() {
+	if !a.Limited() {
 		return nil
 	}
 	a.mu.Lock()
@@ -43,7 +51,9 @@ func (a *Account) charge(n int64, spent bool) (err error) {
 	}
 	// The database counts bytes before they are spent, so a kill loses none.
 	if a.leased < n && (err == nil || spent) {
-		if saveErr := a.saveLocked(n + max(a.minLease(), min(a.burst/4, a.Limit/256))); saveErr != nil {
+		expected := max(a.burst/4, a.expected*5/4)
+		a.expected, a.LastRun = 0, 0
+		if saveErr := a.saveLocked(n + max(a.minLease(), min(expected, a.Limit/256))); saveErr != nil {
 			err = saveErr
 		}
 	}
@@ -51,6 +61,7 @@ func (a *Account) charge(n int64, spent bool) (err error) {
 		return err
 	}
 	a.leased, a.burst, a.busy = max(0, a.leased-n), a.burst+n, true
+	a.spentInRun += n
 	a.addLocked(n)
 	if a.Stopped && !a.urgentLocked() && a.used > a.ordinaryLimit() {
 		a.Overhead, a.checkInBytes = a.Overhead+n, a.checkInBytes-n

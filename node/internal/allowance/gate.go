@@ -175,6 +175,14 @@ func (a *Account) Room() (Stage, int64) {
 	return a.stage, max(1, left/WithHeaders(segmentPayload)*segmentPayload)
 }
 
+// OrdinaryRoom returns about how many bytes of ordinary files may be sent or received.
+func (a *Account) OrdinaryRoom() int64 {
+	if stage, room := a.Room(); stage == AllFiles {
+		return room
+	}
+	return 0
+}
+
 // SetUrgent says whether someone has urgent files, for which sockets may then be open.
 func (a *Account) SetUrgent(who any, has bool) {
 	a.mu.Lock()

@@ -42,6 +42,9 @@ type record struct {
 	Chances   int           `json:"chances,omitzero"` // of a check-in, since then
 	Skipped   int           `json:"skipped,omitzero"` // those since the last one that was taken
 
+	// LastRun is what the run had spent when it settled. The next one leases as much at once.
+	LastRun int64 `json:"last_run,omitzero"`
+
 	used int64 // the sum of the entries
 }
 

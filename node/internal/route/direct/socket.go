@@ -3,6 +3,7 @@ package direct
 import (
 	"context"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -34,6 +35,9 @@ type socket struct {
 	ioFailed   atomic.Bool // a read or a write has failed
 	meter      atomic.Pointer[peers.Meter]
 	received   atomic.Int64
+
+	counting sync.Mutex
+	resent   resent // as far as the allowance has been told
 
 	// Times are ages of the socket, which no change of the wall clock can move.
 	opened              time.Time
@@ -109,6 +113,7 @@ func (s *socket) Read(p []byte) (int, error) {
 	s.received.Add(int64(n))
 	s.lastRead.Store(int64(s.age()))
 	s.firstRead.CompareAndSwap(0, int64(s.age()))
+	s.countResent()
 	if err := s.allowance.Read(n); err != nil {
 		s.fail(err)
 		return n, err
@@ -129,6 +134,10 @@ func (s *socket) Write(p []byte) (written int, err error) {
 			}
 		}
 		s.awaitWritable()
+		if s.closed() {
+			return written, net.ErrClosed
+		}
+		s.countResent()
 		if err := s.allowance.Write(len(piece)); err != nil {
 			s.fail(err)
 			return written, err
@@ -167,8 +176,41 @@ func (s *socket) Close() error {
 
 // fail closes the socket. The first cause given is the one reported.
 func (s *socket) fail(cause error) {
-	s.cancel(cause)
+	first := !s.closed()
+	if s.cancel(cause); first {
+		s.countResent()
+		s.countUnread()
+	}
 	s.Conn.Close()
+}
+
+// resent is what TCP has sent more than once.
+type resent struct{ bytes, packets int64 }
+
+// countResent has the allowance count that, as a carrier does.
+func (s *socket) countResent() {
+	if s.tcp == nil || !s.allowance.Limited() {
+		return
+	}
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	var now resent
+	_ = s.tcp.Control(func(fd uintptr) { now = resentOn(int(fd)) }) // fails once it is closed
+	if now.packets > s.resent.packets {
+		s.allowance.Resent(max(0, now.bytes-s.resent.bytes), now.packets-s.resent.packets)
+		s.resent = now
+	}
+}
+
+// countUnread counts the bytes that have crossed the link, and that closing drops.
+func (s *socket) countUnread() {
+	if s.tcp == nil || !s.allowance.Limited() {
+		return
+	}
+	var n int
+	if _ = s.tcp.Control(func(fd uintptr) { n = unreadOn(int(fd)) }); n > 0 {
+		_ = s.allowance.Read(n) // it is being closed already
+	}
 }
 
 func (s *socket) closed() bool { return s.ctx.Err() != nil }
