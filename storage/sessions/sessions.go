@@ -49,9 +49,6 @@ func New(d *db.DB) *Store {
 	return &Store{dir: filepath.Join(d.Dir(), "sessions"), fs: d.FS(), key: d.StoreKey()}
 }
 
-// Key returns the key that the secrets are wrapped under.
-func (s *Store) Key() seal.Secret { return s.key }
-
 func name(peer identity.ID, kind Kind) string { return peer.String() + "." + string(kind) }
 
 // Get returns a secret, or nil if there is none or it is damaged.

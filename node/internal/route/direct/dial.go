@@ -216,7 +216,7 @@ func newClient(t *tlsConn) (*grpc.ClientConn, error) {
 			if used.Swap(true) {
 				return nil, errClosed
 			}
-			return t, nil
+			return newEagerConn(t), nil
 		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // t is TLS already
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessage)),

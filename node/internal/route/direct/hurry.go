@@ -26,15 +26,22 @@ func (m *Manager) Probe() {
 	for _, r := range m.remotes {
 		for _, c := range r.conns {
 			s, before := c.socket, c.socket.received.Load()
-			c.answerWanted.Store(true)
-			c.keepaliveDue.Raise()
-			m.spawn(func() {
+			staysSilent := func(wait time.Duration) bool {
 				select {
-				case <-time.After(ProbeTimeout):
-					if s.received.Load() == before && c.listening.Load() {
+				case <-time.After(wait):
+					return s.received.Load() == before
+				case <-s.ctx.Done():
+					return false
+				}
+			}
+			m.spawn(func() {
+				const unasked = ProbeTimeout / 5 // As a rule, what the caller sends next has an answer.
+				if staysSilent(unasked) {
+					c.answerWanted.Store(true)
+					c.keepaliveDue.Raise()
+					if staysSilent(ProbeTimeout-unasked) && c.listening.Load() {
 						s.fail(errStalled)
 					}
-				case <-s.ctx.Done():
 				}
 			})
 		}

@@ -32,7 +32,12 @@ func (m *Manager) newServer() (*grpc.Server, error) {
 		return nil, err
 	}
 	cfg.NextProtos = []string{alpn}
-	resume.Serve(cfg, m.opt.Sessions)
+	resume.Serve(cfg, m.opt.Sessions, func() (ids []identity.ID) {
+		for _, p := range m.opt.Peers.List() {
+			ids = append(ids, p.ID)
+		}
+		return ids
+	})
 	server := grpc.NewServer(
 		grpc.Creds(&serverCredentials{credentials.NewTLS(cfg), m, cfg, &rate.Sometimes{First: 5, Interval: time.Minute}}),
 		// With gRPC's keepalive on, the kernel would end a connection whose data
