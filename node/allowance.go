@@ -11,7 +11,7 @@ import (
 )
 
 // brokerStep is the most time that the broker's clock alone may say has passed
-// between two readings. Unlike a peer, it does not tell its running time.
+// between two starts. Unlike a peer, it does not tell its running time.
 const brokerStep = 25 * time.Hour
 
 // Allowance returns the count of the month's traffic.
@@ -44,6 +44,8 @@ func (n *Node) serveConn(c *direct.Conn) {
 func (n *Node) hearBroker(date time.Time) {
 	n.allowance.Hear("broker", allowance.Reading{Date: date, Running: brokerStep})
 }
+
+func (n *Node) wantsBrokersDate() bool { return n.allowance.WantsDate("broker") }
 
 // followAllowance connects on every route whenever the allowance lets it again.
 func (n *Node) followAllowance(open context.Context) {

@@ -228,7 +228,7 @@ func (n *Node) open() (err error) {
 	}
 	n.fleet, err = fleet.Open(fleet.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
-		Dial: n.links.Dial, Date: n.hearBroker, Serve: n.Serve, Direct: n.connected, Spent: n.spent,
+		Dial: n.links.Dial, Date: n.hearBroker, WantsDate: n.wantsBrokersDate, Serve: n.Serve, Direct: n.connected, Room: n.allowance.OrdinaryRoom,
 		Auditing: func(peer identity.ID) bool { return n.outbox.Auditing(peer) },
 	})
 	if err != nil {

@@ -79,11 +79,13 @@ type Options struct {
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
 	// Date is told now and then what the broker's clock says.
 	Date func(time.Time)
+	// WantsDate reports whether that is worth some bytes at this connection.
+	WantsDate func() bool
 
 	// These are as in relay.Options.
 	Serve  func(delivery.Link)
 	Direct func(identity.ID) bool
-	Spent  func() bool
+	Room   func() int64
 	// Auditing reports whether any of a peer's answers has yet to be acted on.
 	Auditing func(identity.ID) bool
 }

@@ -54,6 +54,9 @@ func (f *follower) follow(ctx context.Context, c *broker.Conn, caughtUp func(pro
 	}
 	f.caughtUp, f.following = caughtUp, false
 	source := broker.Roster.Source()
+	if f.m.owner == nil && !f.m.opt.WantsDate() {
+		source = source.GlancedAtBy(f.m.self)
+	}
 	source.Recheck = f.m.recheck
 	err := c.Follow(ctx, source, &f.cursor, f)
 	if errors.Is(err, errReread) {

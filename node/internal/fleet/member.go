@@ -122,7 +122,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 	m.relay = relay.New(m.ctx, relay.Options{
 		Self: m.self, Secret: m.secret, Peers: f.opt.Peers, Config: f.opt.Config, Log: f.opt.Log,
 		FS: f.opt.DB.FS(), CacheDir: filepath.Join(f.opt.DB.Dir(), "mailbox"),
-		Roster: m.watch, Report: m.report, Forget: m.forget, Spent: f.opt.Spent, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
+		Roster: m.watch, Report: m.report, Forget: m.forget, Room: f.opt.Room, Bulletin: f.opt.Messages.TakeRelayed, Serve: f.opt.Serve, Direct: f.opt.Direct,
 	})
 	return m, nil
 }

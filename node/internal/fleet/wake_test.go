@@ -74,7 +74,7 @@ func wakingCamera(t *testing.T, route string) (wake func(name string, file []byt
 }
 
 func TestWakeCostsLittleBeyondItsFile(t *testing.T) {
-	for route, limit := range map[string]int64{"direct": 8200, "relayed": 9000} {
+	for route, limit := range map[string]int64{"direct": 5400, "relayed": 6200} {
 		t.Run(route, func(t *testing.T) {
 			const size = 9000
 			wake := wakingCamera(t, route)
@@ -94,7 +94,7 @@ func TestWakingMeterCameraOfTheCorpus(t *testing.T) {
 	if os.Getenv("EDGED_CORPUS") == "" {
 		t.Skip("set EDGED_CORPUS")
 	}
-	for route, limit := range map[string]float64{"no fleet": 0.55, "direct": 0.8, "relayed": 0.8} {
+	for route, limit := range map[string]float64{"no fleet": 0.42, "direct": 0.57, "relayed": 0.62} {
 		t.Run(route, func(t *testing.T) {
 			wake := wakingCamera(t, route)
 			var size, cost int64

@@ -84,7 +84,7 @@ func scopedUser(name string, key identity.PublicKey, signer nkey, account string
 	claims := jwt.NewUserClaims(publicNkey(nkeys.PrefixByteUser, key))
 	claims.Name, claims.IssuerAccount = name, account
 	claims.SetScoped(true)
-	return claims.Encode(signer)
+	return encode(claims, signer, func(c *jwt.ClaimsData) { c.ID = "" }) // which is 80 bytes of each login
 }
 
 // A JoinKey lets its holder log in and ask to join, and no more. It is much shorter than a user's JWT.
@@ -130,16 +130,17 @@ func (a Authority) accountJWT(account Account) (string, error) {
 	for _, login := range account.Revoked[:min(len(account.Revoked), MaxRevocations)] {
 		claims.Revocations[publicNkey(nkeys.PrefixByteUser, login)] = math.MaxUint32 // whenever it was issued
 	}
-	return encodeAt(claims, a.operator(), afterAnyClock+int64(account.Version))
+	issued := afterAnyClock + int64(account.Version)
+	return encode(claims, a.operator(), func(c *jwt.ClaimsData) { c.IssuedAt, c.ID = issued, strconv.FormatInt(issued, 10) })
 }
 
-// encodeAt is claims.Encode, but for the time of issue, which that takes from the clock.
-func encodeAt(claims *jwt.AccountClaims, key nkey, issued int64) (string, error) {
+// encode is claims.Encode, but lets the caller amend what that fills in.
+func encode(claims jwt.Claims, key nkey, amend func(*jwt.ClaimsData)) (string, error) {
 	token, err := claims.Encode(key) // which also completes the claims
 	if err != nil {
 		return "", err
 	}
-	claims.IssuedAt, claims.ID = issued, strconv.FormatInt(issued, 10)
+	amend(claims.Claims())
 	payload, err := json.Marshal(claims)
 	if err != nil {
 		return "", err

@@ -2,10 +2,12 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -40,6 +42,8 @@ var (
 	ErrFull = errors.New("the relay is full for this peer, until the peer collects what waits there")
 	// ErrNoRoom says that the broker has used all its storage.
 	ErrNoRoom = errors.New("the broker's storage is full; start the members that files wait for, or give it a larger disk")
+	// ErrUnwanted says that a Source has no Room left.
+	ErrUnwanted = errors.New("no more is to be read from the broker")
 	// ErrNoOwner says that nobody answers a request to join.
 	ErrNoOwner = errors.New("the owner's edged is not connected to the broker; start it and try again, with the same token")
 )
@@ -68,13 +72,37 @@ type Conn struct {
 	calls  atomic.Int32 // under way
 
 	clock       atomic.Pointer[reading]
-	accountFull atomic.Bool // the last envelope was refused for that
+	batches     atomic.Uint64 // numbers the subjects that they come under
+	accountFull atomic.Bool   // the last envelope was refused for that
 }
 
 // dialFunc adapts a function to nats.CustomDialer.
 type dialFunc func(address string) (net.Conn, error)
 
 func (f dialFunc) Dial(_, address string) (net.Conn, error) { return f(address) }
+
+// SkipTLSHandshake tells nats.go that the connections are TLS already.
+func (dialFunc) SkipTLSHandshake() bool { return true }
+
+// A briefConn leaves out of the login what nats.go has no option to omit. Above all, naming version 1
+// of the protocol has the server describe itself again, in 500 bytes that we would ignore.
+type briefConn struct {
+	*tls.Conn
+	loggedIn bool
+}
+
+var needless = regexp.MustCompile(`"(tls_required|name|lang|version|protocol|echo)":[^,]*,`)
+
+func (c *briefConn) Write(p []byte) (int, error) {
+	if c.loggedIn {
+		return c.Conn.Write(p)
+	}
+	c.loggedIn = true
+	if _, err := c.Conn.Write(needless.ReplaceAll(p, nil)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
 
 // Connect returns a connection that lasts at most as long as ctx.
 func (d Dialer) Connect(ctx context.Context, login Login) (*Conn, error) {
@@ -108,17 +136,20 @@ func (d Dialer) connect(ctx context.Context, login Login, servers []string, sess
 		attempt, done := context.WithTimeout(ctx, handshakeTimeout)
 		defer done()
 		conn, err := d.Dial(attempt, address)
-		if dialErr = err; err == nil {
-			socket = conn
-			session.SetAddress(address)
-			context.AfterFunc(ctx, func() { conn.Close() })
+		if dialErr = err; err != nil {
+			return nil, err
 		}
-		return conn, err
+		socket = conn
+		session.SetAddress(address)
+		context.AfterFunc(ctx, func() { conn.Close() })
+		cfg := session.Config.Clone()
+		cfg.ServerName, _, _ = net.SplitHostPort(address) // for a front that routes by it
+		return &briefConn{Conn: tls.Client(conn, cfg)}, nil
 	})
 	key := newNkey(nkeys.PrefixByteUser, login.Seed)
 	nc, err := nats.Connect(strings.Join(servers, ","),
 		nats.SetCustomDialer(dial), nats.SkipHostLookup(), nats.IgnoreDiscoveredServers(), nats.NoReconnect(),
-		nats.Secure(session.Config), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
+		nats.Secure(), nats.TLSHandshakeFirst(), nats.Timeout(handshakeTimeout),
 		nats.UserJWT(func() (string, error) { return login.JWT, nil }, key.Sign),
 		nats.SyncQueueLen(2*batchMessages), // by default each subscription takes half a megabyte
 		nats.CustomInboxPrefix(inboxPrefix(login.Name)),

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -33,9 +34,10 @@ type Entry struct {
 
 // A Cursor is a place in a stream. The zero Cursor is before the start of any.
 type Cursor struct {
-	Created int64  `json:"created"` // tells a stream from its successor, if the broker loses it
-	Seq     uint64 `json:"seq"`     // of the last entry taken
-	Stored  int64  `json:"stored"`  // its time; a broker that is put back from a copy gives its number again
+	Created int64  `json:"created"`        // tells a stream from its successor, if the broker loses it; 0 if it is not known
+	Seq     uint64 `json:"seq"`            // of the last entry taken
+	Stored  int64  `json:"stored"`         // its time; a broker that is put back from a copy gives its number again
+	Large   bool   `json:"large,omitzero"` // it costs more bytes than the stream's description does
 }
 
 // A Reader takes what Follow finds.
@@ -65,15 +67,17 @@ func (c *Conn) Follow(ctx context.Context, s Source, at *Cursor, r Reader) error
 	// A leader that dies takes its last news with it. News can also be lost between
 	// servers, so we look for ourselves after each election, and now and then.
 	elected := make(chan *nats.Msg, 1)
-	elections, err := c.nats.ChanSubscribe(electionSubject(s.stream), elected)
-	if err != nil {
-		return err
+	if c.clustered() {
+		elections, err := c.nats.ChanSubscribe(electionSubject(s.stream), elected)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = elections.Unsubscribe() }() // likewise
 	}
-	defer func() { _ = elections.Unsubscribe() }() // likewise
 	look := time.NewTicker(c.dialer.Config.Heartbeat)
 	defer look.Stop()
 	f := &following{Conn: c, source: s, at: at, reader: r}
-	last, err := f.lastEntry(ctx)
+	last, err := f.firstLook(ctx)
 	for err == nil {
 		if err = f.readUpTo(ctx, last); err != nil {
 			break
@@ -101,38 +105,49 @@ type following struct {
 	source Source
 	at     *Cursor
 	reader Reader
+
+	atEnd bool // the server had nothing beyond the last batch
 }
 
 // lastEntry asks the stream's leader how far there is to read.
 func (f *following) lastEntry(ctx context.Context) (uint64, error) {
-	stream, err := f.js.Stream(ctx, f.source.stream)
+	info, err := f.describe(ctx, f.source.stream)
 	if err != nil {
 		return 0, err
-	}
-	info := stream.CachedInfo()
-	f.clock.Store(&reading{info.TimeStamp, time.Now()})
-	if f.dialer.Date != nil {
-		f.dialer.Date(info.TimeStamp)
 	}
 	valid, err := f.cursorValid(ctx, info)
 	if err != nil {
 		return 0, err
 	}
 	if !valid {
-		*f.at = Cursor{Created: info.Created.UnixNano()}
+		*f.at = Cursor{}
 		f.reader.Reset()
 	}
-	if info.State.Msgs == 0 {
+	if f.at.Created = info.Created.UnixNano(); info.State.Msgs == 0 {
 		f.at.Seq, f.at.Stored = info.State.LastSeq, info.State.LastTime.UnixNano()
 	}
 	return info.State.LastSeq, nil
+}
+
+// describe asks a stream's leader about it, and so also hears the server's clock.
+func (c *Conn) describe(ctx context.Context, name string) (*jetstream.StreamInfo, error) {
+	stream, err := c.js.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	info := stream.CachedInfo()
+	c.clock.Store(&reading{info.TimeStamp, time.Now()})
+	if c.dialer.Date != nil {
+		c.dialer.Date(info.TimeStamp)
+	}
+	return info, nil
 }
 
 // cursorValid reports whether the stream has nothing unread at or before the
 // cursor. It costs a request only if the stream has grown.
 func (f *following) cursorValid(ctx context.Context, info *jetstream.StreamInfo) (bool, error) {
 	switch at := f.at; {
-	case info.Created.UnixNano() != at.Created || info.State.LastSeq < at.Seq:
+	case *at == Cursor{}, at.Created != 0 && at.Created != info.Created.UnixNano(), info.State.LastSeq < at.Seq:
 		return false, nil
 	case at.Seq == 0 || info.State.Msgs == 0:
 		return true, nil
@@ -168,7 +183,13 @@ func (f *following) readUpTo(ctx context.Context, last uint64) error {
 
 // readBatch gives the reader the next entries as they come, with none left out, and returns how many there were.
 func (f *following) readBatch(ctx context.Context) (n int, err error) {
-	sub, err := f.nats.SubscribeSync(f.nats.NewInbox())
+	room := int64(batchBytes)
+	if f.source.Room != nil {
+		if room = min(room, f.source.Room()); room <= 0 {
+			return 0, ErrUnwanted
+		}
+	}
+	sub, err := f.nats.SubscribeSync(fmt.Sprint(f.nats.Opts.InboxPrefix, ".", f.batches.Add(1)))
 	if err != nil {
 		return 0, err
 	}
@@ -177,7 +198,7 @@ func (f *following) readBatch(ctx context.Context) (n int, err error) {
 	if err := sub.SetPendingLimits(2*batchMessages, 2*batchBytes); err != nil {
 		return 0, err
 	}
-	request := f.source.query(`"seq":%d,"batch":%d,"max_bytes":%d`, f.at.Seq+1, batchMessages, batchBytes)
+	request := f.source.query(`"seq":%d,"batch":%d,"max_bytes":%d`, f.at.Seq+1, batchMessages, room)
 	if err := f.nats.PublishRequest(directGet+f.source.stream, sub.Subject, request); err != nil {
 		return 0, err
 	}
@@ -190,16 +211,17 @@ func (f *following) readBatch(ctx context.Context) (n int, err error) {
 		}
 		seq := number(m, nats.JSSequence)
 		if seq == 0 {
+			f.atEnd = header(m, "Nats-Num-Pending") == "0" || header(m, "Status") == "404"
 			break // a status ends the batch
 		}
 		if seq <= f.at.Seq || number(m, nats.JSLastSequence) != previous {
 			return n, errors.New("the broker left out a message")
 		}
-		stored, _ := time.Parse(time.RFC3339Nano, header(m, nats.JSTimeStamp))
+		stored := storedAt(m)
 		if err := f.reader.Take(ctx, Entry{seq, strings.TrimPrefix(header(m, nats.JSSubject), f.source.prefix), m.Data, stored}); err != nil {
 			return n, err
 		}
-		previous, f.at.Seq, f.at.Stored = seq, seq, stored.UnixNano()
+		previous, f.at.Seq, f.at.Stored, f.at.Large = seq, seq, stored.UnixNano(), len(m.Data) > largeEntry
 	}
 	return n, nil
 }
@@ -208,12 +230,14 @@ func (f *following) readBatch(ctx context.Context) (n int, err error) {
 type reading struct{ server, own time.Time }
 
 // Age returns how long ago an entry was stored. Unlike a timer, that counts the
-// time for which this node was off. It is 0 until a stream has been followed.
-func (c *Conn) Age(e Entry) time.Duration {
-	clock := c.clock.Load()
-	if clock == nil {
-		return 0
+// time for which this node was off. It is 0 if the server does not say what time it is.
+func (c *Conn) Age(ctx context.Context, e Entry) time.Duration {
+	if c.clock.Load() == nil {
+		if _, err := c.describe(ctx, Roster.stream()); err != nil {
+			return 0
+		}
 	}
+	clock := c.clock.Load()
 	return max(0, clock.server.Add(time.Since(clock.own)).Sub(e.Time))
 }
 
@@ -224,6 +248,11 @@ func header(m *nats.Msg, name string) string {
 		return values[len(values)-1]
 	}
 	return ""
+}
+
+func storedAt(m *nats.Msg) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, header(m, nats.JSTimeStamp))
+	return t
 }
 
 func number(m *nats.Msg, name string) uint64 {

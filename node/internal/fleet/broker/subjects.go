@@ -76,10 +76,23 @@ func inboxPrefix(user string) string { return "in." + user }
 type Source struct {
 	// Recheck, if set, has Follow ask for new entries though none was announced.
 	Recheck <-chan struct{}
+	// Room, if set, returns about how many bytes may be read next. At 0, Follow ends with ErrUnwanted.
+	Room func() int64
 
 	stream string
 	prefix string // of its subjects
 	filter string // if set, only entries with such a subject are read
+
+	emptied  bool   // its reader discards what it has read
+	writable string // if set, a subject that the reader may write to, and Follow begins with a glance
+}
+
+// GlancedAtBy returns a Source that costs a member few bytes, but does not tell it the date.
+func (s Source) GlancedAtBy(member identity.ID) Source {
+	if s.writable = s.prefix + NoticePrefix + member.String(); s.emptied {
+		s.writable = s.prefix + member.String() + "." + string(Answers)
+	}
+	return s
 }
 
 // Source returns the bucket's changes. An entry's Key is the key that changed.
@@ -87,7 +100,7 @@ func (b Bucket) Source() Source { return Source{stream: b.stream(), prefix: b.su
 
 // Mailbox returns the envelopes for a member. An entry's Key begins with the writer's ID.
 func Mailbox(id identity.ID) Source {
-	return Source{stream: mailbox(id.String()), prefix: "mail." + id.String() + "."}
+	return Source{stream: mailbox(id.String()), prefix: "mail." + id.String() + ".", emptied: true}
 }
 
 // Only returns those of a mailbox's envelopes that have a class.

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -91,10 +92,12 @@ func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) e
 	defer b.empty.Store(false)
 	// A check-in pays for a few envelopes, and the settings that would end it may lie behind files.
 	// Those would only be refused, so they stay until the allowance has room, which ends the connection.
-	source, spent := broker.Mailbox(r.opt.Self), r.opt.Spent()
+	source, spent := broker.Mailbox(r.opt.Self).GlancedAtBy(r.opt.Self), r.opt.Room() == 0
 	if spent {
 		source = source.Only(broker.Answers)
 		b.cache.stop()
+	} else {
+		source.Room = r.opt.Room // What has been asked for is paid for, even if the connection is closed.
 	}
 	b.mu.Lock()
 	if spent != b.answersOnly {
@@ -107,7 +110,11 @@ func (r *Relay) Collect(ctx context.Context, c *broker.Conn, succeeded func()) e
 		}
 		b.replayed = true
 	}
-	return c.Follow(ctx, source, &b.cursor, b)
+	err := c.Follow(ctx, source, &b.cursor, b)
+	if errors.Is(err, broker.ErrUnwanted) {
+		return r.Collect(ctx, c, succeeded)
+	}
+	return err
 }
 
 // Collected reports whether the broker is there, and all envelopes have been read.
@@ -198,7 +205,7 @@ func (b *mailbox) unseal(e broker.Entry) (identity.ID, *fleetv1.Envelope) {
 }
 
 func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.Envelope, e broker.Entry) error {
-	if err := b.awaitRoster(ctx, from, envelope.GetRoster(), b.conn.Age(e)); err != nil {
+	if err := b.awaitRoster(ctx, from, envelope.GetRoster(), e); err != nil {
 		return err
 	}
 	if bulletin := envelope.GetMessage().GetBulletin(); bulletin != nil { // whose writer need not be a peer
@@ -230,12 +237,15 @@ func (b *mailbox) take(ctx context.Context, from identity.ID, envelope *fleetv1.
 // awaitRoster lets our roster catch up with the writer's, by which it may be
 // new, or newly allowed to send. The wait counts from when the envelope was
 // stored, or a node that sleeps would never see its end.
-func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uint64, age time.Duration) error {
-	timeout := time.After(b.r.opt.Config.ProgressTimeout - age)
+func (b *mailbox) awaitRoster(ctx context.Context, from identity.ID, version uint64, e broker.Entry) error {
+	var timeout <-chan time.Time
 	for {
 		members, changed := b.r.opt.Roster()
 		if members.Version() >= version || members.Version() < b.missingVersions[from] {
 			return nil
+		}
+		if timeout == nil {
+			timeout = time.After(b.r.opt.Config.ProgressTimeout - b.conn.Age(ctx, e))
 		}
 		select {
 		case <-changed:
@@ -255,6 +265,10 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Env
 			return err
 		}
 	}
+	var age time.Duration
+	if m.GetParcel().GetMore() { // Only then does it matter, and it may cost a request.
+		age = b.conn.Age(ctx, e)
+	}
 	b.mu.Lock()
 	a := b.open[id]
 	if a == nil && index == 0 && !slices.Contains(b.closed, id) {
@@ -267,7 +281,7 @@ func (b *mailbox) takeParcel(ctx context.Context, l *link, envelope *fleetv1.Env
 	if inTurn {
 		a.next++
 		a.readAt, a.more = time.Now(), m.GetParcel().GetMore()
-		a.storedAt = a.readAt.Add(-b.conn.Age(e))
+		a.storedAt = a.readAt.Add(-age)
 	}
 	b.mu.Unlock()
 	switch {

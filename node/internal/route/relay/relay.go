@@ -45,8 +45,8 @@ type Options struct {
 	Forget func(task string)
 	// Bulletin is given the members' bulletins, and when the broker stored each.
 	Bulletin func(from identity.ID, b *peerv1.Bulletin, stored time.Time)
-	// Spent reports whether this node's allowance has no room for files.
-	Spent func() bool
+	// Room returns how many bytes of ordinary files this node's allowance has room for.
+	Room func() int64
 	// Serve uses a link until it ends.
 	Serve func(delivery.Link)
 	// Direct reports whether there is a direct link to a peer.
