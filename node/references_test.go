@@ -194,7 +194,7 @@ func TestReferencesWorkOverARelay(t *testing.T) {
 			r.attach(b, a)
 			c := newFixedCamera(a, b)
 			delivered(t, c.shoot(1)) // whose answer says what the peer can take
-			c.costs("the first that is learnt from", false, 1)
+			c.costs("the second", true, 1)
 			b.stop()
 			if lose {
 				must(t, os.RemoveAll(filepath.Join(b.opt.Dir, "references")))

@@ -21,6 +21,7 @@ type coded struct {
 	source   references.Key // zero if it uses no references
 	declined error          // why not, if it would
 	base     codec.ReferenceID
+	ahead    bool  // it began before the file's first attempt
 	memory   int64 // taken from sendFrameMemory; if none, the frames go to disk
 
 	stop  context.CancelFunc // nil until the coder starts
@@ -65,6 +66,31 @@ func (o *Outgoing) prepare(c Coding) Coding {
 	o.coded.coding = c
 	o.coded.source, o.coded.declined = o.chooseSource(c)
 	return c
+}
+
+// CodeAhead starts the coder before there is a link. It does nothing for a peer
+// that has never been heard from, whose abilities would change the coding.
+func (o *Outgoing) CodeAhead(c Coding) {
+	if !o.x.opt.Peers.Heard(o.Peer) {
+		return
+	}
+	if o.prepare(c); o.coded.source != (references.Key{}) {
+		o.coded.base = o.x.sent.Current(o.coded.source)
+	}
+	o.coded.ahead = true
+	o.startCoder()
+}
+
+// dropIfOvertaken drops what was coded ahead if another file of its source has gone first,
+// since the peer may no longer have the reference.
+func (o *Outgoing) dropIfOvertaken() {
+	c := o.coded
+	if c == nil || !c.ahead || c.source == (references.Key{}) {
+		return
+	}
+	if c.ahead = false; o.standsAlone || o.x.series.begun(c.source) || o.x.sent.Current(c.source) != c.base {
+		o.dropFrames()
+	}
 }
 
 // dropFrames stops the coder and frees what it made.

@@ -84,6 +84,7 @@ func (t *sending) run(ctx context.Context) (*expectation, error) {
 	if t.AskOnly {
 		return nil, t.askOnly(ctx, key)
 	}
+	t.dropIfOvertaken()
 	ask := t.Repeat && t.s.AnswersAtOnce()
 	if err := t.begin(key, t.prepare(t.Coding), ask); err != nil {
 		return nil, err

@@ -55,7 +55,9 @@ func (o *Outgoing) source() (references.Key, bool) {
 // would, but an end has declined them, it also says why not.
 func (o *Outgoing) chooseSource(c Coding) (references.Key, error) {
 	x := o.x
-	if o.standsAlone || c.AsBytes || c.Raw || !x.keepsReferences(o.Peer) || !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES) {
+	// A peer behind a relay is asked to learn from the first file, though it has yet to say whether it does.
+	refuses := x.opt.Peers.Heard(o.Peer) && !x.opt.Peers.Can(o.Peer, peerv1.Ability_ABILITY_REFERENCES)
+	if o.standsAlone || c.AsBytes || c.Raw || !x.keepsReferences(o.Peer) || refuses {
 		return references.Key{}, nil
 	}
 	key, ok := o.source()
@@ -101,6 +103,13 @@ func (t *sending) join(ctx context.Context) error {
 	return nil
 }
 
+// begun reports whether a source has files in flight.
+func (s *series) begun(key references.Key) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.places[key]) > 0
+}
+
 // before returns the nearest place ahead of p that another may follow from.
 // Files of another lane travel at another pace, and are not waited for.
 func (s *series) before(p *place, skip []*place) *place {
@@ -128,7 +137,7 @@ func (t *sending) startCoding(ctx context.Context) error {
 	if t.coded.stop != nil {
 		return nil
 	}
-	if p != nil && !t.Alone {
+	if p != nil && !t.Alone && t.x.opt.Peers.Can(t.Peer, peerv1.Ability_ABILITY_REFERENCES) {
 		var err error
 		if t.coded.base, err = t.x.base(ctx, p); err != nil {
 			return err

@@ -91,6 +91,8 @@ type Outbox struct {
 
 	retention atomic.Int64 // of nodePool
 
+	begun atomic.Bool // this run has had a link, or has coded a file ahead of one
+
 	mu      sync.Mutex
 	senders map[identity.ID]*sender // nil until the spool has been read
 }
@@ -217,6 +219,7 @@ func (o *Outbox) startSenderLocked(peer identity.ID, t Totals) *sender {
 
 // Linked tells the queue that a session has begun.
 func (o *Outbox) Linked(session *delivery.Session) {
+	o.begun.Store(true)
 	if s, err := o.sender(session.Peer()); err == nil {
 		s.changed.Raise()
 	}

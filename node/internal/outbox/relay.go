@@ -36,7 +36,8 @@ type relayCheck struct {
 func (s *sender) resumeRelay() {
 	if oldest, _ := s.readLane(relayedLane, 1); len(oldest) > 0 { // a damaged database reports itself
 		e := oldest[0].entry()
-		s.awaitRelay(s.outbox.opt.DB.Run() >= e.RelayedIn+overdueStarts<<min(e.Resends, maxDoublings))
+		// A check first reads the answers, and the peer's first tells how the next file may be coded.
+		s.awaitRelay(!s.outbox.opt.Peers.Heard(s.peer) || s.outbox.opt.DB.Run() >= e.RelayedIn+overdueStarts<<min(e.Resends, maxDoublings))
 	}
 }
 

@@ -189,6 +189,7 @@ func (s *sender) advance() (wake time.Time) {
 	}
 	s.outbox.opt.Allowance.SetUrgent(s, !at.forbidden && wantsRoute(s.candidates, conditions{lowest: Urgent, answers: at.answers}))
 	cause := cmp.Or(readErr, obstacle, s.seekRoute(at))
+	s.codeAhead(at)
 	if at.throttled {
 		cause = cmp.Or(cause, s.lastError)
 	}

@@ -15,6 +15,9 @@ func (s *Store) Can(id identity.ID, a peerv1.Ability) (can bool) {
 	return can
 }
 
+// Heard reports whether a peer has ever said what it can do.
+func (s *Store) Heard(id identity.ID) bool { return s.Can(id, peerv1.Ability_ABILITY_STREAM_V2) }
+
 // LearnAbilities takes the sum of the abilities that a peer has announced.
 func (s *Store) LearnAbilities(id identity.ID, abilities uint64) error {
 	changed := false
