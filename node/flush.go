@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -22,11 +23,14 @@ import (
 )
 
 // A node that is about to sleep sends flushTopic. Its peer answers with
-// flushedTopic and the same body once it has nothing more to send.
+// flushedTopic and the same body once it has dealt with all that came before, and has nothing more to send.
 const flushTopic, flushedTopic = "flush v1", "flushed v1"
 
 // flushPoll is the time between two looks at all that a flush waits for.
 const flushPoll = 50 * time.Millisecond
+
+// answerLasts is how long a peer's answer counts, while a flush waits for something else.
+const answerLasts = time.Minute
 
 // flushes is the state of a node's flush, and of its peers'.
 type flushes struct {
@@ -40,8 +44,9 @@ type flushes struct {
 
 type question struct {
 	session  *delivery.Session
+	progress int64 // the session's, when it was asked
 	body     string
-	answered bool
+	answered time.Time
 }
 
 func newFlushes() *flushes {
@@ -62,6 +67,22 @@ type Flushed struct {
 // Flush connects on every route, and exchanges what waits both ways, until
 // staying on would achieve nothing more or ctx ends.
 func (n *Node) Flush(ctx context.Context) (Flushed, error) {
+	f, err := n.flush(ctx)
+	if err != nil {
+		return f, err
+	}
+	n.peers.SaveStatsLater(0)
+	return f, errors.Join(n.allowance.Settle(), n.db.Sync())
+}
+
+// Once is the whole wake of a node that has just started: it flushes, and closes the node.
+func (n *Node) Once(ctx context.Context) (Flushed, error) {
+	f, err := n.flush(ctx)
+	return f, errors.Join(err, n.Close())
+}
+
+// flush leaves it to its caller to store the counters.
+func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	if n.flushes.turn.Acquire(ctx, 1) != nil {
 		return Flushed{Waiting: []string{"another flush is under way"}}, nil //nolint:nilerr // The time is up, as it may be below.
 	}
@@ -80,16 +101,18 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 	defer n.watcher.Flush(ctx)()
 
 	began, state := time.Now(), Flushed{Waiting: []string{"nothing has been looked at yet"}}
-	for quiet := 0; quiet < 2 && ctx.Err() == nil; { // one part may give work to another that was looked at before
+	for wasQuiet := false; ctx.Err() == nil; {
 		now := n.unflushed(ctx, began, probed)
 		if ctx.Err() != nil {
 			break
 		}
-		if state = now; len(state.Waiting) == 0 {
+		state = now
+		quiet := len(state.Waiting) == 0
+		if quiet && wasQuiet { // one part may give work to another that was looked at before
+			break
+		}
+		if wasQuiet = quiet; quiet {
 			n.monitor.Settle() // the power may be cut before it would report by itself
-			quiet++
-		} else {
-			quiet = 0
 		}
 		select {
 		case <-time.After(flushPoll):
@@ -104,13 +127,16 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 		}
 	}
 	n.monitor.Flush()
-	n.exchange.SaveReferences()
-	n.peers.SaveStatsLater(0)
-	return state, errors.Join(n.allowance.Settle(), n.db.Sync())
+	n.exchange.SyncReferences()
+	return state, nil
 }
 
 func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan struct{}) (f Flushed) {
-	f.Waiting = n.watcher.Unsettled(ctx, began)
+	if err := n.settings.Unfinished(began); err != nil && n.allowance.Context().Err() == nil {
+		f.Waiting = append(f.Waiting, err.Error())
+	}
+	f.Waiting = append(f.Waiting, n.watcher.Unsettled(ctx, began)...)
+	var receipts []string
 	all := n.peers.List()
 	for _, p := range all {
 		a := n.outbox.Activity(p.ID)
@@ -122,6 +148,8 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 			text += ": " + a.Cause
 		}
 		switch {
+		case a.Busy && a.AllWritten:
+			receipts = append(receipts, text)
 		case a.Busy:
 			f.Waiting = append(f.Waiting, text)
 		case a.Files > 0:
@@ -131,7 +159,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		}
 	}
 	if n.allowance.Context().Err() != nil {
-		f.Left = append(f.Left, "nothing connects now, since the allowance is spent")
+		f.Waiting, f.Left = append(f.Waiting, receipts...), append(f.Left, "nothing connects now, since the allowance is spent")
 		return f
 	}
 	select {
@@ -142,16 +170,16 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 	default:
 		f.Waiting = append(f.Waiting, "the broker has not answered")
 	}
-	// Peers are asked last, so that an answer shows that all we sent has arrived.
-	if len(f.Waiting) > 0 {
-		n.forgetQuestions()
-		return f
-	}
-	for _, p := range all {
-		if why := n.unheard(ctx, p); why != "" {
-			f.Waiting = append(f.Waiting, p.Name+": "+why)
+	// Peers are asked behind all else that is written, so that an answer shows that it has arrived.
+	// The question does not wait for receipts, which would cost it a round trip of its own.
+	if len(f.Waiting) == 0 {
+		for _, p := range all {
+			if why := n.unheard(ctx, p); why != "" && receipts == nil {
+				f.Waiting = append(f.Waiting, p.Name+": "+why)
+			}
 		}
 	}
+	f.Waiting = append(f.Waiting, receipts...)
 	return f
 }
 
@@ -174,12 +202,12 @@ func (n *Node) unheard(ctx context.Context, p peers.Peer) string {
 	n.flushes.mu.Lock()
 	defer n.flushes.mu.Unlock()
 	q := n.flushes.asked[p.ID]
-	if q == nil || q.session != s {
-		q = &question{session: s, body: string(binary.BigEndian.AppendUint32(nil, rand.Uint32()))}
+	if q == nil || q.session != s || q.progress != s.Progress() || !q.answered.IsZero() && time.Since(q.answered) > answerLasts {
+		q = &question{session: s, progress: s.Progress(), body: string(binary.BigEndian.AppendUint32(nil, rand.Uint32()))}
 		n.flushes.asked[p.ID] = q
-		go func() { _ = s.Tell(ctx, &peerv1.Bulletin{Topic: flushTopic, Body: []byte(q.body)}) }() // else the session ends
+		go func() { _ = s.Signal(ctx, &peerv1.Bulletin{Topic: flushTopic, Body: []byte(q.body)}) }() // else the session ends
 	}
-	if q.answered {
+	if !q.answered.IsZero() {
 		return ""
 	}
 	return "it may have more to send"
@@ -200,7 +228,7 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if q := f.asked[from]; b.GetTopic() == flushedTopic && q != nil && q.body == string(b.GetBody()) {
-		q.answered = true
+		q.answered = time.Now()
 	}
 	if b.GetTopic() == flushTopic && len(b.GetBody()) == 4 {
 		if f.answering[from] == nil {
@@ -212,26 +240,39 @@ func (n *Node) takeBulletin(from identity.ID, b *peerv1.Bulletin) {
 
 func (n *Node) answerFlush(peer identity.ID) {
 	n.outbox.Hurry(peer)
-	direct := func() *delivery.Session {
-		if s := n.exchange.Session(peer); s != nil && s.AnswersAtOnce() {
-			return s
+	f := n.flushes
+	for pause := flushPoll / 10; ; pause = min(pause*5/4, time.Second) {
+		f.mu.Lock()
+		body := f.answering[peer]
+		f.mu.Unlock()
+		s := n.exchange.Session(peer)
+		direct := s != nil && s.AnswersAtOnce()
+		if !direct || !s.Receiving() && !n.outbox.Activity(peer).Busy && !n.messages.Sending(peer) {
+			n.exchange.SaveReferencesFrom(peer) // its next picture may come after this node's next start
+			if direct {
+				_ = s.Signal(context.Background(), &peerv1.Bulletin{Topic: flushedTopic, Body: body}) // else the peer asks again on its next link
+			}
+			if f.answered(peer, body) {
+				return
+			}
 		}
-		return nil
-	}
-	for pause := flushPoll; direct() != nil && (n.outbox.Activity(peer).Busy || n.messages.Sending(peer)); pause = min(pause*5/4, time.Second) {
 		select {
 		case <-time.After(pause):
 		case <-n.parts.ctx.Done():
 			return
 		}
 	}
-	n.flushes.mu.Lock()
-	body := n.flushes.answering[peer]
-	delete(n.flushes.answering, peer)
-	n.flushes.mu.Unlock()
-	if s := direct(); s != nil {
-		_ = s.Tell(context.Background(), &peerv1.Bulletin{Topic: flushedTopic, Body: body}) // else the peer asks again on its next link
+}
+
+// answered forgets a peer's question, and reports false if a later one has come.
+func (f *flushes) answered(peer identity.ID, body []byte) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !bytes.Equal(f.answering[peer], body) {
+		return false
 	}
+	delete(f.answering, peer)
+	return true
 }
 
 // Retry tries a transfer again now, and the broker too.

@@ -22,6 +22,10 @@ contents:
     type: config|noreplace
   - src: packaging/edged.service
     dst: /usr/lib/systemd/system/edged.service
+  - src: packaging/edged.service
+    dst: /usr/lib/systemd/system/edged-once.service
+  - src: packaging/edged-once.conf
+    dst: /usr/lib/systemd/system/edged-once.service.d/once.conf
   - src: packaging/edged-consume@.service
     dst: /usr/lib/systemd/system/edged-consume@.service
   - src: packaging/consumers/*

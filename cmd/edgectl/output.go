@@ -5,11 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -19,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/internal/terminal"
 	"github.com/edged/edged/node/admin"
 )
 
@@ -80,18 +79,7 @@ func (a *app) printError(err error) {
 	fmt.Fprintln(os.Stderr, "edgectl:", printable(message))
 }
 
-// printable escapes whatever a terminal would obey instead of showing: peers choose file names.
-func printable(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return b.String()
-}
+func printable(s string) string { return terminal.Printable(s) }
 
 func size[N int64 | uint64](bytes N) string {
 	return humanize.Bytes(uint64(bytes))

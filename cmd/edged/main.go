@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -21,6 +22,7 @@ const usage = `edged delivers images between gateways. Control it with edgectl.
 
 Usage:
   edged [--dir DIR] [--listen HOST:PORT] [--http HOST:PORT] [--config FILE]
+  edged --once [--timeout DURATION]
 
 Flags:
 `
@@ -43,6 +45,8 @@ func run() (err error) {
 	flags.String("http", "", "serve the status page and metrics on `HOST:PORT`")
 	file := flags.String("config", "", "the settings `file` (default: DIR/edged.toml, if it exists)")
 	flags.String("passphrase-file", "", "encrypt the keys with the passphrase in this `file`")
+	once := flags.Bool("once", false, "exchange what waits both ways, and exit: with 0 if all is done, with 1 at the timeout")
+	timeout := flags.Duration("timeout", 5*time.Minute, "how long --once may try")
 	check := flags.Bool("check", false, "print the settings that would be used, and exit")
 	showVersion := flags.Bool("version", false, "print the version, and exit")
 	help := flags.BoolP("help", "h", false, "print this help, and exit")
@@ -51,6 +55,10 @@ func run() (err error) {
 		return fmt.Errorf("%w; see edged --help", err)
 	case flags.NArg() > 0:
 		return fmt.Errorf(`unexpected argument %q; commands go to edgectl, and "edged --help" lists the flags`, flags.Arg(0))
+	case flags.Changed("timeout") && !*once:
+		return errors.New("--timeout needs --once")
+	case *timeout < time.Millisecond:
+		return errors.New("--timeout must be a time such as 90s or 5m")
 	case *help:
 		fmt.Print(usage, flags.FlagUsages())
 		return nil
@@ -80,7 +88,12 @@ func run() (err error) {
 	context.AfterFunc(ctx, stop) // a second signal kills
 	syscall.Umask(0o027)
 	tuneCollector(settings)
-	return serve(ctx, *dir, settings)
+	if !*once {
+		return serve(ctx, *dir, settings, untilStopped)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, *timeout, fmt.Errorf("not finished after %v", *timeout))
+	defer cancel()
+	return serve(ctx, *dir, settings, untilFlushed)
 }
 
 // loadSettings lays the file over the defaults, and the flags over both.

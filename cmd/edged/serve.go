@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/edged/edged/internal/terminal"
 	"github.com/edged/edged/internal/version"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
@@ -21,8 +23,8 @@ import (
 	"github.com/edged/edged/node/web"
 )
 
-// serve runs the node, its admin socket and its page until ctx ends or one of them fails.
-func serve(ctx context.Context, dir string, settings config.Config) (err error) {
+// serve runs the node, its admin socket and its page until work returns. Work's context ends if one of them fails.
+func serve(ctx context.Context, dir string, settings config.Config, work func(context.Context, *node.Node, *slog.Logger) error) (err error) {
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: settings.LogLevel}))
 	// A closed terminal, or a tool that rotates logs, is no reason to stop delivering.
 	hangups := make(chan os.Signal, 1)
@@ -36,7 +38,11 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, n.Close()) }()
+	defer func() {
+		if closeErr := n.Close(); !errors.Is(err, closeErr) { // work may have closed it
+			err = errors.Join(err, closeErr)
+		}
+	}()
 
 	failed := make(chan error, 2)
 	service := &admin.Service{Node: n}
@@ -73,15 +79,40 @@ func serve(ctx context.Context, dir string, settings config.Config) (err error) 
 		go feedWatchdog(n, limit/3)
 	}
 
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan error, 1)
+	go func() { done <- work(ctx, n, log) }()
 	select {
-	case <-ctx.Done():
-		log.Info("stopping", "cause", context.Cause(ctx))
-		return nil
+	case err := <-done:
+		return err
 	case <-n.DB().Failed():
 		return fmt.Errorf("the database has failed (%w); start edged again, and it mends that", n.DB().Failure())
 	case err := <-failed:
 		return err
 	}
+}
+
+func untilStopped(ctx context.Context, _ *node.Node, log *slog.Logger) error {
+	<-ctx.Done()
+	log.Info("stopping", "cause", context.Cause(ctx))
+	return nil
+}
+
+// untilFlushed prints what "edgectl flush" does.
+func untilFlushed(ctx context.Context, n *node.Node, _ *slog.Logger) error {
+	flushed, err := n.Once(ctx)
+	for _, what := range flushed.Left {
+		fmt.Println("Left for later:", terminal.Printable(what))
+	}
+	if err != nil {
+		return err
+	}
+	if len(flushed.Waiting) > 0 {
+		return fmt.Errorf("%w: %s", context.Cause(ctx), terminal.Printable(strings.Join(flushed.Waiting, "; ")))
+	}
+	fmt.Println("It is safe to switch off.")
+	return nil
 }
 
 // feedWatchdog falls silent while the node hangs, and systemd then restarts it.

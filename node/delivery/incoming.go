@@ -100,7 +100,9 @@ func (s *Session) begin(p *peerv1.Parcel, cost int) {
 	s.mu.Unlock()
 	in.enterSeries()
 	release := s.link.Hold()
+	s.unanswered.Add(1)
 	x.work.Go(func() {
+		defer s.unanswered.Add(-1)
 		defer release()
 		defer x.countAttempt(s.peer, -1)
 		last := in.run()

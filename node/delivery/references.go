@@ -38,8 +38,17 @@ func (x *Exchange) DropReferences(peer identity.ID) {
 	x.received.DropPeer(peer)
 }
 
-// SaveReferences writes those that are only in memory, as before the power goes.
+// SaveReferences writes those that are only in memory, as before the program ends.
 func (x *Exchange) SaveReferences() {
 	x.sent.Save()
 	x.received.Save()
 }
+
+// SyncReferences is SaveReferences for a machine whose power may be cut next.
+func (x *Exchange) SyncReferences() {
+	x.sent.Sync()
+	x.received.Sync()
+}
+
+// SaveReferencesFrom writes what has been learnt from a peer that is about to sleep.
+func (x *Exchange) SaveReferencesFrom(peer identity.ID) { x.received.SavePeer(peer) }

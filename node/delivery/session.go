@@ -28,6 +28,8 @@ type Session struct {
 
 	posted       chan *peerv1.Message // for those who must not wait for the link
 	sent         atomic.Int64         // the cost of our parcels
+	told         atomic.Int64         // the number of our bulletins
+	unanswered   atomic.Int32         // the peer's attempts
 	announcedKey atomic.Uint64        // the last of our keys that we sent unasked
 
 	sendingContext chan struct{}                 // held while an attempt brings the peer a shared context
@@ -87,8 +89,20 @@ func (s *Session) Lineage() inbox.Lineage { return lineage(s.traits.Introduction
 
 // Tell sends a bulletin. Nothing acknowledges it.
 func (s *Session) Tell(ctx context.Context, b *peerv1.Bulletin) error {
+	defer s.told.Add(1)
+	return s.Signal(ctx, b)
+}
+
+// Signal is Tell for a bulletin that only concerns the link itself. Progress leaves it out.
+func (s *Session) Signal(ctx context.Context, b *peerv1.Bulletin) error {
 	return s.link.Send(ctx, &peerv1.Message{Body: &peerv1.Message_Bulletin{Bulletin: b}})
 }
+
+// Progress returns a number that rises whenever the link has taken a parcel or a bulletin of ours.
+func (s *Session) Progress() int64 { return s.sent.Load() + s.told.Load() }
+
+// Receiving reports whether an attempt of the peer's has yet to get its answer.
+func (s *Session) Receiving() bool { return s.unanswered.Load() > 0 }
 
 // read hands out messages until the link ends. It never waits for the link or
 // for the codec's memory, which is what keeps two nodes from deadlocking.

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"testing/synctest"
 	"time"
 
@@ -38,8 +39,21 @@ func (m *machine) flush(timeout time.Duration) {
 	}
 }
 
+// once ends a wake as "edged --once" does.
+func (m *machine) once(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(m.ctx, timeout)
+	defer cancel()
+	flushed, err := m.node.Once(ctx)
+	m.tell("%s runs once: %+v, %v", m.name, flushed, err)
+}
+
 func (m *machine) switchOff() {
-	m.flush(pick(m.world, wakeLength, wakeLength/4))
+	timeout := pick(m.world, wakeLength, wakeLength/4)
+	if m.chance(0.5) {
+		m.flush(timeout)
+	} else {
+		m.once(timeout)
+	}
 	synctest.Wait()
 	m.cutPower()
 	m.off = true

@@ -2,7 +2,10 @@ package unattended_test
 
 import (
 	"net"
+	"os/exec"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -33,4 +36,24 @@ func TestSystemdIsToldOnceTheAdminSocketWorksAndThenThatAllIsWell(t *testing.T) 
 	conn.Close()
 	hears("WATCHDOG=1")
 	hears("WATCHDOG=1")
+}
+
+func TestOnceExitsAsAFlushDoes(t *testing.T) {
+	t.Parallel()
+	cam, hub := newPair(t, brisk...)
+	folder := tempDir(t)
+	cam.ctl("watch", "add", folder, "--to", hub.name)
+	cam.signal(syscall.SIGTERM)
+	once := func(timeout time.Duration) (string, error) {
+		out, err := exec.Command(filepath.Join(bin, "edged"), "--dir", cam.dir, "--once", "--timeout", timeout.String()).CombinedOutput()
+		return string(out), err
+	}
+	write(t, filepath.Join(folder, "1"), []byte("a picture"))
+	if out, err := once(patience()); err != nil || !strings.Contains(out, "It is safe to switch off.") || hub.holding("inbox") != 1 {
+		t.Errorf("%d files arrived (%v): %s", hub.holding("inbox"), err, out)
+	}
+	hub.kill()
+	if out, err := once(time.Second); err == nil || !strings.Contains(out, "edged: not finished after 1s: ") {
+		t.Errorf("without the hub (%v): %s", err, out)
+	}
 }

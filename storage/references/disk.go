@@ -32,7 +32,7 @@ const (
 
 // A file is the magic line, and the marshalled reference wrapped by the store
 // key. Its name is PEER.SOURCE.ROLE.ID, and then .NAME for each scene that has a
-// file of its own. None is synced: a torn one fails to open.
+// file of its own. Only Store.Sync syncs them: a torn one fails to open.
 type file struct {
 	id     codec.ReferenceID
 	size   int64
@@ -171,6 +171,27 @@ func (d *disk) fill(w io.Writer, key Key, ref *codec.Reference) (int64, error) {
 		return 0, err
 	}
 	return io.Copy(w, io.MultiReader(strings.NewReader(magic), bytes.NewReader(d.key.Wrap(label(key), plain))))
+}
+
+// sync makes the content of a source's current reference last, and reports whether that is new.
+func (d *disk) sync(src *source) bool {
+	f := src.files[current]
+	if f.size == 0 || f.id == src.synced.id {
+		return false
+	}
+	paths := []string{d.path(src.key, current, f)}
+	for _, name := range f.scenes {
+		if !slices.Contains(src.synced.scenes, name) {
+			paths = append(paths, d.scenePath(src.key, name))
+		}
+	}
+	for _, path := range paths {
+		if file, err := d.fs.Append(path); err == nil {
+			_, _ = file.Sync(), file.Close() // a failure costs only the reference
+		}
+	}
+	src.synced = f
+	return true
 }
 
 // promote makes one of a source's files the current one.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/crypto/identity"
 )
 
 func (src *source) isSpare(ref *codec.Reference) bool {
@@ -117,11 +118,34 @@ func (s *Store) makeRoomLocked(written *source) {
 	}
 }
 
-// Save writes all that is unsaved, as before the power is switched off.
+// Save writes all that is unsaved, as before the program ends.
 func (s *Store) Save() {
 	defer s.enter()()
 	for _, src := range slices.Clone(s.resident) {
 		s.saveLocked(src)
+	}
+}
+
+// SavePeer is Save for the sources of one peer.
+func (s *Store) SavePeer(peer identity.ID) {
+	defer s.enter()()
+	for _, src := range s.sources[peer] {
+		s.saveLocked(src)
+	}
+}
+
+// Sync is Save for a machine whose power may be cut next.
+func (s *Store) Sync() {
+	s.Save()
+	defer s.enter()()
+	changed := false
+	for _, sources := range s.sources {
+		for _, src := range sources {
+			changed = s.sync(src) || changed
+		}
+	}
+	if changed {
+		_ = s.fs.SyncDir(s.dir) // a failure costs only the references
 	}
 }
 

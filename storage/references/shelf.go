@@ -16,7 +16,7 @@ import (
 
 // A large scene has a file of its own, which references share. Its name is
 // PEER.SOURCE.scene.NAME. It is the magic line and then blocks, each wrapped by
-// the store key and behind a 4-byte length. It is not synced either.
+// the store key and behind a 4-byte length.
 const (
 	sceneMagic = "edged scene v1\n"
 	sceneRole  = "scene"

@@ -69,6 +69,7 @@ type source struct {
 	held    []*codec.Reference // in memory, oldest first
 	memory  int64              // what they hold
 	files   [roles]file
+	synced  file             // the last current one that was
 	scenes  map[string]int64 // the size of each that has a file
 	uses    []*Use
 
@@ -90,7 +91,7 @@ func Open(opt Options) *Store {
 		changed: wake.New(), lock: make(chan struct{}, 1),
 	}
 	for key, src := range s.list() {
-		src.current, src.newest = src.files[current].id, src.files[current].id
+		src.current, src.newest, src.synced = src.files[current].id, src.files[current].id, src.files[current]
 		s.sources[key.Peer] = append(s.sources[key.Peer], src)
 		s.sweepLocked(src)
 	}

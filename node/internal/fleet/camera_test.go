@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"sync/atomic"
 	"testing"
@@ -96,5 +97,65 @@ func TestBrokerKeepsToTheAllowance(t *testing.T) {
 	s := camera.status()
 	if used := camera.Allowance().Status().Used; used > limit || used < (s.BytesIn+s.BytesOut)*110/100 || len(camera.Outbox().List()) < 3 {
 		t.Errorf("%d bytes are counted for %d with the broker", used, s.BytesIn+s.BytesOut)
+	}
+}
+
+func TestFirstFlushOfAMemberSendsWhatItsFirstSettingsWatch(t *testing.T) {
+	w := newSite(t)
+	hub := w.member("hub", "hubs")
+	w.owner.stop()
+	w.owner.opt.Config.RetryMin = time.Second // so that it is slower to answer a report than a flush is to end
+	w.owner.start()
+	eventually(t, "the owner is back", func() bool { return w.owner.status().Connected })
+	c := w.camera("cam")
+	c.stop()
+	w.watch(c, "hub")
+	c.shoot()
+	c.opt.Config.ProgressTimeout = 3 * time.Minute // which bounds its wait for the owner
+	c.start()
+	c.flushAndStop()
+	eventually(t, "the picture arrives", func() bool { return hub.Inbox().Last() > 0 })
+	hub.holds(c.shot)
+}
+
+// What the broker has sent is paid for, though the socket is closed before it is read.
+func TestReceiverAsksTheBrokerForNoMoreThanItsAllowance(t *testing.T) {
+	const limit = 3_000_000
+	w := newWorld(t, 1)
+	sender, receiver := w.twoMembers(fleet.Settings{})
+	receiver.stop()
+	reaches(t, sender.send(receiver, "large", noise(1, 4_000_000)), outbox.Relayed)
+	receiver.opt.Config.Allowance = limit
+	receiver.opt.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("no signal") }
+	receiver.start()
+	must(t, receiver.Allowance().SetUsed(2_600_000))
+	receiver.stop()
+
+	var carried, links atomic.Int64
+	receiver.opt.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		near, far := net.Pipe()
+		links.Add(1)
+		go func() {
+			_, _ = io.Copy(countedConn{conn, &carried}, far)
+			_ = conn.(*net.TCPConn).CloseWrite()
+		}()
+		go func() { // a modem that takes all that is on its way
+			defer links.Add(-1)
+			defer conn.Close()
+			_, _ = io.Copy(far, countedConn{conn, &carried})
+			_, _ = io.Copy(io.Discard, countedConn{conn, &carried})
+		}()
+		return near, nil
+	}
+	receiver.start()
+	eventually(t, "ordinary files stop", func() bool { return receiver.Allowance().Status().Stage != allowance.AllFiles })
+	receiver.stop()
+	eventually(t, "the link is quiet", func() bool { return links.Load() == 0 })
+	if spent := 2_600_000 + allowance.WithHeaders(carried.Load()); spent > limit {
+		t.Errorf("the link has carried %d bytes", spent)
 	}
 }

@@ -13,6 +13,8 @@ import (
 type Activity struct {
 	// Busy says that more would be sent if the node stayed on.
 	Busy bool
+	// AllWritten says that it only waits for receipts.
+	AllWritten bool
 	// Files counts those that neither the peer nor a relay has, up to MaxCounted.
 	Files int
 	Cause string // why they wait, if they do
@@ -40,6 +42,7 @@ func (o *Outbox) Activity(peer identity.ID) (a Activity) {
 		s.advance()
 		at, obstacle := s.conditions(time.Now())
 		a.Busy = s.busy > 0 || s.auditing.Load() > 0 || s.relay.running != nil || s.hasWork(at) && !errors.Is(obstacle, errPeerSpent)
+		a.AllWritten = len(s.slots) > 0 && !slices.ContainsFunc(s.slots, func(slot *slot) bool { return slot.stage != awaiting })
 		if d := s.delay.Load(); d != nil {
 			a.Cause = d.cause
 		} else if i := slices.IndexFunc(s.slots, func(slot *slot) bool { return slot.failures > 0 }); i >= 0 {

@@ -69,6 +69,14 @@ func (m *Monitor) Report(id identity.ID) *peerv1.Health {
 	return decode(m.box.Held(id))
 }
 
+// Told returns this node's latest report to another, or nil if there is none or it has yet to go.
+func (m *Monitor) Told(id identity.ID) *peerv1.Health {
+	if !m.box.Confirmed(id) {
+		return nil
+	}
+	return decode(m.box.Sent(id))
+}
+
 // LastSeen returns when this node last heard from a peer, or zero.
 func (m *Monitor) LastSeen(id identity.ID) time.Time {
 	if m.opt.Connected(id) {

@@ -81,6 +81,7 @@ type Monitor struct {
 	lastArrival uint64 // in the inbox, at Open
 
 	settings atomic.Uint64
+	awaits   atomic.Bool    // the first settings
 	news     wake.Signal    // there may be something to report
 	taken    wake.Broadcast // a report has come
 
@@ -125,6 +126,13 @@ func (m *Monitor) followArrivals(ctx context.Context) {
 func (m *Monitor) SetSettings(serial uint64) {
 	m.settings.Store(serial)
 	m.news.Raise()
+}
+
+// AwaitSettings has the owner asked for this node's first settings.
+func (m *Monitor) AwaitSettings() {
+	if !m.awaits.Swap(true) {
+		m.news.Raise()
+	}
 }
 
 // Settle says that the parts have had time to find their problems, and reports them.

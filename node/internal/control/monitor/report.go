@@ -89,6 +89,7 @@ func (m *Monitor) report() {
 		due := false
 		if to == owner {
 			next.Sightings = m.sightings()
+			next.AwaitsSettings = next.Settings == 0 && (m.awaits.Load() || last.GetAwaitsSettings())
 			// Sightings are many, so they get no burst.
 			due = next.Run-last.GetRun() >= heartbeatRuns || time.Since(m.lastToOwner) >= m.times.heartbeat ||
 				time.Since(m.lastToOwner) >= m.times.minSilence && !slices.Equal(verdicts(last), verdicts(next))
@@ -124,7 +125,8 @@ func withSettingsProblem(old, now []*peerv1.Problem) []*peerv1.Problem {
 func worthReporting(last, next *peerv1.Health) bool {
 	far := func(a, b, least int64) bool { return max(a-b, b-a) > max(least, min(a, b)/2) }
 	same := func(a, b *peerv1.Problem) bool { return proto.Equal(a, b) }
-	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.Allowance != next.Allowance ||
+	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.AwaitsSettings != next.AwaitsSettings ||
+		last.Allowance != next.Allowance ||
 		!slices.EqualFunc(last.Problems, next.Problems, same) ||
 		far(last.QueuedFiles, next.QueuedFiles, 32) || far(last.OfferedFiles, next.OfferedFiles, 32) ||
 		(last.OfferedFiles == 0) != (next.OfferedFiles == 0) || far(last.FreeBytes, next.FreeBytes, 2*diskMargin) ||

@@ -67,7 +67,7 @@ func (s *Store) sendLocked(m *roster.Member, sent message.Message, all files) er
 	// The report says which settings are in force, and that the member has read the roster.
 	report := s.opt.Monitor.Report(m.ID)
 	want, used := all.sum(m)
-	if report == nil || sent.Signed == nil && proto.Size(want) == 0 && report.GetSettings() == 0 {
+	if report == nil || sent.Signed == nil && proto.Size(want) == 0 && report.GetSettings() == 0 && !report.GetAwaitsSettings() {
 		return nil
 	}
 	want.Invite, want.Epoch, want.Files = m.Invite, s.opt.DB.Epoch(), used

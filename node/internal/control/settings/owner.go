@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/control/message"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/roster"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
@@ -125,7 +126,7 @@ func (s *Store) describe(m *roster.Member) Member {
 		return Member{m.Name, Invited, ""}
 	case report == nil:
 		return Member{m.Name, Waiting, ""}
-	case sent.Signed == nil:
+	case setsNothing(sent):
 		return Member{m.Name, "", ""}
 	case report.GetSettings() != sent.Serial || s.isWithheld(m.ID):
 		return Member{m.Name, Pending, ""}
@@ -135,9 +136,19 @@ func (s *Store) describe(m *roster.Member) Member {
 	return Member{m.Name, Applied, ""}
 }
 
+// setsNothing reports whether a member has been sent no settings, or only the word that it has none.
+func setsNothing(sent message.Message) bool {
+	settings := new(fleetv1.Settings)
+	if sent.Signed == nil || sent.Serial > 1 || sent.Decode(settings) != nil {
+		return sent.Signed == nil
+	}
+	settings.Invite, settings.Epoch = 0, 0
+	return proto.Size(settings) == 0
+}
+
 // State says how far a member is with the settings that this node has sent it.
 func (s *Store) State(id identity.ID) State {
-	if s.box.Sent(id).Signed == nil {
+	if setsNothing(s.box.Sent(id)) {
 		return ""
 	}
 	return s.describe(&roster.Member{ID: id}).State

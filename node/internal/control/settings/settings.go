@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -63,10 +64,13 @@ type Store struct {
 	self identity.ID
 	box  *message.Box
 
-	news wake.Signal
+	news  wake.Signal // there may be settings to send
+	taken wake.Signal // there are new ones to apply
 
-	applied uint64 // the serial of the settings in force; belongs to Run
-	refusal error  // of some of them
+	applied atomic.Uint64 // the serial of the settings in force
+	refusal error         // of some of them; belongs to Run
+	// askedBefore says that an earlier run has asked the owner for the first ones.
+	askedBefore bool
 
 	mu       sync.Mutex
 	reports  map[identity.ID]uint64 // the number of each member's report that was last compared
@@ -75,18 +79,37 @@ type Store struct {
 
 // Open puts the stored settings into force.
 func Open(opt Options) (s *Store, err error) {
-	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), reports: map[identity.ID]uint64{}, withheld: map[identity.ID]bool{}}
+	s = &Store{opt: opt, self: opt.DB.Identity().ID(), news: wake.New(), taken: wake.New(), reports: map[identity.ID]uint64{}, withheld: map[identity.ID]bool{}}
 	s.box, err = opt.Messages.Open(message.Spec{
 		Topic: Topic, Mode: message.Addressed, Bucket: messageBucket, Secret: true,
 		Check:    func(m message.Message) error { _, err := s.decode(m); return err },
-		Taken:    func(_, _ message.Message, _ time.Time) { s.news.Raise() },
+		Taken:    func(_, _ message.Message, _ time.Time) { s.taken.Raise() },
 		Answered: func(identity.ID) { s.news.Raise() }, Forgotten: s.recoverFiles,
 	})
 	if err == nil {
 		s.refusal = errors.New("none are in force yet") // so that the node's own are applied, if there are no others
 		s.apply()
+		members, _ := opt.Fleet.Roster()
+		s.askedBefore = opt.Monitor.Told(members.Owner()).GetAwaitsSettings()
 	}
 	return s, err
+}
+
+// Unfinished returns why a flush that began at some time should wait for settings, or nil.
+// A member that has none asks for them. The owner may be away, so they are waited
+// for in that run alone, and not for long.
+func (s *Store) Unfinished(began time.Time) error {
+	members, _ := s.opt.Fleet.Roster()
+	owner := members.Owner()
+	held := s.box.Held(owner)
+	switch _, err := s.decode(held); {
+	case err == nil && held.Serial != s.applied.Load():
+		return errors.New("the owner's settings are being applied")
+	case err != nil && members.Active(s.self) && owner != s.self && !s.askedBefore && time.Since(began) < s.opt.Config.ProgressTimeout/3:
+		s.opt.Monitor.AwaitSettings()
+		return errors.New("the owner has yet to send this node's first settings")
+	}
+	return nil
 }
 
 // Run follows the roster and the owner's messages, until ctx ends.
@@ -103,12 +126,15 @@ func (s *Store) Run(ctx context.Context) error {
 		retry := pause.After(cmp.Or(err, s.refusal)) // what was in the way may go
 		select {                                     // in a large fleet, reports never stop coming
 		case <-time.After(s.opt.Config.RetryMin):
+		case <-s.taken:
+			continue
 		case <-ctx.Done():
 		}
 		select {
 		case <-roster:
 		case <-reports:
 		case <-s.news:
+		case <-s.taken:
 		case <-retry:
 		case <-ctx.Done():
 		}
@@ -140,7 +166,8 @@ func (s *Store) apply() {
 	if err != nil {
 		held, settings = message.Message{}, new(fleetv1.Settings)
 	}
-	if held.Serial == s.applied && s.refusal == nil {
+	applied := s.applied.Load()
+	if held.Serial == applied && s.refusal == nil {
 		return
 	}
 	refusal := checkLimits(settings)
@@ -151,7 +178,7 @@ func (s *Store) apply() {
 	}
 	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
 	s.opt.Outbox.SetRetention(*cmp.Or(settings.OfferRetention, &s.opt.Config.OfferRetention))
-	if day := cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay); settings.Allowance != nil || s.applied != 0 && held.Serial != s.applied {
+	if day := cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay); settings.Allowance != nil || applied != 0 && held.Serial != applied {
 		s.opt.Allowance.SetFromAfar(*cmp.Or(settings.Allowance, &s.opt.Config.Allowance), day)
 	} else {
 		s.opt.Allowance.Set(s.opt.Config.Allowance, day)
@@ -168,10 +195,11 @@ func (s *Store) apply() {
 	} else {
 		s.opt.Health.Clear(healthKey)
 	}
-	if held.Serial != s.applied {
+	if held.Serial != applied {
 		s.opt.Monitor.SetSettings(held.Serial)
 	}
-	s.applied, s.refusal = held.Serial, refusal
+	s.refusal = refusal
+	s.applied.Store(held.Serial)
 }
 
 // lastUsable returns the last settings that were within the limits, or empty ones.

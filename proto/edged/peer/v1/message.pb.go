@@ -111,10 +111,12 @@ type Health struct {
 	// For a fleet's owner: the members that send files to the signer.
 	Sightings []*Sighting `protobuf:"bytes,14,rep,name=sightings,proto3" json:"sightings,omitempty"`
 	// Originals that wait to be fetched. They are not among the queued files.
-	OfferedFiles  int64 `protobuf:"varint,16,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
-	OfferedBytes  int64 `protobuf:"varint,17,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OfferedFiles int64 `protobuf:"varint,16,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
+	OfferedBytes int64 `protobuf:"varint,17,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
+	// The signer has had no settings, and a flush has waited for them. Its owner sends some, if only empty ones.
+	AwaitsSettings bool `protobuf:"varint,20,opt,name=awaits_settings,json=awaitsSettings,proto3" json:"awaits_settings,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Health) Reset() {
@@ -243,6 +245,13 @@ func (x *Health) GetOfferedBytes() int64 {
 		return x.OfferedBytes
 	}
 	return 0
+}
+
+func (x *Health) GetAwaitsSettings() bool {
+	if x != nil {
+		return x.AwaitsSettings
+	}
+	return false
 }
 
 // Problem is something that needs a person.
@@ -460,7 +469,7 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bPreamble\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x0e\n" +
-	"\x02to\x18\x0f \x01(\fR\x02to\"\xf8\x03\n" +
+	"\x02to\x18\x0f \x01(\fR\x02to\"\xa1\x04\n" +
 	"\x06Health\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x10\n" +
@@ -478,7 +487,8 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bsettings\x18\r \x01(\x04R\bsettings\x125\n" +
 	"\tsightings\x18\x0e \x03(\v2\x17.edged.peer.v1.SightingR\tsightings\x12#\n" +
 	"\roffered_files\x18\x10 \x01(\x03R\fofferedFiles\x12#\n" +
-	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytesB\x0e\n" +
+	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytes\x12'\n" +
+	"\x0fawaits_settings\x18\x14 \x01(\bR\x0eawaitsSettingsB\x0e\n" +
 	"\f_picture_ageJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"G\n" +
 	"\aProblem\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
