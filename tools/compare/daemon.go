@@ -57,8 +57,17 @@ func (b *bench) daemon(settings ...string) *daemon {
 
 func (d *daemon) start() { d.startBy(filepath.Join(d.b.work, "edged")) }
 
-func (d *daemon) startBy(command ...string) {
-	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", "127.0.0.1:0")...)
+// startAgain starts it on the port that it had.
+func (d *daemon) startAgain() { d.startOn(d.Listen, filepath.Join(d.b.work, "edged")) }
+
+func (d *daemon) once() {
+	run(filepath.Join(d.b.work, "edged"), "--dir", d.dir, "--listen", "off", "--once")
+}
+
+func (d *daemon) startBy(command ...string) { d.startOn("127.0.0.1:0", command...) }
+
+func (d *daemon) startOn(address string, command ...string) {
+	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", address)...)
 	d.b.serve(d.cmd, func() bool {
 		out, err := exec.Command(d.edgectl, "--dir", d.dir, "--json", "status").Output()
 		return err == nil && json.Unmarshal(out, d) == nil
@@ -68,6 +77,11 @@ func (d *daemon) startBy(command ...string) {
 func (d *daemon) stop() {
 	terminate(d.cmd)
 	d.cpu += d.cmd.ProcessState.UserTime() + d.cmd.ProcessState.SystemTime()
+}
+
+func (d *daemon) kill() {
+	check(d.cmd.Process.Kill())
+	_ = d.cmd.Wait() // which reports the signal
 }
 
 func (d *daemon) ctl(args ...string) []byte {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/edged/edged/sim/wire"
 )
@@ -13,18 +15,29 @@ import (
 // bandwidth, and counts the bytes of both ways.
 type link struct {
 	address   string
-	out, back counter
-	uncounted atomic.Bool // for the connections that are made meanwhile
+	out, back atomic.Int64
+	packets   atomic.Int64 // of the connections that have ended
+	open      atomic.Int64
+
+	// These apply to the connections that are made meanwhile.
+	uncounted atomic.Bool
+	distant   atomic.Bool // a round trip takes longTrip
 }
 
-type counter struct{ atomic.Int64 }
-
-func (c *counter) Write(p []byte) (int, error) {
-	c.Add(int64(len(p)))
-	return len(p), nil
-}
+const (
+	// longTrip dwarfs all else that a wake waits for, so that its time counts its round trips.
+	longTrip = 3 * time.Second
+	// The packets of IPv4 and TCP with timestamps, on a mobile network.
+	packetHeader, segmentSize = 52, 1400
+)
 
 func (l *link) total() int64 { return l.out.Load() + l.back.Load() }
+
+// carried is total with the packets' headers. It waits until the connections have ended.
+func (l *link) carried() int64 {
+	awaitTrue("the link is idle", func() bool { return l.open.Load() == 0 })
+	return l.total() + packetHeader*l.packets.Load()
+}
 
 // count returns the bytes that pass while f runs.
 func (l *link) count(f func()) int64 {
@@ -34,44 +47,76 @@ func (l *link) count(f func()) int64 {
 }
 
 func (b *bench) link(server string, shape wire.Options) *link {
-	network, near := wire.New(shape), must(net.Listen("tcp", "127.0.0.1:0"))
-	far, l := must(network.Listen("far")), &link{address: near.Addr().String()}
-	go forward(near, l.taps, func() (net.Conn, error) { return network.Dial(context.Background(), "near", "far") })
-	go forward(far, noTaps, func() (net.Conn, error) { return net.Dial("tcp", server) })
-	b.cleanups = append(b.cleanups, func() {
-		_, _ = near.Close(), far.Close()
-		network.Close()
-	})
+	near := must((&net.ListenConfig{Control: limitSegments}).Listen(context.Background(), "tcp", "127.0.0.1:0"))
+	l, networks := &link{address: near.Addr().String()}, map[bool]*wire.Network{false: wire.New(shape), true: wire.New(wire.Options{Delay: longTrip / 2})}
+	for _, network := range networks {
+		far := must(network.Listen("far"))
+		go forward(far, splice, func() (net.Conn, error) { return net.Dial("tcp", server) })
+		b.cleanups = append(b.cleanups, func() { _ = far.Close(); network.Close() })
+	}
+	go forward(near, l.carry, func() (net.Conn, error) { return networks[l.distant.Load()].Dial(context.Background(), "near", "far") })
+	b.cleanups = append(b.cleanups, func() { _ = near.Close() })
 	return l
 }
 
-func noTaps() (out, back io.Writer) { return io.Discard, io.Discard }
-
-func (l *link) taps() (out, back io.Writer) {
-	if l.uncounted.Load() {
-		return noTaps()
-	}
-	return &l.out, &l.back
+func limitSegments(_, _ string, c syscall.RawConn) error {
+	return c.Control(func(fd uintptr) {
+		check(syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, segmentSize))
+	})
 }
 
-func forward(from net.Listener, taps func() (out, back io.Writer), dial func() (net.Conn, error)) {
+func forward(from net.Listener, carry func(in, out net.Conn), dial func() (net.Conn, error)) {
 	for {
 		in, err := from.Accept()
 		if err != nil {
 			return
 		}
-		out, err := dial()
-		if err != nil {
+		if out, err := dial(); err != nil {
 			_ = in.Close()
-			continue
+		} else {
+			go carry(in, out)
 		}
-		outTap, backTap := taps()
-		go pipe(out, in, outTap)
-		go pipe(in, out, backTap)
 	}
 }
 
-func pipe(to, from net.Conn, tap io.Writer) {
-	_, _ = io.Copy(to, io.TeeReader(from, tap))
-	_ = to.Close()
+func (l *link) carry(in, out net.Conn) {
+	if l.uncounted.Load() {
+		splice(in, out)
+		return
+	}
+	l.open.Add(1)
+	splice(&tapped{TCPConn: in.(*net.TCPConn), link: l}, out)
+}
+
+func splice(a, b net.Conn) {
+	pipe := func(to, from net.Conn) {
+		_, _ = io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from}) // the wrappers keep io.Copy to Read and Write
+		_ = to.Close()
+	}
+	go pipe(a, b)
+	pipe(b, a)
+}
+
+// A tapped is the socket that a link's client is connected to.
+type tapped struct {
+	*net.TCPConn
+	link *link
+}
+
+func (c *tapped) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	c.link.out.Add(int64(n))
+	return n, err
+}
+
+func (c *tapped) Write(p []byte) (int, error) {
+	c.link.back.Add(int64(len(p)))
+	return c.TCPConn.Write(p)
+}
+
+func (c *tapped) Close() error {
+	const uncounted = 3 // the answer to the SYN, this end's FIN, and the answer to that
+	check(must(c.SyscallConn()).Control(func(fd uintptr) { c.link.packets.Add(packetsOn(int(fd)) + uncounted) }))
+	c.link.open.Add(-1)
+	return c.TCPConn.Close()
 }
