@@ -98,7 +98,8 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	for peer := range n.outbox.Totals() {
 		n.outbox.Hurry(peer)
 	}
-	defer n.watcher.Flush(ctx)()
+	endWatches := sync.OnceFunc(n.watcher.Flush(ctx))
+	defer endWatches()
 
 	began, state := time.Now(), Flushed{Waiting: []string{"nothing has been looked at yet"}}
 	for wasQuiet := false; ctx.Err() == nil; {
@@ -112,7 +113,8 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 			break
 		}
 		if wasQuiet = quiet; quiet {
-			n.monitor.Settle() // the power may be cut before it would report by itself
+			n.monitor.Settle()          // the power may be cut before it would report by itself
+			n.exchange.SyncReferences() // now, so that little can happen between the last look and the end
 		}
 		select {
 		case <-time.After(flushPoll):
@@ -121,6 +123,7 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 			return state, outbox.ErrClosed
 		}
 	}
+	endWatches()
 	for _, w := range n.watcher.List() { // once, since it may read the whole queue
 		if w.Problem != "" {
 			state.Left = append(state.Left, w.Path+": "+w.Problem)

@@ -48,7 +48,13 @@ func (w *Watcher) Flush(ctx context.Context) (done func()) {
 		// The power may go next, and the time that files have waited must count at the next wake.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 		defer cancel()
-		w.ask(ctx, (*folder).saveWaiting)
+		w.ask(ctx, func(f *folder) {
+			if f.Camera == nil {
+				f.collectReceipts()
+				f.saveWaiting()
+				f.report()
+			}
+		})
 	}
 }
 

@@ -179,6 +179,7 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 	for {
 		select {
 		case <-ctx.Done():
+			f.collectReceipts() // or the next run would have to ask for them again
 			f.waitsLong = len(f.files) > 0
 			f.saveWaiting()
 			return
