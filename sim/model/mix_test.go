@@ -63,6 +63,7 @@ var operations = []operation{
 	{"cancel", 4, 0.4, "", (*machine).cancel},
 	{"take a picture", 16, 0.7, "", (*machine).takePicture},
 	{"serve a snapshot", 6, 0.3, "", (*machine).serveSnapshot},
+	{"swap two cards", 4, 0.3, "", (*machine).swapCards},
 	{"chmod", 1, 0.5, "", (*machine).chmod},
 	{"fetch", 5, 0.8, previews, (*machine).fetchSome},
 	{"discard", 6, 0.7, previews, (*machine).discardSome},
@@ -76,6 +77,7 @@ var operations = []operation{
 	{"take a folder as a file lands", 2, 0.3, "", (*machine).takeFolder},
 	{"list new arrivals", 3, 0.4, "", (*machine).listNewArrivals},
 	{"run a consumer", 8, 0.5, "", (*machine).runConsumer},
+	{"skip a consumer's file", 5, 0.3, "", (*machine).skipFile},
 
 	{"configure a watch", 4, 0.5, fleet, (*machine).configureWatch},
 	{"revoke or reinstate a hub", 2, 0.3, fleet, (*machine).revokeOrReinstate},

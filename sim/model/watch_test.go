@@ -33,6 +33,7 @@ const (
 	card folderKind = iota
 	inboxFolder
 	cameraURL
+	slot // in which two cards take turns
 )
 
 func (f *folder) is(w *adminv1.Watch) bool {

@@ -26,7 +26,7 @@ type cameraHistory struct {
 
 // Many cameras lock an account after a few wrong passwords. These are the waits after the first refusals,
 // in multiples of Options.Settle: 1 min, 10 min and 1 h by default. A camera that is starting may refuse once.
-var loginPauses = []time.Duration{12, longQuiet, abandoned}
+var loginPauses = []int{12, longQuiet, abandoned}
 
 const loginRests = "it is asked less and less often, so that it does not lock the account"
 
@@ -54,7 +54,7 @@ func (f *folder) recall() {
 }
 
 func (f *folder) noteRefusal() {
-	f.history.Rest = loginPauses[min(f.history.Refusals, len(loginPauses)-1)] * f.opt.Settle
+	f.history.Rest = time.Duration(loginPauses[min(f.history.Refusals, len(loginPauses)-1)]) * f.opt.Settle
 	f.history.Refusals++
 	f.loginAt = time.Now().Add(f.history.Rest)
 	_ = f.opt.DB.Update(f.storeHistory) // or else a restart ends the wait
