@@ -33,10 +33,10 @@ func main() {
 		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes},
 		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
 		{"links", (*bench).links}, {"memory", (*bench).memory}, {"bands", (*bench).bands}, {"backlog", (*bench).backlog},
-		{"instructions", (*bench).instructions},
+		{"instructions", (*bench).instructions}, {"month", (*bench).month},
 	}
 	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions]")
+		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions] [month]")
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)
