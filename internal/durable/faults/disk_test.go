@@ -81,6 +81,12 @@ func TestAPowerCutLosesWhatIsNotSyncedAndNoMore(t *testing.T) {
 			},
 			[]string{"", "d/a=o"},
 		},
+		"a folder that is removed and made again": {
+			func(f *durable.FS) error {
+				return errors.Join(f.Mkdir("d", 0o700), f.Rename("old", "d/a"), f.SyncDir("."), f.Remove("d/a"), f.Remove("d"), f.SyncDir("."), f.Mkdir("d", 0o700))
+			},
+			[]string{""},
+		},
 	} {
 		if got := outcomes(t, nil, c.change); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -34,7 +34,15 @@ type entry struct {
 
 func (e *entry) names(path string) bool { return path != "" && (e.path == path || e.from == path) }
 
-func (e *entry) meets(other *entry) bool { return e.names(other.path) || e.names(other.from) }
+// meets reports whether two changes last only in their order.
+func (e *entry) meets(other *entry) bool {
+	return e.names(other.path) || e.names(other.from) || e.removesFolderOf(other) || other.removesFolderOf(e)
+}
+
+// removesFolderOf matters since a folder can only be removed once it is empty.
+func (e *entry) removesFolderOf(other *entry) bool {
+	return e.op == durable.Remove && (e.path == filepath.Dir(other.path) || e.path == filepath.Dir(other.from))
+}
 
 // A content says what a file held at its last sync.
 type content struct {
