@@ -116,7 +116,7 @@ func (m *machine) cancel() {
 		if i < 0 {
 			continue
 		}
-		if m.chance(0.3) {
+		if m.chance(0.5) {
 			m.doom(4, m.chance(0.5))
 		}
 		t, err := m.transfers[i], errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id}))
@@ -124,7 +124,19 @@ func (m *machine) cancel() {
 		t.cancelCutShort = t.cancelCutShort || err != nil && m.full
 		if t.cancel(); err == nil && !m.dead.Load() {
 			m.cancelled = append(slices.Clip(m.cancelled), s.Id)
+		} else if m.dead.Load() && s.Status != admin.Failed {
+			m.checkCutCancel(t, s.Id)
 		}
 		return
+	}
+}
+
+// checkCutCancel requires that a death during a cancel leaves the file queued or gone. A later cancel would hide anything else.
+func (m *machine) checkCutCancel(t *transfer, id string) {
+	m.boot()
+	for _, s := range m.queue() {
+		if s.Id == id && s.Status == admin.Failed && !slices.ContainsFunc(t.inPlaceOf(), (*transfer).mayFail) && t.batch == nil {
+			m.Fatalf("%v is named as failed, after a death during its cancel: %s", t, s.Error)
+		}
 	}
 }
