@@ -83,7 +83,7 @@ func TestAPowerCutLosesWhatIsNotSyncedAndNoMore(t *testing.T) {
 		},
 		"a folder that is removed and made again": {
 			func(f *durable.FS) error {
-				return errors.Join(f.Mkdir("d", 0o700), f.Rename("old", "d/a"), f.SyncDir("."), f.Remove("d/a"), f.Remove("d"), f.SyncDir("."), f.Mkdir("d", 0o700))
+				return errors.Join(os.MkdirAll("p/d", 0o700), os.Rename("old", "p/d/a"), f.Remove("p/d/a"), f.Remove("p/d"), f.SyncDir("p"), f.Mkdir("p/d", 0o700))
 			},
 			[]string{""},
 		},
