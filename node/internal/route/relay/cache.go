@@ -16,14 +16,14 @@ import (
 const (
 	// cacheHeader is the first line of a cached envelope: the stream's time, the entry's, and its key.
 	cacheHeader = "edged envelope v1 %d %d %s\n"
-	// largeEnvelope is the size from which one may be part of a longer file.
-	largeEnvelope = 32 << 10
+	// longMailbox is how many bytes show that there may be more than one wake can read.
+	longMailbox = 32 << 10
 )
 
 // A cache keeps the oldest envelopes of the mailbox on disk, one in each file, so
 // that a file which takes several wakes to read is read from the broker once.
 //
-// That doubles the writes, so a run keeps only its first envelope. If the next
+// That doubles the writes, so a run with much to read keeps only its first envelope. If the next
 // run still finds it there, that one keeps all until it has caught up.
 type cache struct {
 	fs  *durable.FS
@@ -32,7 +32,9 @@ type cache struct {
 	mu      sync.Mutex
 	places  []uint64 // of the envelopes on disk, in order
 	keepAll bool
-	stopped bool // an envelope has been left out, so no later one may be kept
+	first   broker.Entry // that this run has read from the broker
+	read    int          // bytes, from that one on
+	stopped bool         // an envelope has been left out, so no later one may be kept
 }
 
 func (c *cache) path(place uint64) string { return filepath.Join(c.dir, fmt.Sprintf("%020d", place)) }
@@ -71,9 +73,17 @@ func (c *cache) replay(at *broker.Cursor, take func(broker.Entry) error) error {
 func (c *cache) add(created int64, e broker.Entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.stopped || !c.keepAll && len(e.Value) < largeEnvelope {
-		c.stopped = true
+	if c.stopped {
 		return
+	}
+	if !c.keepAll {
+		if c.first.Seq == 0 {
+			c.first = e
+		}
+		if c.read += len(e.Value); c.read < longMailbox {
+			return
+		}
+		e, c.first = c.first, broker.Entry{}
 	}
 	content := append(fmt.Appendf(nil, cacheHeader, created, e.Time.UnixNano(), e.Key), e.Value...)
 	kept := c.fs.MkdirAll(c.dir, 0o700) == nil && c.fs.Room(c.dir, int64(len(content))) == nil && c.fs.WriteFile(c.path(e.Seq), content) == nil
@@ -94,6 +104,9 @@ func (c *cache) stop() {
 func (c *cache) discard(upTo uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.first.Seq != 0 && c.first.Seq <= upTo { // so this run gets on
+		c.stopped = true
+	}
 	for ; len(c.places) > 0 && c.places[0] <= upTo; c.places = c.places[1:] {
 		_ = c.fs.Remove(c.path(c.places[0])) // else it is a repeat at the next start
 	}
