@@ -83,7 +83,7 @@ func (n *Node) Once(ctx context.Context) (Flushed, error) {
 
 // flush leaves it to its caller to store the counters.
 func (n *Node) flush(ctx context.Context) (Flushed, error) {
-	if n.flushes.turn.Acquire(ctx, 1) != nil {
+	if !n.flushes.turn.TryAcquire(1) && n.flushes.turn.Acquire(ctx, 1) != nil {
 		return Flushed{Waiting: []string{"another flush is under way"}}, nil //nolint:nilerr // The time is up, as it may be below.
 	}
 	defer n.flushes.turn.Release(1)
@@ -139,7 +139,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		f.Waiting = append(f.Waiting, err.Error())
 	}
 	f.Waiting = append(f.Waiting, n.watcher.Unsettled(ctx, began)...)
-	var receipts []string
+	var answers []string // what waits only for others to answer
 	all := n.peers.List()
 	for _, p := range all {
 		a := n.outbox.Activity(p.ID)
@@ -152,7 +152,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		}
 		switch {
 		case a.Busy && a.AllWritten:
-			receipts = append(receipts, text)
+			answers = append(answers, text)
 		case a.Busy:
 			f.Waiting = append(f.Waiting, text)
 		case a.Files > 0:
@@ -162,27 +162,27 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		}
 	}
 	if n.allowance.Context().Err() != nil {
-		f.Waiting, f.Left = append(f.Waiting, receipts...), append(f.Left, "nothing connects now, since the allowance is spent")
+		f.Waiting, f.Left = append(f.Waiting, answers...), append(f.Left, "nothing connects now, since the allowance is spent")
 		return f
 	}
 	select {
 	case <-probed:
 		if err := n.fleet.Unfinished(); err != nil {
-			f.Waiting = append(f.Waiting, err.Error())
+			answers = append(answers, err.Error())
 		}
 	default:
-		f.Waiting = append(f.Waiting, "the broker has not answered")
+		answers = append(answers, "the broker has not answered")
 	}
 	// Peers are asked behind all else that is written, so that an answer shows that it has arrived.
-	// The question does not wait for receipts, which would cost it a round trip of its own.
+	// The question does not wait for receipts or the broker, which would cost it a round trip of its own.
 	if len(f.Waiting) == 0 {
 		for _, p := range all {
-			if why := n.unheard(ctx, p); why != "" && receipts == nil {
+			if why := n.unheard(ctx, p); why != "" && answers == nil {
 				f.Waiting = append(f.Waiting, p.Name+": "+why)
 			}
 		}
 	}
-	f.Waiting = append(f.Waiting, receipts...)
+	f.Waiting = append(f.Waiting, answers...)
 	return f
 }
 
