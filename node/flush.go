@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -125,7 +126,11 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	}
 	endWatches()
 	for _, w := range n.watcher.List() { // once, since it may read the whole queue
-		if w.Problem != "" {
+		switch {
+		case w.Problem == "", strings.Contains(w.Problem, fmt.Sprintf(": %s for ", outbox.Waiting)): // which the queue has named
+		case strings.HasPrefix(w.Problem, w.Path):
+			state.Left = append(state.Left, w.Problem)
+		default:
 			state.Left = append(state.Left, w.Path+": "+w.Problem)
 		}
 	}
@@ -147,7 +152,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		if a.Files == outbox.MaxCounted {
 			text = "at least " + text
 		}
-		if a.Cause != "" {
+		if a.Cause != "" && (a.Cause != direct.ErrNoAddress.Error() || !n.fleet.Member(p.ID)) { // else the broker is the cause
 			text += ": " + a.Cause
 		}
 		switch {

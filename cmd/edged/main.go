@@ -85,7 +85,8 @@ func run() (err error) {
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills
+	// A later signal kills. One that comes at once does not, since timeout(1) sends two.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	syscall.Umask(0o027)
 	tuneCollector(settings)
 	if !*once {
