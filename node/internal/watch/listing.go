@@ -32,6 +32,7 @@ func readNames(dir *os.File) (names []listed, err error) {
 	case n == 0:
 		return nil, io.EOF
 	}
+	names = make([]listed, 0, n/32)
 	for b = b[:n]; len(b) > 0; {
 		entry := b[:binary.NativeEndian.Uint16(b[unsafe.Offsetof(d.Reclen):])]
 		name, _, _ := bytes.Cut(entry[unsafe.Offsetof(d.Name):], []byte{0})

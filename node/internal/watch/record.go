@@ -35,7 +35,7 @@ func digestOf(s string) digest {
 func (s stamp) digest() digest { return digestOf(fmt.Sprint(s.Size, s.Modified, s.Changed)) }
 
 func (f *folder) key(rel string) (key recordKey) {
-	sum := sha256.Sum256([]byte(rel))
+	sum := sha256.Sum256(append(make([]byte, 0, 128), rel...)) // which needs no allocation
 	copy(key[copy(key[:], f.prefix[:]):], sum[:])
 	return key
 }

@@ -39,18 +39,20 @@ func (f *folder) scan(ctx context.Context) {
 		}
 	}
 	window, chosen := map[string]*file{}, selection{limit: f.limit}
-	var present []uint64
 	mounted, volumes := map[uint32]bool{}, volumes{}
 	list := f.readChecklist(!f.lookAtAll && time.Since(f.clock.started) < f.opt.Rescan)
+	present, lastDir := make([]uint64, 0, len(list.index)+batchSize), ""
 	meet := func(dir string, key recordKey) {
-		present, mounted[f.volume(volumes, dir)] = append(present, key.short()), true
+		if present = append(present, key.short()); dir != lastDir {
+			mounted[f.volume(volumes, dir)], lastDir = true, dir
+		}
 	}
 	f.problem = f.walk(ctx, ".", visitor{
 		passOver: func(dir, rel string, inode uint64) bool {
-			key := f.key(rel)
 			if f.files[rel] != nil {
 				return false
 			}
+			key := f.key(rel)
 			state := list.passesOver(key, inode)
 			if state == doneLooped {
 				f.skip(rel, skipLoop)
@@ -111,10 +113,11 @@ func (f *folder) walk(ctx context.Context, dir string, v visitor) (first error) 
 		return err
 	}
 	defer f.share.close(handle)
+	above := strings.TrimPrefix(dir+"/", "./") // far quicker than filepath.Join
 	for ctx.Err() == nil {
 		names, err := call(f.share, func() ([]listed, error) { return readNames(handle) })
 		for _, entry := range names {
-			rel := filepath.Join(dir, entry.name)
+			rel := above + entry.name
 			if v.passOver != nil && !entry.folder && v.passOver(dir, rel, entry.inode) {
 				continue
 			}
