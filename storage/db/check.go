@@ -72,11 +72,13 @@ func (d *DB) quickCheck() bool {
 	r.readFreelist()
 	fresh := bytes.Clone(r.marks)
 	r.enter = func(b Bucket, _ span) bool { return b == nodeBucket || b.guarded() }
-	if r.tree(r.meta.Root, place{}, r.bucket); r.problem != nil || found.keys == nil || found.version != formatVersion {
+	r.tree(r.meta.Root, place{}, r.bucket)
+	if r.problem != nil || found.keys == nil || found.version != formatVersion {
 		return false
 	}
 	r.marks = fresh
-	if d.nextSlice = r.checkSlice(parsePosition(found.nextSlice)); r.problem != nil {
+	d.nextSlice = r.checkSlice(parsePosition(found.nextSlice))
+	if r.problem != nil {
 		return false
 	}
 	if d.second.resume(found.commits, sliceOf) {

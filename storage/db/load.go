@@ -100,7 +100,8 @@ func (d *DB) prepare(passphrase []byte) error {
 	if err := d.finishInstall(); err != nil {
 		return err
 	}
-	if d.checkedInPart = d.quickCheck(); d.checkedInPart {
+	d.checkedInPart = d.quickCheck()
+	if d.checkedInPart {
 		return d.removeLeftover(dbFile + durable.TempSuffix)
 	}
 	s := &salvage{d: d}
@@ -223,7 +224,8 @@ func (d *DB) begin() error {
 		return nil
 	})
 	d.putLater(numberRecord(runKey, d.run), numberRecord(versionKey, formatVersion), record{nodeBucket, sliceKey, d.nextSlice.encode()})
-	if d.compactIfDue(); err != nil || migrated && d.second.file != nil {
+	d.compactIfDue()
+	if err != nil || migrated && d.second.file != nil {
 		return err
 	}
 	if !migrated {

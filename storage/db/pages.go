@@ -179,7 +179,8 @@ func (r *pageReader) read(id uint64) page {
 	}
 	r.bytesRead += int64(len(p))
 	for i := id; i < end && r.marks != nil; i++ {
-		if r.marks[i] |= isReached; r.marked(i, isFree) {
+		r.marks[i] |= isReached
+		if r.marked(i, isFree) {
 			r.freeKnown = false
 			r.fault("page %d is both in use and free", i)
 		}

@@ -52,9 +52,10 @@ func (c *secondCopy) resume(commits uint64, slice func(size int64) int64) bool {
 	in := bufio.NewReaderSize(io.NewSectionReader(file, at, size-at), 64<<10)
 	for end := min(size, at+slice(size)); at < end; {
 		block, _, ok := nextBlock(in)
-		if at += headerSize + int64(block.length); !ok {
+		if !ok {
 			return false
 		}
+		at += headerSize + int64(block.length)
 	}
 	mark.nextSlice = at % size
 	c.bookmark, c.size, c.guarded = mark, size, h.guarded

@@ -74,6 +74,22 @@ func Open(d *db.DB, log *slog.Logger) (*Spool, error) {
 // Scan calls found with the intact entries of each file, in no particular
 // order. It removes unfinished files, and sets aside those with nothing intact.
 func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
+	return s.eachFile(func(name string) error { return s.scanFile(name, found) })
+}
+
+// Survey calls listed with each file's name, and reads the entries of those for which that reports true.
+// It changes nothing, and reports false if it meets damage or an error.
+func (s *Spool) Survey(listed func(file string) (read bool)) bool {
+	return s.eachFile(func(name string) (err error) {
+		if listed(name) {
+			_, err = s.load(name)
+		}
+		return err
+	}) == nil
+}
+
+// eachFile passes over the files that were set aside.
+func (s *Spool) eachFile(visit func(name string) error) error {
 	dir, err := os.Open(s.dir)
 	if err != nil {
 		return err
@@ -87,8 +103,8 @@ func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
 			err = s.Settle()
 		}
 		for i := 0; i < len(files) && err == nil; i++ {
-			if files[i].Type().IsRegular() {
-				err = s.scanFile(files[i].Name(), found)
+			if files[i].Type().IsRegular() && !strings.HasSuffix(files[i].Name(), damagedSuffix) {
+				err = visit(files[i].Name())
 			}
 		}
 		if err != nil {
@@ -102,10 +118,7 @@ func (s *Spool) Scan(found func(file string, intact []*Entry) error) error {
 func (s *Spool) Settle() error { return s.fs.SyncOnce(s.dir) }
 
 func (s *Spool) scanFile(name string, found func(string, []*Entry) error) error {
-	switch {
-	case strings.HasSuffix(name, damagedSuffix):
-		return nil
-	case strings.HasSuffix(name, durable.TempSuffix):
+	if strings.HasSuffix(name, durable.TempSuffix) {
 		return s.fs.Remove(s.path(name))
 	}
 	intact, damage := s.load(name)

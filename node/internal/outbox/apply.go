@@ -206,7 +206,7 @@ func (o *Outbox) dropEntry(tx *db.Tx, e entry) (unneeded bool) {
 	if e.Shared || e.hasCopy() && e.Preview && e.isGivenUp() {
 		tx.Put(stateBucket, []byte(e.ID), mustJSON(state{Phase: e.Phase}))
 	}
-	return e.hasCopy() && (!e.Shared || !o.adding.holds(e.At.File) && !holdsAny(tx, entryBucket, []byte(e.At.File)))
+	return e.hasCopy() && (!e.Shared || !o.adding.holds(e.At.File) && !tx.HasPrefix(entryBucket, []byte(e.At.File)))
 }
 
 // removeFile deletes a spool file that no entry needs, and only then their states.
@@ -216,7 +216,7 @@ func (o *Outbox) removeFile(file string) error {
 	}
 	hasStates := false
 	_ = o.opt.DB.View(func(tx *db.Tx) error { // after an error, the next run deletes them
-		hasStates = holdsAny(tx, stateBucket, []byte(file))
+		hasStates = tx.HasPrefix(stateBucket, []byte(file))
 		return nil
 	})
 	if hasStates {

@@ -172,6 +172,7 @@ func (x index) put(tx *db.Tx, e entry) {
 		if old != nil {
 			x.unlist(tx, *old, old.Peer != e.Peer)
 		}
+		x.summarize(tx, old, &e)
 		tx.Put(entryBucket, id, x.key.Wrap(entryLabel(e.ID), plain))
 	}
 	tx.Put(laneBucket, e.laneKey(), id)
@@ -188,10 +189,12 @@ func (x index) put(tx *db.Tx, e entry) {
 }
 
 func (x index) delete(tx *db.Tx, id string) {
-	if e := x.get(tx, id); e != nil {
-		x.unlist(tx, *e, true)
-	}
+	e := x.get(tx, id)
 	tx.Delete(entryBucket, []byte(id))
+	if e != nil {
+		x.unlist(tx, *e, true)
+		x.summarize(tx, e, nil)
+	}
 }
 
 // unlist deletes the keys that lead to an entry.
@@ -208,12 +211,4 @@ func (x index) unlist(tx *db.Tx, e entry, namesToo bool) {
 	if namesToo {
 		remove(nameBucket, x.nameKeys(e)...)
 	}
-}
-
-// holdsAny reports whether a bucket has a key that starts with prefix.
-func holdsAny(tx *db.Tx, b db.Bucket, prefix []byte) bool {
-	for range tx.Scan(b, prefix) {
-		return true
-	}
-	return false
 }

@@ -3,7 +3,6 @@ package outbox
 import (
 	"bytes"
 	"slices"
-	"strings"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
@@ -17,6 +16,7 @@ type loader struct {
 	entries int         // in those
 	spooled int         // entries found so far that are neither settled nor lost
 	anyLost bool
+	fileSum uint64 // as under filesKey
 }
 
 type spoolFile struct {
@@ -24,8 +24,11 @@ type spoolFile struct {
 	entries []*spool.Entry // the intact ones
 }
 
-// load returns what is queued for each peer. After a clean stop it writes nothing.
+// load returns what is queued for each peer. After a clean stop it seldom writes.
 func (o *Outbox) load() (map[identity.ID]Totals, error) {
+	if totals := o.loadSummary(); totals != nil {
+		return totals, nil
+	}
 	l := &loader{Outbox: o}
 	err := o.opt.Spool.Scan(func(name string, intact []*spool.Entry) error {
 		l.files, l.entries = append(l.files, spoolFile{name, intact}), l.entries+len(intact)
@@ -63,6 +66,7 @@ func (o *Outbox) load() (map[identity.ID]Totals, error) {
 	if err != nil {
 		return nil, err
 	}
+	_ = o.saveSummary(totals, l.fileSum) // else the next start reads it all again
 	return totals, l.dropStrays()
 }
 
@@ -80,7 +84,7 @@ func (l *loader) flush() error {
 					return err
 				}
 			}
-			if !holdsAny(tx, entryBucket, []byte(f.name)) {
+			if !tx.HasPrefix(entryBucket, []byte(f.name)) {
 				settled = append(settled, f.name)
 			}
 		}
@@ -122,7 +126,7 @@ func (l *loader) restore(tx *db.Tx, file *spool.Entry) error {
 
 // noteUnreadable lists a spool file as lost, if the index cannot name what it held.
 func (l *loader) noteUnreadable(tx *db.Tx, file string) {
-	if !holdsAny(tx, entryBucket, []byte(file)) && !holdsAny(tx, stateBucket, []byte(file)) {
+	if !tx.HasPrefix(entryBucket, []byte(file)) && !tx.HasPrefix(stateBucket, []byte(file)) {
 		l.index.put(tx, entry{
 			ID: file + "-0", Name: []byte("(unknown)"), SHA256: make([]byte, 32), Queued: l.opt.Now().UnixNano(),
 			state: state{Phase: lost, Cause: "a queued file is damaged, and its name and peer with it; send again what has not arrived"},
@@ -132,11 +136,15 @@ func (l *loader) noteUnreadable(tx *db.Tx, file string) {
 
 // count sums up the index, and counts the entries that are not lost.
 func (l *loader) count() (totals map[identity.ID]Totals, spooled int, err error) {
-	totals = map[identity.ID]Totals{}
+	totals, l.fileSum = map[identity.ID]Totals{}, 0
+	lastFile := ""
 	err = l.opt.DB.Sweep(entryBucket, nil, func(_ *db.Tx, id, wrapped []byte) {
 		e := l.index.parse(string(id), wrapped)
 		if e == nil {
 			return
+		}
+		if file := fileOf(e.ID); file != lastFile {
+			l.fileSum, lastFile = l.fileSum+nameHash(file), file
 		}
 		t := totals[e.Peer]
 		t.add(*e, +1)
@@ -176,7 +184,7 @@ func (l *loader) reindexIfLost(tx *db.Tx, id, wrapped []byte) {
 // that a repair of the database left without their entries.
 func (l *loader) dropStrays() error {
 	err := l.opt.DB.Sweep(stateBucket, nil, func(tx *db.Tx, id, _ []byte) {
-		if file := string(id[:max(0, strings.IndexAny(string(id), ".-"))]); !l.opt.Spool.Holds(file) {
+		if !l.opt.Spool.Holds(fileOf(string(id))) {
 			tx.Delete(stateBucket, id)
 		}
 	})

@@ -47,9 +47,9 @@ func (s *sender) reportHealth() {
 	name := s.name()
 	_ = s.outbox.opt.DB.View(func(tx *db.Tx) error { // a damaged database reports itself
 		switch key := "queue:" + s.peer.Short(); {
-		case holdsAny(tx, laneBucket, lanePrefix(s.peer, lostLane)):
+		case tx.HasPrefix(laneBucket, lanePrefix(s.peer, lostLane)):
 			s.outbox.opt.Health.Set(key, "files for "+name+" are lost", "`edgectl queue` names them: send them again, or dismiss them with `edgectl queue cancel`")
-		case holdsAny(tx, laneBucket, lanePrefix(s.peer, failedLane)):
+		case tx.HasPrefix(laneBucket, lanePrefix(s.peer, failedLane)):
 			s.outbox.opt.Health.Set(key, "files for "+name+" have failed", "`edgectl queue` says why: mend that and run `edgectl queue retry`, or cancel them")
 		default:
 			s.outbox.opt.Health.Clear(key)

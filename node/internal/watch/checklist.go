@@ -91,7 +91,8 @@ func (f *folder) appendMarks(tx *db.Tx, marks []mark) {
 		if len(page) >= 8*marksPerPage {
 			number, page = number+1, nil
 		}
-		if page = binary.BigEndian.AppendUint64(page, uint64(m)); len(page) >= 8*marksPerPage || i == len(marks)-1 {
+		page = binary.BigEndian.AppendUint64(page, uint64(m))
+		if len(page) >= 8*marksPerPage || i == len(marks)-1 {
 			tx.Put(checklistBucket, binary.BigEndian.AppendUint32(slices.Clip(prefix), number), page)
 		}
 	}
@@ -130,8 +131,8 @@ type addition struct {
 func (f *folder) readChecklist(quick bool) *checklist {
 	c, prefix := new(checklist), f.checklistPrefix()
 	for r, err := range f.opt.DB.Records(checklistBucket, db.WithPrefix(f.prefix[:])) {
-		if c.stale = c.stale || err != nil || !bytes.HasPrefix(r.Key, prefix); c.stale {
-			c.marks = nil
+		if err != nil || !bytes.HasPrefix(r.Key, prefix) {
+			c.stale, c.marks = true, nil
 			break
 		}
 		for b := range slices.Chunk(r.Value, 8) {
@@ -143,7 +144,8 @@ func (f *folder) readChecklist(quick bool) *checklist {
 		if earlier, found := c.index[m.name()]; found {
 			c.marks[earlier] = unmarked
 		}
-		if c.index[m.name()] = int32(i); m.state() == unmarked {
+		c.index[m.name()] = int32(i)
+		if m.state() == unmarked {
 			delete(c.index, m.name())
 		}
 	}
@@ -155,7 +157,8 @@ func (f *folder) readChecklist(quick bool) *checklist {
 			continue
 		}
 		atEnd := live < marksAtEnd || live >= len(c.index)-marksAtEnd
-		if live++; !c.quick || atEnd || m.state() == rewritten || uint64(i/marksPerPage)%count == f.opt.DB.Run()%count {
+		live++
+		if !c.quick || atEnd || m.state() == rewritten || uint64(i/marksPerPage)%count == f.opt.DB.Run()%count {
 			c.flags[i] = toLookAt
 		}
 	}

@@ -36,7 +36,8 @@ func readNames(dir *os.File) (names []listed, err error) {
 	for b = b[:n]; len(b) > 0; {
 		entry := b[:binary.NativeEndian.Uint16(b[unsafe.Offsetof(d.Reclen):])]
 		name, _, _ := bytes.Cut(entry[unsafe.Offsetof(d.Name):], []byte{0})
-		if b = b[len(entry):]; string(name) != "." && string(name) != ".." {
+		b = b[len(entry):]
+		if string(name) != "." && string(name) != ".." {
 			names = append(names, listed{string(name), binary.NativeEndian.Uint64(entry[unsafe.Offsetof(d.Ino):]), entry[unsafe.Offsetof(d.Type)] == unix.DT_DIR})
 		}
 	}

@@ -43,7 +43,8 @@ func (f *folder) scan(ctx context.Context) {
 	list := f.readChecklist(!f.lookAtAll && time.Since(f.clock.started) < f.opt.Rescan)
 	present, lastDir := make([]uint64, 0, len(list.index)+batchSize), ""
 	meet := func(dir string, key recordKey) {
-		if present = append(present, key.short()); dir != lastDir {
+		present = append(present, key.short())
+		if dir != lastDir {
 			mounted[f.volume(volumes, dir)], lastDir = true, dir
 		}
 	}
@@ -66,7 +67,8 @@ func (f *folder) scan(ctx context.Context) {
 			key := f.key(rel)
 			meet(filepath.Dir(rel), key)
 			file, state, err := f.observe(rel, current.stamp)
-			if list.note(key, current, state); file != nil && len(file.jobs) > 0 {
+			list.note(key, current, state)
+			if file != nil && len(file.jobs) > 0 {
 				window[rel] = file
 			} else if file != nil {
 				chosen.add(ranked{file, f.rank(file, f.clock.now())})
@@ -82,7 +84,8 @@ func (f *folder) scan(ctx context.Context) {
 	if f.problem == nil { // else what could not be read may still be there
 		f.problem = f.forgetAllBut(present, mounted, list)
 	}
-	if f.lookAtAll = list.quick && list.differ > maxDiffering; f.lookAtAll {
+	f.lookAtAll = list.quick && list.differ > maxDiffering
+	if f.lookAtAll {
 		f.scan(ctx)
 	}
 	f.newFrom = 0

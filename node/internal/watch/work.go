@@ -150,7 +150,8 @@ func (f *folder) step(ctx context.Context, t *task) error {
 	if err := f.checkConfined(t.rel, src.file); err != nil {
 		return err
 	}
-	if t.unopened, t.inode = src.unopened, src.number; src.stamp != t.current {
+	t.unopened, t.inode = src.unopened, src.number
+	if src.stamp != t.current {
 		wasTaken := t.isTaken()
 		if t.change(src.stamp, f.clock.now(), f.opt.Settle); wasTaken {
 			return errChanging
