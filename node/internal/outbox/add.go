@@ -307,6 +307,7 @@ func (a *addition) store(takers []*sender, storeScene func(*db.Tx)) error {
 		j.live.exempt, a.jobs[s.peer] = s.delay.Load(), j
 	}
 	err = a.commit(func(tx *db.Tx) {
+		noteIndexed(tx, file)
 		for _, e := range entries {
 			a.index.put(tx, e)
 		}

@@ -66,7 +66,7 @@ func (o *Outbox) load() (map[identity.ID]Totals, error) {
 	if err != nil {
 		return nil, err
 	}
-	_ = o.saveSummary(totals, l.fileSum) // else the next start reads it all again
+	_ = l.saveSummary(totals) // else the next start reads it all again
 	return totals, l.dropStrays()
 }
 

@@ -2,12 +2,15 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"hash/fnv"
+	"slices"
 	"strings"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/storage/spool"
 )
 
 // Originals can wait behind their previews for years. So a long queue has a summary,
@@ -16,6 +19,8 @@ var (
 	summaryBucket = db.Derived("queue summary") // a peer's ID → its storedTotals, wrapped by the store key
 	// filesKey holds the sum of the hashes of the spool files' names. Without it there is no summary.
 	filesKey = []byte("files")
+	// unindexedKey counts the entries of a shared spool file that have yet to follow the first into the index.
+	unindexedKey = []byte("unindexed ") // and then the file's name
 )
 
 const (
@@ -87,12 +92,26 @@ func (x index) summarize(tx *db.Tx, before, after *entry) {
 	}
 }
 
+// noteIndexed counts off one of a spool file's entries.
+func noteIndexed(tx *db.Tx, file *spool.Entry) {
+	key := append(slices.Clip(unindexedKey), file.File...)
+	left := cmp.Or(tx.Number(summaryBucket, key), uint64(file.Entries)) - 1
+	if left == 0 {
+		tx.Delete(summaryBucket, key)
+	} else {
+		tx.PutNumber(summaryBucket, key, left)
+	}
+}
+
 // loadSummary returns what is queued for each peer, or nil if the spool has to be read.
 func (o *Outbox) loadSummary() map[identity.ID]Totals {
 	totals := map[identity.ID]Totals{}
 	var entries int64
 	var want, sum uint64
 	err := o.opt.DB.View(func(tx *db.Tx) error {
+		if tx.HasPrefix(summaryBucket, unindexedKey) {
+			return nil
+		}
 		want = tx.Number(summaryBucket, filesKey)
 		for key, wrapped := range tx.Scan(summaryBucket, nil) {
 			if !bytes.Equal(key, filesKey) {
@@ -116,22 +135,22 @@ func (o *Outbox) loadSummary() map[identity.ID]Totals {
 	return totals
 }
 
-// saveSummary begins a summary of a long queue, and ends that of a short one.
-func (o *Outbox) saveSummary(totals map[identity.ID]Totals, files uint64) error {
+// saveSummary begins a summary of a long queue, unless it has lost files, and ends any other.
+func (l *loader) saveSummary(totals map[identity.ID]Totals) error {
 	var entries int64
 	for _, t := range totals {
 		entries += t.entries
 	}
-	return o.commit(func(tx *db.Tx) {
+	return l.commit(func(tx *db.Tx) {
 		for key := range tx.Scan(summaryBucket, nil) {
 			tx.Delete(summaryBucket, key)
 		}
-		if entries <= longQueue {
+		if entries <= longQueue || l.anyLost {
 			return
 		}
-		tx.PutNumber(summaryBucket, filesKey, files)
+		tx.PutNumber(summaryBucket, filesKey, l.fileSum)
 		for peer, t := range totals {
-			o.index.putTotals(tx, peer, t)
+			l.index.putTotals(tx, peer, t)
 		}
 	})
 }
