@@ -9,6 +9,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
@@ -36,7 +37,7 @@ func trafficOf(t *testing.T, work func()) traffic {
 func TestAWakeCostsLittleHoweverLongItsHistory(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		var syncs atomic.Int32
-		gw, hub := w.gateway("gw", camera, func(g *gateway) {
+		gw, hub := w.gateway("gw", camera, setting(func(c *config.Config) { c.Allowance = 500e6 }), func(g *gateway) {
 			g.opt.FS = &durable.FS{Intercept: func(c *durable.Change, apply func() error) error {
 				syncs.Add(map[durable.Op]int32{durable.Sync: 1, durable.SyncDir: 1, durable.Commit: 2}[c.Op])
 				return apply()
@@ -51,11 +52,10 @@ func TestAWakeCostsLittleHoweverLongItsHistory(t *testing.T) {
 			syncs.Store(0)
 			return trafficOf(t, func() {
 				gw.start()
-				flushed, err := gw.Flush(t.Context())
+				flushed, err := gw.Once(t.Context())
 				if err != nil || len(flushed.Waiting) > 0 || len(hub.files()) != int(shots) {
 					t.Fatalf("picture %d has not arrived: %+v (%v)", shots, flushed, err)
 				}
-				gw.stop()
 			})
 		}
 		gw.stop()

@@ -60,20 +60,13 @@ func (b *bench) history() {
 	for i := range many {
 		check(os.WriteFile(filepath.Join(folder, fmt.Sprintf("20270101-%06d.txt", i)), fmt.Append(nil, i), 0o600))
 	}
-	camera.once("--timeout", "1h")
+	run(filepath.Join(b.work, "edged"), append(camera.onceArgs(), "--timeout", "1h")...)
 	measure(fmt.Sprintf("the same, with %d files sent and still in the folder", many), camera, folder)
 	hub.stop()
 	measure(fmt.Sprintf("its hub, with %d arrivals", many), hub, "")
 }
 
-func (d *daemon) onceArgs() []string {
-	return []string{filepath.Join(d.b.work, "edged"), "--dir", d.dir, "--listen", "off", "--once"}
-}
-
-func (d *daemon) once(flags ...string) (cpu time.Duration) {
-	_, cpu = run(d.onceArgs()[0], append(d.onceArgs()[1:], flags...)...)
-	return cpu
-}
+func (d *daemon) onceArgs() []string { return []string{"--dir", d.dir, "--listen", "off", "--once"} }
 
 // costOfOnce first drops the database from the kernel's cache, so that its mapped pages count too.
 func (d *daemon) costOfOnce() cardCost {
@@ -89,7 +82,8 @@ func (d *daemon) costOfOnce() cardCost {
 		return field("rchar"), field("read_bytes"), field("wchar")
 	}
 	read, fromCard, written := counts()
-	c := cardCost{cpu: d.once()}
+	var c cardCost
+	_, c.cpu = run(filepath.Join(d.b.work, "edged"), d.onceArgs()...)
 	c.read, c.fromCard, c.written = counts()
 	c.read, c.fromCard, c.written = c.read-read, c.fromCard-fromCard, c.written-written
 	return c
@@ -97,6 +91,6 @@ func (d *daemon) costOfOnce() cardCost {
 
 func (d *daemon) syncsOfOnce() int {
 	trace := filepath.Join(d.b.folder(), "trace")
-	run("strace", append([]string{"-f", "-o", trace, "-e", "trace=fsync,fdatasync"}, d.onceArgs()...)...)
+	run("strace", append([]string{"-f", "-o", trace, "-e", "trace=fsync,fdatasync", filepath.Join(d.b.work, "edged")}, d.onceArgs()...)...)
 	return bytes.Count(must(os.ReadFile(trace)), []byte("sync("))
 }

@@ -1,6 +1,6 @@
 // Command compare measures edged beside JPEG XL, rsync and HTTPS, and prints the tables
 // of docs/performance.md. Run it from the repository's root, on an idle Linux
-// machine with cjxl, djxl, rsync, gcc and qemu-user:
+// machine with cjxl, djxl, rsync, strace, gcc and qemu-user:
 //
 //	go run ./tools/compare CORPUS [TABLE...]
 package main
@@ -30,13 +30,13 @@ func main() {
 		name string
 		run  func(*bench)
 	}{
-		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes},
+		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes}, {"history", (*bench).history},
 		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
 		{"links", (*bench).links}, {"memory", (*bench).memory}, {"bands", (*bench).bands}, {"backlog", (*bench).backlog},
 		{"instructions", (*bench).instructions}, {"month", (*bench).month},
 	}
 	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sequences] [wakes] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions] [month]")
+		log.Fatal("usage: compare CORPUS [sequences] [wakes] [history] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions] [month]")
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)
