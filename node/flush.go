@@ -68,7 +68,7 @@ type Flushed struct {
 // Flush connects on every route, and exchanges what waits both ways, until
 // staying on would achieve nothing more or ctx ends.
 func (n *Node) Flush(ctx context.Context) (Flushed, error) {
-	f, err := n.flush(ctx)
+	f, err := n.flush(ctx, false)
 	if err != nil {
 		return f, err
 	}
@@ -78,12 +78,12 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 
 // Once is the whole wake of a node that has just started: it flushes, and closes the node.
 func (n *Node) Once(ctx context.Context) (Flushed, error) {
-	f, err := n.flush(ctx)
+	f, err := n.flush(ctx, true)
 	return f, errors.Join(err, n.Close())
 }
 
 // flush leaves it to its caller to store the counters.
-func (n *Node) flush(ctx context.Context) (Flushed, error) {
+func (n *Node) flush(ctx context.Context, justStarted bool) (Flushed, error) {
 	if !n.flushes.turn.TryAcquire(1) && n.flushes.turn.Acquire(ctx, 1) != nil {
 		return Flushed{Waiting: []string{"another flush is under way"}}, nil //nolint:nilerr // The time is up, as it may be below.
 	}
@@ -99,7 +99,7 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	for peer := range n.outbox.Totals() {
 		n.outbox.Hurry(peer)
 	}
-	endWatches := sync.OnceFunc(n.watcher.Flush(ctx))
+	endWatches := sync.OnceFunc(n.watcher.Flush(ctx, justStarted))
 	defer endWatches()
 
 	began, state := time.Now(), Flushed{Waiting: []string{"nothing has been looked at yet"}}

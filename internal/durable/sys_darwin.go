@@ -24,3 +24,6 @@ func punchHole(f *os.File, offset, length int64) error {
 
 // APFS copies on write, so blocks that are set aside would promise nothing.
 func allocate(*os.File, int64, bool) error { return errors.ErrUnsupported }
+
+// ReadAtRandom does nothing on macOS.
+func ReadAtRandom(*os.File) {}

@@ -21,3 +21,6 @@ func allocate(f *os.File, size int64, keepLength bool) error {
 	}
 	return unix.Fallocate(int(f.Fd()), mode, 0, size)
 }
+
+// ReadAtRandom tells the system not to read ahead in a file.
+func ReadAtRandom(f *os.File) { _ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_RANDOM) } // it is only advice

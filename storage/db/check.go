@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/edged/edged/internal/durable"
 )
 
 // A start checks all of a small database, and one slice of a large one. The
@@ -64,6 +66,7 @@ func (d *DB) quickCheck() bool {
 		return false
 	}
 	defer file.Close()
+	durable.ReadAtRandom(file)
 	var found summary
 	r, err := newPageReader(file, found.note)
 	if err != nil || !r.readMeta() || r.size <= smallFile*minSlice || d.suspected() {

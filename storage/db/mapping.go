@@ -8,6 +8,8 @@ import (
 	"time"
 
 	bolt "go.etcd.io/bbolt"
+
+	"github.com/edged/edged/internal/durable"
 )
 
 // bbolt waits for every reader before it maps a grown file anew, or closes one, and new
@@ -40,6 +42,7 @@ func openMapping(path string) (*mapping, error) {
 	if m.raw, err = os.Open(path); err != nil {
 		return nil, errors.Join(err, m.DB.Close())
 	}
+	durable.ReadAtRandom(m.raw)
 	m.verified.leaves = map[Bucket][]span{}
 	m.AllocSize = 256 << 10 // grow in small steps on a small card
 	return m, nil

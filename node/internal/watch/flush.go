@@ -29,12 +29,15 @@ func (f *folder) isFinished(file *file) bool {
 	return f.flushing() && file.unopened && file.shape.Whole() && file.trend != grown
 }
 
-// Flush scans every folder now. Until done is called, files wait only as long
-// as it takes to see that they have stopped changing, and whole ones not at all.
-func (w *Watcher) Flush(ctx context.Context) (done func()) {
+// Flush scans every folder now, unless the scan of the start will do. Until done is called,
+// files wait only as long as it takes to see that they have stopped changing, and whole ones not at all.
+func (w *Watcher) Flush(ctx context.Context, justStarted bool) (done func()) {
 	w.flushes.Add(1)
 	w.ask(ctx, func(f *folder) {
-		f.scanAt = 0
+		f.planAt = 0
+		if !justStarted {
+			f.scanAt = 0
+		}
 		for _, file := range f.files {
 			if isSettling(file.err) {
 				file.due = 0

@@ -76,7 +76,11 @@ func (r *Resolver) save() error {
 		r.mu.Lock()
 		record, err := json.Marshal(p.value)
 		r.mu.Unlock()
-		if err == nil && !bytes.Equal(record, r.saved[i]) {
+		switch {
+		case err != nil, bytes.Equal(record, r.saved[i]):
+		case bytes.Equal(p.key, marksKey): // which change at every wake, and whose loss only puts a failover off
+			r.opt.DB.PutLater(p.bucket, p.key, record)
+		default:
 			err = r.opt.DB.Update(func(tx *db.Tx) error { tx.Put(p.bucket, p.key, record); return nil })
 		}
 		if err != nil {
