@@ -39,12 +39,16 @@ func TestAStartPassesOverSentFilesButMissesNoChangeForGood(t *testing.T) {
 		}
 	}
 	const files, pages = 100, 5
-	for i := range files {
-		s.write(name(i), name(i))
-		check(t, os.Chtimes(s.path(name(i)), time.Time{}, time.Unix(int64(i), 0)))
-	}
 	s.watch()
-	want := s.wake(func() {})
+	want := 0
+	// Files that settle together are taken in any order.
+	for _, group := range [][2]int{{0, 1}, {1, 20}, {20, 40}, {40, 60}, {60, 80}, {80, files - 1}, {files - 1, files}} {
+		want = s.wake(func() {
+			for i := group[0]; i < group[1]; i++ {
+				s.write(name(i), name(i))
+			}
+		})
+	}
 
 	// A new file, one that was renamed over, and the first and the last, which a camera would write over.
 	got := s.wake(func() {
@@ -75,7 +79,7 @@ func TestAStartPassesOverSentFilesButMissesNoChangeForGood(t *testing.T) {
 func TestManyChangedFilesMakeAStartLookAtAll(t *testing.T) {
 	defer watch.ShortPages()()
 	s := openSite(t, "hub")
-	const files = 7 * 20 // so that every slice but the last is full
+	const files = 7 * 20
 	for i := range files {
 		s.write(fmt.Sprint(i), "old")
 	}
@@ -116,8 +120,11 @@ func TestFilesThatWaitToBeDeletedAreNotSpooledAgain(t *testing.T) {
 	s.watch()
 	s.eventually("both are queued", func() bool { return s.Outbox().Totals()[s.hubs[0].ID()].Files == 2 })
 	check(t, s.Close())
-	away.Store(false)
 	s.restart()
+	s.eventually("the watch has looked at both", func() bool { return len(s.Watcher().Unsettled(t.Context(), time.Now())) == 0 })
+	away.Store(false)
+	_, err := s.Flush(t.Context())
+	check(t, err)
 	s.arrive(0, content...)
 	s.emptied()
 	if n := spooled.Load(); n != 2 {
