@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -67,7 +68,7 @@ type Flushed struct {
 // Flush connects on every route, and exchanges what waits both ways, until
 // staying on would achieve nothing more or ctx ends.
 func (n *Node) Flush(ctx context.Context) (Flushed, error) {
-	f, err := n.flush(ctx)
+	f, err := n.flush(ctx, false)
 	if err != nil {
 		return f, err
 	}
@@ -77,13 +78,13 @@ func (n *Node) Flush(ctx context.Context) (Flushed, error) {
 
 // Once is the whole wake of a node that has just started: it flushes, and closes the node.
 func (n *Node) Once(ctx context.Context) (Flushed, error) {
-	f, err := n.flush(ctx)
+	f, err := n.flush(ctx, true)
 	return f, errors.Join(err, n.Close())
 }
 
 // flush leaves it to its caller to store the counters.
-func (n *Node) flush(ctx context.Context) (Flushed, error) {
-	if n.flushes.turn.Acquire(ctx, 1) != nil {
+func (n *Node) flush(ctx context.Context, justStarted bool) (Flushed, error) {
+	if !n.flushes.turn.TryAcquire(1) && n.flushes.turn.Acquire(ctx, 1) != nil {
 		return Flushed{Waiting: []string{"another flush is under way"}}, nil //nolint:nilerr // The time is up, as it may be below.
 	}
 	defer n.flushes.turn.Release(1)
@@ -98,7 +99,7 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	for peer := range n.outbox.Totals() {
 		n.outbox.Hurry(peer)
 	}
-	endWatches := sync.OnceFunc(n.watcher.Flush(ctx))
+	endWatches := sync.OnceFunc(n.watcher.Flush(ctx, justStarted))
 	defer endWatches()
 
 	began, state := time.Now(), Flushed{Waiting: []string{"nothing has been looked at yet"}}
@@ -125,7 +126,11 @@ func (n *Node) flush(ctx context.Context) (Flushed, error) {
 	}
 	endWatches()
 	for _, w := range n.watcher.List() { // once, since it may read the whole queue
-		if w.Problem != "" {
+		switch {
+		case w.Problem == "", strings.Contains(w.Problem, fmt.Sprintf(": %s for ", outbox.Waiting)): // which the queue has named
+		case strings.HasPrefix(w.Problem, w.Path):
+			state.Left = append(state.Left, w.Problem)
+		default:
 			state.Left = append(state.Left, w.Path+": "+w.Problem)
 		}
 	}
@@ -139,7 +144,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		f.Waiting = append(f.Waiting, err.Error())
 	}
 	f.Waiting = append(f.Waiting, n.watcher.Unsettled(ctx, began)...)
-	var receipts []string
+	var answers []string // what waits only for others to answer
 	all := n.peers.List()
 	for _, p := range all {
 		a := n.outbox.Activity(p.ID)
@@ -147,12 +152,12 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		if a.Files == outbox.MaxCounted {
 			text = "at least " + text
 		}
-		if a.Cause != "" {
+		if a.Cause != "" && (a.Cause != direct.ErrNoAddress.Error() || !n.fleet.Member(p.ID)) { // else the broker is the cause
 			text += ": " + a.Cause
 		}
 		switch {
 		case a.Busy && a.AllWritten:
-			receipts = append(receipts, text)
+			answers = append(answers, text)
 		case a.Busy:
 			f.Waiting = append(f.Waiting, text)
 		case a.Files > 0:
@@ -162,7 +167,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		}
 	}
 	if n.allowance.Context().Err() != nil {
-		f.Waiting, f.Left = append(f.Waiting, receipts...), append(f.Left, "nothing connects now, since the allowance is spent")
+		f.Waiting, f.Left = append(f.Waiting, answers...), append(f.Left, "nothing connects now, since the allowance is spent")
 		return f
 	}
 	if n.remote.Answering() {
@@ -171,21 +176,21 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 	select {
 	case <-probed:
 		if err := n.fleet.Unfinished(); err != nil {
-			f.Waiting = append(f.Waiting, err.Error())
+			answers = append(answers, err.Error())
 		}
 	default:
-		f.Waiting = append(f.Waiting, "the broker has not answered")
+		answers = append(answers, "the broker has not answered")
 	}
 	// Peers are asked behind all else that is written, so that an answer shows that it has arrived.
-	// The question does not wait for receipts, which would cost it a round trip of its own.
+	// The question does not wait for receipts or the broker, which would cost it a round trip of its own.
 	if len(f.Waiting) == 0 {
 		for _, p := range all {
-			if why := n.unheard(ctx, p); why != "" && receipts == nil {
+			if why := n.unheard(ctx, p); why != "" && answers == nil {
 				f.Waiting = append(f.Waiting, p.Name+": "+why)
 			}
 		}
 	}
-	f.Waiting = append(f.Waiting, receipts...)
+	f.Waiting = append(f.Waiting, answers...)
 	return f
 }
 

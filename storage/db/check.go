@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/edged/edged/internal/durable"
 )
 
 // A start checks all of a small database, and one slice of a large one. The
@@ -64,6 +66,7 @@ func (d *DB) quickCheck() bool {
 		return false
 	}
 	defer file.Close()
+	durable.ReadAtRandom(file)
 	var found summary
 	r, err := newPageReader(file, found.note)
 	if err != nil || !r.readMeta() || r.size <= smallFile*minSlice || d.suspected() {
@@ -72,11 +75,13 @@ func (d *DB) quickCheck() bool {
 	r.readFreelist()
 	fresh := bytes.Clone(r.marks)
 	r.enter = func(b Bucket, _ span) bool { return b == nodeBucket || b.guarded() }
-	if r.tree(r.meta.Root, place{}, r.bucket); r.problem != nil || found.keys == nil || found.version != formatVersion {
+	r.tree(r.meta.Root, place{}, r.bucket)
+	if r.problem != nil || found.keys == nil || found.version != formatVersion {
 		return false
 	}
 	r.marks = fresh
-	if d.nextSlice = r.checkSlice(parsePosition(found.nextSlice)); r.problem != nil {
+	d.nextSlice = r.checkSlice(parsePosition(found.nextSlice))
+	if r.problem != nil {
 		return false
 	}
 	if d.second.resume(found.commits, sliceOf) {

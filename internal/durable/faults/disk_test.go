@@ -81,6 +81,12 @@ func TestAPowerCutLosesWhatIsNotSyncedAndNoMore(t *testing.T) {
 			},
 			[]string{"", "d/a=o"},
 		},
+		"a folder that is removed and made again": {
+			func(f *durable.FS) error {
+				return errors.Join(os.MkdirAll("p/d", 0o700), os.Rename("old", "p/d/a"), f.Remove("p/d/a"), f.Remove("p/d"), f.SyncDir("p"), f.Mkdir("p/d", 0o700))
+			},
+			[]string{""},
+		},
 	} {
 		if got := outcomes(t, nil, c.change); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
