@@ -170,6 +170,11 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 		f.Waiting, f.Left = append(f.Waiting, answers...), append(f.Left, "nothing connects now, since the allowance is spent")
 		return f
 	}
+	if hopeful, err := n.fleet.Joining(); hopeful {
+		f.Waiting = append(f.Waiting, err.Error())
+	} else if err != nil {
+		f.Left = append(f.Left, err.Error())
+	}
 	if n.remote.Answering() {
 		f.Waiting = append(f.Waiting, "the answer to a command")
 	}

@@ -66,6 +66,8 @@ type Options struct {
 	// Synchronized reports whether a time server keeps Now right. The default is never.
 	Synchronized func() bool
 	Log          *slog.Logger
+	// Board is the machine's serial number, if it has one. It shows that a card was copied.
+	Board string
 	// Execute makes the calls of a command from afar, and returns about room bytes at
 	// most. Set it to admin.Execute. Without it the node takes no commands.
 	Execute func(ctx context.Context, n *Node, from identity.ID, calls []byte, room int) []byte
@@ -243,6 +245,10 @@ func (n *Node) open() (err error) {
 		DB: n.db, Health: n.health, Peers: n.peers, Messages: n.messages, Notices: n.notices, Config: cfg, Log: opt.Log, Now: opt.Now,
 		Dial: n.links.Dial, Date: n.hearBroker, WantsDate: n.wantsBrokersDate, Serve: n.Serve, Direct: n.connected, Room: n.allowance.OrdinaryRoom,
 		Auditing: func(peer identity.ID) bool { return n.outbox.Auditing(peer) },
+		Reported: func(id identity.ID) bool { return n.monitor.Report(id) != nil }, Board: opt.Board,
+		Renamed: func(tx *db.Tx, fleet identity.ID, from, to string) error {
+			return n.settings.Rename(tx, fleet, from, to)
+		},
 	})
 	if err != nil {
 		return err

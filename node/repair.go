@@ -1,5 +1,7 @@
 package node
 
+import "errors"
+
 // reportRepair shows what a repair of the database has cost, until it is dismissed.
 func (n *Node) reportRepair() {
 	if cost := n.db.Repaired(); cost != "" {
@@ -10,8 +12,8 @@ func (n *Node) reportRepair() {
 	}
 }
 
-// DismissRepair withdraws the report of a repair.
+// DismissRepair withdraws the report of a repair, and those of copied cards.
 func (n *Node) DismissRepair() error {
 	defer n.reportRepair()
-	return n.db.DismissRepair()
+	return errors.Join(n.db.DismissRepair(), n.fleet.DismissCopies())
 }

@@ -71,7 +71,7 @@ func (a *app) restoreCommand() *cobra.Command {
 func (a *app) repairCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:       "repair dismiss",
-		Short:     "Take the report of a database repair out of the status",
+		Short:     "Take the report of a database repair, or of a copied card, out of the status",
 		ValidArgs: []string{"dismiss"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: a.call(func(ctx context.Context, c client, _ []string) error {

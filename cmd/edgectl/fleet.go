@@ -143,17 +143,22 @@ func writeServerFiles(ctx context.Context, c fleetClient, dir string) error {
 
 func (a *app) fleetInviteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "invite NAME",
-		Short: "Print a token with which one gateway can join",
-		Long: `Print a token with which one gateway can join, under NAME.
+		Use:   "invite NAME [--uses N]",
+		Short: "Print a token with which one gateway can join, or many",
+		Long: `Print a token with which one gateway can join, under NAME. With --uses, so many
+can, each under NAME and the start of its ID.
 
 Keep it secret until it is used. It does not expire: withdraw it with
 "edgectl fleet remove NAME", or replace it by inviting NAME again.`,
 		Args: cobra.ExactArgs(1),
 	}
 	settings := memberFlags(cmd.Flags())
+	uses := cmd.Flags().Uint32("uses", 0, "the `number` of gateways that may join, as from one card image")
 	cmd.RunE = a.callFleet(func(ctx context.Context, c fleetClient, args []string) error {
-		res, err := c.Invite(ctx, &adminv1.InviteRequest{Name: args[0], Settings: settings()})
+		if cmd.Flags().Changed("uses") && *uses == 0 {
+			return usageError(cmd, errors.New("--uses must be at least 1"))
+		}
+		res, err := c.Invite(ctx, &adminv1.InviteRequest{Name: args[0], Settings: settings(), Uses: *uses})
 		if err != nil {
 			return err
 		}

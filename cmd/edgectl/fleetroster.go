@@ -62,17 +62,18 @@ func (a *app) rosterCommand(use, short string, args cobra.PositionalArgs, change
 }
 
 func (a *app) fleetSetCommand() *cobra.Command {
-	var settings func() *adminv1.MemberSettings
-	var isAdmin func() *bool
-	cmd := a.rosterCommand("set NAME", "Change a member's address, groups or quota", cobra.ExactArgs(1),
+	var given func(member string) *adminv1.MemberChange
+	cmd := a.rosterCommand("set NAME", "Change a member's name, address, groups or quota, or make it an admin", cobra.ExactArgs(1),
 		func(args []string) (*rosterChange, string) {
-			change := &adminv1.MemberChange{Member: args[0], Settings: settings(), Admin: isAdmin()}
-			return &rosterChange{Change: &adminv1.ChangeRosterRequest_Set{Set: change}}, "Changed " + args[0]
+			return &rosterChange{Change: &adminv1.ChangeRosterRequest_Set{Set: given(args[0])}}, "Changed " + args[0]
 		})
-	settings = memberFlags(cmd.Flags())
-	given := cmd.Flags().Bool("admin", false, "let it run fleet commands --on the owner; --admin=false ends that")
-	isAdmin = func() *bool { return ifGiven(cmd.Flags(), "admin", given) }
-	cmd.MarkFlagsOneRequired("address", "group", "quota", "admin")
+	flags := cmd.Flags()
+	settings, name := memberFlags(flags), flags.String("name", "", "its new `name`, which is also its folder in the hubs' inboxes from now on")
+	isAdmin := flags.Bool("admin", false, "let it run fleet commands --on the owner; --admin=false ends that")
+	given = func(member string) *adminv1.MemberChange {
+		return &adminv1.MemberChange{Member: member, Settings: settings(), Name: ifGiven(flags, "name", name), Admin: ifGiven(flags, "admin", isAdmin)}
+	}
+	cmd.MarkFlagsOneRequired("name", "address", "group", "quota", "admin")
 	return cmd
 }
 

@@ -65,6 +65,9 @@ func (a *app) fleetListCommand() *cobra.Command {
 					if m.Witness {
 						state += ", witness"
 					}
+					if m.Uses > 0 {
+						state += fmt.Sprintf(", %d of %d uses left", m.UsesLeft, m.Uses)
+					}
 					if m.Admin {
 						state += ", admin"
 					}

@@ -134,6 +134,8 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 		return nil, err
 	}
 	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, Execute: admin.Execute}
+	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number") // which many ARM boards have
+	options.Board = string(serial)
 	if settings.Listen != "" {
 		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
 			return nil, err

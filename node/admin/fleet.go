@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -69,7 +70,10 @@ func (s fleetService) ListMembers(context.Context, *adminv1.ListMembersRequest) 
 	}
 	invitations, err := s.node.Fleet().Invitations()
 	for _, i := range invitations {
-		list = append(list, &adminv1.Member{Name: i.Name, State: "invited", Address: i.Address, Groups: i.Groups, Quota: i.Quota})
+		list = append(list, &adminv1.Member{
+			Name: i.Name, State: "invited", Address: i.Address, Groups: i.Groups, Quota: i.Quota,
+			Uses: uint32(i.Uses), UsesLeft: uint32(max(0, i.Uses-i.Used)),
+		})
 	}
 	slices.SortFunc(list, func(a, b *adminv1.Member) int { return strings.Compare(a.Name, b.Name) })
 	return &adminv1.ListMembersResponse{Members: list}, err
@@ -106,7 +110,9 @@ func (s fleetService) GetServerFiles(context.Context, *adminv1.GetServerFilesReq
 }
 
 func (s fleetService) Invite(_ context.Context, req *adminv1.InviteRequest) (*adminv1.InviteResponse, error) {
-	token, err := s.node.Fleet().Invite(req.Name, memberSettings(req.Settings))
+	settings := memberSettings(req.Settings)
+	settings.Uses = int(min(req.Uses, math.MaxInt32))
+	token, err := s.node.Fleet().Invite(req.Name, settings)
 	return &adminv1.InviteResponse{Token: token}, err
 }
 
@@ -132,7 +138,7 @@ func (s fleetService) ChangeRoster(ctx context.Context, req *adminv1.ChangeRoste
 	case *adminv1.ChangeRosterRequest_Set:
 		settings := memberSettings(c.Set.GetSettings())
 		if c.Set != nil {
-			settings.Admin = c.Set.Admin
+			settings.Admin, settings.Name = c.Set.Admin, c.Set.Name
 		}
 		done, err = f.Set(ctx, c.Set.GetMember(), settings)
 	case *adminv1.ChangeRosterRequest_Allow:

@@ -73,7 +73,7 @@ func (e executor) checkRequest(req proto.Message) error {
 			return forbidden("over 95%% of its allowance could cut it off from the next command; to stop its files, lower the allowance with `edgectl fleet configure`")
 		}
 	case *adminv1.InviteRequest:
-		known := &adminv1.InviteRequest{Name: req.Name, Settings: knownSettings(req.Settings)}
+		known := &adminv1.InviteRequest{Name: req.Name, Uses: req.Uses, Settings: knownSettings(req.Settings)}
 		groups := req.Settings.GetGroups()
 		if len(groups) == 0 {
 			groups = []string{fleet.DefaultGroup}
@@ -101,9 +101,9 @@ func (e executor) checkRosterChange(req *adminv1.ChangeRosterRequest) error {
 	case req.GetReinstate() != "":
 		return e.mayGrant(m.Name, m.Groups)
 	case set != nil:
-		known := &adminv1.MemberChange{Member: set.Member, Settings: knownSettings(set.Settings)}
+		known := &adminv1.MemberChange{Member: set.Member, Name: set.Name, Settings: knownSettings(set.Settings)}
 		added := slices.DeleteFunc(slices.Clone(set.Settings.GetGroups()), func(group string) bool { return slices.Contains(m.Groups, group) })
-		return cmp.Or(onlyKnown(set, known), e.mayGrant("", added))
+		return cmp.Or(onlyKnown(set, known), e.mayGrant(set.GetName(), added))
 	}
 	return nil
 }
@@ -118,7 +118,7 @@ func knownSettings(s *adminv1.MemberSettings) *adminv1.MemberSettings {
 // onlyKnown keeps a field that the API gains from admins, until it has been judged here.
 func onlyKnown(req, known proto.Message) error {
 	if !proto.Equal(req, known) {
-		return forbidden("an admin may give only --address, --group and --quota")
+		return forbidden("only the owner makes or unmakes an admin, or gives an option that admins lack")
 	}
 	return nil
 }

@@ -54,8 +54,9 @@ type Config struct {
 	FailoverAfter time.Duration // a group's member that takes no file for this long is passed over
 	StuckAfter    time.Duration // files that a peer has not taken for this long are a problem
 
-	Managed     []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
-	RemoteAdmin bool     // a fleet's owner may run some commands here
+	Managed       []string // the folders inside which a fleet's owner may watch, and the cameras' URLs
+	JoinTokenFile string   // holds a token with which a node outside a fleet joins one
+	RemoteAdmin   bool     // a fleet's owner may run some commands here
 
 	WatchSettle time.Duration // a watched file must stay unchanged this long
 	WatchRescan time.Duration

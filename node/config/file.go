@@ -49,6 +49,7 @@ func (c *Config) settings() map[string]setting {
 		"failover_after":   duration(&c.FailoverAfter, time.Second),
 		"stuck_after":      duration(&c.StuckAfter, time.Second),
 		"managed":          sources(&c.Managed),
+		"join_token_file":  text(&c.JoinTokenFile),
 		"remote_admin":     boolean(&c.RemoteAdmin),
 		"watch_settle":     duration(&c.WatchSettle, 100*time.Millisecond),
 		"watch_rescan":     duration(&c.WatchRescan, time.Second),
@@ -91,8 +92,10 @@ func Load(path string) (Config, error) {
 	if line, err := c.parse(data); err != nil {
 		return Config{}, fmt.Errorf("%s, line %d: %w", path, line, err)
 	}
-	if c.PassphraseFile != "" && !filepath.IsAbs(c.PassphraseFile) {
-		c.PassphraseFile = filepath.Join(filepath.Dir(path), c.PassphraseFile)
+	for _, file := range []*string{&c.PassphraseFile, &c.JoinTokenFile} {
+		if *file != "" && !filepath.IsAbs(*file) {
+			*file = filepath.Join(filepath.Dir(path), *file)
+		}
 	}
 	return c, nil
 }

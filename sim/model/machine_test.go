@@ -21,6 +21,7 @@ type machine struct {
 	*world
 	name, home string
 	id         string
+	tokenFile  string
 	disk       *faults.Disk
 	clock      atomic.Int64 // how far it is off
 	node       *node.Node   // nil while it is halted
@@ -211,6 +212,7 @@ func (m *machine) config() config.Config {
 	cfg.Keepalive, cfg.Heartbeat, cfg.QuietAfter = 20*time.Second, 150*time.Second, 25*time.Second
 	cfg.FailoverAfter, cfg.StuckAfter = 25*time.Second, 15*time.Minute
 	cfg.Managed, cfg.RemoteAdmin = []string{m.path("cards")}, true
+	cfg.JoinTokenFile = m.tokenFile
 	if m.has[littleMemory] {
 		cfg.SendMemory, cfg.ReceiveMemory = m.memory(), m.memory()
 	}

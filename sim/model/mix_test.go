@@ -81,6 +81,7 @@ var operations = []operation{
 
 	{"configure a watch", 4, 0.5, fleet, (*machine).configureWatch},
 	{"run a command from the desk", 6, 0.5, fleet, (*machine).runCommand},
+	{"enrol a camera from an image", 1, 0.4, fleet, (*machine).enrolFromImage},
 	{"revoke or reinstate a hub", 2, 0.3, fleet, (*machine).revokeOrReinstate},
 	{"revoke a hub while a camera sleeps", 2, 0.35, fleet, (*machine).revokeDuringSleep},
 	{"remove a hub", 1, 0.4, fleet, (*machine).removeHub},

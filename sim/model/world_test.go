@@ -33,6 +33,7 @@ type world struct {
 	machines []*machine
 	owner    *machine // nil without a fleet, as is the broker
 	broker   *broker
+	images   int // counts the cameras that have joined by themselves
 
 	files     []*file // by number
 	contents  map[string]*file

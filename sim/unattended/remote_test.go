@@ -23,16 +23,18 @@ func (d *daemon) on(target string, command ...string) string {
 	return fmt.Sprint(d.ctl(append([]string{"--on", target, "--wait", patience().String()}, command...)...))
 }
 
-func TestACameraIsMendedFromTheDeskAndTheFleetRunFromASecond(t *testing.T) {
+func TestACameraJoinsByItselfAndIsMendedFromTheDesk(t *testing.T) {
 	t.Parallel()
-	settings := append(slices.Clone(brisk), "remote_admin = true", `allowance = "50 MB"`, `http = "127.0.0.1:0"`)
+	settings := append(slices.Clone(brisk), "remote_admin = true", `join_token_file = "join.token"`, `allowance = "50 MB"`, `http = "127.0.0.1:0"`)
 	owner, cam, desk := newDaemon(t, "owner", brisk...), newDaemon(t, "cam", settings...), newDaemon(t, "desk", brisk...)
 	owner.start()
 	cam.start()
 	desk.start()
 	startFleet(t, owner)
-	enrol(t, owner, cam)
 	enrol(t, owner, desk)
+	write(t, cam.path("join.token"), []byte(owner.ctl("fleet", "invite", "new", "--uses", "5")[0]["token"].(string)))
+	owner.prints("uses:5 uses_left:4", "fleet", "list")
+	owner.ctl("fleet", "set", "new-"+cam.id[:8], "--name", "cam")
 	cam.prints("desk", "peer", "list")
 
 	desk.kill()

@@ -11,6 +11,7 @@ import (
 	"github.com/edged/edged/node/internal/fleet/broker"
 	"github.com/edged/edged/node/internal/fleet/roster"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/storage/db"
 )
 
 const (
@@ -33,7 +34,9 @@ type Settings struct {
 	Address *string
 	Groups  []string
 	Quota   *int64
-	Admin   *bool // for Set
+	Admin   *bool   // for Set
+	Name    *string // for Set
+	Uses    int     // for Invite: how many gateways may join under a prefix, or 0 for one under a name
 }
 
 // applyTo returns a member with the settings, or what is wrong with it.
@@ -89,7 +92,7 @@ func (f *Fleet) Init(name string, servers []string, s Settings) (identity.ID, er
 	}
 	ms, seed := membership(key, servers), key.Seed()
 	ms.OwnerSeed = seed[:]
-	_, err = f.enterLocked(ms, records...)
+	_, err = f.enterLocked(ms, 0, records...)
 	return key.ID(), err
 }
 
@@ -133,7 +136,7 @@ type Change struct {
 	Published bool // else it will be, once the broker is reached
 }
 
-// edit signs the record that change returns, unless that is the zero Record.
+// edit signs the record that change returns, unless that is the zero Record or signed already.
 func (f *Fleet) edit(ctx context.Context, change func(*owner, *roster.Roster) (roster.Record, error)) (Change, error) {
 	o, err := f.owner()
 	if err != nil {
@@ -141,8 +144,8 @@ func (f *Fleet) edit(ctx context.Context, change func(*owner, *roster.Roster) (r
 	}
 	o.write.Lock()
 	rec, err := change(o, o.current())
-	if err == nil && (rec.Member != nil || rec.Policy != nil) {
-		rec, err = o.signLocked(rec, nil)
+	if err == nil && rec.Signed == nil && (rec.Member != nil || rec.Policy != nil) {
+		rec, err = o.signLocked(rec, o.alongWith(rec))
 	}
 	o.write.Unlock()
 	if err != nil {
@@ -160,6 +163,15 @@ func (f *Fleet) edit(ctx context.Context, change func(*owner, *roster.Roster) (r
 		case <-ctx.Done():
 		}
 	}
+}
+
+// alongWith returns what else a change writes, in its own commit.
+func (o *owner) alongWith(rec roster.Record) func(*db.Tx) error {
+	if rec.Member == nil || rec.Member.Removed() {
+		return nil
+	}
+	from := o.current().Member(rec.Member.ID).Name
+	return func(tx *db.Tx) error { return o.opt.Renamed(tx, o.key.ID(), from, rec.Member.Name) }
 }
 
 func find(r *roster.Roster, name string) (roster.Member, error) {
@@ -200,8 +212,10 @@ func (f *Fleet) Reinstate(ctx context.Context, name string) (Change, error) {
 // Remove revokes a member, frees its name and deletes its mailbox. Or it withdraws an invitation.
 func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 	return f.edit(ctx, func(o *owner, r *roster.Roster) (roster.Record, error) {
-		if withdrawn, err := o.withdrawLocked(name); withdrawn || err != nil {
+		if invite, i, err := o.invitation(name); err != nil {
 			return roster.Record{}, err
+		} else if invite != 0 {
+			return o.withdrawLocked(invite, i)
 		}
 		m, err := o.revoked(r, name)
 		m.FormerName, m.Name, m.Address, m.Groups = cmp.Or(m.Name, m.FormerName), "", "", nil
@@ -212,8 +226,11 @@ func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 
 // Set changes a member's settings.
 func (f *Fleet) Set(ctx context.Context, name string, s Settings) (Change, error) {
-	return f.edit(ctx, func(_ *owner, r *roster.Roster) (roster.Record, error) {
+	return f.edit(ctx, func(o *owner, r *roster.Roster) (roster.Record, error) {
 		m, err := find(r, name)
+		if err == nil && s.Name != nil {
+			m.Name, err = *s.Name, o.checkFree(*s.Name, m.ID)
+		}
 		if err != nil {
 			return roster.Record{}, err
 		}
@@ -258,7 +275,8 @@ func (f *Fleet) SetWitnesses(ctx context.Context, names []string) (Change, error
 		if len(names) > maxWitnesses {
 			return roster.Record{}, fmt.Errorf("%w: a fleet can have at most %d witnesses", ErrInvalid, maxWitnesses)
 		}
-		p := roster.Policy{Rules: r.Policy().Rules}
+		p := r.Policy()
+		p.Witnesses = nil
 		for _, name := range names {
 			m, err := find(r, name)
 			if err != nil {

@@ -6,10 +6,12 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
@@ -75,6 +77,13 @@ type Options struct {
 	Log      *slog.Logger
 	Now      func() time.Time // the wall clock, which shows a suspension
 
+	Board string // the serial number of the machine, or empty
+
+	// Reported says whether a member has ever sent this node its health.
+	Reported func(identity.ID) bool
+	// Renamed is called in the commit in which the owner of a fleet renames a member.
+	Renamed func(tx *db.Tx, fleet identity.ID, from, to string) error
+
 	// Dial connects to a server, and counts the connection's bytes.
 	Dial func(ctx context.Context, address string, meter *peers.Meter) (net.Conn, error)
 	// Date is told now and then what the broker's clock says.
@@ -102,12 +111,19 @@ type Fleet struct {
 	member atomic.Pointer[member] // nil outside a fleet
 
 	changed wake.Broadcast // raised when the roster is replaced
+
+	instance uint64 // random, for this run
+	joining  atomic.Pointer[joining]
+	joinNow  wake.Signal
 }
 
 // Open reads what is stored of the node's fleet. Nothing connects until Run.
 func Open(opt Options) (*Fleet, error) {
-	f := &Fleet{opt: opt, entered: make(chan *member, 1), stopped: make(chan struct{})}
-	if err := f.load(); err != nil {
+	f := &Fleet{opt: opt, entered: make(chan *member, 1), stopped: make(chan struct{}), instance: rand.Uint64(), joinNow: wake.New()}
+	if opt.Config.JoinTokenFile != "" {
+		f.joining.Store(&joining{errJoining, true})
+	}
+	if err := cmp.Or(f.load(), f.checkBoard()); err != nil {
 		return nil, fmt.Errorf("reading the fleet: %w", err)
 	}
 	opt.Messages.SetRelay(f)
@@ -142,8 +158,8 @@ func (f *Fleet) load() error {
 	})
 }
 
-// enterLocked stores a membership with the first records of its roster, and starts work on it.
-func (f *Fleet) enterLocked(ms *fleetv1.Membership, records ...roster.Record) (*member, error) {
+// enterLocked stores a membership with its invitation, or with the first records of its roster, and starts work on it.
+func (f *Fleet) enterLocked(ms *fleetv1.Membership, invite uint64, records ...roster.Record) (*member, error) {
 	plain, err := proto.Marshal(ms)
 	if err != nil {
 		return nil, err
@@ -151,6 +167,8 @@ func (f *Fleet) enterLocked(ms *fleetv1.Membership, records ...roster.Record) (*
 	err = f.opt.DB.Update(func(tx *db.Tx) error {
 		tx.Put(stateBucket, membershipKey, f.opt.DB.StoreKey().Wrap(string(membershipKey), plain))
 		tx.PutNumber(stateBucket, epochKey, f.opt.DB.Epoch())
+		tx.Put(joinBucket, inviteKey(invite), []byte{1})
+		tx.Put(boardBucket, boardKey, []byte(f.opt.Board))
 		for _, rec := range records {
 			tx.Put(recordBucket, []byte(rec.Key()), rec.Signed)
 		}
@@ -162,11 +180,17 @@ func (f *Fleet) enterLocked(ms *fleetv1.Membership, records ...roster.Record) (*
 	if err != nil {
 		return nil, err
 	}
+	f.joinNow.Raise() // so that it stops trying
 	return f.member.Load(), nil
 }
 
 // Run stays connected to the broker whenever the node is in a fleet, until ctx ends.
 func (f *Fleet) Run(ctx context.Context) error {
+	var joiner sync.WaitGroup
+	defer joiner.Wait()
+	if f.opt.Config.JoinTokenFile != "" {
+		joiner.Go(func() { f.autoJoin(ctx) })
+	}
 	for {
 		select {
 		case m := <-f.entered:
@@ -198,6 +222,7 @@ func (f *Fleet) Leave(force bool) error {
 	case <-f.stopped:
 	}
 	m.forgetAll()
+	f.opt.Health.Clear(boardProblem)
 	m.write.Lock()
 	defer m.write.Unlock()
 	err := m.updatePeers(new(roster.Roster))
@@ -280,6 +305,9 @@ var noRoster = new(roster.Roster)
 
 // Hurry has the broker dialled without waiting out a back-off.
 func (f *Fleet) Hurry() {
+	if j := f.joining.Load(); j != nil && !errors.Is(j.err, errJoining) && f.joining.CompareAndSwap(j, &joining{errJoining, true}) {
+		f.joinNow.Raise()
+	}
 	if m := f.member.Load(); m != nil {
 		if connected, _ := m.state(); !connected {
 			m.redial.Raise()
@@ -342,7 +370,9 @@ type Status struct {
 // Status returns how things stand.
 func (f *Fleet) Status() (Status, error) {
 	m := f.member.Load()
-	if m == nil {
+	if _, err := f.Joining(); m == nil && err != nil {
+		return Status{}, notYet{err}
+	} else if m == nil {
 		return Status{}, ErrNoFleet
 	}
 	s := Status{

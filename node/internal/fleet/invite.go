@@ -1,64 +1,74 @@
 package fleet
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
-
-	"google.golang.org/protobuf/proto"
+	"unicode/utf8"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
-	"github.com/edged/edged/node/internal/fleet/broker"
 	"github.com/edged/edged/node/internal/fleet/roster"
-	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
 
-// An Invitation is a place on the roster that waits for its gateway.
+// maxPrefix leaves a name room for 16 characters of an ID. maxWithdrawn keeps the policy small.
+const maxUses, maxPrefix, maxWithdrawn = 100_000, 46, 64
+
+// An Invitation is a place on the roster that waits for its gateway, or many such places.
 type Invitation struct {
 	Name    string   `json:"name"`
 	Address string   `json:"address,omitzero"`
 	Groups  []string `json:"groups"`
 	Quota   int64    `json:"quota"`
+	// If Uses is set, so many gateways may join, and Name is the prefix of their names.
+	Uses int `json:"uses,omitzero"`
+	Used int `json:"used,omitzero"`
 }
 
 func (o *owner) inviteSecret(invite uint64) seal.Secret {
 	return seal.SecretFrom(derive(o.key, "invite "+strconv.FormatUint(invite, 16)))
 }
 
-// Invite returns a token that enrols one gateway under a name. It does not
-// expire, but withdraws an unused token for the same name.
+// Invite returns a token that enrols one gateway under a name, or s.Uses under a
+// prefix. It does not expire, but withdraws an earlier token for the same name.
 func (f *Fleet) Invite(name string, s Settings) (string, error) {
 	o, err := f.owner()
 	if err != nil {
 		return "", err
 	}
 	m, err := s.applyTo(roster.Member{Name: name})
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
+	case s.Uses < 0 || s.Uses > maxUses:
+		return "", fmt.Errorf("%w: a token can have from 1 to %d uses", ErrInvalid, maxUses)
+	case s.Uses > 0 && utf8.RuneCountInString(name) > maxPrefix:
+		return "", fmt.Errorf("%w: a prefix can have at most %d characters", ErrInvalid, maxPrefix)
+	case s.Uses > 0 && m.Address != "":
+		return "", fmt.Errorf("%w: many gateways cannot share an address; give each its own later, with `edgectl fleet set`", ErrInvalid)
 	}
 	o.write.Lock()
 	defer o.write.Unlock()
 	if other := o.current().Find(name); other != nil {
 		return "", fmt.Errorf("%w: the name %s is taken; choose another, or free it with `edgectl fleet remove %[2]s`", ErrInvalid, other.Name)
 	}
-	if _, err := o.withdrawLocked(name); err != nil {
+	earlier, i, err := o.invitation(name)
+	if earlier != 0 {
+		_, err = o.withdrawLocked(earlier, i)
+	}
+	if err != nil {
 		return "", err
 	}
 	var random [8]byte
 	rand.Read(random[:])
 	invite := binary.BigEndian.Uint64(random[:])
-	err = o.opt.DB.Update(func(tx *db.Tx) error {
-		record, err := json.Marshal(Invitation{m.Name, m.Address, m.Groups, m.Quota})
-		tx.Put(inviteBucket, inviteKey(invite), record)
-		return err
-	})
+	err = o.opt.DB.Update(Invitation{m.Name, m.Address, m.Groups, m.Quota, s.Uses, 0}.put(invite))
 	if err != nil {
 		return "", err
 	}
@@ -68,140 +78,70 @@ func (f *Fleet) Invite(name string, s Settings) (string, error) {
 	}.encode()
 }
 
-// Invitations returns those that are unused. Only the owner has any.
-func (f *Fleet) Invitations() (list []Invitation, err error) {
-	err = eachInvitation(f.opt.DB, func(_ []byte, i Invitation) { list = append(list, i) })
-	return list, err
+func (i Invitation) put(invite uint64) func(*db.Tx) error {
+	return func(tx *db.Tx) error {
+		record, err := json.Marshal(i)
+		tx.Put(inviteBucket, inviteKey(invite), record)
+		return err
+	}
 }
 
-func eachInvitation(store *db.DB, visit func(key []byte, i Invitation)) error {
-	return store.View(func(tx *db.Tx) error {
+// Invitations returns those that are unused, or for many gateways. Only the owner has any.
+func (f *Fleet) Invitations() ([]Invitation, error) {
+	members, _ := f.Roster()
+	all, err := readInvitations(f.opt.DB, members)
+	return slices.Collect(maps.Values(all)), err
+}
+
+// readInvitations returns the invitations by number. The roster comes back from the
+// broker after a restore, so it corrects what the stored ones say.
+func readInvitations(store *db.DB, members *roster.Roster) (map[uint64]Invitation, error) {
+	used, all := map[uint64]int{}, map[uint64]Invitation{}
+	for m := range members.Members() {
+		used[m.Invite]++
+	}
+	return all, store.View(func(tx *db.Tx) error {
 		for key, record := range tx.Scan(inviteBucket, nil) {
 			var i Invitation
 			if err := json.Unmarshal(record, &i); err != nil {
 				return err
 			}
-			visit(key, i)
+			if invite := binary.BigEndian.Uint64(key); !slices.Contains(members.Policy().Withdrawn, invite) {
+				i.Used = max(i.Used, used[invite])
+				all[invite] = i
+			}
 		}
 		return nil
 	})
 }
 
-// withdrawLocked deletes the unused invitation for a name, if there is one.
-func (o *owner) withdrawLocked(name string) (bool, error) {
-	var found []byte
-	err := eachInvitation(o.opt.DB, func(key []byte, i Invitation) {
+// invitation returns the invitation for a name or a prefix, and its number, which is 0 if there is none.
+func (o *owner) invitation(name string) (uint64, Invitation, error) {
+	all, err := readInvitations(o.opt.DB, o.current())
+	for invite, i := range all {
 		if strings.EqualFold(i.Name, name) {
-			found = key
+			return invite, i, err
 		}
-	})
-	if err != nil || found == nil {
-		return false, err
 	}
-	return true, o.opt.DB.Update(func(tx *db.Tx) error { tx.Delete(inviteBucket, found); return nil })
+	return 0, Invitation{}, err
 }
 
-func (o *owner) answerJoins(ctx context.Context, c *broker.Conn, succeeded func()) error {
-	succeeded()
-	return c.AnswerJoins(ctx, func(request []byte) []byte {
-		join := new(fleetv1.JoinRequest)
-		if proto.Unmarshal(request, join) != nil {
-			return nil
-		}
-		secret := o.inviteSecret(join.GetInvite())
-		application, err := secret.Unwrap(string(applicationLabel), join.GetSealed())
-		if err != nil {
-			return nil
-		}
-		admission, err := o.admit(ctx, c, join.GetInvite(), application)
-		if err != nil {
-			o.opt.Log.Warn("refused a gateway that asked to join the fleet", "err", err)
-			admission = &fleetv1.Admission{Refusal: strings.ToValidUTF8(err.Error(), "")}
-		}
-		answer, _ := proto.Marshal(admission) // its one string is valid
-		return secret.Wrap(string(admissionLabel), answer)
-	})
+// withdrawLocked deletes an invitation, and returns the record that says so, if it needs one.
+func (o *owner) withdrawLocked(invite uint64, i Invitation) (roster.Record, error) {
+	remove := func(tx *db.Tx) error { tx.Delete(inviteBucket, inviteKey(invite)); return nil }
+	if i.Uses == 0 {
+		return roster.Record{}, o.opt.DB.Update(remove)
+	}
+	p := o.current().Policy()
+	p.Withdrawn = append(slices.Clone(p.Withdrawn[max(0, len(p.Withdrawn)+1-maxWithdrawn):]), invite)
+	return o.signLocked(roster.Record{Policy: &p}, remove)
 }
 
-// admit enrols the gateway that signed an application, and seals its membership to it.
-func (o *owner) admit(ctx context.Context, c *broker.Conn, invite uint64, signed []byte) (*fleetv1.Admission, error) {
-	a := new(fleetv1.Application)
-	applicant := func() (identity.PublicKey, error) { return identity.ParsePublicKey(a.GetIdentity()) }
-	if err := readSigned(invite, signed, applicationLabel, a, applicant); err != nil {
-		return nil, err
+// checkFree says why a member cannot take a name.
+func (o *owner) checkFree(name string, id identity.ID) error {
+	invite, _, err := o.invitation(name)
+	if other := o.current().Find(name); invite != 0 || other != nil && other.ID != id {
+		return fmt.Errorf("%w: the name %s is taken; choose another, or free it with `edgectl fleet remove %[2]s`", ErrInvalid, name)
 	}
-	id := identity.PublicKey(a.GetIdentity()).ID()
-	sealKey, keyErr := seal.ParsePublicKey(a.GetSealKey(), id)
-	login, loginErr := identity.ParsePublicKey(a.GetLogin())
-	if err := errors.Join(keyErr, loginErr); err != nil {
-		return nil, err
-	}
-	version, err := o.enrol(invite, id, login)
-	if err != nil {
-		return nil, err
-	}
-	// The gateway does this too, but may be switched off as soon as it has joined.
-	if _, err := c.Put(ctx, broker.Keys, id.String(), sealKey.Bytes()); err != nil {
-		o.opt.Log.Debug("cannot publish a new member's key", "err", err)
-	}
-	ms := membership(o.key, o.dialer.Servers)
-	ms.Since = version
-	if ms.Jwt, err = o.authority.MemberJWT(id, login); err != nil {
-		return nil, err
-	}
-	if signed, err = signFor(invite, o.key, admissionLabel, ms); err != nil {
-		return nil, err
-	}
-	encapsulation, context, err := seal.NewSender(sealKey, o.key.ID(), inviteKey(invite))
-	if err != nil {
-		return nil, err
-	}
-	sealed, err := context.Seal(signed)
-	return &fleetv1.Admission{Encapsulation: encapsulation, Sealed: sealed}, err
-}
-
-// enrol uses an invitation up, and returns a version of the roster that has the
-// gateway. The same gateway may ask again, since the answer may have been lost.
-func (o *owner) enrol(invite uint64, id identity.ID, login identity.PublicKey) (uint64, error) {
-	o.write.Lock()
-	defer o.write.Unlock()
-	members, joiner := o.current(), &roster.Member{ID: id, Invite: invite, Login: login}
-	for m := range members.Members() {
-		switch {
-		case m.Invite == invite && m.ID == id && m.Login == login && !m.Revoked:
-			return members.Version(), nil
-		case m.Invite == invite:
-			return 0, errors.New("the token has been used; get another with `edgectl fleet invite`")
-		}
-	}
-	for m := range members.Members() {
-		switch {
-		case m.ID == id && !m.Removed():
-			return 0, fmt.Errorf("this node is on the roster as %s; have the owner run `edgectl fleet remove %[1]s` first", m.Name)
-		case m.ID == id:
-			joiner.Pardons = m.Pardons + 1
-		case m.Login == login: // or revoking one would shut out the other
-			return 0, errors.New("the login key is another member's")
-		}
-	}
-	var i Invitation
-	err := o.opt.DB.View(func(tx *db.Tx) error {
-		record := tx.Get(inviteBucket, inviteKey(invite))
-		if record == nil {
-			return errors.New("the token has been withdrawn or replaced; get another with `edgectl fleet invite`")
-		}
-		return json.Unmarshal(record, &i)
-	})
-	if err != nil {
-		return 0, err
-	}
-	if members.Find(i.Name) != nil { // only after a restore
-		return 0, fmt.Errorf("the name %s has been taken; get another token with `edgectl fleet invite`", i.Name)
-	}
-	joiner.Name, joiner.Address, joiner.Groups, joiner.Quota = i.Name, i.Address, i.Groups, i.Quota
-	rec, err := o.signLocked(roster.Record{Member: joiner}, func(tx *db.Tx) { tx.Delete(inviteBucket, inviteKey(invite)) })
-	if err == nil {
-		o.opt.Log.Info("a gateway has joined the fleet", "name", i.Name, "id", id)
-	}
-	return rec.Version, err
+	return err
 }

@@ -75,7 +75,7 @@ func (f *Fleet) Join(ctx context.Context, text string) error {
 	if err != nil {
 		return err
 	}
-	m, err := f.enterLocked(ms)
+	m, err := f.enterLocked(ms, t.invite)
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (f *Fleet) apply(ctx context.Context, t token) (*fleetv1.Membership, error)
 	key, sealKey := f.opt.DB.Identity(), f.opt.DB.SealKey()
 	public, login := key.Public(), loginKey(key, t.fleet).Public()
 	application, err := signFor(t.invite, key, applicationLabel, &fleetv1.Application{
-		Identity: public[:], SealKey: sealKey.Public().Bytes(), Login: login[:],
+		Identity: public[:], SealKey: sealKey.Public().Bytes(), Login: login[:], Instance: f.instance,
 	})
 	if err != nil {
 		return nil, err

@@ -26,8 +26,9 @@ type owner struct {
 
 	publish, revoke, provide, inspect wake.Signal // each wakes a task
 
-	reports broker.Cursor // belongs to readReports
-	limit   atomic.Pointer[serverLimit]
+	admitted map[identity.ID]admitted // under write
+	reports  broker.Cursor            // belongs to readReports
+	limit    atomic.Pointer[serverLimit]
 
 	bucketMu sync.Mutex
 	bucket   map[string]stored // what the broker has, by key
@@ -44,7 +45,7 @@ func newOwner(m *member, key *identity.Key, tx *db.Tx) *owner {
 	o := &owner{
 		member: m, key: key, authority: authorityOf(key),
 		publish: wake.New(), revoke: wake.New(), provide: wake.New(), inspect: wake.New(),
-		bucket: map[string]stored{},
+		bucket: map[string]stored{}, admitted: map[identity.ID]admitted{},
 	}
 	o.limit.Store(&serverLimit{int64(tx.Number(stateBucket, limitKey)), tx.Number(stateBucket, limitChangesKey)})
 	return o
@@ -63,7 +64,7 @@ func (o *owner) wake() {
 }
 
 // signLocked signs and stores a record. If with is set, its writes go into the same commit.
-func (o *owner) signLocked(rec roster.Record, with func(*db.Tx)) (roster.Record, error) {
+func (o *owner) signLocked(rec roster.Record, with func(*db.Tx) error) (roster.Record, error) {
 	if o.ctx.Err() != nil {
 		return rec, ErrNoFleet // the node has just left it
 	}
@@ -79,7 +80,7 @@ func (o *owner) signLocked(rec roster.Record, with func(*db.Tx)) (roster.Record,
 		}
 		tx.Put(recordBucket, []byte(rec.Key()), rec.Signed)
 		if with != nil {
-			with(tx)
+			return with(tx)
 		}
 		return nil
 	})

@@ -51,6 +51,7 @@ func (m *member) updatePeers(r *roster.Roster) error {
 				errs = append(errs, m.relistPeer(p, want))
 			}
 		}
+		errs = append(errs, m.renamePeers(r))
 		for other := range r.Members() {
 			if err := m.ctx.Err(); err != nil {
 				return err // a large fleet takes a while, and the next start goes on with it
@@ -65,13 +66,44 @@ func (m *member) updatePeers(r *roster.Roster) error {
 				continue
 			}
 			if _, err := store.Find(p.Name); err == nil { // the operator has given that name to another
-				p.Name = fmt.Sprintf("%.54s-%s", p.Name, p.ID.Short())
+				p.Name = spareName(other)
 			}
 			applyListing(&p, want)
 			errs = append(errs, store.Add(p))
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// spareName is for a member whose name is taken here.
+func spareName(m *roster.Member) string { return fmt.Sprintf("%.54s-%s", m.Name, m.ID.Short()) }
+
+// renamePeers gives the peers that the roster brought the names that it has for them.
+func (m *member) renamePeers(r *roster.Roster) error {
+	store := m.opt.Peers
+	rename := func(id identity.ID, name string) error {
+		return store.Update(id, func(p *peers.Peer) { p.Name = name })
+	}
+	var errs []error
+	var blocked []*roster.Member
+	for _, p := range store.List() {
+		other := r.Member(p.ID)
+		if !p.Listing.Paired || other == nil || other.Removed() || p.Name == other.Name || p.Name == spareName(other) {
+			continue
+		}
+		err := rename(p.ID, other.Name)
+		if errors.Is(err, peers.ErrExists) {
+			blocked = append(blocked, other)
+			err = rename(p.ID, spareName(other))
+		}
+		errs = append(errs, err)
+	}
+	for _, other := range blocked { // two may have swapped their names
+		if err := rename(other.ID, other.Name); !errors.Is(err, peers.ErrExists) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (m *member) relistPeer(p peers.Peer, want peers.Listing) error {

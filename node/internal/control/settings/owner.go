@@ -58,7 +58,12 @@ func (s *Store) key(target string) (key []byte, members []*roster.Member, err er
 	invitations, err := s.opt.Fleet.Invitations()
 	members = slices.Collect(all.Members())
 	for _, i := range invitations {
-		members = append(members, &roster.Member{Name: i.Name, Groups: i.Groups})
+		if i.Uses > 0 { // whose gateways get other names
+			i.Name += "-..."
+		}
+		if i.Uses == 0 || i.Used < i.Uses {
+			members = append(members, &roster.Member{Name: i.Name, Groups: i.Groups})
+		}
 	}
 	group, isGroup := strings.CutPrefix(target, "@")
 	if m := all.Find(target); m != nil {
@@ -89,14 +94,29 @@ func (s *Store) Configure(target string, text []byte) error {
 		text = nil
 	}
 	err = s.opt.DB.Update(func(tx *db.Tx) error {
-		// A restore may have lost revisions that members hold. The clock is beyond them.
-		s.putFile(tx, key, max(tx.Number(revisionBucket, key)+1, uint64(max(0, time.Now().UnixNano()))), text)
+		s.putFile(tx, key, nextRevision(tx, key), text)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	return s.distribute()
+}
+
+// A restore may have lost revisions that members hold. The clock is beyond them.
+func nextRevision(tx *db.Tx, key []byte) uint64 {
+	return max(tx.Number(revisionBucket, key)+1, uint64(max(0, time.Now().UnixNano())))
+}
+
+// Rename lets a member's own file follow it to a new name, unless that has one.
+func (s *Store) Rename(tx *db.Tx, fleet identity.ID, from, to string) error {
+	old, next := append(fleet[:], strings.ToLower(from)...), append(fleet[:], strings.ToLower(to)...)
+	text, err := s.getFile(tx, old)
+	if text != nil && tx.Get(fileBucket, next) == nil {
+		s.putFile(tx, next, nextRevision(tx, next), text)
+		s.putFile(tx, old, nextRevision(tx, old), nil)
+	}
+	return err
 }
 
 // Show returns the file for a member or an "@group" without its passwords, or nil, and who has applied it.

@@ -100,7 +100,7 @@ func parseMember(m *fleetv1.Member) (*Member, error) {
 }
 
 func (p *Policy) proto() *fleetv1.Policy {
-	m := new(fleetv1.Policy)
+	m := &fleetv1.Policy{Withdrawn: p.Withdrawn}
 	for _, rule := range p.Rules {
 		m.Rules = append(m.Rules, &fleetv1.Rule{From: rule.From, To: rule.To})
 	}
@@ -111,7 +111,7 @@ func (p *Policy) proto() *fleetv1.Policy {
 }
 
 func parsePolicy(m *fleetv1.Policy) (*Policy, error) {
-	p := new(Policy)
+	p := &Policy{Withdrawn: m.GetWithdrawn()}
 	for _, rule := range m.GetRules() {
 		p.Rules = append(p.Rules, Rule{rule.GetFrom(), rule.GetTo()})
 	}

@@ -44,6 +44,7 @@ type Rule struct{ From, To string }
 type Policy struct {
 	Rules     []Rule
 	Witnesses []identity.ID // whose eviction notices count
+	Withdrawn []uint64      // invitations for many gateways, which must stay withdrawn if the owner is restored
 }
 
 // A Roster is a fleet at one version. It never changes, and nor may the members

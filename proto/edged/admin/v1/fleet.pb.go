@@ -334,7 +334,10 @@ type Member struct {
 	// The members whose eviction notices name it.
 	AccusedBy []string `protobuf:"bytes,8,rep,name=accused_by,json=accusedBy,proto3" json:"accused_by,omitempty"`
 	// It may run fleet commands on the owner.
-	Admin         bool `protobuf:"varint,20,opt,name=admin,proto3" json:"admin,omitempty"`
+	Admin bool `protobuf:"varint,20,opt,name=admin,proto3" json:"admin,omitempty"`
+	// For an invitation of many gateways, whose name is their prefix.
+	Uses          uint32 `protobuf:"varint,21,opt,name=uses,proto3" json:"uses,omitempty"`
+	UsesLeft      uint32 `protobuf:"varint,22,opt,name=uses_left,json=usesLeft,proto3" json:"uses_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +433,20 @@ func (x *Member) GetAdmin() bool {
 		return x.Admin
 	}
 	return false
+}
+
+func (x *Member) GetUses() uint32 {
+	if x != nil {
+		return x.Uses
+	}
+	return 0
+}
+
+func (x *Member) GetUsesLeft() uint32 {
+	if x != nil {
+		return x.UsesLeft
+	}
+	return 0
 }
 
 // MemberSettings are what the owner chooses for a member. An absent field keeps its value or default.
@@ -684,9 +701,11 @@ func (x *GetServerFilesResponse) GetFiles() map[string]string {
 }
 
 type InviteRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Settings      *MemberSettings        `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Settings *MemberSettings        `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	// If not 0, so many gateways may join, each under the name, a hyphen and the start of its ID.
+	Uses          uint32 `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -733,6 +752,13 @@ func (x *InviteRequest) GetSettings() *MemberSettings {
 		return x.Settings
 	}
 	return nil
+}
+
+func (x *InviteRequest) GetUses() uint32 {
+	if x != nil {
+		return x.Uses
+	}
+	return 0
 }
 
 type InviteResponse struct {
@@ -1111,7 +1137,9 @@ type MemberChange struct {
 	Member   string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
 	Settings *MemberSettings        `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
 	// Whether it may run fleet commands on the owner.
-	Admin         *bool `protobuf:"varint,20,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
+	Admin *bool `protobuf:"varint,20,opt,name=admin,proto3,oneof" json:"admin,omitempty"`
+	// Its new name.
+	Name          *string `protobuf:"bytes,21,opt,name=name,proto3,oneof" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1165,6 +1193,13 @@ func (x *MemberChange) GetAdmin() bool {
 		return *x.Admin
 	}
 	return false
+}
+
+func (x *MemberChange) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
 }
 
 type Witnesses struct {
@@ -1795,7 +1830,7 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"\x14\n" +
 	"\x12ListMembersRequest\"G\n" +
 	"\x13ListMembersResponse\x120\n" +
-	"\amembers\x18\x01 \x03(\v2\x16.edged.admin.v1.MemberR\amembers\"\xd9\x01\n" +
+	"\amembers\x18\x01 \x03(\v2\x16.edged.admin.v1.MemberR\amembers\"\x8a\x02\n" +
 	"\x06Member\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
@@ -1806,7 +1841,9 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\awitness\x18\a \x01(\bR\awitness\x12\x1d\n" +
 	"\n" +
 	"accused_by\x18\b \x03(\tR\taccusedBy\x12\x14\n" +
-	"\x05admin\x18\x14 \x01(\bR\x05admin\"x\n" +
+	"\x05admin\x18\x14 \x01(\bR\x05admin\x12\x12\n" +
+	"\x04uses\x18\x15 \x01(\rR\x04uses\x12\x1b\n" +
+	"\tuses_left\x18\x16 \x01(\rR\busesLeft\"x\n" +
 	"\x0eMemberSettings\x12\x1d\n" +
 	"\aaddress\x18\x01 \x01(\tH\x00R\aaddress\x88\x01\x01\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x19\n" +
@@ -1826,10 +1863,11 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"_\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"s\n" +
 	"\rInviteRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12:\n" +
-	"\bsettings\x18\x02 \x01(\v2\x1e.edged.admin.v1.MemberSettingsR\bsettings\"&\n" +
+	"\bsettings\x18\x02 \x01(\v2\x1e.edged.admin.v1.MemberSettingsR\bsettings\x12\x12\n" +
+	"\x04uses\x18\x03 \x01(\rR\x04uses\"&\n" +
 	"\x0eInviteResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"(\n" +
 	"\x10JoinFleetRequest\x12\x14\n" +
@@ -1846,12 +1884,14 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x05allow\x18\x05 \x01(\v2\x14.edged.admin.v1.RuleH\x00R\x05allow\x12*\n" +
 	"\x04deny\x18\x06 \x01(\v2\x14.edged.admin.v1.RuleH\x00R\x04deny\x129\n" +
 	"\twitnesses\x18\a \x01(\v2\x19.edged.admin.v1.WitnessesH\x00R\twitnessesB\b\n" +
-	"\x06change\"\x87\x01\n" +
+	"\x06change\"\xa9\x01\n" +
 	"\fMemberChange\x12\x16\n" +
 	"\x06member\x18\x01 \x01(\tR\x06member\x12:\n" +
 	"\bsettings\x18\x02 \x01(\v2\x1e.edged.admin.v1.MemberSettingsR\bsettings\x12\x19\n" +
-	"\x05admin\x18\x14 \x01(\bH\x00R\x05admin\x88\x01\x01B\b\n" +
-	"\x06_admin\"%\n" +
+	"\x05admin\x18\x14 \x01(\bH\x00R\x05admin\x88\x01\x01\x12\x17\n" +
+	"\x04name\x18\x15 \x01(\tH\x01R\x04name\x88\x01\x01B\b\n" +
+	"\x06_adminB\a\n" +
+	"\x05_name\"%\n" +
 	"\tWitnesses\x12\x18\n" +
 	"\amembers\x18\x01 \x03(\tR\amembers\"[\n" +
 	"\x14ChangeRosterResponse\x12%\n" +

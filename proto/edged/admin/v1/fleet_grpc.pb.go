@@ -48,7 +48,7 @@ type FleetServiceClient interface {
 	InitFleet(ctx context.Context, in *InitFleetRequest, opts ...grpc.CallOption) (*InitFleetResponse, error)
 	// GetServerFiles returns the configuration of the fleet's NATS servers, with their TLS key.
 	GetServerFiles(ctx context.Context, in *GetServerFilesRequest, opts ...grpc.CallOption) (*GetServerFilesResponse, error)
-	// Invite returns a token that enrols one gateway. It replaces an unused one for the same name.
+	// Invite returns a token that enrols one gateway, or many. It replaces an earlier one for the same name.
 	Invite(ctx context.Context, in *InviteRequest, opts ...grpc.CallOption) (*InviteResponse, error)
 	// JoinFleet enrols this daemon. The broker and the owner's daemon must be running.
 	JoinFleet(ctx context.Context, in *JoinFleetRequest, opts ...grpc.CallOption) (*JoinFleetResponse, error)
@@ -208,7 +208,7 @@ type FleetServiceServer interface {
 	InitFleet(context.Context, *InitFleetRequest) (*InitFleetResponse, error)
 	// GetServerFiles returns the configuration of the fleet's NATS servers, with their TLS key.
 	GetServerFiles(context.Context, *GetServerFilesRequest) (*GetServerFilesResponse, error)
-	// Invite returns a token that enrols one gateway. It replaces an unused one for the same name.
+	// Invite returns a token that enrols one gateway, or many. It replaces an earlier one for the same name.
 	Invite(context.Context, *InviteRequest) (*InviteResponse, error)
 	// JoinFleet enrols this daemon. The broker and the owner's daemon must be running.
 	JoinFleet(context.Context, *JoinFleetRequest) (*JoinFleetResponse, error)

@@ -275,7 +275,9 @@ type Policy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Rules []*Rule                `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
 	// The IDs of the members whose eviction notices count.
-	Witnesses     [][]byte `protobuf:"bytes,2,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	Witnesses [][]byte `protobuf:"bytes,2,rep,name=witnesses,proto3" json:"witnesses,omitempty"`
+	// The latest invitations for many gateways that were withdrawn. They are for the owner, after a restore.
+	Withdrawn     []uint64 `protobuf:"fixed64,3,rep,packed,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *Policy) GetRules() []*Rule {
 func (x *Policy) GetWitnesses() [][]byte {
 	if x != nil {
 		return x.Witnesses
+	}
+	return nil
+}
+
+func (x *Policy) GetWithdrawn() []uint64 {
+	if x != nil {
+		return x.Withdrawn
 	}
 	return nil
 }
@@ -377,7 +386,7 @@ func (x *Rule) GetTo() string {
 	return ""
 }
 
-// Token lets one gateway join.
+// Token lets one gateway join, or as many as the owner has stored with its invitation.
 type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The ID of the owner's key.
@@ -390,7 +399,7 @@ type Token struct {
 	Account  []byte `protobuf:"bytes,4,opt,name=account,proto3" json:"account,omitempty"`
 	JoinSeed []byte `protobuf:"bytes,5,opt,name=join_seed,json=joinSeed,proto3" json:"join_seed,omitempty"`
 	Invite   uint64 `protobuf:"fixed64,6,opt,name=invite,proto3" json:"invite,omitempty"`
-	// Known to the owner and the invited gateway alone.
+	// Known to the owner and the invited gateways alone.
 	Secret        []byte `protobuf:"bytes,7,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -533,9 +542,11 @@ func (x *JoinRequest) GetSealed() []byte {
 type Application struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The gateway's Ed25519 public key, its signed sealing key, and its login key.
-	Identity      []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
-	SealKey       []byte `protobuf:"bytes,2,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
-	Login         []byte `protobuf:"bytes,3,opt,name=login,proto3" json:"login,omitempty"`
+	Identity []byte `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	SealKey  []byte `protobuf:"bytes,2,opt,name=seal_key,json=sealKey,proto3" json:"seal_key,omitempty"`
+	Login    []byte `protobuf:"bytes,3,opt,name=login,proto3" json:"login,omitempty"`
+	// Random for each start of the gateway. It tells copies of one data folder apart.
+	Instance      uint64 `protobuf:"fixed64,4,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +600,13 @@ func (x *Application) GetLogin() []byte {
 		return x.Login
 	}
 	return nil
+}
+
+func (x *Application) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
 }
 
 // Admission answers a JoinRequest, sealed under the token's secret.
@@ -1169,10 +1187,11 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	" \x01(\bR\x05owner\x12\x1f\n" +
 	"\vformer_name\x18\v \x01(\tR\n" +
 	"formerName\x12\x14\n" +
-	"\x05admin\x18\x14 \x01(\bR\x05admin\"R\n" +
+	"\x05admin\x18\x14 \x01(\bR\x05admin\"p\n" +
 	"\x06Policy\x12*\n" +
 	"\x05rules\x18\x01 \x03(\v2\x14.edged.fleet.v1.RuleR\x05rules\x12\x1c\n" +
-	"\twitnesses\x18\x02 \x03(\fR\twitnesses\"*\n" +
+	"\twitnesses\x18\x02 \x03(\fR\twitnesses\x12\x1c\n" +
+	"\twithdrawn\x18\x03 \x03(\x06R\twithdrawn\"*\n" +
 	"\x04Rule\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"\xbb\x01\n" +
@@ -1186,11 +1205,12 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x06secret\x18\a \x01(\fR\x06secret\"=\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06invite\x18\x01 \x01(\x06R\x06invite\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"Z\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"v\n" +
 	"\vApplication\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x19\n" +
 	"\bseal_key\x18\x02 \x01(\fR\asealKey\x12\x14\n" +
-	"\x05login\x18\x03 \x01(\fR\x05login\"c\n" +
+	"\x05login\x18\x03 \x01(\fR\x05login\x12\x1a\n" +
+	"\binstance\x18\x04 \x01(\x06R\binstance\"c\n" +
 	"\tAdmission\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12$\n" +
 	"\rencapsulation\x18\x02 \x01(\fR\rencapsulation\x12\x16\n" +
