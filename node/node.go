@@ -138,7 +138,7 @@ func New(opt Options) (*Node, error) {
 func build(opt Options) (*Node, error) {
 	recent := warnings.New(opt.Now)
 	opt.Log = slog.New(slog.NewMultiHandler(opt.Log.Handler(), recent.Handler()))
-	n := &Node{opt: opt, warnings: recent, health: new(health.Tracker), flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
+	n := &Node{opt: opt, warnings: recent, flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
 	n.close = sync.OnceValue(n.shutDown)
 	err := n.open()
 	if err != nil {
@@ -157,6 +157,9 @@ func (n *Node) start() {
 	released := n.startHolds()
 	n.peers.OnChange(n.peerChanged)
 	n.reportRepair()
+	for _, p := range n.peers.List() {
+		n.health.Resume(health.NoRoom, p.ID.Short())
+	}
 	n.sending.run(n.outbox.Run)
 	n.sources.run(n.watcher.Run, func(ctx context.Context) error { return n.targets.Run(ctx, n.outbox) })
 	n.parts.run(n.exchange.Run, n.links.Run, n.allowance.Run, n.messages.Run, n.notices.Run, n.fleet.Run, n.settings.Run, n.monitor.Run, n.saveStats, n.rotateByUse, n.db.Check)
@@ -177,6 +180,9 @@ func (n *Node) open() (err error) {
 		return err
 	}
 	if err := n.warnings.Keep(n.db); err != nil {
+		return err
+	}
+	if n.health, err = health.Open(n.db, cfg); err != nil {
 		return err
 	}
 	n.allowance, err = allowance.Open(allowance.Options{DB: n.db, Health: n.health, Now: opt.Now, Synchronized: opt.Synchronized})

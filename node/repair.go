@@ -1,14 +1,17 @@
 package node
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/edged/edged/node/internal/health"
+)
 
 // reportRepair shows what a repair of the database has cost, until it is dismissed.
 func (n *Node) reportRepair() {
 	if cost := n.db.Repaired(); cost != "" {
-		n.health.Set("db", "the database was damaged and has been repaired: "+cost,
-			"Check the card and what is named here, then run `edgectl repair dismiss`.")
+		n.health.Set(health.Repaired, "", cost)
 	} else {
-		n.health.Clear("db")
+		n.health.Clear(health.Database, "")
 	}
 }
 

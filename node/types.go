@@ -3,6 +3,7 @@ package node
 import (
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/control/monitor"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
 )
@@ -17,6 +18,8 @@ type (
 	Request = outbox.Request
 	// A Transfer is the status of one file for one peer.
 	Transfer = outbox.Status
+	// Warning is one way in which a node can need a person.
+	Warning = health.Warning
 	// GatewayHealth is what is known of a node that reports to this one.
 	GatewayHealth = monitor.Gateway
 )

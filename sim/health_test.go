@@ -123,7 +123,7 @@ func TestACameraRestoredFromABackupIsStillHeard(t *testing.T) {
 		must(t, p.camera.Daemon().DB().Backup(&backup))
 		report := func(text string) {
 			t.Helper()
-			p.camera.Daemon().Health().Set("lens", text, "")
+			p.camera.Daemon().Health().Set(node.Warning{Kind: "lens", Text: text}, "")
 			p.shoot()
 			time.Sleep(2 * time.Minute)
 			if got := p.cameraHealth().Report.GetProblems(); len(got) != 1 || got[0].GetText() != text {

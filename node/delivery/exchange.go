@@ -112,8 +112,8 @@ func New(opt Options) *Exchange {
 	}
 	x.awaitingDecode, x.series.places = map[references.Key]*awaitingDecode{}, map[references.Key][]*place{}
 	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
-	x.sendShortage = x.openShortage("send_memory", opt.Config.SendMemory, "pictures keep being sent uncoded, or without their references, for want of memory")
-	x.receiveShortage = x.openShortage("receive_memory", opt.Config.ReceiveMemory, "peers keep having to send pictures uncoded, or without their references, for want of memory here")
+	x.sendShortage = x.openShortage("send_memory", opt.Config.SendMemory, health.ShortToSend)
+	x.receiveShortage = x.openShortage("receive_memory", opt.Config.ReceiveMemory, health.ShortToReceive)
 	return x
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -23,14 +24,15 @@ const (
 // A shortage tells health when pictures keep going uncoded, or without their
 // references, for want of memory. It is stored, since a camera may send one a run.
 type shortage struct {
-	x             *Exchange
-	setting, text string
-	memory        int64
-	score         atomic.Int64
+	x       *Exchange
+	warning health.Warning
+	setting string
+	memory  int64
+	score   atomic.Int64
 }
 
-func (x *Exchange) openShortage(setting string, memory int64, text string) *shortage {
-	s := &shortage{x: x, setting: setting, text: text, memory: memory}
+func (x *Exchange) openShortage(setting string, memory int64, w health.Warning) *shortage {
+	s := &shortage{x: x, setting: setting, warning: w, memory: memory}
 	_ = x.opt.DB.View(func(tx *db.Tx) error { // Without it, the score starts again.
 		if stored := tx.Get(shortages, []byte(setting)); len(stored) == 9 && int64(binary.BigEndian.Uint64(stored)) == memory {
 			s.score.Store(int64(stored[8]))
@@ -72,9 +74,9 @@ func (o *Outgoing) noteMemory(c *coded, result *codec.Result) {
 }
 
 func (s *shortage) report() {
-	if key := "memory:" + s.setting; s.score.Load() >= shortageAlarm {
-		s.x.opt.Health.Set(key, s.text, "raise `"+s.setting+"` in edged.toml if the machine has the memory, and see that its disk has room")
+	if s.score.Load() >= shortageAlarm {
+		s.x.opt.Health.Set(s.warning, s.setting, s.setting)
 	} else {
-		s.x.opt.Health.Clear(key)
+		s.x.opt.Health.Clear(s.warning.Kind, s.setting)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/edged/edged/node/internal/health"
 )
 
 func (s *scene) testBrowser(t *testing.T) {
@@ -204,7 +206,7 @@ func (s *scene) changesKeepTheSelection(t *testing.T, b *browser) {
 	for i, selector := range []string{"#id", "#health .alarm:nth-of-type(1) p", "#files li:last-child h3"} {
 		b.do(fmt.Sprintf(`getSelection().selectAllChildren($(%q)), window.selected = getSelection().toString()`, selector))
 		name := fmt.Sprint("new", i, ".pgm")
-		s.office.Health().Set("watch:/new", name, "")
+		s.office.Health().Set(health.Warning{Kind: health.Watch, Text: name}, "/new")
 		deliver(t, s.camera, s.office, name, trapPicture(i))
 		b.sees("#files li:first-child", name)
 		b.until(fmt.Sprintf(`$("#health").textContent.toLowerCase().includes(%q)`, name), true)

@@ -48,7 +48,7 @@ func collect(service *admin.Service, out chan<- prometheus.Metric) {
 	problems, kinds := service.Node.Health().List(), map[string]int64{}
 	emit(gauge, "problems", int64(len(problems)), "Problems that need a person; edgectl status lists them.")
 	for _, p := range problems {
-		kinds[p.Kind()]++
+		kinds[string(p.Kind())]++
 	}
 	for kind, n := range kinds {
 		labels = prometheus.Labels{"kind": kind}

@@ -23,6 +23,7 @@ import (
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
 )
@@ -65,10 +66,10 @@ func newScene(t *testing.T) *scene {
 		fillInbox(t, filepath.Join(o.Dir, "inbox"))
 	})
 	s := serve(t, office)
-	office.Health().Set("watch:/srv", markup, markup)
+	office.Health().Set(health.Warning{Kind: health.Watch, Text: "$1", Advice: "$1"}, "/srv", markup)
 
 	s.camera = s.pair(t, "camera", nil)
-	s.camera.Health().Set("watch:/lens", "the lens is wet", "dry it")
+	s.camera.Health().Set(health.Warning{Kind: health.Watch, Text: "the lens is wet", Advice: "dry it"}, "/lens")
 	deliver(t, s.camera, office, markup+".pgm", noise("P5 96 96 255\n", 96*96))
 	deliver(t, s.camera, office, "page.html", []byte("<script>window.ran = true</script>"))
 	deliver(t, s.camera, office, "polyglot.html", []byte("GIF89a<script>window.ran = true</script>"))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/storage/preview"
@@ -181,13 +182,13 @@ func TestStreamHasOnlyChanges(t *testing.T) {
 		return c
 	}
 
-	s.office.Health().Set("a", "first", "")
+	s.office.Health().Set(health.Warning{Kind: "a", Text: "first"}, "")
 	await()
-	s.office.Health().Set("b", "second", "")
+	s.office.Health().Set(health.Warning{Kind: "b", Text: "second"}, "")
 	if c := await(); len(c.Set) != 1 || c.Set["problem/b"] == nil {
 		t.Errorf("a new problem gave %s", c.Set)
 	}
-	s.office.Health().Clear("a")
+	s.office.Health().Clear("a", "")
 	if c := await(); len(c.Set) != 0 || !slices.Equal(c.Drop, []string{"problem/a"}) {
 		t.Errorf("the end of a problem gave %s and %s", c.Set, c.Drop)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/edged/edged/node/internal/health"
 )
 
 // A Stage says which files the allowance has room for.
@@ -136,14 +138,13 @@ func (a *Account) updateGateLocked() {
 	if open && a.open.Err() != nil {
 		a.open, a.shut = context.WithCancelCause(context.Background())
 	}
-	const advice = "wait until it renews, or raise `allowance`; `edgectl allowance` shows what is used"
 	switch a.stage = stage; stage {
 	case AllFiles:
-		a.opt.Health.Clear("allowance")
+		a.opt.Health.Clear(health.Allowance, "")
 	case UrgentFiles:
-		a.opt.Health.Set("allowance", "the allowance is spent, so only urgent files are sent", advice)
+		a.opt.Health.Set(health.AllowanceSpent, "")
 	case NoFiles:
-		a.opt.Health.Set("allowance", "the allowance and its reserve are spent, so no files are sent", advice)
+		a.opt.Health.Set(health.ReserveSpent, "")
 	}
 	a.changed.Raise()
 }

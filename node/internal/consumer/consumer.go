@@ -120,18 +120,15 @@ func (s *Store) WantBatches() bool {
 // setLocked also brings the health report up to date.
 func (s *Store) setLocked(c Consumer) {
 	s.all[c.Name] = c
-	switch key := "consumer:" + c.Name; {
+	switch {
 	case c.Failure != "":
-		s.health.Set(key, "consumer "+c.Name+" fails: "+c.Failure,
-			"see its output; `edgectl consumer list` names the file, and `edgectl consumer skip "+c.Name+"` sets it aside")
+		s.health.Set(health.ConsumerFails, c.Name, c.Name, c.Failure)
 	case len(c.Aside) > 0:
-		s.health.Set(key, "consumer "+c.Name+" has set files aside",
-			"`edgectl consumer list` names them; mend the cause and run `edgectl consumer retry "+c.Name+"`, or give them up with `edgectl inbox rm`")
+		s.health.Set(health.ConsumerSetAside, c.Name, c.Name)
 	case c.overRetention && !c.Running:
-		s.health.Set(key, "consumer "+c.Name+" is not running, and its files keep the inbox over inbox_retention",
-			"start it, or run `edgectl consumer remove "+c.Name+"`")
+		s.health.Set(health.ConsumerStopped, c.Name, c.Name)
 	default:
-		s.health.Clear(key)
+		s.health.Clear(health.Consumer, c.Name)
 	}
 }
 
@@ -200,7 +197,7 @@ func (s *Store) forget(name string) error {
 		return err
 	}
 	delete(s.all, name)
-	s.health.Clear("consumer:" + name)
+	s.health.Clear(health.Consumer, name)
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/edged/edged/crypto/seal"
 	"github.com/edged/edged/node/internal/fleet/broker"
 	"github.com/edged/edged/node/internal/fleet/roster"
+	"github.com/edged/edged/node/internal/health"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
 )
@@ -151,7 +152,7 @@ func (o *owner) checkNoCopy(m *roster.Member, instance uint64) error {
 	case last.instance == instance && instance != 0:
 	case o.opt.Reported(m.ID):
 		const advice = "on each copy, and in the card image, stop edged and delete all in its data folder but the token"
-		o.opt.Health.Set(copyProblem, "gateways with the identity of "+m.Name+" have asked to join, so their cards are copies of one that had been started", advice+"; then run `edgectl repair dismiss` here")
+		o.opt.Health.Set(health.CopiesJoin, copyProblem, m.Name, advice)
 		return fmt.Errorf("this node's identity has joined as %s already, so its data folder is a copy; %s", m.Name, advice)
 	case time.Since(last.at) < o.opt.Config.ProgressTimeout:
 		return fmt.Errorf("this node's identity has just joined as %s, before a restart or from a copy of its card; try again in a while", m.Name)

@@ -11,6 +11,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/internal/fleet/broker"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -24,7 +25,8 @@ var (
 	errUsed    = errors.New("this node has joined with the token in join_token_file before, and has left; put a new one there, or remove the setting")
 )
 
-const joinProblem, boardProblem, copyProblem = "fleet:joining", "fleet:board", "fleet:copy"
+// These are the subjects of warnings.
+const joinProblem, boardProblem, copyProblem = "joining", "board", "copy"
 
 // A joining is how far a node is that joins by itself.
 type joining struct {
@@ -40,7 +42,7 @@ func (f *Fleet) autoJoin(ctx context.Context) {
 	for began := time.Now(); ; {
 		err := f.joinFromFile(ctx)
 		if err == nil || f.member.Load() != nil {
-			f.opt.Health.Clear(joinProblem)
+			f.opt.Health.Clear(health.Fleet, joinProblem)
 			return
 		}
 		if ctx.Err() != nil {
@@ -51,7 +53,7 @@ func (f *Fleet) autoJoin(ctx context.Context) {
 		state := &joining{fmt.Errorf("this node has yet to join its fleet: %w", err), !lasting && !errors.Is(err, broker.ErrNoOwner)}
 		if !state.hopeful || time.Since(began) > cfg.RetryMax {
 			text, advice, _ := strings.Cut(state.err.Error(), "; ")
-			f.opt.Health.Set(joinProblem, text, advice)
+			f.opt.Health.Set(health.CannotJoin, joinProblem, text, advice)
 			if text != logged {
 				f.opt.Log.Warn("cannot join the fleet yet, and keeps trying", "err", err)
 			}
@@ -114,17 +116,16 @@ func (f *Fleet) checkBoard() error {
 	var joinedOn []byte
 	err := f.opt.DB.View(func(tx *db.Tx) error { joinedOn = tx.Get(boardBucket, boardKey); return nil })
 	if f.opt.Config.JoinTokenFile != "" && f.member.Load() != nil && len(joinedOn) > 0 && f.opt.Board != "" && string(joinedOn) != f.opt.Board {
-		f.opt.Health.Set(boardProblem, "this card joined the fleet on another board, so several gateways may be running as this one",
-			"If the card was only moved, run `edgectl repair dismiss`. If it was copied, give each copy a token, and an empty data folder once its queue is empty.")
+		f.opt.Health.Set(health.OtherBoard, boardProblem)
 	} else {
-		f.opt.Health.Clear(boardProblem)
+		f.opt.Health.Clear(health.Fleet, boardProblem)
 	}
 	return err
 }
 
 // DismissCopies withdraws the reports that this card, or a member's, may have been copied.
 func (f *Fleet) DismissCopies() error {
-	f.opt.Health.Clear(copyProblem)
+	f.opt.Health.Clear(health.Fleet, copyProblem)
 	err := f.opt.DB.Update(func(tx *db.Tx) error { tx.Put(boardBucket, boardKey, []byte(f.opt.Board)); return nil })
 	return errors.Join(err, f.checkBoard())
 }

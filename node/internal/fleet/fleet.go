@@ -46,12 +46,11 @@ var (
 )
 
 var (
-	stateBucket   = db.Vital("fleet")
-	recordBucket  = db.Vital("fleet roster")  // signed records, by their keys
-	noticeBucket  = db.Plain("fleet notices") // signed notices, by signer
-	cursorBucket  = db.Derived("fleet cursor")
-	quotaBucket   = db.Derived("fleet quotas")   // of the mailboxes as the owner last made them
-	failingBucket = db.Derived("fleet failures") // by task: the run since which it has not succeeded
+	stateBucket  = db.Vital("fleet")
+	recordBucket = db.Vital("fleet roster")  // signed records, by their keys
+	noticeBucket = db.Plain("fleet notices") // signed notices, by signer
+	cursorBucket = db.Derived("fleet cursor")
+	quotaBucket  = db.Derived("fleet quotas") // of the mailboxes as the owner last made them
 	// The owner's unused invitations, by number.
 	inviteBucket = db.Guarded("fleet invites", func(_, _ []byte) ([]byte, string) {
 		return nil, "an invitation may have been used, so it is void: make a new one"
@@ -221,14 +220,13 @@ func (f *Fleet) Leave(force bool) error {
 	case <-m.done:
 	case <-f.stopped:
 	}
-	m.forgetAll()
-	f.opt.Health.Clear(boardProblem)
+	f.opt.Health.ClearAll(health.Fleet)
 	m.write.Lock()
 	defer m.write.Unlock()
 	err := m.updatePeers(new(roster.Roster))
 	if err == nil {
 		err = f.opt.DB.Update(func(tx *db.Tx) error {
-			for _, bucket := range []db.Bucket{stateBucket, recordBucket, inviteBucket, noticeBucket, cursorBucket, quotaBucket, failingBucket} {
+			for _, bucket := range []db.Bucket{stateBucket, recordBucket, inviteBucket, noticeBucket, cursorBucket, quotaBucket} {
 				for key := range tx.Scan(bucket, nil) {
 					tx.Delete(bucket, key)
 				}

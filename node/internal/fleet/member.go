@@ -64,8 +64,7 @@ type member struct {
 	roster    *roster.Roster
 	changed   *wake.Broadcast // the Fleet's
 	connected bool
-	problems  map[string]*failure // by task
-	failing   map[string]uint64   // failingBucket
+	problems  map[string]error // by task
 }
 
 // derive returns an independent seed for each purpose.
@@ -104,10 +103,7 @@ func newMember(f *Fleet, ms *fleetv1.Membership, tx *db.Tx) (*member, error) {
 		dialer:   f.dialer(ms.GetServers(), serverID),
 		login:    broker.Login{Name: key.ID().String(), JWT: ms.GetJwt(), Seed: loginKey(key, ownerKey.ID()).Seed()},
 		announce: wake.New(), relist: wake.New(), redial: wake.New(), recheck: wake.New(), traffic: &f.traffic,
-		done: make(chan struct{}), changed: &f.changed, problems: map[string]*failure{}, failing: map[string]uint64{},
-	}
-	for task := range tx.Scan(failingBucket, nil) {
-		m.failing[string(task)] = tx.Number(failingBucket, task)
+		done: make(chan struct{}), changed: &f.changed, problems: map[string]error{},
 	}
 	m.roster, _ = new(roster.Roster).With(slices.Values(records))
 	if seed := ms.GetOwnerSeed(); len(seed) == len(broker.Seed{}) {

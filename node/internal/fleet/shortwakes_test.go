@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/node/internal/fleet"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 )
 
@@ -69,7 +70,7 @@ func TestFlushReportsAProblemHoweverShortTheWake(t *testing.T) {
 	camera.stop()
 	camera.opt.Config.RetryMin, camera.opt.Config.RetryMax = time.Hour, time.Hour
 	camera.start()
-	camera.Health().Set("lens", "the lens is fogged", "wipe it")
+	camera.Health().Set(health.Warning{Kind: "lens", Text: "the lens is fogged", Advice: "wipe it"}, "")
 	_, err := camera.Flush(t.Context())
 	must(t, err)
 	eventually(t, "the owner has the problem", func() bool { return strings.Contains(fmt.Sprint(w.owner.Monitor().Report(camera.id)), "fogged") })

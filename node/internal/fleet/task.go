@@ -14,7 +14,7 @@ import (
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/internal/fleet/broker"
-	"github.com/edged/edged/storage/db"
+	"github.com/edged/edged/node/internal/health"
 )
 
 // A task runs until it fails or ctx ends. It calls succeeded each time that its work is done.
@@ -61,39 +61,20 @@ func (m *member) supervise(ctx context.Context, name string, run task) {
 	}
 }
 
-// A failure is why a task is held up.
-type failure struct {
-	err   error
-	timer *time.Timer // tells the health tracker, unless the failure passes first
-}
-
-// report records how a task is doing. A failure becomes a problem once it has
-// lasted for retry_max, or from an earlier run.
+// report records how a task is doing.
 func (m *member) report(name string, err error) {
-	earlier := m.storeOutcome(name, err)
 	if err == nil {
 		m.forget(name)
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if f := m.problems[name]; f != nil {
-		f.err = err
-		return
+	if m.problems[name] = err; errors.Is(err, allowance.ErrSpent) { // which reports itself
+		m.opt.Health.Clear(health.Fleet, name)
+	} else {
+		text, advice, _ := strings.Cut(err.Error(), "; ")
+		m.opt.Health.Set(health.FleetHeldUp, name, name, text, cmp.Or(advice, "see `edgectl fleet status`"))
 	}
-	f, delay := &failure{err: err}, m.opt.Config.RetryMax
-	if earlier {
-		delay = 0
-	}
-	m.problems[name] = f
-	f.timer = time.AfterFunc(delay, func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if m.problems[name] == f && !errors.Is(f.err, allowance.ErrSpent) { // which reports itself
-			text, advice, _ := strings.Cut(f.err.Error(), "; ")
-			m.opt.Health.Set("fleet:"+name, name+": "+text, cmp.Or(advice, "see `edgectl fleet status`"))
-		}
-	})
 }
 
 // forget withdraws the failure of a task that has succeeded or ended. A node that
@@ -101,63 +82,24 @@ func (m *member) report(name string, err error) {
 func (m *member) forget(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if f := m.problems[name]; f != nil {
-		if f.timer.Stop(); m.ctx.Err() == nil {
-			delete(m.problems, name)
-			m.opt.Health.Clear("fleet:" + name)
-		}
+	if m.ctx.Err() == nil {
+		delete(m.problems, name)
+		m.opt.Health.Clear(health.Fleet, name)
 	}
-}
-
-func (m *member) forgetAll() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for name := range m.problems {
-		m.opt.Health.Clear("fleet:" + name)
-	}
-	clear(m.problems)
-}
-
-// storeOutcome reports whether a task has been failing since an earlier run. A
-// failure is stored only in every few runs, since a modem that comes up late
-// would otherwise cost two writes at each wake.
-func (m *member) storeOutcome(name string, err error) (earlier bool) {
-	const sampledRuns = 8
-	run := m.opt.DB.Run()
-	m.mu.Lock()
-	since, failing := m.failing[name]
-	began, ended := !failing && err != nil && run%sampledRuns == 0, failing && err == nil
-	if began {
-		m.failing[name] = run
-	} else if ended {
-		delete(m.failing, name)
-	}
-	m.mu.Unlock()
-	if began || ended {
-		_ = m.opt.DB.Update(func(tx *db.Tx) error { // else the problem shows later, or once too early
-			if began {
-				tx.PutNumber(failingBucket, []byte(name), run)
-			} else {
-				tx.Delete(failingBucket, []byte(name))
-			}
-			return nil
-		})
-	}
-	return failing && since < run
 }
 
 // state reports whether the broker is connected, and one thing that is held up, if any is.
 func (m *member) state() (connected bool, problem error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if f := m.problems[connecting]; f != nil {
-		return m.connected, f.err
+	if err := m.problems[connecting]; err != nil {
+		return m.connected, err
 	}
 	if len(m.problems) == 0 {
 		return m.connected, nil
 	}
 	name := slices.Min(slices.Collect(maps.Keys(m.problems)))
-	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name].err)
+	return m.connected, fmt.Errorf("%s: %w", name, m.problems[name])
 }
 
 // repeat does work now and after each signal, until it fails.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -46,13 +47,13 @@ func (s *sender) showDelay(cause error) {
 func (s *sender) reportHealth() {
 	name := s.name()
 	_ = s.outbox.opt.DB.View(func(tx *db.Tx) error { // a damaged database reports itself
-		switch key := "queue:" + s.peer.Short(); {
+		switch peer := s.peer.Short(); {
 		case tx.HasPrefix(laneBucket, lanePrefix(s.peer, lostLane)):
-			s.outbox.opt.Health.Set(key, "files for "+name+" are lost", "`edgectl queue` names them: send them again, or dismiss them with `edgectl queue cancel --lost`")
+			s.outbox.opt.Health.Set(health.FilesLost, peer, name)
 		case tx.HasPrefix(laneBucket, lanePrefix(s.peer, failedLane)):
-			s.outbox.opt.Health.Set(key, "files for "+name+" have failed", "`edgectl queue` says why: mend that and run `edgectl queue retry`, or cancel them")
+			s.outbox.opt.Health.Set(health.FilesFailed, peer, name)
 		default:
-			s.outbox.opt.Health.Clear(key)
+			s.outbox.opt.Health.Clear(health.Queue, peer)
 		}
 		return nil
 	})

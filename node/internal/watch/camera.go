@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/snapshot"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -192,10 +193,10 @@ func (f *folder) reportCamera(takeErr, keptErr error) {
 		what = "cannot be queued yet"
 	}
 	if err == nil {
-		f.opt.Health.Clear(f.healthKey())
+		f.opt.Health.Clear(health.Watch, f.Path)
 	} else {
 		s.Problem = err.Error()
-		f.opt.Health.Set(f.healthKey(), "pictures of the camera "+f.Path+" "+what, `"edgectl watch list" gives the cause.`)
+		f.opt.Health.Set(health.CameraFails, f.Path, f.Path, what)
 		if !f.troubled {
 			f.opt.Log.Warn("a camera's pictures "+what, "problem", s.Problem)
 		}

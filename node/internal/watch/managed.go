@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/snapshot"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 )
 
@@ -42,7 +43,7 @@ func (w *Watcher) SetManaged(folders []Folder) error {
 		default: // it keeps its records of what was sent, and its holds until its successor has started
 			f.stop()
 			delete(w.folders, path)
-			w.opt.Health.Clear(f.healthKey())
+			w.opt.Health.Clear(health.Watch, f.Path)
 			defer func() {
 				if w.folders[path] == nil {
 					w.dropLocked(f)

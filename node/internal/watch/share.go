@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/edged/edged/node/internal/health"
 )
 
 var (
@@ -141,13 +143,13 @@ func (w *Watcher) locate(f Folder, deadline time.Time, check func() error) (root
 }
 
 func (f *folder) reportHang(hung bool) {
-	key := f.healthKey() + ":hung"
+	subject := f.Path + ":hung"
 	if !hung {
-		f.opt.Health.Clear(key)
+		f.opt.Health.Clear(health.Watch, subject)
 		return
 	}
 	f.opt.Log.Warn("a watched folder is held up", "problem", errHung.Error())
-	f.opt.Health.Set(key, "the watched folder "+f.Path+" does not answer", "check its disk, or the server of its share; the watch goes on by itself")
+	f.opt.Health.Set(health.FolderHung, subject, f.Path)
 	if f.knownRoot.CompareAndSwap(nil, &f.Path) { // the inbox does answer, so this is no link to it
 		f.opt.Holds.Release()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 )
 
@@ -149,23 +150,20 @@ func (f *folder) report() {
 	f.status.Store(s)
 
 	// Transfers in trouble are the queue's to report. The texts stay the same while the trouble does.
-	const advice = `"edgectl watch list" gives the cause.`
 	troubled := f.problem != nil || failing != nil && (failing.failures > 1 || f.troubled)
 	switch {
 	case !troubled:
-		f.opt.Health.Clear(f.healthKey())
+		f.opt.Health.Clear(health.Watch, f.Path)
 	case f.problem != nil:
-		f.opt.Health.Set(f.healthKey(), "the watched folder "+f.Path+" is missing or cannot be read", advice)
+		f.opt.Health.Set(health.FolderMissing, f.Path, f.Path)
 	default:
-		f.opt.Health.Set(f.healthKey(), "files in the watched folder "+f.Path+" cannot be sent or deleted", advice)
+		f.opt.Health.Set(health.FolderHeldUp, f.Path, f.Path)
 	}
 	if troubled && !f.troubled {
 		f.opt.Log.Warn("a watched folder is held up", "problem", s.Problem)
 	}
 	f.troubled = troubled
 }
-
-func (f *folder) healthKey() string { return "watch:" + f.Path }
 
 // describe adds the queue's part to the last status. Any goroutine may call it.
 func (f *folder) describe() Status {

@@ -276,7 +276,7 @@ func (w *Watcher) removeLocked(f *folder) error {
 func (w *Watcher) dropLocked(f *folder) {
 	delete(w.folders, f.Path)
 	w.holders.Delete(f.Path)
-	w.opt.Health.Clear(f.healthKey())
+	w.opt.Health.Clear(health.Watch, f.Path)
 	w.opt.Holds.Release()
 }
 

@@ -187,9 +187,9 @@ func (m *Monitor) keepReporting(ctx context.Context) {
 
 func (m *Monitor) checkDisk() {
 	if dir := m.opt.DB.Dir(); errors.Is(m.opt.DB.FS().Room(dir, diskMargin), durable.ErrFull) {
-		m.opt.Health.Set("disk", "the disk that holds "+dir+" is full, or nearly", "free some of it: new files are refused when only min_free is left")
+		m.opt.Health.Set(health.DiskFull, "", dir)
 	} else {
-		m.opt.Health.Clear("disk")
+		m.opt.Health.Clear(health.Disk, "")
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/version"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -24,9 +25,6 @@ const (
 	maxProblems, maxText, maxSightings = 8, 240, 3600
 	maxPlainReport                     = 8 << 10 // one without sightings
 )
-
-// SettingsProblem is the key of the problem by which a member refuses the owner's settings.
-const SettingsProblem = "settings"
 
 // own describes this node as it is now.
 func (m *Monitor) own() *peerv1.Health {
@@ -113,7 +111,7 @@ func (m *Monitor) report() {
 
 // withSettingsProblem returns the old problems, but for that with the settings, which is as it is now.
 func withSettingsProblem(old, now []*peerv1.Problem) []*peerv1.Problem {
-	isIt := func(p *peerv1.Problem) bool { return p.GetKey() == SettingsProblem }
+	isIt := func(p *peerv1.Problem) bool { return p.GetKey() == string(health.Settings) }
 	problems := slices.DeleteFunc(slices.Clone(old), isIt)
 	if i := slices.IndexFunc(now, isIt); i >= 0 {
 		problems = slices.Insert(problems, 0, now[i])

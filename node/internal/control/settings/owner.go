@@ -14,6 +14,7 @@ import (
 	"github.com/edged/edged/node/internal/control/message"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/roster"
+	"github.com/edged/edged/node/internal/health"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
@@ -141,7 +142,7 @@ func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 
 func (s *Store) describe(m *roster.Member) Member {
 	report, sent := s.opt.Monitor.Report(m.ID), s.box.Sent(m.ID)
-	refusal := slices.IndexFunc(report.GetProblems(), func(p *peerv1.Problem) bool { return p.GetKey() == healthKey })
+	refusal := slices.IndexFunc(report.GetProblems(), func(p *peerv1.Problem) bool { return p.GetKey() == string(health.Settings) })
 	switch {
 	case m.ID.IsZero():
 		return Member{m.Name, Invited, ""}

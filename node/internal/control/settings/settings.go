@@ -33,8 +33,6 @@ import (
 // Topic is the settings' among the small messages.
 const Topic message.Topic = "settings"
 
-const healthKey = monitor.SettingsProblem
-
 var (
 	messageBucket = db.Vital("settings messages")
 	stateBucket   = db.Vital("settings state")
@@ -191,9 +189,9 @@ func (s *Store) apply() {
 		}
 	}
 	if refusal = cmp.Or(refusal, s.opt.Watcher.SetManaged(folders)); refusal != nil {
-		s.opt.Health.Set(healthKey, "settings from the owner: "+refusal.Error(), "correct them with `edgectl fleet configure`, or change this node's edged.toml")
+		s.opt.Health.Set(health.SettingsRefused, "", refusal.Error())
 	} else {
-		s.opt.Health.Clear(healthKey)
+		s.opt.Health.Clear(health.Settings, "")
 	}
 	if held.Serial != applied {
 		s.opt.Monitor.SetSettings(held.Serial)

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 )
 
-// A node that sleeps has no clock to go by. These many starts count as failover_after and stuck_after.
-const failoverStarts, stuckStarts = 3, 24
+// A node that sleeps has no clock to go by. So many starts count as failover_after.
+const failoverStarts = 3
 
 // hasWaited reports whether a peer has taken none of its files for so long, or for so many starts.
 func (r *Resolver) hasWaited(peer identity.ID, wait time.Duration, starts uint64) bool {
@@ -96,29 +97,32 @@ func (r *Resolver) tryNext(group string, c choice, members []identity.ID) (choic
 // reportStuck tells the health tracker of files that will not leave by themselves.
 func (r *Resolver) reportStuck() {
 	stuck := map[identity.ID]bool{}
-	members, _ := r.Roster()
 	for _, peer := range r.outbox.Peers() {
-		key, name := "stuck:"+peer.Short(), r.Describe(peer.String())
-		text := "files wait for " + name
-		p, _ := r.opt.Peers.Get(peer)
-		switch m := members.Member(peer); {
-		case m != nil && m.Removed():
-			r.opt.Health.Set(key, text+", which was removed from the fleet", "enrol its replacement under that name, or drop them with `edgectl queue cancel`")
-		case p.Evicted:
-			r.opt.Health.Set(key, text+", which is evicted", "reinstate or replace it, or drop them with `edgectl queue cancel`")
-		case !r.maySend(peer):
-			r.opt.Health.Set(key, text+", to which this node may no longer send", "allow that again, or drop them with `edgectl queue cancel`")
-		case r.hasWaited(peer, r.opt.Config.StuckAfter, stuckStarts):
-			r.opt.Health.Set(key, text+", which has taken none for a long time", "`edgectl queue` says why")
-		default:
-			continue
-		}
-		stuck[peer] = true
+		stuck[peer] = r.warnOf(peer)
 	}
 	for peer := range r.reported {
 		if !stuck[peer] {
-			r.opt.Health.Clear("stuck:" + peer.Short())
+			r.opt.Health.Clear(health.Stuck, peer.Short())
 		}
 	}
 	r.reported = stuck
+}
+
+// warnOf reports whether the files for a peer are stuck, and says why.
+func (r *Resolver) warnOf(peer identity.ID) bool {
+	members, _ := r.Roster()
+	p, _ := r.opt.Peers.Get(peer)
+	tracker, subject, name := r.opt.Health, peer.Short(), r.Describe(peer.String())
+	switch m := members.Member(peer); {
+	case m != nil && m.Removed():
+		tracker.Set(health.PeerRemoved, subject, name, peer.String())
+	case p.Evicted:
+		tracker.Set(health.PeerEvicted, subject, name)
+	case !r.maySend(peer):
+		tracker.Set(health.PeerDenied, subject, name, peer.String(), "allow that again")
+	default:
+		mark, waiting := r.state.Marks[peer]
+		return waiting && tracker.SetIfDue(health.Untaken, time.Since(r.since[peer]), r.opt.DB.Run()-min(mark.Run, r.opt.DB.Run()), subject, name)
+	}
+	return true
 }

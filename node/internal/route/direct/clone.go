@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/health"
 )
 
 // Two nodes that run from copies of one data folder have the same ID, but each
@@ -18,8 +19,6 @@ const (
 	// before it is closed. A clone on a slower link connects again, and shows that way.
 	probeTimeout = 3 * time.Second
 	maxInstances = 2 * MaxSockets
-
-	cloneAdvice = "On one of them, wait until `edgectl queue` is empty, stop edged, move its data folder away, and pair it again as a new node."
 )
 
 var errRestarted = errors.New("the peer has restarted")
@@ -133,8 +132,7 @@ func (m *Manager) setClonedLocked(id identity.ID, r *remote, found bool) {
 	for _, c := range r.conns {
 		c.keepaliveDue.Raise()
 	}
-	m.reportClone("clone:"+id.Short(), found,
-		"two running nodes have the ID of "+m.name(id)+", as when a card is copied; their files arrive, but nothing is sent to them")
+	m.reportClone(health.PeerCloned, id.Short(), m.name(id), found)
 }
 
 // setReportedLocked takes a peer's word on whether this node has a clone.
@@ -143,17 +141,16 @@ func (m *Manager) setReportedLocked(id identity.ID, r *remote, reported bool) {
 		return
 	}
 	r.clones.reported = reported
-	m.reportClone("clone:self/"+id.Short(), reported,
-		m.name(id)+" sees another running node with this node's ID, as when a card is copied, and sends nothing to either")
+	m.reportClone(health.Cloned, "self/"+id.Short(), m.name(id), reported)
 }
 
-func (m *Manager) reportClone(key string, present bool, text string) {
-	if present {
-		m.opt.Log.Warn(text, "advice", cloneAdvice)
-		m.opt.Health.Set(key, text, cloneAdvice)
+func (m *Manager) reportClone(w health.Warning, subject, peer string, present bool) {
+	if p := w.With(subject, peer); present {
+		m.opt.Log.Warn(p.Text, "advice", p.Advice)
+		m.opt.Health.Set(w, subject, peer)
 	} else {
-		m.opt.Log.Info("the clone is gone", "problem", key)
-		m.opt.Health.Clear(key)
+		m.opt.Log.Info("the clone is gone", "problem", p.Key)
+		m.opt.Health.Clear(health.Clone, subject)
 	}
 }
 
