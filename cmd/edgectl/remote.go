@@ -169,7 +169,7 @@ func (a *app) printAnswers(ctx context.Context, c remoteClient, id uint64, wait 
 	}
 	switch {
 	case waiting > 0:
-		return fmt.Errorf("%d of %s had not answered yet, and it failed on %d; %s", waiting, plural(len(list), "gateway"), failures, later)
+		return fmt.Errorf("no answer yet from %d of %s; %s", waiting, plural(len(list), "gateway"), later)
 	case failures > 0:
 		return fmt.Errorf("the command failed on %d of %s", failures, plural(len(list), "gateway"))
 	}

@@ -121,6 +121,17 @@ func (f *Fleet) Owned() (identity.ID, error) {
 	}
 }
 
+// Outdated reports whether a roster has been replaced, after waiting for a change that is being stored.
+func (f *Fleet) Outdated(r *roster.Roster) bool {
+	m := f.member.Load()
+	if m == nil {
+		return true
+	}
+	m.write.Lock()
+	defer m.write.Unlock()
+	return m.current() != r
+}
+
 // ServerFiles returns the contents of the files that the fleet's servers need, by name.
 func (f *Fleet) ServerFiles() (map[string]string, error) {
 	o, err := f.owner()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/settings"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/outbox"
@@ -130,6 +131,7 @@ func TestImageThatWasMadeAfterAStartIsFoundOut(t *testing.T) {
 	first.opt.Board, second.opt.Board = "one", "another"
 	first.start()
 	first.joined()
+	w.awaitHealth(first.gateway, "reports", func(h monitor.Gateway) bool { return h.Report != nil })
 	second.start()
 	second.reports("its data folder is a copy")
 	w.owner.reports("their cards are copies")

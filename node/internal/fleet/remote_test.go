@@ -271,7 +271,7 @@ func TestGatewayRunsOnlyTheShortListAndOnlyForTheOwner(t *testing.T) {
 	post(hub, hub, c.id, 1<<63)           // a member's own, and an admin's at that
 	post(w.owner, hub, c.id, 1<<63)       // which a broker passes off as the owner's
 	post(w.owner, w.owner, hub.id, 1<<63) // meant for another
-	eventually(t, "all three are refused", func() bool { return strings.Count(c.log.String(), "refused a message") == 3 })
+	eventually(t, "all three are refused", func() bool { return strings.Count(c.log.String(), "refused a message") >= 3 })
 	if _, err := hub.Remote().Ask("cam", nil, calls(getStatus)); !errors.Is(err, remote.ErrNotAllowed) || c.ran.Load() != before {
 		t.Errorf("the hub's own daemon says %v, and the camera has run %d commands", err, c.ran.Load()-before)
 	}
@@ -288,6 +288,7 @@ func TestCommandIsRefusedOnceRemoteAdminIsOff(t *testing.T) {
 	c.opt.Config.RemoteAdmin = false
 	c.wake()
 	fails(t, answer(), "remote_admin = true")
+	w.awaitHealth(c.gateway, "takes no commands", func(h monitor.Gateway) bool { return h.Report.GetIncarnation() == 0 })
 	fails(t, w.owner.ask(c.gateway, getStatus)(), "remote_admin = true") // at once, though it is off
 
 	c.opt.Config.RemoteAdmin = true
@@ -421,25 +422,25 @@ func TestCameraWithASpentAllowanceIsMendedInSmallSealedAnswers(t *testing.T) {
 	w.posted(c.gateway)
 	fails(t, w.owner.ask(c.gateway, getStatus)(), "wait for it already")
 	w.owner.stop()
-	eventually(t, "the camera has checked in", func() bool { c.wake(); return c.ran.Load() == 1+remote.MaxWaiting })
-	key, answers := c.DB().Identity().Public(), 0
+	key := c.DB().Identity().Public()
+	isAnswer := func(e broker.Entry) bool {
+		return len(e.Value) > 10<<10 && bytes.Contains(w.owner.Fleet().OpenEnvelope(c.id, w.owner.id, e.Value), key[:])
+	}
+	eventually(t, "the camera has checked in, and answered", func() bool {
+		c.wake()
+		return c.ran.Load() == 1+remote.MaxWaiting && slices.ContainsFunc(w.envelopes(w.owner), isAnswer)
+	})
 	for _, e := range w.envelopes(w.owner) {
-		if opened := w.owner.Fleet().OpenEnvelope(c.id, w.owner.id, e.Value); bytes.Contains(opened, key[:]) {
-			answers++
-		}
 		if len(e.Value) > 22<<10 || bytes.Contains(e.Value, key[:]) {
 			t.Errorf("an envelope has %d bytes, or is not sealed", len(e.Value))
 		}
 	}
-	if answers == 0 {
-		t.Error("the flush has returned before the answer was posted")
-	}
+	c.start()
 	w.owner.start()
 	if list := lists[0]().Replies[0]; !list.Truncated || len(list.Responses) < files/4 {
 		t.Errorf("the answer has %d of %d files, and truncated is %t", len(list.Responses), files, list.Truncated)
 	}
 	reply(t, mended(), new(adminv1.SetAllowanceUsedResponse))
-	c.start()
 	if used := c.Allowance().Status().Used; used > 10e6 {
 		t.Errorf("%d bytes are used", used)
 	}

@@ -165,7 +165,11 @@ func (s *Service) lifeOf(id identity.ID) (*fleetv1.Life, uint64) {
 	case report.GetIncarnation() == 0:
 		return nil, report.GetNumber()
 	}
-	return &fleetv1.Life{Incarnation: report.GetIncarnation(), Run: report.GetRun()}, report.GetNumber()
+	life := &fleetv1.Life{Incarnation: report.GetIncarnation(), Run: report.GetRun()}
+	if answered := answers.GetLife(); answered.GetIncarnation() == life.Incarnation { // the report may have been overtaken
+		life.Run = max(life.Run, answered.GetRun())
+	}
+	return life, report.GetNumber()
 }
 
 func (s *Service) takeAnswers(m message.Message) {

@@ -41,6 +41,9 @@ func (s *Store) distribute() error {
 	if err := s.opt.DB.View(func(tx *db.Tx) (err error) { all, err = s.readFiles(tx, fleet); return err }); err != nil {
 		return err
 	}
+	if s.opt.Fleet.Outdated(members) { // a rename may have moved a file, and Run comes back
+		return nil
+	}
 	for m := range members.Members() {
 		if !m.Revoked {
 			err = cmp.Or(err, s.sendLocked(m, sent[m.ID], all))
