@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,10 +55,14 @@ func (a *app) rosterCommand(use, short string, args cobra.PositionalArgs, change
 			if err != nil {
 				return err
 			}
-			if !res.Published {
-				return a.print(res, `%s here, but THE BROKER DOES NOT HAVE THAT YET. Keep edged running; "edgectl fleet status" says what holds it up.`, done)
+			var stalled string
+			if len(res.SendToOldName) > 0 {
+				stalled = fmt.Sprintf(` The settings for %s still send to its old name, so their files wait until you change them with "edgectl fleet configure".`, strings.Join(res.SendToOldName, ", "))
 			}
-			return a.print(res, "%s.", done)
+			if !res.Published {
+				return a.print(res, `%s here, but THE BROKER DOES NOT HAVE THAT YET. Keep edged running; "edgectl fleet status" says what holds it up.%s`, done, stalled)
+			}
+			return a.print(res, "%s.%s", done, stalled)
 		}),
 	}
 }

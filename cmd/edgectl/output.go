@@ -85,11 +85,12 @@ func writeJSON(w io.Writer, v any) error {
 
 var obeyed = regexp.MustCompile(`[\x7f-\x9f\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
-// printError writes to standard error, so that standard output holds only results.
-func (a *app) printError(err error) {
-	message := status.Convert(err).Message()
+func (a *app) printError(err error) { a.printAside("error", status.Convert(err).Message()) }
+
+// printAside writes to standard error, so that standard output holds only results.
+func (a *app) printAside(kind, message string) {
 	if a.json {
-		_ = writeJSON(os.Stderr, map[string]string{"error": message})
+		_ = writeJSON(os.Stderr, map[string]string{kind: message})
 		return
 	}
 	fmt.Fprintln(os.Stderr, "edgectl:", printable(message))

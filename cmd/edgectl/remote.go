@@ -107,7 +107,7 @@ func (a *app) answersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printList(a, commands, "No command has been run --on another node.", []string{"NUMBER", "ASKED", "ON", "COMMAND", "STATE"},
+		return printList(a, commands, "No commands are kept. Those for a member go when it is removed.", []string{"NUMBER", "ASKED", "ON", "COMMAND", "STATE"},
 			func(c *adminv1.RemoteCommand) []string {
 				return []string{fmt.Sprint(c.Id), localTime(c.Asked), c.Gateway, strings.Join(c.Words, " "), withReason(c.State, c.Error)}
 			})
@@ -189,7 +189,7 @@ func (a *app) printAnswer(ctx context.Context, c *adminv1.RemoteCommand) error {
 		return fmt.Errorf("%s: %w", c.Gateway, err)
 	}
 	if slices.ContainsFunc(c.Replies, (*adminv1.Reply).GetTruncated) {
-		a.printError(fmt.Errorf("%s has left out the end of a list, to keep its answer small", c.Gateway))
+		a.printAside("warning", c.Gateway+" has left out the end of a list, to keep its answer small")
 	}
 	return nil
 }

@@ -126,6 +126,7 @@ func (s fleetService) LeaveFleet(_ context.Context, req *adminv1.LeaveFleetReque
 
 func (s fleetService) ChangeRoster(ctx context.Context, req *adminv1.ChangeRosterRequest) (*adminv1.ChangeRosterResponse, error) {
 	f := s.node.Fleet()
+	before, _ := f.Roster()
 	var done fleet.Change
 	var err error
 	switch c := req.Change.(type) {
@@ -150,5 +151,10 @@ func (s fleetService) ChangeRoster(ctx context.Context, req *adminv1.ChangeRoste
 	default:
 		err = invalid("the request names no change")
 	}
-	return &adminv1.ChangeRosterResponse{RosterVersion: done.Version, Published: done.Published}, err
+	res := &adminv1.ChangeRosterResponse{RosterVersion: done.Version, Published: done.Published}
+	old, name := before.Find(req.GetSet().GetMember()), req.GetSet().GetName()
+	if err == nil && old != nil && name != "" && !strings.EqualFold(name, old.Name) {
+		res.SendToOldName, err = s.node.Settings().SendingTo(old.Name)
+	}
+	return res, err
 }

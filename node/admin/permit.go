@@ -57,7 +57,7 @@ func checkMethods(calls []*adminv1.Call, byOwner bool) error {
 		case byOwner && !slices.Contains(ownerMethods, c.GetMethod()):
 			return forbidden("a gateway runs only status, log, queue, watch list, peer list, allowance and repair dismiss from afar")
 		case !byOwner && !slices.Contains(adminMethods, c.GetMethod()):
-			return forbidden("an admin runs only fleet status, list, health, configure, invite, set, revoke, reinstate and remove")
+			return forbidden("an admin runs commands only --on the owner, and only fleet status, list, health, configure, invite, set, revoke, reinstate and remove")
 		}
 	}
 	return nil

@@ -78,6 +78,11 @@ func TestACameraJoinsByItselfAndIsMendedFromTheDesk(t *testing.T) {
 	write(t, file, []byte(`bandwidth_limit = "9 MB/s"`))
 	desk.on("owner", "fleet", "configure", "cam", file)
 	owner.prints("name:cam refusal: state:applied", "fleet", "configure", "cam")
+	write(t, file, []byte("[[watch]]\npath = '/srv/camera'\nto = 'cam'"))
+	_, _ = owner.try("fleet", "configure", "desk", file, "--wait", "0s") // which the desk may have refused by then
+	if renamed := desk.on("owner", "fleet", "set", "cam", "--name", "gate"); !strings.Contains(renamed, "send_to_old_name:[desk]") {
+		t.Errorf("the rename says %s", renamed)
+	}
 	if invited := desk.on("owner", "fleet", "invite", "cam2", "--group", "north,south"); !strings.Contains(invited, "token:") {
 		t.Errorf("the invitation is %s", invited)
 	}

@@ -125,7 +125,7 @@ func (o *owner) enrol(invite uint64, id identity.ID, login identity.PublicKey, i
 	}
 	switch {
 	case !open:
-		return 0, errors.New("the token has been withdrawn or replaced; get another with `edgectl fleet invite`")
+		return 0, errors.New("the token has been withdrawn or replaced, or is newer than the backup that the owner was restored from; get another with `edgectl fleet invite`")
 	case forMany && i.Used > i.Uses:
 		return 0, fmt.Errorf("all %d uses of the token are spent; get another with `edgectl fleet invite`", i.Uses)
 	case members.Find(joiner.Name) != nil: // only after a restore

@@ -50,12 +50,16 @@ func (f *Fleet) autoJoin(ctx context.Context) {
 		}
 		// A modem may be slow to come up. An owner that is off, or says no, will be so for a while.
 		lasting := errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid)
-		state := &joining{fmt.Errorf("this node has yet to join its fleet: %w", err), !lasting && !errors.Is(err, broker.ErrNoOwner)}
+		noOwner, why := errors.Is(err, broker.ErrNoOwner), strings.TrimPrefix(err.Error(), ErrInvalid.Error()+": ")
+		if noOwner {
+			why = "the owner's edged is not connected to the broker; start it, and this node joins by itself"
+		}
+		state := &joining{errors.New("this node has yet to join its fleet: " + why), !lasting && !noOwner}
 		if !state.hopeful || time.Since(began) > cfg.RetryMax {
 			text, advice, _ := strings.Cut(state.err.Error(), "; ")
 			f.opt.Health.Set(health.CannotJoin, joinProblem, text, advice)
 			if text != logged {
-				f.opt.Log.Warn("cannot join the fleet yet, and keeps trying", "err", err)
+				f.opt.Log.Warn("cannot join the fleet yet, and keeps trying", "err", why)
 			}
 			logged = text
 		}
@@ -89,7 +93,8 @@ func (f *Fleet) joinFromFile(ctx context.Context) error {
 	}
 	switch member := f.member.Load() != nil; {
 	case member && !used:
-		return ErrInFleet // and the token is not its own to remove
+		f.opt.Log.Warn("join_token_file has a new token, and this node is in a fleet already; to use it, run `edgectl fleet leave` and restart edged")
+		return ErrInFleet
 	case used && !member:
 		return fmt.Errorf("%w: %w", ErrInvalid, errUsed)
 	case !used:

@@ -117,6 +117,11 @@ func TestWithdrawnTokenEnrolsNobodyEvenAfterARestore(t *testing.T) {
 	must(t, os.WriteFile(late.opt.Config.JoinTokenFile, []byte(w.invite("cam", fleet.Settings{Uses: 1})), 0o600))
 	late.Fleet().Hurry()
 	late.joined()
+
+	late.stop()
+	must(t, os.WriteFile(late.opt.Config.JoinTokenFile, []byte(token), 0o600))
+	late.start()
+	late.logs("run `edgectl fleet leave` and restart")
 }
 
 func TestImageThatWasMadeAfterAStartIsFoundOut(t *testing.T) {

@@ -37,7 +37,7 @@ func stuckAfter(c config.Config) time.Duration { return c.StuckAfter }
 
 const (
 	raiseAllowance = "wait until it renews, or raise `allowance` in edged.toml or in the fleet's settings; `edgectl allowance` shows what is used"
-	replaceClone   = "On one of them, wait until `edgectl queue` is empty, stop edged, move its data folder away, and pair it again as a new node."
+	replaceClone   = "On one of them, wait until `edgectl queue` is empty, stop edged, move its data folder away, and pair it again as a new node, or enrol it again in its fleet."
 	seeWatchList   = "`edgectl watch list` gives the cause"
 	raiseMemory    = "raise `$1` in edged.toml if the machine has the memory, and see that its disk has room"
 )

@@ -120,6 +120,26 @@ func (s *Store) Rename(tx *db.Tx, fleet identity.ID, from, to string) error {
 	return err
 }
 
+// SendingTo returns the names and groups whose files have a watch that sends to a name.
+func (s *Store) SendingTo(name string) (targets []string, err error) {
+	fleet, err := s.opt.Fleet.Owned()
+	if err != nil {
+		return nil, err
+	}
+	var all files
+	err = s.opt.DB.View(func(tx *db.Tx) (err error) { all, err = s.readFiles(tx, fleet); return err })
+	sends := func(w *fleetv1.Watch) bool {
+		return slices.ContainsFunc(w.GetTo(), func(to string) bool { return strings.EqualFold(to, name) })
+	}
+	for target, f := range all {
+		if slices.ContainsFunc(f.GetSettings().GetWatches(), sends) {
+			targets = append(targets, target)
+		}
+	}
+	slices.Sort(targets)
+	return targets, err
+}
+
 // Show returns the file for a member or an "@group" without its passwords, or nil, and who has applied it.
 func (s *Store) Show(target string) (text []byte, list []Member, err error) {
 	key, members, err := s.key(target)

@@ -1250,7 +1250,9 @@ type ChangeRosterResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RosterVersion uint64                 `protobuf:"varint,1,opt,name=roster_version,json=rosterVersion,proto3" json:"roster_version,omitempty"`
 	// Whether the broker has the change already.
-	Published     bool `protobuf:"varint,2,opt,name=published,proto3" json:"published,omitempty"`
+	Published bool `protobuf:"varint,2,opt,name=published,proto3" json:"published,omitempty"`
+	// After a rename: the names and groups whose settings still send files to the old name.
+	SendToOldName []string `protobuf:"bytes,3,rep,name=send_to_old_name,json=sendToOldName,proto3" json:"send_to_old_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1297,6 +1299,13 @@ func (x *ChangeRosterResponse) GetPublished() bool {
 		return x.Published
 	}
 	return false
+}
+
+func (x *ChangeRosterResponse) GetSendToOldName() []string {
+	if x != nil {
+		return x.SendToOldName
+	}
+	return nil
 }
 
 type ListHealthRequest struct {
@@ -1893,10 +1902,11 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\x06_adminB\a\n" +
 	"\x05_name\"%\n" +
 	"\tWitnesses\x12\x18\n" +
-	"\amembers\x18\x01 \x03(\tR\amembers\"[\n" +
+	"\amembers\x18\x01 \x03(\tR\amembers\"\x84\x01\n" +
 	"\x14ChangeRosterResponse\x12%\n" +
 	"\x0eroster_version\x18\x01 \x01(\x04R\rrosterVersion\x12\x1c\n" +
-	"\tpublished\x18\x02 \x01(\bR\tpublished\"\x13\n" +
+	"\tpublished\x18\x02 \x01(\bR\tpublished\x12'\n" +
+	"\x10send_to_old_name\x18\x03 \x03(\tR\rsendToOldName\"\x13\n" +
 	"\x11ListHealthRequest\"M\n" +
 	"\x12ListHealthResponse\x127\n" +
 	"\agateway\x18\x01 \x01(\v2\x1d.edged.admin.v1.GatewayHealthR\agateway\"\x8e\x05\n" +
