@@ -146,7 +146,8 @@ func (in *incoming) takeOffer(staged *inbox.Staged, a *inbox.Arrival) error {
 	}
 	o.PeerName, o.Size, o.ModTime, o.Tags, o.Change = a.PeerName, int64(offer.GetOriginalSize()), a.ModTime, a.Tags, a.Change
 	o.Reason = strings.ToValidUTF8(offer.GetReason()[:min(len(offer.GetReason()), maxReason)], "")
-	if o.Pages = int(min(offer.GetPages(), math.MaxInt32)); offer.GetComing() {
+	o.Pages = int(min(offer.GetPages(), math.MaxInt32))
+	if offer.GetComing() {
 		o.State = preview.Coming
 	}
 	_ = o.Taken.UnmarshalText([]byte(offer.GetTaken())) // it cannot fail

@@ -120,7 +120,8 @@ func (s *Site) files(r *http.Request) (any, error) {
 	}
 	p := page{Files: found[:min(len(found), pageFiles)], Next: len(found) > pageFiles}
 	if len(place) > 0 {
-		if place = nil; len(found) > 0 {
+		place = nil // an empty page lies beyond the listing's end
+		if len(found) > 0 {
 			place = keyOf(found[0].Place)
 		}
 		found, err = l.beyond(place, !back, 1)

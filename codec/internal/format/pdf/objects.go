@@ -88,7 +88,8 @@ func scan(file *io.SectionReader, mem *container.Allowance) (*document, error) {
 		}
 		n := min(found-at, 32)
 		before := bytes.Fields(d.from(found-n, n)[:n])
-		if at = found + int64(len("obj")); len(before) < 2 {
+		at = found + int64(len("obj"))
+		if len(before) < 2 {
 			continue
 		}
 		number, err := strconv.ParseInt(string(before[len(before)-2]), 10, 32)

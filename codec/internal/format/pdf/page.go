@@ -198,7 +198,8 @@ func (c *canvas) draw(object any, resources dictionary, now state, depth int) er
 		c.resolution = max(c.resolution, float64(width)/math.Hypot(now.place[0], now.place[1]), float64(height)/math.Hypot(now.place[2], now.place[3]))
 		return picture{c.reader, dict, data}.view
 	}
-	if layer.Paint = view(dict, data); c.get(dict["ImageMask"]) == true {
+	layer.Paint = view(dict, data)
+	if c.get(dict["ImageMask"]) == true {
 		layer.Paint, layer.Mask = nil, layer.Paint
 	}
 	for _, key := range []name{"Mask", "SMask"} {

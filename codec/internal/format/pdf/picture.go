@@ -66,7 +66,8 @@ func (p picture) samples(mem *container.Allowance) (*container.View, error) {
 	dict["Filter"], dict["DecodeParms"] = filter, options
 	held := mem.Taken()
 	spans, err := p.appendImage(nil, dict, file, data, mem)
-	if mem.Release(held); err != nil || len(spans) == 0 {
+	mem.Release(held)
+	if err != nil || len(spans) == 0 {
 		return nil, cmp.Or(err, fmt.Errorf("the PDF has an image with the filter %q that edged cannot draw", filter))
 	}
 	inner := nest.Open(file, spans[0].Pieces)
