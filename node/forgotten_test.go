@@ -5,14 +5,18 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
+	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/outbox"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/preview"
 )
 
@@ -198,5 +202,26 @@ func TestAnExportNamesADamagedOriginalAsLost(t *testing.T) {
 			t.Error("it was exported")
 		}
 		a.hasLost("f")
+	})
+}
+
+// A silentLink says that it answers at once, so a sender prefers it to an older link.
+type silentLink struct{ *relayLink }
+
+func (silentLink) Traits() delivery.Traits { return delivery.Traits{AnswersAtOnce: true} }
+
+func TestAnOlderLinksHelloCastsNoDoubtOnLaterOffers(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		job := a.offer(b, "f")
+		closed := make(chan struct{})
+		newer := silentLink{&relayLink{b.id, nil, make(chan *peerv1.Message, 100), closed, sync.OnceFunc(func() { close(closed) })}}
+		go a.Serve(newer)
+		synctest.Wait()
+		newer.Close()
+		time.Sleep(time.Minute)
+		if s := job.Status(); s.State != outbox.Offered || s.Attempts != 1 {
+			t.Errorf("it is %v after %d attempts", s.State, s.Attempts)
+		}
 	})
 }

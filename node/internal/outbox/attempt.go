@@ -158,7 +158,7 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 			return err
 		}
 	}
-	if err := t.sender.compareLineage(out.Lineage); err != nil {
+	if err := t.sender.compareLineage(out.Lineage, out.Lineage.Last.Run); err != nil {
 		return err
 	}
 	r := t.receipt(out)

@@ -53,7 +53,7 @@ func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported, upcomin
 func (s *sender) compareCount(session *delivery.Session) {
 	if has, told := session.Received(); told {
 		err := s.rollBack(has, func(progress, []*deliveryRecord) bool { return true })
-		if err = cmp.Or(err, s.compareLineage(session.Lineage())); err != nil {
+		if err = cmp.Or(err, s.compareLineage(session.Lineage(), has.Run)); err != nil {
 			s.outbox.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
 			s.compareAt = time.Now().Add(s.outbox.opt.Config.RetryMax)
 			return
@@ -115,7 +115,8 @@ func (s *sender) rollBack(has inbox.Mark, sure func(p progress, later []*deliver
 
 // compareLineage asks the peer about each offer, unless it has gone on from the last receipt.
 // That finds what the count hides: it may have risen again, or have outlasted a repair.
-func (s *sender) compareLineage(l inbox.Lineage) error {
+// run is the peer's run that stated l, which may have taken more files since.
+func (s *sender) compareLineage(l inbox.Lineage, run uint32) error {
 	if l == (inbox.Lineage{}) {
 		return nil
 	}
@@ -126,7 +127,7 @@ func (s *sender) compareLineage(l inbox.Lineage) error {
 	case err != nil:
 	case l.Last.Count > seen.Count+uint64(queue.Files), isNew && queue.offeredFiles > 0: // this node has forgotten receipts
 		err = o.doubtOffers()
-	case isNew, seen.Run == l.Last.Run, l.Includes(seen): // answers may come out of order
+	case isNew, seen.Run == run, seen.Run == l.Last.Run, l.Includes(seen):
 		return nil
 	default:
 		err = s.doubt(l)
