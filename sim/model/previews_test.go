@@ -50,9 +50,13 @@ func (m *machine) unfinishedFetch() (unfinished string) {
 		if t.abandoned {
 			continue // its sender has left the fleet
 		}
-		// A node that was put back may have forgotten a fetch or its answer, so the operator repeats it.
-		if m.fetching && (p.State == "offered" || p.State == "requested" && t.putBack) {
+		// A node that was put back may have forgotten a wish, its answer or the file, so the operator repeats the wish.
+		switch {
+		case p.State == "offered" && m.fetching, t.putBack && (p.State == "requested" || p.State == "coming"):
 			m.fetch(p)
+		case t.putBack && p.State == "discarded":
+			t.putBack = false
+			m.discard(p)
 		}
 		if p.State == "requested" || p.State == "coming" || p.State == "discarded" || p.State == "offered" && m.fetching {
 			unfinished = fmt.Sprintf("it waits for %v, and the sender has %v", p, slices.DeleteFunc(t.from.queue(), func(s *adminv1.Transfer) bool { return !t.is(s) }))
