@@ -2,8 +2,11 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/internal/control/bill"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/remote"
 	"github.com/edged/edged/node/internal/control/settings"
@@ -20,13 +23,15 @@ func (n *Node) openManagement() (err error) {
 	n.monitor, err = monitor.Open(monitor.Options{
 		DB: n.db, Health: n.health, Peers: n.peers, Contacts: n.contacts, Inbox: n.inbox, Messages: n.messages, Fleet: n.fleet,
 		Config: n.opt.Config, Log: n.opt.Log, Connected: n.connected, Work: n.work, Incarnation: n.remote.Incarnation,
+		Usage: n.usage, Taken: func(from identity.ID, at time.Time) { n.bill.Take(from, at) },
 	})
 	if err != nil {
 		return err
 	}
+	n.bill = bill.Open(bill.Options{DB: n.db, Fleet: n.fleet, Report: n.monitor.Report, Now: n.opt.Now, Log: n.opt.Log})
 	n.settings, err = settings.Open(settings.Options{
 		DB: n.db, Health: n.health, Links: n.links, Messages: n.messages, Fleet: n.fleet, Outbox: n.outbox, Watcher: n.watcher, Monitor: n.monitor,
-		Allowance: n.allowance, Config: n.opt.Config, Log: n.opt.Log,
+		Allowance: n.allowance, Config: n.own, LogLevel: n.opt.LogLevel, Log: n.opt.Log,
 	})
 	return err
 }
@@ -63,6 +68,9 @@ func (n *Node) Monitor() *monitor.Monitor { return n.monitor }
 
 // Settings returns what a fleet's owner sets on its members.
 func (n *Node) Settings() *settings.Store { return n.settings }
+
+// Config returns the settings that the node was started with, its owner's among them.
+func (n *Node) Config() config.Config { return n.opt.Config }
 
 // Remote returns the commands that this node runs on others.
 func (n *Node) Remote() *remote.Service { return n.remote }

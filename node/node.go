@@ -19,6 +19,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/control/bill"
 	"github.com/edged/edged/node/internal/control/fetch"
 	"github.com/edged/edged/node/internal/control/message"
 	"github.com/edged/edged/node/internal/control/monitor"
@@ -66,6 +67,8 @@ type Options struct {
 	// Synchronized reports whether a time server keeps Now right. The default is never.
 	Synchronized func() bool
 	Log          *slog.Logger
+	// LogLevel, if Log heeds it, lets a fleet's owner set the level.
+	LogLevel *slog.LevelVar
 	// Board is the machine's serial number, if it has one. It shows that a card was copied.
 	Board string
 	// Execute makes the calls of a command from afar, and returns about room bytes at
@@ -76,6 +79,7 @@ type Options struct {
 // A Node is a running daemon, less its admin API.
 type Node struct {
 	opt Options
+	own config.Config // without what a fleet's owner has set
 
 	db        *db.DB
 	health    *health.Tracker
@@ -94,6 +98,7 @@ type Node struct {
 	targets   *target.Resolver
 	settings  *settings.Store
 	monitor   *monitor.Monitor
+	bill      *bill.Book
 	remote    *remote.Service
 	notices   *notice.Store
 	fleet     *fleet.Fleet
@@ -111,6 +116,7 @@ type Node struct {
 // starts to send and receive.
 func New(opt Options) (*Node, error) {
 	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
+	opt.LogLevel = cmp.Or(opt.LogLevel, new(slog.LevelVar))
 	opt.FS = cmp.Or(opt.FS, &durable.FS{MinFree: opt.Config.MinFree})
 	if opt.Now == nil {
 		opt.Now = time.Now
@@ -179,6 +185,9 @@ func (n *Node) open() (err error) {
 	if n.db, err = db.Open(opt.Dir, db.Options{FS: opt.FS, Passphrase: opt.Passphrase, Log: opt.Log}); err != nil {
 		return err
 	}
+	n.own, cfg = cfg, settings.AtStart(n.db, cfg)
+	n.opt.Config = cfg
+	opt.LogLevel.Set(cfg.LogLevel)
 	if err := n.warnings.Keep(n.db); err != nil {
 		return err
 	}

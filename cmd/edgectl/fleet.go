@@ -36,6 +36,7 @@ func (a *app) fleetCommand() *cobra.Command {
 		a.fleetStatusCommand(),
 		a.fleetListCommand(),
 		a.fleetHealthCommand(),
+		a.fleetBillCommand(),
 		a.fleetConfigureCommand(),
 	)
 	cmd.AddCommand(a.rosterCommands()...)

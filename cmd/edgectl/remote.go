@@ -22,7 +22,7 @@ type remoteClient = adminv1.RemoteServiceClient
 var remoteCommands = []string{
 	"status", "log", "queue", "queue list", "queue history", "queue retry", "queue set", "queue cancel",
 	"watch list", "peer list", "allowance", "repair",
-	"fleet status", "fleet list", "fleet health", "fleet configure", "fleet invite", "fleet set", "fleet revoke", "fleet reinstate", "fleet remove",
+	"fleet status", "fleet list", "fleet health", "fleet bill", "fleet configure", "fleet invite", "fleet set", "fleet revoke", "fleet reinstate", "fleet remove",
 }
 
 // heedOn has a command and those below it run where --on says, or refuse. None may run here by mistake.
@@ -43,7 +43,7 @@ func (a *app) heedOn(cmd *cobra.Command) {
 			return here(cmd, args)
 		case !possible:
 			return errors.New("this command cannot run --on another node; a gateway runs status, log, queue, watch list, peer list, allowance and repair dismiss, " +
-				"and the owner runs an admin's fleet status, list, health, configure, invite, set, revoke, reinstate and remove")
+				"and the owner runs an admin's fleet status, list, health, bill, configure, invite, set, revoke, reinstate and remove")
 		}
 		calls := new(recorder)
 		a.standIn = calls

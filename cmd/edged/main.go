@@ -94,6 +94,7 @@ func run() (err error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, *timeout, fmt.Errorf("not finished after %v", *timeout))
 	defer cancel()
+	settings.WakeTimeout = *timeout
 	return serve(ctx, *dir, settings, untilFlushed)
 }
 

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 
 	"github.com/edged/edged/node/config"
 )
@@ -23,15 +24,29 @@ func tuneCollector(settings config.Config) {
 		debug.SetGCPercent(30)
 		ballast = make([]byte, 24<<20)
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		limitMemory(min(settings.SendMemory, 1<<50) + min(settings.ReceiveMemory, 1<<50) + otherMemory + int64(len(ballast)))
+	boundMemory(settings)
+}
+
+// memoryBound is 0 until it is first set.
+var memoryBound atomic.Int64
+
+func boundMemory(settings config.Config) {
+	bound := min(settings.SendMemory, 1<<50) + min(settings.ReceiveMemory, 1<<50) + otherMemory + int64(len(ballast))
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	if before := memoryBound.Swap(bound); before == 0 {
+		limitMemory(&memoryBound)
+	} else if before != bound {
+		debug.SetMemoryLimit(bound)
 	}
 }
 
 // limitMemory sets the runtime's limit now and after each collection. A hub's
 // connections alone can outgrow the bound, and the limit then gives way, or the
 // collector would never rest.
-func limitMemory(bound int64) {
+func limitMemory(setting *atomic.Int64) {
+	bound := setting.Load()
 	read := func(name string) int64 {
 		sample := []metrics.Sample{{Name: name}}
 		metrics.Read(sample)
@@ -43,5 +58,5 @@ func limitMemory(bound int64) {
 	} else {
 		debug.SetMemoryLimit(needed + needed/8)
 	}
-	runtime.AddCleanup(new([64]byte), limitMemory, bound)
+	runtime.AddCleanup(new([64]byte), limitMemory, setting)
 }

@@ -25,7 +25,9 @@ import (
 
 // serve runs the node, its admin socket and its page until work returns. Work's context ends if one of them fails.
 func serve(ctx context.Context, dir string, settings config.Config, work func(context.Context, *node.Node, *slog.Logger) error) (err error) {
-	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: settings.LogLevel}))
+	level := new(slog.LevelVar)
+	level.Set(settings.LogLevel)
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	// A closed terminal, or a tool that rotates logs, is no reason to stop delivering.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -34,10 +36,11 @@ func serve(ctx context.Context, dir string, settings config.Config, work func(co
 			log.Info("ignoring SIGHUP; restart edged to have it read its settings again")
 		}
 	}()
-	n, err := startNode(ctx, dir, settings, log)
+	n, err := startNode(ctx, dir, settings, log, level)
 	if err != nil {
 		return err
 	}
+	boundMemory(n.Config()) // a fleet's owner may have set it
 	defer func() {
 		if closeErr := n.Close(); !errors.Is(err, closeErr) { // work may have closed it
 			err = errors.Join(err, closeErr)
@@ -123,7 +126,7 @@ func feedWatchdog(n *node.Node, every time.Duration) {
 	}
 }
 
-func startNode(ctx context.Context, dir string, settings config.Config, log *slog.Logger) (*node.Node, error) {
+func startNode(ctx context.Context, dir string, settings config.Config, log *slog.Logger, level *slog.LevelVar) (*node.Node, error) {
 	// The folder's lock is the real guard. Asking first spares a second daemon the complaint about a busy port.
 	if conn, err := admin.Dial(ctx, dir); err == nil {
 		conn.Close()
@@ -133,7 +136,7 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, Execute: admin.Execute}
+	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level, Execute: admin.Execute}
 	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number") // which many ARM boards have
 	options.Board = string(serial)
 	if settings.Listen != "" {

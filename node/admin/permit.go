@@ -38,6 +38,7 @@ var adminMethods = []string{
 	adminv1.FleetService_GetFleet_FullMethodName,
 	adminv1.FleetService_ListMembers_FullMethodName,
 	adminv1.FleetService_ListHealth_FullMethodName,
+	adminv1.FleetService_ListBill_FullMethodName,
 	adminv1.FleetService_GetSettings_FullMethodName,
 	adminv1.FleetService_Configure_FullMethodName,
 	adminv1.FleetService_Invite_FullMethodName,
@@ -57,7 +58,7 @@ func checkMethods(calls []*adminv1.Call, byOwner bool) error {
 		case byOwner && !slices.Contains(ownerMethods, c.GetMethod()):
 			return forbidden("a gateway runs only status, log, queue, watch list, peer list, allowance and repair dismiss from afar")
 		case !byOwner && !slices.Contains(adminMethods, c.GetMethod()):
-			return forbidden("an admin runs commands only --on the owner, and only fleet status, list, health, configure, invite, set, revoke, reinstate and remove")
+			return forbidden("an admin runs commands only --on the owner, and only fleet status, list, health, bill, configure, invite, set, revoke, reinstate and remove")
 		}
 	}
 	return nil

@@ -60,6 +60,8 @@ type Config struct {
 
 	WatchSettle time.Duration // a watched file must stay unchanged this long
 	WatchRescan time.Duration
+
+	WakeTimeout time.Duration // of edged --once, or 0; it is not in the file
 }
 
 // Default returns the settings of a daemon without a config file.

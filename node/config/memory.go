@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -8,15 +9,24 @@ import (
 	"github.com/edged/edged/codec"
 )
 
-const leastMemory = 16 << 20
+// MinMemory is the least of either memory setting.
+const MinMemory = 16 << 20
+
+// memoryLimits are the machine's and the cgroup's. Each is 0 where there is no limit, or none can be read.
+var memoryLimits = sync.OnceValues(func() (machine, cgroup uint64) {
+	machine, _ = memlimit.FromSystem()
+	cgroup, _ = memlimit.FromCgroup()
+	return machine, cgroup
+})
 
 // autoMemory is the default of both memory settings on this machine.
-var autoMemory = sync.OnceValue(func() int64 {
-	// Each is 0 where there is no limit, or none can be read.
-	machine, _ := memlimit.FromSystem()
-	cgroup, _ := memlimit.FromCgroup()
-	return memoryFor(machine, cgroup)
-})
+func autoMemory() int64 { return memoryFor(memoryLimits()) }
+
+// MachineMemory returns the memory that this process can have, or 0 if that is not known.
+func MachineMemory() int64 {
+	machine, cgroup := memoryLimits()
+	return int64(min(cmp.Or(machine, cgroup), cmp.Or(cgroup, machine), 1<<60))
+}
 
 // memoryFor gives each direction a quarter of the lowest limit. That leaves half
 // for the rest of the daemon, the kernel and the camera's own program.
@@ -27,11 +37,11 @@ func memoryFor(limits ...uint64) int64 {
 			each = min(each, limit/4)
 		}
 	}
-	return max(int64(each>>20<<20), leastMemory)
+	return max(int64(each>>20<<20), MinMemory)
 }
 
 func memory(to *int64) setting {
-	s := size(to, leastMemory)
+	s := size(to, MinMemory)
 	return setting{get: s.get, set: func(value string) error {
 		if value == "auto" {
 			*to = autoMemory()

@@ -43,6 +43,9 @@ func (m *machine) configure() {
 	if m.allowance != "" {
 		fmt.Fprintf(&text, "allowance = %q\n", m.allowance)
 	}
+	if slices.ContainsFunc(m.folders, func(f *folder) bool { return f.managed && f.delete }) { // so these come and go
+		text.WriteString("log_level = \"debug\"\nreceive_memory = \"16 MiB\"\nwatch_settle = \"1200ms\"\n")
+	}
 	for _, f := range m.folders {
 		if f.managed {
 			fmt.Fprintf(&text, "[[watch]]\npath = %q\nto = [\"%s\"]\nfidelity = %q\ndelete = %t\npreview = %t\noriginals = %q\n",

@@ -36,7 +36,8 @@ type Options struct {
 // lets a socket spend anything.
 type Account struct {
 	opt      Options
-	limited  atomic.Bool // spares the sockets of other nodes the lock
+	limited  atomic.Bool   // spares the sockets of other nodes the lock
+	month    atomic.Uint32 // of the Total, for those who must not wait for the lock
 	changed  wake.Broadcast
 	limitSet wake.Signal
 

@@ -45,6 +45,8 @@ type record struct {
 	// LastRun is what the run had spent when it settled. The next one leases as much at once.
 	LastRun int64 `json:"last_run,omitzero"`
 
+	Total Total `json:"total,omitzero"`
+
 	used int64 // the sum of the entries
 }
 
@@ -70,7 +72,8 @@ func (a *Account) loadLocked() error {
 		for _, e := range a.Entries {
 			a.used += e.Bytes
 		}
-		a.Elapsed++ // so that this run's entries come after all of the last
+		a.record.Total.Bytes = max(a.record.Total.Bytes, a.countedWithin(forever)) // edged 0.2 kept no total
+		a.Elapsed++                                                                // so that this run's entries come after all of the last
 		a.saved = a.Elapsed
 		return nil
 	})
@@ -81,6 +84,7 @@ func (a *Account) saveLocked(lease int64) error {
 	r := a.record
 	if lease > 0 {
 		r.Entries = append(slices.Clip(r.Entries), entry{At: r.Elapsed + 1, Bytes: lease})
+		r.Total.Bytes += lease
 	}
 	value, err := json.Marshal(r)
 	if err == nil {
@@ -101,6 +105,7 @@ func (a *Account) addLocked(n int64) {
 	}
 	last := &a.Entries[len(a.Entries)-1]
 	last.At, last.Bytes, a.used = a.Elapsed, last.Bytes+n, a.used+n
+	a.record.Total.Bytes += n
 }
 
 // replaceCountLocked replaces the count.
@@ -127,6 +132,7 @@ func (r *record) compact() {
 
 // renewLocked stops counting the bytes that were surely spent in an earlier month.
 func (a *Account) renewLocked() {
+	a.turnMonthLocked()
 	keep := longestMonth
 	if date, ok := a.dateLocked(); ok {
 		last, _ := renewals(date, a.day)

@@ -161,6 +161,9 @@ func (t *transition) commit() (unneeded bool, err error) {
 		if r := t.receipt.record; t.has(remember) {
 			r.ReconstructionError, r.Threshold = v.Error, v.Threshold
 			o.remember(tx, r)
+			if t.has(judge) { // else the peer had it already
+				o.tally(tx, r.Preview, t.receipt.Size)
+			}
 			noteProgress(tx, before.Peer, r.Mark, unreported, upcoming)
 		}
 		if t.has(newEpoch) { // or each start would go back to the old one

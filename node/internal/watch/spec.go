@@ -26,7 +26,7 @@ type Spec struct {
 	Priority    string            `toml:"priority,omitempty"`
 	NewestFirst bool              `toml:"newest_first,omitempty"`
 	Preview     bool              `toml:"preview,omitempty"`
-	Tags        map[string]string `toml:"-"`
+	Tags        map[string]string `toml:"tags,omitempty"`
 
 	PreviewSize    uint32 `toml:"preview_size,omitempty"`
 	Originals      string `toml:"originals,omitempty"`

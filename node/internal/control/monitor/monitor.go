@@ -63,6 +63,9 @@ type Options struct {
 	Work      func() Work
 
 	Incarnation func() uint32 // which the owner needs for its commands; 0 if none are taken
+
+	Usage func() *peerv1.Usage                 // for the owner's bill
+	Taken func(from identity.ID, at time.Time) // a later report has come
 }
 
 // Work is what the sending side of a node reports.
@@ -233,6 +236,7 @@ func (m *Monitor) take(before, after message.Message, relayed time.Time) {
 		}
 		k.Reports.Last = at
 	})
+	m.opt.Taken(after.From, at)
 	m.taken.Raise()
 }
 

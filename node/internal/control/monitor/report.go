@@ -86,7 +86,7 @@ func (m *Monitor) report() {
 		}
 		due := false
 		if to == owner {
-			next.Incarnation = m.opt.Incarnation()
+			next.Incarnation, next.Usage = m.opt.Incarnation(), m.opt.Usage()
 			next.Sightings = m.sightings()
 			next.AwaitsSettings = next.Settings == 0 && (m.awaits.Load() || last.GetAwaitsSettings())
 			// Sightings are many, so they get no burst.

@@ -74,6 +74,7 @@ func (s *Store) sendLocked(m *roster.Member, sent message.Message, all files) er
 		return nil
 	}
 	want.Invite, want.Epoch, want.Files = m.Invite, s.opt.DB.Epoch(), used
+	markForUpgrade(want)
 	last := new(fleetv1.Settings)
 	if err := sent.Decode(last); err != nil {
 		return err

@@ -31,11 +31,12 @@ const (
 
 // A file is the TOML that `fleet configure` takes. A size may be a number or a string.
 type file struct {
-	Bandwidth      any         `toml:"bandwidth_limit,omitempty"`
-	Allowance      any         `toml:"allowance,omitempty"`
-	AllowanceDay   any         `toml:"allowance_day,omitempty"`
-	OfferRetention any         `toml:"offer_retention,omitempty"`
-	Watch          []fileWatch `toml:"watch,omitempty"`
+	Bandwidth      any `toml:"bandwidth_limit,omitempty"`
+	Allowance      any `toml:"allowance,omitempty"`
+	AllowanceDay   any `toml:"allowance_day,omitempty"`
+	OfferRetention any `toml:"offer_retention,omitempty"`
+	nodeFile
+	Watch []fileWatch `toml:"watch,omitempty"`
 }
 
 // A fileWatch adds the fields that TOML has no type for.
@@ -50,7 +51,7 @@ type fileWatch struct {
 // that would ignore those then refuses the watch, and quotes this as its reason.
 const upgradeMark = "upgrade this gateway, which does not know all of this watch's settings. "
 
-const knownKeys = "allowance, allowance_day, bandwidth_limit, offer_retention, and under [[watch]] path, every, pin, exclude, to, fidelity, max_error, delete, priority, newest_first, preview, preview_size, originals and offer_retention"
+const knownKeys = "allowance, allowance_day, bandwidth_limit, offer_retention, log_level, send_memory, receive_memory, watch_settle, and under [[watch]] path, every, pin, exclude, tags, to, fidelity, max_error, delete, priority, newest_first, preview, preview_size, originals and offer_retention"
 
 func parse(text []byte) (*fleetv1.Settings, error) {
 	if len(text) > maxFile {
@@ -99,13 +100,14 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 	if given("offer_retention", f.OfferRetention) {
 		s.OfferRetention = new(cfg.OfferRetention)
 	}
+	errs = append(errs, f.nodeFile.parse(s))
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
-		out.Pin, out.Exclude = w.Pin, w.Exclude
+		out.Pin, out.Exclude, out.Tags = w.Pin, w.Exclude, w.Tags
 		if out.PreviewSize, out.Originals = w.PreviewSize, w.Originals; given("offer_retention", w.OfferRetention) {
 			out.OfferRetention = cfg.OfferRetention
 		}
-		if w.Pin != "" || len(w.Exclude) > 0 || w.PreviewSize != 0 || w.Originals == "changed" || out.OfferRetention != 0 {
+		if w.Pin != "" || len(w.Exclude) > 0 || len(w.Tags) > 0 || w.PreviewSize != 0 || w.Originals == "changed" || out.OfferRetention != 0 {
 			out.Priority = upgradeMark + out.Priority
 		}
 		if w.Every != "" {
@@ -139,6 +141,7 @@ func format(s *fleetv1.Settings) ([]byte, error) {
 		return *n
 	}
 	f := file{Bandwidth: number(s.BandwidthLimit), Allowance: number(s.Allowance), AllowanceDay: number(s.AllowanceDay), OfferRetention: number(s.OfferRetention)}
+	f.nodeFile = formatNode(s)
 	for _, w := range s.GetWatches() {
 		out := fileWatch{Spec: spec(w), To: w.GetTo()}
 		if w.GetOfferRetention() != 0 {
@@ -185,7 +188,7 @@ func checkLimits(s *fleetv1.Settings) error {
 	case len(s.GetWatches()) > maxWatches:
 		return fmt.Errorf("a gateway can be given at most %d watches", maxWatches)
 	}
-	return nil
+	return checkNodeLimits(s)
 }
 
 func spec(w *fleetv1.Watch) watch.Spec {
@@ -193,7 +196,7 @@ func spec(w *fleetv1.Watch) watch.Spec {
 		Path: w.GetPath(), To: w.GetTo(), Every: time.Duration(w.GetEveryMs()) * time.Millisecond, Fidelity: w.GetFidelity(), MaxError: w.MaxError,
 		Delete: w.GetDelete(), Priority: strings.TrimPrefix(w.GetPriority(), upgradeMark), NewestFirst: w.GetNewestFirst(), Preview: w.GetPreview(),
 		PreviewSize: w.GetPreviewSize(), Originals: w.GetOriginals(), OfferRetention: w.GetOfferRetention(),
-		Pin: w.GetPin(), Exclude: w.GetExclude(),
+		Pin: w.GetPin(), Exclude: w.GetExclude(), Tags: w.GetTags(),
 	}
 }
 
@@ -214,6 +217,7 @@ func merge(into, later *fleetv1.Settings) {
 	into.BandwidthLimit = cmp.Or(later.BandwidthLimit, into.BandwidthLimit)
 	into.OfferRetention = cmp.Or(later.OfferRetention, into.OfferRetention)
 	into.Allowance, into.AllowanceDay = cmp.Or(later.Allowance, into.Allowance), cmp.Or(later.AllowanceDay, into.AllowanceDay)
+	mergeNode(into, later)
 	for _, w := range later.Watches {
 		into.Watches = append(slices.DeleteFunc(into.Watches, samePath(w)), w)
 	}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +53,8 @@ type Options struct {
 	Outbox    *outbox.Outbox
 	Watcher   *watch.Watcher
 	Monitor   *monitor.Monitor
-	Config    config.Config
+	Config    config.Config // the node's own
+	LogLevel  *slog.LevelVar
 	Log       *slog.Logger
 }
 
@@ -153,6 +155,7 @@ func (s *Store) decode(m message.Message) (*fleetv1.Settings, error) {
 	if settings.GetInvite() != self.Invite {
 		return nil, errors.New("the settings are from an earlier enrolment")
 	}
+	settings.Watches = slices.DeleteFunc(settings.Watches, isNodeMark)
 	return settings, nil
 }
 
@@ -174,6 +177,7 @@ func (s *Store) apply() {
 	} else if held.Signed != nil {
 		refusal = s.keepUsable(held)
 	}
+	refusal = cmp.Or(refusal, s.applyNode(settings))
 	s.opt.Links.SetBandwidth(*cmp.Or(settings.BandwidthLimit, &s.opt.Config.BandwidthLimit))
 	s.opt.Outbox.SetRetention(*cmp.Or(settings.OfferRetention, &s.opt.Config.OfferRetention))
 	if day := cmp.Or(int(settings.GetAllowanceDay()), s.opt.Config.AllowanceDay); settings.Allowance != nil || applied != 0 && held.Serial != applied {

@@ -1815,6 +1815,174 @@ func (x *SettingsState) GetRefusal() string {
 	return ""
 }
 
+type ListBillRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only this name, or this month, such as "2026-05".
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Month         string `protobuf:"bytes,2,opt,name=month,proto3" json:"month,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBillRequest) Reset() {
+	*x = ListBillRequest{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBillRequest) ProtoMessage() {}
+
+func (x *ListBillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBillRequest.ProtoReflect.Descriptor instead.
+func (*ListBillRequest) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ListBillRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListBillRequest) GetMonth() string {
+	if x != nil {
+		return x.Month
+	}
+	return ""
+}
+
+// ListBillResponse is one month of all the gateways that have had one name.
+type ListBillResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The month in which the allowance renewed, such as "2026-05".
+	Month string `protobuf:"bytes,2,opt,name=month,proto3" json:"month,omitempty"`
+	// Delivered, once for each destination. Absent if they are not known.
+	Files     *int64 `protobuf:"varint,3,opt,name=files,proto3,oneof" json:"files,omitempty"`
+	FileBytes *int64 `protobuf:"varint,4,opt,name=file_bytes,json=fileBytes,proto3,oneof" json:"file_bytes,omitempty"`
+	Previews  *int64 `protobuf:"varint,5,opt,name=previews,proto3,oneof" json:"previews,omitempty"`
+	// All the bytes that the allowance counted. Absent if they are not known.
+	CountedBytes *int64 `protobuf:"varint,6,opt,name=counted_bytes,json=countedBytes,proto3,oneof" json:"counted_bytes,omitempty"`
+	// As last reported; 0 for none.
+	Allowance int64 `protobuf:"varint,7,opt,name=allowance,proto3" json:"allowance,omitempty"`
+	// When the last report that bears on this month came.
+	AsOf *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// Why the figures may not be the whole month's: "open", "no-allowance", "undated", "with-earlier", "put-back" or "old-version".
+	Notes         []string `protobuf:"bytes,9,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBillResponse) Reset() {
+	*x = ListBillResponse{}
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBillResponse) ProtoMessage() {}
+
+func (x *ListBillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_admin_v1_fleet_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBillResponse.ProtoReflect.Descriptor instead.
+func (*ListBillResponse) Descriptor() ([]byte, []int) {
+	return file_edged_admin_v1_fleet_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ListBillResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListBillResponse) GetMonth() string {
+	if x != nil {
+		return x.Month
+	}
+	return ""
+}
+
+func (x *ListBillResponse) GetFiles() int64 {
+	if x != nil && x.Files != nil {
+		return *x.Files
+	}
+	return 0
+}
+
+func (x *ListBillResponse) GetFileBytes() int64 {
+	if x != nil && x.FileBytes != nil {
+		return *x.FileBytes
+	}
+	return 0
+}
+
+func (x *ListBillResponse) GetPreviews() int64 {
+	if x != nil && x.Previews != nil {
+		return *x.Previews
+	}
+	return 0
+}
+
+func (x *ListBillResponse) GetCountedBytes() int64 {
+	if x != nil && x.CountedBytes != nil {
+		return *x.CountedBytes
+	}
+	return 0
+}
+
+func (x *ListBillResponse) GetAllowance() int64 {
+	if x != nil {
+		return x.Allowance
+	}
+	return 0
+}
+
+func (x *ListBillResponse) GetAsOf() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AsOf
+	}
+	return nil
+}
+
+func (x *ListBillResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 var File_edged_admin_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_admin_v1_fleet_proto_rawDesc = "" +
@@ -1942,7 +2110,25 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"\rSettingsState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
-	"\arefusal\x18\x03 \x01(\tR\arefusal2\xb4\a\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\";\n" +
+	"\x0fListBillRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05month\x18\x02 \x01(\tR\x05month\"\xe3\x02\n" +
+	"\x10ListBillResponse\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05month\x18\x02 \x01(\tR\x05month\x12\x19\n" +
+	"\x05files\x18\x03 \x01(\x03H\x00R\x05files\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"file_bytes\x18\x04 \x01(\x03H\x01R\tfileBytes\x88\x01\x01\x12\x1f\n" +
+	"\bpreviews\x18\x05 \x01(\x03H\x02R\bpreviews\x88\x01\x01\x12(\n" +
+	"\rcounted_bytes\x18\x06 \x01(\x03H\x03R\fcountedBytes\x88\x01\x01\x12\x1c\n" +
+	"\tallowance\x18\a \x01(\x03R\tallowance\x12/\n" +
+	"\x05as_of\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x14\n" +
+	"\x05notes\x18\t \x03(\tR\x05notesB\b\n" +
+	"\x06_filesB\r\n" +
+	"\v_file_bytesB\v\n" +
+	"\t_previewsB\x10\n" +
+	"\x0e_counted_bytes2\x85\b\n" +
 	"\fFleetService\x12M\n" +
 	"\bGetFleet\x12\x1f.edged.admin.v1.GetFleetRequest\x1a .edged.admin.v1.GetFleetResponse\x12V\n" +
 	"\vListMembers\x12\".edged.admin.v1.ListMembersRequest\x1a#.edged.admin.v1.ListMembersResponse\x12P\n" +
@@ -1954,7 +2140,8 @@ const file_edged_admin_v1_fleet_proto_rawDesc = "" +
 	"LeaveFleet\x12!.edged.admin.v1.LeaveFleetRequest\x1a\".edged.admin.v1.LeaveFleetResponse\x12Y\n" +
 	"\fChangeRoster\x12#.edged.admin.v1.ChangeRosterRequest\x1a$.edged.admin.v1.ChangeRosterResponse\x12U\n" +
 	"\n" +
-	"ListHealth\x12!.edged.admin.v1.ListHealthRequest\x1a\".edged.admin.v1.ListHealthResponse0\x01\x12P\n" +
+	"ListHealth\x12!.edged.admin.v1.ListHealthRequest\x1a\".edged.admin.v1.ListHealthResponse0\x01\x12O\n" +
+	"\bListBill\x12\x1f.edged.admin.v1.ListBillRequest\x1a .edged.admin.v1.ListBillResponse0\x01\x12P\n" +
 	"\tConfigure\x12 .edged.admin.v1.ConfigureRequest\x1a!.edged.admin.v1.ConfigureResponse\x12V\n" +
 	"\vGetSettings\x12\".edged.admin.v1.GetSettingsRequest\x1a#.edged.admin.v1.GetSettingsResponseB=Z;github.com/edged/edged/proto/edged/admin/v1;adminv1b\x06proto3"
 
@@ -1970,7 +2157,7 @@ func file_edged_admin_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_admin_v1_fleet_proto_rawDescData
 }
 
-var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_edged_admin_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*GetFleetRequest)(nil),        // 0: edged.admin.v1.GetFleetRequest
 	(*GetFleetResponse)(nil),       // 1: edged.admin.v1.GetFleetResponse
@@ -2001,15 +2188,17 @@ var file_edged_admin_v1_fleet_proto_goTypes = []any{
 	(*GetSettingsRequest)(nil),     // 26: edged.admin.v1.GetSettingsRequest
 	(*GetSettingsResponse)(nil),    // 27: edged.admin.v1.GetSettingsResponse
 	(*SettingsState)(nil),          // 28: edged.admin.v1.SettingsState
-	nil,                            // 29: edged.admin.v1.GetServerFilesResponse.FilesEntry
-	(*Problem)(nil),                // 30: edged.admin.v1.Problem
-	(*timestamppb.Timestamp)(nil),  // 31: google.protobuf.Timestamp
+	(*ListBillRequest)(nil),        // 29: edged.admin.v1.ListBillRequest
+	(*ListBillResponse)(nil),       // 30: edged.admin.v1.ListBillResponse
+	nil,                            // 31: edged.admin.v1.GetServerFilesResponse.FilesEntry
+	(*Problem)(nil),                // 32: edged.admin.v1.Problem
+	(*timestamppb.Timestamp)(nil),  // 33: google.protobuf.Timestamp
 }
 var file_edged_admin_v1_fleet_proto_depIdxs = []int32{
 	2,  // 0: edged.admin.v1.GetFleetResponse.rules:type_name -> edged.admin.v1.Rule
 	5,  // 1: edged.admin.v1.ListMembersResponse.members:type_name -> edged.admin.v1.Member
 	6,  // 2: edged.admin.v1.InitFleetRequest.settings:type_name -> edged.admin.v1.MemberSettings
-	29, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
+	31, // 3: edged.admin.v1.GetServerFilesResponse.files:type_name -> edged.admin.v1.GetServerFilesResponse.FilesEntry
 	6,  // 4: edged.admin.v1.InviteRequest.settings:type_name -> edged.admin.v1.MemberSettings
 	18, // 5: edged.admin.v1.ChangeRosterRequest.set:type_name -> edged.admin.v1.MemberChange
 	2,  // 6: edged.admin.v1.ChangeRosterRequest.allow:type_name -> edged.admin.v1.Rule
@@ -2017,38 +2206,41 @@ var file_edged_admin_v1_fleet_proto_depIdxs = []int32{
 	19, // 8: edged.admin.v1.ChangeRosterRequest.witnesses:type_name -> edged.admin.v1.Witnesses
 	6,  // 9: edged.admin.v1.MemberChange.settings:type_name -> edged.admin.v1.MemberSettings
 	23, // 10: edged.admin.v1.ListHealthResponse.gateway:type_name -> edged.admin.v1.GatewayHealth
-	30, // 11: edged.admin.v1.GatewayHealth.problems:type_name -> edged.admin.v1.Problem
-	31, // 12: edged.admin.v1.GatewayHealth.last_seen:type_name -> google.protobuf.Timestamp
-	31, // 13: edged.admin.v1.GatewayHealth.last_picture:type_name -> google.protobuf.Timestamp
-	31, // 14: edged.admin.v1.GatewayHealth.reported:type_name -> google.protobuf.Timestamp
+	32, // 11: edged.admin.v1.GatewayHealth.problems:type_name -> edged.admin.v1.Problem
+	33, // 12: edged.admin.v1.GatewayHealth.last_seen:type_name -> google.protobuf.Timestamp
+	33, // 13: edged.admin.v1.GatewayHealth.last_picture:type_name -> google.protobuf.Timestamp
+	33, // 14: edged.admin.v1.GatewayHealth.reported:type_name -> google.protobuf.Timestamp
 	28, // 15: edged.admin.v1.GetSettingsResponse.members:type_name -> edged.admin.v1.SettingsState
-	0,  // 16: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
-	3,  // 17: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
-	7,  // 18: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
-	9,  // 19: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
-	11, // 20: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
-	13, // 21: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
-	15, // 22: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
-	17, // 23: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
-	21, // 24: edged.admin.v1.FleetService.ListHealth:input_type -> edged.admin.v1.ListHealthRequest
-	24, // 25: edged.admin.v1.FleetService.Configure:input_type -> edged.admin.v1.ConfigureRequest
-	26, // 26: edged.admin.v1.FleetService.GetSettings:input_type -> edged.admin.v1.GetSettingsRequest
-	1,  // 27: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
-	4,  // 28: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
-	8,  // 29: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
-	10, // 30: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
-	12, // 31: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
-	14, // 32: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
-	16, // 33: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
-	20, // 34: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
-	22, // 35: edged.admin.v1.FleetService.ListHealth:output_type -> edged.admin.v1.ListHealthResponse
-	25, // 36: edged.admin.v1.FleetService.Configure:output_type -> edged.admin.v1.ConfigureResponse
-	27, // 37: edged.admin.v1.FleetService.GetSettings:output_type -> edged.admin.v1.GetSettingsResponse
-	27, // [27:38] is the sub-list for method output_type
-	16, // [16:27] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	33, // 16: edged.admin.v1.ListBillResponse.as_of:type_name -> google.protobuf.Timestamp
+	0,  // 17: edged.admin.v1.FleetService.GetFleet:input_type -> edged.admin.v1.GetFleetRequest
+	3,  // 18: edged.admin.v1.FleetService.ListMembers:input_type -> edged.admin.v1.ListMembersRequest
+	7,  // 19: edged.admin.v1.FleetService.InitFleet:input_type -> edged.admin.v1.InitFleetRequest
+	9,  // 20: edged.admin.v1.FleetService.GetServerFiles:input_type -> edged.admin.v1.GetServerFilesRequest
+	11, // 21: edged.admin.v1.FleetService.Invite:input_type -> edged.admin.v1.InviteRequest
+	13, // 22: edged.admin.v1.FleetService.JoinFleet:input_type -> edged.admin.v1.JoinFleetRequest
+	15, // 23: edged.admin.v1.FleetService.LeaveFleet:input_type -> edged.admin.v1.LeaveFleetRequest
+	17, // 24: edged.admin.v1.FleetService.ChangeRoster:input_type -> edged.admin.v1.ChangeRosterRequest
+	21, // 25: edged.admin.v1.FleetService.ListHealth:input_type -> edged.admin.v1.ListHealthRequest
+	29, // 26: edged.admin.v1.FleetService.ListBill:input_type -> edged.admin.v1.ListBillRequest
+	24, // 27: edged.admin.v1.FleetService.Configure:input_type -> edged.admin.v1.ConfigureRequest
+	26, // 28: edged.admin.v1.FleetService.GetSettings:input_type -> edged.admin.v1.GetSettingsRequest
+	1,  // 29: edged.admin.v1.FleetService.GetFleet:output_type -> edged.admin.v1.GetFleetResponse
+	4,  // 30: edged.admin.v1.FleetService.ListMembers:output_type -> edged.admin.v1.ListMembersResponse
+	8,  // 31: edged.admin.v1.FleetService.InitFleet:output_type -> edged.admin.v1.InitFleetResponse
+	10, // 32: edged.admin.v1.FleetService.GetServerFiles:output_type -> edged.admin.v1.GetServerFilesResponse
+	12, // 33: edged.admin.v1.FleetService.Invite:output_type -> edged.admin.v1.InviteResponse
+	14, // 34: edged.admin.v1.FleetService.JoinFleet:output_type -> edged.admin.v1.JoinFleetResponse
+	16, // 35: edged.admin.v1.FleetService.LeaveFleet:output_type -> edged.admin.v1.LeaveFleetResponse
+	20, // 36: edged.admin.v1.FleetService.ChangeRoster:output_type -> edged.admin.v1.ChangeRosterResponse
+	22, // 37: edged.admin.v1.FleetService.ListHealth:output_type -> edged.admin.v1.ListHealthResponse
+	30, // 38: edged.admin.v1.FleetService.ListBill:output_type -> edged.admin.v1.ListBillResponse
+	25, // 39: edged.admin.v1.FleetService.Configure:output_type -> edged.admin.v1.ConfigureResponse
+	27, // 40: edged.admin.v1.FleetService.GetSettings:output_type -> edged.admin.v1.GetSettingsResponse
+	29, // [29:41] is the sub-list for method output_type
+	17, // [17:29] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_edged_admin_v1_fleet_proto_init() }
@@ -2068,13 +2260,14 @@ func file_edged_admin_v1_fleet_proto_init() {
 		(*ChangeRosterRequest_Witnesses)(nil),
 	}
 	file_edged_admin_v1_fleet_proto_msgTypes[18].OneofWrappers = []any{}
+	file_edged_admin_v1_fleet_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_admin_v1_fleet_proto_rawDesc), len(file_edged_admin_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,7 @@ const (
 	FleetService_LeaveFleet_FullMethodName     = "/edged.admin.v1.FleetService/LeaveFleet"
 	FleetService_ChangeRoster_FullMethodName   = "/edged.admin.v1.FleetService/ChangeRoster"
 	FleetService_ListHealth_FullMethodName     = "/edged.admin.v1.FleetService/ListHealth"
+	FleetService_ListBill_FullMethodName       = "/edged.admin.v1.FleetService/ListBill"
 	FleetService_Configure_FullMethodName      = "/edged.admin.v1.FleetService/Configure"
 	FleetService_GetSettings_FullMethodName    = "/edged.admin.v1.FleetService/GetSettings"
 )
@@ -59,6 +60,8 @@ type FleetServiceClient interface {
 	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
 	// The owner lists every member that is not revoked. It also works outside a fleet.
 	ListHealth(ctx context.Context, in *ListHealthRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListHealthResponse], error)
+	// ListBill streams what each member has delivered and spent in each month, the latest month first.
+	ListBill(ctx context.Context, in *ListBillRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListBillResponse], error)
 	// Configure replaces the settings of a member or a group. They are sent as soon as they can be.
 	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
 	// GetSettings returns the settings of a member or a group, and who has applied them.
@@ -172,6 +175,25 @@ func (c *fleetServiceClient) ListHealth(ctx context.Context, in *ListHealthReque
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_ListHealthClient = grpc.ServerStreamingClient[ListHealthResponse]
 
+func (c *fleetServiceClient) ListBill(ctx context.Context, in *ListBillRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListBillResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &FleetService_ServiceDesc.Streams[1], FleetService_ListBill_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListBillRequest, ListBillResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FleetService_ListBillClient = grpc.ServerStreamingClient[ListBillResponse]
+
 func (c *fleetServiceClient) Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ConfigureResponse)
@@ -219,6 +241,8 @@ type FleetServiceServer interface {
 	// ListHealth streams the health of this daemon and of the peers that send to it, the worst first.
 	// The owner lists every member that is not revoked. It also works outside a fleet.
 	ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error
+	// ListBill streams what each member has delivered and spent in each month, the latest month first.
+	ListBill(*ListBillRequest, grpc.ServerStreamingServer[ListBillResponse]) error
 	// Configure replaces the settings of a member or a group. They are sent as soon as they can be.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
 	// GetSettings returns the settings of a member or a group, and who has applied them.
@@ -259,6 +283,9 @@ func (UnimplementedFleetServiceServer) ChangeRoster(context.Context, *ChangeRost
 }
 func (UnimplementedFleetServiceServer) ListHealth(*ListHealthRequest, grpc.ServerStreamingServer[ListHealthResponse]) error {
 	return status.Error(codes.Unimplemented, "method ListHealth not implemented")
+}
+func (UnimplementedFleetServiceServer) ListBill(*ListBillRequest, grpc.ServerStreamingServer[ListBillResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListBill not implemented")
 }
 func (UnimplementedFleetServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
@@ -442,6 +469,17 @@ func _FleetService_ListHealth_Handler(srv interface{}, stream grpc.ServerStream)
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FleetService_ListHealthServer = grpc.ServerStreamingServer[ListHealthResponse]
 
+func _FleetService_ListBill_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListBillRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(FleetServiceServer).ListBill(m, &grpc.GenericServerStream[ListBillRequest, ListBillResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type FleetService_ListBillServer = grpc.ServerStreamingServer[ListBillResponse]
+
 func _FleetService_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ConfigureRequest)
 	if err := dec(in); err != nil {
@@ -530,6 +568,11 @@ var FleetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ListHealth",
 			Handler:       _FleetService_ListHealth_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ListBill",
+			Handler:       _FleetService_ListBill_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -853,6 +853,12 @@ type Settings struct {
 	Allowance      *int64   `protobuf:"varint,6,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
 	AllowanceDay   *int64   `protobuf:"varint,7,opt,name=allowance_day,json=allowanceDay,proto3,oneof" json:"allowance_day,omitempty"`
 	OfferRetention *int64   `protobuf:"varint,10,opt,name=offer_retention,json=offerRetention,proto3,oneof" json:"offer_retention,omitempty"`
+	// As in log/slog.
+	LogLevel *int32 `protobuf:"zigzag32,11,opt,name=log_level,json=logLevel,proto3,oneof" json:"log_level,omitempty"`
+	// These three hold from the member's next start. A memory of 0 is "auto".
+	SendMemory    *int64 `protobuf:"varint,12,opt,name=send_memory,json=sendMemory,proto3,oneof" json:"send_memory,omitempty"`
+	ReceiveMemory *int64 `protobuf:"varint,13,opt,name=receive_memory,json=receiveMemory,proto3,oneof" json:"receive_memory,omitempty"`
+	WatchSettleMs *int64 `protobuf:"varint,14,opt,name=watch_settle_ms,json=watchSettleMs,proto3,oneof" json:"watch_settle_ms,omitempty"`
 	// The rest is for the owner, who is shown this message again after a restore.
 	// The epoch of its database, and the files that the above is the sum of.
 	Epoch         uint64          `protobuf:"fixed64,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
@@ -929,6 +935,34 @@ func (x *Settings) GetAllowanceDay() int64 {
 func (x *Settings) GetOfferRetention() int64 {
 	if x != nil && x.OfferRetention != nil {
 		return *x.OfferRetention
+	}
+	return 0
+}
+
+func (x *Settings) GetLogLevel() int32 {
+	if x != nil && x.LogLevel != nil {
+		return *x.LogLevel
+	}
+	return 0
+}
+
+func (x *Settings) GetSendMemory() int64 {
+	if x != nil && x.SendMemory != nil {
+		return *x.SendMemory
+	}
+	return 0
+}
+
+func (x *Settings) GetReceiveMemory() int64 {
+	if x != nil && x.ReceiveMemory != nil {
+		return *x.ReceiveMemory
+	}
+	return 0
+}
+
+func (x *Settings) GetWatchSettleMs() int64 {
+	if x != nil && x.WatchSettleMs != nil {
+		return *x.WatchSettleMs
 	}
 	return 0
 }
@@ -1027,9 +1061,10 @@ type Watch struct {
 	Originals      string   `protobuf:"bytes,11,opt,name=originals,proto3" json:"originals,omitempty"`
 	OfferRetention int64    `protobuf:"varint,12,opt,name=offer_retention,json=offerRetention,proto3" json:"offer_retention,omitempty"`
 	// For a camera, the time between pictures.
-	EveryMs       int64    `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
-	Pin           string   `protobuf:"bytes,20,opt,name=pin,proto3" json:"pin,omitempty"`
-	Exclude       []string `protobuf:"bytes,21,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	EveryMs       int64             `protobuf:"varint,9,opt,name=every_ms,json=everyMs,proto3" json:"every_ms,omitempty"`
+	Pin           string            `protobuf:"bytes,20,opt,name=pin,proto3" json:"pin,omitempty"`
+	Exclude       []string          `protobuf:"bytes,21,rep,name=exclude,proto3" json:"exclude,omitempty"`
+	Tags          map[string]string `protobuf:"bytes,22,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1162,6 +1197,13 @@ func (x *Watch) GetExclude() []string {
 	return nil
 }
 
+func (x *Watch) GetTags() map[string]string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
 var File_edged_fleet_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
@@ -1229,7 +1271,7 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\v2\x16.edged.peer.v1.MessageR\amessage\x12\x16\n" +
 	"\x06roster\x18\x02 \x01(\x04R\x06roster\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x04R\x05index\x125\n" +
-	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\x9a\x03\n" +
+	"\btransfer\x18\x04 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\"\x80\x05\n" +
 	"\bSettings\x12\x16\n" +
 	"\x06invite\x18\x03 \x01(\x06R\x06invite\x12/\n" +
 	"\awatches\x18\x04 \x03(\v2\x15.edged.fleet.v1.WatchR\awatches\x12,\n" +
@@ -1237,18 +1279,28 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\tallowance\x18\x06 \x01(\x03H\x01R\tallowance\x88\x01\x01\x12(\n" +
 	"\rallowance_day\x18\a \x01(\x03H\x02R\fallowanceDay\x88\x01\x01\x12,\n" +
 	"\x0foffer_retention\x18\n" +
-	" \x01(\x03H\x03R\x0eofferRetention\x88\x01\x01\x12\x14\n" +
+	" \x01(\x03H\x03R\x0eofferRetention\x88\x01\x01\x12 \n" +
+	"\tlog_level\x18\v \x01(\x11H\x04R\blogLevel\x88\x01\x01\x12$\n" +
+	"\vsend_memory\x18\f \x01(\x03H\x05R\n" +
+	"sendMemory\x88\x01\x01\x12*\n" +
+	"\x0ereceive_memory\x18\r \x01(\x03H\x06R\rreceiveMemory\x88\x01\x01\x12+\n" +
+	"\x0fwatch_settle_ms\x18\x0e \x01(\x03H\aR\rwatchSettleMs\x88\x01\x01\x12\x14\n" +
 	"\x05epoch\x18\b \x01(\x06R\x05epoch\x122\n" +
 	"\x05files\x18\t \x03(\v2\x1c.edged.fleet.v1.SettingsFileR\x05filesB\x12\n" +
 	"\x10_bandwidth_limitB\f\n" +
 	"\n" +
 	"_allowanceB\x10\n" +
 	"\x0e_allowance_dayB\x12\n" +
-	"\x10_offer_retentionJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"x\n" +
+	"\x10_offer_retentionB\f\n" +
+	"\n" +
+	"_log_levelB\x0e\n" +
+	"\f_send_memoryB\x11\n" +
+	"\x0f_receive_memoryB\x12\n" +
+	"\x10_watch_settle_msJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"x\n" +
 	"\fSettingsFile\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x06R\brevision\x124\n" +
-	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\x99\x03\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.edged.fleet.v1.SettingsR\bsettings\"\x87\x04\n" +
 	"\x05Watch\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x0e\n" +
 	"\x02to\x18\x02 \x03(\tR\x02to\x12\x1a\n" +
@@ -1264,7 +1316,11 @@ const file_edged_fleet_v1_fleet_proto_rawDesc = "" +
 	"\x0foffer_retention\x18\f \x01(\x03R\x0eofferRetention\x12\x19\n" +
 	"\bevery_ms\x18\t \x01(\x03R\aeveryMs\x12\x10\n" +
 	"\x03pin\x18\x14 \x01(\tR\x03pin\x12\x18\n" +
-	"\aexclude\x18\x15 \x03(\tR\aexcludeB\f\n" +
+	"\aexclude\x18\x15 \x03(\tR\aexclude\x123\n" +
+	"\x04tags\x18\x16 \x03(\v2\x1f.edged.fleet.v1.Watch.TagsEntryR\x04tags\x1a7\n" +
+	"\tTagsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\f\n" +
 	"\n" +
 	"_max_errorB=Z;github.com/edged/edged/proto/edged/fleet/v1;fleetv1b\x06proto3"
 
@@ -1280,7 +1336,7 @@ func file_edged_fleet_v1_fleet_proto_rawDescGZIP() []byte {
 	return file_edged_fleet_v1_fleet_proto_rawDescData
 }
 
-var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_edged_fleet_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Record)(nil),        // 0: edged.fleet.v1.Record
 	(*Member)(nil),        // 1: edged.fleet.v1.Member
@@ -1295,23 +1351,25 @@ var file_edged_fleet_v1_fleet_proto_goTypes = []any{
 	(*Settings)(nil),      // 10: edged.fleet.v1.Settings
 	(*SettingsFile)(nil),  // 11: edged.fleet.v1.SettingsFile
 	(*Watch)(nil),         // 12: edged.fleet.v1.Watch
-	(*v1.Message)(nil),    // 13: edged.peer.v1.Message
-	(*v1.TransferID)(nil), // 14: edged.peer.v1.TransferID
+	nil,                   // 13: edged.fleet.v1.Watch.TagsEntry
+	(*v1.Message)(nil),    // 14: edged.peer.v1.Message
+	(*v1.TransferID)(nil), // 15: edged.peer.v1.TransferID
 }
 var file_edged_fleet_v1_fleet_proto_depIdxs = []int32{
 	1,  // 0: edged.fleet.v1.Record.member:type_name -> edged.fleet.v1.Member
 	2,  // 1: edged.fleet.v1.Record.policy:type_name -> edged.fleet.v1.Policy
 	3,  // 2: edged.fleet.v1.Policy.rules:type_name -> edged.fleet.v1.Rule
-	13, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
-	14, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
+	14, // 3: edged.fleet.v1.Envelope.message:type_name -> edged.peer.v1.Message
+	15, // 4: edged.fleet.v1.Envelope.transfer:type_name -> edged.peer.v1.TransferID
 	12, // 5: edged.fleet.v1.Settings.watches:type_name -> edged.fleet.v1.Watch
 	11, // 6: edged.fleet.v1.Settings.files:type_name -> edged.fleet.v1.SettingsFile
 	10, // 7: edged.fleet.v1.SettingsFile.settings:type_name -> edged.fleet.v1.Settings
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	13, // 8: edged.fleet.v1.Watch.tags:type_name -> edged.fleet.v1.Watch.TagsEntry
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_edged_fleet_v1_fleet_proto_init() }
@@ -1331,7 +1389,7 @@ func file_edged_fleet_v1_fleet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_fleet_v1_fleet_proto_rawDesc), len(file_edged_fleet_v1_fleet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

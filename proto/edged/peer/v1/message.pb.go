@@ -113,6 +113,8 @@ type Health struct {
 	// Originals that wait to be fetched. They are not among the queued files.
 	OfferedFiles int64 `protobuf:"varint,16,opt,name=offered_files,json=offeredFiles,proto3" json:"offered_files,omitempty"`
 	OfferedBytes int64 `protobuf:"varint,17,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
+	// For a fleet's owner, who makes the bill from it.
+	Usage *Usage `protobuf:"bytes,30,opt,name=usage,proto3" json:"usage,omitempty"`
 	// For a fleet's owner, if the signer takes its commands: see Life in command.proto.
 	Incarnation uint32 `protobuf:"fixed32,40,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The signer has had no settings, and a flush has waited for them. Its owner sends some, if only empty ones.
@@ -249,6 +251,13 @@ func (x *Health) GetOfferedBytes() int64 {
 	return 0
 }
 
+func (x *Health) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 func (x *Health) GetIncarnation() uint32 {
 	if x != nil {
 		return x.Incarnation
@@ -263,6 +272,139 @@ func (x *Health) GetAwaitsSettings() bool {
 	return false
 }
 
+// Usage is running totals, so that a lost or repeated report changes no sum.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Total *Totals                `protobuf:"bytes,1,opt,name=total,proto3" json:"total,omitempty"`
+	// The month in which the allowance last renewed, as 12 times the year and 0 for January.
+	// It is 0 if the signer has no allowance, or has never been sure of the date.
+	Month uint32 `protobuf:"varint,2,opt,name=month,proto3" json:"month,omitempty"`
+	// With a month: the part of the total that came before that renewal.
+	Before        *Totals `protobuf:"bytes,3,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_edged_peer_v1_message_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_message_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Usage) GetTotal() *Totals {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *Usage) GetMonth() uint32 {
+	if x != nil {
+		return x.Month
+	}
+	return 0
+}
+
+func (x *Usage) GetBefore() *Totals {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+// Totals is what a node has delivered, and what its allowance has counted.
+type Totals struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	FileBytes     int64                  `protobuf:"varint,2,opt,name=file_bytes,json=fileBytes,proto3" json:"file_bytes,omitempty"`
+	Previews      int64                  `protobuf:"varint,3,opt,name=previews,proto3" json:"previews,omitempty"`
+	Counted       int64                  `protobuf:"varint,4,opt,name=counted,proto3" json:"counted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Totals) Reset() {
+	*x = Totals{}
+	mi := &file_edged_peer_v1_message_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Totals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Totals) ProtoMessage() {}
+
+func (x *Totals) ProtoReflect() protoreflect.Message {
+	mi := &file_edged_peer_v1_message_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Totals.ProtoReflect.Descriptor instead.
+func (*Totals) Descriptor() ([]byte, []int) {
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Totals) GetFiles() int64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *Totals) GetFileBytes() int64 {
+	if x != nil {
+		return x.FileBytes
+	}
+	return 0
+}
+
+func (x *Totals) GetPreviews() int64 {
+	if x != nil {
+		return x.Previews
+	}
+	return 0
+}
+
+func (x *Totals) GetCounted() int64 {
+	if x != nil {
+		return x.Counted
+	}
+	return 0
+}
+
 // Problem is something that needs a person.
 type Problem struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -275,7 +417,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_edged_peer_v1_message_proto_msgTypes[2]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +429,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_message_proto_msgTypes[2]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +442,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{2}
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Problem) GetKey() string {
@@ -342,7 +484,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_edged_peer_v1_message_proto_msgTypes[3]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +496,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_message_proto_msgTypes[3]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +509,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{3}
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Sighting) GetPeer() uint64 {
@@ -421,7 +563,7 @@ type Originals struct {
 
 func (x *Originals) Reset() {
 	*x = Originals{}
-	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +575,7 @@ func (x *Originals) String() string {
 func (*Originals) ProtoMessage() {}
 
 func (x *Originals) ProtoReflect() protoreflect.Message {
-	mi := &file_edged_peer_v1_message_proto_msgTypes[4]
+	mi := &file_edged_peer_v1_message_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +588,7 @@ func (x *Originals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Originals.ProtoReflect.Descriptor instead.
 func (*Originals) Descriptor() ([]byte, []int) {
-	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{4}
+	return file_edged_peer_v1_message_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Originals) GetIds() [][]byte {
@@ -478,7 +620,7 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bPreamble\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x0e\n" +
-	"\x02to\x18\x0f \x01(\fR\x02to\"\xc3\x04\n" +
+	"\x02to\x18\x0f \x01(\fR\x02to\"\xef\x04\n" +
 	"\x06Health\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x10\n" +
@@ -496,10 +638,21 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bsettings\x18\r \x01(\x04R\bsettings\x125\n" +
 	"\tsightings\x18\x0e \x03(\v2\x17.edged.peer.v1.SightingR\tsightings\x12#\n" +
 	"\roffered_files\x18\x10 \x01(\x03R\fofferedFiles\x12#\n" +
-	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytes\x12 \n" +
+	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytes\x12*\n" +
+	"\x05usage\x18\x1e \x01(\v2\x14.edged.peer.v1.UsageR\x05usage\x12 \n" +
 	"\vincarnation\x18( \x01(\aR\vincarnation\x12'\n" +
 	"\x0fawaits_settings\x18\x14 \x01(\bR\x0eawaitsSettingsB\x0e\n" +
-	"\f_picture_ageJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"G\n" +
+	"\f_picture_ageJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"y\n" +
+	"\x05Usage\x12+\n" +
+	"\x05total\x18\x01 \x01(\v2\x15.edged.peer.v1.TotalsR\x05total\x12\x14\n" +
+	"\x05month\x18\x02 \x01(\rR\x05month\x12-\n" +
+	"\x06before\x18\x03 \x01(\v2\x15.edged.peer.v1.TotalsR\x06before\"s\n" +
+	"\x06Totals\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x03R\x05files\x12\x1d\n" +
+	"\n" +
+	"file_bytes\x18\x02 \x01(\x03R\tfileBytes\x12\x1a\n" +
+	"\bpreviews\x18\x03 \x01(\x03R\bpreviews\x12\x18\n" +
+	"\acounted\x18\x04 \x01(\x03R\acounted\"G\n" +
 	"\aProblem\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
@@ -528,22 +681,27 @@ func file_edged_peer_v1_message_proto_rawDescGZIP() []byte {
 	return file_edged_peer_v1_message_proto_rawDescData
 }
 
-var file_edged_peer_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_edged_peer_v1_message_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_edged_peer_v1_message_proto_goTypes = []any{
 	(*Preamble)(nil),  // 0: edged.peer.v1.Preamble
 	(*Health)(nil),    // 1: edged.peer.v1.Health
-	(*Problem)(nil),   // 2: edged.peer.v1.Problem
-	(*Sighting)(nil),  // 3: edged.peer.v1.Sighting
-	(*Originals)(nil), // 4: edged.peer.v1.Originals
+	(*Usage)(nil),     // 2: edged.peer.v1.Usage
+	(*Totals)(nil),    // 3: edged.peer.v1.Totals
+	(*Problem)(nil),   // 4: edged.peer.v1.Problem
+	(*Sighting)(nil),  // 5: edged.peer.v1.Sighting
+	(*Originals)(nil), // 6: edged.peer.v1.Originals
 }
 var file_edged_peer_v1_message_proto_depIdxs = []int32{
-	2, // 0: edged.peer.v1.Health.problems:type_name -> edged.peer.v1.Problem
-	3, // 1: edged.peer.v1.Health.sightings:type_name -> edged.peer.v1.Sighting
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	4, // 0: edged.peer.v1.Health.problems:type_name -> edged.peer.v1.Problem
+	5, // 1: edged.peer.v1.Health.sightings:type_name -> edged.peer.v1.Sighting
+	2, // 2: edged.peer.v1.Health.usage:type_name -> edged.peer.v1.Usage
+	3, // 3: edged.peer.v1.Usage.total:type_name -> edged.peer.v1.Totals
+	3, // 4: edged.peer.v1.Usage.before:type_name -> edged.peer.v1.Totals
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_message_proto_init() }
@@ -558,7 +716,7 @@ func file_edged_peer_v1_message_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_edged_peer_v1_message_proto_rawDesc), len(file_edged_peer_v1_message_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
