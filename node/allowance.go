@@ -6,6 +6,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/allowance"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/route/direct"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -16,6 +17,18 @@ const brokerStep = 25 * time.Hour
 
 // Allowance returns the count of the month's traffic.
 func (n *Node) Allowance() *allowance.Account { return n.allowance }
+
+// SetAllowanceUsed replaces the month's count. One that leaves no room for a check-in
+// is reported first, or others would see only a silence.
+func (n *Node) SetAllowanceUsed(ctx context.Context, used int64) error {
+	if n.allowance.CutsOff(used) {
+		ctx, cancel := context.WithTimeout(ctx, n.opt.Config.ProgressTimeout/6)
+		defer cancel()
+		n.health.Set(health.ReserveSpent, "")
+		n.monitor.ReportSpent(ctx, used)
+	}
+	return n.allowance.SetUsed(used)
+}
 
 // introduce returns what a peer is told at the start of a connection.
 func (n *Node) introduce(peer identity.ID) *peerv1.Introduction {

@@ -274,7 +274,8 @@ func (n *Node) open() (err error) {
 	}
 	n.outbox, err = outbox.Open(n.sending.ctx, outbox.Options{
 		DB: n.db, Peers: n.peers, Spool: outgoing, Exchange: n.exchange, Health: n.health, Config: cfg, Now: opt.Now, Log: opt.Log,
-		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets, Withdrew: func(peer identity.ID) { n.offers.TellGone(peer) },
+		Allowance: n.allowance, Want: n.links.Want, Relay: n.targets, Explain: n.targets.Explain,
+		Withdrew:  func(peer identity.ID) { n.offers.TellGone(peer) },
 		Retention: func(folder string) int64 { return n.watcher.Retention(folder) },
 	})
 	if err != nil {

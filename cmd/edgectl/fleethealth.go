@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -23,14 +22,14 @@ func (a *app) fleetHealthCommand() *cobra.Command {
 		Long: `List the gateways' health, the worst first, and fail if any needs a person.
 
 The owner lists every member. Any other node lists itself and the peers that send
-to it, also outside a fleet. Figures are as of each gateway's last report.`,
+to it, also outside a fleet. The figures after REPORTED are as old as that says.`,
 		Args: cobra.NoArgs,
 		RunE: a.callFleet(func(ctx context.Context, c fleetClient, _ []string) error {
 			gateways, err := listHealth(ctx, c)
 			if err != nil {
 				return err
 			}
-			header := []string{"NAME", "STATE", "LAST SEEN", "LAST PICTURE", "QUEUED", "OFFERED", "FREE", "ALLOWANCE", "SETTINGS", "VERSION"}
+			header := []string{"NAME", "STATE", "LAST SEEN", "LAST PICTURE", "REPORTED", "QUEUED", "OFFERED", "FREE", "ALLOWANCE", "SETTINGS", "VERSION"}
 			if err := printList(a, gateways, "", header, healthRow); err != nil {
 				return err
 			}
@@ -38,7 +37,7 @@ to it, also outside a fleet. Figures are as of each gateway's last report.`,
 			for _, g := range gateways {
 				if g.State == admin.Quiet || g.State == admin.HasProblem {
 					troubled++
-					details = append(details, troubleRows(g)...)
+					details = append(details, a.troubleRows(g)...)
 				}
 			}
 			if troubled == 0 {
@@ -77,19 +76,12 @@ func healthRow(g *adminv1.GatewayHealth) []string {
 	if g.Allowance > 0 {
 		allowance = size(g.AllowanceSpent) + " of " + size(g.Allowance)
 	}
-	return []string{g.Name, g.State, ago(g.LastSeen), ago(g.LastPicture), queued, offered, free, allowance, orDash(g.Settings), orDash(g.Version)}
+	return []string{g.Name, g.State, ago(g.LastSeen), ago(g.LastPicture), ago(g.Reported), queued, offered, free, allowance, orDash(g.Settings), orDash(g.Version)}
 }
 
-func troubleRows(g *adminv1.GatewayHealth) (rows [][]string) {
-	if g.State == admin.Quiet {
-		text := "last seen " + ago(g.LastSeen)
-		if g.UsualSilenceSeconds > 0 {
-			text += fmt.Sprintf(", and usually silent for at most %v", time.Duration(g.UsualSilenceSeconds)*time.Second)
-		}
-		rows = append(rows, []string{g.Name, text}, []string{"", "check its power, its link and its camera"})
-	}
+func (a *app) troubleRows(g *adminv1.GatewayHealth) (rows [][]string) {
 	for _, p := range g.Problems {
-		rows = append(rows, []string{g.Name, p.Text}, []string{"", p.Advice})
+		rows = append(rows, []string{g.Name, p.Text}, []string{"", a.advice(p, false)})
 	}
 	return rows
 }

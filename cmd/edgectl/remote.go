@@ -183,7 +183,7 @@ func (a *app) printAnswer(ctx context.Context, c *adminv1.RemoteCommand) error {
 	}
 	again := &app{standIn: player(c.Replies)}
 	root := again.rootCommand()
-	again.json = a.json
+	again.json, again.on = a.json, c.Gateway
 	root.SetArgs(append([]string{}, c.Words...)) // nil would stand for this program's own
 	if err := root.ExecuteContext(ctx); err != nil {
 		return fmt.Errorf("%s: %w", c.Gateway, err)

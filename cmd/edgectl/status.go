@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -55,17 +56,25 @@ func (a *app) statusCommand() *cobra.Command {
 			if a.standIn == nil { // another node keeps its link to itself
 				rows = append(rows, []string{"Page", cmp.Or(s.Page, `off; set http = "127.0.0.1:7448", or start edged with --http`)})
 			}
-			return printTable(append(rows, problemRows(s.Problems)...))
+			return printTable(append(rows, a.problemRows(s.Problems)...))
 		}),
 	}
 }
 
-func problemRows(problems []*adminv1.Problem) (rows [][]string) {
+func (a *app) problemRows(problems []*adminv1.Problem) (rows [][]string) {
 	for _, p := range problems {
 		rows = append(rows, []string{"Problem", p.Text})
 		if p.Advice != "" {
-			rows = append(rows, []string{"", p.Advice})
+			rows = append(rows, []string{"", a.advice(p, true)})
 		}
 	}
 	return rows
+}
+
+// advice returns a problem's advice, made to work here if it is in the answer of another node.
+func (a *app) advice(p *adminv1.Problem, takesCommands bool) string {
+	if a.standIn == nil {
+		return p.Advice
+	}
+	return admin.AdviceAbout(a.on, takesCommands, p.Advice)
 }

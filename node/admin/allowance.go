@@ -20,9 +20,9 @@ func (s *Service) Allowance() *adminv1.Allowance {
 }
 
 // SetAllowanceUsed replaces the count of the month's traffic.
-func (s *Service) SetAllowanceUsed(_ context.Context, req *adminv1.SetAllowanceUsedRequest) (*adminv1.SetAllowanceUsedResponse, error) {
+func (s *Service) SetAllowanceUsed(ctx context.Context, req *adminv1.SetAllowanceUsedRequest) (*adminv1.SetAllowanceUsedResponse, error) {
 	if req.Bytes < 0 || req.Bytes > 1<<60 {
 		return nil, invalid("%d bytes cannot have been used", req.Bytes)
 	}
-	return new(adminv1.SetAllowanceUsedResponse), s.Node.Allowance().SetUsed(req.Bytes)
+	return new(adminv1.SetAllowanceUsedResponse), s.Node.SetAllowanceUsed(ctx, req.Bytes)
 }

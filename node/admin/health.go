@@ -31,6 +31,7 @@ const (
 	Quiet      = "quiet"
 	HasProblem = "problem"
 	Unreported = "unknown"
+	Unused     = "unused"
 	Healthy    = "ok"
 )
 
@@ -55,15 +56,21 @@ func Gateways(n *node.Node) (list []*adminv1.GatewayHealth) {
 			Allowance: r.GetAllowance(), AllowanceSpent: r.GetSpent(), Settings: string(n.Settings().State(g.ID)),
 		}
 		for _, p := range r.GetProblems() {
-			out.Problems = append(out.Problems, &adminv1.Problem{Key: p.GetKey(), Text: p.GetText(), Advice: p.GetAdvice()})
+			advice := p.GetAdvice()
+			if g.ID != n.ID() {
+				advice = AdviceAbout(g.Name, r.GetIncarnation() != 0, advice)
+			}
+			out.Problems = append(out.Problems, &adminv1.Problem{Key: p.GetKey(), Text: p.GetText(), Advice: advice})
 		}
 		switch {
 		case g.Quiet:
-			out.State = Quiet
+			out.State, out.Problems = Quiet, append(out.Problems, problems([]health.Problem{g.Silence()})...) // a guess, so it comes last
 		case len(out.Problems) > 0:
 			out.State = HasProblem
 		case r == nil:
 			out.State = Unreported
+		case g.Unused:
+			out.State = Unused
 		}
 		list = append(list, out)
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/internal/outbox"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -146,8 +147,15 @@ func (s *Service) pickTransfers(req *adminv1.ChangeTransfersRequest) (ids []stri
 	}
 	var peer node.Peer
 	if req.Peer != "" {
-		if peer, err = s.Node.Peers().Find(req.Peer); err != nil {
+		// Files may wait for a node that is no longer a peer.
+		queued := s.Node.Outbox().Peers()
+		former := slices.IndexFunc(queued, func(id identity.ID) bool {
+			return req.Peer == id.String() || req.Peer == s.Node.Targets().Describe(id.String())
+		})
+		if peer, err = s.Node.Peers().Find(req.Peer); err != nil && former < 0 {
 			return nil, err
+		} else if err != nil {
+			peer.ID = queued[former]
 		}
 	}
 	for t, err := range s.Node.Outbox().All() {

@@ -79,9 +79,9 @@ type Exchange struct {
 	series         series
 
 	// With a single budget, two nodes sending to each other could deadlock.
-	sendBudget, receiveBudget           *codec.Budget
-	sendFrameMemory, receiveFrameMemory *semaphore.Weighted
-	sendShortage, receiveShortage       *shortage
+	sendBudget, receiveBudget                   *codec.Budget
+	sendFrameMemory, receiveFrameMemory         *semaphore.Weighted
+	sendShortage, receiveShortage, peerShortage *shortage
 
 	work sync.WaitGroup // on links, and on the files that come over them
 
@@ -114,6 +114,7 @@ func New(opt Options) *Exchange {
 	x.sent, x.received = x.openReferences("sent", x.sendBudget), x.openReferences("received", x.receiveBudget)
 	x.sendShortage = x.openShortage("send_memory", opt.Config.SendMemory, health.ShortToSend)
 	x.receiveShortage = x.openShortage("receive_memory", opt.Config.ReceiveMemory, health.ShortToReceive)
+	x.peerShortage = x.openShortage("peer", 0, health.PeerShort)
 	return x
 }
 

@@ -33,9 +33,12 @@ type RefusalError struct {
 	Detail string
 }
 
-func (r *RefusalError) Error() string {
+func (r *RefusalError) Error() string { return "the peer refused: " + r.Quoted() }
+
+// Quoted returns the detail, made safe to show.
+func (r *RefusalError) Quoted() string {
 	quoted := strconv.Quote(r.Detail[:min(len(r.Detail), 200)]) // the peer wrote it
-	return "the peer refused: " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
 
 func refuse(reason peerv1.Reason, format string, args ...any) *RefusalError {

@@ -10,7 +10,7 @@ import (
 	"github.com/edged/edged/storage/db"
 )
 
-// shortages holds, for each memory setting by its name, its value and a score.
+// shortages holds, for each memory setting by its name, its value, a score and any peer's name.
 var shortages = db.Plain("shortages")
 
 // A picture that suffers adds to the score, and any other takes 1 off. So three in
@@ -29,13 +29,16 @@ type shortage struct {
 	setting string
 	memory  int64
 	score   atomic.Int64
+	peer    atomic.Pointer[string] // the last that was short, if it is not this node
 }
 
 func (x *Exchange) openShortage(setting string, memory int64, w health.Warning) *shortage {
 	s := &shortage{x: x, setting: setting, warning: w, memory: memory}
+	s.peer.Store(new(""))
 	_ = x.opt.DB.View(func(tx *db.Tx) error { // Without it, the score starts again.
-		if stored := tx.Get(shortages, []byte(setting)); len(stored) == 9 && int64(binary.BigEndian.Uint64(stored)) == memory {
+		if stored := tx.Get(shortages, []byte(setting)); len(stored) >= 9 && int64(binary.BigEndian.Uint64(stored)) == memory {
 			s.score.Store(int64(stored[8]))
+			s.peer.Store(new(string(stored[9:])))
 		}
 		return nil
 	})
@@ -57,7 +60,7 @@ func (s *shortage) note(short bool) {
 	}
 	s.report()
 	_ = s.x.opt.DB.Update(func(tx *db.Tx) error { // Health tells of a failing database itself.
-		tx.Put(shortages, []byte(s.setting), append(binary.BigEndian.AppendUint64(nil, uint64(s.memory)), byte(after)))
+		tx.Put(shortages, []byte(s.setting), append(append(binary.BigEndian.AppendUint64(nil, uint64(s.memory)), byte(after)), *s.peer.Load()...))
 		return nil
 	})
 }
@@ -73,9 +76,20 @@ func (o *Outgoing) noteMemory(c *coded, result *codec.Result) {
 	}
 }
 
+// TooLittleMemory is the detail of a refusal by a receiver that cannot hold an image.
+const TooLittleMemory = "it has too little memory to rebuild the image"
+
+// NotePeerMemory counts a picture that a peer has taken: coded, or uncoded after such a refusal.
+func (x *Exchange) NotePeerMemory(peer string, short bool) {
+	if short {
+		x.peerShortage.peer.Store(&peer)
+	}
+	x.peerShortage.note(short)
+}
+
 func (s *shortage) report() {
 	if s.score.Load() >= shortageAlarm {
-		s.x.opt.Health.Set(s.warning, s.setting, s.setting)
+		s.x.opt.Health.Set(s.warning, s.setting, s.setting, *s.peer.Load())
 	} else {
 		s.x.opt.Health.Clear(s.warning.Kind, s.setting)
 	}

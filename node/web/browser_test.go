@@ -24,6 +24,7 @@ func (s *scene) testBrowser(t *testing.T) {
 	b.run("queue and peers", s.queueAndPeers)
 	b.run("changes keep the selection", s.changesKeepTheSelection)
 	b.run("phone", s.phone)
+	b.run("health does not flatter", s.healthDoesNotFlatter)
 	b.run("old figures look old", s.oldFiguresLookOld)
 	b.resize(1200, 900)
 	newTrail(t).review(b)
@@ -226,6 +227,26 @@ func (s *scene) phone(_ *testing.T, b *browser) {
 	}
 }
 
+func (s *scene) healthDoesNotFlatter(_ *testing.T, b *browser) {
+	b.click("#tabs a", "Gateways")
+	b.until(`/As reported (just now|\d+ minutes? ago):\s+Queued/.test(find("#gateways .card", "camera").innerText)`, true)
+
+	const hide = `Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange"))`
+	const live, status = `(await import("./live.js"))`, `(await import("./status.js"))`
+	b.do(fmt.Sprintf(hide, true))
+	b.until(live+`.feed.trouble + " " + /^\(\d+\) /.test(document.title)`, "connecting true")
+
+	// No rows come to a hidden tab, so the test can give it those of a fleet.
+	warnings := func(rows string) string {
+		return `(` + live + `.rows.clear(), Object.entries({` + rows + `}).forEach((live => ([key, row]) => live.rows.set(key, row))(` + live + `)), ` + status + `.alarms().map(a => a.key))`
+	}
+	const waiting = `"queue/1": {front: [{state: "relayed", added: 1}]}, "peer/1": {name: "hub", state: "relay", seen: %s}`
+	b.until(warnings(fmt.Sprintf(waiting, "1")), "uncollected")
+	b.until(warnings(fmt.Sprintf(waiting, live+".feed.now")), "")
+	b.until(warnings(`"gateway/1": {name: "cam", state: "unused"}`), "unused")
+	b.do(fmt.Sprintf(hide, false))
+}
+
 func (s *scene) oldFiguresLookOld(_ *testing.T, b *browser) {
 	const look = `$("#stale").hidden + " " + getComputedStyle($("#totals")).opacity + " " + document.title.startsWith("(no answer)")`
 	b.until(look, "true 1 false")
@@ -234,6 +255,7 @@ func (s *scene) oldFiguresLookOld(_ *testing.T, b *browser) {
 	b.do(`window.skew = 0, Date.now = (now => () => now() + skew)(Date.now)`)
 	b.until(`(skew += 1000, `+look+`)`, "false 0.45 true")
 	b.sees("#stale", "edged does not answer. What is shown is from")
+	b.sees("#stale code", "systemctl restart edged")
 	s.hung.Store(false)
 	b.until(look, "true 1 false")
 

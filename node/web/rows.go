@@ -73,7 +73,8 @@ type gatewayRow struct {
 	Connected bool      `json:"connected,omitzero"`
 	Seen      int64     `json:"seen,omitzero"` // unless it is connected
 	Picture   int64     `json:"picture,omitzero"`
-	Version   string    `json:"version,omitzero"` // what follows is known only if this is
+	Version   string    `json:"version,omitzero"`  // what follows is known only if this is
+	Reported  int64     `json:"reported,omitzero"` // and is as old as this
 	Queued    int64     `json:"queued"`
 	Free      string    `json:"free"`
 	Allowance string    `json:"allowance,omitzero"`
@@ -94,6 +95,7 @@ type transfer struct {
 	Cause   string `json:"cause,omitzero"`
 	Percent int    `json:"percent,omitzero"`
 	Urgent  bool   `json:"urgent,omitzero"`
+	Added   int64  `json:"added"`
 }
 
 type arrivingRow struct {
@@ -171,7 +173,7 @@ func (o *observer) rows() (map[string]any, error) {
 func gateway(g *adminv1.GatewayHealth, connected bool) gatewayRow {
 	row := gatewayRow{
 		Name: g.Name, State: g.State, Connected: connected, Picture: millis(g.LastPicture),
-		Version: g.Version, Queued: g.QueuedFiles, Free: size(g.FreeBytes), Settings: g.Settings,
+		Version: g.Version, Reported: millis(g.Reported), Queued: g.QueuedFiles, Free: size(g.FreeBytes), Settings: g.Settings,
 	}
 	if !connected {
 		row.Seen = millis(g.LastSeen)
@@ -197,7 +199,7 @@ func transfers(front []outbox.Status) (list []transfer) {
 			limit++ // they must not hide the others
 		}
 		if len(list) < limit && s.State != outbox.Offered { // those are counted apart
-			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == outbox.Urgent})
+			list = append(list, transfer{s.ID, s.Name, size(s.Size), s.State.String(), s.Err, int(100 * s.Progress), s.Priority == outbox.Urgent, s.Time.UnixMilli()})
 		}
 	}
 	return list

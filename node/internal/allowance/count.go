@@ -96,6 +96,13 @@ func (a *Account) Reserve(urgent bool, size int) (release func(), err error) {
 	}, nil
 }
 
+// CutsOff reports whether a count would close the sockets that may now be open, with no check-in to follow.
+func (a *Account) CutsOff(used int64) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.limited.Load() && a.open.Err() == nil && used >= a.hardLimit()
+}
+
 // SetUsed replaces the count, as with the carrier's own figure.
 func (a *Account) SetUsed(used int64) error {
 	if !a.limited.Load() {

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -67,7 +68,18 @@ func (o *owner) readReports(ctx context.Context, c *broker.Conn, succeeded func(
 	if err := o.claimOwnership(); err != nil {
 		return err
 	}
-	return c.Follow(ctx, broker.Health.Source(), &o.reports, reportReader{o, succeeded})
+	defer o.readOn.Store(nil)
+	return c.Follow(ctx, broker.Health.Source(), &o.reports, reportReader{o, func() { o.readOn.Store(c); succeeded() }})
+}
+
+// ReportsRead returns the broker's time if this node is the owner and has read all reports there, and otherwise zero.
+func (f *Fleet) ReportsRead() time.Time {
+	if m := f.member.Load(); m != nil && m.owner != nil {
+		if c := m.owner.readOn.Load(); c != nil {
+			return c.Now()
+		}
+	}
+	return time.Time{}
 }
 
 // A reportReader is a broker.Reader.

@@ -26,8 +26,9 @@ type owner struct {
 
 	publish, revoke, provide, inspect wake.Signal // each wakes a task
 
-	admitted map[identity.ID]admitted // under write
-	reports  broker.Cursor            // belongs to readReports
+	admitted map[identity.ID]admitted    // under write
+	reports  broker.Cursor               // belongs to readReports
+	readOn   atomic.Pointer[broker.Conn] // on which that has caught up
 	limit    atomic.Pointer[serverLimit]
 
 	bucketMu sync.Mutex

@@ -116,15 +116,14 @@ var (
 	FilesLost   = Warning{Kind: Queue, Text: "files for $1 are lost", Advice: "`edgectl queue` names them: send them again, or dismiss them with `edgectl queue cancel --lost`"}
 	FilesFailed = Warning{Kind: Queue, Text: "files for $1 have failed", Advice: "`edgectl queue` says why: mend that and run `edgectl queue retry --all`, or cancel them"}
 
-	// $2 is the peer's ID, which a command still takes when the name is gone.
 	PeerRemoved = Warning{
 		Kind: Stuck, Text: "files wait for $1, which was removed from the fleet",
-		Advice: "have the owner enrol its replacement with `edgectl fleet invite $1`, or drop them with `edgectl queue cancel --to $2`",
+		Advice: "have the owner enrol its replacement with `edgectl fleet invite $1`, or drop them with `edgectl queue cancel --to $1`",
 	}
 	PeerEvicted = Warning{Kind: Stuck, Text: "files wait for $1, which is evicted", Advice: "reinstate or replace it, or drop them with `edgectl queue cancel --to $1`"}
 	PeerDenied  = Warning{
 		Kind: Stuck, Text: "files wait for $1, to which this node may no longer send",
-		Advice: "$3, or drop them with `edgectl queue cancel --to $2`",
+		Advice: "$2, or drop them with `edgectl queue cancel --to $1`",
 	}
 	Uncollected = Warning{
 		Kind: Stuck, Text: "files wait for $1 at the broker, and it does not fetch them", Delay: quietAfter, Starts: 6, Guess: true,
@@ -138,9 +137,9 @@ var (
 
 // What another node makes of a gateway's silence. The monitor learns their delay from each gateway's habits.
 var (
-	Quiet          = Warning{Kind: Silence, Text: "silent for much longer than $1", Advice: "check its power, its link and its camera"}
+	Quiet          = Warning{Kind: Silence, Text: "silent for much longer than $1", Advice: "check its power, its link and any camera"}
 	QuietNearLimit = Warning{
 		Kind: Silence, Text: "silent for much longer than $1, and its allowance was nearly spent",
-		Advice: "if the allowance is spent, it is back when that renews; else check its power, its link and its camera",
+		Advice: "if the allowance is spent, it is back when that renews; else check its power, its link and any camera",
 	}
 )

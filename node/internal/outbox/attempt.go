@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/delivery"
@@ -34,6 +35,7 @@ type task struct {
 	outgoing    *delivery.Outgoing
 	furthest    int64
 	lacksModel  bool
+	signed      bool // the peer's receipt has passed
 	interrupted bool
 	err         error
 }
@@ -170,6 +172,10 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 		s := t.job.Status()
 		t.sender.outbox.opt.Log.Warn("false receipt", "peer", s.PeerName, "name", s.Name, "error", s.ReconstructionError, "threshold", s.Threshold)
 		return fmt.Errorf("%w (error %.2f, threshold %.2f)", errFalseReceipt, s.ReconstructionError, s.Threshold)
+	}
+	t.signed = true
+	if shortOfMemory := strings.Contains(t.entry.Refused, delivery.TooLittleMemory); shortOfMemory || out.Route != codec.RouteBytes && !r.record.Preview {
+		t.sender.outbox.opt.Exchange.NotePeerMemory(t.sender.name(), shortOfMemory)
 	}
 	if r.record.Preview {
 		t.sender.dropOldOffers()

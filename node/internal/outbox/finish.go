@@ -26,6 +26,7 @@ func (s *sender) finish(t *task) {
 	if t.lacksModel {
 		s.lacks, s.lacksUntil = t.attempt.Coding.Model, time.Now().Add(modelRetry)
 	}
+	s.noteOutcome(t)
 	wait, isWait := errors.AsType[*memberWaitError](t.err)
 	switch {
 	case t.err == nil:

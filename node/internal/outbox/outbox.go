@@ -57,6 +57,8 @@ type Options struct {
 	Want func(identity.ID)
 	// Relay is turned to when there is no direct link.
 	Relay Relay
+	// Explain may give a better reason than err why nothing can be sent to a node.
+	Explain func(peer identity.ID, err error) error
 	// Withdrew is called when TakeWithdrawn has more for a peer.
 	Withdrew func(identity.ID)
 	// Retention returns the offer_retention of the watch that deletes the files of a folder, or 0.
@@ -258,9 +260,12 @@ func (o *Outbox) Auditing(peer identity.ID) bool {
 func (o *Outbox) maySend(peer identity.ID) error {
 	p, err := o.opt.Peers.Trusted(peer)
 	if err == nil && !p.Direction.Sends() {
-		return fmt.Errorf("%w: this node is set only to receive from %s", ErrInvalid, p.Name)
+		err = fmt.Errorf("%w: this node is set only to receive from %s", ErrInvalid, p.Name)
 	}
-	return err
+	if err != nil {
+		return o.opt.Explain(peer, err)
+	}
+	return nil
 }
 
 // post sends v, and reports false if ctx ends first.

@@ -2,10 +2,13 @@ package outbox
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/health"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -40,6 +43,35 @@ func (s *sender) showDelay(cause error) {
 		if slot.stage == idle && slot.fresh {
 			s.outbox.feed.publish(slot.job)
 		}
+	}
+}
+
+// noteOutcome keeps the warnings about a peer that takes no files in line with an attempt that has ended.
+func (s *sender) noteOutcome(t *task) {
+	tracker, peer := s.outbox.opt.Health, s.peer.Short()
+	refusal, _ := errors.AsType[*delivery.RefusalError](t.err)
+	switch {
+	case refusal != nil && (refusal.Reason == peerv1.Reason_REASON_FULL || refusal.Reason == peerv1.Reason_REASON_UNSPECIFIED):
+		t.slot.refused = true // the other reasons change or end the transfer
+		tracker.Set(health.PeerRefuses, peer, s.name(), refusal.Quoted())
+	case t.signed:
+		t.slot.refused = false
+		if tracker.Clear(health.Stuck, peer); !slices.ContainsFunc(s.slots, func(slot *slot) bool { return slot.refused }) {
+			tracker.Clear(health.Refusal, peer)
+		}
+	}
+}
+
+// noteObstacle does the same for what keeps attempts from being made.
+func (s *sender) noteObstacle(obstacle error) {
+	tracker, peer, left := s.outbox.opt.Health, s.peer.Short(), s.totals()
+	if left.entries == 0 {
+		tracker.Clear(health.Stuck, peer)
+	}
+	if left.Files == 0 {
+		tracker.Clear(health.Refusal, peer)
+	} else if errors.Is(obstacle, errPeerSpent) {
+		tracker.Set(health.PeerRefuses, peer, s.name(), "its allowance is spent")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -147,6 +148,7 @@ func (s *sender) resume() {
 		return nil
 	})
 	s.resumeRelay()
+	s.outbox.opt.Health.Resume(health.PeerRefuses, s.peer.Short())
 }
 
 // stop waits for the tasks, which end with the queue.
@@ -194,6 +196,7 @@ func (s *sender) advance() (wake time.Time) {
 		cause = cmp.Or(cause, s.lastError)
 	}
 	s.showDelay(cause)
+	s.noteObstacle(obstacle)
 	if s.session != nil && s.session.Cloned() {
 		wake = earliest(wake, now.Add(time.Second)) // nothing tells when that ends
 	}

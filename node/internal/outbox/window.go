@@ -38,6 +38,8 @@ type slot struct {
 
 	replies   []*delivery.Reply
 	interrupt context.CancelFunc // of the work under way
+
+	refused bool // the peer has refused it for the time being
 }
 
 // ready reports whether the job only waits for its turn, so that the index knows all about it.

@@ -13,7 +13,7 @@ let home; // the tab for an address that names none
 function drawStaleness() {
   const since = feed.heard ? ` What is shown is from ${when(feed.heard)}.` : "";
   const text = {
-    silent: `edged does not answer.${since}`,
+    silent: `edged does not answer.${since} Check your link or SSH tunnel to its machine. There, \`edgectl status\` shows whether it runs, and \`sudo systemctl restart edged\` ends a hang.`,
     restarted: `edged has restarted, and this link is no longer valid: \`edgectl status\` prints the new one.${since}`,
   }[feed.trouble];
   show(byId("stale"), text ? sentence(text) : []);
@@ -26,7 +26,8 @@ function draw() {
   const node = rows.get("node/");
   if (!node) return;
   const alarms = status.alarms(), urgent = alarms.filter(a => a.tone === "bad").length;
-  const mark = feed.trouble === "connecting" ? "" : feed.trouble ? "(no answer) " : urgent ? `(${urgent}) ` : "";
+  // A hidden tab is "connecting", and keeps the count that it last had.
+  const mark = feed.trouble && feed.trouble !== "connecting" ? "(no answer) " : urgent ? `(${urgent}) ` : "";
   document.title = `${mark}${node.name} · edged`;
   show(byId("name"), [node.name]);
   show(byId("id"), [node.id]);

@@ -7,10 +7,11 @@ import { all, feed, rows } from "./live.js";
 // Each state's words and tone. The worst come first.
 const peerStates = {
   evicted: ["evicted", "bad"], cloned: ["two nodes have its ID", "bad"], unreachable: ["cannot be reached", "warn"],
-  connected: ["connected", "good"], relay: ["reached through the broker", "busy"], idle: ["not connected now", "quiet"],
+  connected: ["connected", "good"], relay: ["no direct link; files go to its mailbox", "quiet"], idle: ["not connected now", "quiet"],
 };
 const gatewayStates = {
-  quiet: ["gone quiet", "bad"], problem: ["has a problem", "bad"], unknown: ["has sent no report", "quiet"], ok: ["well", "good"],
+  quiet: ["gone quiet", "bad"], problem: ["has a problem", "bad"], unknown: ["has sent no report", "warn"],
+  unused: ["has had no picture yet", "warn"], ok: ["well", "good"],
 };
 const transferStates = {
   failed: ["failed", "bad"], waiting: ["will be tried again", "warn"], sending: ["being sent", "busy"],
@@ -37,23 +38,37 @@ function ago(millis) {
 const capital = text => text.charAt(0).toUpperCase() + text.slice(1);
 const trouble = ({ text, advice }, prefix) =>
   [html("p", {}, prefix, sentence(prefix ? text : capital(text))), advice && note(...sentence(capital(advice)))];
-const troublesOf = g => [
-  ...g.state === "quiet" ? [{ text: "silent for much longer than usual", advice: "check its power, its link and its camera" }] : [],
-  ...g.problems ?? [],
-];
+const troublesOf = g => g.problems ?? [];
+
+// A file that lies at the broker for this long, with no word from its peer, is worth a warning.
+const mailboxMillis = 120_000;
+function isUncollected(peer) {
+  const relayed = rows.get(`queue/${peer.id}`)?.front.find(t => t.state === "relayed");
+  return relayed && peer.state !== "connected" && feed.now - Math.max(relayed.added, peer.seen ?? 0) > mailboxMillis;
+}
+
+// listed names the first few of some rows.
+const listed = list => list.slice(0, 3).map(row => row.name).join(", ") + (list.length > 3 ? ` and ${list.length - 3} more` : "");
 
 // alarms lists what needs a person, and then what only waits.
 export function alarms() {
   const named = (tab, name) => html("b", {}, html("a", { href: `#tab=${tab}` }, name), ": ");
-  const peers = worstFirst(all("peer"), peerStates);
+  const peers = worstFirst(all("peer"), peerStates), gateways = worstFirst(all("gateway"), gatewayStates);
+  const group = (key, tab, list, text, advice) =>
+    list.length ? [{ key, tone: "warn", body: () => trouble({ text, advice }, named(tab, listed(list))) }] : [];
+  const inState = state => gateways.filter(g => g.state === state);
+  const explained = p => all("problem").some(problem => problem.id === `stuck:${p.id.slice(0, 8)}`);
   return [
     ...all("problem").map(p => ({ key: `problem/${p.id}`, tone: "bad", body: () => trouble(p) })),
-    ...worstFirst(all("gateway"), gatewayStates).filter(g => troublesOf(g).length)
+    ...gateways.filter(g => troublesOf(g).length)
       .map(g => ({ key: `gateway/${g.id}`, tone: "bad", body: () => troublesOf(g).flatMap(t => trouble(t, named("gateways", g.name))) })),
     ...peers.filter(p => p.state === "evicted")
       .map(p => ({ key: `peer/${p.id}`, tone: "warn", body: () => trouble({ text: `evicted (${p.reason})` }, named("peers", p.name)) })),
     ...peers.filter(p => p.state === "unreachable" && rows.has(`queue/${p.id}`))
       .map(p => ({ key: `peer/${p.id}`, tone: "warn", body: () => trouble({ text: "files wait for it", advice: p.reason }, named("queue", p.name)) })),
+    ...group("uncollected", "queue", peers.filter(p => isUncollected(p) && !explained(p)), "has yet to fetch its files from the broker", "unless it sleeps, check its power and its link"),
+    ...group("unknown", "gateways", inState("unknown"), "no report has come yet"),
+    ...group("unused", "gateways", inState("unused"), "no picture yet", "check its camera, and that it has a watch"),
   ];
 }
 
@@ -90,9 +105,11 @@ const facts = (...pairs) => html("dl", { class: "facts" },
 export const gateways = () => worstFirst(all("gateway"), gatewayStates).map(g => html("article", { class: "card", "data-key": g.id },
   heading(g.name, badge(gatewayStates, g.state)),
   troublesOf(g).flatMap(t => trouble(t)),
-  facts(["Last seen", g.connected ? "now" : ago(g.seen)], ["Last picture", ago(g.picture)],
-    g.version && ["Queued", count(g.queued, "file")], g.version && ["Disk", `${g.free} free`],
-    g.allowance && ["Allowance used", g.allowance], g.settings && ["Settings", g.settings], g.version && ["Version", g.version])));
+  facts(["Last seen", g.connected ? "now" : ago(g.seen)], ["Last picture", ago(g.picture)], g.settings && ["Settings", g.settings]),
+  g.version && [
+    note("As reported ", g.reported ? ago(g.reported) : "at an unknown time", ":"),
+    facts(["Queued", count(g.queued, "file")], ["Disk", `${g.free} free`], g.allowance && ["Allowance used", g.allowance], ["Version", g.version]),
+  ]));
 
 const transfer = (t, i, front) => html("li", { "data-key": t.id },
   html("div", { class: "row" }, html("span", {}, t.name, html("span", { class: "quiet" }, ` ${t.size}${t.urgent ? ", urgent" : ""}`)), badge(transferStates, t.state)),

@@ -34,9 +34,12 @@ type Spec struct {
 	Mode   Mode
 	Bucket db.Bucket // for this topic alone
 	Secret bool      // its messages are stored under the store key
+	Mailed bool      // though Passive, they are left in the listener's mailbox at the relay
 
 	// Check says why a correctly signed message is not to be taken.
 	Check func(Message) error
+	// Taking is like Taken, but is called first, so that what it gives PutLater is stored with the message.
+	Taking func(before, after Message, relayed time.Time)
 	// Taken is called once a later message is stored, by a link's reader, which
 	// waits. relayed is when the relay stored it, or zero.
 	Taken func(before, after Message, relayed time.Time)

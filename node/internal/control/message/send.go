@@ -134,12 +134,11 @@ func (b *Box) sendOwn(ctx context.Context, to identity.ID) route {
 	}
 	bulletin := &peerv1.Bulletin{Topic: b.Topic.Bulletin(), Body: out.Signed}
 	var post func() error // a Public message reaches a whole fleet through the roster's bucket
-	switch b.Mode {
-	case Addressed:
+	switch {
+	case b.Mode == Addressed || b.Mailed:
 		post = func() error { return s.relay.Post(ctx, to, bulletin, out.tries > 0) }
-	case Passive:
+	case b.Mode == Passive:
 		post = func() error { return s.relay.Replace(ctx, to, bulletin) }
-	case Public:
 	}
 	r := s.send(ctx, to, bulletin, post)
 	if r != nowhere && b.Mode != Public {

@@ -18,6 +18,9 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 	b.write.Lock()
 	before := b.Held(from)
 	later := m.Serial > before.Serial
+	if later && b.Taking != nil {
+		b.Taking(before, m, relayed)
+	}
 	if later {
 		err = b.holdLocked(m)
 	}

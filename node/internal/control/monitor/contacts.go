@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/storage/db"
 )
@@ -52,8 +53,15 @@ type contact struct {
 	Reports gapHistory `json:"reports,omitzero"` // by the relay's clock, if they came through it
 	Picture time.Time  `json:"picture,omitzero"` // its last file
 
+	// These verdicts stand until it is heard, whatever restarts or clocks do.
+	Missed  time.Duration `json:"missed,omitzero"`  // the silence at which it was found quiet
+	Overdue bool          `json:"overdue,omitzero"` // so it was by its reports
+
 	seenThisRun, unsaved bool
 }
+
+// standing is the part of a contact that must outlast a power cut.
+func (k *contact) standing() [3]bool { return [3]bool{k.Missed > 0, k.Overdue, k.Picture.IsZero()} }
 
 // Contacts records when other nodes were heard from. It is safe for concurrent use.
 type Contacts struct {
@@ -61,6 +69,7 @@ type Contacts struct {
 	now     func() time.Time
 	started time.Time
 	minGap  time.Duration // anything closer is one contact
+	news    wake.Signal   // a standing has changed
 
 	mu  sync.Mutex
 	all map[identity.ID]*contact
@@ -68,7 +77,7 @@ type Contacts struct {
 
 // OpenContacts reads what earlier runs recorded.
 func OpenContacts(d *db.DB, now func() time.Time, cfg config.Config) (*Contacts, error) {
-	c := &Contacts{db: d, now: now, started: now(), minGap: timesOf(cfg).look / 2, all: map[identity.ID]*contact{}}
+	c := &Contacts{db: d, now: now, started: now(), minGap: timesOf(cfg).look / 2, news: wake.New(), all: map[identity.ID]*contact{}}
 	err := d.View(func(tx *db.Tx) error {
 		for key, value := range tx.Scan(contactBucket, nil) {
 			id, err := identity.IDFromBytes(key)
@@ -88,14 +97,33 @@ func OpenContacts(d *db.DB, now func() time.Time, cfg config.Config) (*Contacts,
 	return c, nil
 }
 
-func (c *Contacts) edit(id identity.ID, change func(*contact)) {
+// judge runs a function that changes nothing but a contact's verdicts.
+func (c *Contacts) judge(id identity.ID, change func(*contact)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.all[id] == nil {
 		c.all[id] = new(contact)
 	}
-	change(c.all[id])
-	c.all[id].unsaved = true
+	k := c.all[id]
+	before := k.standing()
+	if change(k); k.standing() != before {
+		c.storeLocked(id, k)
+		c.news.Raise()
+	}
+}
+
+// record changes a contact, which goes with the database's next commit.
+func (c *Contacts) record(id identity.ID, change func(*contact)) {
+	c.judge(id, func(k *contact) {
+		change(k)
+		c.storeLocked(id, k)
+	})
+}
+
+func (c *Contacts) storeLocked(id identity.ID, k *contact) {
+	record, _ := json.Marshal(k) // a year past 9999 fails, and drops the record
+	c.db.PutLater(contactBucket, id[:], record)
+	k.unsaved = false
 }
 
 func (c *Contacts) get(id identity.ID) (found contact) {
@@ -111,12 +139,13 @@ func (c *Contacts) get(id identity.ID) (found contact) {
 // Saw records that a peer is there now.
 func (c *Contacts) Saw(id identity.ID) {
 	now := c.now()
-	c.edit(id, func(k *contact) {
+	c.judge(id, func(k *contact) {
 		// A gap in which this node was off says nothing about the peer.
 		if gap := now.Sub(k.Seen.Last); k.seenThisRun && gap >= c.minGap {
 			k.Seen.addGap(now, gap)
 		}
-		k.Seen.Last, k.seenThisRun = now, true
+		k.Seen.Last, k.seenThisRun, k.unsaved = now, true, true
+		k.Missed, k.Overdue = 0, false
 	})
 }
 
@@ -137,9 +166,7 @@ func (c *Contacts) save(keep func(identity.ID) bool) {
 			c.db.PutLater(contactBucket, id[:], nil)
 			delete(c.all, id)
 		} else if k.unsaved {
-			record, _ := json.Marshal(k) // a year past 9999 fails, and drops the record
-			c.db.PutLater(contactBucket, id[:], record)
-			k.unsaved = false
+			c.storeLocked(id, k)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/internal/fleet/roster"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -20,45 +21,8 @@ type Gateway struct {
 
 	Seen, Picture time.Time     // by any node; zero if never
 	Usual         time.Duration // the longest silence that is usual for it; 0 if that is not known
-	Quiet         bool          // it has been silent for much longer
-}
-
-// A sighting is what one observer knows of a gateway.
-type sighting struct {
-	last, picture time.Time
-	usual         time.Duration
-	quiet         bool
-}
-
-// quietAfter returns the silence from which a gateway counts as quiet.
-func (t times) quietAfter(usual time.Duration) time.Duration {
-	return max(2*cmp.Or(usual, t.unknown), t.minSilence)
-}
-
-func (m *Monitor) sighting(k contact) sighting {
-	usual := k.Seen.usual()
-	return sighting{k.Seen.Last, k.Picture, usual, m.opt.Contacts.silence(k) > m.times.quietAfter(usual)}
-}
-
-// combine takes the word of an observer that a gateway is quiet, unless another
-// has seen it since it was next due. So a camera may change hubs.
-func (t times) combine(g *Gateway, sightings []sighting) {
-	for _, s := range sightings {
-		if s.last.After(g.Seen) {
-			g.Seen = s.last
-		}
-		if s.picture.After(g.Picture) {
-			g.Picture = s.picture
-		}
-	}
-	for _, s := range sightings {
-		if g.Seen.Sub(s.last) <= t.quietAfter(s.usual)/2 {
-			g.Quiet = g.Quiet || s.quiet
-			if s.usual > 0 {
-				g.Usual = min(cmp.Or(g.Usual, s.usual), s.usual)
-			}
-		}
-	}
+	Quiet         bool          // it has been silent for much longer, for no known cause
+	Unused        bool          // it is there to send, and has never had a file
 }
 
 // Report returns the latest report of a node, or nil.
@@ -117,7 +81,8 @@ func (m *Monitor) Gateways() []Gateway {
 		if g.Report, g.Reported = m.Report(id), k.Reports.Last; id == m.self {
 			g.Reported = now
 		} else if !k.Picture.IsZero() || !owns && !k.Seen.Last.IsZero() {
-			sightings[id] = append(sightings[id], m.sighting(k))
+			s, _ := m.judgeVisits(id)
+			sightings[id] = append(sightings[id], s)
 		}
 		if m.opt.Connected(id) {
 			sightings[id] = append(sightings[id], sighting{last: now})
@@ -126,14 +91,11 @@ func (m *Monitor) Gateways() []Gateway {
 			continue
 		}
 		own := sighting{last: g.Reported}
+		if owns && members.Active(id) && id != m.self { // only the owner is sent reports without news
+			own = m.judgeReports(id)
+		}
 		if g.Report.PictureAge != nil {
 			own.picture = g.Reported.Add(-duration(g.Report.GetPictureAge()))
-		}
-		if owns && members.Active(id) && id != m.self { // only the owner is sent reports without news
-			if own.usual = k.Reports.usual(); own.usual > 0 {
-				own.usual = max(own.usual, m.times.heartbeat)
-			}
-			own.quiet = now.Sub(own.last) > m.times.quietAfter(own.usual)
 		}
 		sightings[id] = append(sightings[id], own)
 		for _, s := range g.Report.GetSightings() {
@@ -149,6 +111,8 @@ func (m *Monitor) Gateways() []Gateway {
 	var list []Gateway
 	for id, g := range all {
 		m.times.combine(g, sightings[id])
+		g.Quiet = g.Quiet && (!isSpent(g.Report) || now.Sub(g.Seen) > longestSpent)
+		g.Unused = g.Report.GetUnused() && g.Picture.IsZero() && id != m.self && isSender(members, id)
 		list = append(list, *g)
 	}
 	slices.SortFunc(list, func(a, b Gateway) int {
@@ -157,10 +121,16 @@ func (m *Monitor) Gateways() []Gateway {
 	return list
 }
 
+// isSender reports whether a node is expected to send files, as any is that the roster does not list.
+func isSender(members *roster.Roster, id identity.ID) bool {
+	m := members.Member(id)
+	return m == nil || !m.Admin && slices.ContainsFunc(members.Policy().Rules, func(r roster.Rule) bool { return slices.Contains(m.Groups, r.From) })
+}
+
 func (g Gateway) rank() int {
 	rank := 2 * min(len(g.Report.GetProblems()), maxProblems)
-	if g.Report == nil {
-		rank = 1
+	if g.Report == nil || g.Unused {
+		rank++
 	}
 	if g.Quiet {
 		rank += 4 * maxProblems

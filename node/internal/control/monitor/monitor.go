@@ -4,6 +4,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -29,7 +30,10 @@ import (
 
 const topic message.Topic = "health"
 
-var reportBucket = db.Plain("health reports")
+var (
+	reportBucket   = db.Plain("health reports")
+	errNotTheOwner = errors.New("only the owner calls for a report")
+)
 
 // diskMargin is how far above min_free a disk counts as full. Pictures are
 // refused before the last bytes go.
@@ -82,17 +86,21 @@ type Monitor struct {
 	self  identity.ID
 	times times
 	box   *message.Box
+	calls *message.Box
 
 	lastArrival uint64 // in the inbox, at Open
 
-	settings atomic.Uint64
-	awaits   atomic.Bool    // the first settings
-	news     wake.Signal    // there may be something to report
-	taken    wake.Broadcast // a report has come
+	settings  atomic.Uint64
+	lastCount atomic.Int64   // see ReportSpent
+	called    atomic.Bool    // by the owner, since the last report to it
+	awaits    atomic.Bool    // the first settings
+	news      wake.Signal    // there may be something to report
+	taken     wake.Broadcast // a report has come
 
 	mu          sync.Mutex    // held while reporting
 	settled     bool          // the parts have had time to find their problems
 	limit       *rate.Limiter // of reports, against a problem that comes and goes
+	returns     *rate.Limiter // of those that say that a quiet peer is back
 	lastToOwner time.Time     // when the owner was last sent one
 }
 
@@ -100,9 +108,17 @@ type Monitor struct {
 func Open(opt Options) (m *Monitor, err error) {
 	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config), news: wake.New(), lastToOwner: time.Now()}
 	m.limit = rate.NewLimiter(rate.Every(m.times.minSilence), 8)
+	m.returns = rate.NewLimiter(rate.Every(m.times.look), 3)
 	m.lastArrival = opt.Inbox.Last()
 	m.checkDisk()
-	m.box, err = opt.Messages.Open(message.Spec{Topic: topic, Mode: message.Passive, Bucket: reportBucket, Check: m.check, Taken: m.take})
+	m.box, err = opt.Messages.Open(message.Spec{
+		Topic: topic, Mode: message.Passive, Bucket: reportBucket, Check: m.check,
+		Taking: m.take, Taken: m.announce,
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.calls, err = opt.Messages.Open(message.Spec{Topic: callTopic, Mode: message.Passive, Mailed: true, Bucket: callBucket, Check: m.checkCall, Taken: m.takeCall})
 	return m, err
 }
 
@@ -122,7 +138,7 @@ func (m *Monitor) followArrivals(ctx context.Context) {
 	for a, err := range m.opt.Inbox.Follow(ctx, m.lastArrival) {
 		if err == nil && !a.Peer.IsZero() {
 			m.opt.Contacts.Saw(a.Peer)
-			m.opt.Contacts.edit(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
+			m.opt.Contacts.record(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
 		}
 	}
 }
@@ -171,8 +187,11 @@ func (m *Monitor) keepReporting(ctx context.Context) {
 		case <-problems:
 		case <-roster:
 		case <-m.news:
+		case <-m.opt.Contacts.news:
+			_ = m.opt.DB.Sync() // else it goes with the next commit
 		case <-settle:
 			m.Settle()
+			m.callQuiet()
 		case <-look.C:
 			m.checkDisk()
 			for _, p := range m.opt.Peers.List() {
@@ -180,6 +199,7 @@ func (m *Monitor) keepReporting(ctx context.Context) {
 					m.opt.Contacts.Saw(p.ID)
 				}
 			}
+			m.callQuiet()
 		case <-save.C:
 			m.save()
 		case <-ctx.Done():
@@ -205,7 +225,7 @@ func (m *Monitor) knows(id identity.ID) bool {
 
 func (m *Monitor) save() {
 	m.Flush()
-	if err := m.box.Prune(m.knows); err != nil {
+	if err := errors.Join(m.box.Prune(m.knows), m.calls.Prune(m.knows)); err != nil {
 		m.opt.Log.Warn("cannot forget the reports of nodes that have gone", "err", err)
 	}
 }
@@ -224,19 +244,19 @@ func (m *Monitor) check(report message.Message) error {
 }
 
 func (m *Monitor) take(before, after message.Message, relayed time.Time) {
-	at := relayed
-	if at.IsZero() {
-		at = m.opt.Contacts.now()
-	}
+	at := cmp.Or(relayed, m.opt.Fleet.ReportsRead(), m.opt.Contacts.now())
 	// The relay keeps only the latest report, so an owner that was away has missed some.
 	earlier, later := decode(before).GetNumber(), decode(after).GetNumber()
-	m.opt.Contacts.edit(after.From, func(k *contact) {
+	m.opt.Contacts.record(after.From, func(k *contact) {
 		if r := &k.Reports; later > earlier && !r.Last.IsZero() {
 			r.addGap(at, at.Sub(r.Last)/time.Duration(min(later-earlier, 1<<30)))
 		}
-		k.Reports.Last = at
+		k.Reports.Last, k.Overdue = at, false
 	})
-	m.opt.Taken(after.From, at)
+}
+
+func (m *Monitor) announce(_, after message.Message, _ time.Time) {
+	m.opt.Taken(after.From, m.opt.Contacts.get(after.From).Reports.Last)
 	m.taken.Raise()
 }
 

@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"slices"
@@ -31,9 +32,10 @@ func (m *Monitor) own() *peerv1.Health {
 	work := m.opt.Work()
 	h := &peerv1.Health{
 		Version: version.String(), Run: m.opt.DB.Run(), Settings: m.settings.Load(),
-		QueuedFiles: work.Files, QueuedBytes: work.Bytes, Allowance: work.Allowance, Spent: work.Spent,
+		QueuedFiles: work.Files, QueuedBytes: work.Bytes, Allowance: work.Allowance, Spent: max(work.Spent, m.lastCount.Load()),
 		OfferedFiles: work.OfferedFiles, OfferedBytes: work.OfferedBytes,
 	}
+	h.Unused = work.Picture.IsZero() && m.opt.Inbox.Last() == 0 && work.Files+work.OfferedFiles == 0
 	h.FreeBytes, _ = durable.Free(m.opt.DB.Dir())
 	if age := m.opt.Contacts.now().Sub(work.Picture); !work.Picture.IsZero() && age >= 0 {
 		h.PictureAge = new(seconds(age))
@@ -84,20 +86,21 @@ func (m *Monitor) report() {
 				next.Problems = withSettingsProblem(last.Problems, own.Problems)
 			}
 		}
-		due := false
+		due, urgent := false, isSpent(next) && (!isSpent(last) || last.Spent < m.lastCount.Load()) // which may be its last word for weeks
 		if to == owner {
 			next.Incarnation, next.Usage = m.opt.Incarnation(), m.opt.Usage()
 			next.Sightings = m.sightings()
 			next.AwaitsSettings = next.Settings == 0 && (m.awaits.Load() || last.GetAwaitsSettings())
+			urgent = m.called.Swap(false) || urgent || hasReturn(last, next) && m.returns.Allow()
 			// Sightings are many, so they get no burst.
 			due = next.Run-last.GetRun() >= heartbeatRuns || time.Since(m.lastToOwner) >= m.times.heartbeat ||
 				time.Since(m.lastToOwner) >= m.times.minSilence && !slices.Equal(verdicts(last), verdicts(next))
 		}
-		if !due && !worthReporting(last, next) {
+		if !urgent && !due && !worthReporting(last, next) {
 			continue
 		}
 		// The owner waits to hear of new settings, and needs a new incarnation for its commands.
-		if allowed = allowed || last.GetSettings() != next.Settings || last.GetIncarnation() != next.Incarnation || m.limit.Allow(); !allowed {
+		if allowed = allowed || urgent || last.GetSettings() != next.Settings || last.GetIncarnation() != next.Incarnation || m.limit.Allow(); !allowed {
 			return
 		}
 		if err := m.box.Send(to, next); err != nil {
@@ -106,6 +109,20 @@ func (m *Monitor) report() {
 		if to == owner {
 			m.lastToOwner = time.Now()
 		}
+	}
+}
+
+// ReportSpent reports a count that the allowance has yet to be given, and waits until that has left or ctx ends.
+func (m *Monitor) ReportSpent(ctx context.Context, spent int64) {
+	m.lastCount.Store(spent)
+	defer m.lastCount.Store(0)
+	m.Settle()
+	members, _ := m.opt.Fleet.Roster()
+	isLeft := func(id identity.ID) bool {
+		return (id == members.Owner() || m.opt.Connected(id)) && !m.box.Confirmed(id)
+	}
+	for ctx.Err() == nil && slices.ContainsFunc(m.listeners(members.Owner()), isLeft) {
+		time.Sleep(20 * time.Millisecond)
 	}
 }
 
@@ -125,7 +142,7 @@ func worthReporting(last, next *peerv1.Health) bool {
 	far := func(a, b, least int64) bool { return max(a-b, b-a) > max(least, min(a, b)/2) }
 	same := func(a, b *peerv1.Problem) bool { return proto.Equal(a, b) }
 	return last == nil || last.Version != next.Version || last.Settings != next.Settings || last.AwaitsSettings != next.AwaitsSettings ||
-		last.Allowance != next.Allowance || last.Incarnation != next.Incarnation ||
+		last.Allowance != next.Allowance || last.Unused && !next.Unused || last.Incarnation != next.Incarnation ||
 		!slices.EqualFunc(last.Problems, next.Problems, same) ||
 		far(last.QueuedFiles, next.QueuedFiles, 32) || far(last.OfferedFiles, next.OfferedFiles, 32) ||
 		(last.OfferedFiles == 0) != (next.OfferedFiles == 0) || far(last.FreeBytes, next.FreeBytes, 2*diskMargin) ||
@@ -143,13 +160,22 @@ func (m *Monitor) sightings() (list []*peerv1.Sighting) {
 		if k.Picture.IsZero() || !m.opt.Fleet.Member(p.ID) || !p.Direction.Receives() || len(list) == maxSightings {
 			continue
 		}
-		s, silence := m.sighting(k), m.opt.Contacts.silence(k)
+		s, silence := m.judgeVisits(p.ID)
 		list = append(list, &peerv1.Sighting{
 			Peer: prefix(p.ID), Age: seconds(max(now.Sub(s.last), silence)), PictureAge: seconds(max(now.Sub(k.Picture), silence)),
 			Usual: seconds(s.usual + time.Second - 1), Quiet: s.quiet,
 		})
 	}
 	return list
+}
+
+// hasReturn reports whether a peer that the last report called quiet has been seen since.
+func hasReturn(last, next *peerv1.Health) bool {
+	wasQuiet := map[uint64]bool{}
+	for _, s := range last.GetSightings() {
+		wasQuiet[s.GetPeer()] = s.GetQuiet()
+	}
+	return slices.ContainsFunc(next.GetSightings(), func(s *peerv1.Sighting) bool { return wasQuiet[s.GetPeer()] && !s.GetQuiet() })
 }
 
 // verdicts lists who has been seen, each with whether it is quiet in the lowest bit.

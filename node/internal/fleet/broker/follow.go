@@ -237,8 +237,16 @@ func (c *Conn) Age(ctx context.Context, e Entry) time.Duration {
 			return 0
 		}
 	}
+	return max(0, c.Now().Sub(e.Time))
+}
+
+// Now returns the time by the server's clock, or zero if that has not been heard.
+func (c *Conn) Now() time.Time {
 	clock := c.clock.Load()
-	return max(0, clock.server.Add(time.Since(clock.own)).Sub(e.Time))
+	if clock == nil {
+		return time.Time{}
+	}
+	return clock.server.Add(time.Since(clock.own))
 }
 
 // header returns what the server says, which comes after any header of that

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -108,6 +109,11 @@ func (r *Resolver) reportStuck() {
 	r.reported = stuck
 }
 
+func (r *Resolver) isAtRelay(peer identity.ID) bool {
+	front, _ := r.outbox.Front(peer, 1) // a damaged database reports itself
+	return slices.ContainsFunc(front, func(s outbox.Status) bool { return s.State == outbox.Relayed })
+}
+
 // warnOf reports whether the files for a peer are stuck, and says why.
 func (r *Resolver) warnOf(peer identity.ID) bool {
 	members, _ := r.Roster()
@@ -115,14 +121,17 @@ func (r *Resolver) warnOf(peer identity.ID) bool {
 	tracker, subject, name := r.opt.Health, peer.Short(), r.Describe(peer.String())
 	switch m := members.Member(peer); {
 	case m != nil && m.Removed():
-		tracker.Set(health.PeerRemoved, subject, name, peer.String())
+		tracker.Set(health.PeerRemoved, subject, name)
 	case p.Evicted:
 		tracker.Set(health.PeerEvicted, subject, name)
 	case !r.maySend(peer):
-		tracker.Set(health.PeerDenied, subject, name, peer.String(), "allow that again")
+		tracker.Set(health.PeerDenied, subject, name, cmp.Or(r.missingRule(peer), "allow that again"))
 	default:
 		mark, waiting := r.state.Marks[peer]
-		return waiting && tracker.SetIfDue(health.Untaken, time.Since(r.since[peer]), r.opt.DB.Run()-min(mark.Run, r.opt.DB.Run()), subject, name)
+		lasted, starts := time.Since(r.since[peer]), r.opt.DB.Run()-min(mark.Run, r.opt.DB.Run())
+		// A peer with an address is meant to be always on. Any other may sleep for hours.
+		return waiting && (p.Address != "" && r.isAtRelay(peer) && tracker.SetIfDue(health.Uncollected, lasted, starts, subject, name) ||
+			tracker.SetIfDue(health.Untaken, lasted, starts, subject, name))
 	}
 	return true
 }

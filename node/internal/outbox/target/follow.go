@@ -33,7 +33,7 @@ func (r *Resolver) Run(ctx context.Context, q *outbox.Outbox) error {
 	r.since, r.reported = map[identity.ID]time.Time{}, map[identity.ID]bool{}
 	for {
 		members, changed := r.Roster()
-		wait := min(cfg.FailoverAfter, cfg.StuckAfter) / 10
+		wait := min(cfg.FailoverAfter, cfg.StuckAfter, cfg.QuietAfter) / 10
 		soon, err := r.round(ctx, members)
 		if err != nil && ctx.Err() == nil {
 			r.opt.Log.Warn("cannot make the queue follow the roster yet", "err", err)

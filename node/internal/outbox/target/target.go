@@ -6,6 +6,7 @@ package target
 import (
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -124,7 +125,41 @@ func (r *Resolver) Resolve(target string) ([]identity.ID, error) {
 	if next, replaced := r.successor(cmp.Or(p.ID, id)); replaced {
 		p, err = r.opt.Peers.Get(next)
 	}
+	if members, _ := r.Roster(); err != nil && members.Find(target) != nil {
+		err = r.Explain(members.Find(target).ID, err)
+	}
 	return []identity.ID{p.ID}, err
+}
+
+// missingRule returns how to let this node send to a member, if only a rule is lacking.
+func (r *Resolver) missingRule(id identity.ID) string {
+	members, _ := r.Roster()
+	from, to := members.Member(r.self), members.Member(id)
+	if id == r.self || !members.Active(r.self) || !members.Active(id) || members.Allows(from, to) || len(from.Groups) == 0 || len(to.Groups) == 0 {
+		return ""
+	}
+	return "have the owner run `edgectl fleet allow " + from.Groups[0] + " " + to.Groups[0] + "`"
+}
+
+// A fleetError is the roster's reason for an error of the peer store, whose own advice would be to pair.
+type fleetError struct {
+	text  string
+	cause error
+}
+
+func (e fleetError) Error() string { return e.text }
+func (e fleetError) Unwrap() error { return e.cause }
+
+// Explain returns the roster's reason why nothing may be sent to a node, or else err.
+func (r *Resolver) Explain(id identity.ID, err error) error {
+	members, _ := r.Roster()
+	switch m, advice := members.Member(id), r.missingRule(id); {
+	case m != nil && m.Removed():
+		return fleetError{r.Describe(id.String()) + " was removed from the fleet, and no member has its name yet", err}
+	case advice != "" && !errors.Is(err, peers.ErrEvicted):
+		return fleetError{"no rule of the fleet lets this node send to " + m.Name + "; " + advice, err}
+	}
+	return err
 }
 
 // Describe returns a target for people: an ID as the name that it has, or had.

@@ -1394,8 +1394,9 @@ type GatewayHealth struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Id    string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	// "quiet" (silent for much longer than is usual for it), "problem", "unknown" (no report has
-	// come) or "ok". The first two need a person.
-	State    string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// come), "unused" (it has never had a file to send) or "ok". The first two need a person.
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// With advice for a reader on this node. If the gateway is quiet, the last has the key "quiet".
 	Problems []*Problem             `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
 	LastSeen *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	// The longest silence that is usual for it; 0 if that is not known yet.

@@ -115,6 +115,8 @@ type Health struct {
 	OfferedBytes int64 `protobuf:"varint,17,opt,name=offered_bytes,json=offeredBytes,proto3" json:"offered_bytes,omitempty"`
 	// For a fleet's owner, who makes the bill from it.
 	Usage *Usage `protobuf:"bytes,30,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The signer has never had a file, to send or from a peer.
+	Unused bool `protobuf:"varint,45,opt,name=unused,proto3" json:"unused,omitempty"`
 	// For a fleet's owner, if the signer takes its commands: see Life in command.proto.
 	Incarnation uint32 `protobuf:"fixed32,40,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// The signer has had no settings, and a flush has waited for them. Its owner sends some, if only empty ones.
@@ -256,6 +258,13 @@ func (x *Health) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Health) GetUnused() bool {
+	if x != nil {
+		return x.Unused
+	}
+	return false
 }
 
 func (x *Health) GetIncarnation() uint32 {
@@ -620,7 +629,7 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\bPreamble\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\fR\bidentity\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x0e\n" +
-	"\x02to\x18\x0f \x01(\fR\x02to\"\xef\x04\n" +
+	"\x02to\x18\x0f \x01(\fR\x02to\"\x87\x05\n" +
 	"\x06Health\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12\x16\n" +
 	"\x06number\x18\x04 \x01(\x04R\x06number\x12\x10\n" +
@@ -639,7 +648,8 @@ const file_edged_peer_v1_message_proto_rawDesc = "" +
 	"\tsightings\x18\x0e \x03(\v2\x17.edged.peer.v1.SightingR\tsightings\x12#\n" +
 	"\roffered_files\x18\x10 \x01(\x03R\fofferedFiles\x12#\n" +
 	"\roffered_bytes\x18\x11 \x01(\x03R\fofferedBytes\x12*\n" +
-	"\x05usage\x18\x1e \x01(\v2\x14.edged.peer.v1.UsageR\x05usage\x12 \n" +
+	"\x05usage\x18\x1e \x01(\v2\x14.edged.peer.v1.UsageR\x05usage\x12\x16\n" +
+	"\x06unused\x18- \x01(\bR\x06unused\x12 \n" +
 	"\vincarnation\x18( \x01(\aR\vincarnation\x12'\n" +
 	"\x0fawaits_settings\x18\x14 \x01(\bR\x0eawaitsSettingsB\x0e\n" +
 	"\f_picture_ageJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"y\n" +
