@@ -8,8 +8,9 @@ func (m *machine) forwardingWatch() *folder {
 }
 
 // expectForwarding adds the second leg of a transfer to the first hub. It is promised once the first leg has arrived.
+// A file of the second hub's never goes back there, but may go to its replacement.
 func (w *world) expectForwarding(first *transfer) {
-	if !w.has[forwarding] || first.to != w.hubs()[0] || first.from != w.camera() {
+	if !w.has[forwarding] || first.to != w.hubs()[0] || first.next != nil || first.from != w.camera() && !first.abandoned {
 		return
 	}
 	f := &file{
@@ -25,7 +26,7 @@ func (w *world) expectForwarding(first *transfer) {
 func (w *world) promiseForwarding(copies map[*transfer]int) {
 	for _, t := range w.transfers {
 		if first := t.previous; first != nil {
-			t.promised = copies[first] > 0 && !first.takenByHand && !first.deletedUnwatched
+			t.promised = copies[first] > 0 && !first.takenByHand && !first.deletedUnwatched && !first.abandoned
 			t.resent = max(0, copies[first]+first.formerCopies-1)
 		}
 	}

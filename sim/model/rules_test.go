@@ -100,6 +100,7 @@ func (m *machine) retire() {
 	for _, t := range m.transfers {
 		if t.from == m && t.previous == nil {
 			t.promised, t.abandoned = false, true
+			m.expectForwarding(t)
 		}
 	}
 	m.deletions.unsynced = nil
