@@ -15,7 +15,7 @@ import (
 
 func (a *app) fleetBillCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "bill [NAME]",
+		Use:   "bill [NAME|@GROUP]",
 		Short: "List what each member has delivered and spent, month by month",
 		Long: `List what each member has delivered and spent, month by month.
 

@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -72,6 +73,12 @@ func TestTheBillFollowsANameThroughRestartsARenewalAndAReplacement(t *testing.T)
 	wake(spare, time.June, 1)
 	if line := billed(time.June, 5, june.Counted+spare.Allowance().Status().Used); !slices.Equal(line.Notes.Names(), []string{"open"}) {
 		t.Errorf("June is %+v", line)
+	}
+	for target, known := range map[string]bool{spare.id.String(): true, "@cameras": true, "CAM": true, "came": false, "@none": false} {
+		lines, err := w.owner.Bill().Lines(target, june.Month.String())
+		if known != (len(lines) == 1 && lines[0].Files == 5) || known == errors.Is(err, fleet.ErrUnknown) {
+			t.Errorf("%s has %+v: %v", target, lines, err)
+		}
 	}
 }
 

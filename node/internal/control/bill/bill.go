@@ -123,9 +123,9 @@ func prune(tx *db.Tx, fleet identity.ID, members *roster.Roster, keep int) error
 }
 
 // Lines returns the bill, the latest month first. The gateways that have had one name share its lines.
-// A name or a month, if given, picks some of them.
-func (b *Book) Lines(name, month string) ([]Line, error) {
-	fleet, err := b.opt.Fleet.Owned()
+// A month picks some of them, and so does a target: a name, a member's ID or an "@group".
+func (b *Book) Lines(target, month string) ([]Line, error) {
+	owned, err := b.opt.Fleet.Owned()
 	if err != nil {
 		return nil, err
 	}
@@ -134,17 +134,19 @@ func (b *Book) Lines(name, month string) ([]Line, error) {
 		month allowance.Month
 	}
 	members, _ := b.opt.Fleet.Roster()
+	names, known := namesOf(members, target)
 	lines := map[place]Line{}
-	for record, err := range b.opt.DB.Records(bucket, db.WithPrefix(fleet[:])) {
+	for record, err := range b.opt.DB.Records(bucket, db.WithPrefix(owned[:])) {
 		a, parseErr := parse(record.Value)
 		if err = cmp.Or(err, parseErr); err != nil {
 			return nil, fmt.Errorf("reading the bill: %w", err)
 		}
-		if m := members.Member(identity.ID(record.Key[len(fleet):])); m != nil {
+		if m := members.Member(identity.ID(record.Key[len(owned):])); m != nil {
 			a.rename(cmp.Or(m.Name, m.FormerName), m.Invite)
 		}
 		for _, l := range a.Lines {
-			if name != "" && !strings.EqualFold(name, l.Name) || month != "" && month != l.Month.String() {
+			picked := target == "" || names[strings.ToLower(l.Name)]
+			if known = known || picked; !picked || month != "" && month != l.Month.String() {
 				continue
 			}
 			if l.Month >= a.Month {
@@ -160,7 +162,23 @@ func (b *Book) Lines(name, month string) ([]Line, error) {
 			lines[at] = l
 		}
 	}
+	if !known {
+		return nil, fmt.Errorf("%q is %w, and has no bill; see `edgectl fleet list`", target, fleet.ErrUnknown)
+	}
 	return slices.SortedFunc(maps.Values(lines), func(a, b Line) int {
 		return cmp.Or(cmp.Compare(b.Month, a.Month), strings.Compare(a.Name, b.Name))
 	}), nil
+}
+
+// namesOf returns the names, in lower case, that a target stands for, and whether the roster knows it.
+func namesOf(members *roster.Roster, target string) (names map[string]bool, known bool) {
+	names = map[string]bool{strings.ToLower(target): true} // which may be a former member's
+	group, isGroup := strings.CutPrefix(target, "@")
+	found := members.Find(target)
+	for m := range members.Members() {
+		if m == found || isGroup && slices.Contains(m.Groups, group) {
+			names[strings.ToLower(m.Name)], known = true, true
+		}
+	}
+	return names, known || target == ""
 }

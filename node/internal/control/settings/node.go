@@ -59,8 +59,11 @@ func (f nodeFile) parse(into *fleetv1.Settings) (err error) {
 	if given("receive_memory", f.ReceiveMemory) {
 		into.ReceiveMemory = &cfg.ReceiveMemory
 	}
-	if given("watch_settle", f.WatchSettle) {
-		into.WatchSettleMs = new(cfg.WatchSettle.Milliseconds())
+	if f.WatchSettle != nil { // whose limits are narrower than in edged.toml
+		settle, bad := time.ParseDuration(strings.ReplaceAll(fmt.Sprint(f.WatchSettle), " ", ""))
+		if into.WatchSettleMs = new(settle.Milliseconds()); bad != nil {
+			err = cmp.Or(err, errors.New(`write watch_settle with its unit, such as "10s"`))
+		}
 	}
 	return err
 }

@@ -34,7 +34,7 @@ func TestSettingsThatCouldStrandAGatewayAreRefused(t *testing.T) {
 		"send_memory = '2 GiB'\nreceive_memory = '1 GiB'\nlog_level = 'debug'": "DEBUG 20 20 5s send_memory and receive_memory come to 3.0 GiB",
 		"watch_settle = '16s'":    "INFO 20 20 5s a watch_settle of 16s is too long for wakes of 1m0s",
 		"watch_settle = '2m'":     `from afar, watch_settle is from "1s" to "1m"`,
-		"watch_settle = '200ms'":  `from afar, watch_settle is from "1s" to "1m"`,
+		"watch_settle = '0s'":     `from afar, watch_settle is from "1s" to "1m"`,
 		"receive_memory = '1 MB'": `receive_memory cannot be "1 MB": the least is 16 MiB`,
 		"log_level = 'auto'":      `log_level cannot be "auto"`,
 	} {
