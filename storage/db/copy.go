@@ -79,7 +79,8 @@ func (c *secondCopy) rewrite(all source) error {
 		return err
 	})
 	if err == nil && c.markedBehind() {
-		err = c.fs.Remove(c.path + behindSuffix)
+		// If a power cut brought the mark back, a repair would evict honest peers.
+		err = errors.Join(c.fs.Remove(c.path+behindSuffix), c.fs.SyncDir(filepath.Dir(c.path)))
 	}
 	if err != nil {
 		return err
