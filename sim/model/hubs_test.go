@@ -1,6 +1,7 @@
 package model
 
 import (
+	"os"
 	"time"
 
 	"github.com/edged/edged/node/admin"
@@ -92,6 +93,7 @@ func (m *machine) removeHub() {
 	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Remove{Remove: hub.name}})
 	hub.makeRoom()
 	hub.wipe()
+	m.must(os.RemoveAll(hub.path("drawer"))) // its spare card
 	hub.folders, hub.batches, hub.consumers, hub.reader = nil, nil, nil, reader{}
 }
 
