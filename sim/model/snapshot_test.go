@@ -1,11 +1,14 @@
 package model
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,20 +23,42 @@ var snapshotArrived = newEffect("pictures arrived from a snapshot URL", "serve a
 type cameras struct {
 	url      string
 	pictures sync.Map // by the URL's path
+
+	// A request of a node that has died may still be on its way. Only later connections get a picture.
+	accepted, stale atomic.Int64
 }
+
+type connectionNumber struct{}
 
 func newCameras(t *testing.T) *cameras {
 	c := new(cameras)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if picture, ok := c.pictures.LoadAndDelete(r.URL.Path); ok {
-			_, _ = w.Write(picture.([]byte)) // the node may have died
-		} else {
-			w.WriteHeader(http.StatusServiceUnavailable)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(connectionNumber{}).(int64) > c.stale.Load() {
+			if picture, ok := c.pictures.LoadAndDelete(r.URL.Path); ok {
+				_, _ = w.Write(picture.([]byte)) // the node may have died
+				return
+			}
 		}
+		w.WriteHeader(http.StatusServiceUnavailable)
 	}))
+	server.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, connectionNumber{}, c.accepted.Add(1))
+	}
+	server.Start()
 	t.Cleanup(server.Close)
 	c.url = server.URL
 	return c
+}
+
+// show has a picture given to the next request that is made from now on.
+func (c *cameras) show(path string, picture []byte) {
+	// Connections are accepted in order, so this answer comes after all earlier ones have their numbers.
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	if response, err := client.Get(c.url); err == nil {
+		response.Body.Close()
+	}
+	c.stale.Store(c.accepted.Load())
+	c.pictures.Store(path, picture)
 }
 
 // serveSnapshot has the machine's camera answer the next request with a picture.
@@ -47,7 +72,7 @@ func (m *machine) serveSnapshot() {
 	}
 	f := m.newFileOf("jpg", m.folders[i].target)
 	f.snapshot = true
-	m.cameras.pictures.Store(path, f.data)
+	m.cameras.show(path, f.data)
 	time.Sleep(snapshotEvery + time.Second)
 	synctest.Wait()
 	_, unasked := m.cameras.pictures.LoadAndDelete(path)
