@@ -233,7 +233,7 @@ func (s *scene) healthDoesNotFlatter(_ *testing.T, b *browser) {
 
 	const hide = `Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange"))`
 	const live, status = `(await import("./live.js"))`, `(await import("./status.js"))`
-	b.do(fmt.Sprintf(hide, true))
+	b.until(live+`.feed.trouble === "" && (`+fmt.Sprintf(hide, true)+`)`, true)
 	b.until(live+`.feed.trouble + " " + /^\(\d+\) /.test(document.title)`, "connecting true")
 
 	// No rows come to a hidden tab, so the test can give it those of a fleet.

@@ -175,7 +175,11 @@ func TestFilesThatADeadHubLeavesAtTheBrokerAreAProblem(t *testing.T) {
 	w := newCalmSite(t)
 	hub, c := w.memberWith("hub", fleet.Settings{Groups: []string{"hubs"}, Address: new("127.0.0.1:1")}), w.camera("cam")
 	w.settle(hub, c.gateway)
+	w.owner.sees(hub, admin.Healthy, "")
 	hub.stop()
+	w.owner.stop()
+	w.owner.opt.Config.QuietAfter = time.Second // and its own silence would count after hours
+	w.owner.start()
 	reaches(t, c.send(hub, "picture", noise(1, 100)), outbox.Relayed)
 	for range 8 {
 		c.stop()
@@ -185,9 +189,11 @@ func TestFilesThatADeadHubLeavesAtTheBrokerAreAProblem(t *testing.T) {
 	c.start()
 	c.reports("at the broker")
 	w.owner.sees(c.gateway, admin.HasProblem, "`edgectl peer list` on cam")
+	w.owner.sees(hub, admin.Quiet, "")
 	hub.start()
 	c.drain()
 	c.recovers()
+	w.owner.sees(hub, admin.Healthy, "")
 }
 
 func TestAdviceAfterADenialIsToAllow(t *testing.T) {

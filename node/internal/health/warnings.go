@@ -36,10 +36,9 @@ func quietAfter(c config.Config) time.Duration { return c.QuietAfter }
 func stuckAfter(c config.Config) time.Duration { return c.StuckAfter }
 
 const (
-	raiseAllowance = "wait until it renews, or raise `allowance` in edged.toml or in the fleet's settings; `edgectl allowance` shows what is used"
-	replaceClone   = "On one of them, wait until `edgectl queue` is empty, stop edged, move its data folder away, and pair it again as a new node, or enrol it again in its fleet."
-	seeWatchList   = "`edgectl watch list` gives the cause"
-	raiseMemory    = "raise `$1` in edged.toml if the machine has the memory, and see that its disk has room"
+	replaceClone = "On one of them, wait until `edgectl queue` is empty, stop edged, move its data folder away, and pair it again as a new node, or enrol it again in its fleet."
+	seeWatchList = "`edgectl watch list` gives the cause"
+	raiseMemory  = "raise `$1` in edged.toml if the machine has the memory, and see that its disk has room"
 )
 
 // The node itself.
@@ -49,8 +48,14 @@ var (
 		Kind: Database, Text: "the database was damaged and has been repaired: $1",
 		Advice: "Check the card and what is named here, then run `edgectl repair dismiss`.",
 	}
-	AllowanceSpent = Warning{Kind: Allowance, Text: "the allowance is spent, so only urgent files are sent", Advice: raiseAllowance}
-	ReserveSpent   = Warning{Kind: Allowance, Text: "the allowance and its reserve are spent, so no files are sent", Advice: raiseAllowance}
+	AllowanceSpent = Warning{
+		Kind: Allowance, Text: "the allowance is spent, so only urgent files are sent",
+		Advice: "wait until it renews, or raise `allowance` in edged.toml or in the fleet's settings; `edgectl allowance` shows what is used. From afar, both wait for a check-in, which can be many wakes away",
+	}
+	ReserveSpent = Warning{
+		Kind: Allowance, Text: "the allowance and its reserve are spent, so no files are sent",
+		Advice: "wait until it renews, since nothing may reach it from afar; or raise `allowance` in its edged.toml, or correct a wrong count as in `edgectl allowance --used 100MB` on the gateway itself",
+	}
 
 	ShortToSend    = Warning{Kind: Memory, Text: "pictures keep being sent uncoded, or without their references, for want of memory", Advice: raiseMemory}
 	ShortToReceive = Warning{
@@ -100,7 +105,7 @@ var (
 var (
 	NoRoom = Warning{
 		Kind: Room, Text: "files from $1 are refused for lack of room", Lasts: true,
-		Advice: "remove files from the inbox, free some of the disk, or raise `inbox_quota` or `partial_quota`",
+		Advice: "remove files with `edgectl inbox rm FILE`, free some of its disk, or raise its `inbox_quota` or `partial_quota`",
 	}
 	PeerOutdated = Warning{Kind: Outdated, Text: "$1 runs edged 0.1, which is too old, so no files go either way", Advice: "upgrade it; the files stay queued until then"}
 	PeerCloned   = Warning{Kind: Clone, Text: "two running nodes have the ID of $1, as when a card is copied; their files arrive, but nothing is sent to them", Advice: replaceClone}

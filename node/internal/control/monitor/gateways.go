@@ -8,6 +8,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/fleet/roster"
+	"github.com/edged/edged/node/internal/health"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
@@ -73,14 +74,21 @@ func (m *Monitor) Gateways() []Gateway {
 	}
 
 	byPrefix, sightings := map[uint64]identity.ID{}, map[identity.ID][]sighting{}
-	for id := range all {
+	stuck := map[health.Problem]time.Time{} // without the advice: when a sender last said so
+	for id, g := range all {
 		byPrefix[prefix(id)] = id
+		if g.Report, g.Reported = m.Report(id), m.opt.Contacts.get(id).Reports.Last; id == m.self {
+			g.Reported = now
+		}
+		for _, reported := range g.Report.GetProblems() {
+			if p := (health.Problem{Key: reported.GetKey(), Text: reported.GetText()}); p.Kind() == health.Stuck && g.Reported.After(stuck[p]) {
+				stuck[p] = g.Reported
+			}
+		}
 	}
 	for id, g := range all {
 		k := m.opt.Contacts.get(id)
-		if g.Report, g.Reported = m.Report(id), k.Reports.Last; id == m.self {
-			g.Reported = now
-		} else if !k.Picture.IsZero() || !owns && !k.Seen.Last.IsZero() {
+		if id != m.self && (!k.Picture.IsZero() || !owns && !k.Seen.Last.IsZero()) {
 			s, _ := m.judgeVisits(id)
 			sightings[id] = append(sightings[id], s)
 		}
@@ -92,7 +100,9 @@ func (m *Monitor) Gateways() []Gateway {
 		}
 		own := sighting{last: g.Reported}
 		if owns && members.Active(id) && id != m.self { // only the owner is sent reports without news
-			own = m.judgeReports(id)
+			uncollected := health.Uncollected.With(id.Short(), g.Name)
+			uncollected.Advice = ""
+			own = m.judgeReports(id, stuck[uncollected].After(g.Reported))
 		}
 		if g.Report.PictureAge != nil {
 			own.picture = g.Reported.Add(-duration(g.Report.GetPictureAge()))

@@ -47,7 +47,8 @@ func (m *Monitor) judgeVisits(id identity.ID) (s sighting, silence time.Duration
 
 // judgeReports returns what a member's reports to the owner show. Their age is measured by the
 // broker's clock alone, and only while none lies there unread, since the owner may have been off.
-func (m *Monitor) judgeReports(id identity.ID) (s sighting) {
+// One that has since been said to leave its files at the broker is not given its usual silence.
+func (m *Monitor) judgeReports(id identity.ID, leavesFiles bool) (s sighting) {
 	c, read := m.opt.Contacts, m.opt.Fleet.ReportsRead()
 	c.judge(id, func(k *contact) {
 		if s.usual = k.Reports.usual(); s.usual > 0 {
@@ -59,7 +60,7 @@ func (m *Monitor) judgeReports(id identity.ID) (s sighting) {
 		} else if !k.Seen.Last.IsZero() {
 			silence = min(silence, max(c.now().Sub(k.Seen.Last), c.silence(*k)))
 		}
-		k.Overdue = k.Overdue || !read.IsZero() && silence > m.times.quietAfter(s.usual)
+		k.Overdue = k.Overdue || !read.IsZero() && (silence > m.times.quietAfter(s.usual) || leavesFiles && silence > m.times.minSilence)
 		s.last, s.quiet = slices.MaxFunc([]time.Time{k.Reports.Last, k.Seen.Last}, time.Time.Compare), k.Overdue
 	})
 	return s
