@@ -96,7 +96,7 @@ func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 		} else if s.Status == admin.Failed || m.dead.Load() {
 			accepted = false
 		} else {
-			f.transfers[i].accept()
+			f.transfers[i].accept(s)
 		}
 		if s.Status != admin.Queued {
 			m.tell("%s for %s is %s %s", s.Name, s.Peer, s.Status, s.Error)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -26,6 +27,8 @@ type transfer struct {
 	exported       bool // likewise, and its original was written to a drive
 	sentWhole      bool // it is a manifest, and its folder was sent with --again
 	abandoned      bool // its sender was removed from the fleet
+
+	entry string // the ID that send last gave it
 
 	// What has become of its copies.
 	cameExactly, cameLossy bool
@@ -74,10 +77,12 @@ func (t *transfer) is(s *adminv1.Transfer) bool {
 }
 
 // accept follows send's word that it has the file.
-func (t *transfer) accept() {
-	t.promised, t.listed = true, true
+func (t *transfer) accept(s *adminv1.Transfer) {
+	// The receipt for an entry that is still queued may be waiting at the broker or on a drive.
+	awaitsReceipt := s.Id == t.entry && s.Status != admin.Delivered && (t.from.has[fleet] || len(t.from.drives) > 0)
+	t.promised, t.listed, t.entry = true, true, s.Id
 	// It is a new promise for a file that the receiver has lost, if the sender can tell that.
-	t.destroyed = t.destroyed && (t.spoiled || t.senderForgot || t.unnoticed)
+	t.destroyed = t.destroyed && (t.spoiled || t.senderForgot || t.unnoticed || awaitsReceipt)
 }
 
 func (t *transfer) cancel() {
