@@ -80,9 +80,10 @@ func walkDICOM(r *reader, at int64, note func(tag int64, value string), deflated
 		if length <= 64 && open == 0 {
 			value := strings.Trim(string(r.before(at, int(length))), " \x00")
 			note(tag, value)
-			if tag == tagFrames {
+			switch tag {
+			case tagFrames:
 				frames = integer(value)
-			} else if tag == tagTransferSyntax {
+			case tagTransferSyntax:
 				syntax = value
 			}
 		}

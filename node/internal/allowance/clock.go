@@ -137,9 +137,9 @@ func (a *Account) addReadingLocked(name string, r Reading) {
 	if last, ok := a.Sources[name]; ok && !a.heardSinceWake[name] {
 		passed := min(r.Date.Sub(last.Date), r.Running)
 		if r.Run == 0 && r.Running != forever {
-			starts := time.Duration(max(1, min(start-last.Start, last.Skip+1)))
-			passed = min(r.Date.Sub(last.Date), starts*r.Running)
-			skip = uint64(min(max(starts*readEvery/max(passed, 1), 1), maxStarts) - 1)
+			starts := max(1, min(start-last.Start, last.Skip+1))
+			passed = min(r.Date.Sub(last.Date), time.Duration(starts)*r.Running)
+			skip = uint64(min(max(time.Duration(starts)*readEvery/max(passed, 1), 1), maxStarts) - 1)
 		}
 		if r.Run != 0 && r.Run == last.Run {
 			passed = r.Running - last.Running

@@ -135,7 +135,7 @@ func (f *Fleet) DismissCopies() error {
 	return errors.Join(err, f.checkBoard())
 }
 
-// A notYet is ErrNoFleet, in the words of why the node has not joined.
-type notYet struct{ error }
+// A notYetError is ErrNoFleet, in the words of why the node has not joined.
+type notYetError struct{ error }
 
-func (notYet) Is(target error) bool { return target == ErrNoFleet } //nolint:errorlint // This is what errors.Is asks.
+func (notYetError) Is(target error) bool { return target == ErrNoFleet }

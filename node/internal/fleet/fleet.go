@@ -369,7 +369,7 @@ type Status struct {
 func (f *Fleet) Status() (Status, error) {
 	m := f.member.Load()
 	if _, err := f.Joining(); m == nil && err != nil {
-		return Status{}, notYet{err}
+		return Status{}, notYetError{err}
 	} else if m == nil {
 		return Status{}, ErrNoFleet
 	}

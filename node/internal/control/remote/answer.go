@@ -43,9 +43,9 @@ func (s *Service) lifeFor(desk identity.ID) (life *fleetv1.Life, refusal string)
 	switch owner := members.Owner(); {
 	case s.opt.Execute == nil, !members.Active(s.self):
 		return nil, "it takes no commands"
-	case s.self == owner && !(members.Active(desk) && members.Member(desk).Admin):
+	case s.self == owner && (!members.Active(desk) || !members.Member(desk).Admin):
 		return nil, notAnAdmin
-	case s.self != owner && !(desk == owner && s.opt.Config.RemoteAdmin):
+	case s.self != owner && (desk != owner || !s.opt.Config.RemoteAdmin):
 		return nil, switchedOff
 	}
 	mixed := s.incarnation ^ members.Member(s.self).Invite

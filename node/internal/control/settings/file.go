@@ -100,7 +100,7 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 	if given("offer_retention", f.OfferRetention) {
 		s.OfferRetention = new(cfg.OfferRetention)
 	}
-	errs = append(errs, f.nodeFile.parse(s))
+	errs = append(errs, f.parse(s))
 	for _, w := range f.Watch {
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
 		out.Pin, out.Exclude, out.Tags = w.Pin, w.Exclude, w.Tags

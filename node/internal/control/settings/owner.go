@@ -111,7 +111,7 @@ func nextRevision(tx *db.Tx, key []byte) uint64 {
 
 // Rename lets a member's own file follow it to a new name, unless that has one.
 func (s *Store) Rename(tx *db.Tx, fleet identity.ID, from, to string) error {
-	old, next := append(fleet[:], strings.ToLower(from)...), append(fleet[:], strings.ToLower(to)...)
+	old, next := slices.Concat(fleet[:], []byte(strings.ToLower(from))), slices.Concat(fleet[:], []byte(strings.ToLower(to)))
 	text, err := s.getFile(tx, old)
 	if text != nil && tx.Get(fileBucket, next) == nil {
 		s.putFile(tx, next, nextRevision(tx, next), text)
