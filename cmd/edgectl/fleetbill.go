@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -37,15 +36,12 @@ and packet headers, both ways. A dash is a figure that nobody has counted.
 		if *asCSV && a.json {
 			return errors.New("choose either --csv or --json")
 		}
-		var lines []*adminv1.ListBillResponse
 		stream, err := c.ListBill(ctx, &adminv1.ListBillRequest{Name: strings.Join(args, ""), Month: *month})
-		for err == nil {
-			var line *adminv1.ListBillResponse
-			if line, err = stream.Recv(); err == nil {
-				lines = append(lines, line)
-			}
+		if err != nil {
+			return err
 		}
-		if !errors.Is(err, io.EOF) {
+		var lines []*adminv1.ListBillResponse
+		if err := each(stream, func(l *adminv1.ListBillResponse) error { lines = append(lines, l); return nil }); err != nil {
 			return err
 		}
 		if !*asCSV {
