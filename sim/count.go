@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/trust"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 )
 
 // A fate is what became of one file.
 type fate struct {
 	shipment
-	status node.Transfer // the sender's, if it reported the file as delivered
-	held   *likeness     // of the receiver's copy, if it has one
+	status daemon.Transfer // the sender's, if it reported the file as delivered
+	held   *likeness       // of the receiver's copy, if it has one
 	leaked bool
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -25,7 +25,7 @@ func fileName(number int) string {
 type eavesdropper struct{ read sync.Map }
 
 // Wrap implements cheat.Wrapper.
-func (e *eavesdropper) Wrap(_ *node.Node, l delivery.Link) delivery.Link { return tappedLink{l, e} }
+func (e *eavesdropper) Wrap(_ *daemon.Node, l delivery.Link) delivery.Link { return tappedLink{l, e} }
 
 type tappedLink struct {
 	delivery.Link

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
 )
@@ -25,7 +25,7 @@ func TestAWrongImageEvictsForGood(t *testing.T) {
 		must(t, b.Send(w.ctx, a, w.page(codec.Exact)))
 		settle()
 		w.wantEvicted(a, b, true)
-		if err := a.Send(w.ctx, b, w.page(codec.Exact)); !errors.Is(err, node.ErrEvicted) {
+		if err := a.Send(w.ctx, b, w.page(codec.Exact)); !errors.Is(err, daemon.ErrEvicted) {
 			t.Errorf("sending to the evicted peer: %v", err)
 		}
 		if files, _ := fs.Glob(a.Inbox(), "*/*"); len(files) > 0 {

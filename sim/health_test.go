@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim"
@@ -50,13 +50,13 @@ func (p post) sleep(d time.Duration) {
 	must(p.t, p.camera.Start())
 }
 
-func (p post) cameraHealth() node.GatewayHealth {
+func (p post) cameraHealth() daemon.GatewayHealth {
 	for _, g := range p.hub.Daemon().Monitor().Gateways() {
 		if g.ID == p.camera.ID {
 			return g
 		}
 	}
-	return node.GatewayHealth{}
+	return daemon.GatewayHealth{}
 }
 
 func TestAHubNoticesASilenceThatIsUnusual(t *testing.T) {
@@ -93,7 +93,7 @@ type deaf struct {
 	seen *atomic.Int64
 }
 
-func (l deaf) Wrap(_ *node.Node, link delivery.Link) delivery.Link { return deaf{link, l.seen} }
+func (l deaf) Wrap(_ *daemon.Node, link delivery.Link) delivery.Link { return deaf{link, l.seen} }
 
 func (l deaf) Receive() (*peerv1.Message, error) {
 	for {
@@ -123,7 +123,7 @@ func TestACameraRestoredFromABackupIsStillHeard(t *testing.T) {
 		must(t, p.camera.Daemon().DB().Backup(&backup))
 		report := func(text string) {
 			t.Helper()
-			p.camera.Daemon().Health().Set(node.Warning{Kind: "lens", Text: text}, "")
+			p.camera.Daemon().Health().Set(daemon.Warning{Kind: "lens", Text: text}, "")
 			p.shoot()
 			time.Sleep(2 * time.Minute)
 			if got := p.cameraHealth().Report.GetProblems(); len(got) != 1 || got[0].GetText() != text {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
@@ -72,7 +72,7 @@ func (w *world) catch(sender, cheater *sim.Node, fidelity codec.Fidelity) {
 	w.t.Helper()
 	for range 100 {
 		err := sender.Deliver(w.ctx, cheater, w.page(fidelity))
-		if errors.Is(err, node.ErrEvicted) {
+		if errors.Is(err, daemon.ErrEvicted) {
 			return
 		}
 		must(w.t, err)

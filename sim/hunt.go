@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/internal/trust"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 )
 
 // maxBait is how many files one node sends a cheater before it lets it go.
@@ -111,10 +111,10 @@ func (r *run) probe(ctx context.Context, from, to, turn int) error {
 	name, fidelities := fileName(len(r.files)+int(r.probes.Add(1))), r.scenario.Fidelities
 	s := shipment{from: from, to: to, image: turn % len(r.images), fidelity: fidelities[turn%len(fidelities)]}
 	r.accept(name, s)
-	if err := r.nodes[from].Deliver(ctx, r.nodes[to], r.parcel(name, s)); !errors.Is(err, node.ErrEvicted) {
+	if err := r.nodes[from].Deliver(ctx, r.nodes[to], r.parcel(name, s)); !errors.Is(err, daemon.ErrEvicted) {
 		return err
 	}
 	return nil
 }
 
-func firstHand(p node.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }
+func firstHand(p daemon.Peer) bool { return p.Evicted && p.Points >= trust.EvictAt }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
@@ -36,7 +36,7 @@ type Node struct {
 
 // A life is a node from one start to its stop.
 type life struct {
-	*node.Node
+	*daemon.Node
 	over atomic.Bool
 }
 
@@ -53,7 +53,7 @@ func (w *Network) Add(name string, wrappers ...cheat.Wrapper) (*Node, error) {
 }
 
 // Daemon returns the running node, or the one that ran last.
-func (n *Node) Daemon() *node.Node { return n.life.Load().Node }
+func (n *Node) Daemon() *daemon.Node { return n.life.Load().Node }
 
 // Start starts a stopped node on its data folder.
 func (n *Node) Start() error {
@@ -64,7 +64,7 @@ func (n *Node) Start() error {
 	}
 	l, started := new(life), make(chan struct{})
 	defer close(started)
-	l.Node, err = node.New(node.Options{
+	l.Node, err = daemon.New(daemon.Options{
 		Dir: n.Dir, Config: w.Config, Listener: listener, Log: w.Log.With("node", n.Name),
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			if slices.Contains(w.Outside, address) {
@@ -106,7 +106,7 @@ func (n *Node) Restart() error {
 
 // Know adds other to n's peers.
 func (n *Node) Know(other *Node, witness bool) error {
-	p := node.Peer{Name: other.Name, ID: other.ID, Witness: witness}
+	p := daemon.Peer{Name: other.Name, ID: other.ID, Witness: witness}
 	if !other.BehindNAT {
 		p.Address = other.Name + ":7447"
 	}
@@ -117,7 +117,7 @@ func (n *Node) Know(other *Node, witness bool) error {
 func Pair(a, b *Node) error { return cmp.Or(a.Know(b, false), b.Know(a, false)) }
 
 // Peer returns what n knows of other: the zero Peer if they are not paired.
-func (n *Node) Peer(other *Node) node.Peer {
+func (n *Node) Peer(other *Node) daemon.Peer {
 	p, _ := n.Daemon().Peers().Get(other.ID)
 	return p
 }
@@ -126,7 +126,7 @@ func (n *Node) Peer(other *Node) node.Peer {
 func estranged(a, b *Node) bool { return a.Peer(b).Evicted || b.Peer(a).Evicted }
 
 // Stats returns n's record of its dealings with other.
-func (n *Node) Stats(other *Node) node.PeerStats { return n.Daemon().Peers().Stats(other.ID) }
+func (n *Node) Stats(other *Node) daemon.PeerStats { return n.Daemon().Peers().Stats(other.ID) }
 
 // A Parcel is a file and how to send it.
 type Parcel struct {
@@ -139,7 +139,7 @@ type Parcel struct {
 func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 	for {
 		l := n.life.Load()
-		_, err := l.Outbox().Add(ctx, node.Request{
+		_, err := l.Outbox().Add(ctx, daemon.Request{
 			Name: p.Name, Body: bytes.NewReader(p.Data), To: []identity.ID{to.ID}, Quality: p.Quality,
 		})
 		if err == nil || !l.over.Load() {
@@ -152,7 +152,7 @@ func (n *Node) Send(ctx context.Context, to *Node, p Parcel) error {
 }
 
 // Deliver sends a file, and waits until it is delivered or one end has evicted
-// the other, for which it returns node.ErrEvicted. No other file may be on its
+// the other, for which it returns daemon.ErrEvicted. No other file may be on its
 // way from n to that peer.
 func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
 	before := n.Stats(to).Files
@@ -163,7 +163,7 @@ func (n *Node) Deliver(ctx context.Context, to *Node, p Parcel) error {
 	if err := Await(ctx, func() bool { return delivered() || estranged(n, to) }); err != nil || delivered() {
 		return err
 	}
-	return node.ErrEvicted
+	return daemon.ErrEvicted
 }
 
 // Inbox reads n's inbox from the disk, as another program would. Its paths are SENDER/NAME.

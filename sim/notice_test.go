@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim"
@@ -88,7 +88,7 @@ func TestAnEvictedWitnessHasNoVoteButStaysInTheTotal(t *testing.T) {
 func TestNamingAWitnessWeighsItsEarlierNotice(t *testing.T) {
 	inCourt(t, 1, func(t *testing.T, c court) {
 		name := func(witness bool) {
-			must(t, c.judge.Daemon().Peers().Update(c.witnesses[0].ID, func(p *node.Peer) { p.Witness = witness }))
+			must(t, c.judge.Daemon().Peers().Update(c.witnesses[0].ID, func(p *daemon.Peer) { p.Witness = witness }))
 		}
 		name(false)
 		c.testify(0)
@@ -128,7 +128,7 @@ type lossy struct {
 	seen *atomic.Int64
 }
 
-func (l lossy) Wrap(_ *node.Node, link delivery.Link) delivery.Link { return lossy{link, l.seen} }
+func (l lossy) Wrap(_ *daemon.Node, link delivery.Link) delivery.Link { return lossy{link, l.seen} }
 
 func (l lossy) Receive() (*peerv1.Message, error) {
 	for {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
 	"github.com/edged/edged/sim/wire"
@@ -185,7 +185,7 @@ func (r *run) sendAll(ctx context.Context, files []int) error {
 		err := r.nodes[s.from].Send(ctx, r.nodes[s.to], r.parcel(name, s))
 		if err == nil {
 			r.accept(name, s)
-		} else if !errors.Is(err, node.ErrEvicted) { // which the count will show
+		} else if !errors.Is(err, daemon.ErrEvicted) { // which the count will show
 			return fmt.Errorf("%s did not accept a file: %w", r.names[s.from], err)
 		}
 	}
@@ -203,8 +203,8 @@ func (r *run) accept(name string, s shipment) {
 }
 
 // pending lists the transfers that a node may yet finish.
-func (r *run) pending(i int) []node.Transfer {
-	return slices.DeleteFunc(r.nodes[i].Daemon().Outbox().List(), func(s node.Transfer) bool {
+func (r *run) pending(i int) []daemon.Transfer {
+	return slices.DeleteFunc(r.nodes[i].Daemon().Outbox().List(), func(s daemon.Transfer) bool {
 		return s.State.Final() || estranged(r.nodes[i], r.nodes[slices.Index(r.names, s.PeerName)])
 	})
 }

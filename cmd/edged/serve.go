@@ -13,18 +13,18 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coreos/go-systemd/v22/daemon"
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/edged/edged/internal/terminal"
 	"github.com/edged/edged/internal/version"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/web"
 )
 
 // serve runs the node, its admin socket and its page until work returns. Work's context ends if one of them fails.
-func serve(ctx context.Context, dir string, settings config.Config, work func(context.Context, *node.Node, *slog.Logger) error) (err error) {
+func serve(ctx context.Context, dir string, settings config.Config, work func(context.Context, *daemon.Node, *slog.Logger) error) (err error) {
 	level := new(slog.LevelVar)
 	level.Set(settings.LogLevel)
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
@@ -73,10 +73,10 @@ func serve(ctx context.Context, dir string, settings config.Config, work func(co
 	defer server.Stop()
 	go func() { failed <- server.Serve(socket) }()
 	log.Info("started", "id", n.ID(), "listen", n.Addr(), "dir", dir, "version", version.String())
-	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+	if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
 		return fmt.Errorf("telling systemd that edged is ready: %w", err)
 	}
-	if limit, err := daemon.SdWatchdogEnabled(false); err != nil {
+	if limit, err := systemd.SdWatchdogEnabled(false); err != nil {
 		return fmt.Errorf("reading systemd's watchdog settings: %w", err)
 	} else if limit > 0 {
 		go feedWatchdog(n, limit/3)
@@ -96,14 +96,14 @@ func serve(ctx context.Context, dir string, settings config.Config, work func(co
 	}
 }
 
-func untilStopped(ctx context.Context, _ *node.Node, log *slog.Logger) error {
+func untilStopped(ctx context.Context, _ *daemon.Node, log *slog.Logger) error {
 	<-ctx.Done()
 	log.Info("stopping", "cause", context.Cause(ctx))
 	return nil
 }
 
 // untilFlushed prints what "edgectl flush" does.
-func untilFlushed(ctx context.Context, n *node.Node, _ *slog.Logger) error {
+func untilFlushed(ctx context.Context, n *daemon.Node, _ *slog.Logger) error {
 	flushed, err := n.Once(ctx)
 	for _, what := range flushed.Left {
 		fmt.Println("Left for later:", terminal.Printable(what))
@@ -119,14 +119,14 @@ func untilFlushed(ctx context.Context, n *node.Node, _ *slog.Logger) error {
 }
 
 // feedWatchdog falls silent while the node hangs, and systemd then restarts it.
-func feedWatchdog(n *node.Node, every time.Duration) {
+func feedWatchdog(n *daemon.Node, every time.Duration) {
 	for range time.Tick(every) {
 		n.Ping()
-		_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog) // the next two may get through
+		_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog) // the next two may get through
 	}
 }
 
-func startNode(ctx context.Context, dir string, settings config.Config, log *slog.Logger, level *slog.LevelVar) (*node.Node, error) {
+func startNode(ctx context.Context, dir string, settings config.Config, log *slog.Logger, level *slog.LevelVar) (*daemon.Node, error) {
 	// The folder's lock is the real guard. Asking first spares a second daemon the complaint about a busy port.
 	if conn, err := admin.Dial(ctx, dir); err == nil {
 		conn.Close()
@@ -136,7 +136,7 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := node.Options{Synchronized: node.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level, Execute: admin.Execute}
+	options := daemon.Options{Synchronized: daemon.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level, Execute: admin.Execute}
 	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number") // which many ARM boards have
 	options.Board = string(serial)
 	if settings.Listen != "" {
@@ -144,7 +144,7 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 			return nil, err
 		}
 	}
-	return node.New(options)
+	return daemon.New(options)
 }
 
 func listen(address, flag string) (net.Listener, error) {

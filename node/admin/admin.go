@@ -15,7 +15,7 @@ import (
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/version"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/consumer"
 	"github.com/edged/edged/node/internal/control/fetch"
@@ -32,7 +32,7 @@ import (
 type Service struct {
 	adminv1.UnimplementedAdminServiceServer
 
-	Node *node.Node
+	Node *daemon.Node
 	Page string // the status page's link, if there is one
 }
 
@@ -71,7 +71,7 @@ var errorCodes = []struct {
 	{peers.ErrExists, codes.AlreadyExists},
 	{peers.ErrInvalid, codes.InvalidArgument},
 	{peers.ErrEvicted, codes.FailedPrecondition},
-	{node.ErrQueued, codes.FailedPrecondition},
+	{daemon.ErrQueued, codes.FailedPrecondition},
 	{outbox.ErrNotFound, codes.NotFound},
 	{outbox.ErrInvalid, codes.InvalidArgument},
 	{outbox.ErrLost, codes.FailedPrecondition},

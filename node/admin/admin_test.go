@@ -19,8 +19,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -35,9 +35,9 @@ func must(t *testing.T, err error) {
 }
 
 // serve starts a node with one peer, "away", which never connects.
-func serve(t *testing.T) (*node.Node, *grpc.Server, *grpc.ClientConn) {
+func serve(t *testing.T) (*daemon.Node, *grpc.Server, *grpc.ClientConn) {
 	dir := t.TempDir()
-	n, err := node.New(node.Options{Dir: dir, Config: config.Default()})
+	n, err := daemon.New(daemon.Options{Dir: dir, Config: config.Default()})
 	must(t, err)
 	t.Cleanup(func() { n.Close() })
 	must(t, n.Peers().Add(peers.Peer{Name: "away", ID: identity.Generate().ID()}))

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/consumer"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
@@ -16,7 +16,7 @@ import (
 type consumerService struct {
 	adminv1.UnimplementedConsumerServiceServer
 
-	node *node.Node
+	node *daemon.Node
 }
 
 func (s consumerService) Consume(stream grpc.BidiStreamingServer[adminv1.ConsumeRequest, adminv1.ConsumeResponse]) error {

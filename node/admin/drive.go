@@ -5,14 +5,14 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
 type driveService struct {
 	adminv1.UnimplementedDriveServiceServer
 
-	node *node.Node
+	node *daemon.Node
 }
 
 func (s driveService) GetKeyMessage(_ context.Context, req *adminv1.GetKeyMessageRequest) (*adminv1.GetKeyMessageResponse, error) {

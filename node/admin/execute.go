@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -26,8 +26,8 @@ const (
 )
 
 // Execute makes the calls of a command that another member has sent, if that may
-// make them, and returns the replies in about room bytes. It is for node.Options.
-func Execute(ctx context.Context, n *node.Node, from identity.ID, packed []byte, room int) []byte {
+// make them, and returns the replies in about room bytes. It is for daemon.Options.
+func Execute(ctx context.Context, n *daemon.Node, from identity.ID, packed []byte, room int) []byte {
 	members, _ := n.Fleet().Roster()
 	e := executor{service: &Service{Node: n}, from: from, byOwner: from == members.Owner()} // without the page's link, which is a key
 	calls, out := new(adminv1.Calls), new(adminv1.Replies)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/taken"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -56,7 +56,7 @@ func (s *Service) sender(name string) (identity.ID, error) {
 }
 
 // found yields the arrivals or the previews that a query picks.
-func found[T any](s *Service, q inbox.Query, part func(node.Found) *T) iter.Seq2[T, error] {
+func found[T any](s *Service, q inbox.Query, part func(daemon.Found) *T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for f, err := range s.Node.Find(q) {
 			var item T

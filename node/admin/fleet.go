@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/roster"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -16,7 +16,7 @@ import (
 type fleetService struct {
 	adminv1.UnimplementedFleetServiceServer
 
-	node *node.Node
+	node *daemon.Node
 }
 
 func (s fleetService) GetFleet(context.Context, *adminv1.GetFleetRequest) (*adminv1.GetFleetResponse, error) {

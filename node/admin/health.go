@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/health"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -45,7 +45,7 @@ func (s fleetService) ListHealth(_ *adminv1.ListHealthRequest, stream grpc.Serve
 }
 
 // Gateways describes the health of the gateways that a node knows of, the worst first.
-func Gateways(n *node.Node) (list []*adminv1.GatewayHealth) {
+func Gateways(n *daemon.Node) (list []*adminv1.GatewayHealth) {
 	for _, g := range n.Monitor().Gateways() {
 		r := g.Report
 		out := &adminv1.GatewayHealth{

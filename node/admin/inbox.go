@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -36,7 +36,7 @@ func (s *Service) ListArrivals(req *adminv1.ListArrivalsRequest, stream grpc.Ser
 	case req.Follow:
 		arrivals = in.Follow(stream.Context(), req.Since)
 	case sorted:
-		arrivals = found(s, q, func(f node.Found) *inbox.Arrival { return f.Arrival })
+		arrivals = found(s, q, func(f daemon.Found) *inbox.Arrival { return f.Arrival })
 	case !q.From.IsZero() || !q.Until.IsZero() || q.Folder != "" || q.MinChange > 0:
 		arrivals = s.inOrderOfArrival(q)
 	}

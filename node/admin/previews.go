@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
@@ -36,7 +36,7 @@ func (s *Service) ListPreviews(req *adminv1.ListPreviewsRequest, stream grpc.Ser
 	}
 	offers := s.Node.Offers().All()
 	if sorted || !q.From.IsZero() || !q.Until.IsZero() {
-		offers = found(s, q, func(f node.Found) *preview.Offer { return f.Offer })
+		offers = found(s, q, func(f daemon.Found) *preview.Offer { return f.Offer })
 	} else if !q.Peer.IsZero() {
 		offers = s.Node.Offers().Of(q.Peer, "")
 	}

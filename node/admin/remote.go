@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/control/remote"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -26,7 +26,7 @@ const Answered = "answered"
 type remoteService struct {
 	adminv1.UnimplementedRemoteServiceServer
 
-	node *node.Node
+	node *daemon.Node
 }
 
 func (s remoteService) Ask(_ context.Context, req *adminv1.AskRequest) (*adminv1.AskResponse, error) {

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/outbox"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -145,7 +145,7 @@ func (s *Service) pickTransfers(req *adminv1.ChangeTransfersRequest) (ids []stri
 	if len(req.Ids) > 0 {
 		return req.Ids, nil
 	}
-	var peer node.Peer
+	var peer daemon.Peer
 	if req.Peer != "" {
 		// Files may wait for a node that is no longer a peer.
 		queued := s.Node.Outbox().Peers()

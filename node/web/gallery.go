@@ -11,7 +11,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/internal/change"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -48,14 +48,14 @@ func keyOf(text string) []byte {
 	return key
 }
 
-func cardOf(found node.Found) inbox.Card {
+func cardOf(found daemon.Found) inbox.Card {
 	if found.Offer != nil {
 		return found.Offer.Card()
 	}
 	return found.Arrival.Card()
 }
 
-func (s *Site) describe(found node.Found) file {
+func (s *Site) describe(found daemon.Found) file {
 	card := cardOf(found)
 	f := file{
 		Place: keyText(found.Place), Taken: card.Taken.String(), TakenSource: card.Taken.Source,
@@ -83,21 +83,21 @@ func millisOf(t time.Time) int64 {
 }
 
 // lookUp returns the file with an ID. A preview's ID leads to its original once that has come.
-func (s *Site) lookUp(id string) (node.Found, error) {
+func (s *Site) lookUp(id string) (daemon.Found, error) {
 	n := s.service.Node
 	var a inbox.Arrival
 	seq, err := strconv.ParseUint(id, 10, 64)
 	if err == nil {
 		a, err = n.Inbox().Get(seq)
 	} else if o, known, failed := n.Offers().At(keyOf(id)); known || failed != nil {
-		return node.Found{Offer: &o}, failed
+		return daemon.Found{Offer: &o}, failed
 	} else {
 		a, err = n.Inbox().OriginalOf(keyOf(id))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errNoFile
 	}
-	return node.Found{Arrival: &a}, err
+	return daemon.Found{Arrival: &a}, err
 }
 
 // A page is a part of a listing.

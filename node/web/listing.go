@@ -8,7 +8,7 @@ import (
 
 	"github.com/edged/edged/internal/change"
 	"github.com/edged/edged/internal/taken"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/storage/inbox"
 )
 
@@ -49,7 +49,7 @@ func (s *Site) listing(r *http.Request) (l listing, err error) {
 }
 
 // placeOf returns where a file stands in the listing's order, or nil if it has no place there.
-func (l listing) placeOf(found node.Found) []byte {
+func (l listing) placeOf(found daemon.Found) []byte {
 	switch {
 	case !l.byArrival:
 		return cardOf(found).Place(l.query.Order)
@@ -87,7 +87,7 @@ func (l listing) arrivedBeyond(place []byte, back bool, limit int) ([]file, erro
 	}
 	arrivals, err := l.site.service.Node.Inbox().Select(want)
 	for _, a := range arrivals {
-		found := node.Found{Arrival: &a}
+		found := daemon.Found{Arrival: &a}
 		found.Place = l.placeOf(found)
 		files = append(files, l.site.describe(found))
 	}

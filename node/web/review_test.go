@@ -16,7 +16,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
@@ -34,7 +34,7 @@ const threePages = "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages<</Count 3>>>>endobj\n
 func newTrail(t *testing.T) *trail {
 	var small bytes.Buffer
 	must(t, jpeg.Encode(&small, image.NewGray(image.Rect(0, 0, 80, 40)), nil))
-	s := &trail{offers: map[int]preview.Offer{}, scene: serve(t, startNode(t, func(o *node.Options) {
+	s := &trail{offers: map[int]preview.Offer{}, scene: serve(t, startNode(t, func(o *daemon.Options) {
 		must(t, os.MkdirAll(filepath.Join(o.Dir, "inbox/desk"), 0o700))
 		for n := 1; n <= 4; n++ {
 			must(t, os.WriteFile(filepath.Join(o.Dir, fmt.Sprintf("inbox/desk/%d.jpg", n)), small.Bytes(), 0o600))

@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
@@ -48,7 +48,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 // A scene is an office's page while it has peers and files in every state.
 type scene struct {
-	office, camera *node.Node
+	office, camera *daemon.Node
 
 	site   atomic.Pointer[Site]
 	hung   atomic.Bool            // no response gets any further
@@ -59,7 +59,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T) *scene {
-	office := startNode(t, func(o *node.Options) {
+	office := startNode(t, func(o *daemon.Options) {
 		listen(t)(o)
 		o.Dial = func(context.Context, string) (net.Conn, error) { return nil, syscall.ECONNREFUSED }
 		o.Config.InboxQuota, o.Config.Allowance = 1<<20, 500e6
@@ -86,7 +86,7 @@ func newScene(t *testing.T) *scene {
 	eventually(t, "two previews", func() bool { files, _ := s.camera.Outbox().Offered(); return files == 2 })
 
 	add(t, s.pair(t, "greedy", nil), office.ID(), "large", make([]byte, 2<<20))
-	strict := s.pair(t, "strict", func(o *node.Options) { o.Config.MaxFileSize = 100 })
+	strict := s.pair(t, "strict", func(o *daemon.Options) { o.Config.MaxFileSize = 100 })
 	deliver(t, strict, office, "hello", []byte("hello"))
 	_, err := add(t, office, strict.ID(), "too large", make([]byte, 200)).Wait(t.Context())
 	must(t, err)
@@ -110,7 +110,7 @@ func newScene(t *testing.T) *scene {
 
 	var allowance atomic.Int64
 	allowance.Store(150_000)
-	slow := s.pair(t, "slow", func(o *node.Options) {
+	slow := s.pair(t, "slow", func(o *daemon.Options) {
 		o.Dial = func(ctx context.Context, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 			return stallingConn{conn, &allowance, t.Context()}, err
@@ -139,38 +139,38 @@ func trapPicture(i int) []byte {
 	return append([]byte("P5 8 8 255\n"), bytes.Repeat([]byte{byte(2 * i)}, 64)...)
 }
 
-func listen(t *testing.T) func(*node.Options) {
+func listen(t *testing.T) func(*daemon.Options) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	return func(o *node.Options) { o.Listener = listener }
+	return func(o *daemon.Options) { o.Listener = listener }
 }
 
-func startNode(t *testing.T, change func(*node.Options)) *node.Node {
-	options := node.Options{Dir: t.TempDir(), Config: config.Default()}
+func startNode(t *testing.T, change func(*daemon.Options)) *daemon.Node {
+	options := daemon.Options{Dir: t.TempDir(), Config: config.Default()}
 	options.Config.ProgressTimeout, options.Config.IdleTimeout = time.Hour, time.Hour
 	if change != nil {
 		change(&options)
 	}
-	n, err := node.New(options)
+	n, err := daemon.New(options)
 	must(t, err)
 	t.Cleanup(func() { n.Close() })
 	return n
 }
 
-func (s *scene) pair(t *testing.T, name string, change func(*node.Options)) *node.Node {
+func (s *scene) pair(t *testing.T, name string, change func(*daemon.Options)) *daemon.Node {
 	n := startNode(t, change)
 	must(t, s.office.Peers().Add(peers.Peer{Name: name, ID: n.ID()}))
 	must(t, n.Peers().Add(peers.Peer{Name: "office", ID: s.office.ID(), Address: s.office.Addr().String()}))
 	return n
 }
 
-func add(t *testing.T, from *node.Node, to identity.ID, name string, body []byte) *outbox.Job {
+func add(t *testing.T, from *daemon.Node, to identity.ID, name string, body []byte) *outbox.Job {
 	jobs, err := from.Outbox().Add(t.Context(), outbox.Request{Name: name, Body: bytes.NewReader(body), To: []identity.ID{to}})
 	must(t, err)
 	return jobs[0]
 }
 
-func deliver(t *testing.T, from, to *node.Node, name string, body []byte) {
+func deliver(t *testing.T, from, to *daemon.Node, name string, body []byte) {
 	if status, err := add(t, from, to.ID(), name, body).Wait(t.Context()); status.State != outbox.Delivered {
 		t.Fatal(status, err)
 	}
@@ -182,7 +182,7 @@ func (s *scene) seq(t *testing.T, path string) string {
 	return fmt.Sprint(a.Seq)
 }
 
-func serve(t *testing.T, office *node.Node) *scene {
+func serve(t *testing.T, office *daemon.Node) *scene {
 	s := &scene{office: office}
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for slow := s.slow.Load(); slow != nil && strings.HasSuffix(r.URL.Path, *slow) && sleep(r.Context(), 10*time.Millisecond); {

@@ -11,14 +11,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
 // A Wrapper is given each link of one node, over all of the node's restarts.
 type Wrapper interface {
-	Wrap(*node.Node, delivery.Link) delivery.Link
+	Wrap(*daemon.Node, delivery.Link) delivery.Link
 }
 
 // An Impostor is a node that answers at another's address and calls the other's
@@ -26,7 +26,7 @@ type Wrapper interface {
 type Impostor struct{ links atomic.Int64 }
 
 // Wrap implements Wrapper.
-func (i *Impostor) Wrap(_ *node.Node, l delivery.Link) delivery.Link {
+func (i *Impostor) Wrap(_ *daemon.Node, l delivery.Link) delivery.Link {
 	i.links.Add(1)
 	return l
 }
@@ -38,7 +38,7 @@ func (i *Impostor) Links() int { return int(i.links.Load()) }
 type Accuser struct{ Victim identity.ID }
 
 // Wrap implements Wrapper.
-func (a Accuser) Wrap(n *node.Node, l delivery.Link) delivery.Link {
+func (a Accuser) Wrap(n *daemon.Node, l delivery.Link) delivery.Link {
 	const topic = "notice v1"
 	key := n.DB().Identity()
 	public := key.Public()

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
@@ -57,7 +57,7 @@ func (l *Liar) FalseReceipts(sender identity.ID) int {
 }
 
 // Wrap implements Wrapper.
-func (l *Liar) Wrap(n *node.Node, link delivery.Link) delivery.Link {
+func (l *Liar) Wrap(n *daemon.Node, link delivery.Link) delivery.Link {
 	return &lyingLink{link, l, NewReader(n, link)}
 }
 
@@ -89,7 +89,7 @@ func (k *lyingLink) Send(ctx context.Context, m *peerv1.Message) error {
 }
 
 // sign returns the receipt to give in place of the true one.
-func (l *Liar) sign(n *node.Node, o *delivery.Opener, signed *peerv1.Signed) (*peerv1.Signed, error) {
+func (l *Liar) sign(n *daemon.Node, o *delivery.Opener, signed *peerv1.Signed) (*peerv1.Signed, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if before := l.signed[o.Scope]; before != nil {

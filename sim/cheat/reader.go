@@ -5,7 +5,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -13,7 +13,7 @@ import (
 // A Reader follows the attempts that arrive on one link, with the keys of the
 // node that receives them.
 type Reader struct {
-	node     *node.Node
+	node     *daemon.Node
 	peer     identity.ID
 	contexts *delivery.Contexts
 
@@ -22,7 +22,7 @@ type Reader struct {
 }
 
 // NewReader returns a Reader for a link of n.
-func NewReader(n *node.Node, l delivery.Link) *Reader {
+func NewReader(n *daemon.Node, l delivery.Link) *Reader {
 	return &Reader{node: n, peer: l.Peer(), contexts: delivery.NewContexts(n.DB()), attempts: map[uint64]*delivery.Opener{}}
 }
 

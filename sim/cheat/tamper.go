@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
@@ -38,7 +38,7 @@ func (t *Tamperer) Score() (tampered, accepted int) {
 }
 
 // Wrap implements Wrapper.
-func (t *Tamperer) Wrap(n *node.Node, l delivery.Link) delivery.Link {
+func (t *Tamperer) Wrap(n *daemon.Node, l delivery.Link) delivery.Link {
 	return &tamperedLink{Link: l, t: t, reader: NewReader(n, l)}
 }
 

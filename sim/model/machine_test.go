@@ -10,8 +10,8 @@ import (
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 )
 
 var powerCuts = newEffect("power cuts", "cut the power now")
@@ -24,7 +24,7 @@ type machine struct {
 	tokenFile  string
 	disk       *faults.Disk
 	clock      atomic.Int64 // how far it is off
-	node       *node.Node   // nil while it is halted
+	node       *daemon.Node // nil while it is halted
 	api        *api
 	ready      bool // it has been set up
 	off        bool // it stays halted for some operations
@@ -191,7 +191,7 @@ func (m *machine) tryStart() {
 }
 
 func (m *machine) start() (err error) {
-	options := node.Options{
+	options := daemon.Options{
 		Dir: m.path("data"), Config: m.config(), FS: m.fileSystem(), Dial: m.dial, RescanOnly: true, Log: m.logger(m.name), Execute: m.execute,
 		Now: func() time.Time { return time.Now().Add(time.Duration(m.clock.Load())) },
 	}
@@ -200,7 +200,7 @@ func (m *machine) start() (err error) {
 		m.must(err)
 	}
 	m.faulted = m.full
-	if m.node, err = node.New(options); err == nil {
+	if m.node, err = daemon.New(options); err == nil {
 		m.api = m.serveAPI()
 	}
 	return err

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/daemon"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -46,7 +46,7 @@ func (m *machine) runCommand() {
 }
 
 // execute requires that no command runs twice.
-func (m *machine) execute(ctx context.Context, n *node.Node, from identity.ID, calls []byte, room int) []byte {
+func (m *machine) execute(ctx context.Context, n *daemon.Node, from identity.ID, calls []byte, room int) []byte {
 	m.commands.mu.Lock()
 	if m.commands.ran[string(calls)] {
 		m.Errorf("%s runs a command again: %q", m.name, calls)

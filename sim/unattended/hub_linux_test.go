@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	node "github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/sim/pages"
 )
 

@@ -24,9 +24,9 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/internal/fleettest"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
+	node "github.com/edged/edged/node/daemon"
 )
 
 var (

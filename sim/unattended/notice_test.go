@@ -8,8 +8,8 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/trust"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	node "github.com/edged/edged/node/daemon"
 )
 
 func TestPeerShowSaysWhoAccused(t *testing.T) {

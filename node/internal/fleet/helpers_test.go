@@ -20,8 +20,8 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/fleettest"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/broker"
 	"github.com/edged/edged/node/internal/outbox"
@@ -68,11 +68,11 @@ func newWorldOf(t *testing.T, servers int, setting string) *world {
 
 // A gateway is a node that listens nowhere, unless a test gives it a listener.
 type gateway struct {
-	*node.Node
+	*daemon.Node
 	t    *testing.T
 	name string
 	id   identity.ID
-	opt  node.Options
+	opt  daemon.Options
 	log  logBook
 }
 
@@ -95,7 +95,7 @@ func (l *logBook) String() string {
 }
 
 func (w *world) gateway(name string) *gateway {
-	g := &gateway{t: w.t, name: name, opt: node.Options{Dir: w.t.TempDir(), Config: w.config}}
+	g := &gateway{t: w.t, name: name, opt: daemon.Options{Dir: w.t.TempDir(), Config: w.config}}
 	g.opt.Log = slog.New(slog.NewTextHandler(&g.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	g.start()
 	w.t.Cleanup(func() {
@@ -108,7 +108,7 @@ func (w *world) gateway(name string) *gateway {
 
 func (g *gateway) start() {
 	g.t.Helper()
-	n, err := node.New(g.opt)
+	n, err := daemon.New(g.opt)
 	must(g.t, err)
 	g.Node, g.id = n, n.ID()
 }

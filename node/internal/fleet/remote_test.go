@@ -20,8 +20,8 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/admin"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/remote"
 	"github.com/edged/edged/node/internal/fleet"
@@ -44,7 +44,7 @@ func (w *world) mendable(name string) *mendable {
 	c := &mendable{gateway: w.member(name, "cameras")}
 	c.stop()
 	c.opt.Config.RemoteAdmin = true
-	c.opt.Execute = func(ctx context.Context, n *node.Node, from identity.ID, calls []byte, room int) []byte {
+	c.opt.Execute = func(ctx context.Context, n *daemon.Node, from identity.ID, calls []byte, room int) []byte {
 		c.ran.Add(1)
 		if during := c.during.Load(); during != nil {
 			(*during)(ctx)

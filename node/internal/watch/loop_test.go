@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/node/internal/watch"
@@ -25,7 +25,7 @@ func newMesh(t *testing.T, size int) *site {
 	for range size {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
-		n, err := node.New(node.Options{Dir: t.TempDir(), Config: cfg, Listener: listener})
+		n, err := daemon.New(daemon.Options{Dir: t.TempDir(), Config: cfg, Listener: listener})
 		check(t, err)
 		t.Cleanup(func() { n.Close() })
 		s.hubs = append(s.hubs, n)
@@ -90,7 +90,7 @@ func (s *site) stops(want ...int) {
 		if slices.Max(s.copies()) > 2 {
 			s.Fatalf("the nodes have %v copies", s.copies())
 		}
-		return slices.Equal(s.copies(), want) && slices.ContainsFunc(s.hubs, func(n *node.Node) bool {
+		return slices.Equal(s.copies(), want) && slices.ContainsFunc(s.hubs, func(n *daemon.Node) bool {
 			return slices.ContainsFunc(n.Watcher().List(), func(w watch.Status) bool { return w.Skipped > 0 })
 		})
 	})

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
 )
 
@@ -19,7 +19,7 @@ import (
 func (s *site) startHub(i int, dir string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(s.T, err)
-	hub, err := node.New(node.Options{Dir: dir, Config: config.Default(), Listener: listener})
+	hub, err := daemon.New(daemon.Options{Dir: dir, Config: config.Default(), Listener: listener})
 	check(s.T, err)
 	s.Cleanup(func() { hub.Close() })
 	s.hubs[i] = hub

@@ -17,8 +17,8 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
-	"github.com/edged/edged/node"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/node/internal/watch"
 )
@@ -35,10 +35,10 @@ func check(t *testing.T, err error) {
 // A site is a camera's node, its folder, and the nodes that it sends to.
 type site struct {
 	*testing.T
-	*node.Node
-	opt    node.Options
+	*daemon.Node
+	opt    daemon.Options
 	folder watch.Folder
-	hubs   []*node.Node
+	hubs   []*daemon.Node
 }
 
 // newSite's nodes rely on events unless a test shortens WatchRescan.
@@ -50,13 +50,13 @@ func newSite(t *testing.T, hubs ...string) *site {
 func openSite(t *testing.T, hubs ...string) *site {
 	s := &site{T: t, folder: watch.Folder{Path: filepath.Join(t.TempDir(), "photos")}}
 	check(t, os.Mkdir(s.folder.Path, 0o700))
-	s.opt = node.Options{Dir: t.TempDir(), Config: config.Default()}
+	s.opt = daemon.Options{Dir: t.TempDir(), Config: config.Default()}
 	s.opt.Config.WatchSettle, s.opt.Config.WatchRescan = settle, time.Hour
 	s.restart()
 	for _, name := range hubs {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
-		hub, err := node.New(node.Options{Dir: t.TempDir(), Config: config.Default(), Listener: listener})
+		hub, err := daemon.New(daemon.Options{Dir: t.TempDir(), Config: config.Default(), Listener: listener})
 		check(t, err)
 		t.Cleanup(func() { hub.Close() })
 		check(t, hub.Peers().Add(peers.Peer{Name: "cam", ID: s.ID()}))
@@ -70,7 +70,7 @@ func (s *site) restart() {
 	if s.Node != nil {
 		check(s.T, s.Close())
 	}
-	n, err := node.New(s.opt)
+	n, err := daemon.New(s.opt)
 	check(s.T, err)
 	s.Cleanup(func() { n.Close() })
 	s.Node = n

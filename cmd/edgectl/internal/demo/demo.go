@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/cheat"
 	"github.com/edged/edged/sim/pages"
@@ -122,7 +122,7 @@ func newStage(network *sim.Network) (*stage, error) {
 }
 
 // send delivers a file to the archive, and returns the camera's record of it and what arrived.
-func (s *stage) send(ctx context.Context, p sim.Parcel) (status node.Transfer, arrived []byte, err error) {
+func (s *stage) send(ctx context.Context, p sim.Parcel) (status daemon.Transfer, arrived []byte, err error) {
 	if err := s.camera.Deliver(ctx, s.archive, p); err != nil {
 		return status, nil, err
 	}
@@ -151,7 +151,7 @@ func (s *stage) deliver(ctx context.Context, number int, p sim.Parcel) (*Deliver
 
 func (s *stage) catch(ctx context.Context, image pages.File, r *Result) error {
 	bait := sim.Parcel{File: pages.File{Name: "bait", Data: image.Data}}
-	if err := s.camera.Deliver(ctx, s.mallory, bait); !errors.Is(err, node.ErrEvicted) {
+	if err := s.camera.Deliver(ctx, s.mallory, bait); !errors.Is(err, daemon.ErrEvicted) {
 		return errors.Join(errors.New("the cheater was not evicted"), err)
 	}
 	if err := sim.Await(ctx, func() bool { return s.archive.Peer(s.mallory).Evicted }); err != nil {
@@ -168,7 +168,7 @@ func (s *stage) catch(ctx context.Context, image pages.File, r *Result) error {
 	}
 	bait.Name = "more bait"
 	err := s.camera.Send(ctx, s.mallory, bait)
-	if !errors.Is(err, node.ErrEvicted) {
+	if !errors.Is(err, daemon.ErrEvicted) {
 		return errors.Join(errors.New("the eviction did not survive a restart"), err)
 	}
 	r.Refusal = err.Error()

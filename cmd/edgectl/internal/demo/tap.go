@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	"github.com/edged/edged/codec"
-	"github.com/edged/edged/node"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/delivery"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim/cheat"
@@ -30,7 +30,7 @@ func (t *tap) take() (r recording) {
 }
 
 // Wrap implements cheat.Wrapper.
-func (t *tap) Wrap(n *node.Node, l delivery.Link) delivery.Link {
+func (t *tap) Wrap(n *daemon.Node, l delivery.Link) delivery.Link {
 	return tappedLink{l, t, cheat.NewReader(n, l)}
 }
 

@@ -1,0 +1,143 @@
+package daemon_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/edged/edged/internal/manifest"
+	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/delivery"
+	"github.com/edged/edged/node/internal/consumer"
+	"github.com/edged/edged/node/internal/outbox"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
+	"github.com/edged/edged/storage/inbox"
+)
+
+func folder(name string, files byte) map[string][]byte {
+	all := map[string][]byte{}
+	for i := range files {
+		all[fmt.Sprint(name, "/", i)] = noise(i, 500)
+	}
+	return all
+}
+
+func (g *gateway) addMembers(to *gateway, files map[string][]byte) (jobs []*outbox.Job) {
+	for name, content := range files {
+		r := request(to, name, content)
+		r.Batch = inbox.Member
+		jobs = append(jobs, g.add(r))
+	}
+	return jobs
+}
+
+func (g *gateway) addManifest(to *gateway, name string, files map[string][]byte) *outbox.Job {
+	var entries []manifest.Entry
+	for name, content := range files {
+		entries = append(entries, manifest.Entry{Name: name, SHA256: sha256.Sum256(content)})
+	}
+	text, err := manifest.Format(entries)
+	must(g.w.t, err)
+	r := request(to, name+manifest.Suffix, text)
+	r.Batch = inbox.Manifest
+	return g.add(r)
+}
+
+func (g *gateway) lastArrival() inbox.Arrival {
+	latest, err := g.Inbox().Latest(1)
+	must(g.w.t, err)
+	return latest[0]
+}
+
+func TestTagsAndTimeArriveAfterARestart(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		b.stop()
+		r := request(b, "f", []byte("x"))
+		r.Tags, r.ModTime = map[string]string{"site": "Zürich, \"north\"\n", "empty": ""}, time.Unix(1e9, 7)
+		a.add(r)
+		a.restart()
+		b.start()
+		a.drain()
+		if got := b.lastArrival(); !maps.Equal(got.Tags, r.Tags) || !got.ModTime.Equal(r.ModTime) {
+			t.Errorf("it arrived with %q and %v", got.Tags, got.ModTime)
+		}
+	})
+}
+
+func TestManifestArrivesLastAndItsReceiptCoversTheFolder(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		files := folder("ct", 70)
+		files["ct/large"], files["ct/odd\\\n"] = noise(9, 1<<20), []byte("odd")
+		// One was sent before by itself, and lies under another name.
+		delivered(t, a.send(b, "ct/0", []byte("another")))
+		delivered(t, a.send(b, "ct/0", files["ct/0"]))
+		b.stop()
+		a.addMembers(b, files)
+		job := a.addManifest(b, "ct", files)
+		must(t, a.Outbox().SetPriority(job.Status().ID, outbox.Urgent))
+		b.start()
+		s := delivered(t, job)
+
+		m := b.lastArrival()
+		members, err := b.Inbox().Members(m)
+		if err != nil || m.Batch != inbox.Manifest || len(members) != len(files) {
+			t.Fatalf("%s came last, with %d members: %v", m.Name, len(members), err)
+		}
+		receipt, err := a.Outbox().Receipt(s.ID)
+		must(t, err)
+		v, err := delivery.VerifyReceipt(receipt)
+		must(t, err)
+		if len(v.Batch.Files) != len(files) || v.Batch.Folder != "ct" || m.Time.Sub(v.Batch.Claimed).Abs() > time.Second {
+			t.Errorf("the receipt is for %d files in %s, at %v", len(v.Batch.Files), v.Batch.Folder, v.Batch.Claimed)
+		}
+		e := new(peerv1.ExportedReceipt)
+		must(t, proto.Unmarshal(receipt, e))
+		e.Manifest = bytes.Replace(e.Manifest, []byte("ct/large"), []byte("ct/other"), 1)
+		changed, err := proto.Marshal(e)
+		must(t, err)
+		if _, err := delivery.VerifyReceipt(changed); err == nil {
+			t.Error("a receipt with a changed list verifies")
+		}
+	})
+}
+
+func TestBatchCompletesThoughItsFilesWereTakenAway(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		stop, files := b.consume(consumer.Consumer{Name: "c", Delete: true}, nil), folder("ct", 3)
+		a.addMembers(b, files)
+		a.drain()
+		stop()
+		b.holds(nil)
+		delivered(t, a.addManifest(b, "ct", files))
+	})
+}
+
+func TestBatchThatLacksAFileIsNeverSignedFor(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair(setting(func(c *config.Config) { c.MaxFileSize = 1000 }))
+		files := folder("ct", 2)
+		a.addMembers(b, files)
+		files["ct/1"] = []byte("never sent")
+		if s := ends(t, a.addManifest(b, "ct", files), outbox.Failed); !strings.Contains(s.Err, "ct/1") {
+			t.Errorf("it failed with %q", s.Err)
+		}
+		files = map[string][]byte{"mr/large": noise(1, 2000)}
+		a.addMembers(b, files)
+		if s := ends(t, a.addManifest(b, "mr", files), outbox.Failed); !strings.Contains(s.Err, "mr/large") {
+			t.Errorf("it failed with %q", s.Err)
+		}
+		if n := len(b.files()); n != 2 {
+			t.Errorf("the inbox has %d files", n)
+		}
+		a.trusts(b)
+	})
+}
