@@ -57,17 +57,12 @@ func (b *bench) daemon(settings ...string) *daemon {
 
 func (d *daemon) start() { d.startBy(filepath.Join(d.b.work, "edged")) }
 
-// startAgain starts it on the port that it had.
-func (d *daemon) startAgain() { d.startOn(d.Listen, filepath.Join(d.b.work, "edged")) }
+func (d *daemon) onceArgs() []string { return []string{"--dir", d.dir, "--listen", "off", "--once"} }
 
-func (d *daemon) once() {
-	run(filepath.Join(d.b.work, "edged"), "--dir", d.dir, "--listen", "off", "--once")
-}
+func (d *daemon) once() { run(filepath.Join(d.b.work, "edged"), d.onceArgs()...) }
 
-func (d *daemon) startBy(command ...string) { d.startOn("127.0.0.1:0", command...) }
-
-func (d *daemon) startOn(address string, command ...string) {
-	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", address)...)
+func (d *daemon) startBy(command ...string) {
+	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", "127.0.0.1:0")...)
 	d.b.serve(d.cmd, func() bool {
 		out, err := exec.Command(d.edgectl, "--dir", d.dir, "--json", "status").Output()
 		return err == nil && json.Unmarshal(out, d) == nil
@@ -77,11 +72,6 @@ func (d *daemon) startOn(address string, command ...string) {
 func (d *daemon) stop() {
 	terminate(d.cmd)
 	d.cpu += d.cmd.ProcessState.UserTime() + d.cmd.ProcessState.SystemTime()
-}
-
-func (d *daemon) kill() {
-	check(d.cmd.Process.Kill())
-	_ = d.cmd.Wait() // which reports the signal
 }
 
 func (d *daemon) ctl(args ...string) []byte {
@@ -139,4 +129,12 @@ func (b *bench) rsyncServer() string {
 // rsync copies a folder to a new place on a server.
 func rsync(dir, address string, flags ...string) {
 	run("rsync", append(flags, "-r", "--fsync", "--chmod=u+w", dir+"/", fmt.Sprintf("rsync://%s/in/%d", address, time.Now().UnixNano()))...)
+}
+
+// await runs a command until its output holds a text.
+func (d *daemon) await(text string, args ...string) {
+	awaitTrue(text, func() bool {
+		out, _ := exec.Command(d.edgectl, append([]string{"--dir", d.dir, "--json"}, args...)...).Output()
+		return bytes.Contains(out, []byte(text))
+	})
 }

@@ -66,8 +66,6 @@ func (b *bench) history() {
 	measure(fmt.Sprintf("its hub, with %d arrivals", many), hub, "")
 }
 
-func (d *daemon) onceArgs() []string { return []string{"--dir", d.dir, "--listen", "off", "--once"} }
-
 // costOfOnce first drops the database from the kernel's cache, so that its mapped pages count too.
 func (d *daemon) costOfOnce() cardCost {
 	for _, name := range []string{"edged.db", "edged.copy"} {

@@ -27,8 +27,7 @@ func raster(path string) *container.Raster {
 	return parts.Rasters[0]
 }
 
-// netpbm writes the samples alone, which is what cjxl can take of any format. It
-// declares 8 or 16 bits, since some versions of cjxl lose data at other depths.
+// netpbm writes the samples alone, at 8 or 16 bits, which is what JPEG XL is given of any format but JPEG.
 func netpbm(r *container.Raster) []byte {
 	file := fmt.Appendf(nil, "P%d\n%d %d\n%d\n", 5+r.Channels/3, r.Width, r.Height, 1<<((r.Depth+7)/8*8)-1)
 	return must(binary.Append(append(file, r.Pix8...), binary.BigEndian, r.Pix16))

@@ -33,8 +33,8 @@ const (
 
 func (l *link) total() int64 { return l.out.Load() + l.back.Load() }
 
-// carried is total with the packets' headers. It waits until the connections have ended.
-func (l *link) carried() int64 {
+// billed is total with the packets' headers. It waits until the connections have ended.
+func (l *link) billed() int64 {
 	awaitTrue("the link is idle", func() bool { return l.open.Load() == 0 })
 	return l.total() + packetHeader*l.packets.Load()
 }
@@ -115,8 +115,9 @@ func (c *tapped) Write(p []byte) (int, error) {
 }
 
 func (c *tapped) Close() error {
-	const uncounted = 3 // the answer to the SYN, this end's FIN, and the answer to that
-	check(must(c.SyscallConn()).Control(func(fd uintptr) { c.link.packets.Add(packetsOn(int(fd)) + uncounted) }))
+	// Loopback acknowledges a whole burst at once. A real link acknowledges every second packet.
+	const openAndClose = 3 + 4
+	check(must(c.SyscallConn()).Control(func(fd uintptr) { c.link.packets.Add(dataPacketsOn(int(fd))*3/2 + openAndClose) }))
 	c.link.open.Add(-1)
 	return c.TCPConn.Close()
 }

@@ -1,11 +1,12 @@
 // Command compare measures edged beside JPEG XL, rsync and HTTPS, and prints the tables
 // of docs/performance.md. Run it from the repository's root, on an idle Linux
-// machine with cjxl, djxl, rsync, strace, gcc and qemu-user:
+// machine with libjxl and its headers, rsync, strace, gcc and qemu-user:
 //
 //	go run ./tools/compare CORPUS [TABLE...]
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"log"
 	"os"
@@ -30,22 +31,25 @@ func main() {
 		name string
 		run  func(*bench)
 	}{
-		{"sequences", (*bench).sequences}, {"wakes", (*bench).wakes}, {"history", (*bench).history},
-		{"sizes", (*bench).sizes}, {"speed", (*bench).speed}, {"scaling", (*bench).scaling},
-		{"links", (*bench).links}, {"memory", (*bench).memory}, {"bands", (*bench).bands}, {"backlog", (*bench).backlog},
-		{"instructions", (*bench).instructions}, {"month", (*bench).month},
+		{"month", (*bench).month}, {"connections", (*bench).connections}, {"previews", (*bench).previews},
+		{"sequences", (*bench).sequences}, {"sizes", (*bench).sizes}, {"lossy", (*bench).lossy},
+		{"instructions", (*bench).instructions}, {"history", (*bench).history},
+		{"speed", (*bench).speed}, {"scaling", (*bench).scaling}, {"links", (*bench).links},
+		{"memory", (*bench).memory}, {"backlog", (*bench).backlog},
 	}
-	if len(os.Args) < 2 {
-		log.Fatal("usage: compare CORPUS [sequences] [wakes] [history] [sizes] [speed] [scaling] [links] [memory] [bands] [backlog] [instructions] [month]")
+	var names []string
+	for _, table := range tables {
+		names = append(names, table.name)
+	}
+	if len(os.Args) < 2 || slices.ContainsFunc(os.Args[2:], func(name string) bool { return !slices.Contains(names, name) }) {
+		log.Fatalf("usage: compare CORPUS [TABLE...], where the tables are: %s", strings.Join(names, " "))
 	}
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)
 	defer b.cleanUp()
 	run("go", "build", "-o", b.work, "./cmd/edged", "./cmd/edgectl")
-	for _, tool := range []string{"cjxl", "rsync"} {
-		version, _, _ := strings.Cut(string(must(exec.Command(tool, "--version").CombinedOutput())), "\n")
-		fmt.Println(version)
-	}
+	version, _ := run("rsync", "--version")
+	fmt.Printf("%s\n", bytes.SplitN(version, []byte("\n"), 2)[0])
 	for _, table := range tables {
 		if len(os.Args) == 2 || slices.Contains(os.Args[2:], table.name) {
 			table.run(b)
@@ -93,16 +97,15 @@ func header(columns ...string) {
 
 func row(format string, args ...any) { fmt.Printf("| "+format+" |\n", args...) }
 
-// median runs measure an odd number of times.
-func median(times int, measure func() time.Duration) time.Duration {
-	all := make([]time.Duration, times)
-	for i := range all {
-		all[i] = measure()
+func fastest(rounds int, measure func() time.Duration) time.Duration {
+	best := measure()
+	for range rounds - 1 {
+		best = min(best, measure())
 	}
-	return middle(all)
+	return best
 }
 
-func middle(all []time.Duration) time.Duration { return slices.Sorted(slices.Values(all))[len(all)/2] }
+func median(all []time.Duration) time.Duration { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 func elapsed(f func()) time.Duration {
 	start := time.Now()

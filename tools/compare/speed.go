@@ -23,11 +23,11 @@ func (t *times) keepBest(u times) {
 	t.encode, t.decode = min(t.encode, u.encode), min(t.decode, u.decode)
 }
 
-// timeCodec codes a file in memory, on so many cores.
+// timeCodec codes a file in memory, on so many cores, and returns the best of some rounds.
 func timeCodec(file []byte, cores, rounds int) (t times) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cores))
 	var frames []codec.Frame
-	t.encode = median(rounds, func() time.Duration {
+	t.encode = fastest(rounds, func() time.Duration {
 		frames = nil
 		return elapsed(func() {
 			result := must(codec.Encode(context.Background(), container.InMemory(file), codec.EncodeOptions{}, func(f codec.Frame) error {
@@ -40,7 +40,7 @@ func timeCodec(file []byte, cores, rounds int) (t times) {
 		})
 	})
 	out := bytes.NewBuffer(slices.Clone(file))
-	t.decode = median(rounds, func() time.Duration {
+	t.decode = fastest(rounds, func() time.Duration {
 		out.Reset()
 		left := frames
 		return elapsed(func() {
@@ -56,27 +56,22 @@ func timeCodec(file []byte, cores, rounds int) (t times) {
 	return t
 }
 
-func cjxl(in, out string, effort int) []string {
-	return []string{"cjxl", in, out, "-d", "0", "-e", fmt.Sprint(effort), "--num_threads=0"}
-}
-
-// timeRounds is the time of one of a tool's rounds, without its start and its files.
-func timeRounds(rounds int, command ...string) time.Duration {
-	_, once := run(command[0], command[1:]...)
-	_, more := run(command[0], append(command[1:], fmt.Sprintf("--num_reps=%d", 1+rounds))...)
-	return (more - once) / time.Duration(rounds)
-}
-
-func (b *bench) timeJPEGXL(path string, effort int) times {
-	coded, back := filepath.Join(b.work, "coded.jxl"), filepath.Join(b.work, "back"+filepath.Ext(path))
-	rounds := 5
-	if effort == 7 && filepath.Ext(path) != ".jpg" {
-		rounds = 1
+// jpegXL builds a program around libjxl, and returns a function that codes a file with it.
+func (b *bench) jpegXL() func(path string, effort, rounds int) (int64, times) {
+	program := filepath.Join(b.work, "jxl")
+	run("gcc", "-O2", "-o", program, "tools/compare/c/jxl.c", "-ljxl")
+	version, _ := run(program)
+	fmt.Printf("\n%s", version)
+	return func(path string, effort, rounds int) (size int64, t times) {
+		out, _ := run(program, path, fmt.Sprint(effort), fmt.Sprint(rounds))
+		must(fmt.Sscan(string(out), &size, &t.encode, &t.decode))
+		return size, t
 	}
-	return times{timeRounds(rounds, cjxl(path, coded, effort)...), timeRounds(5, "djxl", coded, back, "--num_threads=0")}
 }
 
 func (b *bench) speed() {
+	const rounds = 3
+	jpegXL := b.jpegXL()
 	header("One core, MB/s of input", "edged", "JPEG XL effort 7", "ratio", "effort 3", "ratio")
 	for _, set := range []string{"photo", "bossbase", "camera"} {
 		dir := b.set(set)
@@ -85,9 +80,11 @@ func (b *bench) speed() {
 		}
 		var ours, seven, three times
 		for _, path := range files(dir) {
-			ours.add(timeCodec(must(os.ReadFile(path)), 1, 3))
-			seven.add(b.timeJPEGXL(path, 7))
-			three.add(b.timeJPEGXL(path, 3))
+			ours.add(timeCodec(must(os.ReadFile(path)), 1, rounds))
+			_, t := jpegXL(path, 7, rounds)
+			seven.add(t)
+			_, t = jpegXL(path, 3, rounds)
+			three.add(t)
 		}
 		line := func(way string, ours, seven, three time.Duration) {
 			rate := func(t time.Duration) float64 { return float64(size(files(dir)...)) / 1e6 / t.Seconds() }
@@ -102,7 +99,7 @@ func (b *bench) scaling() {
 	header("Image", "encode, one core", "decode, one core", "encode on two", "decode on two")
 	small := timeCodec(b.mosaic("bossbase", 256, 256), 1, 51)
 	row("256×256 grey | %.1f ms | %.1f ms | |", small.encode.Seconds()*1e3, small.decode.Seconds()*1e3)
-	for _, shape := range [][2]int{{2000, 2000}, {4000, 4000}, {8000, 5000}} {
+	for _, shape := range [][2]int{{2000, 2000}, {8000, 5000}} {
 		file, megapixels := b.mosaic("photo", shape[0], shape[1]), float64(shape[0]*shape[1])/1e6
 		// Taking turns and keeping the best leaves out what a shared host adds.
 		one, two := timeCodec(file, 1, 1), timeCodec(file, 2, 1)

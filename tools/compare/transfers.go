@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"crypto/rand"
 	"os"
 	"path/filepath"
@@ -21,6 +20,7 @@ func (b *bench) file(name string, data []byte) string {
 
 // sizes counts all that passes between two daemons, with their handshake.
 func (b *bench) sizes() {
+	jpegXL := b.jpegXL()
 	header("Set", "files", "edged", "JPEG XL effort 7", "ratio", "rsync -z", "ratio")
 	viaRsync := b.link(b.rsyncServer(), wire.Options{})
 	for _, set := range []string{"text", "bossbase", "medical", "camera", "photo"} {
@@ -33,30 +33,21 @@ func (b *bench) sizes() {
 		}
 		var jxl int64
 		for _, path := range files(forJPEGXL) {
-			coded, back := filepath.Join(b.work, "coded.jxl"), filepath.Join(b.work, "back"+filepath.Ext(path))
-			run("cjxl", cjxl(path, coded, 7)[1:]...)
-			if run("djxl", coded, back); !bytes.Equal(must(os.ReadFile(back)), must(os.ReadFile(path))) {
-				panic("cjxl does not give back " + path)
-			}
-			jxl += size(coded)
+			coded, _ := jpegXL(path, 7, 1)
+			jxl += coded
 		}
 		sender, _, l := b.pair(&wire.Options{})
 		sender.send(dir)
 		ours, theirs := l.total(), viaRsync.count(func() { rsync(dir, viaRsync.address, "-z") })
 		row("%s | %d | %d | %d | %.3f | %d | %.3f", set, size(files(dir)...), ours, jxl, float64(ours)/float64(jxl), theirs, float64(ours)/float64(theirs))
 	}
+}
 
-	header("One transfer", "files", "edged")
-	sender, _, l := b.pair(&wire.Options{}, "--references=false") // the same file goes twice
-	var meter string
-	for _, path := range files(b.set("camera")) {
-		if off := func(p string) int64 { return max(size(p)-25_000, 25_000-size(p)) }; meter == "" || off(path) < off(meter) {
-			meter = path
-		}
-	}
-	sender.send(meter)
-	row("%s, on a new connection | %d | %d", filepath.Base(meter), size(meter), l.total())
-	row("the same on an open one | %d | %d", size(meter), l.count(func() { sender.send(meter) }))
+// lossy sends the scans at each fidelity that changes samples.
+func (b *bench) lossy() {
+	header("Fidelity", "files", "edged")
+	sender, _, l := b.pair(&wire.Options{}, "--references=false") // the same files go each time
+	sender.send(b.file("opens the connection", nil))
 	for _, flags := range [][]string{{"text", "--max-error", "4"}, {"bounded", "--max-error", "4"}, {"bounded", "--max-error", "2"}, {"latent"}} {
 		cost := l.count(func() { sender.send(b.set("text"), append([]string{"--fidelity"}, flags...)...) })
 		row("text, `--fidelity %s` | %d | %d", strings.Join(flags, " "), size(files(b.set("text"))...), cost)
@@ -71,9 +62,9 @@ func (b *bench) links() {
 	}
 
 	slow := wire.Options{Bandwidth: 10e6 / 8}
-	sender, _, _ := b.pair(&slow, "--references=false") // the same files go three times
+	sender, _, _ := b.pair(&slow, "--references=false")
 	viaRsync := b.link(server, slow)
-	text := median(3, func() time.Duration { return elapsed(func() { sender.send(b.set("text")) }) })
+	text := elapsed(func() { sender.send(b.set("text")) })
 	line("text at 10 Mbit/s, rsync with -z", text, elapsed(func() { rsync(b.set("text"), viaRsync.address, "-z") }))
 
 	many := b.meterFrames(1000)
@@ -84,7 +75,7 @@ func (b *bench) links() {
 		ours = append(ours, elapsed(func() { sender.send(many) }))
 		theirs = append(theirs, elapsed(func() { rsync(many, server) }))
 	}
-	line("1,000 JPEGs of 25 KB on loopback, coding off", middle(ours), middle(theirs))
+	line("1,000 JPEGs of 25 KB on loopback, coding off", median(ours), median(theirs))
 
 	far, some := wire.Options{Bandwidth: 2e6 / 8, Delay: 300 * time.Millisecond}, b.meterFrames(200)
 	sender, _, l := b.pair(&far, "--references=false")
