@@ -19,11 +19,7 @@ import (
 type remoteClient = adminv1.RemoteServiceClient
 
 // remoteCommands are those that --on can carry. The node that gets one decides whether it runs.
-var remoteCommands = []string{
-	"status", "log", "queue", "queue list", "queue history", "queue retry", "queue set", "queue cancel",
-	"watch list", "peer list", "allowance", "repair",
-	"fleet status", "fleet list", "fleet health", "fleet bill", "fleet configure", "fleet invite", "fleet set", "fleet revoke", "fleet reinstate", "fleet remove",
-}
+var remoteCommands = slices.Concat(admin.GatewayCommands, admin.FleetCommands)
 
 // heedOn has a command and those below it run where --on says, or refuse. None may run here by mistake.
 func (a *app) heedOn(cmd *cobra.Command) {
@@ -42,8 +38,7 @@ func (a *app) heedOn(cmd *cobra.Command) {
 		case !cmd.Flags().Changed("on"):
 			return here(cmd, args)
 		case !possible:
-			return errors.New("this command cannot run --on another node; a gateway runs status, log, queue, watch list, peer list, allowance and repair dismiss, " +
-				"and the owner runs an admin's fleet status, list, health, bill, configure, invite, set, revoke, reinstate and remove")
+			return fmt.Errorf("this command cannot run --on another node; these can: %s", strings.Join(remoteCommands, ", "))
 		}
 		calls := new(recorder)
 		a.standIn = calls

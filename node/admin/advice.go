@@ -8,9 +8,8 @@ import (
 var (
 	// A command stands between backticks, or between quotes in some advice of 0.2. " on " after it names its place already.
 	advisedCommand = regexp.MustCompile("[`\"]edgectl ([^`\"]+)[`\"]( on )?")
-	// These are the commands that come to ownerMethods.
-	remoteCommand = regexp.MustCompile(`^(status|log|queue|watch list|peer list|allowance|repair dismiss)\b`)
-	ownersCommand = regexp.MustCompile(`^fleet (allow|config|configure|invite|reinstate|remove)\b`)
+	remoteCommand  = regexp.MustCompile(`^(` + strings.Join(GatewayCommands, "|") + `)\b`)
+	ownersCommand  = regexp.MustCompile(`^fleet (allow|config|configure|invite|reinstate|remove)\b`)
 )
 
 // AdviceAbout rewrites a gateway's advice for a reader on another node: each command

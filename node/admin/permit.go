@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -20,6 +21,18 @@ const (
 	// maxHistory is more deliveries than an answer holds, and few enough for a small gateway's memory.
 	maxHistory = 1000
 )
+
+// GatewayCommands are the commands of edgectl that call only ownerMethods.
+var GatewayCommands = []string{
+	"status", "log", "queue", "queue list", "queue history", "queue retry", "queue set", "queue cancel",
+	"watch list", "peer list", "allowance", "repair",
+}
+
+// FleetCommands are the commands of edgectl that call only adminMethods.
+var FleetCommands = []string{
+	"fleet status", "fleet list", "fleet health", "fleet bill", "fleet configure",
+	"fleet invite", "fleet set", "fleet revoke", "fleet reinstate", "fleet remove",
+}
 
 // ownerMethods are those that the owner may call on a gateway with remote_admin.
 var ownerMethods = []string{
@@ -56,9 +69,9 @@ func checkMethods(calls []*adminv1.Call, byOwner bool) error {
 	for _, c := range calls {
 		switch {
 		case byOwner && !slices.Contains(ownerMethods, c.GetMethod()):
-			return forbidden("a gateway runs only status, log, queue, watch list, peer list, allowance and repair dismiss from afar")
+			return forbidden("a gateway runs only these from afar: %s", strings.Join(GatewayCommands, ", "))
 		case !byOwner && !slices.Contains(adminMethods, c.GetMethod()):
-			return forbidden("an admin runs commands only --on the owner, and only fleet status, list, health, bill, configure, invite, set, revoke, reinstate and remove")
+			return forbidden("an admin runs commands only --on the owner, and only these: %s", strings.Join(FleetCommands, ", "))
 		}
 	}
 	return nil

@@ -127,7 +127,7 @@ func (n *Node) flush(ctx context.Context, justStarted bool) (Flushed, error) {
 	endWatches()
 	for _, w := range n.watcher.List() { // once, since it may read the whole queue
 		switch {
-		case w.Problem == "", strings.Contains(w.Problem, fmt.Sprintf(": %s for ", outbox.Waiting)): // which the queue has named
+		case w.Problem == "", w.InQueue:
 		case strings.HasPrefix(w.Problem, w.Path):
 			state.Left = append(state.Left, w.Problem)
 		default:

@@ -51,7 +51,8 @@ func (x *Exchange) NewPreview(ctx context.Context, t Transfer, file *spool.Reade
 		original.Pages = uint32(min(pages, math.MaxInt32))
 	}
 	if when := taken.Of(file.SectionReader, time.Time{}); !when.IsZero() {
-		original.Taken = when.Source + " " + when.String()
+		text, _ := when.MarshalText() // it cannot fail
+		original.Taken = string(text)
 		if small != nil {
 			small = when.Stamp(small)
 		}

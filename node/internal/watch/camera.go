@@ -137,14 +137,14 @@ func (f *folder) takePicture(ctx context.Context) error {
 		return err
 	}
 	if time.Now().Before(f.loginAt) {
-		return errLoginRests
+		return resting(snapshot.ErrLogin)
 	}
 	buffer := &buffer{fs: f.opt.DB.FS(), dir: f.keptDir()}
 	defer buffer.close()
 	taken, err := snapshot.Take(ctx, u, f.Camera.Pin, buffer.fill)
 	if errors.Is(err, snapshot.ErrLogin) {
 		f.noteRefusal()
-		return fmt.Errorf("%w; %s", err, loginRests)
+		return resting(err)
 	} else if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/edged/edged/internal/snapshot"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -28,15 +27,15 @@ type cameraHistory struct {
 // in multiples of Options.Settle: 1 min, 10 min and 1 h by default. A camera that is starting may refuse once.
 var loginPauses = []int{12, longQuiet, abandoned}
 
-const loginRests = "it is asked less and less often, so that it does not lock the account"
+// resting adds to a refused login what the watch does about it.
+func resting(refusal error) error {
+	return fmt.Errorf("%w; it is asked less and less often, so that it does not lock the account", refusal)
+}
 
 // A camera counts as frozen after so many equal pictures, over at least so long.
 const frozenPictures, frozenTime = 10, time.Minute
 
-var (
-	errLoginRests = fmt.Errorf("%w; %s", snapshot.ErrLogin, loginRests)
-	errFrozen     = errors.New("the camera keeps giving the very same picture; restart it")
-)
+var errFrozen = errors.New("the camera keeps giving the very same picture; restart it")
 
 // recall reads the camera's history. A board may not know how long it was off, so a start counts as ten minutes.
 func (f *folder) recall() {

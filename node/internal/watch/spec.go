@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -97,8 +98,6 @@ func (f Folder) validate() error {
 		why = "a camera has no files to delete"
 	case f.Camera != nil && len(f.Exclude) > 0:
 		why = "a camera has no files to exclude"
-	case checkGlobs(f.Exclude) != nil:
-		why = checkGlobs(f.Exclude).Error()
 	case slices.ContainsFunc(f.Exclude, func(glob string) bool { return strings.HasPrefix(glob, filepath.Clean(f.Path)+"/") }):
 		why = "write what to exclude as a path within " + shown + ", without that"
 	case len(f.Named()) == 0:
@@ -107,13 +106,11 @@ func (f Folder) validate() error {
 		why = "delete needs the fidelity exact, or the originals in " + shown + " would be lost"
 	case f.OfferRetention < 0, f.OfferRetention > 0 && (!f.Delete || !f.Preview):
 		why = "a watch has an offer_retention of its own only with preview and delete; other originals come under the node's"
-	case outbox.CheckPreview(f.Preview, f.PreviewSize, f.SendChanged) != nil:
-		why = outbox.CheckPreview(f.Preview, f.PreviewSize, f.SendChanged).Error()
-	case f.Check() != nil:
-		why = f.Check().Error()
-	case inbox.CheckTags(f.Tags) != nil:
-		why = inbox.CheckTags(f.Tags).Error()
 	default:
+		err := cmp.Or(checkGlobs(f.Exclude), outbox.CheckPreview(f.Preview, f.PreviewSize, f.SendChanged), f.Check(), inbox.CheckTags(f.Tags))
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
 		return nil
 	}
 	return fmt.Errorf("%w: %s", ErrInvalid, why)

@@ -14,6 +14,7 @@ import (
 type Status struct {
 	Folder
 	Problem string // one thing that is in the way, if any is
+	InQueue bool   // Problem is only that a file waits in the queue, which also says so
 
 	Waiting  int // files not yet queued, or not yet deleted
 	Settling int // those of them that may still be being written
@@ -40,6 +41,8 @@ type FileStatus struct {
 	Name   string // within the folder
 	State  State
 	Reason string
+
+	inQueue bool // it is failing only in that its transfer waits
 }
 
 const (
@@ -97,19 +100,20 @@ func (f *folder) skip(rel, reason string) {
 	}
 }
 
-// trouble returns why a transfer has failed or is stuck, or "".
-func trouble(s outbox.Status) string {
+// trouble returns the status of a file whose transfer has failed or is stuck, or else the zero value.
+func trouble(name string, s outbox.Status) FileStatus {
 	if s.State != outbox.Failed && s.State != outbox.Waiting {
-		return ""
+		return FileStatus{}
 	}
-	return fmt.Sprintf("%s for %s: %s", s.State, s.PeerName, s.Err)
+	reason := fmt.Sprintf("%s for %s: %s", s.State, s.PeerName, s.Err)
+	return FileStatus{Name: name, State: Failing, Reason: reason, inQueue: s.State == outbox.Waiting}
 }
 
 // report publishes the status, and tells the health tracker and the log of trouble.
 func (f *folder) report() {
 	s := &Status{Folder: f.given, Waiting: len(f.files) + f.backlog.all, Skipped: f.skipped.more}
 	for rel, reason := range f.skipped.reasons {
-		s.add(FileStatus{rel, Skipped, reason})
+		s.add(FileStatus{Name: rel, State: Skipped, Reason: reason})
 	}
 	now, draining := f.clock.now(), len(f.awaited) > 0 || f.fullRounds < 3
 	var failing, unfinished *file // the first, by name, of each
@@ -120,23 +124,23 @@ func (f *folder) report() {
 		return first
 	}
 	for _, file := range f.files {
-		var stuck string
+		var stuck FileStatus
 		for _, job := range file.jobs {
-			stuck = cmp.Or(stuck, trouble(job.Status()))
+			stuck = cmp.Or(stuck, trouble(file.rel, job.Status()))
 		}
 		switch {
 		case isFull(file.err) && draining: // it goes when a delivery has made room
 		case file.failures > 0 && file.err != nil && !isSettling(file.err):
-			s.add(FileStatus{file.rel, Failing, file.err.Error()})
+			s.add(FileStatus{Name: file.rel, State: Failing, Reason: file.err.Error()})
 			failing = earlier(failing, file)
 		case errors.Is(file.err, errHeld):
-			s.add(FileStatus{file.rel, Settling, file.err.Error()})
-		case stuck != "":
-			s.add(FileStatus{file.rel, Failing, stuck})
+			s.add(FileStatus{Name: file.rel, State: Settling, Reason: file.err.Error()})
+		case stuck.Reason != "":
+			s.add(stuck)
 		case file.isTaken() && len(file.owed) == 0 && f.deleteAt(file) > now:
-			s.add(FileStatus{file.rel, Settling, Delivered})
+			s.add(FileStatus{Name: file.rel, State: Settling, Reason: Delivered})
 		case !file.isTaken() && (file.due > now || isSettling(file.err)):
-			s.add(FileStatus{file.rel, Settling, cmp.Or(file.err, errChanging).Error()})
+			s.add(FileStatus{Name: file.rel, State: Settling, Reason: cmp.Or(file.err, errChanging).Error()})
 			if errors.Is(file.err, errOpen) || errors.Is(file.err, errUnfinished) {
 				unfinished = earlier(unfinished, file)
 			}
@@ -173,12 +177,13 @@ func (f *folder) describe() Status {
 		last := "" // a file's transfers follow one another
 		for transfer, err := range f.opt.Outbox.All() {
 			rel, ok := f.relOf(transfer)
-			if err != nil || !ok || rel == last || trouble(transfer) == "" {
+			stuck := trouble(rel, transfer)
+			if err != nil || !ok || rel == last || stuck.Reason == "" {
 				continue
 			}
 			if r, _, _ := f.loadRecord(rel); r.holds(transfer.SHA256) {
 				last = rel
-				s.add(FileStatus{rel, Failing, trouble(transfer)})
+				s.add(stuck)
 			}
 		}
 	}
@@ -186,7 +191,7 @@ func (f *folder) describe() Status {
 		s.Problem = errHung.Error()
 	}
 	if s.Problem == "" && s.Failing > 0 {
-		s.Problem = s.Files[0].Name + ": " + s.Files[0].Reason
+		s.Problem, s.InQueue = s.Files[0].Name+": "+s.Files[0].Reason, s.Files[0].inQueue
 	}
 	return s
 }

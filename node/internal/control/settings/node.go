@@ -153,7 +153,7 @@ func AtStart(d *db.DB, own config.Config) config.Config {
 
 func storedAtStart(d *db.DB) (stored []byte) {
 	_ = d.View(func(tx *db.Tx) error { // after a failure, the node's own settings hold
-		stored = bytes.Clone(tx.Get(stateBucket, atStartKey))
+		stored = tx.Get(stateBucket, atStartKey)
 		return nil
 	})
 	return stored
