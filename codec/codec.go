@@ -1,9 +1,3 @@
-// Package codec turns a file into frames and back.
-//
-// A file that a container can split travels as samples: a fuzzy stage marks
-// its text, an autoencoder gives a preview, and a learned residual makes it as
-// faithful as asked. Any other file travels as its own bytes. The package knows
-// no key, peer or path. docs/codec.md describes the stream.
 package codec
 
 import (

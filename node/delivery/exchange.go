@@ -1,7 +1,3 @@
-// Package delivery carries out transfers: the sender's half, which codes, seals
-// and audits, and the receiver's, which opens, rebuilds and signs. It works over
-// any Link that moves messages, and leaves it to its caller what to send
-// when. docs/protocol.md describes what it says.
 package delivery
 
 import (

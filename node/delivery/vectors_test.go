@@ -22,14 +22,14 @@ import (
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 )
 
-// vectors are those that docs/protocol.md prints, by name.
+// vectors are those that docs/protocol.md offers to other implementations, by name.
 type vectors struct {
 	t      *testing.T
 	values map[string][]byte
 }
 
 func readVectors(t *testing.T) vectors {
-	doc, err := os.ReadFile("../../docs/protocol.md")
+	doc, err := os.ReadFile("testdata/vectors.txt")
 	v := vectors{t, map[string][]byte{}}
 	v.must(err)
 	for _, m := range regexp.MustCompile(`(?m)^(\w+) += ([0-9a-f]+(?:\n +[0-9a-f]+)*)$`).FindAllStringSubmatch(string(doc), -1) {
@@ -49,7 +49,7 @@ func (v vectors) must(err error) {
 func (v vectors) get(name string) []byte {
 	v.t.Helper()
 	if v.values[name] == nil {
-		v.t.Fatalf("the page has no vector %s", name)
+		v.t.Fatalf("there is no vector %s", name)
 	}
 	return bytes.Clone(v.values[name])
 }

@@ -4,6 +4,12 @@
 // By default each test is short. -long runs them at full size:
 //
 //	go test ./sim/unattended -v -timeout 1h -long
+//
+// testdata holds data folders, backups and receipts as each release wrote them. The tests open
+// them, and deliver what they have queued. To add a release, put its edged and edgectl in a
+// folder that is named after its version, and run:
+//
+//	go test ./sim/unattended -run TestRecordSite -record-site FOLDER
 package unattended_test
 
 import (

@@ -10,7 +10,7 @@ import (
 )
 
 // The second copy and a backup are a line that names the format, and then
-// blocks of records. docs/storage.md has the layout.
+// blocks of records. doc.go has the layout.
 const (
 	copyFamily  = "edged records v"
 	copyMagic   = copyFamily + "2\n"

@@ -1,7 +1,3 @@
-// Package db holds a node's keys and records in bbolt, and locks the data folder.
-//
-// Concurrent updates share one commit. Every value carries a checksum, and
-// vital buckets have a second copy from which a damaged database is rebuilt.
 package db
 
 import (

@@ -1,6 +1,3 @@
-// Package references keeps what has been learnt from each source's earlier
-// files, for one direction of a node. It is a cache: bounded in memory and on
-// disk, encrypted there, and safe to lose.
 package references
 
 import (

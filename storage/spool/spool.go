@@ -1,7 +1,3 @@
-// Package spool keeps the originals of queued files, encrypted. Each entry
-// carries its own queue record, so the queue can be rebuilt from the folder.
-//
-// Small entries that come together share a file, and so one sync.
 package spool
 
 import (

@@ -1,6 +1,3 @@
-// Package page codes one raster. A page travels as a sketch, which holds the
-// plan for its channels, its text mask and its latents, and then as tiles,
-// each of which needs only the sketch.
 package page
 
 import (

@@ -1,12 +1,3 @@
-// Package residual codes the samples of a tile, exactly or within a tolerance.
-//
-// A linear predictor, fitted to each plane of the tile, makes a first guess. A
-// small net then reads the coded neighbours, that guess's errors, the earlier
-// planes and the autoencoder's picture, and says how the sample is distributed.
-// Its answer picks a rANS table, which goes on learning from the tile.
-//
-// Samples are visited along diagonals, on which none depends on another, so the
-// decoder can use vector lanes as well as the encoder.
 package residual
 
 // The limits of a tile.

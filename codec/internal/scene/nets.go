@@ -44,7 +44,7 @@ func weightCount(nets []net) (n int) {
 }
 
 // embeddedPriors holds the weights that a raster's scene starts from, and then a
-// JPEG's, as little-endian pairs. docs/codec.md says how they were made.
+// JPEG's, as little-endian pairs. doc.go says how they were made.
 //
 //go:embed priors.bin
 var embeddedPriors []byte

@@ -1,7 +1,3 @@
-// Package scene codes a picture against what earlier pictures of the same scene
-// have shown. For each sample, or each coefficient of a JPEG, a scene holds the
-// last value, a running mean and the usual miss. It also holds the nets that
-// weigh those against the picture's own neighbours, which go on learning.
 package scene
 
 import (

@@ -1,7 +1,3 @@
-// Package bbgan is the TPR-BBGAN image cipher, for study only.
-//
-// The codec supplies its fuzzy stage, autoencoder and residual. MT19937 then
-// permutes and masks the stream, seeded by a Diffie-Hellman exchange that is new for each image.
 package bbgan
 
 import (

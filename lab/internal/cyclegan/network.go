@@ -1,7 +1,3 @@
-// Package cyclegan is the UR-CycleGAN image cipher, for study only.
-//
-// One generator learns to turn images into what looks like uniform noise, and
-// another to turn them back. Their weights are the key. Decryption is approximate.
 package cyclegan
 
 import (

@@ -1,8 +1,3 @@
-// Package qwlstm is the quantum-walk and LSTM image cipher, for study only.
-//
-// Two angles set a quantum walk, an LSTM continues the walk's probabilities
-// into a key matrix, and the matrix masks and permutes each channel. There is
-// no nonce: a key treats every image alike.
 package qwlstm
 
 import (

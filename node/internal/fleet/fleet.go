@@ -1,8 +1,3 @@
-// Package fleet lets one owner enrol, group and revoke many gateways through
-// NATS JetStream, and relays files between those that cannot dial each other.
-// The broker is trusted with nothing. docs/protocol.md describes how.
-//
-// A node that belongs to no fleet runs nothing from here.
 package fleet
 
 import (

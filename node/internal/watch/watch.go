@@ -1,6 +1,3 @@
-// Package watch queues the files that appear in watched folders, once they have
-// stopped changing, and can delete them when every destination has them. It also
-// polls cameras that offer only a snapshot over HTTP.
 package watch
 
 import (

@@ -1,4 +1,3 @@
-// Package drive stores a node's messages for one peer on a removable drive.
 package drive
 
 import (

@@ -90,7 +90,7 @@ func (s *splitter) split(f container.Format, file *io.SectionReader, opt contain
 	return p, joining, s.mem.Take(int64(cap(p.Rest) + cap(p.Coded)))
 }
 
-// combine makes one Parts of all. docs/formats.md has its layout.
+// combine makes one Parts of all. ../doc.go has its layout.
 func (s *splitter) combine(file *io.SectionReader) (*container.Parts, error) {
 	all, outer, out := s.parts, s.outer, rest.NewWriter(s.mem)
 	left := file.Size() - stored(s.spans)

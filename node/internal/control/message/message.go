@@ -1,7 +1,3 @@
-// Package message carries the small messages that belong to no transfer:
-// eviction notices, health, settings and commands. Each is signed and has a serial,
-// and replaces the one before it. It is stored at both ends, and sent over any route
-// until it is confirmed. The route seals it.
 package message
 
 import (

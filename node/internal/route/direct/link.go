@@ -1,7 +1,3 @@
-// Package direct connects a node to its peers, by gRPC over pinned TLS. It dials
-// when asked, closes what is idle, stays connected to peers that cannot dial
-// back, gives up a connection that makes no progress, and notices when two
-// running nodes share one ID.
 package direct
 
 import (
