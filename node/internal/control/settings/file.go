@@ -45,6 +45,8 @@ type fileWatch struct {
 	Every          string `toml:"every,omitempty"`
 	OfferRetention any    `toml:"offer_retention,omitempty"`
 	To             any    `toml:"to"` // a target, or a list of them
+	// LoginHidden marks a path that redact has shortened. Stored like that, the camera would refuse every request.
+	LoginHidden bool `toml:"login_hidden,omitempty"`
 }
 
 // upgradeMark goes before the priority of a watch with settings that came after 0.2. A gateway
@@ -102,6 +104,9 @@ func parseStored(text []byte) (*fleetv1.Settings, error) {
 	}
 	errs = append(errs, f.parse(s))
 	for _, w := range f.Watch {
+		if w.LoginHidden {
+			return nil, fmt.Errorf("%s was shown without its login and query; write them into its path again, and remove login_hidden", snapshot.Shown(w.Path))
+		}
 		out := &fleetv1.Watch{Path: w.Path, Fidelity: w.Fidelity, MaxError: w.MaxError, Delete: w.Delete, Priority: w.Priority, NewestFirst: w.NewestFirst, Preview: w.Preview}
 		out.Pin, out.Exclude, out.Tags = w.Pin, w.Exclude, w.Tags
 		if out.PreviewSize, out.Originals = w.PreviewSize, w.Originals; given("offer_retention", w.OfferRetention) {
@@ -164,6 +169,9 @@ func redact(text []byte) ([]byte, error) {
 	cameras := false
 	for i, w := range f.Watch {
 		cameras = cameras || snapshot.IsURL(w.Path)
+		if u, err := snapshot.Parse(w.Path); err == nil {
+			f.Watch[i].LoginHidden = u.User != nil || u.RawQuery != ""
+		}
 		f.Watch[i].Path = snapshot.Shown(w.Path)
 	}
 	if !cameras {
