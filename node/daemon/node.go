@@ -433,7 +433,7 @@ func (n *Node) RemovePeer(id identity.ID, force bool) error {
 		if !force {
 			return fmt.Errorf("%w: wait for them, or drop them with --force", ErrQueued)
 		}
-		if err := n.outbox.Cancel(s.ID); err != nil && !errors.Is(err, outbox.ErrNotFound) {
+		if err := n.outbox.Dequeue(s.ID); err != nil && !errors.Is(err, outbox.ErrNotFound) {
 			return err
 		}
 	}

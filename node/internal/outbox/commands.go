@@ -37,8 +37,11 @@ func (o *Outbox) Retry(id string) error {
 	return j.apply(retry{})
 }
 
-// Cancel takes a transfer out of the queue. The peer may have the file already.
-func (o *Outbox) Cancel(id string) error { return o.apply(id, cancel{}) }
+// Cancel takes a transfer out of the queue for good. The peer may have the file already.
+func (o *Outbox) Cancel(id string) error { return o.apply(id, cancel{forGood: true}) }
+
+// Dequeue is like Cancel, but a watch that still owes the file to the peer may add it again.
+func (o *Outbox) Dequeue(id string) error { return o.apply(id, cancel{}) }
 
 // SetPriority changes the priority of a transfer. If it is under way, it resumes.
 func (o *Outbox) SetPriority(id string, p Priority) error { return o.apply(id, setPriority{p}) }

@@ -40,9 +40,11 @@ type entry struct {
 
 // A state is the part of an entry that step changes.
 type state struct {
-	Phase phase       `json:"phase"`
-	Cause string      `json:"cause,omitzero"` // of being failed or lost
-	Peer  identity.ID `json:"peer,omitzero"`
+	Phase phase  `json:"phase"`
+	Cause string `json:"cause,omitzero"` // of being failed or lost
+	// ForGood says that a person has cancelled it. Such an entry is not stored.
+	ForGood bool        `json:"-"`
+	Peer    identity.ID `json:"peer,omitzero"`
 	// Order is the counter of its first transfer to Peer, which no clock affects.
 	Order    uint64   `json:"order,omitzero"`
 	Priority Priority `json:"priority,omitzero"`
@@ -167,7 +169,7 @@ func (e entry) status() Status {
 	case failed, lost:
 		s.State, s.Err, s.Lost = Failed, e.Cause, e.Phase == lost
 	case cancelled:
-		s.State, s.Err = Failed, "cancelled"
+		s.State, s.Err, s.Unwanted = Failed, "cancelled", e.ForGood
 	case discarded:
 		s.State, s.Err = Discarded, e.Cause
 	case delivered:

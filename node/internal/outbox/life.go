@@ -37,7 +37,7 @@ type event any
 // What people, sources and the fleet do to an entry.
 type (
 	retry       struct{}
-	cancel      struct{}
+	cancel      struct{ forGood bool } // else its source may add the file again
 	setPriority struct{ Priority }
 	// addAgain is a second request for a file that is in the queue.
 	addAgain struct {
@@ -164,6 +164,7 @@ func step(e entry, ev event) (entry, effects) {
 		}
 		return e.retried()
 	case cancel:
+		e.ForGood = ev.forGood
 		return e.withdrawn()
 	case setPriority:
 		if e.Priority != ev.Priority {

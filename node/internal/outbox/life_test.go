@@ -145,6 +145,7 @@ var lifeRows = []lifeRow{
 
 	// Commands
 	{"cancel", plain{Phase: failed}, cancel{}, plain{Phase: cancelled}, dropCopy | interrupt},
+	{"a person cancels", plain{Phase: queued}, cancel{forGood: true}, plain{Phase: cancelled, ForGood: true}, dropCopy | interrupt},
 	{"cancel tells of an offer", previewed{Phase: queued}, cancel{}, previewed{Phase: cancelled}, dropCopy | interrupt | withdrawOffer},
 	{"cancel comes too late", plain{Phase: delivered}, cancel{}, nil, 0},
 	{"retry ends a back-off", plain{Phase: queued}, retry{}, nil, tryNow},

@@ -51,8 +51,11 @@ func (m mark) name() mark  { return m &^ (inodeMask | stateMask) }
 func (m mark) state() mark { return m & stateMask }
 
 func (r *record) markState() mark {
-	if r.looped {
+	switch {
+	case r.looped:
 		return doneLooped
+	case r.unwanted:
+		return unmarked // so that each scan reads its record, and lists it
 	}
 	return done
 }
@@ -60,7 +63,7 @@ func (r *record) markState() mark {
 // markFor returns what a file's new record adds to the checklist, if anything. old is the one before.
 func (f *folder) markFor(file *file, key recordKey, old record) (mark, bool) {
 	switch m := key.mark() | inodeBits(file.inode); {
-	case file.deleted || !f.isDone(file):
+	case file.deleted || file.unwanted || !f.isDone(file):
 		return key.mark(), old.taken && len(old.owed) == 0
 	case old.taken && !old.unhashed && old.hash != file.hash:
 		return m | rewritten, true

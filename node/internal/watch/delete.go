@@ -20,7 +20,7 @@ const asidePrefix = ".edged-aside."
 // maxName leaves room in a file's name for asidePrefix, or for a number.
 const maxName = 255 - len(asidePrefix)
 
-// collectReceipts lets go of the jobs that are delivered or discarded, and counts the rest.
+// collectReceipts lets go of the jobs that are delivered, discarded or cancelled, and counts the rest.
 func (f *folder) collectReceipts() {
 	clear(f.awaited)
 	now := f.clock.now()
@@ -29,8 +29,9 @@ func (f *folder) collectReceipts() {
 		before := len(file.jobs)
 		file.jobs = slices.DeleteFunc(file.jobs, func(job awaited) bool {
 			s := job.Status()
-			released := s.State == outbox.Delivered || s.State == outbox.Discarded
+			released := s.State == outbox.Delivered || s.State == outbox.Discarded || s.Unwanted
 			if released {
+				file.unwanted = file.unwanted || s.Unwanted
 				file.owed = without(file.owed, job.peer)
 			} else if s.State != outbox.Offered && s.State != outbox.Failed { // those wait for a person, and must not hold up new files
 				f.awaited[job.peer]++
@@ -38,12 +39,17 @@ func (f *folder) collectReceipts() {
 			return released
 		})
 		// The receipts for a file that is deleted next need not be stored.
-		if len(file.jobs) < before && (len(file.owed) > 0 || f.deleteAt(file) > now) {
+		if len(file.jobs) < before && (len(file.owed) > 0 || file.unwanted || f.deleteAt(file) > now) {
 			changed = append(changed, file)
 		}
 	}
 	for batch := range slices.Chunk(changed, batchSize) {
 		_ = f.save(batch)
+	}
+	for _, file := range changed {
+		if f.isDone(file) {
+			f.letGo(file)
+		}
 	}
 }
 

@@ -72,7 +72,7 @@ func (f *folder) holds(root, path string) bool {
 		return true
 	}
 	now, err := lstat(path)
-	return err != nil || !r.taken || len(r.owed) > 0 || r.stamp != now.digest()
+	return err != nil || !r.taken || r.unwanted || len(r.owed) > 0 || r.stamp != now.digest()
 }
 
 // checkHolds returns errHeld unless a file may be deleted.

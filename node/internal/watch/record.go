@@ -57,6 +57,7 @@ type record struct {
 	wasWhole bool // it or a recent version was whole
 	arrived  bool // it is in the inbox as a peer sent it
 	looped   bool // every peer has had it, so it is neither sent nor deleted
+	unwanted bool // under Delete: a person has cancelled a transfer of it, so it is kept and not sent there again
 	deferred bool // it waits long or has failed, so that other files go first
 
 	volume uint32 // see folder.volume
@@ -67,7 +68,7 @@ type record struct {
 const recordVersion = 3
 
 func (r *record) flags() []*bool {
-	return []*bool{&r.taken, &r.unhashed, &r.wasWhole, &r.arrived, &r.looped, &r.deferred}
+	return []*bool{&r.taken, &r.unhashed, &r.wasWhole, &r.arrived, &r.looped, &r.deferred, &r.unwanted}
 }
 
 func (r *record) encode() []byte {
@@ -136,7 +137,7 @@ func (f *folder) loadRecord(rel string) (r record, stored bool, err error) {
 	// Under other settings the file may only have been queued, or sent lossy, or
 	// sent elsewhere. So it is taken anew, which asks each destination for a receipt.
 	if f.Delete && r.terms != f.terms {
-		if r.taken, r.owed = false, nil; r.unhashed {
+		if r.taken, r.unwanted, r.owed = false, false, nil; r.unhashed {
 			r = record{}
 		}
 	}

@@ -185,9 +185,7 @@ func (f *folder) observe(rel string, current stamp) (*file, mark, error) {
 	if !f.isDone(&found) {
 		return new(found), unmarked, nil
 	}
-	if r.looped {
-		f.skip(rel, skipLoop)
-	}
+	f.letGo(&found)
 	return nil, r.markState(), nil
 }
 

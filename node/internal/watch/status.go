@@ -75,6 +75,7 @@ const (
 	skipSpecial  = "it is not a regular file"
 	skipData     = "it is the daemon's data folder"
 	skipLoop     = "it came from the peer, or has been there already"
+	skipUnwanted = "its transfer was cancelled; touch the file to send it after all"
 )
 
 // expected are the reasons that surprise nobody. They are not logged, and must not crowd out a link.

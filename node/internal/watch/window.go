@@ -58,7 +58,18 @@ func (file *file) isTaken() bool { return file.taken && !file.stale }
 
 // isDone reports whether nothing is left to do on a file.
 func (f *folder) isDone(file *file) bool {
-	return file.deleted || file.isTaken() && len(file.owed) == 0 && (!f.Delete || file.looped)
+	return file.deleted || file.isTaken() && len(file.owed) == 0 && (!f.Delete || file.looped || file.unwanted)
+}
+
+// letGo takes a file that is done out of the window, and lists it if it stays unsent.
+func (f *folder) letGo(file *file) {
+	delete(f.files, file.rel)
+	switch {
+	case file.looped:
+		f.skip(file.rel, skipLoop)
+	case file.unwanted:
+		f.skip(file.rel, skipUnwanted)
+	}
 }
 
 // unqueued returns the peers that the current version has yet to be queued for.

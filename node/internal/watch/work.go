@@ -109,10 +109,7 @@ func (f *folder) work(ctx context.Context) {
 	}
 	for _, t := range batch {
 		if f.isDone(t.file) {
-			delete(f.files, t.rel)
-			if t.looped {
-				f.skip(t.rel, skipLoop)
-			}
+			f.letGo(t.file)
 		}
 		if t.deleted || errors.Is(t.result, errOver) {
 			f.notice(ctx, t.rel)
@@ -172,7 +169,7 @@ func (f *folder) step(ctx context.Context, t *task) error {
 		return f.take(ctx, src, t)
 	case len(t.owed) > 0:
 		return f.offer(ctx, src, t)
-	case f.Delete && !t.looped && f.clock.now() >= f.deleteAt(t.file):
+	case f.Delete && !t.looped && !t.unwanted && f.clock.now() >= f.deleteAt(t.file):
 		return f.deleteSource(t.file)
 	}
 	return nil
