@@ -35,12 +35,12 @@ import (
 	"github.com/edged/edged/node/internal/peers"
 	"github.com/edged/edged/node/internal/proxy"
 	"github.com/edged/edged/node/internal/route/direct"
+	"github.com/edged/edged/node/internal/sessions"
 	"github.com/edged/edged/node/internal/warnings"
 	"github.com/edged/edged/node/internal/watch"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
-	"github.com/edged/edged/storage/sessions"
 	"github.com/edged/edged/storage/spool"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/sessions"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
-	"github.com/edged/edged/storage/sessions"
 )
 
 // A recording is what someone inside TLS, or a relay, sees of the attempts that a node sends.

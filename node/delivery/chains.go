@@ -6,7 +6,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/crypto/seal"
-	"github.com/edged/edged/storage/sessions"
+	"github.com/edged/edged/node/internal/sessions"
 )
 
 // maxReserve is the most keys that one write to the card reserves, and so the most that a restart skips.

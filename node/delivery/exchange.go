@@ -17,12 +17,12 @@ import (
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/models"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/sessions"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 	"github.com/edged/edged/storage/inbox"
 	"github.com/edged/edged/storage/preview"
 	"github.com/edged/edged/storage/references"
-	"github.com/edged/edged/storage/sessions"
 	"github.com/edged/edged/storage/spool"
 )
 

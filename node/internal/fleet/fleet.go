@@ -25,9 +25,9 @@ import (
 	"github.com/edged/edged/node/internal/fleet/roster"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/sessions"
 	fleetv1 "github.com/edged/edged/proto/edged/fleet/v1"
 	"github.com/edged/edged/storage/db"
-	"github.com/edged/edged/storage/sessions"
 )
 
 // Errors that callers may want to tell apart.

@@ -21,7 +21,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/backoff"
 	"github.com/edged/edged/node/internal/route/direct/resume"
-	"github.com/edged/edged/storage/sessions"
+	"github.com/edged/edged/node/internal/sessions"
 )
 
 const (

@@ -17,10 +17,10 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/sessions"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/sim/wire"
 	"github.com/edged/edged/storage/db"
-	"github.com/edged/edged/storage/sessions"
 )
 
 // simulate runs a test in simulated time, on a network in memory.

@@ -19,8 +19,8 @@ import (
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/node/internal/sessions"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
-	"github.com/edged/edged/storage/sessions"
 )
 
 // Limits on the other end of a connection.

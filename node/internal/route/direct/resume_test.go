@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/edged/edged/node/internal/sessions"
 	"github.com/edged/edged/sim/wire"
-	"github.com/edged/edged/storage/sessions"
 )
 
 // maxResumed is what a resumed connection may cost, both ways. A hybrid key share alone is nearly that.

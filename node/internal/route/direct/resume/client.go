@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/storage/sessions"
+	"github.com/edged/edged/node/internal/sessions"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/edged/edged/crypto/identity"
-	"github.com/edged/edged/storage/sessions"
+	"github.com/edged/edged/node/internal/sessions"
 )
 
 // ErrUnknownTicket ends a handshake that can only be resumed, and cannot be. The
