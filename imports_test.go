@@ -22,7 +22,7 @@ var mayImport = map[string][]string{
 	"codec":    {"internal"},
 	"internal": {},
 	"proto":    {},
-	"examples": {"proto"},
+	"examples": {"proto", "node"},
 	"tools":    {"internal", "sim", "node", "codec"},
 }
 

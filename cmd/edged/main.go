@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -102,8 +101,8 @@ func run() (err error) {
 func loadSettings(flags *pflag.FlagSet, dir, file string) (settings config.Config, err error) {
 	if file != "" {
 		settings, err = config.Load(file)
-	} else if settings, err = config.Load(filepath.Join(dir, "edged.toml")); errors.Is(err, fs.ErrNotExist) {
-		settings, err = config.Default(), nil
+	} else {
+		settings, err = config.Default().InFolder(dir)
 	}
 	if err != nil {
 		return settings, err

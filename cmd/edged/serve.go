@@ -136,9 +136,10 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := daemon.Options{Synchronized: daemon.SystemSynchronized, Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level, Execute: admin.Execute}
-	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number") // which many ARM boards have
-	options.Board = string(serial)
+	options := daemon.Options{
+		Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level,
+		Synchronized: daemon.SystemSynchronized, Board: daemon.SystemBoard(), Execute: admin.Execute,
+	}
 	if settings.Listen != "" {
 		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
 			return nil, err

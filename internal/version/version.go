@@ -8,8 +8,14 @@ var release string
 
 // String returns the release's version, or else the one that the go command recorded.
 func String() string {
-	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
-		return info.Main.Version
+	info, ok := debug.ReadBuildInfo()
+	if !ok || release != "" {
+		return release
 	}
-	return release
+	for _, dep := range info.Deps { // in a program that embeds a node
+		if dep.Path == "github.com/edged/edged" {
+			return dep.Version
+		}
+	}
+	return info.Main.Version
 }

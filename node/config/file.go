@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -83,12 +84,22 @@ func (c Config) String() string {
 
 // Load returns the defaults as changed by the TOML file at path.
 // An unknown or malformed setting is an error that gives its line.
-func Load(path string) (Config, error) {
+func Load(path string) (Config, error) { return Default().load(path) }
+
+// InFolder returns c as changed by the edged.toml of a data folder, if it has one.
+func (c Config) InFolder(dir string) (Config, error) {
+	changed, err := c.load(filepath.Join(dir, "edged.toml"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return c, nil
+	}
+	return changed, err
+}
+
+func (c Config) load(path string) (Config, error) {
 	data, err := ReadText(path)
 	if err != nil {
 		return Config{}, fmt.Errorf("read the config file: %w", err)
 	}
-	c := Default()
 	if line, err := c.parse(data); err != nil {
 		return Config{}, fmt.Errorf("%s, line %d: %w", path, line, err)
 	}

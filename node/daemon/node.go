@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"reflect"
 	"sync"
 	"time"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/wake"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/allowance"
@@ -44,10 +46,10 @@ import (
 	"github.com/edged/edged/storage/spool"
 )
 
-// Options are what a Node is made from. Only Dir and Config are needed.
+// Options are what a Node is made from. Only Dir is needed.
 type Options struct {
-	Dir        string // the data folder
-	Config     config.Config
+	Dir        string        // the data folder
+	Config     config.Config // config.Default, if it is zero as a whole
 	Passphrase []byte
 
 	// Listener is where peers connect; without one the node only dials. The
@@ -104,8 +106,9 @@ type Node struct {
 	fleet     *fleet.Fleet
 	watcher   *watch.Watcher
 
-	offers  *fetch.Fetcher
-	flushes *flushes
+	offers   *fetch.Fetcher
+	flushes  *flushes
+	peerNews wake.Broadcast
 
 	// The parts stop in this order. A fleet's settings use the watches to their end, and the watches the queue.
 	parts, sources, sending *stage
@@ -115,6 +118,9 @@ type Node struct {
 // New opens the data folder, making the node's identity if it is new, and
 // starts to send and receive.
 func New(opt Options) (*Node, error) {
+	if reflect.ValueOf(opt.Config).IsZero() {
+		opt.Config = config.Default()
+	}
 	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
 	opt.LogLevel = cmp.Or(opt.LogLevel, new(slog.LevelVar))
 	opt.FS = cmp.Or(opt.FS, &durable.FS{MinFree: opt.Config.MinFree})
@@ -142,6 +148,9 @@ func New(opt Options) (*Node, error) {
 }
 
 func build(opt Options) (*Node, error) {
+	if opt.Dir == "" {
+		return nil, errors.New("no data folder is named")
+	}
 	recent := warnings.New(opt.Now)
 	opt.Log = slog.New(slog.NewMultiHandler(opt.Log.Handler(), recent.Handler()))
 	n := &Node{opt: opt, warnings: recent, flushes: newFlushes(), parts: newStage(), sources: newStage(), sending: newStage()}
@@ -344,7 +353,11 @@ func (n *Node) peerChanged(before, after peers.Peer) {
 	n.notices.PeerChanged()
 	n.targets.PeerChanged()
 	n.fleet.PeerChanged(before, after)
+	n.peerNews.Raise()
 }
+
+// PeersChanged returns a channel that is closed at the next change to a peer.
+func (n *Node) PeersChanged() <-chan struct{} { return n.peerNews.Next() }
 
 func (n *Node) saveStats(ctx context.Context) error {
 	tick := time.NewTicker(time.Minute)
