@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"slices"
 
@@ -231,15 +230,16 @@ func (f *folder) saveChecklist(tx *db.Tx, c *checklist, gone []mark) {
 	f.appendMarks(tx, marks)
 }
 
-// partsToSweep returns where to look for the records of files that have gone. After
-// a quick scan, that is one part in turn and those that the list points to.
-func (f *folder) partsToSweep(c *checklist, gone []mark) map[byte]bool {
-	parts := map[byte]bool{byte(f.opt.DB.Run()): true}
+// partsToSweep returns how the keys begin, after the folder's prefix, among which to look for the records of files that
+// have gone. After a quick scan, that is one part in turn and those that the list points to. After any other, it is all.
+func (f *folder) partsToSweep(c *checklist, gone []mark) [][]byte {
+	if !c.quick {
+		return [][]byte{nil}
+	}
+	parts := []byte{byte(f.opt.DB.Run())}
 	for _, m := range gone {
-		parts[partOf(uint64(m))] = true
+		parts = append(parts, partOf(uint64(m)))
 	}
-	for part := 0; part <= math.MaxUint8 && !c.quick; part++ {
-		parts[byte(part)] = true
-	}
-	return parts
+	slices.Sort(parts)
+	return slices.Collect(slices.Chunk(slices.Compact(parts), 1))
 }

@@ -191,11 +191,17 @@ func partOf(short uint64) byte { return byte(short >> 56) }
 func (f *folder) forgetAllBut(present []uint64, mounted map[uint32]bool, list *checklist) error {
 	gone := list.gone()
 	parts := f.partsToSweep(list, gone)
-	present = slices.DeleteFunc(present, func(short uint64) bool { return !parts[partOf(short)] })
+	if list.quick { // which spares sorting the rest
+		var swept [256]bool
+		for _, part := range parts {
+			swept[part[0]] = true
+		}
+		present = slices.DeleteFunc(present, func(short uint64) bool { return !swept[partOf(short)] })
+	}
 	slices.Sort(present)
 	var obsolete []recordKey
-	for part := range parts {
-		for r, err := range f.opt.DB.Records(recordsBucket, db.WithPrefix(append(f.prefix[:], part))) {
+	for _, part := range parts {
+		for r, err := range f.opt.DB.Records(recordsBucket, db.WithPrefix(append(f.prefix[:], part...))) {
 			if err != nil {
 				return err
 			}
