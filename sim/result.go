@@ -2,7 +2,7 @@ package sim
 
 import "fmt"
 
-// A Result is what came of a scenario. docs/simulation.md explains each figure.
+// A Result is what came of a scenario. docs/simulation.md says when a run fails.
 type Result struct {
 	Seed     uint64  `json:"seed"`
 	Topology string  `json:"topology"`

@@ -56,6 +56,9 @@
 // both start a new epoch of transfer IDs and a new sealing key, so peers need no change. A failure
 // to map the grown file stops the daemon as damage does.
 //
+// Files in the inbox whose records are lost are listed again from the folder, and the batches among
+// them are known by their manifests.
+//
 // # Size and memory
 //
 // When more than half of the file, and at least 2 MiB, is free pages, the records are written to a

@@ -8,7 +8,8 @@
 // The outbox indexes the spool in the database, with the names encrypted, and each start checks
 // that index against the folder. For more than 256 entries, a start only compares the files' names
 // with a stored sum, and reads the ends of a 256th of them. It reads all if the names differ, if
-// one is damaged, or while a file is lost.
+// one is damaged, or while a file is lost. A file costs a vital record only once something has
+// happened to it that its entry here cannot say, such as being relayed.
 //
 // # Layout
 //
