@@ -1,12 +1,17 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/edged/edged/internal/trust"
 	"github.com/edged/edged/node/daemon"
@@ -15,9 +20,10 @@ import (
 // A fate is what became of one file.
 type fate struct {
 	shipment
-	status daemon.Transfer // the sender's, if it reported the file as delivered
-	held   *likeness       // of the receiver's copy, if it has one
-	leaked bool
+	status  daemon.Transfer // the sender's, if it reported the file as delivered
+	held    *likeness       // of the receiver's copy, if it has one
+	leaked  bool
+	trouble string // what the sender says of it, if it is still queued
 }
 
 func (f *fate) delivered() bool { return f.status.Name != "" }
@@ -29,6 +35,7 @@ func (r *run) count(ctx context.Context) (*Result, error) {
 	res := &Result{
 		Seed: s.Seed, Topology: s.Topology, Nodes: s.Nodes, Cheaters: s.Cheaters,
 		Seconds: time.Since(r.start).Seconds(), Evictions: append([]Eviction{}, r.evictions...),
+		Faults: append([]Fault{}, r.faults...),
 	}
 	fates := map[string]*fate{}
 	for name, s := range r.accepted {
@@ -45,28 +52,47 @@ func (r *run) count(ctx context.Context) (*Result, error) {
 				f.status = status
 			}
 		}
+		for _, status := range r.nodes[i].Daemon().Outbox().List() {
+			if f := fates[status.Name]; f != nil {
+				f.trouble = status.Err
+			}
+		}
 	}
-	var err error
-	if res.Strays, err = r.searchInboxes(ctx, fates); err != nil {
-		return nil, err
-	}
-	r.countFiles(res, fates)
 	for i := range r.nodes {
 		r.countPeer(res, i)
 	}
+	if err := r.searchInboxes(ctx, res, fates); err != nil {
+		return nil, err
+	}
+	r.countFiles(res, fates)
 	for _, t := range r.tamperers {
 		tampered, accepted := t.Score()
 		res.Tampered, res.TamperedAccepted = res.Tampered+tampered, res.TamperedAccepted+accepted
 	}
 	for _, i := range r.impostors {
-		res.ImpostorLinks += i.Links()
+		if res.ImpostorLinks += i.Links(); i.Links() > 0 {
+			res.blame("A node took %s for %s.", i.Name, r.names[i.of])
+		}
 	}
 	res.judge()
+	res.Causes = append(r.rootCauses(res), res.Causes...)
 	return res, nil
 }
 
+// rootCauses returns what explains a failed run as a whole.
+func (r *run) rootCauses(res *Result) []string {
+	causes := []string{}
+	if victim := res.Peers[r.victim]; r.scenario.Accusers > 0 && victim.ByNotices > 0 {
+		causes = append(causes, fmt.Sprintf("The scenario has %d of its witnesses accuse %s falsely, and so many are enough to evict it.", r.scenario.Accusers, victim.Name))
+	}
+	if r.stuck && len(res.Failures) > 0 {
+		causes = append(causes, fmt.Sprintf("The run was stopped, since no file had got further for %.0f minutes.", patience.Minutes()))
+	}
+	return causes
+}
+
 // searchInboxes reads every file that any node holds, impostors included.
-func (r *run) searchInboxes(ctx context.Context, fates map[string]*fate) (strays int, err error) {
+func (r *run) searchInboxes(ctx context.Context, res *Result, fates map[string]*fate) error {
 	compare := newComparer(r.images, r.scenario.MaxError)
 	for _, n := range r.network.nodes {
 		err := fs.WalkDir(n.Inbox(), ".", func(name string, d fs.DirEntry, err error) error {
@@ -78,7 +104,8 @@ func (r *run) searchInboxes(ctx context.Context, fates map[string]*fate) (strays
 				f.leaked = true
 			}
 			if f == nil || r.nodes[f.to] != n || name != path.Join(r.names[f.from], d.Name()) || len(d.Name()) != nameLength {
-				strays++
+				res.Strays++
+				res.blame("%s has %s in its inbox, which was not sent there, or came twice.", n.Name, name)
 				return nil
 			}
 			held, err := fs.ReadFile(n.Inbox(), name)
@@ -88,17 +115,22 @@ func (r *run) searchInboxes(ctx context.Context, fates map[string]*fate) (strays
 			return err
 		})
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
-	return strays, nil
+	return nil
 }
 
 func (r *run) countFiles(res *Result, fates map[string]*fate) {
 	var reported int
 	var honest []*fate
+	alike := map[string][]string{} // the files that went wrong in one way
 	for _, name := range slices.Sorted(maps.Keys(fates)) {
 		f := fates[name]
+		if wrong := r.wrongWith(f); wrong != "" {
+			wrong = fmt.Sprintf("from %s to %s %s", r.names[f.from], r.names[f.to], wrong)
+			alike[wrong] = append(alike[wrong], name)
+		}
 		if f.delivered() {
 			reported++
 			res.Leaked += one(f.leaked)
@@ -118,6 +150,9 @@ func (r *run) countFiles(res *Result, fates map[string]*fate) {
 			res.arrivals = append(res.arrivals, arrival{f.status.Time.Sub(r.start).Seconds(), f.status.Size})
 		}
 	}
+	for _, wrong := range slices.Sorted(maps.Keys(alike)) {
+		res.blame("%s %s (%s).", english.Plural(len(alike[wrong]), "file", ""), wrong, strings.Join(firstFew(alike[wrong], 1), " "))
+	}
 	res.Accepted = len(honest)
 	res.Confidentiality, res.Integrity = percent(reported-res.Leaked, reported), percent(reported-res.Damaged, reported)
 	if res.Seconds > 0 {
@@ -126,9 +161,30 @@ func (r *run) countFiles(res *Result, fates map[string]*fate) {
 	res.Measures = tabulate(honest, r.scenario.Fidelities)
 }
 
+// wrongWith says how a file fails the run, if it does.
+func (r *run) wrongWith(f *fate) string {
+	trouble := cmp.Or(f.trouble, "the sender gives no reason")
+	if estranged(r.nodes[f.from], r.nodes[f.to]) {
+		trouble = "one of the two has evicted the other"
+	}
+	switch {
+	case f.delivered() && f.leaked:
+		return "could be read by another than the receiver"
+	case f.delivered() && !f.intact():
+		return "earned a receipt, but the receiver holds no intact copy"
+	case f.delivered() || !r.isHonest(f.to):
+		return ""
+	case f.intact():
+		return "arrived, but no receipt came back: " + trouble
+	default:
+		return "did not arrive intact: " + trouble
+	}
+}
+
 // countPeer adds what the honest peers of node i make of it.
 func (r *run) countPeer(res *Result, i int) {
 	p, n := Peer{Name: r.names[i], Role: r.roles[i], Witness: r.witness[i]}, r.nodes[i]
+	var trusting []string // a cheater's peers that have not evicted it
 	for _, j := range r.peers[i] {
 		if !r.isHonest(j) {
 			continue
@@ -148,7 +204,18 @@ func (r *run) countPeer(res *Result, i int) {
 			signed := liar.FalseReceipts(judge.ID)
 			p.FalseReceipts += signed
 			res.MostFalseReceipts, res.MostGrossReceipts = max(res.MostFalseReceipts, signed), max(res.MostGrossReceipts, gross)
+			if signed > falseReceiptLimit || gross > grossReceiptLimit {
+				res.blame("%s took %d false receipts from %s, of which %d were gross.", judge.Name, signed, n.Name, gross)
+			}
+			if !standing.Evicted {
+				trusting = append(trusting, judge.Name)
+			}
 		} else if r.isHonest(i) {
+			if standing.Evicted {
+				res.blame("%s evicted %s, which is honest: %s.", judge.Name, n.Name, standing.Reason)
+			} else if standing.Points > 0 {
+				res.blame("%s holds %d points against %s, which is honest.", judge.Name, standing.Points, n.Name)
+			}
 			res.HonestPoints += standing.Points
 			res.Slanders += len(judge.Daemon().Notices().Against(n.ID).Charges)
 		}
@@ -161,6 +228,7 @@ func (r *run) countPeer(res *Result, i int) {
 		res.CheatersEvicted++
 	case p.FalseReceipts > 0:
 		res.CheatersEscaped++
+		res.blame("%s cheated (%s), and was not evicted by %s.", n.Name, p.Role, strings.Join(trusting, ", "))
 	}
 	res.Peers = append(res.Peers, p)
 }

@@ -71,6 +71,9 @@ func TestTheCountFindsWhatIsDoneToAnInbox(t *testing.T) {
 				if got := strings.Join(res.Failures, ";"); got != c.failures {
 					t.Errorf("%s: the failures are %q, want %q", c.path, got, c.failures)
 				}
+				if why := strings.Join(res.Causes, " "); strings.Contains(why, fileName(i)) != (c.failures != "") {
+					t.Errorf("%s: the causes are %q", c.path, why)
+				}
 				if c.path != path {
 					os.Remove(c.path)
 				}

@@ -3,6 +3,8 @@ package sim
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,18 +28,17 @@ func (r *run) strike(ctx context.Context, group *errgroup.Group) {
 		})
 	}
 	each(r.cuts, func(f fault) error {
+		r.note(cut, f)
 		w.Cut(r.names[f.nodes[0]])
 		return nil
 	})
 	each(r.partitions, func(f fault) error {
-		var hosts []string
-		for _, i := range f.nodes {
-			hosts = append(hosts, r.names[i])
-		}
-		defer w.Partition(hosts...)()
+		defer r.note(partition, f)()
+		defer w.Partition(r.hosts(f)...)()
 		return wire.Sleep(ctx, f.lasts)
 	})
 	each(r.restarts, func(f fault) error {
+		defer r.note(restart, f)()
 		n := r.nodes[f.nodes[0]]
 		if err := n.Stop(); err != nil {
 			return err
@@ -55,6 +56,26 @@ func (r *run) strike(ctx context.Context, group *errgroup.Group) {
 	}
 	for _, i := range r.impostors {
 		each([]fault{{at: third, lasts: third / 2}}, func(f fault) error { return r.impersonate(ctx, i, f) })
+	}
+}
+
+func (r *run) hosts(f fault) (names []string) {
+	for _, i := range slices.Sorted(slices.Values(f.nodes)) {
+		names = append(names, r.names[i])
+	}
+	return names
+}
+
+// note lists a fault that begins now. If it lasts, call over at its end.
+func (r *run) note(kind string, f fault) (over func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i, began := len(r.faults), time.Now()
+	r.faults = append(r.faults, Fault{Kind: kind, Nodes: r.hosts(f), Seconds: began.Sub(r.start).Seconds()})
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.faults[i].Lasted = time.Since(began).Seconds()
 	}
 }
 

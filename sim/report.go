@@ -28,6 +28,9 @@ func (r *Result) Summary() []Line {
 	size := func(n int64) string { return humanize.Bytes(uint64(n)) }
 	return []Line{
 		{"Network", fmt.Sprintf("%s of %d nodes, seed %d, %.1f s", r.Topology, r.Nodes, r.Seed, r.Seconds)},
+		{"Cuts", r.describeFaults(cut)},
+		{"Partitions", r.describeFaults(partition)},
+		{"Restarts", r.describeFaults(restart)},
 		{"Files", fmt.Sprintf("%d of %d delivered to honest peers in %d attempts, %d lost", r.Delivered, r.Accepted, r.Attempts, r.Lost)},
 		{"Traffic", fmt.Sprintf("%s of files, %s on the wire, goodput %s/s", size(r.Bytes), size(r.WireBytes), size(int64(r.Goodput)))},
 		{"Held", fmt.Sprintf("confidentiality %.4g%%, integrity %.4g%%", r.Confidentiality, r.Integrity)},
@@ -37,6 +40,36 @@ func (r *Result) Summary() []Line {
 		{"On the path", fmt.Sprintf("%d messages tampered with, %d accepted; %d connections granted to impostors", r.Tampered, r.TamperedAccepted, r.ImpostorLinks)},
 		{"Verdict", verdict},
 	}
+}
+
+// describeFaults counts the faults of one kind, and names the first few.
+func (r *Result) describeFaults(kind string) string {
+	var all []string
+	for _, f := range r.Faults {
+		if f.Kind != kind {
+			continue
+		}
+		text := fmt.Sprintf("%s at %.1f s", strings.Join(firstFew(f.Nodes, 3), " "), f.Seconds)
+		if kind != cut {
+			text += fmt.Sprintf(" for %.1f s", f.Lasted)
+		}
+		all = append(all, text)
+	}
+	if len(all) == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("%d: %s", len(all), strings.Join(firstFew(all, 3), ", "))
+}
+
+// FirstCauses returns as many of the Causes as suit a terminal.
+func (r *Result) FirstCauses() []string { return firstFew(r.Causes, 10) }
+
+// firstFew keeps up to limit items, and counts the rest.
+func firstFew(items []string, limit int) []string {
+	if len(items) <= limit {
+		return items
+	}
+	return append(items[:limit:limit], fmt.Sprintf("and %d more", len(items)-limit))
 }
 
 // PeerHeader names the cells of Peer.Row.
@@ -95,6 +128,9 @@ func defineTerms(page *report.Page) {
 	page.Define("Notice", "A node's signed word that it has evicted another. An accuser signs false ones.")
 	page.Define("Witness", "A node whose notices count. Those of more than a third of the witnesses evict.")
 	page.Define("Impostor", "A node that takes an honest one's address, without its key.")
+	page.Define("Cut", "All connections of one node break at once, with whatever is in flight.")
+	page.Define("Partition", "Some nodes cannot reach the others for a while. Nobody is told, and the connections fall silent.")
+	page.Define("Restart", "A node is cut off and stopped, and later starts again on its data folder.")
 	page.Define("Goodput", "Bytes of delivered files a second, whatever they cost on the wire.")
 	page.Define("Confidentiality", "The share of delivered files that showed nowhere but at their receiver.")
 	page.Define("Integrity", "The share of delivered files that their receiver holds intact.")
@@ -116,6 +152,12 @@ func (p Peer) marked() report.Cell {
 func (r *Result) WriteHTML(w io.Writer) error {
 	page := report.New(fmt.Sprintf("edged on a simulated %s of %d nodes", r.Topology, r.Nodes), r.Finding())
 	defineTerms(page)
+	if len(r.Causes) > 0 {
+		page.Heading("Why the run failed")
+		for _, cause := range firstFew(r.Causes, 30) {
+			page.Text(cause)
+		}
+	}
 	lines := r.Summary()
 	summary := page.Table("Summary", "")
 	for _, l := range lines[:len(lines)-1] {
@@ -123,6 +165,14 @@ func (r *Result) WriteHTML(w io.Writer) error {
 	}
 	summary.Row("Verdict", report.Judged(lines[len(lines)-1].Text, len(r.Failures) == 0))
 	page.Figures(r.goodputPlot(), r.evictionPlot())
+
+	if len(r.Faults) > 0 {
+		page.Heading("Cuts, partitions and restarts")
+		table := page.Table("Fault", "Nodes", "At second", "Seconds that it lasted")
+		for _, f := range r.Faults {
+			table.Row(f.Kind, strings.Join(f.Nodes, ", "), fmt.Sprintf("%.2f", f.Seconds), fmt.Sprintf("%.2f", f.Lasted))
+		}
+	}
 
 	page.Heading("Errors against thresholds")
 	page.Text("The receipts that each node signed, the last 64 for each of its honest peers. Errors are on a scale of 0 to 255. " +

@@ -42,6 +42,8 @@ type Result struct {
 	ImpostorLinks    int `json:"impostor_links"`
 
 	Failures  []string   `json:"failures"` // empty if all went as it must
+	Causes    []string   `json:"causes"`   // the nodes and files behind the failures, a sentence for each
+	Faults    []Fault    `json:"faults"`   // in the order of their start
 	Peers     []Peer     `json:"peers"`
 	Evictions []Eviction `json:"evictions"` // of cheaters
 	Measures  []Measures `json:"measures"`
@@ -61,6 +63,21 @@ type Peer struct {
 	FalseReceipts int    `json:"false_receipts"`
 
 	audits []audit // the last 64 of each sender
+}
+
+// The kinds of fault.
+const (
+	cut       = "cut"
+	partition = "partition"
+	restart   = "restart"
+)
+
+// A Fault is a cut, a partition or a restart that the run has made.
+type Fault struct {
+	Kind    string   `json:"kind"`
+	Nodes   []string `json:"nodes"` // of a partition, those on its smaller side
+	Seconds float64  `json:"seconds"`
+	Lasted  float64  `json:"lasted"` // in seconds; a cut takes no time
 }
 
 // An Eviction is one honest node's of one cheater.
@@ -87,6 +104,10 @@ const (
 	falseReceiptLimit = 6
 	grossReceiptLimit = 2
 )
+
+func (r *Result) blame(format string, args ...any) {
+	r.Causes = append(r.Causes, fmt.Sprintf(format, args...))
+}
 
 func (r *Result) judge() {
 	r.Failures = []string{}

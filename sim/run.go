@@ -32,6 +32,7 @@ type run struct {
 	images   [][]byte
 	network  *Network
 	start    time.Time
+	stuck    bool // it was stopped for that
 
 	nodes      []*Node
 	liars      map[int]*cheat.Liar
@@ -43,6 +44,7 @@ type run struct {
 	mu        sync.Mutex
 	accepted  map[string]shipment // by the file's name
 	evictions []Eviction
+	faults    []Fault
 }
 
 type impostor struct {
@@ -63,7 +65,8 @@ func Run(ctx context.Context, s Scenario, log *slog.Logger) (result *Result, err
 	if err := r.build(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.play(ctx); err != nil && !errors.Is(err, errStuck) {
+	err = r.play(ctx)
+	if r.stuck = errors.Is(err, errStuck); err != nil && !r.stuck {
 		return nil, err
 	}
 	return r.count(ctx)

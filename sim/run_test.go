@@ -83,6 +83,9 @@ func TestAQuorumOfAccusersFailsTheRun(t *testing.T) {
 	if r.HonestEvicted != 1 || !strings.Contains(strings.Join(r.Failures, ";"), "honest nodes evicted: 1") {
 		t.Errorf("two of four witnesses should have framed a node: %v", r.Summary())
 	}
+	if why := strings.Join(r.Causes, " "); !strings.HasPrefix(why, "The scenario has 2 of its witnesses accuse") || !strings.Contains(why, ", which is honest: ") {
+		t.Errorf("the causes are %q", why)
+	}
 	if r.Seconds > 60 {
 		t.Errorf("it waited %.0f s for files that could never arrive", r.Seconds)
 	}

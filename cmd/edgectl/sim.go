@@ -89,6 +89,9 @@ func (a *app) printResult(r *sim.Result) error {
 			return err
 		}
 	}
+	if len(r.Causes) > 0 {
+		fmt.Printf("\nWhy the run failed:\n  %s\n", strings.Join(r.FirstCauses(), "\n  "))
+	}
 	return nil
 }
 
