@@ -57,7 +57,7 @@ func (t Terminal) analyzeCommand() *cobra.Command {
 		if result.StarterKey {
 			fmt.Println("The ur-cyclegan key had only seconds of training: pass --key one from `edgectl lab train`.")
 		}
-		return t.Print(nil, "A guess without the cipher image gives %s. The full report is in %s", result.Guess, *out)
+		return t.Print(nil, "A guess without the cipher image gives %s. The full report, which introduces each cipher, is in %s", result.Guess, *out)
 	}
 	return cmd
 }

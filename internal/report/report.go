@@ -26,6 +26,7 @@ type Page struct {
 // block is one part of a page: exactly one field is set.
 type block struct {
 	Heading, Text string
+	Entry         *term
 	Table         *Table
 	Figures       []Figure
 }
@@ -52,6 +53,9 @@ func (p *Page) Heading(text string) { p.blocks = append(p.blocks, block{Heading:
 
 // Text adds a paragraph.
 func (p *Page) Text(text string) { p.blocks = append(p.blocks, block{Text: text}) }
+
+// Entry adds a paragraph under a name.
+func (p *Page) Entry(name, text string) { p.blocks = append(p.blocks, block{Entry: &term{name, text}}) }
 
 // Table adds a table and returns it, for the caller to fill.
 func (p *Page) Table(columns ...string) *Table {

@@ -115,6 +115,20 @@ func defineTerms(p *report.Page) {
 	p.Define("MT19937, HPKE", "The Mersenne Twister, a generator that is not made for secrecy; and RFC 9180's public-key encryption, which the daemon uses.")
 }
 
+func introduce(p *report.Page) {
+	p.Heading("The ciphers")
+	p.Text("An image cipher turns a picture into another that looks like noise, and the right key turns it back. " +
+		"The first three below come from research papers, and are here for study: looking like noise does not make a picture secret.")
+	p.Entry("tpr-bbgan", "It first compresses the image, with a small neural network and a list of corrections. A generator of pseudo-random numbers then shuffles and masks the bytes. "+
+		"The key is a public and a private half, and each image gets a new mask. It decrypts exactly.")
+	p.Entry("qw-lstm", "It simulates a quantum particle that wanders on a grid, and a small neural network continues the pattern until it is as large as the image. "+
+		"That pattern masks and shuffles the pixels. The key is two angles, and it gives every image of one size the same mask. It decrypts exactly.")
+	p.Entry("ur-cyclegan", "One neural network is trained to turn images into noise, and a second to turn the noise back. "+
+		"The key is what the two have learnt. It decrypts only to a likeness of the image.")
+	p.Entry("edged (HPKE)", "This is what the daemon itself does, for comparison. It compresses the image, and encrypts the bytes with a standard public-key cipher "+
+		"that knows nothing of images. It decrypts exactly, and refuses what was altered.")
+}
+
 func (r *Result) table(p *report.Page) *report.Table {
 	names := []string{""}
 	for _, c := range r.Columns {
@@ -136,8 +150,8 @@ func (r *Result) figures(p *report.Page, first report.Figure, figure func(Column
 func (r *Result) Page() *report.Page {
 	p := report.New("Three image ciphers beside edged's sealing", r.Finding())
 	defineTerms(p)
-	p.Text(fmt.Sprintf("%s has %d×%d pixels and %d samples in all. The three ciphers are for study: "+
-		"good statistics do not show secrecy, as the attacks below make plain.", r.Image, r.plain.Width, r.plain.Height, len(r.plain.Pix)))
+	introduce(p)
+	p.Text(fmt.Sprintf("The image under test is %s, which has %d×%d pixels and %d samples in all.", r.Image, r.plain.Width, r.plain.Height, len(r.plain.Pix)))
 	if r.StarterKey {
 		p.Text("No ur-cyclegan key was given, so its column is of a tiny network that learnt from the known images for some seconds. " +
 			"Train one with `edgectl lab train` and pass it with --key.")
