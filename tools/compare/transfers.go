@@ -48,7 +48,7 @@ func (b *bench) lossy() {
 	header("Fidelity", "files", "edged")
 	sender, _, l := b.pair(&wire.Options{}, "--references=false") // the same files go each time
 	sender.send(b.file("opens the connection", nil))
-	for _, flags := range [][]string{{"text", "--max-error", "4"}, {"bounded", "--max-error", "4"}, {"bounded", "--max-error", "2"}, {"latent"}} {
+	for _, flags := range [][]string{{"text", "--max-error", "4"}, {"bounded", "--max-error", "2"}, {"latent"}} {
 		cost := l.count(func() { sender.send(b.set("text"), append([]string{"--fidelity"}, flags...)...) })
 		row("text, `--fidelity %s` | %d | %d", strings.Join(flags, " "), size(files(b.set("text"))...), cost)
 	}
