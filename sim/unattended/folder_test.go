@@ -1,10 +1,12 @@
 package unattended_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -41,10 +43,12 @@ func TestSlowWriterIsNeverSentHalfDone(t *testing.T) {
 	file, err := os.Create(path)
 	check(t, err)
 	for piece := range slices.Chunk(content, 3000) {
-		time.Sleep(300 * time.Millisecond) // three times watch_settle
 		_, err := file.Write(piece)
 		check(t, err)
 		cam.restart()
+		eventually(t, "the watch has passed the file over", func() bool {
+			return strings.Contains(fmt.Sprint(cam.ctl("watch", "list")), "open for writing")
+		})
 	}
 	check(t, file.Close())
 	eventually(t, "the file is deleted", func() bool { return len(filesIn(watched)) == 0 })

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
@@ -344,7 +343,8 @@ func TestReceiptStaysUntilItIsRecorded(t *testing.T) {
 	})
 	a.offline(func() { armed.Store(true) })
 	<-reached
-	time.Sleep(4 * w.config.RetryMin)
+	eventually(t, "a has read its mailbox", a.Fleet().Collected)
+	eventually(t, "a has discarded what it may", func() bool { return a.Fleet().SweepOnce(t.Context()) })
 	if len(w.envelopes(a)) == 0 {
 		t.Error("the receipt was discarded before it was stored")
 	}

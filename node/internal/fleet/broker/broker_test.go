@@ -189,29 +189,34 @@ func TestAWriterCannotHarmOthersEntries(t *testing.T) {
 	if _, err := js.PublishMsg(ctx, &nats.Msg{Subject: own, Header: nats.Header{"Nats-Rollup": {"all"}}}); err == nil {
 		t.Error("a member may purge the roster")
 	}
+	// Nor may a member have the server write where it cannot, by asking for a reply there.
+	for request, body := range map[string][]byte{
+		"$JS.API.STREAM.INFO.KV_roster": nil, "$JS.API.DIRECT.GET.KV_roster": []byte(`{"seq":1}`),
+		intake + "mail." + id.String() + "." + id.String() + ".f": nil,
+	} {
+		for _, subject := range []string{"$KV.roster.policy", "$KV.keys." + other.String(), "mail." + other.String() + "." + other.String() + ".f"} {
+			must(t, nc.PublishRequest(request, subject, body))
+			must(t, nc.PublishRequest(request, intake+subject, body))
+		}
+		_, err := nc.Request(request, body, time.Minute) // This reply comes after those.
+		must(t, err)
+	}
 	// Headers that pass for the server's must not move a reader's cursor, or end its batch.
 	_, err = js.PublishMsg(ctx, &nats.Msg{Subject: own, Header: nats.Header{
 		"Nats-Sequence": {"999"}, "Nats-Last-Sequence": {"7"}, "Nats-Subject": {"$KV.roster.policy"}, "Status": {"404"},
 	}})
 	must(t, err)
-	// Nor may a member have the server write where it cannot, by asking for a reply there.
-	for _, subject := range []string{"$KV.roster.policy", "$KV.keys." + other.String(), "mail." + other.String() + "." + other.String() + ".f"} {
-		for _, reply := range []string{subject, intake + subject} {
-			must(t, nc.PublishRequest("$JS.API.STREAM.INFO.KV_roster", reply, nil))
-			must(t, nc.PublishRequest("$JS.API.DIRECT.GET.KV_roster", reply, []byte(`{"seq":1}`)))
-			must(t, nc.PublishRequest(intake+"mail."+id.String()+"."+id.String()+".f", reply, nil))
-		}
-	}
-	_, err = js.Stream(ctx, "KV_roster")
-	must(t, err)
-	time.Sleep(200 * time.Millisecond)
 
 	got := s.read(broker.Roster.Source())
 	if len(got) != 2 || !bytes.Equal(got[0].Value, []byte("the owner's")) || got[1].Seq != 2 || got[1].Key != "notice."+id.String() {
 		t.Errorf("the roster's bucket has %v", got)
 	}
-	if keys, envelopes := s.read(broker.Keys.Source()), s.read(broker.Mailbox(other)); len(keys)+len(envelopes) > 0 {
-		t.Errorf("the member has written %d keys and %d envelopes in another's name", len(keys), len(envelopes))
+	// What the member may write is stored after any of those replies, and must be the first in its stream.
+	for _, subject := range []string{"$KV.keys." + id.String(), "mail." + other.String() + "." + id.String() + ".f"} {
+		ack, err := js.Publish(ctx, intake+subject, nil)
+		if must(t, err); ack.Sequence != 1 {
+			t.Errorf("the member has written %d entries to %s in another's name", ack.Sequence-1, ack.Stream)
+		}
 	}
 }
 
