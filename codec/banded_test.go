@@ -24,7 +24,8 @@ func tall(height, channels, depth int) container.Shape {
 	return container.Shape{Width: 96, Height: height, Channels: channels, Depth: depth}
 }
 
-const smallBudget = 12 << 20
+// Only a small file can be coded within tinyBudget, even with a disk.
+const tinyBudget, smallBudget = 6 << 20, 12 << 20
 
 // strip is picture n of a camera, like view but quicker to draw.
 func strip(camera, n int) func(x, y, c int) int {
@@ -60,19 +61,19 @@ func audited(t *testing.T, r *codec.Result, file []byte) (content []byte, sample
 }
 
 func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
-	deep, colour := tall(45_000, 1, 16), tall(30_000, 3, 8)
 	for name, c := range map[string]struct {
 		file     func() []byte
 		fidelity codec.Fidelity
+		budget   int64
 	}{
-		"deep":  {func() []byte { return scan(deep) }, codec.Exact},
-		"lossy": {func() []byte { return scan(colour) }, codec.Text},
+		"deep":  {func() []byte { return scan(tall(26_000, 1, 16)) }, codec.Exact, 10 << 20},
+		"lossy": {func() []byte { return scan(tall(20_000, 3, 8)) }, codec.Text, smallBudget},
 		"palette": {func() []byte {
-			return pngOf(t, colour, func(x, y, c int) int { return (x*x + y) / 99 % 5 * (20 + 9*c) })
-		}, codec.Exact},
+			return pngOf(t, tall(12_000, 3, 8), func(x, y, c int) int { return (x*x + y) / 99 % 5 * (20 + 9*c) })
+		}, codec.Exact, tinyBudget},
 		"JPEG": {func() []byte {
-			return jpegOf(t, container.Shape{Width: 640, Height: 5600, Channels: 1, Depth: 8}, 100, strip(1, 0))
-		}, codec.Exact},
+			return jpegOf(t, container.Shape{Width: 640, Height: 2400, Channels: 1, Depth: 8}, 100, strip(1, 0))
+		}, codec.Exact, tinyBudget},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -80,9 +81,14 @@ func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
 			want, whole := encode(t, file, opt)
 			wantContent, wantSamples := audited(t, whole, file)
 
-			opt.Budget = codec.NewBudget(smallBudget)
+			opt.Budget = codec.NewBudget(c.budget)
 			if _, sent := encode(t, file, opt); sent.Route != codec.RouteBytes || !sent.ShortOfMemory {
 				t.Fatalf("without a disk it goes as %s, because %q", sent.Route, sent.Reason)
+			}
+			if name != "JPEG" { // which is written as it comes
+				if _, _, err := tryDecode(t, want, codec.DecodeOptions{Budget: opt.Budget}); !errors.Is(err, codec.ErrTooLarge) {
+					t.Fatalf("a receiver without a disk says %v", err)
+				}
 			}
 			disk := new(spilltest.Disk)
 			opt.Disk = onDisk(disk)
@@ -109,10 +115,10 @@ func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
 }
 
 func TestAFullDiskSendsALargeImageAsBytes(t *testing.T) {
-	file := scan(tall(30_000, 3, 8))
+	file := scan(tall(17_000, 3, 8))
 	frames, _ := encode(t, file, codec.EncodeOptions{})
 	disk := &spilltest.Disk{Room: 100_000}
-	budget := codec.NewBudget(smallBudget)
+	budget := codec.NewBudget(10 << 20)
 	if _, sent := encode(t, file, codec.EncodeOptions{Budget: budget, Disk: onDisk(disk)}); sent.Route != codec.RouteBytes || !sent.ShortOfMemory || !strings.Contains(sent.Reason, "disk") {
 		t.Errorf("it goes as %s, because %q", sent.Route, sent.Reason)
 	}
