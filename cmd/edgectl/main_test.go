@@ -13,8 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,6 +22,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/edged/edged/internal/fleettest"
+	"github.com/edged/edged/internal/suite"
 )
 
 func TestMain(m *testing.M) {
@@ -66,10 +65,8 @@ func buildPrograms(t *testing.T) string {
 			t.Fatal(err)
 		}
 	}
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	bin := t.TempDir()
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", bin, "../edged", "../../examples/client")
+	build := exec.Command("go", "build", fmt.Sprint("-race=", suite.Race()), "-ldflags=-s -w", "-o", bin, "../edged", "../../examples/client")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}

@@ -26,7 +26,10 @@ const day = 24 * time.Hour
 func allowed(bytes int64) option { return setting(func(c *config.Config) { c.Allowance = bytes }) }
 
 // unhurried slows a node's rounds down, so that simulated weeks pass quickly.
-var unhurried = setting(func(c *config.Config) { c.RetryMax, c.Heartbeat, c.QuietAfter = day, 30*day, 5*day })
+var unhurried = setting(func(c *config.Config) {
+	c.RetryMax, c.Heartbeat, c.QuietAfter = day, 30*day, 5*day
+	c.FailoverAfter, c.StuckAfter = day, day
+})
 
 // trueDate is simulated time, moved from 2000 to a year that a clock may really show.
 func trueDate() time.Time { return time.Now().UTC().AddDate(28, 0, 0) }
@@ -73,6 +76,7 @@ func (c *carrier) connect(g *gateway) {
 }
 
 func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
+	t.Parallel()
 	const limit = 10_000_000
 	for name, clocks := range map[string]func(today int, own, hubs *wallClock){
 		"right clocks": func(int, *wallClock, *wallClock) {},
@@ -136,6 +140,7 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 }
 
 func TestSpentAllowanceLeavesRoomOnlyForUrgentFiles(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const limit = 4_000_000
 		time.Sleep(20 * day)

@@ -61,6 +61,7 @@ func TestNamesStayInsideTheInbox(t *testing.T) {
 }
 
 func TestTamperedFramesNeverReachTheInbox(t *testing.T) {
+	t.Parallel()
 	type parcels = []*peerv1.Parcel
 	for name, tamper := range map[string]func(parcels) parcels{
 		"flipped encapsulation": func(p parcels) parcels { p[0].Opening.Encapsulation[9] ^= 1; return p },
@@ -162,6 +163,7 @@ func TestLostReceiptMakesNoSecondCopy(t *testing.T) {
 }
 
 func TestCutAtNinetyPercentResumes(t *testing.T) {
+	t.Parallel()
 	const size = 10_000_000
 	for _, restart := range []bool{false, true} {
 		inBubble(t, func(t *testing.T, w *world) {

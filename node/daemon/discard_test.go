@@ -73,6 +73,7 @@ func (g *gateway) offersOf(names ...string) []preview.Offer {
 }
 
 func TestChangedOriginalsFollowTheirPreviewsAcrossWakes(t *testing.T) {
+	t.Parallel()
 	overEachRoute(t, func(t *testing.T, w *world, relayed bool) {
 		a, b, start := w.connect(relayed)
 		want := map[string][]byte{}

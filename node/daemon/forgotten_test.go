@@ -23,6 +23,7 @@ import (
 // In these tests one side forgets something, and the two must come to agree again.
 
 func TestPreviewsGoAgainWhenThePeersCountHidesTheirLoss(t *testing.T) {
+	t.Parallel()
 	// Each mishap begins before the offer of "lost", and strikes after it. The peer's count of files does not fall.
 	for name, mishap := range map[string]func(a, b *gateway, start func(*gateway)) (strike func()){
 		"a repair loses the preview": func(_, b *gateway, start func(*gateway)) func() {

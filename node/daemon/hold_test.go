@@ -37,6 +37,7 @@ func (g *gateway) hasContent(content []byte) bool {
 }
 
 func TestReconfiguredWatchDeletesOnlyWhatEachDestinationHasExactly(t *testing.T) {
+	t.Parallel()
 	bounded := codec.Quality{Fidelity: codec.Bounded, MaxError: 8}
 	b, both := []string{"b"}, []string{"b", "c"}
 	for name, c := range map[string]struct {
@@ -87,6 +88,7 @@ func TestReconfiguredWatchDeletesOnlyWhatEachDestinationHasExactly(t *testing.T)
 }
 
 func TestInboxFileStaysUntilConsumersAndForwardingHaveHadIt(t *testing.T) {
+	t.Parallel()
 	for _, deleter := range []string{"consumer", "watch", "both", "retention"} {
 		for _, late := range []string{"consumer", "watch"} {
 			t.Run(fmt.Sprintf("%s deletes and the %s is late", deleter, late), func(t *testing.T) {
@@ -145,6 +147,7 @@ func TestRemovingAForwardingWatchReleasesItsFiles(t *testing.T) {
 }
 
 func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const most = 2048 // that a folder queues at a time
 		dir := t.TempDir()
@@ -179,6 +182,7 @@ func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
 }
 
 func TestWaitBeforeDeletionAddsUpOverShortWakes(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		dir := t.TempDir()
 		a, b := w.gateway("a", watching()), w.gateway("b")

@@ -183,6 +183,7 @@ func tightBudget(t *testing.T, content []byte) int64 {
 }
 
 func TestNodesShortOfMemoryDoNotDeadlock(t *testing.T) {
+	t.Parallel()
 	content := picture(1, 400, 400)
 	budget := tightBudget(t, content)
 	inBubble(t, func(t *testing.T, w *world) {

@@ -61,6 +61,7 @@ func column(n uint64) []byte {
 }
 
 func TestScenesBeyondTheBudgetAreEncryptedLastThroughRestartsAndDoNotPileUp(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.SendMemory, c.ReceiveMemory = 14<<20, 14<<20 }))
 		a.opt.Config.SendMemory = 14 << 20
@@ -115,6 +116,7 @@ func TestLossyPicturesUseReferencesAndPassTheAuditOverARelay(t *testing.T) {
 }
 
 func TestEachPictureSaysThatMemoryCannotUseItsReference(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()
 		// With no disk for scenes, this holds a picture's tiles and not its scene.

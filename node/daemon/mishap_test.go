@@ -190,6 +190,7 @@ func TestIdenticalSendsAtOnceDeliverOneCopy(t *testing.T) {
 }
 
 func TestLostQueuedFileShowsByNameUntilDismissed(t *testing.T) {
+	t.Parallel()
 	flip := func(at func(size int) int) func(string) error {
 		return func(path string) error {
 			stored, err := os.ReadFile(path)

@@ -144,6 +144,7 @@ func TestVerySlowLinkIsNotTakenForDead(t *testing.T) {
 }
 
 func TestSmallFilesFillALongLink(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const files, size, rate = 200, 25_000, 2_000_000 / 8
 		a, b := w.over(path{bytesPerSecond: rate, delay: 300 * time.Millisecond})

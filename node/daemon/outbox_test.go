@@ -225,6 +225,7 @@ func dyingAfter(left *atomic.Int64) option {
 }
 
 func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
+	t.Parallel()
 	for _, previewed := range []bool{false, true} {
 		for changes, killed := int64(0), true; killed; changes++ {
 			inBubble(t, func(t *testing.T, w *world) {

@@ -36,6 +36,7 @@ func shoot(t *testing.T, dir, name string, content []byte) {
 }
 
 func TestAlarmOvertakesABacklog(t *testing.T) {
+	t.Parallel()
 	for _, files := range []int{1, 4, 16, 80} {
 		t.Run(fmt.Sprint(files, " files"), func(t *testing.T) {
 			inBubble(t, func(t *testing.T, w *world) {

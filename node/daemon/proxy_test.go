@@ -52,6 +52,7 @@ func (p proxy) shape(far net.Conn) net.Conn {
 }
 
 func TestFilesCrossAProxyThatBuffersAndCuts(t *testing.T) {
+	t.Parallel()
 	const total = 650_000
 	for name, c := range map[string]struct {
 		proxy

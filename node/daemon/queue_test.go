@@ -273,6 +273,7 @@ func TestSpoolQuotaIsForEachPeer(t *testing.T) {
 }
 
 func TestFullReceiverIsProbedCheaplyAndLosesNothing(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const files = 40
 		var full atomic.Bool

@@ -109,6 +109,7 @@ func TestReferencesLastThroughRestartsAndSleep(t *testing.T) {
 }
 
 func TestBacklogUsesReferencesWithoutARoundTripForEachFile(t *testing.T) {
+	t.Parallel()
 	for _, newestFirst := range []bool{false, true} {
 		inBubble(t, func(t *testing.T, w *world) {
 			const files, delay = 40, 300 * time.Millisecond
@@ -131,6 +132,7 @@ func TestBacklogUsesReferencesWithoutARoundTripForEachFile(t *testing.T) {
 }
 
 func TestReferencesOutlastCutsAndLostReceipts(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const files = 40
 		var sent, cuts atomic.Int64
@@ -185,6 +187,7 @@ func TestLostOrDamagedReferenceCostsOnlyBytes(t *testing.T) {
 }
 
 func TestReferencesWorkOverARelay(t *testing.T) {
+	t.Parallel()
 	for _, lose := range []bool{false, true} {
 		inBubble(t, func(t *testing.T, w *world) {
 			const files = 20

@@ -32,6 +32,7 @@ func (g *gateway) arrivals() (names []string) {
 }
 
 func TestSlowDeadAndFullPeersHoldUpNoOther(t *testing.T) {
+	t.Parallel()
 	large, small := picture(1, 520, 520), picture(2, 160, 160)
 	budget := tightBudget(t, large)
 	inBubble(t, func(t *testing.T, w *world) {
@@ -75,6 +76,7 @@ func TestSlowDeadAndFullPeersHoldUpNoOther(t *testing.T) {
 }
 
 func TestLinkThatIsCutEveryFourSecondsIsWellUsed(t *testing.T) {
+	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const rate = 20_000
 		var codings atomic.Int64
@@ -237,6 +239,7 @@ func TestFilesThatKeepFailingHoldUpNoLaterOnes(t *testing.T) {
 }
 
 func TestImageThatKilledTheDaemonTwiceGoesAsBytes(t *testing.T) {
+	t.Parallel()
 	content := append([]byte("P5\n5200 5000\n255\n"), make([]byte, 5200*5000)...)
 	for _, end := range []string{"a", "b"} {
 		inBubble(t, func(t *testing.T, w *world) {

@@ -48,6 +48,7 @@ func fill(card string) {
 
 // As on most boards, the camera runs as root and the daemon does not.
 func TestCardThatIsFullToTheLastByteEmpties(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"tmpfs", "ext4"} {
 		for _, state := range []string{"running, with files spooled", "off, with files spooled", "off, with nothing spooled"} {
 			t.Run(kind+", "+state, func(t *testing.T) {

@@ -63,6 +63,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 // One daemon fails at its first write or sync, then at its second, and so on,
 // while a file large enough to have a partial file goes from cam to hub.
 func TestFailureAtEachWriteAndSync(t *testing.T) {
+	t.Parallel()
 	kinds := []string{"error", "full", "death"}
 	for _, side := range []string{"cam", "hub"} {
 		t.Run(side, func(t *testing.T) {
@@ -109,6 +110,7 @@ func failOnce(l *ledger, cam, hub, victim *daemon, dir string, at int, how strin
 }
 
 func TestDamagedDatabasesLoseNothing(t *testing.T) {
+	t.Parallel()
 	cam, hub := newPair(t, brisk...)
 	l, dir := newLedger(t), t.TempDir()
 	rogue := newDaemon(t, "rogue")

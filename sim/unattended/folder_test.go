@@ -13,6 +13,7 @@ import (
 
 // At full size, the events overflow the kernel's queue.
 func TestManyFilesDroppedAtOnce(t *testing.T) {
+	t.Parallel()
 	cam, hub := newPair(t, brisk...)
 	l, watched := newLedger(t), t.TempDir()
 	cam.ctl("watch", "add", watched, "--to", "hub")

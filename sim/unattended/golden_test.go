@@ -19,6 +19,7 @@ var record = flag.String("record", "", "write this version's data folders to tes
 // delivered.pgm to hub, and has queued.pgm and the folder small in its spool,
 // where some of those share a file. Their keys are public.
 func TestDataFoldersOfEachVersionStillDeliver(t *testing.T) {
+	t.Parallel()
 	if *record != "" {
 		recordFolders(t, filepath.Join("testdata", *record))
 	}

@@ -30,6 +30,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/internal/fleettest"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/config"
 	node "github.com/edged/edged/node/daemon"
@@ -67,7 +68,7 @@ func TestMain(m *testing.M) {
 		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin, "../../cmd/edged", "../../cmd/edgectl")
 		build.Stderr = os.Stderr
 		if err = errors.Join(os.Chmod(bin, 0o755), build.Run()); err == nil { // a daemon may run as another user
-			m.Run()
+			suite.Run(m)
 		}
 		os.RemoveAll(bin)
 	}

@@ -14,6 +14,7 @@ import (
 )
 
 func TestLinkCutAtNinetyPercent(t *testing.T) {
+	t.Parallel()
 	const size = 10_000_000
 	cam, hub := newPair(t, brisk...)
 	l, dir := newLedger(t), t.TempDir()
@@ -38,6 +39,7 @@ func TestLinkCutAtNinetyPercent(t *testing.T) {
 }
 
 func TestWildClocksExpireNothing(t *testing.T) {
+	t.Parallel()
 	cam, hub := newPair(t, append([]string{`inbox_retention = "1GB"`}, brisk...)...)
 	l, dir, watched := newLedger(t), t.TempDir(), t.TempDir()
 	clocks := map[*daemon]string{cam: filepath.Join(dir, "cam's clock"), hub: filepath.Join(dir, "hub's clock")}
@@ -71,6 +73,7 @@ func TestWildClocksExpireNothing(t *testing.T) {
 }
 
 func TestNoPlainBytesOrKeysOnWireSpoolOrLogs(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "passphrase"), []byte("correct horse"))
 	cam, hub := newPair(t, append([]string{`log_level = "debug"`, fmt.Sprintf("passphrase_file = %q", filepath.Join(dir, "passphrase"))}, brisk...)...)

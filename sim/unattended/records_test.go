@@ -74,6 +74,7 @@ func (d *daemon) exportsReceipt() []byte {
 }
 
 func TestRecordsOfVersion1OpenWhole(t *testing.T) {
+	t.Parallel()
 	if *recorder != "" {
 		recordV1(t)
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/fleettest"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/fleet"
@@ -30,7 +31,7 @@ import (
 
 func TestMain(m *testing.M) {
 	fleettest.Main()
-	m.Run()
+	suite.RunInMemory(m)
 }
 
 // A world is a fleet with real servers. Its owner is called "office".

@@ -1,0 +1,9 @@
+package watch_test
+
+import (
+	"testing"
+
+	"github.com/edged/edged/internal/suite"
+)
+
+func TestMain(m *testing.M) { suite.RunInMemory(m) }

@@ -1,0 +1,9 @@
+package db
+
+import (
+	"testing"
+
+	"github.com/edged/edged/internal/suite"
+)
+
+func TestMain(m *testing.M) { suite.RunInMemory(m) }
