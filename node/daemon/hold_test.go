@@ -175,7 +175,7 @@ func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
 		if left := countFiles(t, dir); left != most || len(b.files()) != 1 || !b.hasContent([]byte("new")) {
 			t.Errorf("%d files are left, and %d arrived", left, len(b.files()))
 		}
-		if s := a.Watcher().List()[0]; s.Failing != most || slices.ContainsFunc(s.Files, func(f watch.FileStatus) bool { return f.State != watch.Failing }) {
+		if s := a.Watcher().List()[0]; s.Skipped != most || slices.ContainsFunc(s.Files, func(f watch.FileStatus) bool { return f.State != watch.Skipped }) {
 			t.Errorf("the watch says %+v", s)
 		}
 	})
