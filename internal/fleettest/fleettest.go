@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -52,6 +53,13 @@ func serve(file string) error {
 	return err
 }
 
+// Ports are tried in turn, so that no test gets one whose server is down in another test.
+// Each process starts at a place of its own.
+var (
+	firstPort  = 10_000 + rand.IntN(17_000)
+	portsTried atomic.Int32
+)
+
 // Addresses returns free addresses for n servers. They lie below the ports that
 // the system hands out, so that no connection takes one while its server is down.
 func Addresses(n int) (addresses []string) {
@@ -59,8 +67,8 @@ func Addresses(n int) (addresses []string) {
 		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 		return err == nil && l.Close() == nil
 	}
-	for port := 10_000 + rand.IntN(18_000); len(addresses) < n; port++ {
-		if free(port) && free(port+clusterOffset) {
+	for len(addresses) < n {
+		if port := firstPort + int(portsTried.Add(1))%clusterOffset; free(port) && free(port+clusterOffset) {
 			addresses = append(addresses, fmt.Sprint("127.0.0.1:", port))
 		}
 	}

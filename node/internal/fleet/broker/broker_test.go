@@ -18,6 +18,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/fleettest"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/fleet/broker"
 )
@@ -26,7 +27,7 @@ const intake = "$JS.EVENT.EDGED."
 
 func TestMain(m *testing.M) {
 	fleettest.Main()
-	m.Run()
+	suite.RunInMemory(m)
 }
 
 func must(t testing.TB, err error) {
@@ -132,6 +133,7 @@ func (s *site) read(source broker.Source) (all entries) {
 }
 
 func TestLoginsReachOnlyTheirOwnSubjects(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, 1)
 	id, member := s.member()
 	other, _ := s.member()
@@ -176,6 +178,7 @@ func TestLoginsReachOnlyTheirOwnSubjects(t *testing.T) {
 }
 
 func TestAWriterCannotHarmOthersEntries(t *testing.T) {
+	t.Parallel()
 	s, ctx := newSite(t, 1), t.Context()
 	id, login := s.member()
 	other, _ := s.member()
@@ -221,6 +224,7 @@ func TestAWriterCannotHarmOthersEntries(t *testing.T) {
 }
 
 func TestAMemberLooksAgainAfterAnElection(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, 3)
 	id, login := s.member()
 	c, looks := s.connect(login), make(chan struct{}, 100)
@@ -246,6 +250,7 @@ func TestAMemberLooksAgainAfterAnElection(t *testing.T) {
 }
 
 func TestAnyClientCanReadABucket(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, 1)
 	_, err := s.owner.Put(t.Context(), broker.Roster, "policy", []byte("sealed"))
 	must(t, err)
@@ -262,6 +267,7 @@ func TestAnyClientCanReadABucket(t *testing.T) {
 }
 
 func TestStrangersAreRefusedBothWays(t *testing.T) {
+	t.Parallel()
 	s, stranger := newSite(t, 1), authority("theirs")
 	login, err := stranger.Owner()
 	must(t, err)
@@ -276,6 +282,7 @@ func TestStrangersAreRefusedBothWays(t *testing.T) {
 }
 
 func TestServerAddresses(t *testing.T) {
+	t.Parallel()
 	for servers, ok := range map[string]bool{
 		"nats.example.com:4222": true, "[2001:db8::1]:4222": true, "a:1 b:1 c:1": true,
 		"": false, "a:1 b:1": false, "a:1 a:1 b:1": false, "a": false, ":4222": false, "0.0.0.0:4222": false,
@@ -288,6 +295,7 @@ func TestServerAddresses(t *testing.T) {
 }
 
 func TestEveryServerSyncsWhatItAcknowledges(t *testing.T) {
+	t.Parallel()
 	for _, servers := range [][]string{{"a:4222"}, {"a:4222", "b:4222", "c:4222"}} {
 		files, err := broker.Authority(func(purpose string) broker.Seed { return sha256.Sum256([]byte(purpose)) }).ServerFiles(servers, broker.Account{})
 		if err != nil {

@@ -26,6 +26,7 @@ func (g *glancer) Take(_ context.Context, e broker.Entry) error {
 }
 
 func TestGlanceSparesTheDescriptionOnlyWhileNothingIsNew(t *testing.T) {
+	t.Parallel()
 	for _, servers := range []int{1, 3} {
 		t.Run(fmt.Sprint(servers, " servers"), func(t *testing.T) {
 			t.Parallel()

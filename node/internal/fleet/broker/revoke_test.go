@@ -11,6 +11,7 @@ import (
 )
 
 func TestTheLatestOfManyRevocationsOutlastsARestart(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, 1)
 	_, stolen := s.member()
 	_, honest := s.member()
