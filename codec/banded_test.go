@@ -15,6 +15,7 @@ import (
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/codec/internal/spill/spilltest"
+	"github.com/edged/edged/internal/suite"
 )
 
 func onDisk(d *spilltest.Disk) codec.Disk { return codec.Disk{Scratch: d.Scratch, Shelf: d} }
@@ -76,6 +77,7 @@ func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
 		}, codec.Exact, tinyBudget},
 	} {
 		t.Run(name, func(t *testing.T) {
+			suite.Sample(t, "deep", "palette", "JPEG")
 			t.Parallel()
 			file, opt := c.file(), codec.EncodeOptions{Quality: codec.Quality{Fidelity: c.fidelity, MaxError: 2}}
 			want, whole := encode(t, file, opt)
@@ -145,6 +147,7 @@ func TestScenesBeyondTheBudgetTeachTheSameAsInMemory(t *testing.T) {
 		"raster": func(n int) []byte { return netpbm(tall(8000, 1, 8), strip(1, n)) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			suite.Sample(t, "JPEG")
 			t.Parallel()
 			small, _ := smallLink()
 			var large link

@@ -5,14 +5,29 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/edged/edged/internal/durable"
 )
+
+// Long is the flag -long.
+var Long = flag.Bool("long", false, "run the tests at full size")
+
+// Sample skips a subtest of a long sweep unless it has one of these names.
+// With -long, or under the race detector as in CI, it skips none.
+func Sample(t *testing.T, names ...string) {
+	t.Helper()
+	isThis := func(name string) bool { return path.Base(t.Name()) == strings.ReplaceAll(name, " ", "_") }
+	if !*Long && !Race() && !slices.ContainsFunc(names, isThis) {
+		t.Skip("it needs -long")
+	}
+}
 
 // Race reports whether the race detector is on.
 func Race() bool {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/internal/durable/faults"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/health"
@@ -89,6 +90,7 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			suite.Sample(t, "1970, and the hub's jumps")
 			t.Parallel()
 			inBubble(t, func(t *testing.T, w *world) {
 				var own, hubs wallClock

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/edged/edged/internal/suite"
 )
 
 const nobody = 65534
@@ -52,6 +54,7 @@ func TestCardThatIsFullToTheLastByteEmpties(t *testing.T) {
 	for _, kind := range []string{"tmpfs", "ext4"} {
 		for _, state := range []string{"running, with files spooled", "off, with files spooled", "off, with nothing spooled"} {
 			t.Run(kind+", "+state, func(t *testing.T) {
+				suite.Sample(t, "ext4, running, with files spooled", "ext4, off, with nothing spooled", "tmpfs, off, with files spooled")
 				t.Parallel()
 				card := mountCard(t, kind)
 				cam, hub := newDaemon(t, "cam"), newDaemon(t, "hub", brisk...)

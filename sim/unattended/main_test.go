@@ -37,7 +37,7 @@ import (
 )
 
 var (
-	long = flag.Bool("long", false, "run the tests at full size")
+	long = suite.Long
 	seed = flag.Uint64("seed", 1, "picks the files, and the moments of the kills")
 
 	bin string // holds edged and edgectl
