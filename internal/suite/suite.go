@@ -40,7 +40,7 @@ func Race() bool {
 func Run(m *testing.M) {
 	if !Race() {
 		debug.SetGCPercent(400)
-		_ = flag.Set("test.parallel", fmt.Sprint(max(4, runtime.GOMAXPROCS(0)))) // -parallel is read later, and wins
+		_ = flag.Set("test.parallel", fmt.Sprint(max(8, runtime.GOMAXPROCS(0)))) // -parallel is read later, and wins
 	}
 	m.Run()
 }
