@@ -26,6 +26,12 @@ contents:
     dst: /usr/lib/systemd/system/edged-once.service
   - src: packaging/edged-once.conf
     dst: /usr/lib/systemd/system/edged-once.service.d/once.conf
+  # What an operator adds to edged.service, such as a writable folder or a passphrase, must hold for a wake too.
+  - dst: /etc/systemd/system/edged.service.d
+    type: dir
+  - src: edged.service.d
+    dst: /etc/systemd/system/edged-once.service.d
+    type: symlink
   - src: packaging/edged-consume@.service
     dst: /usr/lib/systemd/system/edged-consume@.service
   - src: packaging/consumers/*
@@ -34,6 +40,10 @@ contents:
     dst: /usr/share/edged/storescp.cfg
   - src: packaging/edged.rules.yml
     dst: /usr/share/edged/edged.rules.yml
+  # protoc -I /usr/share/edged/proto edged/admin/v1/admin.proto
+  - src: dist/share/proto
+    dst: /usr/share/edged/proto
+    type: tree
   - src: dist/share/man/*.1.gz
     dst: /usr/share/man/man1/
   - src: dist/share/edgectl.bash
