@@ -59,7 +59,7 @@ func followGuide(t *testing.T, root, step string, replace ...string) (edgectl []
 	script := string(regexp.MustCompile("(?s)## " + step + "\\..*?```sh\n(.*?)```").FindSubmatch(read(t, "../../docs/guides/clinic.md"))[1])
 	script = strings.NewReplacer(append(replace, "/usr/share/edged", packaging, "/etc/", root+"/etc/", "/srv/", root+"/srv/",
 		"-o edged -g edged ", "", "sudo chattr +S", "synchronous", "sudo ", "")...).Replace(script)
-	shell(t, root, `mkdir -p etc/edged; touch args; systemctl() { :; }; edgectl() { echo "$@" >args; }; synchronous() { chattr +S "$1" || touch unsynced; }`+"\n"+script)
+	shell(t, root, `mkdir -p etc/edged etc/systemd/system/edged.service.d; touch args; systemctl() { :; }; edgectl() { echo "$@" >args; }; synchronous() { chattr +S "$1" || touch unsynced; }`+"\n"+script)
 	return strings.Fields(string(read(t, filepath.Join(root, "args"))))
 }
 
