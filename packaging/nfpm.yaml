@@ -26,12 +26,10 @@ contents:
     dst: /usr/lib/systemd/system/edged-once.service
   - src: packaging/edged-once.conf
     dst: /usr/lib/systemd/system/edged-once.service.d/once.conf
-  # What an operator adds to edged.service, such as a writable folder or a passphrase, must hold for a wake too.
+  - src: packaging/edged-once.generator
+    dst: /usr/lib/systemd/system-generators/edged-once
   - dst: /etc/systemd/system/edged.service.d
     type: dir
-  - src: edged.service.d
-    dst: /etc/systemd/system/edged-once.service.d
-    type: symlink
   - src: packaging/edged-consume@.service
     dst: /usr/lib/systemd/system/edged-consume@.service
   - src: packaging/consumers/*

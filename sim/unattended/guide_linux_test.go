@@ -20,6 +20,28 @@ func guideFile(t *testing.T, path string) string {
 	return string(match[1])
 }
 
+// A sleeping camera that lacked these could not delete from its folder, or could not start without its passphrase.
+func TestAWakeIsGivenTheDropInsOfTheService(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	generator := strings.ReplaceAll(string(read(t, "../../packaging/edged-once.generator")), "/etc/systemd/system", root)
+	write(t, filepath.Join(root, "generator"), []byte(generator))
+	shell(t, root, `mkdir out edged.service.d; sh generator out
+		echo folder >edged.service.d/camera.conf; echo passphrase >edged.service.d/override.conf; sh generator out`)
+	var got string
+	given, _ := filepath.Glob(filepath.Join(root, "out/edged-once.service.d/*"))
+	for _, path := range given {
+		got += string(read(t, path))
+		// systemd applies drop-ins in the order of their names.
+		if name := filepath.Base(path); name >= "once.conf" {
+			t.Errorf("%s would undo the unit's own settings", name)
+		}
+	}
+	if got != "folder\npassphrase\n" {
+		t.Errorf("the unit is given %q", got)
+	}
+}
+
 func TestCameraGuideSwitchesOffWhateverFailsOrHangs(t *testing.T) {
 	t.Parallel()
 	// With these, systemd never runs the script if edged fails to start, or hangs while it does.
