@@ -12,8 +12,8 @@ import (
 const allowance = 8_000_000
 
 var (
-	filesHeldBack   = newEffect("files waited for the allowance", "use up or renew the allowance")
-	allowanceRaised = newEffect("a raised allowance reached a camera that had spent its old one", "lower the allowance from afar, and raise it")
+	filesHeldBack   = newEffect("files waited for the allowance")
+	allowanceRaised = newEffect("a raised allowance reached a camera that had spent its old one")
 )
 
 // A bill is the carrier's count of the connections that a machine makes.

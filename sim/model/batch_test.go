@@ -12,7 +12,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var batchHandled = newEffect("a consumer was given a whole batch", "send a batch")
+var batchHandled = newEffect("a consumer was given a whole batch")
 
 // A batch is a folder that is sent as one, and perhaps again with more files.
 type batch struct {

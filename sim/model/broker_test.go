@@ -16,8 +16,8 @@ import (
 const brokerHost = "broker"
 
 var (
-	brokerWiped   = newEffect("the broker was wiped", "wipe the broker")
-	brokerPutBack = newEffect("the broker was put back", "copy the broker or put it back")
+	brokerWiped   = newEffect("the broker was wiped")
+	brokerPutBack = newEffect("the broker was put back")
 )
 
 // A broker is a real NATS server, on the files that the owner has written for it.

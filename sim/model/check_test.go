@@ -9,11 +9,11 @@ import (
 )
 
 var (
-	arrivedByRelay = newEffect("files arrived between two nodes that cannot dial each other", fleet)
-	arrivedAtEach  = newEffect("files arrived for @GROUP", groups)
-	arrivedAtAny   = newEffect("files arrived for any@GROUP", groups)
-	arrivedLossy   = newEffect("files arrived at a lossy fidelity", lossy)
-	arrivedAsleep  = newEffect("files arrived from a camera that sleeps", sleeper)
+	arrivedByRelay = newEffect("files arrived between two nodes that cannot dial each other")
+	arrivedAtEach  = newEffect("files arrived for @GROUP")
+	arrivedAtAny   = newEffect("files arrived for any@GROUP")
+	arrivedLossy   = newEffect("files arrived at a lossy fidelity")
+	arrivedAsleep  = newEffect("files arrived from a camera that sleeps")
 )
 
 // checkFiles requires that each file has arrived once, or that a mishap accounts for it.
@@ -30,7 +30,7 @@ func (w *world) checkFiles() {
 	}
 	accountsForFile := func(t *transfer) bool {
 		_, allowed := outcome(t)
-		return allowed && (t.promised || copies[t] > 0 || t.atPredecessor || t.everDestroyed)
+		return allowed && (t.promised || copies[t] > 0 || t.atPredecessor || t.everDestroyed || t.discarded)
 	}
 	for _, t := range w.transfers {
 		if i := slices.IndexFunc(failed[t.from], t.is); i >= 0 && !slices.ContainsFunc(t.inPlaceOf(), (*transfer).mayFail) {

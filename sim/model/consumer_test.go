@@ -11,7 +11,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var fileHandled = newEffect("a consumer was given a file", "run a consumer")
+var fileHandled = newEffect("a consumer was given a file")
 
 // A consumer is a program that "edgectl consume" runs now and then.
 type consumer struct {
@@ -92,6 +92,7 @@ func (m *machine) handle(c *consumer, a *adminv1.Arrival) *transfer {
 	}
 	t := m.identify(a.Path)
 	m.tell("%s handles %v, number %d", c.name, t, a.Seq)
+	m.checkLabels(t, a)
 	times := 0
 	for _, h := range m.passed {
 		if h == (handling{c, t}) {

@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	deletedForConsumer  = newEffect("files were deleted once a consumer had had them", "run a consumer")
-	deletedForRetention = newEffect("files were deleted for retention", retention)
+	deletedForConsumer  = newEffect("files were deleted once a consumer had had them")
+	deletedForRetention = newEffect("files were deleted for retention")
 )
 
 // deletions are the files that a node has itself deleted from its inbox.

@@ -8,9 +8,9 @@ import (
 )
 
 var (
-	discardedSourceDeleted = newEffect("a watch deleted a source that was discarded", "review a card")
-	changedArrived         = newEffect("changed originals arrived unasked", changedOriginals)
-	unchangedStayed        = newEffect("unchanged originals stayed on offer", "send a still scene")
+	discardedSourceDeleted = newEffect("a watch deleted a source that was discarded")
+	changedArrived         = newEffect("changed originals arrived unasked")
+	unchangedStayed        = newEffect("unchanged originals stayed on offer")
 )
 
 // originals is the API's word for which of them go.

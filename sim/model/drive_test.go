@@ -8,8 +8,8 @@ import (
 )
 
 var (
-	fileImported    = newEffect("files arrived on a drive", "write a drive")
-	receiptImported = newEffect("receipts came back on a drive", "write a drive")
+	fileImported    = newEffect("files arrived on a drive")
+	receiptImported = newEffect("receipts came back on a drive")
 )
 
 // A drive holds what "export" and "import" have written. It is never cleared, so it may be read long after.

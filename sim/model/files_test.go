@@ -11,6 +11,7 @@ import (
 	"image/png"
 	"math/rand/v2"
 	"slices"
+	"time"
 )
 
 const (
@@ -25,6 +26,8 @@ type file struct {
 	data      []byte
 	sha256    string
 	pixels    []byte // of a picture that can lose something
+	modified  time.Time
+	exif      bool // it says when it was taken
 	from      *machine
 	transfers []*transfer
 	target
@@ -43,6 +46,8 @@ type file struct {
 type options struct {
 	fidelity, priority   string
 	preview, sendChanged bool
+	previewSize          uint32
+	tag                  string
 }
 
 func (w *world) chooseOptions() (o options) {
@@ -51,6 +56,12 @@ func (w *world) chooseOptions() (o options) {
 	}
 	o.preview = w.has[previews] && w.chance(0.4)
 	o.sendChanged = o.preview && w.has[changedOriginals] && w.chance(0.6)
+	if o.preview && w.chance(0.3) {
+		o.previewSize = 64
+	}
+	if w.chance(0.5) {
+		o.tag = fmt.Sprint("Süd ", w.rng.IntN(1000))
+	}
 	return o
 }
 
@@ -106,8 +117,12 @@ func (m *machine) newFileOf(extension string, to target) *file {
 		// The longest are resumed from a partial file.
 		b.Write(m.noise(16 + m.rng.IntN(pick(m.world, 800, 800, 800, 8000, 8000, 240_000))))
 	}
-	f := m.addFile(extension, b.Bytes(), to)
-	if extension == "png" || extension == "pgm" {
+	data, exif := b.Bytes(), extension == "jpg" && m.chance(0.5)
+	if exif {
+		data = withEXIF(data, shutterTime(len(m.files)))
+	}
+	f := m.addFile(extension, data, to)
+	if f.exif = exif; extension == "png" || extension == "pgm" {
 		f.pixels = picture.Pix
 	}
 	return f
@@ -116,7 +131,7 @@ func (m *machine) newFileOf(extension string, to target) *file {
 func (m *machine) addFile(extension string, data []byte, to target) *file {
 	sum := sha256.Sum256(data)
 	f := &file{number: len(m.files), data: data, sha256: hex.EncodeToString(sum[:]), from: m, target: to}
-	f.name = fmt.Sprintf("%d.%s", f.number, extension)
+	f.name, f.modified = fmt.Sprintf("%d.%s", f.number, extension), time.Now().Add(-time.Hour)
 	m.files, m.contents[string(data)] = append(m.files, f), f
 	for _, receiver := range to.machines {
 		t := &transfer{file: f, to: receiver}

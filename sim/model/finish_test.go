@@ -49,6 +49,7 @@ func (w *world) finish() {
 		m.checkPreviews()
 		m.noteShortage()
 		m.checkConsumers()
+		m.checkExcluded()
 		for _, other := range w.others(m) {
 			if p := m.peer(other.id); p == nil || p.State == admin.Evicted || p.Points > 0 {
 				w.Errorf("%s knows its honest peer %s as %v", m.name, other.name, p)
@@ -57,6 +58,9 @@ func (w *world) finish() {
 		if slices.ContainsFunc(m.folders, func(f *folder) bool { return f.managed }) {
 			w.done.saw(settingsApplied)
 		}
+	}
+	if w.has[billing] {
+		w.checkOwnersBill()
 	}
 }
 

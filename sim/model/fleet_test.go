@@ -173,4 +173,4 @@ func (m *machine) backUpOrRestoreOwner() {
 	m.done.saw(ownerRestored)
 }
 
-var ownerRestored = newEffect("the owner was restored", "back up or restore the owner")
+var ownerRestored = newEffect("the owner was restored")

@@ -1,6 +1,6 @@
 package model
 
-var forwarded = newEffect("files arrived by way of a hub's inbox", forwarding)
+var forwarded = newEffect("files arrived by way of a hub's inbox")
 
 // forwardingWatch has the first hub pass all that it gets on to the second.
 func (m *machine) forwardingWatch() *folder {

@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	backlogWithheld = newEffect("a camera woke, and kept its backlog from a revoked hub", "revoke a hub while a camera sleeps")
-	hubReplaced     = newEffect("a hub was replaced", "remove a hub")
-	arrivedAtHeir   = newEffect("files arrived at the replacement of the hub that they were for", "remove a hub")
+	backlogWithheld = newEffect("a camera woke, and kept its backlog from a revoked hub")
+	hubReplaced     = newEffect("a hub was replaced")
+	arrivedAtHeir   = newEffect("files arrived at the replacement of the hub that they were for")
 )
 
 func (m *machine) revokeOrReinstate() {

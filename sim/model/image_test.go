@@ -10,7 +10,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var joinedFromImage = newEffect("a camera from an image joined by itself, with one use of its token", "enrol a camera from an image")
+var joinedFromImage = newEffect("a camera from an image joined by itself, with one use of its token")
 
 // enrolFromImage has a further camera join by its token file, through power cuts at both ends. It is then renamed and removed.
 func (m *machine) enrolFromImage() {

@@ -163,7 +163,9 @@ func (m *machine) listNewArrivals() {
 	}
 	m.must(err)
 	for _, a := range arrivals {
-		m.reader.since, m.reader.seen = a.Seq, append(m.reader.seen, m.identify(a.Path))
+		t := m.identify(a.Path)
+		m.checkLabels(t, a)
+		m.reader.since, m.reader.seen = a.Seq, append(m.reader.seen, t)
 	}
 	m.tell("%s has listed its arrivals up to %d", m.name, m.reader.since)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/edged/edged/node/daemon"
 )
 
-var powerCuts = newEffect("power cuts", "cut the power now")
+var powerCuts = newEffect("power cuts")
 
 // A machine is a disk, a clock, and a node that is started again after each death.
 type machine struct {

@@ -17,8 +17,8 @@ import (
 var largeSides = map[string]int{"pgm": 512, "jpg": 1024}
 
 var (
-	sceneShelved   = newEffect("a scene went to a file of its own", "send large pictures")
-	pictureArrived = newEffect("large pictures arrived", "send large pictures")
+	sceneShelved   = newEffect("a scene went to a file of its own")
+	pictureArrived = newEffect("large pictures arrived")
 )
 
 // memory is a setting for one run of a node. The least has no room for a reference.

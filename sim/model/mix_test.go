@@ -6,9 +6,6 @@ import (
 	"slices"
 )
 
-// leftOut is what still meets a known fault. No episode has all the items of one line, unless -all is given.
-var leftOut = [][]string{}
-
 // The traits that an episode may have from start to end.
 const (
 	fleet            = "a fleet"
@@ -22,6 +19,7 @@ const (
 	briefWakes       = "wakes that end with the flush"
 	offerRetention   = "offer_retention"
 	littleMemory     = "little memory"
+	billing          = "the owner's bill"
 	changedOriginals = "originals that have changed"
 )
 
@@ -32,6 +30,7 @@ var traits = []struct {
 }{
 	{fleet, 0.65, ""},
 	{groups, 0.6, fleet},
+	{billing, 0.5, fleet},
 	{sleeper, 0.35, ""},
 	{briefWakes, 0.7, sleeper},
 	{metered, 0.3, ""},
@@ -81,6 +80,7 @@ var operations = []operation{
 
 	{"configure a watch", 4, 0.5, fleet, (*machine).configureWatch},
 	{"run a command from the desk", 6, 0.5, fleet, (*machine).runCommand},
+	{"run a command from a second desk", 1, 0.4, fleet, (*machine).inviteFromSecondDesk},
 	{"enrol a camera from an image", 1, 0.4, fleet, (*machine).enrolFromImage},
 	{"revoke or reinstate a hub", 2, 0.3, fleet, (*machine).revokeOrReinstate},
 	{"revoke a hub while a camera sleeps", 2, 0.35, fleet, (*machine).revokeDuringSleep},
@@ -122,11 +122,6 @@ var operations = []operation{
 	{"back up or restore", 4, 0.3, "", (*machine).backUpOrRestore},
 }
 
-// isLeftOut reports whether no episode has an item.
-func isLeftOut(name string) bool {
-	return !*all && slices.ContainsFunc(leftOut, func(items []string) bool { return slices.Equal(items, []string{name}) })
-}
-
 // chooseMix leaves out about half of everything, so that one mishap does not hide another.
 // It returns the operations, each as often as its weight says.
 func (w *world) chooseMix() (urn []operation) {
@@ -140,11 +135,6 @@ func (w *world) chooseMix() (urn []operation) {
 	if *only != "" {
 		for name := range w.has {
 			w.has[name] = name == "" || name == "send" || regexp.MustCompile(*only).MatchString(name)
-		}
-	}
-	for _, items := range leftOut {
-		if !*all && !slices.ContainsFunc(items, func(item string) bool { return !w.has[item] }) {
-			w.has[pick(w, items...)] = false
 		}
 	}
 	for _, trait := range traits {

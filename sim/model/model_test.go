@@ -1,6 +1,3 @@
-// Package model drives real nodes and a real broker with seeded random
-// operations, on disks that lose power, and compares what they deliver with a
-// simple model. docs/simulation.md says what the model allows.
 package model
 
 import (
@@ -18,7 +15,6 @@ var (
 	first  = flag.Uint64("seed", 1, "the seed of the first episode; each later one has the next")
 	count  = flag.Int("episodes", 0, "how many episodes to run, in place of the short or the long run's number")
 	period = flag.Duration("for", 0, "run episodes until this time has passed, and every feature should have had its turn")
-	all    = flag.Bool("all", false, "also run what is left out for known faults")
 	only   = flag.String("only", "", "give every episode \"send\" and the traits and operations that match this `regexp`, and no others")
 	drop   = flag.String("drop", "", "make the sync that is called from this `folder/file.go:line` do nothing")
 )
@@ -27,12 +23,12 @@ var (
 const episodeLength = 100
 
 func TestRandomOperationsLoseAndDoubleNothing(t *testing.T) {
-	done, cameras := newTally(), newCameras(t)
+	done, webcams := newTally(), []*webcam{newWebcam(t, false), newWebcam(t, true)}
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	episodes := 0
 	for start := time.Now(); wanted(episodes, time.Since(start)); episodes++ {
 		seed := *first + uint64(episodes)
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { runEpisode(t, seed, done, cameras) })
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { runEpisode(t, seed, done, webcams) })
 	}
 	t.Log(done)
 	if *drop != "" && done.counts["sync at "+*drop] == 0 {
@@ -58,7 +54,7 @@ func wanted(played int, elapsed time.Duration) bool {
 	return played < 4
 }
 
-func runEpisode(t *testing.T, seed uint64, done *tally, cameras *cameras) {
+func runEpisode(t *testing.T, seed uint64, done *tally, webcams []*webcam) {
 	story := new(story)
 	// Simulated time stands still while a goroutine spins or waits for a lock.
 	watchdog := time.AfterFunc(5*time.Minute, func() {
@@ -68,14 +64,14 @@ func runEpisode(t *testing.T, seed uint64, done *tally, cameras *cameras) {
 	defer watchdog.Stop()
 	defer func() {
 		if t.Failed() {
-			t.Logf("to replay it: go test ./sim/model -seed %d -episodes 1 -all=%t -only=%q -count 10 -failfast\n%s", seed, *all, *only, story)
+			t.Logf("to replay it: go test ./sim/model -seed %d -episodes 1 -only=%q -count 10 -failfast\n%s", seed, *only, story)
 		}
 		// The NATS client pools its timers, and those of one simulated clock are of no use under the next.
 		runtime.GC()
 		runtime.GC()
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, seed, done, story, cameras)
+		w := newWorld(t, seed, done, story, webcams)
 		defer w.close()
 		w.setUp()
 		w.play()

@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	originalFetched = newEffect("originals arrived that were fetched", previews)
-	offersStayed    = newEffect("offers stayed with a hub that was restarted", "restart a hub that holds offers")
+	originalFetched = newEffect("originals arrived that were fetched")
+	offersStayed    = newEffect("offers stayed with a hub that was restarted")
 )
 
 func (m *machine) fetchSome() {
@@ -74,6 +74,8 @@ func (m *machine) checkPreviews() {
 	for _, p := range m.previews() {
 		if _, err := os.Stat(p.Path); p.Path != "" && err != nil {
 			m.Errorf("%s lists a preview that is not there: %v", m.name, p)
+		} else if p.State != "gone" {
+			m.checkPreview(p)
 		}
 	}
 }

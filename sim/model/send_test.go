@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
@@ -74,6 +76,7 @@ func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 	header := &adminv1.SubmitHeader{
 		Name: "sent/" + f.name, To: to, Again: again, Bytes: new(int64(len(f.data))),
 		Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview, Originals: f.originals(),
+		PreviewSize: f.previewSize, Tags: f.tags(), Modified: timestamppb.New(f.modified),
 	}
 	if f.batch != nil {
 		header.Name, header.Batch = f.batch.nameAndRole(f)

@@ -9,7 +9,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var settingsApplied = newEffect("a watch ran with the settings that the owner had last given", "configure a watch")
+var settingsApplied = newEffect("a watch ran with the settings that the owner had last given")
 
 // settings are what the owner sets on a member, beside its watches.
 type settings struct {
@@ -50,6 +50,10 @@ func (m *machine) configure() {
 		if f.managed {
 			fmt.Fprintf(&text, "[[watch]]\npath = %q\nto = [\"%s\"]\nfidelity = %q\ndelete = %t\npreview = %t\noriginals = %q\n",
 				f.path, strings.Join(f.names, `", "`), cmp.Or(f.fidelity, "exact"), f.delete, f.preview, f.originals())
+			fmt.Fprintf(&text, "preview_size = %d\nexclude = [\"%s\"]\n", f.previewSize, strings.Join(f.exclude, `", "`))
+			for key, value := range f.tags() {
+				fmt.Fprintf(&text, "tags = { %s = %q }\n", key, value)
+			}
 		}
 	}
 	m.tell("the owner configures %s: %q", m.name, text.String())

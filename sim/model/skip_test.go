@@ -6,7 +6,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var fileSetAside = newEffect("a consumer's file was set aside", "skip a consumer's file")
+var fileSetAside = newEffect("a consumer's file was set aside")
 
 // skipFile changes nothing in the model: the consumer still needs the file, and must be given it in the end.
 func (m *machine) skipFile() {

@@ -13,8 +13,8 @@ import (
 const wakeLength = 10 * time.Second
 
 var (
-	flushDone        = newEffect("a flush said that it was safe to switch off", "flush and switch off")
-	largeFileArrived = newEffect("files arrived that no single wake could carry", "send more than a wake carries")
+	flushDone        = newEffect("a flush said that it was safe to switch off")
+	largeFileArrived = newEffect("files arrived that no single wake could carry")
 )
 
 func (m *machine) sleeps() bool { return m.has[sleeper] && m == m.camera() }

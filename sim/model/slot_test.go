@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var cardCameBack = newEffect("a card whose files had arrived came back into its slot", "swap two cards")
+var cardCameBack = newEffect("a card whose files had arrived came back into its slot")
 
 // swapCards has two cards with the same names and times take turns in a watched slot.
 func (m *machine) swapCards() {
@@ -60,6 +60,7 @@ func (m *machine) swapOnce(dir *folder) {
 	f := m.newFileOf("jpg", dir.target)
 	f.folder, f.options, f.name = dir, dir.options, fmt.Sprintf("IMG_%d.jpg", len(earlier))
 	path, temp, noClock := filepath.Join(dir.path, f.name), m.path("picture"), time.Unix(315532800, 0)
+	f.modified = noClock
 	m.tell("it has %v as %s", f.transfers, f.name)
 	m.must(m.disk.Outside(path, func() error {
 		return errors.Join(os.WriteFile(temp, f.data, 0o600), os.Chtimes(temp, noClock, noClock), os.Rename(temp, path))

@@ -13,7 +13,7 @@ import (
 
 const block = 4096
 
-var cardEmptied = newEffect("a card that was full to the last byte emptied", "fill the card with pictures")
+var cardEmptied = newEffect("a card that was full to the last byte emptied")
 
 // fill lets another program take the disk's last bytes, or only its reserve, or give them back.
 func (m *machine) fill() {

@@ -13,15 +13,12 @@ const enoughEpisodes = 50
 
 // An effect is proof that a feature has really been at work. An operation alone
 // is none, since it may have been refused or have found nothing to do.
-type effect struct {
-	name  string
-	needs string // the item of the mix that brings it about
-}
+type effect struct{ name string }
 
 var effects []*effect
 
-func newEffect(name, needs string) *effect {
-	effects = append(effects, &effect{name, needs})
+func newEffect(name string) *effect {
+	effects = append(effects, &effect{name})
 	return effects[len(effects)-1]
 }
 
@@ -44,12 +41,12 @@ func (t *tally) saw(e *effect) { t.add("effects: " + e.name) }
 // missing returns the operations and the effects that the run should have had, and has not.
 func (t *tally) missing() (missing []string) {
 	for _, op := range operations {
-		if !isLeftOut(op.name) && t.counts["operations: "+op.name] == 0 {
+		if t.counts["operations: "+op.name] == 0 {
 			missing = append(missing, op.name)
 		}
 	}
 	for _, e := range effects {
-		if !isLeftOut(e.needs) && t.counts["effects: "+e.name] == 0 {
+		if t.counts["effects: "+e.name] == 0 {
 			missing = append(missing, e.name)
 		}
 	}

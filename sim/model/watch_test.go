@@ -12,7 +12,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var sourceDeleted = newEffect("a watch deleted a source that had arrived", "take a picture")
+var sourceDeleted = newEffect("a watch deleted a source that had arrived")
 
 // A folder is what a watch is on: mostly where a camera writes, but also the inbox or a camera's URL.
 type folder struct {
@@ -20,8 +20,11 @@ type folder struct {
 	kind folderKind
 	target
 	options
-	delete  bool
-	managed bool // the fleet's owner sets the watch
+	exclude   []string
+	leftAlone []string // the files in it that are excluded
+	pin       string
+	delete    bool
+	managed   bool // the fleet's owner sets the watch
 
 	everLossy, everDeletes bool // under any of the owner's settings
 	watched                bool // the node has said so, and must remember it
@@ -45,7 +48,8 @@ func (m *machine) newFolder() *folder {
 	// The folders have one name, as those of cameras' cards do.
 	f := &folder{path: m.path("cards", fmt.Sprint(len(m.files), "-", len(m.folders)), "DCIM"), target: m.chooseTarget()}
 	chosen := m.chooseOptions()
-	f.preview, f.sendChanged = chosen.preview, chosen.sendChanged
+	f.options, f.exclude = chosen, excluded
+	f.fidelity, f.priority = "", ""
 	m.must(os.MkdirAll(f.path, 0o700))
 	m.folders = append(m.folders, f)
 	return f
@@ -62,7 +66,10 @@ func (m *machine) addWatches() {
 		if f.watched {
 			m.Fatalf("%s has forgotten its watch on %s", m.name, f.path)
 		}
-		watch := &adminv1.Watch{Dir: f.path, To: f.names, Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Preview: f.preview, Originals: f.originals()}
+		watch := &adminv1.Watch{
+			Dir: f.path, To: f.names, Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Tags: f.tags(),
+			Preview: f.preview, PreviewSize: f.previewSize, Originals: f.originals(), Exclude: f.exclude, Pin: f.pin,
+		}
 		if f.kind == cameraURL {
 			watch.EverySeconds = snapshotEvery.Seconds()
 		}
@@ -82,7 +89,11 @@ func (m *machine) takePicture() {
 		m.addWatches()
 		cards = append(cards, f)
 	}
-	m.writePicture(pick(m.world, cards...))
+	dir := pick(m.world, cards...)
+	if m.chance(0.2) {
+		m.writeExcluded(dir)
+	}
+	m.writePicture(dir)
 }
 
 // writePicture writes a file into a watched folder, perhaps over an earlier one.
@@ -92,12 +103,13 @@ func (m *machine) writePicture(dir *folder) *file {
 		m.perhapsReuseName(f)
 	}
 	path, temp := filepath.Join(dir.path, f.name), m.path("picture")
+	f.modified = time.Now()
 	m.tell("%s writes %v to %s, delete=%v", m.name, f.transfers, path, dir.delete)
 	m.must(m.disk.Outside(path, func() error {
 		if old, err := os.ReadFile(path); err == nil {
 			m.contents[string(old)].overwrite()
 		}
-		return errors.Join(os.WriteFile(temp, f.data, 0o600), os.Chtimes(temp, time.Now(), time.Now()), os.Rename(temp, path))
+		return errors.Join(os.WriteFile(temp, f.data, 0o600), os.Chtimes(temp, f.modified, f.modified), os.Rename(temp, path))
 	}))
 	for _, t := range f.transfers {
 		t.promised = true
@@ -159,7 +171,9 @@ func (m *machine) unfinishedWatch() string {
 		}
 	}
 	for _, w := range m.watches() {
-		if left, _ := os.ReadDir(w.Dir); (m.fetching || !w.Preview) && (w.Waiting > 0 || w.Delete && len(left) > 0) {
+		left, _ := os.ReadDir(w.Dir)
+		left = slices.DeleteFunc(left, func(e os.DirEntry) bool { return e.Name() == excludedFolder || filepath.Ext(e.Name()) == excludedType })
+		if (m.fetching || !w.Preview) && (w.Waiting > 0 || w.Delete && len(left) > 0) {
 			return fmt.Sprintf("%v holds %v", w, left)
 		}
 	}

@@ -19,7 +19,7 @@ type world struct {
 	seed     uint64
 	rng      *rand.Rand
 	done     *tally
-	cameras  *cameras
+	webcams  []*webcam
 	has      map[string]bool // the episode's traits and operations
 	urn      []operation
 	fetching bool // the episode is ending, and each original is to be asked for
@@ -43,8 +43,8 @@ type world struct {
 	largePictures int // how often some were to be sent
 }
 
-func newWorld(t *testing.T, seed uint64, done *tally, story *story, cameras *cameras) *world {
-	w := &world{T: t, story: story, seed: seed, done: done, cameras: cameras, contents: map[string]*file{}}
+func newWorld(t *testing.T, seed uint64, done *tally, story *story, webcams []*webcam) *world {
+	w := &world{T: t, story: story, seed: seed, done: done, webcams: webcams, contents: map[string]*file{}}
 	ctx, cancel := context.WithTimeout(t.Context(), 12*time.Hour) // for a call that is never answered
 	t.Cleanup(cancel)
 	w.ctx = ctx
