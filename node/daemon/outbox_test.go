@@ -205,6 +205,10 @@ func TestOverARelayThePeerIsAskedWhetherItStillHasAFile(t *testing.T) {
 			if send("lost").Skipped {
 				t.Errorf("delete %v: the lost file is called delivered already", deleteSource)
 			}
+			history, _ := a.Outbox().History(100)
+			if n := len(slices.DeleteFunc(history, func(s outbox.Status) bool { return s.Name != "kept" || s.Skipped })); n != 1 {
+				t.Errorf("delete %v: the history says that the kept file was sent %d times", deleteSource, n)
+			}
 			b.holds(want)
 			a.hasLost()
 			a.trusts(b)

@@ -97,12 +97,12 @@ type Status struct {
 
 	Via      Via     `json:"-"`
 	State    State   `json:"-"`
-	Err      string  `json:"-"` // why the last attempt failed, or none is made
-	Progress float64 `json:"-"` // from 0 to 1; it jumps at the end by as much as coding saved
-	Lost     bool    `json:"-"` // it has failed, and there is no copy to send
-	Unwanted bool    `json:"-"` // a person has cancelled it, so its source is not to add it again
-	Skipped  bool    `json:"-"` // the peer had the file, and the rest describes that delivery
-	Earlier  string  `json:"-"` // the ID of that delivery, if it is not ID
+	Err      string  `json:"-"`                // why the last attempt failed, or none is made
+	Progress float64 `json:"-"`                // from 0 to 1; it jumps at the end by as much as coding saved
+	Lost     bool    `json:"-"`                // it has failed, and there is no copy to send
+	Unwanted bool    `json:"-"`                // a person has cancelled it, so its source is not to add it again
+	Skipped  bool    `json:"skipped,omitzero"` // the peer had the file, and the rest describes that delivery
+	Earlier  string  `json:"-"`                // the ID of that delivery, if it is not ID
 	Attempts int     `json:"attempts"`
 	// WireBytes is what all attempts cost on the connection, both ways, with
 	// the framing of gRPC and TLS. Opening the connection is not included.
