@@ -146,7 +146,7 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 	f.Waiting = append(f.Waiting, n.watcher.Unsettled(ctx, began)...)
 	var answers []string // what waits only for others to answer
 	all := n.peers.List()
-	for _, p := range all {
+	for _, p := range append(n.removedPeers(), all...) {
 		a := n.outbox.Activity(p.ID)
 		text := fmt.Sprintf("%s for %s", english.Plural(a.Files, "file", ""), p.Name)
 		if a.Files == outbox.MaxCounted {
@@ -197,6 +197,16 @@ func (n *Node) unflushed(ctx context.Context, began time.Time, probed <-chan str
 	}
 	f.Waiting = append(f.Waiting, answers...)
 	return f
+}
+
+// removedPeers returns those that have left the fleet, and whose files wait for a replacement.
+func (n *Node) removedPeers() (removed []peers.Peer) {
+	for id := range n.outbox.Totals() {
+		if _, err := n.peers.Get(id); err != nil {
+			removed = append(removed, peers.Peer{ID: id, Name: id.Short()})
+		}
+	}
+	return removed
 }
 
 // unheard returns why a peer may still have something for this node, or "".

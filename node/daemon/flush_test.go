@@ -133,3 +133,16 @@ func TestSleepingCameraSendsEachFileOnceThoughReceiptsComeWhileItIsOff(t *testin
 		}
 	})
 }
+
+func TestFlushNamesTheFilesThatWaitForARemovedMembersReplacement(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		gw, hub := w.gateway("gw", camera), w.gateway("hub")
+		pair(hub, gw)
+		hub.stop()
+		gw.send(hub, "picture", noise(1, 1000))
+		must(t, gw.Peers().Remove(hub.id)) // as a roster without it does
+		if f, _ := gw.flush(time.Minute); len(f.Waiting) > 0 || len(f.Left) != 1 || !strings.HasPrefix(f.Left[0], "1 file for "+hub.id.Short()) {
+			t.Errorf("%+v", f)
+		}
+	})
+}
