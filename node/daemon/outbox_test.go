@@ -502,3 +502,33 @@ func TestAManifestOutwaitsAMemberThatARelayHasLost(t *testing.T) {
 		}
 	})
 }
+
+func TestAPreviewIsGoneThoughWordOfThatOvertookIt(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b, r := w.gateway("a", behindNAT), w.gateway("b", behindNAT), new(relay)
+			pair(a, b)
+			r.attach(a, b)
+			r.attach(b, a)
+			delivered(t, a.send(b, "first", nil))
+			b.stop()
+			job := a.sendPreview(b, "f", []byte("f"))
+			time.Sleep(time.Second)
+			var late []*peerv1.Message
+			for len(r.box(b.id)) > 0 {
+				late = append(late, <-r.box(b.id))
+			}
+			must(t, a.Outbox().Cancel(job.Status().ID))
+			b.start()
+			r.attach(b, a)
+			if time.Sleep(time.Minute); restart {
+				a.restart()
+				r.attach(a, b)
+			}
+			for _, m := range late {
+				r.box(b.id) <- m
+			}
+			eventually(t, "the preview is gone", func() bool { return len(b.offersIn(preview.Gone)) == 1 })
+		})
+	}
+}

@@ -152,6 +152,7 @@ func (t *transition) carryOut() error {
 func (t *transition) commit() (unneeded bool, err error) {
 	o, before, after := t.job.outbox, t.before, t.after
 	unreported, upcoming := t.from.ids.lowestUnreported(before.Transfer), t.from.ids.upcoming()
+	overtaken := t.has(withdrawOffer) && t.job.previewUnderWay(before)
 	write := func(tx *db.Tx, v trust.Verdict) {
 		if t.has(dropCopy) {
 			unneeded = o.dropEntry(tx, after)
@@ -175,6 +176,9 @@ func (t *transition) commit() (unneeded bool, err error) {
 		}
 		if t.has(withdrawOffer) {
 			putWithdrawn(tx, before.Peer, before.ID)
+		}
+		if overtaken {
+			putOvertaken(tx, before)
 		}
 		if after.Preview && t.to != t.from {
 			deleteWithdrawn(tx, after.Peer, after.ID) // it has come back to that peer

@@ -1,7 +1,11 @@
 package outbox
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -15,6 +19,48 @@ func putWithdrawn(tx *db.Tx, peer identity.ID, id string) {
 
 func deleteWithdrawn(tx *db.Tx, peer identity.ID, id string) {
 	tx.Delete(withdrawnBucket, append(peer[:], id...))
+}
+
+// Word that an offer is withdrawn may overtake its preview, as when that lies at a relay. The peer
+// then knows no such offer yet, so it is told again once it has answered the preview.
+var overtakenBucket = db.Kept("previews of withdrawn offers") // a ring of an overtakenPrefix and an entry's ID
+
+// maxOvertaken bounds those whose answers never come.
+const maxOvertaken = maxSuspects
+
+func overtakenPrefix(peer identity.ID, t delivery.TransferID) []byte {
+	return slices.Concat(peer[:], numberKey(t.Epoch), numberKey(t.Counter))
+}
+
+// previewUnderWay reports whether the entry's preview may yet arrive.
+func (j *Job) previewUnderWay(e entry) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return e.payload() == thePreview && (e.Phase == relayed || e.Phase == queued && j.live.count > 0)
+}
+
+func putOvertaken(tx *db.Tx, e entry) {
+	tx.Append(overtakenBucket, append(overtakenPrefix(e.Peer, e.Transfer), e.ID...), maxOvertaken, func(uint64, []byte) {})
+}
+
+// withdrawAgain takes a reply to a transfer that no entry has.
+func (o *Outbox) withdrawAgain(r *delivery.Reply) {
+	for record, err := range o.opt.DB.Records(overtakenBucket, db.WithPrefix(nil)) {
+		id, found := bytes.CutPrefix(record.Value, overtakenPrefix(r.Peer, r.Transfer))
+		if err != nil || !found {
+			continue
+		}
+		err = o.commit(func(tx *db.Tx) {
+			tx.Delete(overtakenBucket, record.Key)
+			if e := o.index.get(tx, string(id)); e == nil || e.Peer != r.Peer || e.Phase == lost { // else it is on offer again
+				putWithdrawn(tx, r.Peer, string(id))
+			}
+		})
+		if err == nil { // else the peer learns it when it asks for the original
+			o.opt.Withdrew(r.Peer)
+		}
+		return
+	}
 }
 
 // Fetch sends a peer the originals that it was offered under some IDs, and returns the IDs that have none.

@@ -246,6 +246,8 @@ func (o *Outbox) TakeReply(r *delivery.Reply) {
 	if s := o.running(r.Peer); s != nil {
 		s.auditing.Add(1)
 		post(o.ctx, s.replies, r)
+	} else {
+		o.withdrawAgain(r)
 	}
 }
 
