@@ -188,7 +188,8 @@ func TestRecordSite(t *testing.T) {
 	text, err := json.MarshalIndent(shown, "", "  ")
 	check(t, err)
 	put(text, "shown.json")
-	tar(t, "-czf", "testdata/site-"+filepath.Base(*siteRecorder)+".tar.gz", "--format=posix", "--owner=0", "--group=0", "--numeric-owner", "-C", s.root, ".")
+	// The reserve is 64 MiB of nothing, which a daemon makes again.
+	tar(t, "--exclude=reserve", "-czf", "testdata/site-"+filepath.Base(*siteRecorder)+".tar.gz", "--format=posix", "--owner=0", "--group=0", "--numeric-owner", "-C", s.root, ".")
 }
 
 // tar keeps what git would not: empty folders, modes, and the times by which a watch knows its files.
