@@ -24,7 +24,10 @@ type Arrival struct {
 // ends or the node closes.
 //
 // Pass 0 for all files. A program that stores the Seq of each file that it has
-// handled, and passes that at its next start, misses none and is given none twice.
+// handled, and passes that at its next start, misses none. It is given a file twice
+// only if the node does not know the number, as after its folder was restored from
+// a copy. Then Arrivals starts from the oldest file.
+//
 // A file stays in the inbox until the program moves or removes it, or the
 // setting inbox_retention does, which does not wait for the program.
 func (n *Node) Arrivals(ctx context.Context, after uint64) iter.Seq2[Arrival, error] {

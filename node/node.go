@@ -2,8 +2,9 @@
 //
 // A program opens a data folder with [New], pairs with its peers, and then
 // calls [Node.Send] and [Node.Arrivals]. The folder is the same as the edged
-// command's, so either can take over from the other. While the node is open,
-// "edgectl --dir DIR" manages all else, such as watches and fleets.
+// command's, so either can take over from the other, but only the command serves
+// the status page. While the node is open, "edgectl --dir DIR" manages all else,
+// such as watches and fleets.
 //
 // The package leaves the process alone: it sets no signal handler, umask or
 // memory limit. For that reason a program that watches a camera's HTTPS address
@@ -42,6 +43,7 @@ var (
 // from the file edged.toml in Dir, if there is one, and have the edged command's defaults.
 type Options struct {
 	// Dir is the data folder, which holds the node's keys, queue and inbox. New makes it if need be.
+	// Keep no files of your own there.
 	Dir string
 	// Listen is the HOST:PORT where peers connect, such as ":7447". Port 0 picks a free one.
 	// If neither this nor edged.toml gives an address, the node opens no port. It

@@ -13,6 +13,7 @@ import (
 // Send delivers a file to a peer, or to each member of a fleet's "@group". It
 // returns nil once the peer has stored the identical file, and its signed
 // receipt has passed the audit. The name may have folders, with forward slashes.
+// The file's modification time is not sent.
 //
 // Send first copies body into the queue, and then waits for as long as the peer is away.
 // If after that copy ctx ends, the node closes or it stops trusting the peer, the error

@@ -101,7 +101,11 @@ func (a *app) queueChangeCommand(verb, short, done string, req *queueChange) *co
 		if err != nil {
 			return err
 		}
-		return a.print(map[string]any{"ids": append([]string{}, res.Ids...)}, "%s %s.", done, plural(res.Count, "transfer"))
+		summary := fmt.Sprintf("%s %s.", done, plural(res.Count, "transfer"))
+		if req.GetCancel() && !req.Lost && res.Count > 0 {
+			summary += " A file that was relayed or being sent may still arrive."
+		}
+		return a.print(map[string]any{"ids": append([]string{}, res.Ids...)}, "%s", summary)
 	})
 	return cmd
 }

@@ -20,7 +20,7 @@ func main() {
 	check(hub.Pair("camera", camera.ID(), ""))
 	check(camera.Pair("hub", hub.ID(), hub.Addr()))
 	check(camera.Send(context.Background(), "hub", "photo.jpg", os.Stdin))
-	log.Print("the hub has signed for it; see hub/inbox/camera")
+	log.Print("the hub has returned its receipt; see hub/inbox/camera")
 }
 
 func check(err error) {

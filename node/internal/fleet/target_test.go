@@ -60,6 +60,27 @@ func TestAnyOneOfTwoHubsGetsEachPicture(t *testing.T) {
 	}
 }
 
+func TestAHubWithoutAnAddressKeepsItsCameras(t *testing.T) {
+	w := newSite(t)
+	relayed, direct, c := w.gateway("relayed"), w.gateway("direct"), w.camera("cam")
+	must(t, relayed.join(w.invite("relayed", fleet.Settings{Groups: []string{"hubs"}})))
+	w.settle(relayed, c.gateway)
+	c.watch("any@hubs")
+	c.shoot()
+	c.cleared()
+
+	must(t, direct.join(w.invite("direct", fleet.Settings{Groups: []string{"hubs"}, Address: new(direct.listen())})))
+	w.settle(relayed, direct, c.gateway)
+	c.stop()
+	c.opt.Config.FailoverAfter = time.Hour
+	c.start()
+	eventually(t, "the camera is connected to the new hub", func() bool { return c.Link(direct.id).Connected })
+	c.shoot()
+	c.cleared()
+	relayed.holds(c.shot)
+	direct.holds(nil)
+}
+
 func TestFilesGoOnWhenTheirHubIsBack(t *testing.T) {
 	for name, interrupt := range map[string]func(*world, *gateway, *camera){
 		"enrolled again": func(w *world, hub *gateway, c *camera) {

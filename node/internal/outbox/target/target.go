@@ -246,9 +246,12 @@ func (r *Resolver) release() {
 	}
 }
 
-// alternative returns another member of a group that is connected. If there is
-// none, it has them dialled, and reports whether any has yet to answer.
+// alternative returns another member of a group that is connected, to stand in for a peer that is
+// not. If there is none, it has them dialled, and reports whether any has yet to answer.
 func (r *Resolver) alternative(group string, peer identity.ID) (connected identity.ID, pending bool) {
+	if p, _ := r.opt.Peers.Get(peer); p.Address == "" {
+		return identity.ID{}, false // the relay is its usual route, so a missing link is no sign of trouble
+	}
 	members, _ := r.Group(group)
 	for _, id := range members {
 		switch state := r.opt.Links.State(id); {
