@@ -121,6 +121,7 @@ func TestADeliveredFileIsNotNamedAsLostAfterAFailedSync(t *testing.T) {
 			left.Store(n + 1)
 			b.start()
 			time.Sleep(time.Minute)
+			left.Store(0) // commits may have been shared, and the failure must not wait for the one at Close
 			if queued := a.Outbox().List(); len(queued) > 0 || len(b.files()) != 3 {
 				t.Errorf("after a failure at commit %d, %d files have arrived and the queue is %v", n, len(b.files()), queued)
 			}
