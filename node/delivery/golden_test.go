@@ -28,7 +28,7 @@ func TestSealedTransfersOfEachVersionStillOpen(t *testing.T) {
 	sender, v := identity.FromSeed([32]byte{1}), vectors{t: t}
 	key, err := seal.NewPrivateKey(identity.FromSeed([32]byte{2}), 1, seal.SecretFrom([32]byte{3}))
 	v.must(err)
-	versions, _ := filepath.Glob("testdata/v*")
+	versions, _ := filepath.Glob("testdata/v[0-9]*")
 	if *record != "" {
 		versions = []string{filepath.Join("testdata", *record)}
 		v.must(os.Mkdir(versions[0], 0o750))
