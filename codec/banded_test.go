@@ -77,7 +77,7 @@ func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
 		}, codec.Exact, tinyBudget},
 	} {
 		t.Run(name, func(t *testing.T) {
-			suite.Sample(t, "deep", "palette", "JPEG")
+			suite.Sample(t, "palette", "JPEG")
 			t.Parallel()
 			file, opt := c.file(), codec.EncodeOptions{Quality: codec.Quality{Fidelity: c.fidelity, MaxError: 2}}
 			want, whole := encode(t, file, opt)
@@ -117,6 +117,7 @@ func TestImagesBeyondTheBudgetAreCodedAsOnALargeMachine(t *testing.T) {
 }
 
 func TestAFullDiskSendsALargeImageAsBytes(t *testing.T) {
+	suite.Slow(t)
 	file := scan(tall(17_000, 3, 8))
 	frames, _ := encode(t, file, codec.EncodeOptions{})
 	disk := &spilltest.Disk{Room: 100_000}
@@ -142,12 +143,12 @@ func wideJPEG(t *testing.T, camera, n int) []byte {
 }
 
 func TestScenesBeyondTheBudgetTeachTheSameAsInMemory(t *testing.T) {
+	suite.Slow(t)
 	for name, file := range map[string]func(n int) []byte{
 		"JPEG":   func(n int) []byte { return wideJPEG(t, 1, n) },
 		"raster": func(n int) []byte { return netpbm(tall(8000, 1, 8), strip(1, n)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			suite.Sample(t, "JPEG")
 			t.Parallel()
 			small, _ := smallLink()
 			var large link
@@ -169,6 +170,7 @@ func TestScenesBeyondTheBudgetTeachTheSameAsInMemory(t *testing.T) {
 }
 
 func TestOnlyTheCitedViewIsRead(t *testing.T) {
+	suite.Slow(t)
 	l, disk := smallLink()
 	l.send(t, wideJPEG(t, 1, 0))
 	first := slices.Concat(l.sender.Files(), l.receiver.Files())
@@ -185,6 +187,7 @@ func TestOnlyTheCitedViewIsRead(t *testing.T) {
 }
 
 func TestALostSceneCostsOnlyItsSaving(t *testing.T) {
+	suite.Slow(t)
 	l, disk := smallLink()
 	l.send(t, wideJPEG(t, 1, 0))
 	frames, _ := encode(t, wideJPEG(t, 1, 1), codec.EncodeOptions{Reference: l.sender})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/codec/container"
+	"github.com/edged/edged/internal/suite"
 )
 
 // sendLossy is link.send for a lossy quality. It checks the bound, and that the
@@ -47,6 +48,7 @@ func (l *link) sendLossy(t *testing.T, file []byte, q codec.Quality) (size int, 
 }
 
 func TestLossyRunsAreNoDearerThanExactOnesNorThanAlone(t *testing.T) {
+	suite.Slow(t)
 	for name, file := range map[string]func(n int) []byte{
 		"JPEG":          func(n int) []byte { return snapshot(t, 1, n, smallColour, 80) },
 		"camera":        func(n int) []byte { return still(1, n, smallColour) },

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/sim"
 	"github.com/edged/edged/sim/wire"
 )
@@ -58,6 +59,7 @@ func soak(seed uint64) sim.Scenario {
 }
 
 func TestSoak(t *testing.T) {
+	suite.Slow(t)
 	var audits, attempts, tampered, slanders, evictions int
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		s := soak(seed)

@@ -19,13 +19,21 @@ import (
 // Long is the flag -long.
 var Long = flag.Bool("long", false, "run the tests at full size")
 
-// Sample skips a subtest of a long sweep unless it has one of these names.
-// With -long, or under the race detector as in CI, it skips none.
+// Slow skips a test that takes seconds of a core, so that a plain "go test ./..." stays quick.
+// It runs with -long, or if EDGED_SLOW is set, as it is in CI.
+func Slow(t *testing.T) {
+	t.Helper()
+	if !*Long && os.Getenv("EDGED_SLOW") == "" {
+		t.Skip("it is slow, and needs EDGED_SLOW=1")
+	}
+}
+
+// Sample counts a subtest of a long sweep as slow, unless it has one of these names.
 func Sample(t *testing.T, names ...string) {
 	t.Helper()
 	isThis := func(name string) bool { return path.Base(t.Name()) == strings.ReplaceAll(name, " ", "_") }
-	if !*Long && !Race() && !slices.ContainsFunc(names, isThis) {
-		t.Skip("it needs -long")
+	if !slices.ContainsFunc(names, isThis) {
+		Slow(t)
 	}
 }
 

@@ -77,6 +77,7 @@ func (c *carrier) connect(g *gateway) {
 }
 
 func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	const limit = 10_000_000
 	for name, clocks := range map[string]func(today int, own, hubs *wallClock){
@@ -90,7 +91,6 @@ func TestThreeMonthsKeepToTheAllowance(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			suite.Sample(t, "1970, and the hub's jumps")
 			t.Parallel()
 			inBubble(t, func(t *testing.T, w *world) {
 				var own, hubs wallClock

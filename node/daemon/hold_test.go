@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/consumer"
 	"github.com/edged/edged/node/internal/watch"
@@ -147,6 +148,7 @@ func TestRemovingAForwardingWatchReleasesItsFiles(t *testing.T) {
 }
 
 func TestCancelledFilesStayAndHoldUpNoOthers(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		const most = 2048 // that a folder queues at a time

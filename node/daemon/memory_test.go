@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/codec"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/internal/outbox"
 )
@@ -61,6 +62,7 @@ func column(n uint64) []byte {
 }
 
 func TestScenesBeyondTheBudgetAreEncryptedLastThroughRestartsAndDoNotPileUp(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.SendMemory, c.ReceiveMemory = 14<<20, 14<<20 }))
@@ -116,6 +118,7 @@ func TestLossyPicturesUseReferencesAndPassTheAuditOverARelay(t *testing.T) {
 }
 
 func TestEachPictureSaysThatMemoryCannotUseItsReference(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()

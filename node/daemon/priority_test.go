@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/watch"
 )
@@ -36,6 +37,7 @@ func shoot(t *testing.T, dir, name string, content []byte) {
 }
 
 func TestAlarmOvertakesABacklog(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	for _, files := range []int{1, 4, 16, 80} {
 		t.Run(fmt.Sprint(files, " files"), func(t *testing.T) {

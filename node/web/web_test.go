@@ -15,6 +15,7 @@ import (
 
 	"github.com/edged/edged/codec/container"
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/peers"
@@ -50,6 +51,7 @@ func (s *scene) send(t *testing.T, method, url, host, content string, headers ..
 }
 
 func TestSite(t *testing.T) {
+	suite.Slow(t)
 	s := newScene(t)
 	t.Run("access", s.testAccess)
 	t.Run("downloads", s.testDownloads)

@@ -50,11 +50,11 @@ func fill(card string) {
 
 // As on most boards, the camera runs as root and the daemon does not.
 func TestCardThatIsFullToTheLastByteEmpties(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	for _, kind := range []string{"tmpfs", "ext4"} {
 		for _, state := range []string{"running, with files spooled", "off, with files spooled", "off, with nothing spooled"} {
 			t.Run(kind+", "+state, func(t *testing.T) {
-				suite.Sample(t, "ext4, running, with files spooled", "ext4, off, with nothing spooled", "tmpfs, off, with files spooled")
 				t.Parallel()
 				card := mountCard(t, kind)
 				cam, hub := newDaemon(t, "cam"), newDaemon(t, "hub", brisk...)

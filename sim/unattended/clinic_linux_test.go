@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/edged/edged/internal/suite"
 )
 
 func need(t *testing.T, programs ...string) {
@@ -88,6 +90,7 @@ image 5 RETIRED_UltrasoundImageStorage; image 0 CTImageStorage
 dcmcjpeg --encode-baseline --uid-never 2 2; dcmcrle 3 3`
 
 func TestClinicGuideTakesAMixedStudyToTheArchive(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	need(t, "storescp", "chattr")
 	root, archive := t.TempDir(), t.TempDir()

@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/edged/edged/internal/suite"
 )
 
 func TestKillsAtRandomMoments(t *testing.T) {
@@ -63,6 +65,7 @@ func TestKillsAtRandomMoments(t *testing.T) {
 // One daemon fails at its first write or sync, then at its second, and so on,
 // while a file large enough to have a partial file goes from cam to hub.
 func TestFailureAtEachWriteAndSync(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	kinds := []string{"error", "full", "death"}
 	for _, side := range []string{"cam", "hub"} {

@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/edged/edged/internal/suite"
 )
 
 // background runs a program until the test ends.
@@ -151,6 +153,7 @@ func shipped(program, path string, env ...string) error {
 }
 
 func TestS3ProgramKeepsEachFileOnceOnARemoteWithoutHashes(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	remote, inbox := t.TempDir(), filepath.Join(t.TempDir(), "inbox")
 	address := serve(t, "rclone", func(port string) []string {

@@ -17,6 +17,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/edged/edged/internal/durable/faults"
+	"github.com/edged/edged/internal/suite"
 )
 
 func numberKey(n int) []byte { return binary.BigEndian.AppendUint64(nil, uint64(n)) }
@@ -79,6 +80,7 @@ func TestRoomIsGivenBackWhileReadersGoOn(t *testing.T) {
 }
 
 func TestFailureAtEachWriteOfACompaction(t *testing.T) {
+	suite.Slow(t)
 	faults.Each(t, func(t *testing.T, p *faults.Plan) {
 		old := open(t, t.TempDir(), Options{FS: p.FS})
 		grow(t, old, 3, minCompaction*3/4)
@@ -113,6 +115,7 @@ func resident(t *testing.T, d *DB) int {
 }
 
 func TestLargeDatabaseDoesNotStayResident(t *testing.T) {
+	suite.Slow(t)
 	const records = 20_000
 	d := open(t, t.TempDir(), Options{})
 	look := func(after string) {

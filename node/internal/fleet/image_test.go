@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/settings"
 	"github.com/edged/edged/node/internal/fleet"
@@ -45,6 +46,7 @@ func (w *world) usesLeft() (left int) {
 }
 
 func TestFortyCamerasBootFromOneImageWhileTheOwnerIsOff(t *testing.T) {
+	suite.Slow(t)
 	const forty = 40
 	w := newSite(t)
 	hub, folder := w.member("hub", "hubs"), filepath.Join(t.TempDir(), "card")

@@ -18,6 +18,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/control/settings"
@@ -195,6 +196,7 @@ func (l meteredLink) Send(ctx context.Context, m *peerv1.Message) error {
 }
 
 func TestHealthCostsASleepingCameraLittle(t *testing.T) {
+	suite.Slow(t)
 	w := newSite(t)
 	w.config.RetryMax, w.config.Heartbeat, w.config.QuietAfter = time.Minute, 30*time.Minute, 5*time.Minute
 	var direct atomic.Int64
@@ -356,6 +358,7 @@ func TestASpentAllowanceIsRaisedFromAfar(t *testing.T) {
 }
 
 func TestAllowanceSetBelowWhatIsUsedCanBeRaisedAgain(t *testing.T) {
+	suite.Slow(t)
 	w := newSite(t)
 	hub, c := w.member("hub", "hubs"), w.camera("cam")
 	w.settle(c.gateway)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/fleet"
 	"github.com/edged/edged/node/internal/fleet/broker"
@@ -181,6 +182,7 @@ func TestKeyRotationWhileAFileWaits(t *testing.T) {
 }
 
 func TestBrokerTampersWithEnvelopes(t *testing.T) {
+	suite.Slow(t)
 	w := newWorld(t, 1)
 	a, b := w.twoMembers(fleet.Settings{})
 	post := func(from, to *gateway, envelopes []broker.Entry) {
@@ -238,6 +240,7 @@ func TestBrokerTampersWithEnvelopes(t *testing.T) {
 }
 
 func TestQuotaBoundsTheRelayAndNotTheFile(t *testing.T) {
+	suite.Slow(t)
 	const quota = 4 << 20
 	w := newWorld(t, 1)
 	a, b := w.twoMembers(fleet.Settings{Quota: new(int64(quota))})

@@ -20,6 +20,7 @@ import (
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/internal/durable"
+	"github.com/edged/edged/internal/suite"
 	"github.com/edged/edged/node/admin"
 	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/control/monitor"
@@ -310,6 +311,7 @@ func copyFiles(t *testing.T, to, from string, image bool) {
 }
 
 func TestReplayRunsNothing(t *testing.T) {
+	suite.Slow(t)
 	t.Parallel()
 	for _, mishap := range []string{"none", "a copy", "an older image", "a backup"} {
 		t.Run(mishap, func(t *testing.T) {
