@@ -17,6 +17,7 @@ import (
 )
 
 func TestSnapshotsTakenWhileTheHubIsReplacedReachTheNewOne(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"hub", "@hubs", "any@hubs", "hub?another=URL"} {
 		t.Run(name, func(t *testing.T) {
 			target, query, changesURL := strings.Cut(name, "?")

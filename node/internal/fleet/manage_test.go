@@ -493,6 +493,7 @@ func (w *world) backUpOwner() (restore func()) {
 }
 
 func TestRestoredOwnerRollsNoSettingsBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ filesInBackup, editedAtOnce bool }{
 		"older files":                         {filesInBackup: true},
 		"no files":                            {},

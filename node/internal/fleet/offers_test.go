@@ -27,6 +27,7 @@ func (c *camera) offered(files int64) {
 }
 
 func TestOffersFollowAHubThatIsReplaced(t *testing.T) {
+	t.Parallel()
 	for _, target := range []string{"hub", "@hubs", "any@hubs"} {
 		t.Run(target, func(t *testing.T) {
 			w := newSite(t)

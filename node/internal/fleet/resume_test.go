@@ -113,6 +113,7 @@ func (g *gateway) queueAsleep(to *gateway, files map[string][]byte) {
 }
 
 func TestRelayedFileGoesOnOverItsSendersWakes(t *testing.T) {
+	t.Parallel()
 	const size, eachWake = 1_200_000, 400_000
 	// Each case is what the hub does between two of the camera's wakes.
 	for name, between := range map[string]func(w *world, hub *gateway){

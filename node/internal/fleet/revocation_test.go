@@ -81,6 +81,7 @@ func (g *gateway) evicts(other *gateway) {
 }
 
 func TestHubThatWasRevokedDuringASleepGetsNothing(t *testing.T) {
+	t.Parallel()
 	// Each case takes the camera off the network, and returns how to bring it back.
 	for name, sleep := range map[string]func(camera *gateway, u *uplink) (wake func()){
 		"switched off": func(camera *gateway, u *uplink) func() {
@@ -208,6 +209,7 @@ func (w *world) copyBroker() (putBack func()) {
 // The member has read four changes that the copy lacks. The owner makes up for them with one
 // record, so the revocation takes a number that the member has had.
 func TestRevocationIsNotMissedAfterTheBrokerIsPutBack(t *testing.T) {
+	t.Parallel()
 	for name, later := range map[string]int{"short of the member's place": 0, "at it": 2, "past it": 3} {
 		t.Run("the roster ends "+name, func(t *testing.T) {
 			w := newWorld(t, 1)

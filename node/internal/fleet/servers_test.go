@@ -49,6 +49,7 @@ func (w *world) fill() {
 }
 
 func TestControlMessagesPassAFullBroker(t *testing.T) {
+	t.Parallel()
 	for _, servers := range []int{1, 3}[:sized(1, 2)] {
 		t.Run(fmt.Sprint(servers), func(t *testing.T) {
 			w := newWorldOf(t, servers, fmt.Sprintf("max_file_store: %dMB", 3*(2*servers-1)))

@@ -20,6 +20,7 @@ func (c *camera) watch(target string) {
 }
 
 func TestAnyOneOfTwoHubsGetsEachPicture(t *testing.T) {
+	t.Parallel()
 	for name, direct := range map[string]bool{"direct": true, "relayed": false} {
 		t.Run(name, func(t *testing.T) {
 			w := newSite(t)
@@ -82,6 +83,7 @@ func TestAHubWithoutAnAddressKeepsItsCameras(t *testing.T) {
 }
 
 func TestFilesGoOnWhenTheirHubIsBack(t *testing.T) {
+	t.Parallel()
 	for name, interrupt := range map[string]func(*world, *gateway, *camera){
 		"enrolled again": func(w *world, hub *gateway, c *camera) {
 			w.change(c.gateway)(w.owner.Fleet().Remove(w.t.Context(), "hub"))

@@ -74,6 +74,7 @@ func wakingCamera(t *testing.T, route string) (wake func(name string, file []byt
 }
 
 func TestWakeCostsLittleBeyondItsFile(t *testing.T) {
+	t.Parallel()
 	for route, limit := range map[string]int64{"direct": 5400, "relayed": 6200} {
 		t.Run(route, func(t *testing.T) {
 			const size = 9000

@@ -56,6 +56,7 @@ func (s *site) pictures() map[string]string {
 }
 
 func TestCameraIsPolledThroughOutagesAndItsPasswordShowsNowhere(t *testing.T) {
+	t.Parallel()
 	for name, login := range map[string]struct {
 		user, query, challenge string
 		passes                 func(*http.Request) bool

@@ -30,6 +30,7 @@ func (s *site) queueWhileHubIsAway() (id string, comeBack func()) {
 }
 
 func TestCancelOutlastsARestart(t *testing.T) {
+	t.Parallel()
 	for _, remove := range []bool{false, true} {
 		t.Run(fmt.Sprint("delete ", remove), func(t *testing.T) {
 			s := newSite(t, "hub", "other")

@@ -9,6 +9,7 @@ import (
 )
 
 func TestCardsThatTakeTurnsInASlotAreSentOnce(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ clock, restart bool }{
 		"cameras with clocks": {clock: true}, "without": {}, "swapped while the gateway is off": {restart: true},
 	} {

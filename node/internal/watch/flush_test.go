@@ -10,6 +10,7 @@ import (
 )
 
 func TestFlushAsksACameraAgainUnlessItRefuses(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		first    http.HandlerFunc
 		pictures int

@@ -55,6 +55,7 @@ func (s *site) copies() (each []int) {
 }
 
 func TestFileDoesNotGoRoundForEver(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		size    int
 		remove  bool

@@ -69,6 +69,7 @@ func TestDeleteAfterAnEarlierDeliveryMakesNoSecondCopy(t *testing.T) {
 }
 
 func TestPeerThatWasPutBackIsSentWhatItLost(t *testing.T) {
+	t.Parallel()
 	for _, remove := range []bool{false, true} {
 		t.Run(fmt.Sprint("delete ", remove), func(t *testing.T) {
 			s := newSite(t, "hub")
@@ -89,6 +90,7 @@ func TestPeerThatWasPutBackIsSentWhatItLost(t *testing.T) {
 }
 
 func TestFileWhoseSpoolEntryIsDamagedIsTakenAgain(t *testing.T) {
+	t.Parallel()
 	content := photo(strings.Repeat("picture ", 10_000))
 	for part, fromEnd := range map[string]int{"body": len(content) / 2, "trailer": 40} {
 		for _, c := range []struct{ remove, restart bool }{{false, false}, {false, true}, {true, false}, {true, true}} {

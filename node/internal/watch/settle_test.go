@@ -95,6 +95,7 @@ func TestUnfinishedFilesWaitForTheirWriter(t *testing.T) {
 
 // The first pause is longer than a feeder's, so one page may go ahead. No other part does.
 func TestDocumentThatIsValidAfterEachPageDoesNotGoPageByPage(t *testing.T) {
+	t.Parallel()
 	for name, of := range map[string]func(...string) string{"a.pdf": pdfOf, "a.tif": tiffOf, "a.log": func(pages ...string) string { return strings.Join(pages, "\n") }} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, "hub")
@@ -168,6 +169,7 @@ func TestWholePhotoWithMoreAfterItGoesAsSoonAsAnyOther(t *testing.T) {
 }
 
 func TestSnapshotThatIsNeverStillIsSent(t *testing.T) {
+	t.Parallel()
 	for name, of := range map[string]func(string) string{
 		"latest.jpg": photo, "latest.tif": func(text string) string { return tiffOf(text) },
 		"latest.raw": func(text string) string { return text }, "unmarked.jpg": func(text string) string { return strings.TrimSuffix(photo(text), "\xff\xd9") },
