@@ -290,7 +290,8 @@ func TestAStalledSubscriberTakesBoundedMemoryAndCatchesUp(t *testing.T) {
 		addMany(first, func(i int) { a.send(away, fmt.Sprint(i), nil) })
 		before := heapInUse()
 		addMany(more, func(i int) { a.send(away, fmt.Sprint(first+i), nil) })
-		if each := (heapInUse() - before) / more; each > 100 {
+		// A status that was kept would take over 300 bytes. Tables that grow once account for about 100.
+		if each := (heapInUse() - before) / more; each > 200 {
 			t.Errorf("each transfer that is not read takes %d bytes", each)
 		}
 		states := map[string]outbox.State{}
