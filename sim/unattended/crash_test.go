@@ -104,7 +104,7 @@ func failOnce(l *ledger, cam, hub, victim *daemon, dir string, at int, how strin
 		l.t.Fatalf("refused for no reason: %v", err)
 	}
 	eventually(l.t, "the file is delivered or held up", func() bool { return cam.holding("spool") == 0 || how != "error" && injected() })
-	if injected() && how != "error" {
+	if how != "error" { // also if it has yet to strike, which it could do at any later write
 		l.collect(hub)
 		victim.restart()
 	}
