@@ -24,6 +24,7 @@ import (
 	"github.com/edged/edged/node/config"
 	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
+	"github.com/edged/edged/storage/db"
 )
 
 // Errors that a program can look for with [errors.Is].
@@ -73,7 +74,9 @@ func New(opt Options) (*Node, error) {
 		return nil, err
 	}
 	d, err := daemon.New(options)
-	if err != nil {
+	if errors.Is(err, db.ErrLocked) {
+		return nil, fmt.Errorf("%w (%s): stop it, or choose another Options.Dir", db.ErrLocked, opt.Dir)
+	} else if err != nil {
 		return nil, err
 	}
 	socket, err := admin.Listen(d.DB().Dir(), options.Config.GroupAccess)

@@ -267,3 +267,21 @@ func TestEveryCallFailsAfterClose(t *testing.T) {
 		wantErr(t, err, node.ErrClosed)
 	}
 }
+
+func TestErrorsAdviseThisPackagesOwnWay(t *testing.T) {
+	dir := t.TempDir()
+	camera, hub := open(t, node.Options{Dir: dir}), open(t, node.Options{Dir: t.TempDir()})
+	pair(t, camera, hub)
+	sendAway(t.Context(), t, camera, control(t, dir), "a")
+	_, busy := node.New(node.Options{Dir: dir})
+	for want, err := range map[string]error{
+		"Options.Dir":         busy,
+		"Unpair with force":   camera.Unpair("hub", false),
+		`"nobody": call Pair`: camera.Send(t.Context(), "nobody", "a", strings.NewReader("a")),
+		`"other"`:             camera.Unpair("other", false),
+	} {
+		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "edgectl") || strings.Contains(text, " --") {
+			t.Errorf("got %q, want %q and no command or flag", text, want)
+		}
+	}
+}

@@ -1,7 +1,11 @@
 package node
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/edged/edged/crypto/identity"
+	"github.com/edged/edged/node/daemon"
 	"github.com/edged/edged/node/internal/peers"
 )
 
@@ -33,8 +37,19 @@ func (n *Node) Unpair(peer string, force bool) error {
 	return n.whileOpen(func() error {
 		p, err := n.daemon.Peers().Find(peer)
 		if err != nil {
-			return err
+			return n.explainUnknown(peer, err)
 		}
-		return n.daemon.RemovePeer(p.ID, force)
+		if err = n.daemon.RemovePeer(p.ID, force); errors.Is(err, daemon.ErrQueued) {
+			return fmt.Errorf("%w: wait for them, or call Unpair with force to drop them", daemon.ErrQueued)
+		}
+		return err
 	})
+}
+
+// explainUnknown advises Pair in place of edgectl. In a fleet it is the roster that pairs, and the error may give its reason.
+func (n *Node) explainUnknown(peer string, err error) error {
+	if errors.Is(err, ErrUnknownPeer) && !n.daemon.Fleet().Member(n.daemon.ID()) {
+		return fmt.Errorf("%w %q: call Pair first, or see Status for the names", ErrUnknownPeer, peer)
+	}
+	return err
 }

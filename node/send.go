@@ -30,7 +30,7 @@ func (n *Node) Send(ctx context.Context, peer, name string, body io.Reader) erro
 	err := n.whileOpen(func() error {
 		to, err := n.daemon.Targets().ResolveAll([]string{peer})
 		request.To, request.Via = to.To, to.Via
-		return err
+		return n.explainUnknown(peer, err)
 	})
 	if err != nil {
 		return err
