@@ -17,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"sync"
 
 	"github.com/edged/edged/node/admin"
@@ -69,17 +68,20 @@ type Node struct {
 // New opens a data folder, and starts to send and receive. In a new folder it
 // makes the node's identity. Only one node or daemon can have a folder open.
 func New(opt Options) (*Node, error) {
-	options, err := opt.forDaemon()
+	settings, err := opt.settings()
+	if err == nil && len(opt.Passphrase) == 0 {
+		opt.Passphrase, err = config.ReadPassphrase(settings.PassphraseFile)
+	}
 	if err != nil {
 		return nil, err
 	}
-	d, err := daemon.New(options)
+	d, err := daemon.NewOnHost(daemon.Options{Dir: opt.Dir, Config: settings, Passphrase: opt.Passphrase, Log: opt.Log, Execute: admin.Execute})
 	if errors.Is(err, db.ErrLocked) {
 		return nil, fmt.Errorf("%w (%s): stop it, or choose another Options.Dir", db.ErrLocked, opt.Dir)
 	} else if err != nil {
 		return nil, err
 	}
-	socket, err := admin.Listen(d.DB().Dir(), options.Config.GroupAccess)
+	socket, err := admin.Listen(d.DB().Dir(), settings.GroupAccess)
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -100,36 +102,23 @@ func New(opt Options) (*Node, error) {
 	return n, nil
 }
 
-// forDaemon lays the options over edged.toml, and opens the port.
-func (opt Options) forDaemon() (o daemon.Options, err error) {
+// settings lays the options over edged.toml.
+func (opt Options) settings() (c config.Config, err error) {
 	if opt.Dir == "" {
-		return o, errors.New("set Options.Dir to the node's data folder")
+		return c, errors.New("set Options.Dir to the node's data folder")
 	}
-	o = daemon.Options{
-		Dir: opt.Dir, Config: config.Default(), Passphrase: opt.Passphrase, Log: opt.Log,
-		Synchronized: daemon.SystemSynchronized, Board: daemon.SystemBoard(), Execute: admin.Execute,
+	c = config.Default()
+	c.Listen = ""
+	if c, err = c.InFolder(opt.Dir); err != nil {
+		return c, err
 	}
-	o.Config.Listen = ""
-	if o.Config, err = o.Config.InFolder(opt.Dir); err != nil {
-		return o, err
-	}
-	if o.Config.HTTP != "" {
-		return o, fmt.Errorf("only the edged command serves the status page; remove http from the edged.toml in %s", opt.Dir)
+	if c.HTTP != "" {
+		return c, fmt.Errorf("only the edged command serves the status page; remove http from the edged.toml in %s", opt.Dir)
 	}
 	if opt.Listen != "" {
-		if err := o.Config.Set("listen", opt.Listen); err != nil {
-			return o, err
-		}
+		err = c.Set("listen", opt.Listen)
 	}
-	if len(o.Passphrase) == 0 {
-		if o.Passphrase, err = config.ReadPassphrase(o.Config.PassphraseFile); err != nil {
-			return o, err
-		}
-	}
-	if o.Config.Listen != "" {
-		o.Listener, err = net.Listen("tcp", o.Config.Listen)
-	}
-	return o, err
+	return c, err
 }
 
 func (n *Node) closeOnFailure() {

@@ -50,9 +50,9 @@ func serve(ctx context.Context, dir string, settings config.Config, work func(co
 	failed := make(chan error, 2)
 	service := &admin.Service{Node: n}
 	if settings.HTTP != "" {
-		listener, err := listen(settings.HTTP, "--http")
+		listener, err := net.Listen("tcp", settings.HTTP)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w; choose another address with --http", err)
 		}
 		site := web.New(service, settings.HTTP)
 		service.Page = site.Link(listener.Addr())
@@ -136,22 +136,9 @@ func startNode(ctx context.Context, dir string, settings config.Config, log *slo
 	if err != nil {
 		return nil, err
 	}
-	options := daemon.Options{
-		Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level,
-		Synchronized: daemon.SystemSynchronized, Board: daemon.SystemBoard(), Execute: admin.Execute,
+	n, err := daemon.NewOnHost(daemon.Options{Dir: dir, Config: settings, Passphrase: passphrase, Log: log, LogLevel: level, Execute: admin.Execute})
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "listen" {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	if settings.Listen != "" {
-		if options.Listener, err = listen(settings.Listen, "--listen"); err != nil {
-			return nil, err
-		}
-	}
-	return daemon.New(options)
-}
-
-func listen(address, flag string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
-	}
-	return listener, nil
+	return n, err
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"reflect"
 	"sync"
 	"time"
@@ -145,6 +146,18 @@ func New(opt Options) (*Node, error) {
 	}
 	n.start()
 	return n, nil
+}
+
+// NewOnHost is New with this machine's own Listener, Synchronized and Board. It listens on Config.Listen, if that is set.
+func NewOnHost(opt Options) (_ *Node, err error) {
+	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number") // many ARM boards have one
+	opt.Board, opt.Synchronized = string(serial), allowance.SystemSynchronized
+	if opt.Config.Listen != "" {
+		if opt.Listener, err = net.Listen("tcp", opt.Config.Listen); err != nil {
+			return nil, err
+		}
+	}
+	return New(opt)
 }
 
 func build(opt Options) (*Node, error) {

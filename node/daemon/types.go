@@ -1,9 +1,6 @@
 package daemon
 
 import (
-	"os"
-
-	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/node/internal/control/monitor"
 	"github.com/edged/edged/node/internal/health"
 	"github.com/edged/edged/node/internal/outbox"
@@ -28,12 +25,3 @@ type (
 
 // ErrEvicted says that a peer is no longer trusted.
 var ErrEvicted = peers.ErrEvicted
-
-// SystemSynchronized is an Options.Synchronized that asks the operating system.
-func SystemSynchronized() bool { return allowance.SystemSynchronized() }
-
-// SystemBoard returns this machine's serial number for Options.Board. Many ARM boards have one.
-func SystemBoard() string {
-	serial, _ := os.ReadFile("/sys/firmware/devicetree/base/serial-number")
-	return string(serial)
-}
