@@ -54,6 +54,9 @@ discarded it. That cannot be undone.`,
 			if res.Spared > 0 {
 				text += fmt.Sprintf("; %d more will still come", res.Spared)
 			}
+			if res.Gone > 0 {
+				text += fmt.Sprintf("; removed %s that had no original left", plural(res.Gone, "preview"))
+			}
 			return a.print(res, "%s.", text)
 		}),
 	}

@@ -133,9 +133,12 @@ func (s *Service) DiscardOriginals(_ context.Context, req *adminv1.DiscardOrigin
 	res := new(adminv1.DiscardOriginalsResponse)
 	var offers []preview.Offer
 	for _, p := range picks {
-		if p.byFolder && (p.State == preview.Requested || p.State == preview.Coming) {
+		switch {
+		case p.byFolder && (p.State == preview.Requested || p.State == preview.Coming):
 			res.Spared++
-		} else {
+		case p.State == preview.Gone:
+			offers, res.Gone = append(offers, p.Offer), res.Gone+1
+		default:
 			offers, res.Files, res.Bytes = append(offers, p.Offer), res.Files+1, res.Bytes+p.Size
 		}
 	}

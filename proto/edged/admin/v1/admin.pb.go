@@ -2871,7 +2871,9 @@ type DiscardOriginalsResponse struct {
 	Files int64                  `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
 	Bytes int64                  `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// Those that were left out.
-	Spared        int64 `protobuf:"varint,3,opt,name=spared,proto3" json:"spared,omitempty"`
+	Spared int64 `protobuf:"varint,3,opt,name=spared,proto3" json:"spared,omitempty"`
+	// Previews that were only removed, since their originals are gone.
+	Gone          int64 `protobuf:"varint,4,opt,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2923,6 +2925,13 @@ func (x *DiscardOriginalsResponse) GetBytes() int64 {
 func (x *DiscardOriginalsResponse) GetSpared() int64 {
 	if x != nil {
 		return x.Spared
+	}
+	return 0
+}
+
+func (x *DiscardOriginalsResponse) GetGone() int64 {
+	if x != nil {
+		return x.Gone
 	}
 	return 0
 }
@@ -3867,11 +3876,12 @@ const file_edged_admin_v1_admin_proto_rawDesc = "" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x12\n" +
 	"\x04gone\x18\x03 \x01(\x03R\x04gone\"/\n" +
 	"\x17DiscardOriginalsRequest\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\"^\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"r\n" +
 	"\x18DiscardOriginalsResponse\x12\x14\n" +
 	"\x05files\x18\x01 \x01(\x03R\x05files\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\x12\x16\n" +
-	"\x06spared\x18\x03 \x01(\x03R\x06spared\"-\n" +
+	"\x06spared\x18\x03 \x01(\x03R\x06spared\x12\x12\n" +
+	"\x04gone\x18\x04 \x01(\x03R\x04gone\"-\n" +
 	"\x15RemovePreviewsRequest\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\".\n" +
 	"\x16RemovePreviewsResponse\x12\x14\n" +
