@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -122,4 +123,27 @@ func TestRefusalsComeBackByDrive(t *testing.T) {
 		trip(small)
 		delivered(t, small)
 	})
+}
+
+func TestACarriedAnswerDoesNotWaitForADeadConnection(t *testing.T) {
+	for _, size := range []int{3 << 20, 100} { // one attempt is still writing, and the other waits for its receipt
+		inBubble(t, func(t *testing.T, w *world) {
+			var dead atomic.Bool
+			a, b := w.over(path{bytesPerSecond: 1 << 20, fate: func(int) error {
+				if dead.Load() {
+					return errSilent
+				}
+				return nil
+			}})
+			dead.Store(true)
+			job := a.send(b, "f", noise(1, size))
+			eventually(t, "an attempt is under way", func() bool { return job.Status().WireBytes > 0 })
+			answers := b.importFrom(a, a.export(job)).Answers
+			began := time.Now()
+			a.importFrom(b, answers)
+			if s, took := job.Status(), time.Since(began); s.State != outbox.Delivered || took > time.Second {
+				t.Errorf("%d bytes: the import took %v, and the file is %v", size, took, s.State)
+			}
+		})
+	}
 }

@@ -79,6 +79,15 @@ func (t *task) export(ctx context.Context, session *delivery.Session) error {
 	return t.report(driveTook{out.Relayed})
 }
 
+// AuditNow stops an attempt that keeps a job's reply waiting, as one on a dead connection would for long.
+func (o *Outbox) AuditNow(j *Job) {
+	o.ask(j.entry().Peer, func(s *sender) {
+		if slot := s.byID[j.id]; slot != nil && slot.hasReply && (slot.stage == writing || slot.stage == awaiting) {
+			slot.interrupt()
+		}
+	})
+}
+
 // Find returns the queued job that a peer knows by a transfer ID, or nil.
 func (o *Outbox) Find(peer identity.ID, id delivery.TransferID) (*Job, error) {
 	return o.readJob(func(tx *db.Tx) *entry { return o.index.find(tx, transferBucket, transferKey(peer, id)) })

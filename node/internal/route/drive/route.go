@@ -106,6 +106,9 @@ func (r Route) Import(ctx context.Context, peer identity.ID, read func() ([]byte
 	if !errors.Is(err, io.EOF) {
 		return out, cmp.Or(err, outbox.ErrClosed)
 	}
+	if out.Job != nil {
+		r.Outbox.AuditNow(out.Job)
+	}
 	for out.Job != nil && r.Outbox.Auditing(peer) {
 		select {
 		case <-out.Job.Done():
