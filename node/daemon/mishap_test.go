@@ -428,3 +428,23 @@ func TestWireBytesLeaveOutWhatACutDropped(t *testing.T) {
 		}
 	})
 }
+
+func TestAResumedFileSavesNoBytesThatEarlierRunsSent(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		const size = 1 << 20
+		a, b := w.over(path{bytesPerSecond: 100_000})
+		job := a.send(b, "f", noise(1, size))
+		eventually(t, "most of it has left", func() bool { return job.Status().Progress > 0.7 })
+		before := w.bytes.Load()
+		a.restart()
+		a.drain()
+		if carried := w.bytes.Load() - before; carried > size*3/4 {
+			t.Fatalf("it was not resumed, since %d more bytes went", carried)
+		}
+		for end, counted := range map[string]int64{"sender": a.Peers().Stats(b.id).WireBytes, "receiver": b.Peers().Stats(a.id).ReceivedWireBytes} {
+			if counted < size || counted > size*105/100 {
+				t.Errorf("the %s counts %d bytes for %d of noise", end, counted, size)
+			}
+		}
+	})
+}

@@ -166,6 +166,7 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 	if err := in.agreeOnStart(); err != nil {
 		return nil, err
 	}
+	in.cost.Add(in.frames.size.Load()) // what earlier attempts have brought
 	trailer, err := in.readFrames(staged)
 	in.stopListening()
 	if err != nil {

@@ -85,6 +85,8 @@ func (t *task) send(ctx context.Context) error {
 	}
 	out, err := t.outgoing.Send(ctx, t.session, a)
 	if err == nil && !out.Earlier && !a.AskOnly {
+		// A restart forgets what a file has cost so far, but its frames cannot have come for less than their size.
+		t.job.note(func(a *attempts) { a.wireBytes = max(a.wireBytes, t.furthest) })
 		s.ids.reported(e.Transfer.Epoch, a)
 	}
 	return t.conclude(out, err)
