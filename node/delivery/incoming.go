@@ -28,7 +28,7 @@ type incoming struct {
 	notListening chan struct{}  // closed when no more parcels are wanted
 	done         chan struct{}  // closed when the claim is given up
 
-	earlierStored <-chan struct{} // if not nil, the deaf of the attempt that this one follows
+	earlierStored <-chan struct{} // if not nil, the notListening of the attempt that this one follows
 
 	ctx    context.Context // outlives the link, so that a whole file is not dropped
 	cancel context.CancelCauseFunc
@@ -167,7 +167,7 @@ func (in *incoming) run() *peerv1.Message {
 	}
 	x.opt.Log.Log(in.ctx, level, "refused a file", "peer", in.s.peer.Short(), "name", string(in.Header.GetName()), "err", err)
 	r := refusalFor(err)
-	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail}}})
+	return in.reply(&peerv1.Answer{Body: &peerv1.Answer_Refusal{Refusal: &peerv1.Refusal{Reason: r.Reason, Detail: r.Detail, ShortOfMemory: r.ShortOfMemory}}})
 }
 
 // receiverAbort makes a receiver's Abort.

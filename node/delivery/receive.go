@@ -290,7 +290,7 @@ func (in *incoming) decode(staged *inbox.Staged, starting func(int64) error) (*c
 	case errors.Is(err, codec.ErrUnknownModel):
 		return nil, refuse(peerv1.Reason_REASON_UNKNOWN_MODEL, "it does not have the model")
 	case errors.Is(err, codec.ErrTooLarge):
-		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, TooLittleMemory)
+		return nil, &RefusalError{Reason: peerv1.Reason_REASON_UNDECODABLE, Detail: "it has too little memory to rebuild the image", ShortOfMemory: true}
 	case errors.Is(err, codec.ErrCorrupt):
 		return nil, refuse(peerv1.Reason_REASON_UNDECODABLE, "it could not decode the file")
 	case err != nil:

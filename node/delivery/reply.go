@@ -31,6 +31,8 @@ type Reply struct {
 type RefusalError struct {
 	Reason peerv1.Reason
 	Detail string
+	// ShortOfMemory says that this is why it cannot rebuild the image.
+	ShortOfMemory bool
 }
 
 func (r *RefusalError) Error() string { return "the peer refused: " + r.Quoted() }
@@ -42,7 +44,7 @@ func (r *RefusalError) Quoted() string {
 }
 
 func refuse(reason peerv1.Reason, format string, args ...any) *RefusalError {
-	return &RefusalError{reason, fmt.Sprintf(format, args...)}
+	return &RefusalError{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
 // open returns a receipt or a list of frames held. All else is an error.
@@ -61,7 +63,7 @@ func (o *Outgoing) open(r *Reply) (*peerv1.Answer, error) {
 		o.x.chains.confirm(o.Peer, seal.ContextID(a.GetContext()))
 	}
 	if refusal := a.GetRefusal(); refusal != nil {
-		return nil, &RefusalError{refusal.GetReason(), refusal.GetDetail()}
+		return nil, &RefusalError{refusal.GetReason(), refusal.GetDetail(), refusal.GetShortOfMemory()}
 	}
 	return a, nil
 }

@@ -76,10 +76,7 @@ func (o *Outgoing) noteMemory(c *coded, result *codec.Result) {
 	}
 }
 
-// TooLittleMemory is the detail of a refusal by a receiver that cannot hold an image.
-const TooLittleMemory = "it has too little memory to rebuild the image"
-
-// NotePeerMemory counts a picture that a peer has taken: coded, or uncoded after such a refusal.
+// NotePeerMemory counts a picture that a peer has taken: coded, or uncoded after it was short of memory.
 func (x *Exchange) NotePeerMemory(peer string, short bool) {
 	if short {
 		x.peerShortage.peer.Store(&peer)

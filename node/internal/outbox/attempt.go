@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/node/delivery"
@@ -176,8 +175,8 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 		return fmt.Errorf("%w (error %.2f, threshold %.2f)", errFalseReceipt, s.ReconstructionError, s.Threshold)
 	}
 	t.signed = true
-	if shortOfMemory := strings.Contains(t.entry.Refused, delivery.TooLittleMemory); shortOfMemory || out.Route != codec.RouteBytes && !r.record.Preview {
-		t.sender.outbox.opt.Exchange.NotePeerMemory(t.sender.name(), shortOfMemory)
+	if t.entry.ShortOfMemory || out.Route != codec.RouteBytes && !r.record.Preview {
+		t.sender.outbox.opt.Exchange.NotePeerMemory(t.sender.name(), t.entry.ShortOfMemory)
 	}
 	if r.record.Preview {
 		t.sender.dropOldOffers()
@@ -234,7 +233,7 @@ func (t *task) fail(cause error) error {
 	case errors.Is(cause, delivery.ErrCoding), lacksModel && t.attempt.Coding.Model == codec.ModelID{}: // its version embeds another one
 		ev = codingFailed{}
 	case isRefusal:
-		ev, t.lacksModel = refusal{refused.Reason, cause.Error()}, lacksModel
+		ev, t.lacksModel = refusal{refused.Reason, cause.Error(), refused.ShortOfMemory}, lacksModel
 	case t.reply != nil: // it was the answer, so no other will come
 		ev = relayLost{t.entry.Relayed}
 	default:

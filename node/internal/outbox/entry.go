@@ -60,6 +60,8 @@ type state struct {
 	AsBytes     bool                `json:"as_bytes,omitzero"`
 	Refused     string              `json:"refused,omitzero"` // why the peer refused it as an image
 	Misses      int                 `json:"misses,omitzero"`  // attempts whose reference, or members, the peer lacked
+	// ShortOfMemory says that the peer had too little memory for the image.
+	ShortOfMemory bool `json:"short_of_memory,omitzero"`
 
 	Relayed   uint64 `json:"relayed,omitzero"`    // the attempt that a relay holds
 	RelayedIn uint64 `json:"relayed_in,omitzero"` // the run of the daemon that made it

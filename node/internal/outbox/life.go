@@ -98,8 +98,9 @@ type (
 	// peerLacksIt answers a question.
 	peerLacksIt struct{ hasPreview bool }
 	refusal     struct {
-		reason peerv1.Reason
-		text   string
+		reason        peerv1.Reason
+		text          string
+		shortOfMemory bool
 	}
 	wrongTransfer struct{} // the peer's receipt is for something else
 	wrongFile     struct{} // and so is its earlier proof
@@ -287,7 +288,7 @@ func (e entry) signedFor(r receipt) (entry, effects) {
 		return e.unrelayed(), judge | newTransfer | newFingerprint
 	case e.payload() == thePreview:
 		e.Phase, e.Mark, e.Relayed, e.Resends, e.Refusals = offered, r.record.Mark, 0, 0, 0
-		e.AsBytes, e.Refused, e.Misses = false, "", 0 // those were about the preview
+		e.AsBytes, e.Refused, e.ShortOfMemory, e.Misses = false, "", false, 0 // those were about the preview
 		if r.fetched || e.Coming {
 			e.Coming = e.Coming && !r.fetched
 			e, fx := e.fetched()
@@ -315,7 +316,7 @@ func (e entry) refused(r refusal) (entry, effects) {
 	case peerv1.Reason_REASON_UNKNOWN_REFERENCE:
 		e.Misses++
 	case peerv1.Reason_REASON_UNDECODABLE:
-		e.AsBytes, e.Refused = true, r.text
+		e.AsBytes, e.Refused, e.ShortOfMemory = true, r.text, r.shortOfMemory
 	}
 	return e, 0
 }

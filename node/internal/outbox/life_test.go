@@ -50,7 +50,7 @@ func makeEntry(row any) (e entry) {
 
 func of(ev event) event { return result{hub, transfer, ev} }
 
-func refusedAs(reason peerv1.Reason) event { return of(refusal{reason, "why"}) }
+func refusedAs(reason peerv1.Reason) event { return of(refusal{reason: reason, text: "why"}) }
 
 type lifeRow struct {
 	name   string
@@ -97,6 +97,10 @@ var lifeRows = []lifeRow{
 	{"full", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_FULL), nil, 0},
 	{"full, over a relay", plain{Phase: relayed, Relayed: 5}, refusedAs(peerv1.Reason_REASON_FULL), plain{Phase: queued, Refusals: 1}, 0},
 	{"settled before", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_SETTLED), nil, newTransfer | newEpoch},
+	{
+		"too large to decode", plain{Phase: queued}, of(refusal{peerv1.Reason_REASON_UNDECODABLE, "why", true}),
+		plain{Phase: queued, AsBytes: true, Refused: "why", ShortOfMemory: true}, 0,
+	},
 	{"undecodable", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNDECODABLE), plain{Phase: queued, AsBytes: true, Refused: "why"}, 0},
 	{"no reference", plain{Phase: queued}, refusedAs(peerv1.Reason_REASON_UNKNOWN_REFERENCE), plain{Phase: queued, Misses: 1}, 0},
 	{"a batch is incomplete", plain{Phase: queued, Misses: 1}, refusedAs(peerv1.Reason_REASON_INCOMPLETE), plain{Phase: queued, Misses: 2}, 0},

@@ -2406,7 +2406,9 @@ type Refusal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Reason Reason                 `protobuf:"varint,1,opt,name=reason,proto3,enum=edged.peer.v1.Reason" json:"reason,omitempty"`
 	// For people.
-	Detail        string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// With REASON_UNDECODABLE: the receiver has too little memory for the image.
+	ShortOfMemory bool `protobuf:"varint,3,opt,name=short_of_memory,json=shortOfMemory,proto3" json:"short_of_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2453,6 +2455,13 @@ func (x *Refusal) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *Refusal) GetShortOfMemory() bool {
+	if x != nil {
+		return x.ShortOfMemory
+	}
+	return false
 }
 
 // Abort abandons an attempt, from either end. A receiver uses it when it has no
@@ -2858,10 +2867,11 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\x04Held\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12!\n" +
 	"\fbytes_digest\x18\x04 \x01(\fR\vbytesDigest\x12\x18\n" +
-	"\apreview\x18\x05 \x01(\bR\apreviewJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03R\x06framesR\x06digest\"P\n" +
+	"\apreview\x18\x05 \x01(\bR\apreviewJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03R\x06framesR\x06digest\"x\n" +
 	"\aRefusal\x12-\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x15.edged.peer.v1.ReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x02 \x01(\tR\x06detail\"\x84\x01\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12&\n" +
+	"\x0fshort_of_memory\x18\x03 \x01(\bR\rshortOfMemory\"\x84\x01\n" +
 	"\x05Abort\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x06R\aattempt\x125\n" +
 	"\btransfer\x18\x02 \x01(\v2\x19.edged.peer.v1.TransferIDR\btransfer\x12\x10\n" +
