@@ -46,12 +46,6 @@ func content(accusations []Accusation) *peerv1.Notice {
 	return m
 }
 
-// Sign makes a notice.
-func Sign(key *identity.Key, serial uint64, accusations []Accusation) (Notice, error) {
-	m, err := Topic.Sign(key, identity.ID{}, serial, content(accusations))
-	return Notice{m.From, serial, accusations, m.Signed}, err
-}
-
 // Parse reads a notice, and checks that accuser signed it.
 func Parse(data []byte, accuser identity.ID) (Notice, error) {
 	m, err := Topic.Parse(data, accuser, identity.ID{})

@@ -14,11 +14,11 @@ import (
 
 func sign(t *testing.T, key *identity.Key, accusations ...Accusation) Notice {
 	t.Helper()
-	n, err := Sign(key, 7, accusations)
+	m, err := Topic.Sign(key, identity.ID{}, 7, content(accusations))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return n
+	return Notice{m.From, 7, accusations, m.Signed}
 }
 
 func TestOnlyItsSignerCanMakeANotice(t *testing.T) {
