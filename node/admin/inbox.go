@@ -67,7 +67,7 @@ func arrival(in *inbox.Inbox, a inbox.Arrival) *adminv1.Arrival {
 	out := &adminv1.Arrival{
 		Seq: a.Seq, Peer: text(a.PeerName), Name: text(a.Name), Path: text(filepath.Join(in.Dir(), a.Path)),
 		Bytes: a.Size, Time: timestamppb.New(a.Time), Sha256: hex.EncodeToString(a.SHA256[:]),
-		Route: a.Route, Fidelity: a.Fidelity, WireBytes: a.WireBytes, Tags: a.Tags, Batch: a.Batch.String(),
+		Route: a.Format, Fidelity: a.Fidelity, WireBytes: a.WireBytes, Tags: a.Tags, Batch: a.Batch.String(),
 	}
 	out.Taken, out.TakenSource = a.Taken.String(), a.Taken.Source
 	out.Change, out.ChangeRegion = change(a.Change)

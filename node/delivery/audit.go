@@ -43,7 +43,7 @@ func (o *Outgoing) expect(ctx context.Context, c Coding, result *codec.Result, c
 	c.referenced = result.Referenced
 	return &expectation{
 		measure: m, coding: c, trailer: &peerv1.Trailer{Digest: m.digest, Challenge: challenge},
-		outcome: Outcome{Route: result.Route, Reason: result.Reason, Fidelity: result.Fidelity, Referenced: result.Referenced},
+		outcome: Outcome{Format: result.Route, Reason: result.Reason, Fidelity: result.Fidelity, Referenced: result.Referenced},
 	}, nil
 }
 

@@ -182,7 +182,7 @@ func (in *incoming) rebuild(staged *inbox.Staged) (*peerv1.Answer, error) {
 		return nil, err
 	}
 	file, m, err := check(result, staged, trailer)
-	arrival := inbox.Arrival{Route: result.Route, Fidelity: result.Fidelity.String()}
+	arrival := inbox.Arrival{Format: result.Route, Fidelity: result.Fidelity.String()}
 	exact, coding := result.Fidelity == codec.Exact, in.Header.GetCoding()
 	if result.Referenced {
 		coding = cmp.Or(proto.CloneOf(coding), new(peerv1.Coding))

@@ -138,10 +138,10 @@ type Outcome struct {
 	// answer will then come as a Reply, and nothing below is set.
 	Relayed uint64
 
-	Route, Reason string // as in codec.Result
-	Fidelity      codec.Fidelity
-	Evidence      trust.Evidence
-	Receipt       []byte // for VerifyReceipt
+	Format, Reason string // the Route and Reason of its codec.Result
+	Fidelity       codec.Fidelity
+	Evidence       trust.Evidence
+	Receipt        []byte // for VerifyReceipt
 
 	Referenced bool          // it was coded against earlier files
 	Batch      bool          // it is a manifest, and the peer has had all its files

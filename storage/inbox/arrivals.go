@@ -29,7 +29,7 @@ type Arrival struct {
 	SHA256    Hash        `json:"sha256"`
 	ModTime   time.Time   `json:"mod_time,omitzero"`
 	Time      time.Time   `json:"time,omitzero"`
-	Route     string      `json:"route,omitempty"`
+	Format    string      `json:"route,omitempty"`
 	Fidelity  string      `json:"fidelity,omitempty"`
 	WireBytes int64       `json:"wire_bytes,omitempty"`
 

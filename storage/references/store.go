@@ -121,11 +121,11 @@ func (s *Store) useLocked(key Key) (src *source, known bool) {
 func byUse(a, b *source) int { return cmp.Compare(a.used, b.used) }
 
 // Wanted counts a file of a source, and reports whether it should use references.
-// If learning from it is dear, that waits until the source has shown a second file.
-func (s *Store) Wanted(key Key, dear bool) bool {
+// If learning from it is costly, that waits until the source has shown a second file.
+func (s *Store) Wanted(key Key, costly bool) bool {
 	defer s.enter()()
 	src, known := s.useLocked(key)
-	if !known && dear {
+	if !known && costly {
 		s.write(src, current, nil)
 		return false
 	}

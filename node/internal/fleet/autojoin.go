@@ -49,12 +49,12 @@ func (f *Fleet) autoJoin(ctx context.Context) {
 			return
 		}
 		// A modem may be slow to come up. An owner that is off, or says no, will be so for a while.
-		lasting := errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid)
+		permanent := errors.Is(err, ErrRefused) || errors.Is(err, ErrInvalid)
 		noOwner, why := errors.Is(err, broker.ErrNoOwner), strings.TrimPrefix(err.Error(), ErrInvalid.Error()+": ")
 		if noOwner {
 			why = "the owner's edged is not connected to the broker; start it, and this node joins by itself"
 		}
-		state := &joining{errors.New("this node has yet to join its fleet: " + why), !lasting && !noOwner}
+		state := &joining{errors.New("this node has yet to join its fleet: " + why), !permanent && !noOwner}
 		if !state.hopeful || time.Since(began) > cfg.RetryMax {
 			text, advice, _ := strings.Cut(state.err.Error(), "; ")
 			f.opt.Health.Set(health.CannotJoin, joinProblem, text, advice)

@@ -24,11 +24,11 @@ type task struct {
 	job    *Job
 	entry  entry // as it was when the task began
 
-	session *delivery.Session
-	writing *writeLimits // of that session
-	attempt delivery.Attempt
-	reply   *delivery.Reply
-	tooDear bool
+	session   *delivery.Session
+	writing   *writeLimits // of that session
+	attempt   delivery.Attempt
+	reply     *delivery.Reply
+	tooCostly bool
 
 	// These go back to the sender.
 	outgoing    *delivery.Outgoing
@@ -62,8 +62,8 @@ func (t *task) send(ctx context.Context) error {
 		}
 		return t.report(peerLacksIt{})
 	}
-	if t.tooDear {
-		return t.report(tooDear{})
+	if t.tooCostly {
+		return t.report(tooCostly{})
 	}
 	// After one miss the source starts afresh, which serves all that were in flight.
 	a.Lane, a.Alone, a.AskOnly = int(e.queuedLane()), e.Misses > 1, e.payload() == aQuestion
@@ -175,7 +175,7 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 		return fmt.Errorf("%w (error %.2f, threshold %.2f)", errFalseReceipt, s.ReconstructionError, s.Threshold)
 	}
 	t.signed = true
-	if t.entry.ShortOfMemory || out.Route != codec.RouteBytes && !r.record.Preview {
+	if t.entry.ShortOfMemory || out.Format != codec.RouteBytes && !r.record.Preview {
 		t.sender.outbox.opt.Exchange.NotePeerMemory(t.sender.name(), t.entry.ShortOfMemory)
 	}
 	if r.record.Preview {
@@ -188,7 +188,7 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 func (t *task) receipt(out *delivery.Outcome) receipt {
 	o, e, s := t.sender.outbox, t.entry, t.job.Status()
 	s.State, s.Err, s.Progress, s.Time = Delivered, "", 1, o.opt.Now()
-	s.Format, s.Reason, s.Fidelity, s.StoredAs, s.Skipped = out.Route, out.Reason, out.Fidelity, out.StoredAs, out.Earlier
+	s.Format, s.Reason, s.Fidelity, s.StoredAs, s.Skipped = out.Format, out.Reason, out.Fidelity, out.StoredAs, out.Earlier
 	if e.AsBytes && s.Format == codec.RouteBytes {
 		s.Reason = cmp.Or(e.Refused, "an attempt to send it as an image failed")
 	}

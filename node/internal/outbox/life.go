@@ -9,7 +9,9 @@ import (
 )
 
 // This file is the whole life of a file at its sender. Each destination has an
-// entry, which starts as queued, and only step changes it.
+// entry, which starts as queued, and only step changes it. Other files name a phase
+// only to build an entry: one that they read from the disk, or one that is never stored
+// and tells Add's caller that the file needs none or was refused.
 //
 //	queued ⇄ relayed       a relay takes the transfer, or loses it
 //	queued ⇄ offered       the preview arrives; the peer asks for the original, or may have lost the preview
@@ -105,7 +107,7 @@ type (
 	wrongTransfer struct{} // the peer's receipt is for something else
 	wrongFile     struct{} // and so is its earlier proof
 	codingFailed  struct{}
-	tooDear       struct{}              // for the allowance, unless somebody asks
+	tooCostly     struct{}              // for the allowance, unless somebody asks
 	memberFailed  struct{ text string } // of the batch that this file lists
 	copyDamaged   struct{}
 )
@@ -265,7 +267,7 @@ func (e entry) afterResult(ev event) (entry, effects) {
 		return e.unrelayed(), newTransfer | newEpoch
 	case wrongFile:
 		return e.unrelayed(), newTransfer | newFingerprint
-	case tooDear:
+	case tooCostly:
 		if e.Coming && e.Phase == queued { // the preview goes anew, and says that nothing follows
 			e.Coming, e.Withheld = false, true
 			return e, newTransfer | tryNow

@@ -139,7 +139,7 @@ var lifeRows = []lifeRow{
 		previewed{Phase: queued, Coming: true, Mark: mark}, judge | remember | newTransfer | interrupt | tryNow,
 	},
 	{"also in a failover", previewed{Phase: queued, Coming: true}, reassign{otherHub, true}, previewed{Phase: queued, Peer: otherHub, Coming: true}, newTransfer | interrupt | withdrawOffer},
-	{"unless it is too dear", previewed{Phase: queued, Coming: true}, of(tooDear{}), previewed{Phase: queued, Withheld: true}, newTransfer | tryNow},
+	{"unless it is too costly", previewed{Phase: queued, Coming: true}, of(tooCostly{}), previewed{Phase: queued, Withheld: true}, newTransfer | tryNow},
 	{"which it never is once it is asked for", previewed{Phase: queued, Coming: true}, fetch{hub}, previewed{Phase: queued}, 0},
 	{"it is discarded", previewed{Phase: offered, Withheld: true}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded, Withheld: true}, letGo},
 	{"even on its way", previewed{Phase: relayed, Relayed: 5}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded}, letGo},

@@ -285,7 +285,7 @@ func (s *sender) start(slot *slot, then stage) {
 			s.probeAt[slot.size()] = s.nextProbe()
 		}
 		work, t.session, t.writing = t.send, s.session, s.writing
-		t.tooDear = s.isTooDear(slot.entry)
+		t.tooCostly = s.isTooCostly(slot.entry)
 		t.attempt.Repeat = slot.repeat || throttled // asking is the cheapest way to be refused
 		slot.asks = (t.attempt.Repeat || slot.entry.payload() == aQuestion) && s.session.AnswersAtOnce()
 		joined := make(chan struct{})
@@ -304,9 +304,9 @@ func (s *sender) start(slot *slot, then stage) {
 	}()
 }
 
-// isTooDear keeps the last fifth of an allowance from originals that nobody has asked
+// isTooCostly keeps the last fifth of an allowance from originals that nobody has asked
 // for, or a windy week would leave no room for the rest of the month's previews.
-func (s *sender) isTooDear(e entry) bool {
+func (s *sender) isTooCostly(e entry) bool {
 	if !e.Coming || e.Phase != queued || e.Priority == Urgent {
 		return false
 	}

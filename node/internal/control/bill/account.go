@@ -132,11 +132,11 @@ func (a *account) take(name string, invite uint64, r *peerv1.Health, at time.Tim
 	skipped := !first && a.Month+1 < month
 	earlier := a.Total.with(before, growth)
 	if earlier != (Figures{}) || !first && a.Month+1 == month {
-		past := notes & PutBack
+		earlierNotes := notes & PutBack
 		if first || skipped {
-			past |= WithEarlier
+			earlierNotes |= WithEarlier
 		}
-		add(month-1, earlier, past)
+		add(month-1, earlier, earlierNotes)
 	}
 	recent := a.Total.with(earlier, sum).with(total, growth)
 	if usage.GetMonth() != uint32(month) && skipped && recent != (Figures{}) {
