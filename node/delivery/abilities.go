@@ -43,9 +43,12 @@ func (x *Exchange) lineage(peer identity.ID) *peerv1.Lineage {
 	if err != nil {
 		return nil
 	}
-	return &peerv1.Lineage{Last: markProto(l.Last), Previous: markProto(l.Previous)}
+	return &peerv1.Lineage{LastRun: l.Last.Run, LastCount: l.Last.Count, PreviousRun: l.Previous.Run, PreviousCount: l.Previous.Count}
 }
 
 func lineage(l *peerv1.Lineage) inbox.Lineage {
-	return inbox.Lineage{Last: mark(l.GetLast()), Previous: mark(l.GetPrevious())}
+	return inbox.Lineage{
+		Last:     inbox.Mark{Run: l.GetLastRun(), Count: l.GetLastCount()},
+		Previous: inbox.Mark{Run: l.GetPreviousRun(), Count: l.GetPreviousCount()},
+	}
 }

@@ -4,7 +4,7 @@
 // running nodes share one ID.
 //
 // docs/protocol.md describes the handshake. The client sends its request right behind its HTTP/2
-// preface, without waiting for the server's settings.
+// preface, without waiting for the server's settings. The server sends those only when it has the client's.
 //
 // # Dialling
 //

@@ -64,3 +64,27 @@ func hasHeaders(opening []byte) bool {
 	}
 	return false
 }
+
+// A patientConn keeps a gRPC server's first write, which is its settings, for the second, which
+// acknowledges the client's. That saves a TLS record and a packet. It costs no round trip,
+// since every client sends its settings right behind its handshake.
+type patientConn struct {
+	net.Conn
+	settings []byte
+	began    bool
+}
+
+func (c *patientConn) Write(p []byte) (int, error) {
+	if !c.began {
+		c.settings, c.began = bytes.Clone(p), true
+		return len(p), nil
+	}
+	out := p
+	if c.settings != nil {
+		out, c.settings = append(c.settings, p...), nil
+	}
+	if _, err := c.Conn.Write(out); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}

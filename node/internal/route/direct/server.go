@@ -83,7 +83,7 @@ func (sc *serverCredentials) ServerHandshake(raw net.Conn) (net.Conn, credential
 		}
 		return nil, nil, err
 	}
-	return t, admitted{conn: t}, nil
+	return &patientConn{Conn: t}, admitted{conn: t}, nil
 }
 
 func (sc *serverCredentials) handshake(s *socket) (*tlsConn, error) {

@@ -794,10 +794,12 @@ func (x *Mark) GetCount() uint64 {
 // that knows neither run cannot count on what it has left with that receiver.
 type Lineage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The last file.
-	Last *Mark `protobuf:"bytes,1,opt,name=last,proto3" json:"last,omitempty"`
-	// The last file that an earlier run took.
-	Previous      *Mark `protobuf:"bytes,2,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The last file's Mark. Every hello has a lineage, so its marks are spelt out, which takes fewer bytes.
+	LastRun   uint32 `protobuf:"fixed32,1,opt,name=last_run,json=lastRun,proto3" json:"last_run,omitempty"`
+	LastCount uint64 `protobuf:"varint,2,opt,name=last_count,json=lastCount,proto3" json:"last_count,omitempty"`
+	// The Mark of the last file that an earlier run took.
+	PreviousRun   uint32 `protobuf:"fixed32,3,opt,name=previous_run,json=previousRun,proto3" json:"previous_run,omitempty"`
+	PreviousCount uint64 `protobuf:"varint,4,opt,name=previous_count,json=previousCount,proto3" json:"previous_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -832,18 +834,32 @@ func (*Lineage) Descriptor() ([]byte, []int) {
 	return file_edged_peer_v1_peer_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *Lineage) GetLast() *Mark {
+func (x *Lineage) GetLastRun() uint32 {
 	if x != nil {
-		return x.Last
+		return x.LastRun
 	}
-	return nil
+	return 0
 }
 
-func (x *Lineage) GetPrevious() *Mark {
+func (x *Lineage) GetLastCount() uint64 {
 	if x != nil {
-		return x.Previous
+		return x.LastCount
 	}
-	return nil
+	return 0
+}
+
+func (x *Lineage) GetPreviousRun() uint32 {
+	if x != nil {
+		return x.PreviousRun
+	}
+	return 0
+}
+
+func (x *Lineage) GetPreviousCount() uint64 {
+	if x != nil {
+		return x.PreviousCount
+	}
+	return 0
 }
 
 // Keepalive shows that a connection is alive.
@@ -2745,10 +2761,13 @@ const file_edged_peer_v1_peer_proto_rawDesc = "" +
 	"\arunning\x18\x04 \x01(\rR\arunning\".\n" +
 	"\x04Mark\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\aR\x03run\x12\x14\n" +
-	"\x05count\x18\x02 \x01(\x04R\x05count\"c\n" +
-	"\aLineage\x12'\n" +
-	"\x04last\x18\x01 \x01(\v2\x13.edged.peer.v1.MarkR\x04last\x12/\n" +
-	"\bprevious\x18\x02 \x01(\v2\x13.edged.peer.v1.MarkR\bprevious\"e\n" +
+	"\x05count\x18\x02 \x01(\x04R\x05count\"\x8d\x01\n" +
+	"\aLineage\x12\x19\n" +
+	"\blast_run\x18\x01 \x01(\aR\alastRun\x12\x1d\n" +
+	"\n" +
+	"last_count\x18\x02 \x01(\x04R\tlastCount\x12!\n" +
+	"\fprevious_run\x18\x03 \x01(\aR\vpreviousRun\x12%\n" +
+	"\x0eprevious_count\x18\x04 \x01(\x04R\rpreviousCount\"e\n" +
 	"\tKeepalive\x12\x16\n" +
 	"\x06answer\x18\x01 \x01(\bR\x06answer\x12\x14\n" +
 	"\x05probe\x18\x02 \x01(\x04R\x05probe\x12\x12\n" +
@@ -2983,40 +3002,38 @@ var file_edged_peer_v1_peer_proto_depIdxs = []int32{
 	9,  // 10: edged.peer.v1.Introduction.received:type_name -> edged.peer.v1.Mark
 	10, // 11: edged.peer.v1.Introduction.lineage:type_name -> edged.peer.v1.Lineage
 	8,  // 12: edged.peer.v1.Introduction.clock:type_name -> edged.peer.v1.Clock
-	9,  // 13: edged.peer.v1.Lineage.last:type_name -> edged.peer.v1.Mark
-	9,  // 14: edged.peer.v1.Lineage.previous:type_name -> edged.peer.v1.Mark
-	16, // 15: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
-	14, // 16: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
-	18, // 17: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
-	13, // 18: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
-	23, // 19: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
-	24, // 20: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
-	13, // 21: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
-	22, // 22: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
-	34, // 23: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
-	1,  // 24: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
-	20, // 25: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
-	29, // 26: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
-	21, // 27: edged.peer.v1.Offer.change:type_name -> edged.peer.v1.Change
-	14, // 28: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
-	13, // 29: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
-	29, // 30: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
-	30, // 31: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
-	9,  // 32: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
-	10, // 33: edged.peer.v1.Answer.lineage:type_name -> edged.peer.v1.Lineage
-	22, // 34: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
-	2,  // 35: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
-	14, // 36: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
-	14, // 37: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
-	25, // 38: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
-	13, // 39: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
-	3,  // 40: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
-	4,  // 41: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
-	41, // [41:42] is the sub-list for method output_type
-	40, // [40:41] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	16, // 13: edged.peer.v1.Parcel.opening:type_name -> edged.peer.v1.Opening
+	14, // 14: edged.peer.v1.Opening.transfer:type_name -> edged.peer.v1.TransferID
+	18, // 15: edged.peer.v1.Parts.parts:type_name -> edged.peer.v1.Part
+	13, // 16: edged.peer.v1.Part.header:type_name -> edged.peer.v1.Signed
+	23, // 17: edged.peer.v1.Part.start:type_name -> edged.peer.v1.Start
+	24, // 18: edged.peer.v1.Part.frame:type_name -> edged.peer.v1.Frame
+	13, // 19: edged.peer.v1.Part.trailer:type_name -> edged.peer.v1.Signed
+	22, // 20: edged.peer.v1.Header.coding:type_name -> edged.peer.v1.Coding
+	34, // 21: edged.peer.v1.Header.tags:type_name -> edged.peer.v1.Header.TagsEntry
+	1,  // 22: edged.peer.v1.Header.batch:type_name -> edged.peer.v1.BatchRole
+	20, // 23: edged.peer.v1.Header.offer:type_name -> edged.peer.v1.Offer
+	29, // 24: edged.peer.v1.Header.resume:type_name -> edged.peer.v1.Held
+	21, // 25: edged.peer.v1.Offer.change:type_name -> edged.peer.v1.Change
+	14, // 26: edged.peer.v1.Reply.transfer:type_name -> edged.peer.v1.TransferID
+	13, // 27: edged.peer.v1.Answer.receipt:type_name -> edged.peer.v1.Signed
+	29, // 28: edged.peer.v1.Answer.held:type_name -> edged.peer.v1.Held
+	30, // 29: edged.peer.v1.Answer.refusal:type_name -> edged.peer.v1.Refusal
+	9,  // 30: edged.peer.v1.Answer.mark:type_name -> edged.peer.v1.Mark
+	10, // 31: edged.peer.v1.Answer.lineage:type_name -> edged.peer.v1.Lineage
+	22, // 32: edged.peer.v1.Receipt.coding:type_name -> edged.peer.v1.Coding
+	2,  // 33: edged.peer.v1.Refusal.reason:type_name -> edged.peer.v1.Reason
+	14, // 34: edged.peer.v1.Abort.transfer:type_name -> edged.peer.v1.TransferID
+	14, // 35: edged.peer.v1.ExportedReceipt.transfer:type_name -> edged.peer.v1.TransferID
+	25, // 36: edged.peer.v1.ExportedReceipt.trailer:type_name -> edged.peer.v1.Trailer
+	13, // 37: edged.peer.v1.ExportedReceipt.receipt:type_name -> edged.peer.v1.Signed
+	3,  // 38: edged.peer.v1.PeerService.Exchange:input_type -> edged.peer.v1.ExchangeRequest
+	4,  // 39: edged.peer.v1.PeerService.Exchange:output_type -> edged.peer.v1.ExchangeResponse
+	39, // [39:40] is the sub-list for method output_type
+	38, // [38:39] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_edged_peer_v1_peer_proto_init() }
