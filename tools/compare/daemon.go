@@ -61,8 +61,10 @@ func (d *daemon) onceArgs() []string { return []string{"--dir", d.dir, "--listen
 
 func (d *daemon) once() { run(filepath.Join(d.b.work, "edged"), d.onceArgs()...) }
 
-func (d *daemon) startBy(command ...string) {
-	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", "127.0.0.1:0")...)
+func (d *daemon) startBy(command ...string) { d.startOn("127.0.0.1:0", command...) }
+
+func (d *daemon) startOn(address string, command ...string) {
+	d.cmd = exec.Command(command[0], append(command[1:], "--dir", d.dir, "--listen", address)...)
 	d.b.serve(d.cmd, func() bool {
 		out, err := exec.Command(d.edgectl, "--dir", d.dir, "--json", "status").Output()
 		return err == nil && json.Unmarshal(out, d) == nil
@@ -72,6 +74,11 @@ func (d *daemon) startBy(command ...string) {
 func (d *daemon) stop() {
 	terminate(d.cmd)
 	d.cpu += d.cmd.ProcessState.UserTime() + d.cmd.ProcessState.SystemTime()
+}
+
+func (d *daemon) kill() {
+	check(d.cmd.Process.Kill())
+	d.stop()
 }
 
 func (d *daemon) ctl(args ...string) []byte {
@@ -103,9 +110,13 @@ func (b *bench) pair(shape *wire.Options, peerFlags ...string) (sender, receiver
 		l = b.link(address, *shape)
 		address = l.address
 	}
+	introduce(sender, receiver, address, peerFlags...)
+	return sender, receiver, l
+}
+
+func introduce(sender, receiver *daemon, address string, peerFlags ...string) {
 	receiver.ctl("peer", "add", "sender", sender.ID)
 	sender.ctl(append([]string{"peer", "add", "receiver", receiver.ID, address}, peerFlags...)...)
-	return sender, receiver, l
 }
 
 // rsyncServer returns the address of an rsync daemon whose module "in" takes files.

@@ -30,7 +30,7 @@ func (b *bench) boards() (boards []*board) {
 		{"arm64", "arm64", "qemu-aarch64", "cortex-a53"}, // a Pi Zero 2's
 	} {
 		e := &board{b, core.name, []string{core.emulator, "-cpu", core.cpu, "-plugin", plugin}, b.folder()}
-		run("env", "CGO_ENABLED=0", "GOARM=6", "GOARCH="+core.arch, "go", "build", "-o", e.programs, "./cmd/edged")
+		run("env", "CGO_ENABLED=0", "GOARM=6", "GOARCH="+core.arch, "go", "build", "-o", e.programs, "./cmd/edged", "./tools/compare/encode")
 		boards = append(boards, e)
 	}
 	return boards
@@ -39,10 +39,10 @@ func (b *bench) boards() (boards []*board) {
 // A profile is how many instructions each function has executed.
 type profile map[string]int64
 
-// count gives use a command that runs edged on the board, and returns what
-// edged has done by the time that use returns.
-func (e *board) count(use func(command []string)) profile {
-	program, counts := filepath.Join(e.programs, "edged"), filepath.Join(e.b.folder(), "counts")
+// count gives use a command that runs a program on the board, and returns what
+// the program has done by the time that use returns.
+func (e *board) count(name string, use func(command []string)) profile {
+	program, counts := filepath.Join(e.programs, name), filepath.Join(e.b.folder(), "counts")
 	// The emulator's Cortex-A53 has instructions for cryptography, and a Pi's has not.
 	const plain = "GODEBUG=cpu.aes=off,cpu.pmull=off,cpu.sha1=off,cpu.sha2=off"
 	use(slices.Concat([]string{"env", "GOMAXPROCS=1", plain, "COUNT_FILE=" + counts}, e.emulator, []string{program}))
@@ -91,6 +91,21 @@ func (b *bench) instructions() {
 			}
 		}
 	}
+
+	trap, reference := files(b.sequence("trap-peru-a")), filepath.Join(b.folder(), "reference")
+	run("go", append([]string{"run", "./tools/compare/encode", "-to", reference}, trap[:4]...)...)
+	for _, e := range boards {
+		encode := func(pictures ...string) profile {
+			return e.count("encode", func(command []string) {
+				run(command[0], slices.Concat(command[1:], []string{"-from", reference}, pictures)...)
+			})
+		}
+		p := encode(trap[4])
+		for name, count := range encode() { // which only starts and reads the reference
+			p[name] -= count
+		}
+		row("only coding picture 5 of trap-peru-a | %s | %.3f | | %s", e.name, float64(p.total())/1e9, p.busiest())
+	}
 }
 
 // wake counts a daemon that starts, sends the last of a camera's pictures and stops. It also returns the bytes of that.
@@ -101,7 +116,7 @@ func (e *board) wake(pictures []string, peerFlag string) (p profile, cost int64)
 	}
 	camera.stop()
 	before := l.total()
-	p = e.count(func(command []string) {
+	p = e.count("edged", func(command []string) {
 		camera.startBy(command...)
 		camera.send(pictures[len(pictures)-1])
 		time.Sleep(time.Second) // for whatever follows the receipt

@@ -32,7 +32,7 @@ func main() {
 		run  func(*bench)
 	}{
 		{"month", (*bench).month}, {"connections", (*bench).connections}, {"previews", (*bench).previews},
-		{"sequences", (*bench).sequences}, {"sizes", (*bench).sizes}, {"lossy", (*bench).lossy},
+		{"sequences", (*bench).sequences}, {"sizes", (*bench).sizes}, {"lossy", (*bench).lossy}, {"large", (*bench).large},
 		{"instructions", (*bench).instructions}, {"history", (*bench).history},
 		{"speed", (*bench).speed}, {"scaling", (*bench).scaling}, {"links", (*bench).links},
 		{"memory", (*bench).memory}, {"backlog", (*bench).backlog},

@@ -32,8 +32,7 @@ func (b *bench) memory() {
 		b.cleanUp()
 	}
 	sender, receiver := b.daemon(memorySettings(64)), b.daemon(memorySettings(64))
-	receiver.ctl("peer", "add", "sender", sender.ID)
-	sender.ctl("peer", "add", "receiver", receiver.ID, receiver.Listen)
+	introduce(sender, receiver, receiver.Listen)
 	sender.send(b.sequence("trap-peru-a"))
 	row("peak for trap-peru-a, with each setting at 64 MiB | %.0f | %.0f", sender.megabytes("VmHWM"), receiver.megabytes("VmHWM"))
 	b.cleanUp()

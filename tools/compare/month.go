@@ -59,16 +59,24 @@ func (b *bench) wakes(name string, n, aDay int) {
 		row("%s | %d | %.4f | %d | %.1f | %s", way, payload, float64(payload)/float64(total), billed/int64(n), month(billed), trips)
 	}
 
-	paired := func(way string, watchFlags ...string) {
+	once := func(camera, _ *daemon) { camera.once() }
+	paired := func(way string, wake func(camera, hub *daemon), watchFlags ...string) {
 		camera, hub, l := b.pair(&wire.Options{})
 		camera.await("connected", "peer", "list")
-		line(way, b.sleeper(camera, hub, watchFlags...), l)
+		line(way, b.sleeper(camera, hub, wake, watchFlags...), l)
 	}
-	paired("edged, paired")
-	paired("edged, paired, previews only", "--preview")
+	paired("edged, paired", once)
+	paired("edged, paired, both ends killed after each flush", func(camera, hub *daemon) {
+		camera.start()
+		camera.ctl("flush")
+		camera.kill()
+		hub.kill()
+		hub.startOn(hub.Listen, filepath.Join(b.work, "edged"))
+	})
+	paired("edged, paired, previews only", once, "--preview")
 	for _, route := range []string{"direct", "relayed"} {
 		camera, owner, links := b.fleet(route == "direct")
-		line("edged in a fleet, "+route, b.sleeper(camera, owner), links...)
+		line("edged in a fleet, "+route, b.sleeper(camera, owner, once), links...)
 	}
 	l := b.link(b.rsyncServer(), wire.Options{})
 	line("rsync -z, unencrypted", func(path string) { run("rsync", "-z", "--chmod=u+w", path, fmt.Sprintf("rsync://%s/in/", l.address)) }, l)
@@ -77,7 +85,7 @@ func (b *bench) wakes(name string, n, aDay int) {
 }
 
 // sleeper has a camera watch a folder and stops it. It returns a function that takes a picture and wakes the camera.
-func (b *bench) sleeper(camera, hub *daemon, watchFlags ...string) func(path string) {
+func (b *bench) sleeper(camera, hub *daemon, wake func(camera, hub *daemon), watchFlags ...string) func(path string) {
 	folder := filepath.Join(b.folder(), "camera")
 	check(os.Mkdir(folder, 0o700))
 	camera.ctl(append([]string{"watch", "add", folder, "--to", "receiver", "--delete", "--newest-first"}, watchFlags...)...)
@@ -86,7 +94,7 @@ func (b *bench) sleeper(camera, hub *daemon, watchFlags ...string) func(path str
 	return func(path string) {
 		picture, name := must(os.ReadFile(path)), filepath.Base(path)
 		check(os.WriteFile(filepath.Join(folder, name), picture, 0o600))
-		camera.once()
+		wake(camera, hub)
 		if slices.Contains(watchFlags, "--preview") {
 			hub.await(name, "inbox", "--previews")
 			return

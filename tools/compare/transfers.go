@@ -2,10 +2,16 @@ package main
 
 import (
 	"crypto/rand"
+	"fmt"
+	"image/jpeg"
+	"io"
+	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/image/tiff"
 
 	"github.com/edged/edged/sim/wire"
 )
@@ -52,6 +58,31 @@ func (b *bench) lossy() {
 		cost := l.count(func() { sender.send(b.set("text"), append([]string{"--fidelity"}, flags...)...) })
 		row("text, `--fidelity %s` | %d | %d", strings.Join(flags, " "), size(files(b.set("text"))...), cost)
 	}
+}
+
+// large sends pictures that do not fit in a small board's memory.
+func (b *bench) large() {
+	header("Pictures", "each memory setting, MiB", "files", "edged", "sender's peak, MB", "receiver's")
+	line := func(name, dir string, setting int) {
+		sender, receiver := b.daemon(memorySettings(setting)), b.daemon(memorySettings(setting))
+		l := b.link(receiver.Listen, wire.Options{})
+		introduce(sender, receiver, l.address)
+		sender.send(dir)
+		row("%s | %d | %d | %d | %.0f | %.0f", name, setting, size(files(dir)...), l.total(), sender.megabytes("VmHWM"), receiver.megabytes("VmHWM"))
+		b.cleanUp()
+	}
+	burst, scan := b.folder(), b.folder()
+	for n := range 4 {
+		m, grain := b.photograph(6720, 4480), mathrand.NewPCG(uint64(n), 1)
+		for i, v := range m.Pix {
+			m.Pix[i] = uint8(min(int(v)+int(grain.Uint64()%4), 255))
+		}
+		save(filepath.Join(burst, fmt.Sprint(n, ".jpg")), func(w io.Writer) error { return jpeg.Encode(w, m, &jpeg.Options{Quality: 93}) })
+	}
+	line("a burst of four JPEGs of 30 megapixels", burst, 64)
+	save(filepath.Join(scan, "scan.tif"), func(w io.Writer) error { return tiff.Encode(w, b.photograph(5000, 7000), nil) })
+	line("an uncompressed TIFF of 35 megapixels", scan, 64)
+	line("the same", scan, 1024)
 }
 
 func (b *bench) links() {
