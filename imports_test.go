@@ -27,8 +27,9 @@ var mayImport = map[string][]string{
 }
 
 // mustNotLink lists import paths that a package may not reach, even through others.
+// A template would make the linker keep every exported method, which takes megabytes.
 var mustNotLink = map[string][]string{
-	"cmd/edged":      {module + "sim", module + "lab", "testing", "gonum.org/v1/plot", "github.com/nats-io/nats-server"},
+	"cmd/edged":      {module + "sim", module + "lab", "testing", "gonum.org/v1/plot", "github.com/nats-io/nats-server", "text/template", "html/template"},
 	"internal/trust": {module + "proto", module + "storage", "google.golang.org/grpc"},
 }
 

@@ -12,11 +12,10 @@ import (
 	"math"
 	"math/big"
 	"net"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
-	"text/template"
 	"time"
 
 	"github.com/nats-io/jwt/v2"
@@ -25,8 +24,14 @@ import (
 // ClusterOffset is how far above its client port a server listens for the other servers.
 const ClusterOffset = 2000
 
-//go:embed server.conf.tmpl
-var configTemplate string
+// These are filled in by os.Expand. With text/template the linker would keep every
+// exported method, and the daemon would be megabytes larger.
+var (
+	//go:embed server.conf.tmpl
+	serverTemplate string
+	//go:embed cluster.conf.tmpl
+	clusterTemplate string
+)
 
 // ConfigFile returns the name of a server's configuration, counting from 0.
 func ConfigFile(server int) string { return fmt.Sprintf("nats-%d.conf", server+1) }
@@ -85,29 +90,26 @@ func (a Authority) ServerFiles(servers []string, account Account) (map[string]st
 	operatorJWT, operatorErr := operator.Encode(a.operator())
 	systemJWT, systemErr := jwt.NewAccountClaims(a.system().public).Encode(a.operator())
 	accountJWT, accountErr := a.accountJWT(account)
-	config, templateErr := template.New("").Parse(configTemplate)
 	files, certificateErr := a.certificate(endpoints)
-	if err := errors.Join(operatorErr, systemErr, accountErr, templateErr, certificateErr); err != nil {
+	if err := errors.Join(operatorErr, systemErr, accountErr, certificateErr); err != nil {
 		return nil, err
 	}
 	for i, e := range endpoints {
-		var routes []string
+		values := map[string]string{
+			"number": strconv.Itoa(i + 1), "file": ConfigFile(i), "address": e.String(),
+			"listen": e.listen(), "cluster_listen": e.cluster().listen(), "operator_jwt": operatorJWT,
+			"system": a.system().public, "system_jwt": systemJWT, "account": a.account().public, "account_jwt": accountJWT,
+		}
 		for _, other := range endpoints {
 			if other != e {
-				routes = append(routes, "nats://"+other.cluster().String())
+				values["routes"] += fmt.Sprintf("    \"nats://%s\"\n", other.cluster())
 			}
 		}
-		var text strings.Builder
-		err := config.Execute(&text, map[string]any{
-			"Number": i + 1, "File": ConfigFile(i), "Address": e,
-			"Listen": e.listen(), "ClusterListen": e.cluster().listen(), "Routes": routes,
-			"Operator": operatorJWT, "System": a.system().public,
-			"Accounts": map[string]string{a.system().public: systemJWT, a.account().public: accountJWT},
-		})
-		if err != nil {
-			return nil, err
+		value := func(name string) string { return values[name] }
+		if len(endpoints) > 1 {
+			values["cluster"] = os.Expand(clusterTemplate, value)
 		}
-		files[ConfigFile(i)] = text.String()
+		files[ConfigFile(i)] = os.Expand(serverTemplate, value)
 	}
 	return files, nil
 }
