@@ -233,7 +233,7 @@ func (n *Node) open() (err error) {
 		Quota: cfg.InboxQuota, PartialQuota: cfg.PartialQuota, MaxBytes: cfg.InboxRetention,
 		GroupAccess: cfg.GroupAccess, Proofs: cfg.HistoryLimit, Shared: func() bool { return n.peers.Len() > 1 },
 		Holds: n.holds.OnArrival, Spared: n.consumers.NoteSpared, WholeBatches: n.consumers.WantBatches,
-		Now: opt.Now, Log: opt.Log,
+		Arrived: n.contacts.SawFile, Now: opt.Now, Log: opt.Log,
 	})
 	if err != nil {
 		return err

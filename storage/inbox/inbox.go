@@ -72,8 +72,10 @@ type Options struct {
 	WholeBatches func() bool
 	// Spared is told of each file that a hold keeps in spite of MaxBytes.
 	Spared func(Arrival)
-	Now    func() time.Time // dates arrivals, and decides nothing
-	Log    *slog.Logger
+	// Arrived is told the peer of each file that is committed.
+	Arrived func(identity.ID)
+	Now     func() time.Time // dates arrivals, and decides nothing
+	Log     *slog.Logger
 }
 
 // An Inbox is safe for concurrent use, by one goroutine for each Transfer.
@@ -135,6 +137,9 @@ func Open(d *db.DB, opts Options) (*Inbox, error) {
 	}
 	if opts.Spared == nil {
 		opts.Spared = func(Arrival) {}
+	}
+	if opts.Arrived == nil {
+		opts.Arrived = func(identity.ID) {}
 	}
 	in := &Inbox{
 		db: d, fs: d.FS(), opts: opts, run: rand.Uint32(),

@@ -137,6 +137,9 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !d.ReceiptOnly {
+		in.opts.Arrived(t.Peer)
+	}
 	for _, r := range d.Settled {
 		in.partials.dropSettled(t, r)
 		in.retryLandings(t, r)

@@ -170,3 +170,9 @@ func (c *Contacts) save(keep func(identity.ID) bool) {
 		}
 	}
 }
+
+// SawFile records that a file has come from a peer.
+func (c *Contacts) SawFile(id identity.ID) {
+	c.Saw(id)
+	c.record(id, func(k *contact) { k.Picture = k.Seen.Last })
+}

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/edged/edged/crypto/identity"
@@ -88,8 +87,6 @@ type Monitor struct {
 	box   *message.Box
 	calls *message.Box
 
-	lastArrival uint64 // in the inbox, at Open
-
 	settings  atomic.Uint64
 	lastCount atomic.Int64   // see ReportSpent
 	called    atomic.Bool    // by the owner, since the last report to it
@@ -109,7 +106,6 @@ func Open(opt Options) (m *Monitor, err error) {
 	m = &Monitor{opt: opt, self: opt.DB.Identity().ID(), times: timesOf(opt.Config), news: wake.New(), lastToOwner: time.Now()}
 	m.limit = rate.NewLimiter(rate.Every(m.times.minSilence), 8)
 	m.returns = rate.NewLimiter(rate.Every(m.times.look), 3)
-	m.lastArrival = opt.Inbox.Last()
 	m.checkDisk()
 	m.box, err = opt.Messages.Open(message.Spec{
 		Topic: topic, Mode: message.Passive, Bucket: reportBucket, Check: m.check,
@@ -125,22 +121,10 @@ func Open(opt Options) (m *Monitor, err error) {
 // Run looks at the node and reports, until ctx ends. It then stores a last
 // report, if there is news, for the next start to send.
 func (m *Monitor) Run(ctx context.Context) error {
-	var group errgroup.Group
-	group.Go(func() error { m.followArrivals(ctx); return nil })
-	group.Go(func() error { m.keepReporting(ctx); return nil })
-	err := group.Wait()
+	m.keepReporting(ctx)
 	m.Settle()
 	m.save()
-	return err
-}
-
-func (m *Monitor) followArrivals(ctx context.Context) {
-	for a, err := range m.opt.Inbox.Follow(ctx, m.lastArrival) {
-		if err == nil && !a.Peer.IsZero() {
-			m.opt.Contacts.Saw(a.Peer)
-			m.opt.Contacts.record(a.Peer, func(k *contact) { k.Picture = k.Seen.Last })
-		}
-	}
+	return nil
 }
 
 // SetSettings has it reported that the owner's settings with this serial are in force.
