@@ -118,7 +118,7 @@ func (d *DB) commit(group []*update) error {
 	}
 	if len(vital) > 0 {
 		tx := d.newTx(d.file, b)
-		tx.PutNumber(nodeBucket, commitsKey, tx.Number(nodeBucket, commitsKey)+1)
+		tx.AddNumber(nodeBucket, commitsKey, 1)
 		if tx.err != nil {
 			return tx.err
 		}

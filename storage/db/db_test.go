@@ -87,6 +87,12 @@ func TestAgainstModel(t *testing.T) {
 				tx.Put(b, []byte(key), []byte(value))
 				next[key] = value
 			}
+			for range random.IntN(20) {
+				key, value := fmt.Sprintf("%03d", random.IntN(400)), strings.Repeat("v", random.IntN(4)*500)
+				if tx.DeleteIf(b, []byte(key), []byte(value)); next[key] == value {
+					delete(next, key)
+				}
+			}
 			for key := range tx.Scan(b, fmt.Appendf(nil, "%d", random.IntN(10))) {
 				tx.Delete(b, key)
 				delete(next, string(key))

@@ -64,6 +64,14 @@ func checked(b Bucket, key, stored []byte) ([]byte, error) {
 	return stored[:end], nil
 }
 
+// nearlyFull is how the pages of a bucket that grows at its end are filled, since half-filled ones would stay so.
+const nearlyFull = 0.9
+
+func isPastEnd(bucket *bolt.Bucket, key []byte) bool {
+	later, _ := bucket.Cursor().Seek(key)
+	return later == nil
+}
+
 // store writes or deletes a record.
 func store(tx *bolt.Tx, r record) error {
 	bucket, err := tx.CreateBucketIfNotExists([]byte(r.bucket.name))
@@ -73,8 +81,8 @@ func store(tx *bolt.Tx, r record) error {
 	if r.value == nil {
 		return bucket.Delete(r.key)
 	}
-	if later, _ := bucket.Cursor().Seek(r.key); later == nil {
-		bucket.FillPercent = 0.9 // it grows at its end, so half-filled pages would stay so
+	if bucket.FillPercent != nearlyFull && isPastEnd(bucket, r.key) {
+		bucket.FillPercent = nearlyFull
 	}
 	stored := append(make([]byte, 0, len(r.value)+crc32.Size), r.value...)
 	return bucket.Put(r.key, binary.BigEndian.AppendUint32(stored, checksum(r.bucket, r.key, r.value)))
@@ -106,8 +114,17 @@ func (tx *Tx) Put(b Bucket, key, value []byte) { tx.change(b, key, append([]byte
 // Delete removes the value under key, if there is one.
 func (tx *Tx) Delete(b Bucket, key []byte) { tx.change(b, key, nil) }
 
-func (tx *Tx) change(b Bucket, key, value []byte) {
-	old := tx.Get(b, key)
+// DeleteIf removes the value under key, if it is the one that is given.
+func (tx *Tx) DeleteIf(b Bucket, key, value []byte) {
+	if old := tx.Get(b, key); bytes.Equal(old, value) {
+		tx.replace(b, key, old, nil)
+	}
+}
+
+func (tx *Tx) change(b Bucket, key, value []byte) { tx.replace(b, key, tx.Get(b, key), value) }
+
+// replace stores value in place of old, which is what the key has now.
+func (tx *Tx) replace(b Bucket, key, old, value []byte) {
 	repeat := tx.copyFailing && b.guarded()
 	if sameValue(old, value) && !repeat {
 		return // spare the card a write
@@ -159,6 +176,13 @@ func (tx *Tx) Number(b Bucket, key []byte) uint64 {
 
 // PutNumber stores n under key.
 func (tx *Tx) PutNumber(b Bucket, key []byte, n uint64) { tx.Put(b, key, binary.AppendUvarint(nil, n)) }
+
+// AddNumber adds n to the number under key, and wraps around as a uint64 does.
+func (tx *Tx) AddNumber(b Bucket, key []byte, n uint64) {
+	old := tx.Get(b, key)
+	sum, _ := binary.Uvarint(old)
+	tx.replace(b, key, old, binary.AppendUvarint(nil, sum+n))
+}
 
 // Scan yields the records whose keys start with prefix, in order. Like From
 // and Backward, it lets the loop change the bucket.

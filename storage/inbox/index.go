@@ -55,6 +55,9 @@ func index(tx *db.Tx, a Arrival) error {
 
 // forget takes an arrival out of the index, if it is in it.
 func forget(tx *db.Tx, seq uint64) error {
+	if seq == 0 {
+		return nil
+	}
 	value := tx.Get(arrivals, seqKey(seq))
 	if value == nil {
 		return nil
@@ -74,7 +77,7 @@ func forget(tx *db.Tx, seq uint64) error {
 }
 
 func count(tx *db.Tx, a Arrival, sign int64) {
-	add := func(key []byte, n int64) { tx.PutNumber(totals, key, tx.Number(totals, key)+uint64(sign*n)) }
+	add := func(key []byte, n int64) { tx.AddNumber(totals, key, uint64(sign*n)) }
 	add(a.Peer[:], a.Size)
 	add(bytesKey, a.Size)
 	add(filesKey, 1)

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"syscall"
 
 	"github.com/edged/edged/crypto/identity"
@@ -100,13 +98,16 @@ func (in *Inbox) findUnlanded(peer identity.ID, fingerprint []byte) (Transfer, b
 
 // retryLandings tries the failed landings again that their sender will not ask about.
 func (in *Inbox) retryLandings(series Transfer, r Range) {
+	var owed []Transfer
 	in.mu.Lock()
-	owed := slices.Collect(maps.Keys(in.unlanded))
+	for t := range in.unlanded {
+		if t.within(series, r) {
+			owed = append(owed, t)
+		}
+	}
 	in.mu.Unlock()
 	for _, t := range owed {
-		if t.within(series, r) {
-			_ = in.retryLanding(t) // it is tried again later
-		}
+		_ = in.retryLanding(t) // it is tried again later
 	}
 }
 

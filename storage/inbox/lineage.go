@@ -1,8 +1,6 @@
 package inbox
 
 import (
-	"encoding/json"
-
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/storage/db"
 )
@@ -28,6 +26,8 @@ type storedLineage struct {
 	Previous Mark   `json:"previous"`
 }
 
+var lineageJSON db.JSON[storedLineage]
+
 // Lineage returns that of a peer's files.
 func (in *Inbox) Lineage(peer identity.ID) (l Lineage, err error) {
 	err = in.db.View(func(tx *db.Tx) error { l = in.lineage(tx, peer); return nil })
@@ -35,9 +35,9 @@ func (in *Inbox) Lineage(peer identity.ID) (l Lineage, err error) {
 }
 
 func (in *Inbox) lineage(tx *db.Tx, peer identity.ID) Lineage {
-	var s storedLineage
+	s, ok := lineageJSON.Decode(tx.Get(lineages, peer[:]))
 	// A repair or a restore may have lost any record, so it begins a lineage that no peer knows.
-	if json.Unmarshal(tx.Get(lineages, peer[:]), &s) != nil || s.Epoch != in.db.Epoch() {
+	if !ok || s.Epoch != in.db.Epoch() {
 		s = storedLineage{Run: uint32(in.db.Epoch())}
 	}
 	return Lineage{Mark{s.Run, tx.Number(counts, peer[:])}, s.Previous}

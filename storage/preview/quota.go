@@ -18,7 +18,7 @@ func (o Offer) cost() int64 { return o.PreviewSize + overhead }
 // count comes before an offer is stored or deleted.
 func count(tx *db.Tx, o Offer, sign int64) {
 	if isNew := tx.Get(offerBucket, o.key()) == nil; isNew == (sign > 0) && tx.Get(usedBucket, o.Peer[:]) != nil {
-		tx.PutNumber(usedBucket, o.Peer[:], tx.Number(usedBucket, o.Peer[:])+uint64(sign*o.cost()))
+		tx.AddNumber(usedBucket, o.Peer[:], uint64(sign*o.cost()))
 	}
 }
 

@@ -124,6 +124,11 @@ func (x index) nameKeys(e entry) [][]byte {
 	return [][]byte{key, key[:nameKeySize]}
 }
 
+// keys returns those that lead to an entry, by their bucket.
+func (x index) keys(e entry) map[db.Bucket][][]byte {
+	return map[db.Bucket][][]byte{laneBucket: {e.laneKey()}, transferBucket: e.transferKeys(), nameBucket: x.nameKeys(e)}
+}
+
 func entryLabel(id string) string { return "queue row v1 " + id }
 
 // parse returns nil for what it cannot read.
@@ -140,7 +145,12 @@ func (x index) parse(id string, wrapped []byte) *entry {
 }
 
 // get returns nil if there is no such entry.
-func (x index) get(tx *db.Tx, id string) *entry { return x.parse(id, tx.Get(entryBucket, []byte(id))) }
+func (x index) get(tx *db.Tx, id string) *entry {
+	if id == "" {
+		return nil
+	}
+	return x.parse(id, tx.Get(entryBucket, []byte(id)))
+}
 
 // find returns the entry that a key of one of the other buckets leads to, or nil.
 func (x index) find(tx *db.Tx, b db.Bucket, key []byte) *entry {
@@ -168,7 +178,7 @@ func (x index) front(tx *db.Tx, peer identity.ID, l lane, n int) (entries []entr
 // put stores an entry, and writes nothing if the index has it like that already.
 func (x index) put(tx *db.Tx, e entry) {
 	id, plain := []byte(e.ID), mustJSON(e)
-	if old := x.get(tx, e.ID); old == nil || !bytes.Equal(mustJSON(old), plain) {
+	if old, same := x.compare(tx, e.ID, plain); !same {
 		if old != nil {
 			x.unlist(tx, *old, old.Peer != e.Peer)
 		}
@@ -188,6 +198,16 @@ func (x index) put(tx *db.Tx, e entry) {
 	}
 }
 
+// compare reports whether the index has an entry as plain spells it, and otherwise returns what it has, or nil.
+func (x index) compare(tx *db.Tx, id string, plain []byte) (old *entry, same bool) {
+	stored := tx.Get(entryBucket, []byte(id))
+	if held, _ := x.key.Unwrap(entryLabel(id), stored); bytes.Equal(held, plain) {
+		return nil, true // far quicker than parsing
+	}
+	old = x.parse(id, stored)
+	return old, old != nil && bytes.Equal(mustJSON(old), plain) // an earlier release spelled it differently
+}
+
 func (x index) delete(tx *db.Tx, id string) {
 	e := x.get(tx, id)
 	tx.Delete(entryBucket, []byte(id))
@@ -201,9 +221,7 @@ func (x index) delete(tx *db.Tx, id string) {
 func (x index) unlist(tx *db.Tx, e entry, namesToo bool) {
 	remove := func(b db.Bucket, keys ...[]byte) {
 		for _, key := range keys {
-			if string(tx.Get(b, key)) == e.ID {
-				tx.Delete(b, key)
-			}
+			tx.DeleteIf(b, key, []byte(e.ID))
 		}
 	}
 	remove(laneBucket, e.laneKey())

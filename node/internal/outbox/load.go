@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"bytes"
+	"hash/maphash"
 	"slices"
 
 	"github.com/edged/edged/crypto/identity"
@@ -16,7 +17,8 @@ type loader struct {
 	entries int         // in those
 	spooled int         // entries found so far that are neither settled nor lost
 	anyLost bool
-	fileSum uint64 // as under filesKey
+	fileSum uint64               // as under filesKey
+	keySums map[db.Bucket]uint64 // of the keys that the entries call for, by keyHash
 }
 
 type spoolFile struct {
@@ -114,8 +116,9 @@ func (l *loader) restore(tx *db.Tx, file *spool.Entry) error {
 			continue
 		}
 		// Damage may have left it alone in its file, beside the entry of a lost one.
-		if old := l.index.get(tx, e.ID); old != nil && old.Shared {
-			e.Shared = true
+		if !e.Shared {
+			old := l.index.get(tx, e.ID)
+			e.Shared = old != nil && old.Shared
 		}
 		if l.index.put(tx, e); e.Phase != lost {
 			l.spooled++
@@ -136,7 +139,7 @@ func (l *loader) noteUnreadable(tx *db.Tx, file string) {
 
 // count sums up the index, and counts the entries that are not lost.
 func (l *loader) count() (totals map[identity.ID]Totals, spooled int, err error) {
-	totals, l.fileSum = map[identity.ID]Totals{}, 0
+	totals, l.fileSum, l.keySums = map[identity.ID]Totals{}, 0, map[db.Bucket]uint64{}
 	lastFile := ""
 	err = l.opt.DB.Sweep(entryBucket, nil, func(_ *db.Tx, id, wrapped []byte) {
 		e := l.index.parse(string(id), wrapped)
@@ -145,6 +148,11 @@ func (l *loader) count() (totals map[identity.ID]Totals, spooled int, err error)
 		}
 		if file := fileOf(e.ID); file != lastFile {
 			l.fileSum, lastFile = l.fileSum+nameHash(file), file
+		}
+		for b, keys := range l.index.keys(*e) {
+			for _, key := range keys {
+				l.keySums[b] += keyHash(key, id)
+			}
 		}
 		t := totals[e.Peer]
 		t.add(*e, +1)
@@ -188,20 +196,29 @@ func (l *loader) dropStrays() error {
 			tx.Delete(stateBucket, id)
 		}
 	})
-	for b, keys := range map[db.Bucket]func(entry) [][]byte{
-		laneBucket:     func(e entry) [][]byte { return [][]byte{e.laneKey()} },
-		transferBucket: entry.transferKeys,
-		nameBucket:     l.index.nameKeys,
-	} {
-		if err != nil {
-			break
+	for _, b := range []db.Bucket{laneBucket, transferBucket, nameBucket} {
+		if err == nil {
+			err = l.dropStrayKeys(b)
 		}
-		err = l.opt.DB.Sweep(b, nil, func(tx *db.Tx, key, id []byte) {
-			e := l.index.get(tx, string(id))
-			if e == nil || !slices.ContainsFunc(keys(*e), func(k []byte) bool { return bytes.Equal(k, key) }) {
-				tx.Delete(b, key)
-			}
-		})
 	}
 	return err
 }
+
+// dropStrayKeys looks up each key's entry, which is slow, only if the keys are not just those that the entries call for.
+func (l *loader) dropStrayKeys(b db.Bucket) error {
+	var sum uint64
+	err := l.opt.DB.Sweep(b, nil, func(_ *db.Tx, key, id []byte) { sum += keyHash(key, id) })
+	if err != nil || sum == l.keySums[b] {
+		return err
+	}
+	return l.opt.DB.Sweep(b, nil, func(tx *db.Tx, key, id []byte) {
+		e := l.index.get(tx, string(id))
+		if e == nil || !slices.ContainsFunc(l.index.keys(*e)[b], func(k []byte) bool { return bytes.Equal(k, key) }) {
+			tx.Delete(b, key)
+		}
+	})
+}
+
+var keySeed = maphash.MakeSeed()
+
+func keyHash(key, id []byte) uint64 { return maphash.Bytes(keySeed, slices.Concat(key, id)) }

@@ -3,7 +3,6 @@ package outbox
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -30,8 +29,10 @@ type progress struct {
 	Unreported delivery.TransferID `json:"unreported"` // see transferIDs
 }
 
-func readProgress(tx *db.Tx, peer identity.ID) (p progress) {
-	_ = json.Unmarshal(tx.Get(progressBucket, peer[:]), &p) // there may be none
+var progressJSON db.JSON[progress]
+
+func readProgress(tx *db.Tx, peer identity.ID) progress {
+	p, _ := progressJSON.Decode(tx.Get(progressBucket, peer[:])) // there may be none
 	return p
 }
 
@@ -44,7 +45,7 @@ func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported, upcomin
 	if m.Count > p.Seen.Count {
 		p.Seen = m
 	}
-	tx.Put(progressBucket, peer[:], mustJSON(p))
+	tx.Put(progressBucket, peer[:], progressJSON.Encode(p))
 }
 
 // compareCount compares the history with what the peer said when a session began.
@@ -158,7 +159,7 @@ func (s *sender) changeProgress(change func(*progress)) error {
 	return s.outbox.commit(func(tx *db.Tx) {
 		p := readProgress(tx, s.peer)
 		change(&p)
-		tx.Put(progressBucket, s.peer[:], mustJSON(p))
+		tx.Put(progressBucket, s.peer[:], progressJSON.Encode(p))
 	})
 }
 

@@ -3,7 +3,6 @@ package outbox
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"hash/fnv"
 	"slices"
 	"strings"
@@ -36,15 +35,16 @@ type storedTotals struct {
 	Pools []storedPool
 }
 
+var totalsJSON db.JSON[storedTotals]
+
 type storedPool struct {
 	Name  []byte // which need not be UTF-8
 	Bytes int64
 }
 
 func (x index) parseTotals(wrapped []byte) (t Totals) {
-	var s storedTotals
 	plain, _ := x.key.Unwrap(summaryLabel, wrapped) // a peer without entries has none
-	_ = json.Unmarshal(plain, &s)
+	s, _ := totalsJSON.Decode(plain)
 	t = Totals{s.Files, s.Bytes, s.Entries, s.Borrowed, s.OfferedFiles, s.OfferedBytes, map[pool]int64{}}
 	for _, p := range s.Pools {
 		t.pools[pool(p.Name)] = p.Bytes
@@ -61,7 +61,7 @@ func (x index) putTotals(tx *db.Tx, peer identity.ID, t Totals) {
 	for p, size := range t.pools {
 		s.Pools = append(s.Pools, storedPool{[]byte(p), size})
 	}
-	tx.Put(summaryBucket, peer[:], x.key.Wrap(summaryLabel, mustJSON(s)))
+	tx.Put(summaryBucket, peer[:], x.key.Wrap(summaryLabel, totalsJSON.Encode(s)))
 }
 
 // fileOf returns the name of the spool file that an entry's ID begins with.
@@ -87,7 +87,7 @@ func (x index) summarize(tx *db.Tx, before, after *entry) {
 		t.add(*e, sign)
 		x.putTotals(tx, e.Peer, t)
 		if file := fileOf(e.ID); !tx.HasPrefix(entryBucket, []byte(file)) {
-			tx.PutNumber(summaryBucket, filesKey, tx.Number(summaryBucket, filesKey)+uint64(sign)*nameHash(file))
+			tx.AddNumber(summaryBucket, filesKey, uint64(sign)*nameHash(file))
 		}
 	}
 }

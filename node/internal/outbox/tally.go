@@ -1,8 +1,6 @@
 package outbox
 
 import (
-	"encoding/json"
-
 	"github.com/edged/edged/node/internal/allowance"
 	"github.com/edged/edged/storage/db"
 )
@@ -10,6 +8,7 @@ import (
 var (
 	tallyBucket = db.Kept("delivery tally v1")
 	tallyKey    = []byte("tally")
+	tallyJSON   db.JSON[tally]
 )
 
 // Deliveries counts files once for each destination.
@@ -27,8 +26,8 @@ type tally struct {
 }
 
 // readTally returns the tally as it is in a month. What was delivered before any month was known belongs to the first.
-func readTally(tx *db.Tx, month allowance.Month) (t tally) {
-	_ = json.Unmarshal(tx.Get(tallyBucket, tallyKey), &t) // there may be none yet
+func readTally(tx *db.Tx, month allowance.Month) tally {
+	t, _ := tallyJSON.Decode(tx.Get(tallyBucket, tallyKey)) // there may be none yet
 	if month != 0 && month != t.Month {
 		if t.Month != 0 {
 			t.Before = t.Total
@@ -45,7 +44,7 @@ func (o *Outbox) tally(tx *db.Tx, preview bool, size int64) {
 	} else {
 		t.Total.Files, t.Total.Bytes = t.Total.Files+1, t.Total.Bytes+size
 	}
-	tx.Put(tallyBucket, tallyKey, mustJSON(t))
+	tx.Put(tallyBucket, tallyKey, tallyJSON.Encode(t))
 }
 
 // Tally returns all that was ever delivered, and the part from before the allowance's present month.
