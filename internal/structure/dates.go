@@ -22,15 +22,16 @@ func Dates(file io.ReaderAt, size int64) iter.Seq[Date] {
 	if r.has(128, "DICM") {
 		return slices.Values(dicomDates(r))
 	}
-	if exif := EXIF(file, size); exif != nil {
+	if exif := exifOf(r); exif != nil {
 		return slices.Values(exifDates(newReader(exif, exif.Size())))
 	}
 	return slices.Values([]Date(nil))
 }
 
 // EXIF returns a file from the start of its EXIF data, which are laid out as a TIFF, or nil.
-func EXIF(file io.ReaderAt, size int64) *io.SectionReader {
-	r := newReader(file, size)
+func EXIF(file io.ReaderAt, size int64) *io.SectionReader { return exifOf(newReader(file, size)) }
+
+func exifOf(r *reader) *io.SectionReader {
 	at := findEXIF(r)
 	if at < 0 {
 		return nil
@@ -38,7 +39,7 @@ func EXIF(file io.ReaderAt, size int64) *io.SectionReader {
 	if r.has(at, exifMagic) {
 		at += int64(len(exifMagic))
 	}
-	return io.NewSectionReader(file, at, size-at)
+	return io.NewSectionReader(r.file, at, r.size-at)
 }
 
 const (

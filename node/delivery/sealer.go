@@ -2,6 +2,9 @@ package delivery
 
 import (
 	"context"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/edged/edged/codec"
 	"github.com/edged/edged/crypto/identity"
@@ -70,22 +73,33 @@ func (s *sealer) parcel() (*peerv1.Message, error) {
 	}
 	s.opening, s.parts, s.trailer, s.filled = nil, nil, nil, 0
 
-	var units [][]byte
+	var units []proto.Message
 	if s.shared != nil {
-		units = append(units, marshal(&peerv1.Parts{Parts: parts}))
+		units = append(units, &peerv1.Parts{Parts: parts})
 	} else {
 		for _, part := range parts {
-			units = append(units, marshal(part))
+			units = append(units, part)
 		}
 	}
 	for _, unit := range units {
-		sealed, err := s.context.Seal(unit)
+		sealed, err := s.seal(unit)
 		if err != nil {
 			return nil, err
 		}
 		p.Parts = append(p.Parts, sealed)
 	}
 	return &peerv1.Message{Body: &peerv1.Message_Parcel{Parcel: p}}, nil
+}
+
+var plainUnits = sync.Pool{New: func() any { return new([]byte) }}
+
+func (s *sealer) seal(unit proto.Message) (_ []byte, err error) {
+	plain := plainUnits.Get().(*[]byte)
+	defer plainUnits.Put(plain)
+	if *plain, err = (proto.MarshalOptions{}).MarshalAppend((*plain)[:0], unit); err != nil {
+		return nil, err
+	}
+	return s.context.Seal(*plain)
 }
 
 // signHeader signs only a header that goes with an encapsulation.

@@ -61,7 +61,9 @@ type Case struct {
 // earned that. record's writes are committed together with any points, so that
 // no receipt is counted twice.
 func (s *Store) Judge(id identity.ID, c Case, record func(*db.Tx, trust.Verdict)) (trust.Verdict, error) {
-	v, _ := trust.Judge(s.Stats(id).Windows[c.Fidelity], c.Evidence)
+	var window trust.Window
+	s.edit(id, func(e *entry) { window = e.stats.Windows[c.Fidelity] })
+	v, _ := trust.Judge(window, c.Evidence)
 	var err error
 	if v.Points == 0 {
 		err = s.db.Update(func(tx *db.Tx) error { record(tx, v); return nil })
