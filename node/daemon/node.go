@@ -56,7 +56,7 @@ type Options struct {
 	// Listener is where peers connect; without one the node only dials. The
 	// node closes it, even if New fails.
 	Listener net.Listener
-	// Dial connects to a peer's address. The default is TCP, through Config.Proxy if there is one.
+	// Dial connects to a peer, the broker or Config.Proxy. The default is TCP.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Wrap, if set, stands between the node and each of its links.
 	Wrap func(delivery.Link) delivery.Link
@@ -132,8 +132,9 @@ func New(opt Options) (*Node, error) {
 		opt.Synchronized = func() bool { return false }
 	}
 	if opt.Dial == nil {
-		opt.Dial = proxy.Dialer(opt.Config.Proxy, opt.Config.NoProxy)
+		opt.Dial = proxy.TCP
 	}
+	opt.Dial = proxy.Through(opt.Dial, opt.Config.Proxy, opt.Config.NoProxy)
 	n, err := build(opt)
 	if errors.Is(err, db.ErrDamaged) { // a part has met it, and now the database repairs itself
 		n, err = build(opt)

@@ -28,18 +28,34 @@ func Parse(s string) (*url.URL, error) {
 	return u, nil
 }
 
-// Dialer returns a function that connects through the proxy at proxyURL, unless that is
-// empty. direct lists the hosts, "*.domains" and networks to connect to without it.
-func Dialer(proxyURL string, direct []string) func(ctx context.Context, address string) (net.Conn, error) {
+// A DialFunc connects to an address.
+type DialFunc func(ctx context.Context, address string) (net.Conn, error)
+
+// TCP is the system's DialFunc.
+func TCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// Dial implements netproxy.Dialer.
+func (d DialFunc) Dial(_, address string) (net.Conn, error) { return d(context.Background(), address) }
+
+// DialContext implements netproxy.ContextDialer.
+func (d DialFunc) DialContext(ctx context.Context, _, address string) (net.Conn, error) {
+	return d(ctx, address)
+}
+
+// Through makes dial connect through the proxy at proxyURL, unless that is empty.
+// direct lists the hosts, "*.domains" and networks to connect to without it.
+func Through(dial DialFunc, proxyURL string, direct []string) DialFunc {
+	if proxyURL == "" {
+		return dial
+	}
 	return func(ctx context.Context, address string) (net.Conn, error) {
-		if proxyURL == "" {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		}
 		u, err := Parse(proxyURL)
 		if err != nil {
 			return nil, fmt.Errorf("the proxy's URL: %w", err)
 		}
-		perHost := netproxy.NewPerHost(tunnel{u}, new(net.Dialer))
+		perHost := netproxy.NewPerHost(DialFunc(tunnel{u, dial}.open), dial)
 		for _, hosts := range direct {
 			perHost.AddFromString(hosts)
 		}
@@ -47,16 +63,15 @@ func Dialer(proxyURL string, direct []string) func(ctx context.Context, address 
 	}
 }
 
-type tunnel struct{ url *url.URL }
-
-func (t tunnel) Dial(network, address string) (net.Conn, error) {
-	return t.DialContext(context.Background(), network, address)
+type tunnel struct {
+	url  *url.URL
+	dial DialFunc
 }
 
-// DialContext returns the TCP connection itself, so that its options can be set. Its
+// open returns the TCP connection itself, so that its options can be set. Its
 // errors wrap nothing, or a proxy that is down would be taken for a peer that is.
-func (t tunnel) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, t.url.Host)
+func (t tunnel) open(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := t.dial(ctx, t.url.Host)
 	if err != nil {
 		return nil, fmt.Errorf("the proxy %s cannot be reached: %s", t.url.Host, err.Error())
 	}
@@ -102,7 +117,7 @@ func (t tunnel) connect(conn net.Conn, address string) error {
 }
 
 func (t tunnel) socks(conn net.Conn, address string) error {
-	dialer, err := netproxy.FromURL(t.url, opened{conn})
+	dialer, err := netproxy.FromURL(t.url, DialFunc(func(context.Context, string) (net.Conn, error) { return conn, nil }))
 	if err == nil {
 		_, err = dialer.Dial("tcp", address)
 	}
@@ -111,8 +126,3 @@ func (t tunnel) socks(conn net.Conn, address string) error {
 	}
 	return err
 }
-
-// opened hands a library the connection that is there.
-type opened struct{ conn net.Conn }
-
-func (o opened) Dial(string, string) (net.Conn, error) { return o.conn, nil }
