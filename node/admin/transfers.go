@@ -102,18 +102,18 @@ func (s *Service) SetTransferPriority(_ context.Context, req *adminv1.SetTransfe
 }
 
 // CancelTransfer takes a transfer out of the queue.
-func (s *Service) CancelTransfer(_ context.Context, req *adminv1.CancelTransferRequest) (*adminv1.CancelTransferResponse, error) {
-	return new(adminv1.CancelTransferResponse), s.Node.Outbox().Cancel(req.Id)
+func (s *Service) CancelTransfer(ctx context.Context, req *adminv1.CancelTransferRequest) (*adminv1.CancelTransferResponse, error) {
+	return new(adminv1.CancelTransferResponse), s.Node.Watcher().Cancel(ctx, req.Id)
 }
 
 // ChangeTransfers retries, cancels or reorders many transfers.
-func (s *Service) ChangeTransfers(_ context.Context, req *adminv1.ChangeTransfersRequest) (*adminv1.ChangeTransfersResponse, error) {
+func (s *Service) ChangeTransfers(ctx context.Context, req *adminv1.ChangeTransfersRequest) (*adminv1.ChangeTransfersResponse, error) {
 	var change func(id string) error
 	switch {
 	case req.GetRetry():
 		change = s.Node.Retry
 	case req.GetCancel():
-		change = s.Node.Outbox().Cancel
+		change = func(id string) error { return s.Node.Watcher().Cancel(ctx, id) }
 	case req.GetPriority() != "":
 		p, err := outbox.ParsePriority(req.GetPriority())
 		if err != nil {

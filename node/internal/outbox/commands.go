@@ -25,6 +25,15 @@ func (o *Outbox) apply(id string, ev event) error {
 	return j.apply(ev)
 }
 
+// Status returns how things stand with a transfer in the queue.
+func (o *Outbox) Status(id string) (Status, error) {
+	j, err := o.find(id)
+	if err != nil {
+		return Status{}, err
+	}
+	return j.Status(), nil
+}
+
 // Retry tries a transfer again now, whether it is waiting or has failed.
 func (o *Outbox) Retry(id string) error {
 	j, err := o.find(id)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,11 +62,44 @@ func TestCancelOutlastsARestart(t *testing.T) {
 	}
 }
 
+// After a power cut, the queue may have a file of which the watch has no record.
+func TestCancelOfAFileThatIsSettlingAgainLasts(t *testing.T) {
+	t.Parallel()
+	for _, remove := range []bool{false, true} {
+		t.Run(fmt.Sprint("delete ", remove), func(t *testing.T) {
+			s := newSite(t, "hub", "other")
+			dir := s.hubs[0].DB().Dir()
+			check(t, s.hubs[0].Close())
+			s.folder.Delete, s.opt.Config.WatchSettle = remove, time.Hour
+			s.write("a.jpg", photo("a"))
+			s.write("b.jpg", photo("b"))
+			s.restart()
+			s.watch()
+			s.restart()
+			for name, content := range map[string]string{"a.jpg": photo("a"), "b.jpg": photo("an earlier b")} {
+				jobs, err := s.Outbox().Add(t.Context(), outbox.Request{Name: "photos/" + name, To: s.folder.To[:1], Body: strings.NewReader(content)})
+				check(t, err)
+				check(t, s.Watcher().Cancel(t.Context(), jobs[0].Status().ID))
+			}
+			s.opt.Config.WatchSettle = settle
+			s.restart()
+			s.startHub(0, dir)
+			s.arrive(1, photo("a"), photo("b"))
+			_, err := s.Flush(t.Context())
+			check(t, err)
+			s.arrive(0, photo("b"))
+			if contents(s.folder.Path)["a.jpg"] == "" {
+				t.Error("the file was deleted, though one hub never got it")
+			}
+		})
+	}
+}
+
 func TestCancelledFileGoesToANewDestination(t *testing.T) {
 	s := newSite(t, "hub", "other")
 	s.folder.Delete, s.folder.To = true, s.folder.To[:1]
 	id, _ := s.queueWhileHubIsAway()
-	check(t, s.Outbox().Cancel(id))
+	check(t, s.Watcher().Cancel(t.Context(), id))
 	s.restart()
 	s.folder.To[0] = s.hubs[1].ID()
 	check(t, errors.Join(s.Watcher().Remove(s.folder.Path), s.Watcher().Add(s.folder)))

@@ -28,6 +28,9 @@
 // A deletion needs receipts that came after the watch took the file. If the file has lain there
 // unchanged since the daemon started, any receipt since that start counts.
 //
+// A cancel is written to the file's record before its transfer leaves the queue. If that cannot be
+// done, a watch that deletes learns of the cancel from the transfer, and records it then.
+//
 // A forwarded file is known by its content and the end of its name, among the last 50,000 that were
 // sent. So a chain of nodes forwards every file, and one node is enough to stop a ring.
 //

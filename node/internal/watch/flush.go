@@ -100,13 +100,20 @@ func (w *Watcher) ask(ctx context.Context, question func(*folder)) {
 	folders := slices.Collect(maps.Values(w.folders))
 	w.mu.Unlock()
 	for _, f := range folders {
-		done := make(chan struct{})
-		select {
-		case f.questions <- func() { question(f); close(done) }:
-			<-done
-		case <-f.stopped:
-		case <-f.share.hanging():
-		case <-ctx.Done():
-		}
+		<-f.ask(ctx, question)
 	}
+}
+
+// ask returns a channel that is closed once the question has been answered, or could not be put.
+func (f *folder) ask(ctx context.Context, question func(*folder)) <-chan struct{} {
+	done := make(chan struct{})
+	select {
+	case f.questions <- func() { question(f); close(done) }:
+		return done
+	case <-f.stopped:
+	case <-f.share.hanging():
+	case <-ctx.Done():
+	}
+	close(done)
+	return done
 }

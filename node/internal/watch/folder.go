@@ -174,6 +174,7 @@ func (f *folder) run(ctx context.Context, ended wake.Signal) {
 	}
 	lost, released := f.opt.Outbox.LostChanged(), f.opt.Holds.Released()
 	f.retakeLost()
+	f.advance(ctx) // the first scan finds the root, which a question may need
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
