@@ -16,6 +16,7 @@ import (
 	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/consumer"
 	"github.com/edged/edged/node/internal/outbox"
+	"github.com/edged/edged/node/internal/peers"
 	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/inbox"
 )
@@ -118,6 +119,27 @@ func TestBatchCompletesThoughItsFilesWereTakenAway(t *testing.T) {
 		stop()
 		b.holds(nil)
 		delivered(t, a.addManifest(b, "ct", files))
+	})
+}
+
+func TestConsumerGetsABatchInOneFolderThoughItsSenderWasRenamed(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b := w.pair()
+		stop, files := b.consume(consumer.Consumer{Name: "c", Batches: true}, nil), folder("ct", 1)
+		delivered(t, a.addMembers(b, files)[0])
+		must(t, b.Peers().Update(a.ID(), func(p *peers.Peer) { p.Name = "gate" }))
+		refused := ends(t, a.addManifest(b, "ct", files), outbox.Failed)
+		if !strings.Contains(refused.Err, delivery.MemberGone) {
+			t.Errorf("it failed with %q", refused.Err)
+		}
+		r := request(b, "ct/0", files["ct/0"])
+		r.Batch, r.Again = inbox.Member, true
+		delivered(t, a.add(r))
+		delivered(t, a.addManifest(b, "ct", files))
+		handled(t, stop(), "ct.sha256")
+		if members, err := b.Inbox().Members(b.lastArrival()); err != nil || len(members) != 1 || members[0].Path != "gate/ct/0" {
+			t.Errorf("the batch has %v: %v", members, err)
+		}
 	})
 }
 

@@ -65,7 +65,8 @@ func (in *Inbox) findMember(peer identity.ID, peerName string, e manifest.Entry)
 	try := func(seq uint64) bool {
 		for a, indexErr := range in.indexed(seq-1, seq) {
 			sent := (a.Peer == peer || peer.IsZero()) && a.Name == name && a.SHA256 == e.SHA256
-			if sent && !in.gone(a) || indexErr == nil && a.SHA256 == (Hash{}) && in.hasContent(a, e.SHA256) {
+			// What came under the peer's earlier name lies outside the batch's folder.
+			if a.PeerName == peerName && (sent && !in.gone(a) || indexErr == nil && a.SHA256 == (Hash{}) && in.hasContent(a, e.SHA256)) {
 				found = a
 			}
 			had, err = had || sent || found.Seq != 0, indexErr
