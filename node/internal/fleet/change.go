@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/edged/edged/crypto/identity"
@@ -239,6 +240,7 @@ func (f *Fleet) Remove(ctx context.Context, name string) (Change, error) {
 func (f *Fleet) Set(ctx context.Context, name string, s Settings) (Change, error) {
 	return f.edit(ctx, func(o *owner, r *roster.Roster) (roster.Record, error) {
 		m, err := find(r, name)
+		old := m.Name
 		if err == nil && s.Name != nil {
 			m.Name, err = *s.Name, o.checkFree(*s.Name, m.ID)
 		}
@@ -249,8 +251,27 @@ func (f *Fleet) Set(ctx context.Context, name string, s Settings) (Change, error
 			return roster.Record{}, fmt.Errorf("%w: %s is the owner's own node", ErrInvalid, m.Name)
 		}
 		changed, err := s.applyTo(m)
+		if err == nil && m.Name != old {
+			err = o.renamePredecessorsLocked(old, m.Name)
+		}
 		return roster.Record{Member: changed}, err
 	})
+}
+
+// renamePredecessorsLocked keeps a member the replacement of the removed ones that had its name,
+// since watches and queued files may still be for those. It comes before the member's own
+// record, so that repeating the command finishes a rename that was cut short.
+func (o *owner) renamePredecessorsLocked(from, to string) error {
+	for m := range o.current().Members() {
+		if m.Removed() && strings.EqualFold(m.FormerName, from) {
+			renamed := *m
+			renamed.FormerName = to
+			if _, err := o.signLocked(roster.Record{Member: &renamed}, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Allow adds a rule.

@@ -190,3 +190,18 @@ func TestRenamedMemberKeepsItsQueueAndItsSettings(t *testing.T) {
 		t.Error("the settings have not followed their member")
 	}
 }
+
+func TestRenamedReplacementStillGetsWhatIsForItsPredecessor(t *testing.T) {
+	w := newSite(t)
+	old, cam := w.member("hub", "hubs"), w.member("cam", "cameras")
+	w.settle(cam)
+	old.stop()
+	w.change(cam)(w.owner.Fleet().Remove(t.Context(), "hub"))
+	heir := w.member("hub", "hubs")
+	w.change(cam)(w.owner.Fleet().Set(t.Context(), "hub", fleet.Settings{Name: new("store")}))
+	// A watch keeps the ID of the peer that it was added for.
+	eventually(t, "the old hub's ID stands for the new one", func() bool {
+		ids, err := cam.Targets().Resolve(old.id.String())
+		return err == nil && ids[0] == heir.id
+	})
+}
