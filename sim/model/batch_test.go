@@ -3,6 +3,7 @@ package model
 import (
 	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -93,9 +94,10 @@ func (t *transfer) lacksMember() bool {
 }
 
 // isBroken reports whether a manifest's folder may have lost a file that no consumer of batches could hold on to.
+// A batch whose sender was renamed may lie in two folders.
 func (t *transfer) isBroken() bool {
 	return slices.ContainsFunc(t.members(), func(member *transfer) bool {
-		return member.takenByHand || member.deletedUnclaimed || member.everDestroyed
+		return member.takenByHand || member.deletedUnclaimed || member.everDestroyed || member.from.renames > 0
 	})
 }
 
@@ -106,11 +108,16 @@ func (m *machine) repeatRefusedBatches(queue []*adminv1.Transfer) (repeated bool
 		if i < 0 || s.Status != admin.Failed || m.transfers[i].sentWhole {
 			continue
 		}
-		forgotten := func(member *transfer) bool { return member.taken > 0 && member.proofsLost > 0 || member.atPredecessor }
+		forgotten := func(member *transfer) bool {
+			return (member.taken > 0 || m.renames > 0) && member.proofsLost > 0 || member.atPredecessor
+		}
 		if !strings.Contains(s.Error, "no longer has") && !slices.ContainsFunc(m.transfers[i].members(), forgotten) {
 			continue
 		}
 		list := m.transfers[i]
+		if m.renames > 0 && !list.to.hasRoster() {
+			continue // or the batch might be split again
+		}
 		list.sentWhole = true
 		m.must(errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id})))
 		for _, t := range append(list.members(), list) {
@@ -131,6 +138,9 @@ func (m *machine) checkBatch(list *transfer, a *adminv1.Arrival) {
 	}
 	var present []*transfer
 	for _, member := range arrivals {
+		if !strings.HasPrefix(member.Path, filepath.Join(filepath.Dir(a.Path), list.batch.folder)+"/") {
+			m.Fatalf("a consumer is given the batch %s, whose file %s lies elsewhere", a.Path, member.Path)
+		}
 		present = append(present, m.identify(member.Path))
 	}
 	for _, t := range list.members() {

@@ -24,7 +24,7 @@ func (w *world) checkOwnersBill() {
 					delivered = [2]int64{delivered[0] + 1, delivered[1] + s.Bytes}
 				}
 			}
-			stream, err := w.owner.api.ListBill(w.ctx, &adminv1.ListBillRequest{Name: m.name})
+			stream, err := w.owner.api.ListBill(w.ctx, &adminv1.ListBillRequest{Name: m.rosterName()})
 			lines, err := collect(stream, err, func(line *adminv1.ListBillResponse) *adminv1.ListBillResponse { return line })
 			w.must(err)
 			for _, line := range lines {

@@ -99,6 +99,7 @@ func (w *world) noteEffects(t *transfer) {
 		arrivedAtAny:     t.names[0] == anyHub,
 		arrivedLossy:     t.cameLossy,
 		arrivedAsleep:    t.from.sleeps(),
+		arrivedAtRenamed: t.last && t.to.renames > 0,
 		arrivedAtHeir:    t.forPredecessor,
 		originalFetched:  t.fetched && len(w.drives) == 0,
 		largeFileArrived: t.large,

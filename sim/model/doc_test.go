@@ -21,9 +21,14 @@
 //     session secret that it has used.
 //   - It deletes a watched file only when each destination has an exact copy or
 //     has discarded it. It neither sends nor deletes an excluded file.
+//   - Once it has cancelled a watched file, it neither queues that again nor deletes it. That
+//     lapses with a chmod under --delete, a change of destinations, damage, or lost records at
+//     either end. It is not required of a watch that the owner sets, or on a failing disk.
+//   - It dials through its proxy all that no_proxy does not list, with the login.
+//   - Once it has the roster, it puts a renamed member's files in the folder of the new name.
 //   - It deletes from its inbox only when it has been asked to, and has given the
 //     file to each consumer.
-//   - It gives a consumer a batch whole, and no file that it gave it before its
+//   - It gives a consumer a batch whole and in one folder, and no file that it gave it before its
 //     last backup or since.
 //   - It lists each arrival and preview with its tags and the time at which it was
 //     taken. A receiver that has lost its records need only keep a time from EXIF.
@@ -35,6 +40,11 @@
 //     --delete folders. Each file in its inbox is listed, also for --since and for
 //     each consumer, and none is named as lost without cause. Unless it has lost
 //     records or replaced another node, the owner's bill has just the files that it delivered.
+//
+// # Renames
+//
+// After a rename, the operator mends the settings that send to the old name, and backs the owner
+// up. No member is renamed while another is revoked or removed, nor is a hub that is forwarded to.
 //
 // # The end of an episode
 //

@@ -44,7 +44,7 @@ func (m *machine) export(to *machine, fits func(*adminv1.Transfer) bool) *drive 
 	to.carryKey(m)
 	d := &drive{from: m, to: to, fromID: m.id, toID: to.id}
 	for _, s := range m.queue() {
-		if s.Peer != to.name || s.Status == admin.Failed || !fits(s) {
+		if s.Peer != m.nameOf(to) || s.Status == admin.Failed || !fits(s) {
 			continue
 		}
 		if f := m.fileNamed(s.Name); f != nil && f.preview && f.from == m {

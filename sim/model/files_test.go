@@ -38,6 +38,7 @@ type file struct {
 	snapshot   bool    // it came from a camera's URL
 	manyPixels bool    // see largeSides
 	large      bool    // no single wake can carry it
+	last       bool    // it is sent at the end, when all is well
 
 	sourceGone bool // it was overwritten, or its deletion has been checked
 }

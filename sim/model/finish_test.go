@@ -24,7 +24,8 @@ func (w *world) finish() {
 	w.settle()
 	// A sender learns what a peer has lost when they next talk.
 	for _, m := range w.machines {
-		if f := m.newFile(byName(w.others(m)...)); !m.submit(f) {
+		f := m.newFile(byName(w.others(m)...))
+		if f.last = true; !m.submit(f) {
 			w.Fatalf("%s refuses %v", m.name, f.transfers)
 		}
 	}
@@ -50,6 +51,7 @@ func (w *world) finish() {
 		m.noteShortage()
 		m.checkConsumers()
 		m.checkExcluded()
+		m.checkCancels()
 		for _, other := range w.others(m) {
 			if p := m.peer(other.id); p == nil || p.State == admin.Evicted || p.Points > 0 {
 				w.Errorf("%s knows its honest peer %s as %v", m.name, other.name, p)

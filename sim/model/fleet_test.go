@@ -12,6 +12,7 @@ import (
 type membership struct {
 	revoked, removed bool
 	outOfGroup       bool
+	renames          int
 	denied           []*machine // it may not send to them
 	everRevoked      bool       // or removed
 	everLeft         bool       // it has left the group of hubs, or been denied to a sender
@@ -53,7 +54,7 @@ func (m *machine) memberSettings() *adminv1.MemberSettings {
 }
 
 func (m *machine) enrol() {
-	res, err := m.owner.api.Invite(m.ctx, &adminv1.InviteRequest{Name: m.name, Settings: m.memberSettings()})
+	res, err := m.owner.api.Invite(m.ctx, &adminv1.InviteRequest{Name: m.rosterName(), Settings: m.memberSettings()})
 	if m.must(err); m.configured {
 		m.configure() // or it would get the watches of the one that it replaces
 	}
@@ -103,7 +104,7 @@ func (m *machine) leaveOrJoinGroup() {
 }
 
 func (m *machine) publishSettings() {
-	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Set{Set: &adminv1.MemberChange{Member: m.name, Settings: m.memberSettings()}}})
+	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Set{Set: &adminv1.MemberChange{Member: m.rosterName(), Settings: m.memberSettings()}}})
 }
 
 func (m *machine) denyOrAllow() {

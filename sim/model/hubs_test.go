@@ -25,12 +25,12 @@ func (m *machine) revokeOrReinstate() {
 
 func (m *machine) revoke() (published bool) {
 	m.revoked, m.everRevoked = true, true
-	return m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Revoke{Revoke: m.name}})
+	return m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Revoke{Revoke: m.rosterName()}})
 }
 
 func (m *machine) reinstate() {
 	m.revoked = false
-	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Reinstate{Reinstate: m.name}})
+	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Reinstate{Reinstate: m.rosterName()}})
 }
 
 // revokeDuringSleep requires that a camera learns of a revocation before it
@@ -90,7 +90,7 @@ func (m *machine) removeHub() {
 	hub.cutPower()
 	hub.retire()
 	hub.removed, hub.revoked, hub.everRevoked = true, false, true
-	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Remove{Remove: hub.name}})
+	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Remove{Remove: hub.rosterName()}})
 	hub.makeRoom()
 	hub.wipe()
 	m.must(os.RemoveAll(hub.path("drawer"))) // its spare card

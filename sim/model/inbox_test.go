@@ -42,6 +42,7 @@ func (m *machine) identifyContent(path string, data []byte) *transfer {
 		for t := first; t != nil; t = t.next {
 			if t.to == m && t.from.isCalled(sender) {
 				t.cameExactly, t.cameLossy = t.cameExactly || exact, t.cameLossy || !exact
+				m.checkFolder(t, sender)
 				return t
 			}
 		}
@@ -50,7 +51,7 @@ func (m *machine) identifyContent(path string, data []byte) *transfer {
 	return nil
 }
 
-// isCalled allows for the start of an ID, which a member gets if another peer has its name.
+// isCalled allows for any name that the machine has had, and for the start of an ID, which a member gets if another peer has its name.
 func (m *machine) isCalled(name string) bool {
 	return name == m.name || strings.HasPrefix(name, m.name+"-")
 }
@@ -123,7 +124,7 @@ func (m *machine) takeFolder() {
 	}
 	m.disk.Revive() // a reader that takes a file which a death then leaves unsynced may get it twice
 	f := from.newFile(byName(m))
-	folder, taken := m.path("data", "inbox", from.name, "sent"), fmt.Sprint("taken", f.number)
+	folder, taken := m.path("data", "inbox", m.nameOf(from), "sent"), fmt.Sprint("taken", f.number)
 	var once sync.Once
 	take := func(synced string) {
 		if synced == folder {

@@ -29,8 +29,9 @@ type machine struct {
 	ready      bool // it has been set up
 	off        bool // it stays halted for some operations
 
-	reachable  bool // it has an address
-	firewalled atomic.Bool
+	reachable    bool // it has an address
+	firewalled   atomic.Bool
+	proxyStopped atomic.Bool
 
 	dead       atomic.Bool
 	reconnect  atomic.Pointer[func()] // ends the silence of a dead one
@@ -46,6 +47,7 @@ type machine struct {
 	bill      bill
 	commands  commands
 	folders   []*folder
+	lasting   []*transfer // of its watches, which were cancelled
 	batches   []*batch
 	consumers []*consumer
 	reader    reader
@@ -221,6 +223,9 @@ func (m *machine) config() config.Config {
 	}
 	if m.has[offerRetention] {
 		cfg.OfferRetention = 10_000
+	}
+	if m.hasProxy() {
+		cfg.Proxy, cfg.NoProxy = "http://"+proxyLogin+"@"+proxyHost+":3128", []string{unproxied}
 	}
 	if m.isMetered() {
 		cfg.Allowance = allowance

@@ -120,6 +120,10 @@ var operations = []operation{
 	{"damage both", 1, 0.2, "", func(m *machine) { m.damageRecords(true, true) }},
 	{"copy the folder or put it back", 4, 0.3, "", (*machine).copyOrPutBack},
 	{"back up or restore", 4, 0.3, "", (*machine).backUpOrRestore},
+
+	{"cancel a watch's file", 4, 0.4, "", (*machine).cancelWatched},
+	{"rename a member", 2, 0.4, fleet, (*machine).rename},
+	{stopProxy, 2, 0.3, "", (*machine).stopOrStartProxy},
 }
 
 // chooseMix leaves out about half of everything, so that one mishap does not hide another.

@@ -8,10 +8,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/edged/edged/internal/suite"
 )
 
 var (
-	long   = flag.Bool("long", false, "run 200,000 operations")
 	first  = flag.Uint64("seed", 1, "the seed of the first episode; each later one has the next")
 	count  = flag.Int("episodes", 0, "how many episodes to run, in place of the short or the long run's number")
 	period = flag.Duration("for", 0, "run episodes until this time has passed, and every feature should have had its turn")
@@ -22,9 +23,10 @@ var (
 // An episode is so many operations on new nodes, and then a check of all files.
 const episodeLength = 100
 
+func TestMain(m *testing.M) { suite.Run(m) }
+
 func TestRandomOperationsLoseAndDoubleNothing(t *testing.T) {
 	done, webcams := newTally(), []*webcam{newWebcam(t, false), newWebcam(t, true)}
-	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	episodes := 0
 	for start := time.Now(); wanted(episodes, time.Since(start)); episodes++ {
 		seed := *first + uint64(episodes)
@@ -48,7 +50,7 @@ func wanted(played int, elapsed time.Duration) bool {
 		return elapsed < *period || played < enoughEpisodes
 	case *count > 0:
 		return played < *count
-	case *long:
+	case *suite.Long:
 		return played < 200_000/episodeLength
 	}
 	return played < 4

@@ -16,8 +16,7 @@ func (m *machine) address() string {
 	return m.name + ":7447"
 }
 
-func (m *machine) dial(ctx context.Context, address string) (net.Conn, error) {
-	host, _, _ := net.SplitHostPort(address)
+func (m *machine) dialHost(ctx context.Context, host string) (net.Conn, error) {
 	blocks := func(end *machine) bool { return end.firewalled.Load() && (end == m || end.name == host) }
 	if host != brokerHost && slices.ContainsFunc(m.machines, blocks) {
 		return nil, errors.New("a firewall refuses the connection")

@@ -37,7 +37,7 @@ func (m *machine) runCommand() {
 		&adminv1.ChangeTransfersRequest{All: true, Change: &adminv1.ChangeTransfersRequest_Priority{Priority: pick(m.world, "low", "normal")}})
 	m.commands.given++ // which tells this command from all others
 	m.owner.bootSafely()
-	res, err := m.owner.api.Ask(m.ctx, &adminv1.AskRequest{Target: m.name, Calls: []*adminv1.Call{
+	res, err := m.owner.api.Ask(m.ctx, &adminv1.AskRequest{Target: m.rosterName(), Calls: []*adminv1.Call{
 		m.call(adminv1.AdminService_ChangeTransfers_FullMethodName, change),
 		m.call(adminv1.AdminService_ListTransfers_FullMethodName, &adminv1.ListTransfersRequest{History: m.commands.given}),
 	}})
@@ -58,7 +58,7 @@ func (m *machine) inviteFromSecondDesk() {
 		return
 	}
 	m.calm()
-	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Set{Set: &adminv1.MemberChange{Member: desk.name, Admin: new(true)}}})
+	m.changeRoster(&adminv1.ChangeRosterRequest{Change: &adminv1.ChangeRosterRequest_Set{Set: &adminv1.MemberChange{Member: desk.rosterName(), Admin: new(true)}}})
 	m.awaitRoster(desk)
 	owner.commands.given++
 	guest := fmt.Sprint("guest", owner.commands.given)
@@ -131,7 +131,7 @@ func (m *machine) unansweredCommand() string {
 	}
 	m.owner.bootSafely()
 	for _, c := range m.owner.listCommands(0) {
-		if c.Gateway == m.name && c.State == admin.Waiting {
+		if m.isCalled(c.Gateway) && c.State == admin.Waiting {
 			return fmt.Sprint("it has not answered ", c)
 		}
 	}

@@ -70,7 +70,9 @@ func (m *machine) submitAgain(f *file) (accepted bool) {
 }
 
 // submit hands a file to the node, and reports whether it was accepted for all its receivers.
-func (m *machine) submit(f *file) (accepted bool) { return m.submitTo(f, f.names, false) }
+func (m *machine) submit(f *file) (accepted bool) {
+	return m.submitTo(f, f.namesBy(m.nameOf), false)
+}
 
 func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 	header := &adminv1.SubmitHeader{
@@ -106,40 +108,4 @@ func (m *machine) submitTo(f *file, to []string, again bool) (accepted bool) {
 		}
 	}
 	return accepted
-}
-
-// cancel takes a file of send's out of the queue.
-func (m *machine) cancel() {
-	if m.chance(0.5) { // so that there is one
-		defer m.isolate()()
-		m.submit(m.newFile(m.chooseTarget()))
-	}
-	for _, s := range m.queue() {
-		i := slices.IndexFunc(m.transfers, func(t *transfer) bool { return t.from == m && t.folder == nil && t.is(s) })
-		if i < 0 {
-			continue
-		}
-		if m.chance(0.5) {
-			m.doom(4, m.chance(0.5))
-		}
-		t, err := m.transfers[i], errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: s.Id}))
-		m.tell("%s cancels %v: %v", m.name, t, err)
-		t.cancelCutShort = t.cancelCutShort || err != nil && m.full
-		if t.cancel(); err == nil && !m.dead.Load() {
-			m.cancelled = append(slices.Clip(m.cancelled), s.Id)
-		} else if m.dead.Load() && s.Status != admin.Failed {
-			m.checkCutCancel(t, s.Id)
-		}
-		return
-	}
-}
-
-// checkCutCancel requires that a death during a cancel leaves the file queued or gone. A later cancel would hide anything else.
-func (m *machine) checkCutCancel(t *transfer, id string) {
-	m.boot()
-	for _, s := range m.queue() {
-		if s.Id == id && s.Status == admin.Failed && !slices.ContainsFunc(t.inPlaceOf(), (*transfer).mayFail) && t.batch == nil {
-			m.Fatalf("%v is named as failed, after a death during its cancel: %s", t, s.Error)
-		}
-	}
 }

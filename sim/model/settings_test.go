@@ -49,7 +49,7 @@ func (m *machine) configure() {
 	for _, f := range m.folders {
 		if f.managed {
 			fmt.Fprintf(&text, "[[watch]]\npath = %q\nto = [\"%s\"]\nfidelity = %q\ndelete = %t\npreview = %t\noriginals = %q\n",
-				f.path, strings.Join(f.names, `", "`), cmp.Or(f.fidelity, "exact"), f.delete, f.preview, f.originals())
+				f.path, strings.Join(f.namesBy((*machine).rosterName), `", "`), cmp.Or(f.fidelity, "exact"), f.delete, f.preview, f.originals())
 			fmt.Fprintf(&text, "preview_size = %d\nexclude = [\"%s\"]\n", f.previewSize, strings.Join(f.exclude, `", "`))
 			for key, value := range f.tags() {
 				fmt.Fprintf(&text, "tags = { %s = %q }\n", key, value)
@@ -59,7 +59,7 @@ func (m *machine) configure() {
 	m.tell("the owner configures %s: %q", m.name, text.String())
 	m.owner.bootSafely()
 	m.configured = true
-	m.must(errorOf(m.owner.api.Configure(m.ctx, &adminv1.ConfigureRequest{Target: m.name, Toml: text.String()})))
+	m.must(errorOf(m.owner.api.Configure(m.ctx, &adminv1.ConfigureRequest{Target: m.rosterName(), Toml: text.String()})))
 }
 
 // unappliedSettings describes a watch that does not run as the owner has last set it, if there is one.

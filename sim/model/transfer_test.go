@@ -26,9 +26,11 @@ type transfer struct {
 	discarded      bool // likewise, and this very receiver has turned it down
 	exported       bool // likewise, and its original was written to a drive
 	sentWhole      bool // it is a manifest, and its folder was sent with --again
+	touched        bool // its source may have had a chmod
 	abandoned      bool // its sender was removed from the fleet
 
-	entry string // the ID that send last gave it
+	entry       string // the ID that send last gave it
+	cancelledAs string // the ID of a watch's entry, if its cancel must last
 
 	// What has become of its copies.
 	cameExactly, cameLossy bool
@@ -122,8 +124,9 @@ func (t *transfer) isOwed() bool {
 // spareCopies is how often the file may arrive again.
 func (t *transfer) spareCopies() int {
 	spare := t.resent
-	// Its watch was given a better fidelity. Two copies that are the same become one, unless the first has been taken.
-	if t.cameExactly && (t.cameLossy || t.folder != nil && t.folder.everLossy && t.taken > 0) {
+	// Its watch was given a better fidelity. Two copies that are the same become one, unless the first has been taken
+	// or lies under its sender's old name.
+	if t.cameExactly && (t.cameLossy || t.folder != nil && t.folder.everLossy && (t.taken > 0 || t.from.renames > 0)) {
 		spare++
 	}
 	if t.senderForgot || t.repeated || t.folder != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
@@ -66,8 +67,9 @@ func (m *machine) addWatches() {
 		if f.watched {
 			m.Fatalf("%s has forgotten its watch on %s", m.name, f.path)
 		}
+		synctest.Wait() // for a start to give the peers their latest names
 		watch := &adminv1.Watch{
-			Dir: f.path, To: f.names, Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Tags: f.tags(),
+			Dir: f.path, To: f.namesBy(m.nameOf), Delete: f.delete, Fidelity: f.fidelity, Priority: f.priority, Tags: f.tags(),
 			Preview: f.preview, PreviewSize: f.previewSize, Originals: f.originals(), Exclude: f.exclude, Pin: f.pin,
 		}
 		if f.kind == cameraURL {
@@ -118,6 +120,10 @@ func (m *machine) writePicture(dir *folder) *file {
 }
 
 func (m *machine) chmod() {
+	m.checkCancels()
+	for _, t := range m.transfers {
+		t.touched = t.touched || t.from == m
+	}
 	for _, path := range m.list("cards") {
 		_ = os.Chmod(path, pick[os.FileMode](m.world, 0o600, 0o640)) // it may have been deleted just now
 	}
@@ -171,9 +177,17 @@ func (m *machine) unfinishedWatch() string {
 		}
 	}
 	for _, w := range m.watches() {
-		left, _ := os.ReadDir(w.Dir)
-		left = slices.DeleteFunc(left, func(e os.DirEntry) bool { return e.Name() == excludedFolder || filepath.Ext(e.Name()) == excludedType })
-		if (m.fetching || !w.Preview) && (w.Waiting > 0 || w.Delete && len(left) > 0) {
+		var left []os.DirEntry
+		if w.Delete {
+			left, _ = os.ReadDir(w.Dir)
+		}
+		left = slices.DeleteFunc(left, func(e os.DirEntry) bool {
+			data, _ := os.ReadFile(filepath.Join(w.Dir, e.Name()))
+			f := m.contents[string(data)]
+			cancelled := f != nil && slices.ContainsFunc(f.transfers, func(t *transfer) bool { return t.everCancelled })
+			return cancelled || e.Name() == excludedFolder || filepath.Ext(e.Name()) == excludedType
+		})
+		if (m.fetching || !w.Preview) && (w.Waiting > 0 || len(left) > 0) {
 			return fmt.Sprintf("%v holds %v", w, left)
 		}
 	}

@@ -77,6 +77,7 @@ func (w *world) close() {
 	if w.broker != nil {
 		w.broker.stop()
 	}
+	synctest.Wait() // for the proxies to stop dialling
 	w.net.Close()
 	os.RemoveAll(w.dir)
 	time.Sleep(time.Minute) // for the last timers of the broker and its clients
@@ -166,6 +167,9 @@ func (w *world) play() {
 		time.Sleep(pause)
 		w.checkStep()
 		for _, m := range w.machines {
+			if step%10 == 9 { // before a mishap lets a cancel lapse
+				m.checkCancels()
+			}
 			switch {
 			case m.sleeps() && !m.down() && w.chance(0.4):
 				m.switchOff()
@@ -195,6 +199,7 @@ func (w *world) calm() {
 	w.heals = nil
 	for _, m := range w.machines {
 		m.firewalled.Store(false)
+		m.proxyStopped.Store(false)
 		if m.makeRoom(); !m.removed {
 			m.bootSafely()
 		}
