@@ -30,7 +30,7 @@ func (b *bench) boards() (boards []*board) {
 		{"arm64", "arm64", "qemu-aarch64", "cortex-a53"}, // a Pi Zero 2's
 	} {
 		e := &board{b, core.name, []string{core.emulator, "-cpu", core.cpu, "-plugin", plugin}, b.folder()}
-		run("env", "CGO_ENABLED=0", "GOARM=6", "GOARCH="+core.arch, "go", "build", "-o", e.programs, "./cmd/edged", "./tools/compare/encode")
+		build(e.programs, []string{"GOARM=6", "GOARCH=" + core.arch}, "./cmd/edged", "./tools/compare/encode")
 		boards = append(boards, e)
 	}
 	return boards

@@ -47,7 +47,7 @@ func main() {
 	b := &bench{corpus: must(filepath.Abs(os.Args[1])), work: must(os.MkdirTemp("", "compare"))}
 	defer os.RemoveAll(b.work)
 	defer b.cleanUp()
-	run("go", "build", "-o", b.work, "./cmd/edged", "./cmd/edgectl")
+	build(b.work, nil, "./cmd/edged", "./cmd/edgectl")
 	version, _ := run("rsync", "--version")
 	fmt.Printf("%s\n", bytes.SplitN(version, []byte("\n"), 2)[0])
 	for _, table := range tables {
@@ -87,6 +87,11 @@ func run(program string, args ...string) (out []byte, cpu time.Duration) {
 		panic(fmt.Sprintf("%v: %v: %s", cmd, err, &stderr))
 	}
 	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+}
+
+// build compiles programs into a folder as packaging/build does, with these further variables in the environment.
+func build(dir string, env []string, packages ...string) {
+	run("env", slices.Concat(env, []string{"CGO_ENABLED=0", "go", "build", "-tags", "grpcnotrace", "-o", dir}, packages)...)
 }
 
 func (b *bench) folder() string { return must(os.MkdirTemp(b.work, "")) }
