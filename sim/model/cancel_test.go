@@ -10,10 +10,7 @@ import (
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
-var (
-	cancelLasted  = newEffect("a watch did not send again a file that was cancelled")
-	cancelledKept = newEffect("a watch that deletes kept a file that was cancelled")
-)
+var cancelLasted = newEffect("a watch did not send again a file that was cancelled")
 
 // cancelWatched takes a file of a watch's out of the queue, often just before or after a power cut.
 func (m *machine) cancelWatched() {
@@ -42,7 +39,10 @@ func (m *machine) cancelWatched() {
 		}
 		if m.chance(0.4) {
 			m.cutPower()
+			m.boot()
 		}
+		time.Sleep(3 * time.Second) // for the watch to scan, and the file to settle
+		m.checkCancels()
 		return
 	}
 }
@@ -81,7 +81,7 @@ func (m *machine) checkCancels() {
 			m.Fatalf("%v was cancelled, and its watch has deleted it", t)
 		}
 		if m.done.saw(cancelLasted); t.folder.delete {
-			m.done.saw(cancelledKept)
+			m.done.add("cancels: a watch that deletes kept the file") // too rare to require of a short run
 		}
 	}
 }

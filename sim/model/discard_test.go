@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/edged/edged/node/admin"
 	adminv1 "github.com/edged/edged/proto/edged/admin/v1"
 )
 
@@ -87,6 +88,25 @@ func (m *machine) discard(p *adminv1.Preview) {
 	t.discarded = true
 	err := errorOf(m.api.DiscardOriginals(m.ctx, &adminv1.DiscardOriginalsRequest{Names: []string{p.Peer + "/" + p.Name}}))
 	m.tell("%s discards %v: %v", m.name, t, err)
+}
+
+// cancelRevivedOffers cancels each offer that had ended before its sender went back, and that the receiver can no longer
+// ask for. A sender that has forgotten no delivery has no sign that it went back.
+func (m *machine) cancelRevivedOffers(queue []*adminv1.Transfer) {
+	for _, t := range m.transfers {
+		ended := t.discarded || t.everCancelled || t.mayBeDropped() || t.spoiled && t.everDestroyed
+		if t.from != m || !t.senderForgot || !ended {
+			continue
+		}
+		i := slices.IndexFunc(queue, func(s *adminv1.Transfer) bool { return t.is(s) && s.Status == admin.Offered })
+		if i < 0 || t.exported || slices.ContainsFunc(t.to.previews(), func(p *adminv1.Preview) bool { return p.State != "gone" && t.to.original(p) == t }) {
+			continue
+		}
+		err := errorOf(m.api.CancelTransfer(m.ctx, &adminv1.CancelTransferRequest{Id: queue[i].Id}))
+		m.tell("%s cancels the revived offer %v: %v", m.name, t, err)
+		t.cancel()
+		m.done.add("offers: cancelled, since they had ended before their sender went back")
+	}
 }
 
 // isReleased reports whether the receiver no longer needs the source.

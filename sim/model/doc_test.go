@@ -54,6 +54,7 @@
 //   - sends a refused batch whole;
 //   - takes a drive there and back, if it has taken a preview's original;
 //   - fetches or discards again what still waits after a node was put back;
+//   - cancels an offer that was discarded, cancelled or dropped before its sender was put back or restored;
 //   - gives a member its settings again, if both it and the owner have lost them.
 //
 // # What each sync is for

@@ -106,6 +106,7 @@ func (m *machine) unfinished() (work string) {
 	}
 	if m.fetching {
 		m.carryOriginals(queue)
+		m.cancelRevivedOffers(queue)
 	}
 	for _, s := range queue {
 		if s.Status != admin.Failed && (m.fetching || s.Status != admin.Offered) {
