@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,6 +121,40 @@ func TestReceiptsOverARelayShowThatThePeerWasPutBack(t *testing.T) {
 		send("5", "6")
 		a.hasLost("2", "3", "4")
 	})
+}
+
+func TestFilesWhoseReceiptsNeverCameHideNoLoss(t *testing.T) {
+	for _, restarts := range []bool{false, true} {
+		for carried := range 4 { // fewer than were lost, as many, and more
+			inBubble(t, func(t *testing.T, w *world) {
+				a, b := w.gateway("a", behindNAT), w.gateway("b")
+				pair(a, b)
+				delivered(t, a.send(b, "kept", []byte{1}))
+				b.stop()
+				putBack := b.copyFolder()
+				b.start()
+				delivered(t, a.send(b, "lost 1", []byte{2}))
+				delivered(t, a.send(b, "lost 2", []byte{3}))
+				w.setShape(func(c net.Conn) net.Conn { c.Close(); return c })
+				putBack()
+				b.start()
+				for i := range carried {
+					j := a.send(b, fmt.Sprint("carried ", i), []byte{byte(i)})
+					must(t, b.importFrom(a, a.export(j)).Err)
+					must(t, a.Outbox().Cancel(j.Status().ID))
+				}
+				if restarts {
+					b.restart()
+				}
+				w.setShape(nil)
+				delivered(t, a.send(b, "next", []byte{4}))
+				a.hasLost("lost 1", "lost 2")
+				b.restart()
+				delivered(t, a.send(b, "last", []byte{5}))
+				a.hasLost("lost 1", "lost 2")
+			})
+		}
+	}
 }
 
 func TestMovedFileNeedsANewReceiptButNoSecondCopy(t *testing.T) {

@@ -50,6 +50,10 @@
 // neither of its marks follows from the last receipt, the sender asks about each of its offers, and
 // sends the missing previews again. It does the same when it finds that it was restored itself.
 //
+// The lineage also says at which count its last run began, and what other runs had after that is
+// lost. A loss can still stay hidden if two runs in a row take files before a receipt or a hello of
+// either reaches the sender.
+//
 // # Resuming
 //
 // A sender keeps a large file's frames between attempts. A receiver does not keep the frames of a

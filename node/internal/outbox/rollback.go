@@ -53,7 +53,7 @@ func noteProgress(tx *db.Tx, peer identity.ID, m inbox.Mark, unreported, upcomin
 // on this connection, that it has lost nothing. Over a relay it says no such thing.
 func (s *sender) compareCount(session *delivery.Session) {
 	if has, told := session.Received(); told {
-		err := s.rollBack(has, func(progress, []*deliveryRecord) bool { return true })
+		err := cmp.Or(s.compareLastRun(session.Lineage(), has.Run), s.rollBack(has, func(progress, []*deliveryRecord) bool { return true }))
 		if err = cmp.Or(err, s.compareLineage(session.Lineage(), has.Run)); err != nil {
 			s.outbox.opt.Log.Warn("cannot record what a peer has lost", "peer", s.peer.Short(), "err", err)
 			s.compareAt = time.Now().Add(s.outbox.opt.Config.RetryMax)
@@ -62,6 +62,17 @@ func (s *sender) compareCount(session *delivery.Session) {
 		s.intact.Store(session)
 	}
 	s.compared = session
+}
+
+// compareLastRun finds a loss that the count hides, because the peer has since taken files
+// whose receipts never came. Its last run that took any shows where the count stood before.
+func (s *sender) compareLastRun(l inbox.Lineage, present uint32) error {
+	if l.Previous == (inbox.Mark{}) { // no run has taken a file since the lineage began
+		return nil
+	}
+	return s.rollBack(inbox.Mark{Run: l.Last.Run, Count: l.Previous.Count}, func(p progress, later []*deliveryRecord) bool {
+		return len(later) > 0 && p.Highest.Run != present // which may have given receipts since its hello
+	})
 }
 
 // isIntact reports whether the peer is linked, and has shown that it has lost nothing.
