@@ -19,9 +19,9 @@ import (
 // large returns a closed database that is checked in slices of two pages, and what each of two buckets holds.
 func large(t *testing.T) (*DB, map[string]string) {
 	t.Helper()
-	before := minSlice
+	before, leavesBefore := minSlice, manyLeaves
 	minSlice = 2 * int64(os.Getpagesize())
-	t.Cleanup(func() { minSlice = before })
+	t.Cleanup(func() { minSlice, manyLeaves = before, leavesBefore })
 	d, all := open(t, t.TempDir(), Options{}), map[string]string{}
 	check(t, d.Update(func(tx *Tx) error {
 		for i := range 120 {
@@ -146,6 +146,7 @@ func TestUncheckedDamageNeverGivesAWrongAnswer(t *testing.T) {
 		check(t, errors.Join(os.WriteFile(filepath.Join(dir, dbFile), damaged, 0o600), os.WriteFile(filepath.Join(dir, copyFile), copied, 0o600)))
 		d := open(t, dir, Options{})
 		right := false
+		manyLeaves = []int{0, 3, len(keys)}[random.IntN(3)]
 		err := d.View(func(tx *Tx) error { right = uses[random.IntN(len(uses))](tx); return nil })
 		if err == nil && !right || err != nil && !errors.Is(err, ErrDamaged) {
 			t.Fatalf("page %d: a wrong answer, with the error %v", at/size, err)
@@ -168,7 +169,8 @@ func TestUncheckedDamageNeverGivesAWrongAnswer(t *testing.T) {
 func TestSoundPagesAreNeverTakenForDamaged(t *testing.T) {
 	old, want := large(t)
 	random := rand.New(rand.NewPCG(9, 10))
-	for range 10 {
+	for run := range 12 {
+		manyLeaves = []int{0, 3, len(want)}[run%3]
 		d := open(t, old.dir, Options{})
 		if !d.checkedInPart {
 			t.Fatal("the start has read it all")

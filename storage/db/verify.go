@@ -18,6 +18,8 @@ type span struct{ low, high []byte }
 
 func (s span) endsBy(key []byte) bool { return s.high != nil && bytes.Compare(s.high, key) <= 0 }
 
+func (s span) overlaps(other span) bool { return !s.endsBy(other.low) && !other.endsBy(s.low) }
+
 // A point is a key, or the place just below it. Below nil is past all keys.
 type point struct {
 	key   []byte
@@ -34,6 +36,10 @@ func (s span) compare(p point) int {
 	}
 	return 0
 }
+
+// Once a run has checked so many leaves of a bucket, it is likely to need most of them. It then checks
+// each together with its siblings, which spares reading their branch pages again for every one.
+var manyLeaves = 256
 
 // verified is the keys whose pages this run has checked or written.
 type verified struct {
@@ -78,19 +84,19 @@ func (tx *Tx) verifiedLeaf(b Bucket, p point) (leaf span) {
 			leaf = known[at]
 			return nil
 		}
-		r := tx.file.reader(tx.bolt)
-		r.enter = func(_ Bucket, s span) bool {
+		var parent span
+		err := tx.checkPages(b, func(s span) bool {
 			if s.compare(p) == 0 {
-				leaf = span{bytes.Clone(s.low), bytes.Clone(s.high)}
+				parent, leaf = leaf, span{bytes.Clone(s.low), bytes.Clone(s.high)}
 			}
 			return s.compare(p) == 0
+		})
+		if err != nil {
+			return err
 		}
-		// A bucket without a root lies within the list of buckets, which the start has checked.
-		if bucket := tx.bolt.Bucket([]byte(b.name)); bucket != nil && bucket.Root() != 0 {
-			r.tree(uint64(bucket.Root()), place{bucket: b}, func(e element) bool { return r.record(b, e) })
-		}
-		if r.problem != nil {
-			return r.problem
+		withSiblings := len(known) >= manyLeaves
+		if withSiblings {
+			leaf = parent
 		}
 		// Commits may have moved the bounds of the leaves that are known.
 		if at > 0 && bytes.Compare(leaf.low, known[at-1].high) < 0 {
@@ -99,10 +105,26 @@ func (tx *Tx) verifiedLeaf(b Bucket, p point) (leaf span) {
 		if at < len(known) && !leaf.endsBy(known[at].low) {
 			leaf.high = known[at].low
 		}
+		if withSiblings {
+			if err := tx.checkPages(b, leaf.overlaps); err != nil {
+				return err
+			}
+		}
 		v.leaves[b] = slices.Insert(known, at, leaf)
 		return nil
 	})
 	return leaf
+}
+
+// checkPages reads those pages of a bucket whose keys are wanted.
+func (tx *Tx) checkPages(b Bucket, wanted func(span) bool) error {
+	r := tx.file.reader(tx.bolt)
+	r.enter = func(_ Bucket, s span) bool { return wanted(s) }
+	// A bucket without a root lies within the list of buckets, which the start has checked.
+	if bucket := tx.bolt.Bucket([]byte(b.name)); bucket != nil && bucket.Root() != 0 {
+		r.tree(uint64(bucket.Root()), place{bucket: b}, func(e element) bool { return r.record(b, e) })
+	}
+	return r.problem
 }
 
 // reader reads the pages that a transaction began with. Commits change the freelist, so it knows none.
