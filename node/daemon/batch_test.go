@@ -143,6 +143,33 @@ func TestConsumerGetsABatchInOneFolderThoughItsSenderWasRenamed(t *testing.T) {
 	})
 }
 
+// After a mishap at the receiver, the sender names the batch's files as lost. Only the receiver knows whether they are.
+func TestReceiverThatWentBackDecidesWhetherABatchIsWhole(t *testing.T) {
+	for _, keepsFiles := range []bool{true, false} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.pair()
+			goBack := b.backUp()
+			if !keepsFiles {
+				b.stop()
+				putBack := b.copyFolder()
+				b.start()
+				goBack = func() { putBack(); b.start() }
+			}
+			files := folder("study", 2)
+			for _, j := range a.addMembers(b, files) {
+				delivered(t, j)
+			}
+			goBack()
+			j := a.addManifest(b, "study", files)
+			eventually(t, "the manifest has its answer", func() bool { s := j.Status().State; return s == outbox.Delivered || s == outbox.Failed })
+			if s := j.Status(); (s.State == outbox.Delivered) != keepsFiles {
+				t.Errorf("the receiver has the files: %v, and the manifest is %v: %s", keepsFiles, s.State, s.Err)
+			}
+			a.hasLost("study/0", "study/1")
+		})
+	}
+}
+
 func TestBatchThatLacksAFileIsNeverSignedFor(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair(setting(func(c *config.Config) { c.MaxFileSize = 1000 }))

@@ -65,6 +65,7 @@ func (t *task) checkMembers(inOrder bool) error {
 		}
 		switch e := j.entry(); {
 		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && inOrder:
+		case e.Phase == lost && e.Cause == causePutBack: // a restored peer still has it, and any other refuses the manifest
 		case e.Phase == queued || e.Phase == relayed:
 			return &memberWaitError{j, e}
 		default:
