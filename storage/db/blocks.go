@@ -88,6 +88,7 @@ type copyState struct {
 	records int  // that were intact
 	ended   bool // the snapshot has its end
 
+	cutShort    bool // it ends within a block
 	lost        bool // some block is damaged
 	lostGuarded bool // a damaged block may have held a guarded record
 	lostLast    bool // no intact block follows the damage
@@ -125,12 +126,13 @@ func readBlocks(file io.Reader, put func(record) error) (copyState, error) {
 	return r.copyState, err
 }
 
-// read stops at a block that is cut short. Its commit was never confirmed, so it is no damage.
+// read stops at a block that is cut short. That is no damage, since a power cut leaves one whose commit was never confirmed.
 func (r *blockReader) read(in *bufio.Reader) error {
 	var body bytes.Buffer
 	for {
 		b, err := in.Peek(headerSize)
 		if err != nil {
+			r.cutShort = len(b) > 0
 			return ignoreEOF(err)
 		}
 		h, ok := parseHeader(b)
@@ -141,6 +143,7 @@ func (r *blockReader) read(in *bufio.Reader) error {
 		}
 		body.Reset()
 		if _, err := io.CopyN(&body, in, headerSize+int64(h.length)); err != nil {
+			r.cutShort = true
 			return ignoreEOF(err)
 		}
 		if err := r.block(h, body.Bytes()[headerSize:]); err != nil {

@@ -32,7 +32,8 @@ type recordKey struct {
 
 func (s *salvage) repair(problem error) error {
 	d := s.d
-	s.copyBehind = d.second.markedBehind() || s.inCopy.commits < s.inFile.commits
+	// Only the file's count of commits can show how many a copy that is cut short has lost.
+	s.copyBehind = d.second.markedBehind() || s.inCopy.commits < s.inFile.commits || s.copy.cutShort && s.inFile.commits == 0
 	s.copyEnough = s.copy.whole() && !s.copyBehind
 	if s.inFile.commits == 0 {
 		s.fileCurrent = s.file.bothMeta

@@ -101,6 +101,22 @@ func TestCopyThatMissedAnEvictionIsNotTrusted(t *testing.T) {
 	}
 }
 
+func TestCopyThatIsCutShortIsNotTrustedWithoutItsDatabase(t *testing.T) {
+	old := open(t, t.TempDir(), Options{})
+	check(t, put(old, grants, "a", "trusted"))
+	before := len(read(t, old.path(copyFile)))
+	check(t, put(old, grants, "a", "evicted"))
+	content := read(t, old.path(copyFile))
+	check(t, old.Close())
+	for _, size := range []int{before + 1, before + headerSize, len(content) - 1} {
+		dir := t.TempDir()
+		check(t, os.WriteFile(filepath.Join(dir, copyFile), content[:size], 0o600))
+		if got := contents(t, open(t, dir, Options{}), grants)["a"]; got != "held" {
+			t.Errorf("with %d bytes of the eviction, the peer is %q", size-before, got)
+		}
+	}
+}
+
 // Random changes, and then random damage to both files.
 func TestRepairNeverRevivesOrLosesInSilence(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
