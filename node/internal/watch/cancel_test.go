@@ -95,7 +95,7 @@ func TestCancelOfAFileThatIsSettlingAgainLasts(t *testing.T) {
 	}
 }
 
-func TestCancelledFileGoesToANewDestination(t *testing.T) {
+func TestCancelledFileGoesOnceItsWatchIsMadeAnew(t *testing.T) {
 	s := newSite(t, "hub", "other")
 	s.folder.Delete, s.folder.To = true, s.folder.To[:1]
 	id, _ := s.queueWhileHubIsAway()
@@ -105,6 +105,36 @@ func TestCancelledFileGoesToANewDestination(t *testing.T) {
 	check(t, errors.Join(s.Watcher().Remove(s.folder.Path), s.Watcher().Add(s.folder)))
 	s.arrive(1, photo("a"))
 	s.emptied()
+}
+
+func TestCancelOutlastsAChangeOfTheWatch(t *testing.T) {
+	t.Parallel()
+	for name, to := range map[string][]int{"another hub": {1}, "one more hub": {0, 1}} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, "hub", "other")
+			s.opt.Config.Managed = []string{s.folder.Path}
+			s.restart()
+			s.folder.Delete, s.folder.To, s.folder.Managed = true, s.folder.To[:1], true
+			id, comeBack := s.queueWhileHubIsAway()
+			check(t, s.Watcher().Cancel(t.Context(), id))
+			comeBack()
+			s.folder.To = nil
+			for _, hub := range to {
+				s.folder.To = append(s.folder.To, s.hubs[hub].ID())
+			}
+			s.watch()
+			s.write("b.jpg", photo("b"))
+			s.eventually("a later file has gone", func() bool { return contents(s.folder.Path)["b.jpg"] == "" })
+			_, err := s.Flush(t.Context())
+			check(t, err)
+			for _, hub := range to {
+				s.arrive(hub, photo("b"))
+			}
+			if contents(s.folder.Path)["a.jpg"] == "" {
+				t.Error("the cancelled file was deleted")
+			}
+		})
+	}
 }
 
 func TestFileOfARemovedPeerGoesWhenItIsPairedAgain(t *testing.T) {

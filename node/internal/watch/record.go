@@ -136,8 +136,9 @@ func (f *folder) loadRecord(rel string) (r record, stored bool, err error) {
 	})
 	// Under other settings the file may only have been queued, or sent lossy, or
 	// sent elsewhere. So it is taken anew, which asks each destination for a receipt.
-	if f.Delete && r.terms != f.terms {
-		if r.taken, r.unwanted, r.owed = false, false, nil; r.unhashed {
+	// One that was cancelled is never deleted, and so needs none.
+	if f.Delete && r.terms != f.terms && !r.unwanted {
+		if r.taken, r.owed = false, nil; r.unhashed {
 			r = record{}
 		}
 	}

@@ -76,7 +76,13 @@ func (s *site) restart() {
 	s.Node = n
 }
 
-func (s *site) watch() { check(s.T, s.Watcher().Add(s.folder)) }
+func (s *site) watch() {
+	if s.folder.Managed {
+		check(s.T, s.Watcher().SetManaged([]watch.Folder{s.folder}))
+	} else {
+		check(s.T, s.Watcher().Add(s.folder))
+	}
+}
 
 func (s *site) path(rel string) string { return filepath.Join(s.folder.Path, rel) }
 
