@@ -505,7 +505,7 @@ func TestAManifestOutwaitsAMemberThatARelayHasLost(t *testing.T) {
 }
 
 func TestAPreviewIsGoneThoughWordOfThatOvertookIt(t *testing.T) {
-	for _, restart := range []bool{false, true} {
+	for _, mishap := range []string{"none", "the sender restarts", "the answer is lost"} {
 		inBubble(t, func(t *testing.T, w *world) {
 			a, b, r := w.gateway("a", behindNAT), w.gateway("b", behindNAT), new(relay)
 			pair(a, b)
@@ -522,12 +522,24 @@ func TestAPreviewIsGoneThoughWordOfThatOvertookIt(t *testing.T) {
 			must(t, a.Outbox().Cancel(job.Status().ID))
 			b.start()
 			r.attach(b, a)
-			if time.Sleep(time.Minute); restart {
+			switch time.Sleep(time.Minute); mishap {
+			case "the sender restarts":
 				a.restart()
 				r.attach(a, b)
+				time.Sleep(time.Minute)
+			case "the answer is lost":
+				a.stop()
 			}
 			for _, m := range late {
 				r.box(b.id) <- m
+			}
+			if mishap == "the answer is lost" {
+				time.Sleep(time.Minute)
+				for len(r.box(a.id)) > 0 {
+					<-r.box(a.id)
+				}
+				a.start()
+				r.attach(a, b)
 			}
 			eventually(t, "the preview is gone", func() bool { return len(b.offersIn(preview.Gone)) == 1 })
 		})

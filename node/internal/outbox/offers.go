@@ -1,8 +1,7 @@
 package outbox
 
 import (
-	"bytes"
-	"slices"
+	"encoding/json"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/delivery"
@@ -21,16 +20,19 @@ func deleteWithdrawn(tx *db.Tx, peer identity.ID, id string) {
 	tx.Delete(withdrawnBucket, append(peer[:], id...))
 }
 
-// Word that an offer is withdrawn may overtake its preview, as when that lies at a relay. The peer
-// then knows no such offer yet, so it is told again once it has answered the preview.
-var overtakenBucket = db.Kept("previews of withdrawn offers") // a ring of an overtakenPrefix and an entry's ID
+// Word that an offer is withdrawn may overtake its preview, as when that lies at a relay. The peer then knows
+// no such offer yet. So it is told again on the next link, and once it has answered the preview.
+var overtakenBucket = db.Kept("previews of withdrawn offers") // a ring of overtakenPreview
+
+type overtakenPreview struct {
+	Peer      identity.ID         `json:"peer"`
+	Transfer  delivery.TransferID `json:"transfer"`
+	ID        string              `json:"id"` // of its entry
+	ToldAgain bool                `json:"told_again,omitzero"`
+}
 
 // maxOvertaken bounds those whose answers never come.
 const maxOvertaken = maxSuspects
-
-func overtakenPrefix(peer identity.ID, t delivery.TransferID) []byte {
-	return slices.Concat(peer[:], numberKey(t.Epoch), numberKey(t.Counter))
-}
 
 // previewUnderWay reports whether the entry's preview may yet arrive.
 func (j *Job) previewUnderWay(e entry) bool {
@@ -40,26 +42,29 @@ func (j *Job) previewUnderWay(e entry) bool {
 }
 
 func putOvertaken(tx *db.Tx, e entry) {
-	tx.Append(overtakenBucket, append(overtakenPrefix(e.Peer, e.Transfer), e.ID...), maxOvertaken, func(uint64, []byte) {})
+	tx.Append(overtakenBucket, mustJSON(overtakenPreview{Peer: e.Peer, Transfer: e.Transfer, ID: e.ID}), maxOvertaken, func(uint64, []byte) {})
 }
 
-// withdrawAgain takes a reply to a transfer that no entry has.
-func (o *Outbox) withdrawAgain(r *delivery.Reply) {
-	for record, err := range o.opt.DB.Records(overtakenBucket, db.WithPrefix(nil)) {
-		id, found := bytes.CutPrefix(record.Value, overtakenPrefix(r.Peer, r.Transfer))
-		if err != nil || !found {
+// withdrawAgain is for a new link to a peer if reply is nil, and otherwise for a reply to a transfer that no entry has.
+func (o *Outbox) withdrawAgain(peer identity.ID, reply *delivery.Reply) {
+	for record, err := range o.opt.DB.Records(overtakenBucket, db.Keys{}) {
+		var p overtakenPreview
+		if err != nil || json.Unmarshal(record.Value, &p) != nil || p.Peer != peer || reply == nil && p.ToldAgain || reply != nil && reply.Transfer != p.Transfer {
 			continue
 		}
 		err = o.commit(func(tx *db.Tx) {
-			tx.Delete(overtakenBucket, record.Key)
-			if e := o.index.get(tx, string(id)); e == nil || e.Peer != r.Peer || e.Phase == lost { // else it is on offer again
-				putWithdrawn(tx, r.Peer, string(id))
+			if p.ToldAgain = true; reply == nil {
+				tx.Put(overtakenBucket, record.Key, mustJSON(p))
+			} else {
+				tx.Delete(overtakenBucket, record.Key)
+			}
+			if e := o.index.get(tx, p.ID); e == nil || e.Peer != peer || e.Phase == lost { // else it is on offer again
+				putWithdrawn(tx, peer, p.ID)
 			}
 		})
 		if err == nil { // else the peer learns it when it asks for the original
-			o.opt.Withdrew(r.Peer)
+			o.opt.Withdrew(peer)
 		}
-		return
 	}
 }
 

@@ -247,7 +247,7 @@ func (o *Outbox) TakeReply(r *delivery.Reply) {
 		s.auditing.Add(1)
 		post(o.ctx, s.replies, r)
 	} else {
-		o.withdrawAgain(r)
+		o.withdrawAgain(r.Peer, r)
 	}
 }
 

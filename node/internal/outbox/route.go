@@ -48,6 +48,9 @@ func (s *sender) followRoute(now time.Time) {
 	if session != s.session {
 		s.session, s.writing = session, newWriteLimits()
 		s.wakeAllManifests()
+		if session != nil {
+			s.outbox.withdrawAgain(s.peer, nil)
+		}
 		if s.answers() {
 			s.failures, s.lacks = 0, codec.ModelID{}
 			s.cursors[relayedLane] = cursor{more: s.totals().Files > 0}

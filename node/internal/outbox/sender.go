@@ -256,7 +256,7 @@ func (s *sender) repliesIfRoom() <-chan *delivery.Reply {
 func (s *sender) takeReply(r *delivery.Reply) {
 	j, _ := s.outbox.Find(s.peer, r.Transfer) // after an error, the peer is asked again
 	if j == nil {
-		s.outbox.withdrawAgain(r)
+		s.outbox.withdrawAgain(s.peer, r)
 		s.auditing.Add(-1)
 		return
 	}
