@@ -23,6 +23,7 @@ import (
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/node/internal/watch"
+	peerv1 "github.com/edged/edged/proto/edged/peer/v1"
 	"github.com/edged/edged/storage/db"
 )
 
@@ -120,6 +121,42 @@ func TestReceiptsOverARelayShowThatThePeerWasPutBack(t *testing.T) {
 		putBack()
 		send("5", "6")
 		a.hasLost("2", "3", "4")
+	})
+}
+
+func TestAnOldReceiptMakesARestoredSenderNameNoLaterFileAsLost(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		a, b, r := w.gateway("a", behindNAT), w.gateway("b", behindNAT), new(relay)
+		pair(a, b)
+		r.attach(a, b)
+		r.attach(b, a)
+		delivered(t, a.send(b, "first", []byte{1}))
+		b.stop()
+		putBack := b.copyFolder()
+		early := a.send(b, "early", []byte{2})
+		eventually(t, "it is relayed", func() bool { return early.Status().State == outbox.Relayed })
+		a.backUp()()
+		b.start()
+		r.attach(b, a)
+		eventually(t, "it has arrived", func() bool { return b.files()["a/early"] != nil })
+		synctest.Wait()
+		var late []*peerv1.Message
+		for len(r.box(a.id)) > 0 {
+			late = append(late, <-r.box(a.id))
+		}
+		putBack()
+		b.start()
+		r.attach(b, a)
+		r.attach(a, b)
+		delivered(t, a.send(b, "later", []byte{3}))
+		for _, m := range late {
+			r.box(a.id) <- m
+		}
+		a.drain()
+		lost, err := a.Outbox().Lost()
+		if err != nil || slices.ContainsFunc(lost, func(s outbox.Status) bool { return s.Name == "later" }) {
+			t.Errorf("it names %v as lost: %v", lost, err)
+		}
 	})
 }
 

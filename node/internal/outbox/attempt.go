@@ -156,7 +156,9 @@ func (t *task) conclude(out *delivery.Outcome, err error) error {
 	case out.Relayed != 0:
 		return t.report(relayTook{out.Relayed, t.sender.outbox.opt.DB.Run()})
 	}
-	if out.Evidence.Proven && !out.Earlier {
+	// A relay or a drive may bring an answer from before this node lost its records, and so from any of the peer's pasts.
+	mayBeOld := t.reply != nil && t.entry.Transfer.Epoch != t.sender.ids.upcoming().Epoch
+	if out.Evidence.Proven && !out.Earlier && !mayBeOld {
 		if err := t.sender.compareReceipt(t.entry.Transfer, out.Mark, out.Lineage); err != nil {
 			return err
 		}
