@@ -2,8 +2,10 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -114,6 +116,18 @@ func TestFilesGoOnWhenTheirHubIsBack(t *testing.T) {
 			hub.holds(c.shot)
 			c.recovers()
 		})
+	}
+}
+
+func TestTheIDOfARemovedHubIsExplainedByItsName(t *testing.T) {
+	w := newSite(t)
+	hub, c := w.member("hub", "hubs"), w.camera("cam")
+	w.settle(c.gateway)
+	hub.stop()
+	w.change(c.gateway)(w.owner.Fleet().Remove(t.Context(), "hub"))
+	eventually(t, "the camera has let the hub go", func() bool { _, err := c.Peers().Get(hub.id); return err != nil })
+	if _, err := c.Targets().Resolve(hub.id.String()); !strings.Contains(fmt.Sprint(err), "hub was removed from the fleet") {
+		t.Errorf("the error is: %v", err)
 	}
 }
 

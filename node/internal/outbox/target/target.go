@@ -125,8 +125,11 @@ func (r *Resolver) Resolve(target string) ([]identity.ID, error) {
 	if next, replaced := r.successor(cmp.Or(p.ID, id)); replaced {
 		p, err = r.opt.Peers.Get(next)
 	}
-	if members, _ := r.Roster(); err != nil && members.Find(target) != nil {
-		err = r.Explain(members.Find(target).ID, err)
+	if err != nil {
+		if members, _ := r.Roster(); members.Find(target) != nil {
+			id = members.Find(target).ID
+		}
+		err = r.Explain(id, err)
 	}
 	return []identity.ID{p.ID}, err
 }
