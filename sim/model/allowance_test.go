@@ -87,7 +87,8 @@ func (m *machine) lowerAndRaiseAllowance() {
 		camera.allowance = step.text
 		camera.configure()
 		for wakes := 0; camera.status().GetAllowance().GetBytes() != step.bytes; wakes++ {
-			if wakes == 30 {
+			// Files that were under way may have spent the check-ins' share, and then only every hundredth wake has one.
+			if wakes == 110 {
 				m.Fatalf("an allowance of %s has not reached %s in %d wakes: %v", step.text, camera.name, wakes, camera.status())
 			}
 			camera.cutPower()
