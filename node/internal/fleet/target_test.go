@@ -2,8 +2,11 @@ package fleet_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +64,36 @@ func TestAnyOneOfTwoHubsGetsEachPicture(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAWatchSendsAgainWhatTheHubThatItHasLeftLoses(t *testing.T) {
+	w := newSite(t)
+	first, c := w.member("first", "hubs"), w.camera("cam")
+	w.settle(first, c.gateway)
+	first.stop()
+	copied := filepath.Join(t.TempDir(), "copy")
+	must(t, os.CopyFS(copied, os.DirFS(first.opt.Dir)))
+	first.start()
+	must(t, c.Watcher().Add(watch.Folder{Path: c.folder, Targets: []string{"any@hubs"}}))
+	c.shoot()
+	eventually(t, "the first hub has signed", func() bool { return c.Peers().Stats(first.id).Files == 1 })
+
+	first.stop()
+	second := w.member("second", "hubs")
+	w.settle(second, c.gateway)
+	c.shoot()
+	eventually(t, "the second hub has signed", func() bool { return c.Peers().Stats(second.id).Files == 1 })
+
+	must(t, errors.Join(os.RemoveAll(first.opt.Dir), os.CopyFS(first.opt.Dir, os.DirFS(copied))))
+	first.start()
+	c.send(first, "its receipt shows the loss", nil)
+	eventually(t, "a hub has the first picture again", func() bool {
+		return slices.ContainsFunc([]*gateway{first, second}, func(hub *gateway) bool {
+			_, err := os.Stat(filepath.Join(hub.opt.Dir, "inbox/cam/card/0.dat"))
+			return err == nil
+		})
+	})
+	c.drain()
 }
 
 func TestAHubWithoutAnAddressKeepsItsCameras(t *testing.T) {

@@ -32,7 +32,7 @@ func (w *Watcher) Cancel(ctx context.Context, id string) error {
 
 // recordCancel stores that a file is no longer owed to a transfer's peer, if it is that transfer's file.
 func (f *folder) recordCancel(rel string, s outbox.Status) error {
-	cancelled := func(peer identity.ID) bool { return peer == s.Peer || s.Via.ToAny() && f.recipients.Via[peer] == s.Via }
+	cancelled := func(peer identity.ID) bool { return f.standsFor(peer, s) }
 	if f.root == "" || f.leftAloneWithFolders(rel) {
 		return nil
 	}

@@ -39,7 +39,8 @@ func (f *folder) retakeLost() {
 				s := job.Status()
 				return s.Peer == transfer.Peer && s.State.Final()
 			})
-			known.owed = append(without(known.owed, transfer.Peer), transfer.Peer)
+			to, _ := f.recipientOf(transfer)
+			known.owed = append(without(known.owed, to), to)
 			changed[rel] = known
 		}
 		if len(changed) > 0 {
@@ -52,5 +53,6 @@ func (f *folder) retakeLost() {
 // relOf returns the path that a transfer's file has if it is from this folder.
 func (f *folder) relOf(transfer outbox.Status) (rel string, ok bool) {
 	rel, ok = strings.CutPrefix(transfer.Name, f.name("")+"/")
-	return rel, ok && slices.Contains(f.To, transfer.Peer)
+	_, isRecipient := f.recipientOf(transfer)
+	return rel, ok && isRecipient
 }

@@ -45,6 +45,24 @@ func (w *Watcher) resolve(f Folder) recipients {
 	return r
 }
 
+// standsFor reports whether a recipient is a transfer's peer, or the member of its any@GROUP that is chosen now.
+func (f *folder) standsFor(recipient identity.ID, s outbox.Status) bool {
+	return recipient == s.Peer || s.Via.ToAny() && f.recipients.Via[recipient] == s.Via
+}
+
+// recipientOf returns the recipient that stands for a transfer's peer, if there is one.
+func (f *folder) recipientOf(s outbox.Status) (identity.ID, bool) {
+	if slices.Contains(f.To, s.Peer) {
+		return s.Peer, true
+	}
+	for _, peer := range f.To {
+		if f.standsFor(peer, s) {
+			return peer, true
+		}
+	}
+	return identity.ID{}, false
+}
+
 // checkPeer says why nothing can be queued for a recipient, if that is so.
 func (f *folder) checkPeer(peer identity.ID) error {
 	if _, err := f.opt.Peers.Get(peer); err != nil {
