@@ -3,6 +3,7 @@ package direct
 import (
 	"bytes"
 	"net"
+	"slices"
 )
 
 // HTTP/2's framing, from RFC 9113.
@@ -81,7 +82,7 @@ func (c *patientConn) Write(p []byte) (int, error) {
 	}
 	out := p
 	if c.settings != nil {
-		out, c.settings = append(c.settings, p...), nil
+		out, c.settings = slices.Concat(c.settings, p), nil
 	}
 	if _, err := c.Conn.Write(out); err != nil {
 		return 0, err
