@@ -545,3 +545,46 @@ func TestAPreviewIsGoneThoughWordOfThatOvertookIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOfferThatHasComeBackOutlivesLateWordThatItWasGone(t *testing.T) {
+	for _, when := range []string{"behind the preview", "after the preview's answer", "and the sender restarts"} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b, c, r := w.gateway("a", behindNAT), w.gateway("b", behindNAT), w.gateway("c", behindNAT), new(relay)
+			pair(a, b)
+			pair(a, c)
+			r.attach(a, b)
+			r.attach(b, a)
+			id := a.sendPreview(b, "f", []byte("f")).Status().ID
+			eventually(t, "the preview has come", func() bool { return len(b.offersIn(preview.Offered)) == 1 })
+			synctest.Wait()
+			b.stop()
+			moveTo := func(heir *gateway) (mail []*peerv1.Message) {
+				must(t, a.Outbox().Reassign(id, []identity.ID{heir.id}, false))
+				for synctest.Wait(); len(r.box(b.id)) > 0; {
+					mail = append(mail, <-r.box(b.id))
+				}
+				return mail
+			}
+			word, again := moveTo(c), moveTo(b)
+			b.start()
+			r.attach(b, a)
+			for _, m := range again {
+				r.box(b.id) <- m
+			}
+			if when != "behind the preview" {
+				synctest.Wait()
+			}
+			if when == "and the sender restarts" {
+				a.restart()
+				r.attach(a, b)
+			}
+			for _, m := range word {
+				r.box(b.id) <- m
+			}
+			time.Sleep(time.Hour)
+			if gone, offers := b.offersIn(preview.Gone), b.offersIn(preview.Offered); len(gone) != 0 || len(offers) != 1 {
+				t.Errorf("word came %s: %d previews are gone and %d on offer", when, len(gone), len(offers))
+			}
+		})
+	}
+}

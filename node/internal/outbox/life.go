@@ -72,6 +72,8 @@ type (
 		peer identity.ID
 		inbox.Lineage
 	}
+	// peerToldGone says that the peer has taken word that the original is gone, which is no longer true.
+	peerToldGone struct{ peer identity.ID }
 	// copyMissing says that a start did not find the file in the spool.
 	copyMissing struct{}
 )
@@ -215,6 +217,12 @@ func step(e entry, ev event) (entry, effects) {
 		if ev.peer == e.Peer && e.Phase == offered && e.Withheld && (e.Mark.Count == 0 || !ev.Includes(e.Mark)) {
 			e.Phase, e.Precheck = queued, needFreshReceipt
 			return e, newTransfer
+		}
+	case peerToldGone:
+		// The word may have come after the preview, whether or not that has been answered.
+		if ev.peer == e.Peer && e.Withheld && (e.Phase == queued || e.Phase == relayed || e.Phase == offered) {
+			e.Phase, e.Relayed = queued, 0
+			return e, newTransfer | interrupt
 		}
 	case copyMissing:
 		if e.Phase != lost {

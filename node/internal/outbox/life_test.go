@@ -200,6 +200,13 @@ var lifeRows = []lifeRow{
 	{"which stays through a failover meanwhile", previewed{Phase: queued, Withheld: true, Mark: mark, Precheck: needFreshReceipt}, reassign{otherHub, true}, nil, 0},
 	{"but not about one that its lineage includes", previewed{Phase: offered, Withheld: true, Mark: mark}, peerInDoubt{hub, inbox.Lineage{Previous: mark}}, nil, 0},
 	{"that another peer has by now", previewed{Phase: offered, Withheld: true}, peerPutBack{peer: otherHub}, nil, 0},
+	{"a peer wrongly takes an offer for gone", previewed{Phase: offered, Withheld: true}, peerToldGone{hub}, previewed{Phase: queued, Withheld: true}, newTransfer | interrupt},
+	{
+		"or one whose preview is on its way", previewed{Phase: relayed, Withheld: true, Relayed: 5}, peerToldGone{hub},
+		previewed{Phase: queued, Withheld: true}, newTransfer | interrupt,
+	},
+	{"an original on its way speaks for itself", previewed{Phase: relayed, Relayed: 5}, peerToldGone{hub}, nil, 0},
+	{"the peer that it has left is right", previewed{Phase: offered, Withheld: true}, peerToldGone{otherHub}, nil, 0},
 }
 
 func TestStep(t *testing.T) {

@@ -78,6 +78,12 @@ func (o *Outbox) Discard(peer identity.ID, ids []string) (missing []string, err 
 	return o.answer(peer, ids, discard{peer})
 }
 
+// OfferAgain is given the IDs that a peer has been told are gone, and sends the previews of those that have come back to it.
+func (o *Outbox) OfferAgain(peer identity.ID, ids []string) error {
+	_, err := o.answer(peer, ids, peerToldGone{peer})
+	return err
+}
+
 func (o *Outbox) answer(peer identity.ID, ids []string, ev event) (missing []string, err error) {
 	jobs, err := o.readJobs(func(tx *db.Tx) (found []entry) {
 		for _, id := range ids {

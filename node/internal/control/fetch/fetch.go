@@ -35,6 +35,7 @@ var (
 	fetchBucket = db.Vital("fetch messages").Formerly(db.Plain("fetch messages")) // since nobody repeats a fetch that was confirmed
 	goneBucket  = db.Plain("gone messages")
 	takenBucket = db.Plain("fetches taken") // a peer's ID and a topic → the serial of its last message that was acted on in full
+	heardBucket = db.Plain("gone heard")    // a peer's ID → the stamp of the last message whose confirmation was acted on
 )
 
 // Options are what a Fetcher is made from. All must be set.
@@ -53,7 +54,8 @@ type Fetcher struct {
 	opt                 Options
 	fetch, gone         *message.Box
 	requesting, telling sync.Mutex
-	taking              sync.Map // the peers whose discards are being carried out, all of which are then told at once
+	hearing             sync.Mutex // apart from telling, which the queue takes while it holds an entry
+	taking              sync.Map   // the peers whose discards are being carried out, all of which are then told at once
 }
 
 // Open must come before any link is served.
@@ -63,7 +65,7 @@ func Open(opt Options) (f *Fetcher, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Taken: f.takeGone, Answered: f.TellGone})
+	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Taken: f.takeGone, Answered: f.afterGone})
 	return f, err
 }
 
@@ -80,7 +82,7 @@ func (f *Fetcher) Resume() {
 		}
 	}
 	for _, p := range f.opt.Peers.List() {
-		f.TellGone(p.ID)
+		f.afterGone(p.ID)
 	}
 }
 
@@ -187,7 +189,7 @@ func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 	if err != nil { // the next start tries again
 		f.opt.Log.Warn("cannot queue the originals that were asked for, or drop those that were discarded", "peer", m.From.Short(), "err", err)
 	}
-	f.TellGone(m.From)
+	f.afterGone(m.From)
 }
 
 func takenKey(b *message.Box, m message.Message) []byte { return append(m.From[:], b.Topic...) }
@@ -204,12 +206,41 @@ func (f *Fetcher) wasTaken(b *message.Box, m message.Message) (taken bool) {
 	return taken
 }
 
+// stamp tells one message from another, even if a restore has had its serial used twice.
+func stamp(m message.Message) uint64 { return m.Serial<<32 | uint64(listIn(m).GetNonce()) }
+
+// wasHeard reports whether afterGone is done with a message, or there is none.
+func (f *Fetcher) wasHeard(m message.Message) (heard bool) {
+	_ = f.opt.DB.View(func(tx *db.Tx) error { // after an error afterGone does it again
+		heard = m.Signed == nil || tx.Number(heardBucket, m.To[:]) == stamp(m)
+		return nil
+	})
+	return heard
+}
+
+// afterGone goes on from the last list of gone originals, if the peer has confirmed it. An offer
+// in it may have come back to the peer before the list reached it, and is then made again.
+func (f *Fetcher) afterGone(peer identity.ID) {
+	f.hearing.Lock()
+	defer f.hearing.Unlock()
+	if m := f.gone.Sent(peer); !f.wasHeard(m) && f.gone.Confirmed(peer) {
+		err := f.opt.Outbox.OfferAgain(peer, slices.Sorted(maps.Keys(setOf(listIn(m).GetIds()))))
+		if err == nil {
+			err = f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(heardBucket, peer[:], stamp(m)); return nil })
+		}
+		if err != nil { // the next start or request tries again
+			f.opt.Log.Warn("cannot offer again what a peer was told is gone", "peer", peer.Short(), "err", err)
+		}
+	}
+	f.TellGone(peer)
+}
+
 // TellGone tells a peer which of its previews no longer have an original. Each
-// message replaces the one before, so the next waits until that is confirmed.
+// message replaces the one before, so the next waits until afterGone is done with that.
 func (f *Fetcher) TellGone(peer identity.ID) {
 	f.telling.Lock()
 	defer f.telling.Unlock()
-	if _, busy := f.taking.Load(peer); busy || f.gone.Sent(peer).Signed != nil && !f.gone.Confirmed(peer) {
+	if _, busy := f.taking.Load(peer); busy || !f.wasHeard(f.gone.Sent(peer)) {
 		return
 	}
 	err := f.opt.Outbox.TakeWithdrawn(peer, MaxRequested, func(ids []string) error {

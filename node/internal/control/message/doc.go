@@ -30,7 +30,8 @@
 // acts only on offers that it queued for that very peer. It lists in gone the other offers, the
 // discarded ones, and each whose original it has dropped, lost or given to another peer, and sends
 // the next such list when the last is confirmed. The receiver forgets a discard only then, so a
-// sender that does not know the field acts on it once it is upgraded.
+// sender that does not know the field acts on it once it is upgraded. If a listed offer has come
+// back to the receiver by the time of the confirmation, its preview is sent again.
 //
 // # Commands
 //
