@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,6 +40,10 @@ func (g *gateway) addMembers(to *gateway, files map[string][]byte) (jobs []*outb
 }
 
 func (g *gateway) addManifest(to *gateway, name string, files map[string][]byte) *outbox.Job {
+	return g.add(g.manifest(to, name, files))
+}
+
+func (g *gateway) manifest(to *gateway, name string, files map[string][]byte) outbox.Request {
 	var entries []manifest.Entry
 	for name, content := range files {
 		entries = append(entries, manifest.Entry{Name: name, SHA256: sha256.Sum256(content)})
@@ -47,7 +52,7 @@ func (g *gateway) addManifest(to *gateway, name string, files map[string][]byte)
 	must(g.w.t, err)
 	r := request(to, name+manifest.Suffix, text)
 	r.Batch = inbox.Manifest
-	return g.add(r)
+	return r
 }
 
 func (g *gateway) lastArrival() inbox.Arrival {
@@ -140,6 +145,59 @@ func TestConsumerGetsABatchInOneFolderThoughItsSenderWasRenamed(t *testing.T) {
 		if members, err := b.Inbox().Members(b.lastArrival()); err != nil || len(members) != 1 || members[0].Path != "gate/ct/0" {
 			t.Errorf("the batch has %v: %v", members, err)
 		}
+	})
+}
+
+func TestFilesThatAreSentAgainAreKeptForTheirManifest(t *testing.T) {
+	for _, deleter := range []string{"consumer", "retention"} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.pair(setting(func(c *config.Config) { c.InboxRetention = 3000 }))
+			c, files := consumer.Consumer{Name: "c", Batches: true, Delete: deleter == "consumer"}, folder("ct", 2)
+			b.consume(c, nil)()
+			a.addMembers(b, files)
+			delivered(t, a.addManifest(b, "ct", files))
+			for name, content := range files {
+				r := request(b, name, content)
+				r.Batch, r.Again = inbox.Member, true
+				delivered(t, a.add(r))
+			}
+			handled(t, b.consume(c, nil)(), "ct.sha256")
+			if deleter == "retention" {
+				delivered(t, a.send(b, "large", noise(9, 2900)))
+			}
+			files["ct/new"] = []byte("new")
+			a.addMembers(b, map[string][]byte{"ct/new": files["ct/new"]})
+			delivered(t, a.addManifest(b, "ct", files))
+			if handled(t, b.consume(c, nil)(), "ct.sha256"); c.Delete {
+				b.holds(nil)
+			}
+		})
+	}
+}
+
+func TestAFileThatIsSentAgainOverARelayIsNotLeftBehindByItsManifest(t *testing.T) {
+	inBubble(t, func(t *testing.T, w *world) {
+		var lose atomic.Bool
+		a, b, _ := w.connect(true, meddling(nil, func(m *peerv1.Message) *peerv1.Message {
+			if m.GetParcel() != nil && lose.Swap(false) {
+				return nil
+			}
+			return m
+		}))
+		c, files := consumer.Consumer{Name: "c", Batches: true, Delete: true}, folder("ct", 2)
+		b.consume(c, nil)()
+		a.addMembers(b, files)
+		a.drain()
+		lose.Store(true)
+		member, list := request(b, "ct/0", files["ct/0"]), a.manifest(b, "ct", files)
+		member.Batch, member.Again, list.Again = inbox.Member, true, true
+		a.add(member)
+		a.add(list)
+		time.Sleep(time.Minute)
+		must(t, a.Outbox().PeerReturned(b.id)) // since this relay cannot say what it has lost
+		a.drain()
+		handled(t, b.consume(c, nil)(), "ct.sha256")
+		b.holds(nil)
 	})
 }
 

@@ -90,16 +90,20 @@ func (in *Inbox) findMember(peer identity.ID, peerName string, e manifest.Entry)
 
 // isSpareMember reports whether a file would be a second copy in a whole batch's
 // folder, which no manifest would ever list. It then gives a the path of the first.
-func (in *Inbox) isSpareMember(a *Arrival) bool {
+// If the batch is being sent anew, the first is held for its new manifest as a new file would be.
+func (in *Inbox) isSpareMember(a *Arrival, anew bool) (bool, error) {
 	if a.Batch != Member || !in.WholeBatches() {
-		return false
+		return false, nil
 	}
 	first, _, err := in.findMember(a.Peer, a.PeerName, manifest.Entry{Name: a.Name, SHA256: a.SHA256})
 	if err != nil || first.Seq == 0 || !in.hasContent(first, a.SHA256) {
-		return false
+		return false, err
 	}
-	a.Path = first.Path
-	return true
+	if a.Path = first.Path; anew {
+		seqs := []uint64{first.Seq}
+		err = in.keepingMembers(seqs, func() error { return in.markMembers(seqs, 0) })
+	}
+	return true, err
 }
 
 // keepingMembers runs land for a file. For the manifest of a whole batch, it makes

@@ -120,7 +120,14 @@ func (s *Staged) Commit(d Delivery) (*Receipt, error) {
 	unlock, _ := in.arriving.Lock(context.Background(), a.Path) // only the context could fail it
 	defer unlock()
 	finish := in.land
-	if d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) && !in.overtaken(a) || in.isSpareMember(&l.Arrival) {
+	needless := d.ReceiptOnly || d.Once && in.hasContent(a, a.SHA256) && !in.overtaken(a)
+	if !needless {
+		var err error
+		if needless, err = in.isSpareMember(&l.Arrival, !d.Once); err != nil {
+			return nil, err
+		}
+	}
+	if needless {
 		if err := in.fs.Remove(s.file.Name()); err != nil {
 			return nil, err
 		}

@@ -45,7 +45,8 @@ type memberWaitError struct {
 func (*memberWaitError) Error() string { return "it follows the files of its batch" }
 
 // checkMembers returns an error for a manifest while one of its files is queued.
-// On a route that keeps files in order, it is enough that they have been relayed.
+// On a route that keeps files in order, it is enough that they have been relayed. That does
+// not hold for a batch that is sent again, where the peer could count the earlier copy of a file that is late.
 func (t *task) checkMembers(inOrder bool) error {
 	if t.entry.Batch != inbox.Manifest {
 		return nil
@@ -64,7 +65,7 @@ func (t *task) checkMembers(inOrder bool) error {
 			continue
 		}
 		switch e := j.entry(); {
-		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && inOrder:
+		case e.hasLeft(), e.Phase == relayed && e.payload() == theOriginal && inOrder && !t.outgoing.Again:
 		case e.Phase == lost && e.Cause == causePutBack: // a restored peer still has it, and any other refuses the manifest
 		case e.Phase == queued || e.Phase == relayed:
 			return &memberWaitError{j, e}
