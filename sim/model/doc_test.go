@@ -76,7 +76,7 @@
 //   - a new data folder's parent, the data folder when the database is made, or a
 //     replaced file's content, the keys are lost;
 //   - the parent of an empty folder that is there already, or a block of the second
-//     copy, a repair evicts honest peers;
+//     copy, also at a start after a kill, a repair evicts honest peers;
 //   - a replaced file's folder, or the mark that the copy is behind, a repair trusts an evicted peer;
 //   - the data folder in a restore, before the old database is set aside and after
 //     its copy is removed, the restore is taken for damage;

@@ -2,9 +2,7 @@ package db
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -69,7 +67,7 @@ func (d *DB) quickCheck() bool {
 	durable.ReadAtRandom(file)
 	var found summary
 	r, err := newPageReader(file, found.note)
-	if err != nil || !r.readMeta() || r.size <= smallFile*minSlice || d.suspected() {
+	if err != nil || !r.readMeta() || r.size <= smallFile*minSlice || d.ending() == suspected {
 		return false
 	}
 	r.readFreelist()
@@ -118,27 +116,4 @@ func (d *DB) Check(ctx context.Context) error {
 		return nil
 	})
 	return nil
-}
-
-// The lock file's length tells the next start that damage has shown. Setting
-// it needs no room on the disk, and no sound database.
-
-func (d *DB) suspected() bool {
-	info, err := d.lock.Stat()
-	return err != nil || info.Size() > 0
-}
-
-func (d *DB) setSuspected(suspected bool) error {
-	if suspected == d.suspected() {
-		return nil
-	}
-	file, err := d.fs.Reuse(d.path(lockFile))
-	if err != nil {
-		return err
-	}
-	var length int64
-	if suspected {
-		length = 1
-	}
-	return errors.Join(cmp.Or(file.Truncate(length), file.Sync()), file.Close())
 }

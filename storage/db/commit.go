@@ -71,6 +71,7 @@ func (d *DB) commitAll(updates []*update) error {
 	}
 	if closer >= 0 && !d.closed {
 		d.closed = true
+		d.markClosed()
 		updates[closer].err = d.release()
 	}
 	return nil

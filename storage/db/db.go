@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	bolterrors "go.etcd.io/bbolt/errors"
 
@@ -96,37 +95,6 @@ func Open(dir string, opts Options) (*DB, error) {
 	return d, nil
 }
 
-// lockFolder returns a DB that holds the folder's lock and nothing else yet.
-func lockFolder(dir string, opts Options) (*DB, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	d := &DB{dir: dir, fs: opts.FS, log: opts.Log, failed: make(chan struct{})}
-	d.headroom.Store(headroom)
-	d.later.records = map[recordKey][]byte{}
-	if d.fs == nil {
-		d.fs = new(durable.FS)
-	}
-	if d.log == nil {
-		d.log = slog.New(slog.DiscardHandler)
-	}
-	d.second = secondCopy{fs: d.fs, path: d.path(copyFile)}
-	if err := d.fs.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("making the data folder: %w", err)
-	}
-	if d.lock, err = os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
-		return nil, fmt.Errorf("opening the data folder: %w", err)
-	}
-	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = fmt.Errorf("%w (%s): stop it, or choose another folder with --dir", ErrLocked, dir)
-		}
-		return nil, errors.Join(err, d.lock.Close())
-	}
-	return d, nil
-}
-
 func (d *DB) start(passphrase []byte) error {
 	if err := d.load(passphrase); err != nil {
 		return err
@@ -154,14 +122,6 @@ func (d *DB) writeID() error {
 		return nil
 	}
 	return d.fs.WriteFile(d.path(idFile), []byte(line))
-}
-
-func (d *DB) release() error {
-	d.swapFile(nil)
-	d.closing.Wait()
-	d.second.abandon()
-	// Closing alone leaves the lock with a child process that is just being started.
-	return errors.Join(syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
 }
 
 // Close commits what waits, and unlocks the folder.
@@ -195,7 +155,7 @@ func (d *DB) noteFailure(err error) error {
 		d.failOnce.Do(func() {
 			d.log.Error("the database has failed, and edged must be started again", "error", err)
 			if errors.Is(err, ErrDamaged) {
-				_ = d.setSuspected(true) // else a later slice finds it
+				_ = d.recordEnding(suspected) // else a later slice finds it
 			}
 			d.failure = err
 			close(d.failed)

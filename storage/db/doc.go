@@ -18,7 +18,8 @@
 //
 // A commit takes two syncs, and a third if it changes a vital record. A start's number, the byte
 // counters and the times when peers were last seen go with commits that are made anyway, and
-// otherwise at the next full minute, flush or stop.
+// otherwise at the next full minute, flush or stop. A start syncs the database and its copy, unless
+// the lock file's length says that the last run stopped cleanly.
 //
 // # The second copy and backups
 //

@@ -79,8 +79,11 @@ func (d *DB) load(passphrase []byte) error {
 	if err := d.fs.SyncOnce(d.dir); err != nil {
 		return err
 	}
-	if err := errors.Join(d.setSuspected(false), d.openFile()); err != nil {
+	if err := d.openFile(); err != nil {
 		return err
+	}
+	if err := d.takeOver(); err != nil {
+		return fmt.Errorf("writing to %s: %w", d.path(dbFile), err)
 	}
 	return d.loadKeys(passphrase)
 }

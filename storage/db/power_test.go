@@ -132,3 +132,25 @@ func TestAGuardedChangeThatOnlyOneFileKnowsOfIsNotReportedAsMade(t *testing.T) {
 	}
 	check(t, put(d, peers, "a", "not guarded"))
 }
+
+func TestWhatAStartFindsAfterAKillSurvivesAPowerCutAndTheLossOfTheDatabase(t *testing.T) {
+	for n, died := 1, true; died; n++ {
+		dir, disk := t.TempDir(), faults.NewDisk(t.TempDir(), 1)
+		d := open(t, dir, Options{FS: disk.FS()})
+		check(t, put(d, grants, "a", "trusted"))
+		died = false
+		disk.DieAt(n, func() { died = true })
+		_ = errors.Join(put(d, grants, "a", "evicted"), d.Close()) // they fail if it dies
+		disk.Revive()
+
+		d = open(t, dir, Options{FS: disk.FS()})
+		found := contents(t, d, grants)["a"]
+		disk.Die()
+		_ = d.Close() // likewise
+		check(t, disk.LoseAll())
+		check(t, os.Remove(d.path(dbFile)))
+		if got := contents(t, open(t, dir, Options{}), grants)["a"]; got != found {
+			t.Errorf("after a kill at change %d, a start found %q, and the repair gives %q", n, found, got)
+		}
+	}
+}
