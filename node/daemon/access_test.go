@@ -238,6 +238,23 @@ func TestSilentStrangersCannotLockPeersOut(t *testing.T) {
 	})
 }
 
+func TestAFileWaitsWhileOnlyItsReceiversRosterForbidsIt(t *testing.T) {
+	for _, forbidding := range []peers.Direction{peers.SendOnly, peers.Neither} {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b := w.pair()
+			list := func(d peers.Direction) {
+				must(t, b.Peers().Update(a.id, func(p *peers.Peer) { p.Direction, p.Listing = d, peers.Listing{Paired: true, Direction: d} }))
+			}
+			list(forbidding)
+			job := a.send(b, "f", []byte{1})
+			waitsFor(t, job, "rule")
+			b.holds(nil)
+			list(peers.Both)
+			delivered(t, job)
+		})
+	}
+}
+
 func TestDirections(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()

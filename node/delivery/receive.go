@@ -120,6 +120,9 @@ func (in *incoming) admit() error {
 	switch {
 	case err != nil:
 		return err
+	case !p.Direction.Receives() && !p.Listing.Direction.Receives():
+		// One of the two rosters is behind, and it may be ours. So the sender must not give up.
+		return refuse(peerv1.Reason_REASON_UNSPECIFIED, "by its roster, no rule of the fleet lets this node send to it")
 	case !p.Direction.Receives():
 		return refuse(peerv1.Reason_REASON_NOT_ACCEPTED, "it is set to take no files from this node")
 	case in.Header.GetSize() > uint64(x.opt.Config.MaxFileSize):
