@@ -160,6 +160,57 @@ func TestAnOldReceiptMakesARestoredSenderNameNoLaterFileAsLost(t *testing.T) {
 	})
 }
 
+func TestALateReceiptThatShowsALossSparesWhatLaterRunsTook(t *testing.T) {
+	for runs := range 3 {
+		inBubble(t, func(t *testing.T, w *world) {
+			a, b, r := w.gateway("a", behindNAT), w.gateway("b", behindNAT), new(relay)
+			pair(a, b)
+			r.attach(a, b)
+			restart := func() {
+				b.restart()
+				r.attach(b, a)
+			}
+			restart()
+			delivered(t, a.send(b, "first", nil))
+			b.stop()
+			putBack := b.copyFolder()
+			restart()
+			delivered(t, a.send(b, "lost", []byte{1}))
+			putBack()
+			early := a.send(b, "early", []byte{2})
+			eventually(t, "it is relayed", func() bool { return early.Status().State == outbox.Relayed })
+			a.stop()
+			restart()
+			eventually(t, "it has arrived", func() bool { return b.files()["a/early"] != nil })
+			synctest.Wait()
+			var late []*peerv1.Message
+			for len(r.box(a.id)) > 0 {
+				late = append(late, <-r.box(a.id))
+			}
+			a.start()
+			r.attach(a, b)
+			for run := range runs {
+				restart()
+				delivered(t, a.send(b, fmt.Sprint("later ", run), []byte{3}))
+			}
+			b.stop()
+			putBack = b.copyFolder()
+			restart()
+			delivered(t, a.send(b, "last", []byte{4}))
+			for _, m := range late {
+				r.box(a.id) <- m
+			}
+			eventually(t, "the loss has shown", func() bool { return len(a.Health().List()) > 0 })
+			a.hasLost("lost")
+
+			putBack()
+			restart()
+			delivered(t, a.send(b, "next", []byte{5}))
+			a.hasLost("last", "lost")
+		})
+	}
+}
+
 func TestFilesWhoseReceiptsNeverCameHideNoLoss(t *testing.T) {
 	for _, restarts := range []bool{false, true} {
 		for carried := range 4 { // fewer than were lost, as many, and more

@@ -204,6 +204,9 @@ func (t *task) receipt(out *delivery.Outcome) receipt {
 	if e.payload() == thePreview { // its mark shows when a peer behind a relay was put back
 		d = &deliveryRecord{Status: Status{ID: e.ID, Peer: e.Peer, Time: s.Time}, Preview: true, Mark: out.Mark}
 	}
+	if out.Lineage.Last.Run == out.Mark.Run {
+		d.RunBefore = out.Lineage.Previous.Run
+	}
 	c := peers.Case{Name: t.outgoing.Name, Size: t.outgoing.Size(), WireBytes: s.WireBytes, Fidelity: out.Fidelity, Evidence: out.Evidence}
 	return receipt{c, out.Fetched, out.Earlier, d}
 }

@@ -43,10 +43,11 @@ type deliveryRecord struct {
 	Stamp       uint32     `json:"stamp,omitzero"`
 	Group       Via        `json:"via,omitzero"`
 	Mark        inbox.Mark `json:"mark,omitzero"`
-	Offered     bool       `json:"offered,omitzero"`   // a preview came before it
-	Preview     bool       `json:"preview,omitzero"`   // then it has only the entry's ID, and is not listed
-	Lost        bool       `json:"lost,omitzero"`      // by the peer, since
-	Discarded   string     `json:"discarded,omitzero"` // why the original never went; then it has no receipt, and is not listed
+	RunBefore   uint32     `json:"run_before,omitzero"` // the peer's run that Mark's run went on from, if a relayed receipt said so
+	Offered     bool       `json:"offered,omitzero"`    // a preview came before it
+	Preview     bool       `json:"preview,omitzero"`    // then it has only the entry's ID, and is not listed
+	Lost        bool       `json:"lost,omitzero"`       // by the peer, since
+	Discarded   string     `json:"discarded,omitzero"`  // why the original never went; then it has no receipt, and is not listed
 
 	number  uint64
 	receipt []byte

@@ -109,6 +109,7 @@ func (s *sender) rollBack(has inbox.Mark, sure func(p progress, later []*deliver
 		}
 		return err
 	})
+	later, highest := withoutDescendants(later, has)
 	if err != nil || !isAfter(p.Highest, has) || !sure(p, later) {
 		return err
 	}
@@ -122,7 +123,22 @@ func (s *sender) rollBack(has inbox.Mark, sure func(p progress, later []*deliver
 			return err
 		}
 	}
-	return s.changeProgress(func(p *progress) { p.Highest = has })
+	return s.changeProgress(func(p *progress) { p.Highest = highest })
+}
+
+// withoutDescendants leaves out the deliveries to runs that went on from a mark's run, since
+// their receipts may have overtaken the mark. It also returns the highest mark that stands.
+func withoutDescendants(deliveries []*deliveryRecord, has inbox.Mark) (others []*deliveryRecord, highest inbox.Mark) {
+	slices.SortStableFunc(deliveries, func(a, b *deliveryRecord) int { return cmp.Compare(a.Mark.Count, b.Mark.Count) })
+	descends, highest := map[uint32]bool{has.Run: true}, has
+	for _, d := range deliveries {
+		if descends[d.Mark.Run] || d.RunBefore != 0 && descends[d.RunBefore] {
+			descends[d.Mark.Run], highest = true, d.Mark
+		} else {
+			others = append(others, d)
+		}
+	}
+	return others, highest
 }
 
 // compareLineage asks the peer about each offer, unless it has gone on from the last receipt.
