@@ -187,6 +187,27 @@ func TestADiscardOutlastsRestartsAndAPeerThatIsPutBack(t *testing.T) {
 	})
 }
 
+// On a full disk a discard removes the copy first, so a kill can leave just this.
+func TestADiscardedOriginalWhoseCopyIsGoneIsNotListedAsLost(t *testing.T) {
+	overEachRoute(t, func(t *testing.T, w *world, relayed bool) {
+		a, b, start := w.connect(relayed)
+		a.offer(b, "unwanted")
+		a.offer(b, "wanted")
+		a.stop()
+		must(t, b.Offers().Discard(b.offersOf("unwanted")...))
+		files, _ := filepath.Glob(filepath.Join(a.opt.Dir, "spool", "*"))
+		for _, path := range files {
+			must(t, os.Remove(path))
+		}
+		start(a)
+		eventually(t, "only the wanted one is lost", func() bool {
+			lost, _ := a.Outbox().Lost()
+			return len(lost) == 1 && lost[0].Name == "wanted"
+		})
+		eventually(t, "the discarded preview has gone", func() bool { return len(b.offersOf("unwanted")) == 0 })
+	})
+}
+
 func TestMoreDiscardsThanAMessageHolds(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b, _ := w.connect(false)

@@ -184,7 +184,7 @@ func step(e entry, ev event) (entry, effects) {
 			return e.fetched()
 		}
 	case discard:
-		if ev.peer == e.Peer && e.Preview && !e.Pushed && e.Phase != lost {
+		if ev.peer == e.Peer && e.Preview && !e.Pushed {
 			return e.discarded(causeDiscarded)
 		}
 	case expire:

@@ -143,6 +143,7 @@ var lifeRows = []lifeRow{
 	{"which it never is once it is asked for", previewed{Phase: queued, Coming: true}, fetch{hub}, previewed{Phase: queued}, 0},
 	{"it is discarded", previewed{Phase: offered, Withheld: true}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded, Withheld: true}, letGo},
 	{"even on its way", previewed{Phase: relayed, Relayed: 5}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded}, letGo},
+	{"or once its copy is gone", previewed{Phase: lost, Cause: causeMissing}, discard{hub}, previewed{Phase: discarded, Cause: causeDiscarded}, letGo},
 	{"not by a peer that had it before", previewed{Phase: offered, Withheld: true}, discard{otherHub}, nil, 0},
 	{"nor if it was sent whole since", previewed{Phase: queued, Pushed: true}, discard{hub}, nil, 0},
 	{"nor if it was never offered", plain{Phase: queued}, discard{hub}, nil, 0},

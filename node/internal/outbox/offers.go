@@ -87,9 +87,12 @@ func (o *Outbox) OfferAgain(peer identity.ID, ids []string) error {
 func (o *Outbox) answer(peer identity.ID, ids []string, ev event) (missing []string, err error) {
 	jobs, err := o.readJobs(func(tx *db.Tx) (found []entry) {
 		for _, id := range ids {
-			if e := o.index.get(tx, id); e != nil && e.Peer == peer && e.Preview && e.Phase != lost {
+			e := o.index.get(tx, id)
+			isOffer := e != nil && e.Peer == peer && e.Preview
+			if isOffer {
 				found = append(found, *e)
-			} else {
+			}
+			if !isOffer || e.Phase == lost {
 				missing = append(missing, id)
 			}
 		}
