@@ -86,6 +86,10 @@ func (w *world) settle() {
 		w.checkStep()
 		w.camera().renewAllowance()
 		for _, m := range w.machines {
+			if m.metDamage() {
+				m.bootSafely()
+				quiet = -1
+			}
 			if work := m.unfinished(); work != "" && time.Since(start) > patience {
 				w.Fatalf("%s is stuck: %s", m.name, work)
 			} else if work != "" {

@@ -83,7 +83,21 @@ func (m *machine) list(names ...string) (paths []string) {
 	return paths
 }
 
-func (m *machine) down() bool { return m.node == nil || m.dead.Load() }
+func (m *machine) down() bool { return m.node == nil || m.dead.Load() || m.metDamage() }
+
+// metDamage reports whether the daemon would exit, for its service to start it again.
+// A start checks only a slice of a large database, so damage may show later.
+func (m *machine) metDamage() bool {
+	if m.node == nil || !m.damaged {
+		return false
+	}
+	select {
+	case <-m.node.DB().Failed():
+		return true
+	default:
+		return false
+	}
+}
 
 // troubled reports whether the node has a reason to fail at what it is asked.
 func (m *machine) troubled() bool { return m.down() || m.faulted || m.lowSpace }
@@ -114,7 +128,10 @@ func (m *machine) stopNode() {
 
 // halt stops the node, and leaves the disk as its death did, if it had one.
 func (m *machine) halt() {
-	m.stopNode()
+	repairs := m.metDamage()
+	if m.stopNode(); repairs {
+		m.forgetHistory()
+	}
 	m.disk.Revive()
 	m.noteDeletions()
 	if m.cutShort = m.cutShort || m.faulted || m.dead.Load(); !m.dead.Swap(false) {

@@ -72,7 +72,7 @@ func (m *machine) checkPromises() {
 	if s := m.status(); s != nil && s.KeyCounter < m.key {
 		m.Fatalf("%s has gone back from sealing key %d to %d", m.name, m.key, s.KeyCounter)
 	}
-	if record := m.storedRecord(); record < m.record {
+	if record := m.storedRecord(); record < m.record && !m.metDamage() {
 		m.Fatalf("%s has gone back from record %d to %d", m.name, m.record, record)
 	}
 	if p := m.peer(bystander); m.evicted && p != nil && p.State != admin.Evicted {

@@ -58,7 +58,7 @@ func (m *machine) storeRecord() {
 }
 
 func (m *machine) storedRecord() (record uint64) {
-	m.must(m.node.DB().View(func(tx *db.Tx) error {
+	m.mustRead(m.node.DB().View(func(tx *db.Tx) error {
 		record = tx.Number(recordBucket, recordKey)
 		return nil
 	}))
