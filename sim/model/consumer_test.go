@@ -34,7 +34,12 @@ type handling struct {
 // needs reports whether a file must stay in the inbox for the consumer.
 func (c *consumer) needs(t *transfer) bool {
 	// A file whose record was damaged is listed anew, without its part in a batch.
-	return !c.had[t] && (!c.batches || t.batch != nil && t.proofsLost == 0 && !t.isBroken())
+	return !c.had[t] && (!c.batches || t.batch != nil && t.proofsLost == 0 && !t.isBroken() && !slices.ContainsFunc(t.members(), c.cameTooLateFor))
+}
+
+// cameTooLateFor reports whether the node deleted a file while it did not know the consumer.
+func (c *consumer) cameTooLateFor(t *transfer) bool {
+	return slices.ContainsFunc(t.knownAtDeletions, func(known []*consumer) bool { return !slices.Contains(known, c) })
 }
 
 func (m *machine) runConsumer() {

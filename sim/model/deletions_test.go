@@ -95,6 +95,7 @@ func (m *machine) checkDeletion(t *transfer) {
 			m.Fatalf("%v was deleted from the inbox before the consumer %s had had it", t, c.name)
 		}
 	}
+	t.knownAtDeletions = append(t.knownAtDeletions, m.known)
 	t.deletedUnclaimed = t.deletedUnclaimed || !slices.ContainsFunc(m.known, func(c *consumer) bool { return c.batches })
 	t.deletedUnwatched = t.deletedUnwatched || !slices.ContainsFunc(m.folders, func(f *folder) bool { return f.kind == inboxFolder && f.watched })
 }

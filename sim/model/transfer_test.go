@@ -36,11 +36,12 @@ type transfer struct {
 	cameExactly, cameLossy bool
 	taken                  int // how many have left the inbox
 	takenByHand            bool
-	deletedUnclaimed       bool // while no consumer of batches was known
-	deletedUnwatched       bool // while the forwarding watch was not known
-	formerCopies           int  // in an inbox that has since been put back or replaced
-	atPredecessor          bool // it had reached a hub that has since been replaced
-	forPredecessor         bool // it was on its way to one
+	deletedUnclaimed       bool          // while no consumer of batches was known
+	knownAtDeletions       [][]*consumer // those that its receiver knew, each time that it deleted the file
+	deletedUnwatched       bool          // while the forwarding watch was not known
+	formerCopies           int           // in an inbox that has since been put back or replaced
+	atPredecessor          bool          // it had reached a hub that has since been replaced
+	forPredecessor         bool          // it was on its way to one
 
 	// What mishaps have done.
 	destroyed      bool // one may have taken the sender's copy, or took the receiver's
