@@ -39,7 +39,8 @@ func (s span) compare(p point) int {
 
 // Once a run has checked so many leaves of a bucket, it is likely to need most of them. It then checks
 // each together with its siblings, which spares reading their branch pages again for every one.
-var manyLeaves = 256
+// A short wake must stay below this: it looks up about a thousand files of a large folder.
+var manyLeaves = 2048
 
 // verified is the keys whose pages this run has checked or written.
 type verified struct {
