@@ -95,7 +95,9 @@ func TestGroupsSayWhoMaySend(t *testing.T) {
 
 	// A gateway's operator cannot grant it more: the other end decides.
 	must(t, store.Peers().Update(cam.id, func(p *peers.Peer) { p.Direction = peers.Both }))
-	reaches(t, store.send(cam, "unwanted", noise(1, 10)), outbox.Failed)
+	unwanted := store.send(cam, "unwanted", noise(1, 10))
+	eventually(t, "the file waits for a rule", func() bool { return strings.Contains(unwanted.Status().Err, "no rule of the fleet") })
+	cam.holds(nil)
 	refused(t, cam.RemovePeer(store.id, true), "roster")
 
 	w.change(cam, store)(owner.Deny(ctx, roster.Rule{From: "cameras", To: "archive"}))
