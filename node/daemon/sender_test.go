@@ -18,6 +18,7 @@ import (
 	"github.com/edged/edged/internal/durable"
 	"github.com/edged/edged/internal/durable/faults"
 	"github.com/edged/edged/node/config"
+	"github.com/edged/edged/node/delivery"
 	"github.com/edged/edged/node/internal/outbox"
 	"github.com/edged/edged/storage/db"
 )
@@ -121,8 +122,9 @@ func TestQueueKeepsItsOrderThroughARestartWhateverTheClockSays(t *testing.T) {
 		w.setShape(path{bytesPerSecond: 1_000_000}.shape)
 		pair(b, a)
 		b.stop()
-		// Enough for several windows, and far enough apart that attempts in flight together cannot swap them.
-		const files, apart = 150, 50
+		// After a restart, an attempt first asks what the peer holds. In its two round
+		// trips, two windows of later files can overtake it.
+		const files, apart = 6 * delivery.MaxInFlight, 2 * delivery.MaxInFlight
 		for i := range files {
 			if i == files/2 {
 				a.restart()
