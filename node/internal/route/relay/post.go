@@ -17,7 +17,7 @@ import (
 const maxSends = 20
 
 var (
-	errOffline = errors.New("neither the peer nor the fleet's broker can be reached")
+	errOffline = errors.New("there is no link to the peer, and the fleet's broker cannot be reached")
 	errDirect  = errors.New("a direct link has taken over from the relay")
 )
 
