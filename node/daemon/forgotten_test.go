@@ -194,6 +194,39 @@ func TestAPeerHearsThatAnOriginalIsGoneWhateverComesBetween(t *testing.T) {
 	}
 }
 
+func TestFetchesAndWithdrawalsOutlastAFailedWriteWithoutARestart(t *testing.T) {
+	failing := func(p *faults.Plan, g *gateway, during func()) {
+		g.opt.FS = p.FS
+		g.restart()
+		time.Sleep(time.Minute)
+		p.Arm()
+		during()
+		time.Sleep(time.Minute)
+		p.Disarm()
+	}
+	t.Run("a withdrawal, and then another", func(t *testing.T) {
+		faults.Each(t, func(t *testing.T, p *faults.Plan) {
+			inBubble(t, func(t *testing.T, w *world) {
+				a, b := w.pair()
+				first, second := a.offer(b, "f").Status().ID, a.offer(b, "g").Status().ID
+				failing(p, b, func() { must(t, a.Outbox().Cancel(first)) })
+				must(t, a.Outbox().Cancel(second))
+				eventually(t, "both are gone", func() bool { return len(b.offersIn(preview.Gone)) == 2 })
+			})
+		})
+	})
+	t.Run("a fetch", func(t *testing.T) {
+		faults.Each(t, func(t *testing.T, p *faults.Plan) {
+			inBubble(t, func(t *testing.T, w *world) {
+				a, b := w.pair()
+				a.offer(b, "f")
+				failing(p, a, func() { must(t, b.Offers().Request(b.offers()...)) })
+				eventually(t, "the original has come", func() bool { return slices.Equal(b.arrivals(), []string{"f"}) })
+			})
+		})
+	})
+}
+
 func TestAnExportNamesADamagedOriginalAsLost(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
 		a, b := w.pair()

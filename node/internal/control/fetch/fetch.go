@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/edged/edged/crypto/identity"
 	"github.com/edged/edged/node/internal/control/message"
@@ -61,11 +60,11 @@ type Fetcher struct {
 // Open must come before any link is served.
 func Open(opt Options) (f *Fetcher, err error) {
 	f = &Fetcher{Store: opt.Store, opt: opt}
-	f.fetch, err = opt.Messages.Open(message.Spec{Topic: "fetch", Bucket: fetchBucket, Check: f.check, Taken: f.takeRequest})
+	f.fetch, err = opt.Messages.Open(message.Spec{Topic: "fetch", Bucket: fetchBucket, Check: f.check, Act: f.takeRequest})
 	if err != nil {
 		return nil, err
 	}
-	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Taken: f.takeGone, Answered: f.afterGone})
+	f.gone, err = opt.Messages.Open(message.Spec{Topic: "gone", Bucket: goneBucket, Check: f.check, Act: f.takeGone, Answered: f.afterGone})
 	return f, err
 }
 
@@ -76,9 +75,7 @@ func (f *Fetcher) Resume() {
 		// A fleet's rules may take a peer away for a while, and it must still hear what it has missed.
 		_ = b.Prune(func(id identity.ID) bool { return isPeer(id) || b.Sent(id).Signed != nil && !b.Confirmed(id) }) // else the next start does
 		for _, m := range b.All() {
-			if !f.wasTaken(b, m) {
-				b.Taken(m, m, time.Time{})
-			}
+			_ = b.Act(m) // it logs its errors
 		}
 	}
 	for _, p := range f.opt.Peers.List() {
@@ -173,7 +170,10 @@ func (f *Fetcher) sendWishes(peer identity.ID, state preview.State, decided []pr
 }
 
 // takeRequest has the originals queued before it returns, so that a flush waits for them.
-func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
+func (f *Fetcher) takeRequest(m message.Message) error {
+	if f.wasTaken(f.fetch, m) {
+		return nil
+	}
 	list := listIn(m)
 	missing, fetchErr := f.opt.Outbox.Fetch(m.From, slices.Sorted(maps.Keys(setOf(list.GetIds()))))
 	f.taking.Store(m.From, true)
@@ -186,10 +186,11 @@ func (f *Fetcher) takeRequest(_, m message.Message, _ time.Time) {
 	if err == nil {
 		err = f.noteTaken(f.fetch, m)
 	}
-	if err != nil { // the next start tries again
+	if err != nil {
 		f.opt.Log.Warn("cannot queue the originals that were asked for, or drop those that were discarded", "peer", m.From.Short(), "err", err)
 	}
 	f.afterGone(m.From)
+	return err
 }
 
 func takenKey(b *message.Box, m message.Message) []byte { return append(m.From[:], b.Topic...) }
@@ -256,9 +257,12 @@ func (f *Fetcher) TellGone(peer identity.ID) {
 }
 
 // takeGone removes the discarded offers that have lost their originals. It marks the others, and keeps the newest maxGone of them.
-func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
+func (f *Fetcher) takeGone(m message.Message) error {
 	f.requesting.Lock() // or the request that this answers could mark them afterwards
 	defer f.requesting.Unlock()
+	if f.wasTaken(f.gone, m) {
+		return nil
+	}
 	ids, asked := setOf(listIn(m).GetIds()), setOf(listIn(f.fetch.Sent(m.From)).GetDiscarded())
 	var told, all, done []preview.Offer
 	var unanswered, unasked bool // of the discards that are left
@@ -283,7 +287,8 @@ func (f *Fetcher) takeGone(_, m message.Message, _ time.Time) {
 	if err == nil {
 		err = f.noteTaken(f.gone, m)
 	}
-	if err != nil { // the next start tries again
+	if err != nil {
 		f.opt.Log.Warn("cannot mark the previews whose originals are gone", "peer", m.From.Short(), "err", err)
 	}
+	return err
 }

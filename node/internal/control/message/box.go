@@ -43,6 +43,9 @@ type Spec struct {
 	// Taken is called once a later message is stored, by a link's reader, which
 	// waits. relayed is when the relay stored it, or zero.
 	Taken func(before, after Message, relayed time.Time)
+	// Act is like Taken, but is given the held message whenever its signer sends one. That is
+	// confirmed only once Act succeeds, so the signer goes on sending it until then.
+	Act func(Message) error
 	// Signed is called when one of this node's own messages has been replaced.
 	Signed func()
 	// Answered is called when a listener has said which message it holds.

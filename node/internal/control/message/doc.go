@@ -31,7 +31,8 @@
 // discarded ones, and each whose original it has dropped, lost or given to another peer, and sends
 // the next such list when the last is confirmed. The receiver forgets a discard only then, so a
 // sender that does not know the field acts on it once it is upgraded. If a listed offer has come
-// back to the receiver by the time of the confirmation, its preview is sent again.
+// back to the receiver by the time of the confirmation, its preview is sent again. Both kinds of
+// list are confirmed only once they are acted on, so a listener whose disk fails hears them again.
 //
 // # Commands
 //

@@ -31,6 +31,11 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 	if later && b.Taken != nil {
 		b.Taken(before, m, relayed)
 	}
+	if held := b.Held(from); held.Signed != nil && b.Act != nil {
+		if err := b.Act(held); err != nil {
+			return err
+		}
+	}
 	// A signer that is shown a message which it has forgotten signs its own again, with a higher serial.
 	switch {
 	case b.Mode == Public || !later && !bytes.Equal(signed, before.Signed):
