@@ -268,6 +268,41 @@ func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
 	}
 }
 
+func TestFilesReachTheirHeirThoughAWriteFailsWhileTheyAreReassigned(t *testing.T) {
+	t.Parallel()
+	const files = 40 // more than the sender keeps in memory
+	for _, failing := range []int{0, files - 1} {
+		faults.Each(t, func(t *testing.T, p *faults.Plan) {
+			inBubble(t, func(t *testing.T, w *world) {
+				a, b, c := w.gateway("a", func(g *gateway) { g.opt.FS = p.FS }), w.gateway("b"), w.gateway("c")
+				pair(a, b)
+				pair(a, c)
+				b.stop()
+				for i := range files {
+					a.send(b, fmt.Sprint(i), []byte{byte(i)})
+				}
+				a.restart()
+				time.Sleep(time.Minute)
+				reassign := func(s outbox.Status) error { return a.Outbox().Reassign(s.ID, []identity.ID{c.id}, true) }
+				p.Arm()
+				_ = reassign(a.Outbox().List()[failing]) // it may fail
+				p.Disarm()
+				time.Sleep(time.Minute)
+				runtime.GC() // so that the entry is read from the disk again
+				for _, s := range a.Outbox().List() {
+					if s.Peer == b.id {
+						must(t, reassign(s))
+					}
+				}
+				a.drain()
+				if got := len(c.arrivals()); got != files {
+					t.Errorf("the heir has %d files of %d", got, files)
+				}
+			})
+		})
+	}
+}
+
 func heapInUse() int64 {
 	var m runtime.MemStats
 	synctest.Wait()

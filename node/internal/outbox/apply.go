@@ -26,7 +26,7 @@ type transition struct {
 }
 
 // apply is the only way in which an entry changes. It returns once the change is
-// stored. After an error the job is as it was, though the disk may have the change.
+// stored. After an error the job is as it was, though the disk may have the change for a while.
 func (j *Job) apply(ev event) (err error) {
 	o := j.outbox
 	if err := o.enter(); err != nil {
@@ -58,6 +58,11 @@ func (j *Job) apply(ev event) (err error) {
 	} else if t.effects == 0 {
 		return nil
 	}
+	if err != nil && !j.undoing {
+		if _, j.undoing = j.differsOnDisk(); j.undoing {
+			o.wg.Go(func() { o.retry(j.undo) })
+		}
+	}
 	if t.has(tryNow) {
 		j.note(func(a *attempts) { a.trouble, a.stuck, a.exempt = "", false, t.to.delay.Load() })
 	}
@@ -65,6 +70,31 @@ func (j *Job) apply(ev event) (err error) {
 	if t.to != t.from {
 		t.to.tell(j, 0)
 	}
+	return err
+}
+
+// differsOnDisk returns the job's entry, and whether a commit has changed that on disk in spite of an error.
+func (j *Job) differsOnDisk() (e entry, differs bool) {
+	j.mu.Lock()
+	e = j.stored
+	j.mu.Unlock()
+	_ = j.outbox.opt.DB.View(func(tx *db.Tx) error { // after an error, the next start reads it anew
+		_, same := j.outbox.index.compare(tx, e.ID, mustJSON(e))
+		differs = !same && !e.hasLeft()
+		return nil
+	})
+	return e, differs
+}
+
+// undo takes such a change back, since the totals and the senders know nothing of it.
+func (j *Job) undo() (err error) {
+	j.changing.Lock()
+	defer j.changing.Unlock()
+	if e, differs := j.differsOnDisk(); differs {
+		err = j.outbox.commit(func(tx *db.Tx) { j.outbox.putEntry(tx, e) })
+		j.outbox.running(e.Peer).tell(j, 0)
+	}
+	j.undoing = err != nil
 	return err
 }
 

@@ -86,7 +86,8 @@ func (o *Outbox) Reassign(id string, heirs []identity.ID, failover bool) error {
 
 // lacks reports whether a peer still needs an entry's file.
 func (o *Outbox) lacks(tx *db.Tx, peer identity.ID, e entry) bool {
-	if other := o.index.named(tx, peer, e.Name, e.SHA256); other != nil && other.Phase != lost && meets(other.Quality, e.Quality) {
+	// The entry itself is found there after a commit that reported an error, but was made.
+	if other := o.index.named(tx, peer, e.Name, e.SHA256); other != nil && other.ID != e.ID && other.Phase != lost && meets(other.Quality, e.Quality) {
 		return false
 	}
 	// Only a file for a whole group was also queued for the others. Any other must arrive here, whatever the history says.

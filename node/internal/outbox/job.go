@@ -17,6 +17,7 @@ type Job struct {
 	id     string
 
 	changing  sync.Mutex // held from reading the entry until the next one is stored
+	undoing   bool       // changing guards it; the disk has a change that failed
 	published uint64     // its latest place in the feed, which guards it
 
 	mu      sync.Mutex
