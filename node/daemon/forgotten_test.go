@@ -158,6 +158,17 @@ func TestAPeerHearsThatAnOriginalIsGoneWhateverComesBetween(t *testing.T) {
 			a.know(b)
 			b.start()
 		},
+		"both forget their messages, so that a serial comes again": func(t *testing.T, a, b *gateway, cancel func()) {
+			must(t, a.Outbox().Cancel(a.offer(b, "earlier").Status().ID))
+			time.Sleep(time.Minute)
+			must(t, b.Offers().Remove(slices.DeleteFunc(b.offers(), func(o preview.Offer) bool { return o.Name == "f" })...))
+			must(t, a.Peers().Remove(b.id))
+			must(t, b.Peers().Remove(a.id))
+			a.restart()
+			b.restart()
+			pair(a, b)
+			cancel()
+		},
 		"the sender is put back, and says the same again": func(t *testing.T, a, b *gateway, cancel func()) {
 			a.stop()
 			putBack := a.copyFolder()

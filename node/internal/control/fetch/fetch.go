@@ -3,6 +3,8 @@ package fetch
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,7 +35,7 @@ var ErrTooMany = errors.New("too many originals are asked for")
 var (
 	fetchBucket = db.Vital("fetch messages").Formerly(db.Plain("fetch messages")) // since nobody repeats a fetch that was confirmed
 	goneBucket  = db.Plain("gone messages")
-	takenBucket = db.Plain("fetches taken") // a peer's ID and a topic → the serial of its last message that was acted on in full
+	takenBucket = db.Plain("fetches taken") // a peer's ID and a topic → the stamp of its last message that was acted on in full
 	heardBucket = db.Plain("gone heard")    // a peer's ID → the stamp of the last message whose confirmation was acted on
 )
 
@@ -196,19 +198,22 @@ func (f *Fetcher) takeRequest(m message.Message) error {
 func takenKey(b *message.Box, m message.Message) []byte { return append(m.From[:], b.Topic...) }
 
 func (f *Fetcher) noteTaken(b *message.Box, m message.Message) error {
-	return f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(takenBucket, takenKey(b, m), m.Serial); return nil })
+	return f.opt.DB.Update(func(tx *db.Tx) error { tx.PutNumber(takenBucket, takenKey(b, m), stamp(m)); return nil })
 }
 
 func (f *Fetcher) wasTaken(b *message.Box, m message.Message) (taken bool) {
 	_ = f.opt.DB.View(func(tx *db.Tx) error { // after an error it is taken again, which does no harm
-		taken = tx.Number(takenBucket, takenKey(b, m)) == m.Serial
+		taken = tx.Number(takenBucket, takenKey(b, m)) == stamp(m)
 		return nil
 	})
 	return taken
 }
 
-// stamp tells one message from another, even if a restore has had its serial used twice.
-func stamp(m message.Message) uint64 { return m.Serial<<32 | uint64(listIn(m).GetNonce()) }
+// stamp tells one message from another, even if its signer has forgotten its serials and uses one twice.
+func stamp(m message.Message) uint64 {
+	sum := sha256.Sum256(m.Signed)
+	return binary.BigEndian.Uint64(sum[:])
+}
 
 // wasHeard reports whether afterGone is done with a message, or there is none.
 func (f *Fetcher) wasHeard(m message.Message) (heard bool) {
