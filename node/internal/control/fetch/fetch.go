@@ -3,7 +3,6 @@ package fetch
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -210,10 +209,7 @@ func (f *Fetcher) wasTaken(b *message.Box, m message.Message) (taken bool) {
 }
 
 // stamp tells one message from another, even if its signer has forgotten its serials and uses one twice.
-func stamp(m message.Message) uint64 {
-	sum := sha256.Sum256(m.Signed)
-	return binary.BigEndian.Uint64(sum[:])
-}
+func stamp(m message.Message) uint64 { return binary.BigEndian.Uint64(m.Digest()) }
 
 // wasHeard reports whether afterGone is done with a message, or there is none.
 func (f *Fetcher) wasHeard(m message.Message) (heard bool) {

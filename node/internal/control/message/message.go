@@ -93,8 +93,8 @@ func (m Message) content() proto.Message {
 
 const digestSize = 16
 
-// digest is what confirms m in few bytes.
-func (m Message) digest() []byte {
+// Digest is what confirms m in few bytes.
+func (m Message) Digest() []byte {
 	sum := sha256.Sum256(m.Signed)
 	return sum[:digestSize]
 }

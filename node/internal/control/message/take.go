@@ -41,7 +41,7 @@ func (b *Box) take(from identity.ID, signed []byte, relayed time.Time) error {
 	case b.Mode == Public || !later && !bytes.Equal(signed, before.Signed):
 		b.updatePending(from, func(p *pending) { p.confirm, p.viaRelay = b.held[from].Signed, !relayed.IsZero() })
 	case b.Mode != Passive || relayed.IsZero():
-		b.updatePending(from, func(p *pending) { p.confirm, p.viaRelay = m.digest(), !relayed.IsZero() })
+		b.updatePending(from, func(p *pending) { p.confirm, p.viaRelay = m.Digest(), !relayed.IsZero() })
 	}
 	return nil
 }
@@ -57,7 +57,7 @@ func (b *Box) takeConfirmation(from identity.ID, body []byte) error {
 	switch {
 	case own.Signed == nil && b.Mode != Public:
 		return nil
-	case bytes.Equal(body, own.digest()) || bytes.Equal(body, own.Signed):
+	case bytes.Equal(body, own.Digest()) || bytes.Equal(body, own.Signed):
 		b.updatePending(from, func(p *pending) { p.unconfirmed = false })
 		if b.Mode == Public || own.tries == noMoreTries {
 			return nil
