@@ -271,7 +271,8 @@ func TestAKillDuringACancelLeavesTheFileQueuedOrGone(t *testing.T) {
 func TestFilesReachTheirHeirThoughAWriteFailsWhileTheyAreReassigned(t *testing.T) {
 	t.Parallel()
 	const files = 40 // more than the sender keeps in memory
-	for _, failing := range []int{0, files - 1} {
+	// The first file is tried again before a failed change is taken back, and the last one after.
+	for failing, pause := range map[int]time.Duration{0: 0, files - 1: time.Minute} {
 		faults.Each(t, func(t *testing.T, p *faults.Plan) {
 			inBubble(t, func(t *testing.T, w *world) {
 				a, b, c := w.gateway("a", func(g *gateway) { g.opt.FS = p.FS }), w.gateway("b"), w.gateway("c")
@@ -287,7 +288,7 @@ func TestFilesReachTheirHeirThoughAWriteFailsWhileTheyAreReassigned(t *testing.T
 				p.Arm()
 				_ = reassign(a.Outbox().List()[failing]) // it may fail
 				p.Disarm()
-				time.Sleep(time.Minute)
+				time.Sleep(pause)
 				runtime.GC() // so that the entry is read from the disk again
 				for _, s := range a.Outbox().List() {
 					if s.Peer == b.id {
